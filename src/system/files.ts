@@ -1,0 +1,85 @@
+import { createHash, randomBytes } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { link, lstat, open, readdir, readFile, rename, rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import { hasCode, unlessMissing } from "./errors.ts";
+import { run } from "./run.ts";
+
+/** Only a missing path is false. A path that can't be examined rejects. */
+export async function exists(path: string): Promise<boolean> {
+  return (await unlessMissing(lstat(path))) !== undefined;
+}
+
+export function readText(path: string): Promise<string | undefined> {
+  return unlessMissing(readFile(path, "utf8"));
+}
+
+export async function readJson<T>(path: string): Promise<T | undefined> {
+  const text = await readText(path);
+  if (text === undefined) return undefined;
+  try {
+    return JSON.parse(text) as T;
+  } catch {
+    throw new Error(`${path} is damaged: it is not JSON`);
+  }
+}
+
+export async function listFolder(path: string): Promise<string[]> {
+  return (await unlessMissing(readdir(path))) ?? [];
+}
+
+export function removeTree(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true });
+}
+
+/** Flushes a file, or a folder's entries, to stable storage. */
+export async function flush(path: string): Promise<void> {
+  const handle = await open(path, "r");
+  await handle.sync().finally(() => handle.close());
+}
+
+export const PARTIAL_SUFFIX = /\.partial-[0-9a-f]+$/;
+
+/**
+ * Has `make` build a file or folder beside `path`, then moves it into place, so that neither a
+ * crash nor a power cut leaves `path` half made. The files inside a folder are `make`'s to flush.
+ */
+export async function publish(path: string, make: (partial: string) => Promise<unknown>): Promise<void> {
+  const partial = `${path}.partial-${randomBytes(4).toString("hex")}`;
+  try {
+    await make(partial);
+    await flush(partial);
+    await rename(partial, path);
+    await flush(dirname(path));
+  } finally {
+    await removeTree(partial);
+  }
+}
+
+export function writeAtomic(path: string, data: string | Buffer, mode = 0o600): Promise<void> {
+  return publish(path, async (partial) => {
+    const handle = await open(partial, "wx", mode);
+    await handle.writeFile(data).finally(() => handle.close());
+  });
+}
+
+/** Copies by reflink where the filesystem has them, and keeps holes where it does not. */
+export async function copySparse(from: string, to: string): Promise<void> {
+  await run("cp", ["--reflink=auto", "--sparse=always", "--", from, to]);
+}
+
+export async function linkOrCopy(from: string, to: string): Promise<void> {
+  try {
+    await link(from, to);
+  } catch (error) {
+    if (!hasCode(error, "EXDEV", "EPERM", "EMLINK")) throw error;
+    await copySparse(from, to);
+    await flush(to);
+  }
+}
+
+export async function sha256File(path: string): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
+  return hash.digest("hex");
+}

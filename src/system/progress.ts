@@ -1,0 +1,2 @@
+/** Tells whoever is waiting what is going on now. Each call replaces the last. */
+export type Progress = (step: string) => void;

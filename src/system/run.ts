@@ -1,0 +1,74 @@
+import { spawn } from "node:child_process";
+import { accessSync, constants, statSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+
+export interface RunOptions {
+  cwd?: string;
+  /** Added to this process's environment. */
+  env?: Record<string, string>;
+  input?: string | Buffer;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+/** Runs a program without a shell and returns its output. A failure carries the end of its stderr. */
+export function run(program: string, args: string[], options: RunOptions = {}): Promise<string> {
+  return new Promise((done, fail) => {
+    const child = spawn(program.includes("/") ? program : requireProgram(program), args, {
+      cwd: options.cwd,
+      env: { ...process.env, ...options.env },
+      timeout: options.timeoutMs,
+      killSignal: "SIGKILL",
+      signal: options.signal,
+    });
+    const stdout: Buffer[] = [];
+    let stderr = "";
+    child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
+    child.stderr.on("data", (chunk: Buffer) => {
+      stderr = (stderr + chunk).slice(-2000);
+    });
+    // A program that exits without reading its input is judged by its exit status.
+    child.stdin.on("error", () => {});
+    child.stdin.end(options.input);
+    child.on("error", fail);
+    child.on("close", (code, signal) => {
+      if (code === 0) return done(Buffer.concat(stdout).toString());
+      const cause = stderr.trim().split("\n").slice(-5).join("; ");
+      fail(new Error(`${basename(program)} failed (${signal ?? `exit ${code}`})${cause && `: ${cause}`}`));
+    });
+  });
+}
+
+/** The variable that overrides a program's path: HEARTH_KUBE_APISERVER for kube-apiserver. */
+export function programSetting(name: string): string {
+  return `HEARTH_${name.toUpperCase().replace(/[^A-Z0-9]/g, "_")}`;
+}
+
+/** Finds a program by its setting, on PATH, or in the sbin folders that ordinary users' PATH lacks. */
+export function findProgram(name: string): string | undefined {
+  const setting = process.env[programSetting(name)];
+  if (setting) {
+    if (!isExecutable(setting)) throw new Error(`${programSetting(name)} names ${setting}, which is not a program`);
+    return resolve(setting);
+  }
+  const folders = [...(process.env.PATH ?? "").split(":"), "/usr/bin", "/bin", "/usr/sbin", "/sbin"];
+  return folders
+    .filter((folder) => folder.startsWith("/"))
+    .map((folder) => join(folder, name))
+    .find(isExecutable);
+}
+
+export function requireProgram(name: string): string {
+  const path = findProgram(name);
+  if (!path) throw new Error(`${name} is not installed; run "hearth setup", or set ${programSetting(name)}`);
+  return path;
+}
+
+export function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
