@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# What the kit keeps running in a guest.
+
+# dropbear's own listener drops a sixth login under way from one address, and every connection
+# comes from the gateway's. So nc listens, and starts a dropbear for each. Each -l adds one to its backlog.
+serve_ssh() {
+  local backlog=llllllll
+  backlog=$backlog$backlog$backlog$backlog
+  while :; do
+    # shellcheck disable=SC2086
+    nc -$backlog$backlog$backlog$backlog -p 22 -e \
+      $LOADER /.hearth/bin/dropbear -i -s -m -z -W 1048576 -r "$SETTINGS/host-key"
+    sleep 1
+  done
+}
+
+# The count of sockets in use is cheap to read, where /proc/net/tcp walks a whole hash table.
+await_ssh() {
+  local protocol count
+  while :; do
+    while read -r protocol _ count _; do
+      [ "$protocol" = TCP6: ] && [ "$count" -gt 0 ] && return
+    done </proc/net/sockstat6
+    usleep 2000
+  done
+}
+
+serve_console() {
+  export HOME=$1 USER=root LOGNAME=root SHELL=$2 TERM=vt100
+  cd "$HOME" || cd /
+  while :; do
+    # A session leader's first terminal becomes its controlling one, which gives it job control.
+    setsid -c "$SHELL" -l <>/dev/ttyS0 >&0 2>&0 || sleep 1
+  done
+}
+
+# Runs the command when the ACPI power button is pressed. A press after this returns is never missed.
+on_power_button() {
+  local device name
+  for device in /sys/class/input/event*; do
+    [ -e "$device" ] && read -r name <"$device/device/name" && [ "$name" = "Power Button" ] &&
+      spawn after_input_event "$@" 4<"/dev/input/${device##*/}"
+  done
+}
+
+after_input_event() {
+  while dd bs=4096 count=1 <&4; do "$@"; done
+}

@@ -1,0 +1,39 @@
+import { readFile } from "node:fs/promises";
+import { basename } from "node:path";
+import { type ArchiveEntry, cpioArchive } from "./cpio.ts";
+import { moduleFiles } from "./modules.ts";
+import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
+import { librariesOf, treeLoader, treeProgram } from "./tree.ts";
+
+/** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
+export async function buildInitrd(tree: string, release: string, guest: GuestFiles): Promise<Buffer> {
+  const modules = `lib/modules/${release}`;
+  const folders = ["dev", "proc", "sys", "root", "etc", "lib", "lib/modules", modules];
+  return cpioArchive([
+    ...[...folders, ".hearth", ".hearth/bin", ".hearth/lib"].map((path) => folder(path, 0o755)),
+    folder(".hearth/settings", 0o700),
+    { kind: "device", path: "dev/console", mode: 0o600, major: 5, minor: 1 },
+    { kind: "link", path: "etc/mtab", target: "/proc/mounts" },
+    ...filesUnder(guest, "initrd").map(([path, data]) => file(path, path === "init" ? 0o755 : 0o644, data)),
+    ...filesUnder(guest, "lib").map(([path, data]) => file(`.hearth/lib/${path}`, 0o644, data)),
+    ...(await moduleFiles(tree, release)).map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),
+    ...(await programEntries(tree)),
+  ]);
+}
+
+async function programEntries(tree: string): Promise<ArchiveEntry[]> {
+  const sources = new Map([["lib/ld.so", await treeLoader(tree)]]);
+  for (const name of ["busybox", ...RECIPE.programs]) sources.set(`bin/${name}`, await treeProgram(tree, name));
+  for (const name of RECIPE.programs) {
+    for (const library of await librariesOf(tree, name)) sources.set(`lib/${basename(library)}`, library);
+  }
+  return Promise.all([...sources].map(async ([path, from]) => file(`.hearth/${path}`, 0o755, await readFile(from))));
+}
+
+function folder(path: string, mode: number): ArchiveEntry {
+  return { kind: "folder", path, mode };
+}
+
+function file(path: string, mode: number, data: string | Buffer): ArchiveEntry {
+  return { kind: "file", path, mode, data };
+}

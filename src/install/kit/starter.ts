@@ -1,0 +1,51 @@
+import { chmod, mkdir, readdir, symlink, writeFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { run } from "../../system/run.ts";
+import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
+import { treeProgram } from "./tree.ts";
+
+const FOLDERS = {
+  755: [
+    ...[".hearth", "bin", "dev", "etc", "home", "mnt", "opt", "proc", "run", "sbin", "srv", "sys"],
+    ...["usr", "usr/bin", "usr/sbin", "usr/local", "usr/local/bin", "var", "var/cache", "var/lib", "var/log"],
+  ],
+  700: ["root", "root/.ssh"],
+  1777: ["tmp", "var/tmp"],
+};
+const LINKS = { "etc/mtab": "/proc/mounts", "var/run": "/run" };
+
+/** Makes the `starter` root filesystem at `image`, laying its files out in the new folder `stage`. */
+export async function buildStarter(tree: string, guest: GuestFiles, stage: string, image: string): Promise<void> {
+  await layOut(tree, guest, stage);
+  const { sizeMiB, journalMiB, inodes, features } = RECIPE.starter;
+  await run("mke2fs", [
+    ...["-q", "-t", "ext4", "-L", "root", "-b", "4096", "-I", "256", "-N", `${inodes}`, "-m", "1"],
+    ...["-O", `none,${features.join(",")}`, "-J", `size=${journalMiB}`, "-E", "root_owner=0:0,no_copy_xattrs"],
+    ...["-d", stage, image, `${sizeMiB}M`],
+  ]);
+  // mke2fs copies each file's owner, who is whoever runs this.
+  const entries = await readdir(stage, { recursive: true, withFileTypes: true });
+  const paths = entries.map((entry) => relative(stage, join(entry.parentPath, entry.name)));
+  const commands = paths.flatMap((path) => [`sif "/${path}" uid 0\n`, `sif "/${path}" gid 0\n`]);
+  await run("debugfs", ["-w", "-f", "-", image], { input: commands.join("") });
+  await run("e2fsck", ["-f", "-n", image]);
+}
+
+async function layOut(tree: string, guest: GuestFiles, stage: string): Promise<void> {
+  await mkdir(stage);
+  for (const [mode, paths] of Object.entries(FOLDERS)) {
+    for (const path of paths) {
+      await mkdir(join(stage, path));
+      await chmod(join(stage, path), mode);
+    }
+  }
+  for (const [path, data] of filesUnder(guest, "starter")) {
+    await writeFile(join(stage, path), data);
+    await chmod(join(stage, path), path === "etc/shadow" ? 0o600 : 0o644);
+  }
+  // The commands are links to the kit's busybox, which is already in memory. Without /sbin/init, the kit stays init.
+  const applets = (await run(await treeProgram(tree, "busybox"), ["--list-full"])).trim().split("\n");
+  const commands = new Set(["bin/busybox", ...applets.filter((path) => !/(^|\/)(init|linuxrc)$/.test(path))]);
+  for (const path of commands) await symlink("/.hearth/bin/busybox", join(stage, path));
+  for (const [path, target] of Object.entries(LINKS)) await symlink(target, join(stage, path));
+}

@@ -1,0 +1,39 @@
+import { join } from "node:path";
+import type { Progress } from "../../system/progress.ts";
+import { findProgram, run } from "../../system/run.ts";
+import { KUBERNETES_MINOR, type ProgramName } from "./catalog.ts";
+
+const PACKAGES: Record<ProgramName, string> = {
+  etcd: "etcd>=3.4,<4",
+  etcdctl: "etcd>=3.4,<4",
+  "kube-apiserver": `kubernetes-server=${KUBERNETES_MINOR}`,
+  "kube-controller-manager": `kubernetes-server=${KUBERNETES_MINOR}`,
+  kubectl: `kubernetes-client=${KUBERNETES_MINOR}`,
+};
+
+export function findConda(): string | undefined {
+  return findProgram("micromamba") ?? findProgram("mamba") ?? findProgram("conda");
+}
+
+/** Fetches programs from conda-forge, writing only inside `work`. Returns the folder that holds them. */
+export async function fetchFromConda(
+  conda: string,
+  names: ProgramName[],
+  work: string,
+  progress: Progress,
+): Promise<string> {
+  progress(`Downloading ${names.join(", ")} from conda-forge`);
+  const prefix = join(work, "conda-env");
+  const packages = new Set(names.map((name) => PACKAGES[name]));
+  const channel = ["--override-channels", "--channel", "conda-forge"];
+  await run(conda, ["create", "--yes", "--quiet", "--no-deps", "--prefix", prefix, ...channel, ...packages], {
+    env: {
+      MAMBA_ROOT_PREFIX: join(work, "conda-root"),
+      CONDA_PKGS_DIRS: join(work, "conda-packages"),
+      XDG_CACHE_HOME: join(work, "conda-cache"),
+      CONDA_REGISTER_ENVS: "false",
+      MAMBA_REGISTER_ENVS: "false",
+    },
+  });
+  return join(prefix, "bin");
+}

@@ -1,0 +1,121 @@
+import { randomBytes } from "node:crypto";
+import { mkdir } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { hasCode, messageOf } from "../system/errors.ts";
+import { listFolder, PARTIAL_SUFFIX, removeTree } from "../system/files.ts";
+import { withLock } from "../system/lock.ts";
+import type { Progress } from "../system/progress.ts";
+import { isExecutable, requireProgram } from "../system/run.ts";
+import { buildKit, isKitWhole, kitFolder } from "./kit/kit.ts";
+import { checkProgram, PROGRAM_NAMES } from "./programs/catalog.ts";
+import { ensurePackages, HOST_PACKAGES, installCommand, missingPackages } from "./programs/host-packages.ts";
+import {
+  fetchPrograms,
+  missingPrograms,
+  type Programs,
+  programPath,
+  programPaths,
+  programsFolder,
+} from "./programs/programs.ts";
+
+export interface Setup {
+  /** Absolute paths of single files, each of which runs wherever it is linked or copied. */
+  programs: Programs;
+  /** The absolute path of the boot kit's folder. Its last part changes whenever the kit's recipe does. */
+  kit: string;
+}
+
+export interface SetupCheck {
+  name: string;
+  ok: boolean;
+  /** What was found, and the mend if one is needed. */
+  detail: string;
+}
+
+/**
+ * Installs whatever is missing. With nothing missing it writes nothing and needs no network.
+ * It is safe to interrupt, and to run several times at once.
+ */
+export async function setup(cacheFolder: string, progress: Progress): Promise<Setup> {
+  if (process.platform !== "linux" || process.arch !== "x64") {
+    throw new Error(`hearth needs Linux on x86-64, but this is ${process.platform} on ${process.arch}`);
+  }
+  const cache = resolve(cacheFolder);
+  await ensurePackages(HOST_PACKAGES, progress);
+  const kit = await kitFolder(cache);
+  if (missingPrograms(cache).length > 0 || !(await isKitWhole(kit))) await fillCache(cache, kit, progress);
+  return { programs: programPaths(cache), kit };
+}
+
+/** Reports on each thing that `setup` provides, and changes nothing. */
+export async function inspectSetup(cacheFolder: string): Promise<SetupCheck[]> {
+  const cache = resolve(cacheFolder);
+  const packages = HOST_PACKAGES.map((found) =>
+    check(found.name, async () => {
+      if (missingPackages([found]).length === 0) return found.programs.map(requireProgram).join(", ");
+      const effect = found.optional ? ", so guests get QEMU's user-mode network" : "";
+      throw new Error(`not installed${effect}; run: ${installCommand([found])}`);
+    }),
+  );
+  const programs = PROGRAM_NAMES.map((name) =>
+    check(name, async () => {
+      const path = programPath(cache, name);
+      if (!isExecutable(path)) throw new Error('not in the cache; run "hearth setup"');
+      await checkProgram(name, path).catch((error) => {
+        throw new Error(`${messageOf(error)}; replace or remove ${path}, and run "hearth setup"`);
+      });
+      return path;
+    }),
+  );
+  const kit = check("boot kit", async () => {
+    const folder = await kitFolder(cache);
+    if (!(await isKitWhole(folder))) throw new Error('not in the cache; run "hearth setup"');
+    return folder;
+  });
+  return Promise.all([...packages, ...programs, kit]);
+}
+
+function check(name: string, inspect: () => Promise<string>): Promise<SetupCheck> {
+  return inspect().then(
+    (detail) => ({ name, ok: true, detail }),
+    (error) => ({ name, ok: false, detail: messageOf(error) }),
+  );
+}
+
+async function fillCache(cache: string, kit: string, progress: Progress): Promise<void> {
+  const folders = [programsFolder(cache), dirname(kit)];
+  const fill = async (): Promise<void> => {
+    for (const folder of folders) await clearPartials(folder);
+    // Both are awaited even if one fails, so that nothing writes after the lock is gone.
+    const results = await Promise.allSettled([
+      missingPrograms(cache).length > 0 &&
+        inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress)),
+      !(await isKitWhole(kit)) && inScratch(dirname(kit), (work) => buildKit(kit, work, progress)),
+    ]);
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  };
+  try {
+    for (const folder of folders) await mkdir(folder, { recursive: true });
+    await withLock(join(cache, "setup.lock"), fill, () => progress("Waiting for another setup to finish"));
+  } catch (error) {
+    if (!hasCode(error, "EACCES", "EROFS")) throw error;
+    throw new Error(
+      `the cache is incomplete and can't be written (${messageOf(error)}); set HEARTH_CACHE to a folder of your own`,
+    );
+  }
+}
+
+async function inScratch(parent: string, use: (work: string) => Promise<void>): Promise<void> {
+  const work = join(parent, `work.partial-${randomBytes(4).toString("hex")}`);
+  await mkdir(work, { mode: 0o700 });
+  await use(work).finally(() => removeTree(work));
+}
+
+async function clearPartials(folder: string): Promise<void> {
+  for (const name of (await listFolder(folder)).filter((entry) => PARTIAL_SUFFIX.test(entry))) {
+    // A download that outlived a killed setup may still be writing there. A later setup clears it.
+    await removeTree(join(folder, name)).catch((error) => {
+      if (!hasCode(error, "ENOTEMPTY")) throw error;
+    });
+  }
+}
