@@ -1,0 +1,24 @@
+# The part of hearth's supervisors that has to be small, or needs system calls that Node lacks.
+# It uses nothing beyond Debian's perl-base. docs/supervisors.md describes the roles.
+#
+#   perl unit.pl ROLE FOLDER NAME [START-ID]
+use strict;
+
+my %ROLES = (
+    start  => [qw(record output launch cgroup tree process keeper claim)],
+    revive => [qw(record output launch cgroup tree process keeper claim)],
+    remove => [qw(record claim)],
+    warden => [qw(record warden)],
+    launch => [qw(record output launch cgroup service)],
+    finish => [qw(record output launch cgroup service)],
+    copy   => [qw(record output copier)],
+);
+
+my ($role, @operands) = @ARGV;
+$ROLES{$role} && @operands >= 2 or die "usage: unit.pl ROLE FOLDER NAME [START-ID]\n";
+my $parts = __FILE__ =~ s/\.pl\z//r;
+require "$parts/$_.pl" for 'sys', @{ $ROLES{$role} };
+umask 077;
+chdir '/';
+$SIG{PIPE} = $SIG{XFSZ} = 'IGNORE';
+Role->can($role)->(@operands);
