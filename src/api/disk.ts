@@ -1,0 +1,45 @@
+import * as z from "zod";
+import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
+import { bytes, commonStatus, fixed, rules } from "./fields.ts";
+import { imageContent } from "./image-content.ts";
+import { Disks } from "./kinds.ts";
+import { imageSource } from "./machine-image.ts";
+import type { Resource } from "./meta.ts";
+
+const volume = z.object({
+  sizeBytes: bytes,
+  format: z.enum(["raw", "qcow2"]),
+  base: imageContent.optional().describe("The image that it starts from."),
+  existing: z.boolean().default(false).describe("Its bytes were made before, so missing ones are a failure."),
+});
+
+const spec = z
+  .object({
+    volume: volume.optional().describe("A writable disk."),
+    image: imageSource.optional().describe("An image to import."),
+  })
+  .meta(
+    rules(
+      { rule: "has(self.volume) != has(self.image)", message: "needs exactly one of volume and image" },
+      fixed("image", "create a new Disk instead"),
+    ),
+  );
+
+const status = z.object({
+  phase: z.enum(["Pending", "Ready", "Failed", "Terminating"]).optional(),
+  sizeBytes: z.int().optional().describe("The size that a guest sees. Set once its bytes exist."),
+  content: imageContent.optional().describe("What an image resolved to."),
+  ...commonStatus,
+});
+
+export type DiskVolume = z.output<typeof volume>;
+export type DiskStatus = z.output<typeof status>;
+export type Disk = Resource<z.output<typeof spec>, DiskStatus>;
+
+export const definition: Definition = {
+  kind: Disks,
+  description: "Bytes on one host: a volume, or a copy of an image.",
+  spec,
+  status,
+  columns: [PHASE, { name: "Bytes", jsonPath: ".status.sizeBytes", type: "integer" }, AGE, MESSAGE],
+};

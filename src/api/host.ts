@@ -1,0 +1,47 @@
+import * as z from "zod";
+import { AGE, type Definition, MESSAGE, READY } from "./definition.ts";
+import { commonStatus } from "./fields.ts";
+import { vmm } from "./guest.ts";
+import { Hosts } from "./kinds.ts";
+import type { Resource } from "./meta.ts";
+
+const spec = z.object({
+  unschedulable: z.boolean().default(false).describe("Keeps new runs off it."),
+});
+
+const status = z.object({
+  address: z.string().optional(),
+  streamPort: z.int().optional().describe("Where its agent serves SSH, console and log streams."),
+  architecture: z.string().optional(),
+  accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),
+  vmms: z.array(vmm).optional().describe("The VMMs that work on it."),
+  supervisor: z.enum(["builtin", "systemd"]).optional(),
+  unitPrefix: z.string().optional().describe("Begins the name of every unit that hearth may start or stop on it."),
+  capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),
+  unclaimed: z
+    .object({ units: z.array(z.string()), disks: z.array(z.string()) })
+    .optional()
+    .describe("What it holds that no object accounts for."),
+  ...commonStatus,
+});
+
+export type HostStatus = z.output<typeof status>;
+export type Host = Resource<z.output<typeof spec>, HostStatus>;
+
+export const definition: Definition = {
+  kind: Hosts,
+  description: "A machine that runs an agent. The Lease in its namespace is its heartbeat.",
+  spec: spec.prefault({}),
+  status,
+  columns: [
+    READY,
+    { name: "Address", jsonPath: ".status.address" },
+    { name: "CPUs", jsonPath: ".status.capacity.cpus", type: "integer" },
+    { name: "Memory", jsonPath: ".status.capacity.memory" },
+    { name: "Accelerator", jsonPath: ".status.accelerator" },
+    { name: "VMMs", jsonPath: ".status.vmms" },
+    { name: "Supervisor", jsonPath: ".status.supervisor", wide: true },
+    AGE,
+    MESSAGE,
+  ],
+};

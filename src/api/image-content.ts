@@ -1,0 +1,13 @@
+import * as z from "zod";
+import { bytes, sha256 } from "./fields.ts";
+
+/** What an image's source resolved to. Everything that rests on the image keeps a copy of this. */
+export const imageContent = z.object({
+  sha256: sha256.describe("The digest of the image as hosts store it."),
+  format: z.enum(["raw", "qcow2"]),
+  sizeBytes: bytes.describe("The size of the disk that the guest sees."),
+  architecture: z.string(),
+  recommendedMemory: z.string(),
+});
+
+export type ImageContent = z.output<typeof imageContent>;

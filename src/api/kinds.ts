@@ -1,0 +1,57 @@
+// Types alone come from the schema files, so that using a kind does not load zod.
+import type { Disk } from "./disk.ts";
+import type { Host } from "./host.ts";
+import type { HostProcess } from "./host-process.ts";
+import type { MachineImage } from "./machine-image.ts";
+import { API_VERSION, type Kind, type KubeObject } from "./meta.ts";
+import type { MicroVM } from "./microvm.ts";
+import type { VirtualMachine } from "./virtual-machine.ts";
+import type { Volume } from "./volume.ts";
+
+export interface Secret extends KubeObject {
+  /** Values are base64. */
+  data?: Record<string, string>;
+}
+
+export interface Lease extends KubeObject {
+  spec: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+}
+
+export interface Event extends KubeObject {
+  involvedObject: { apiVersion: string; kind: string; namespace?: string; name: string; uid: string };
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+  source: { component: string };
+  firstTimestamp: string;
+  lastTimestamp: string;
+  count: number;
+}
+
+function kind<T extends KubeObject>(
+  name: string,
+  plural: string,
+  namespaced: boolean,
+  apiVersion = API_VERSION,
+): Kind<T> {
+  return { apiVersion, kind: name, plural, namespaced };
+}
+
+export const VirtualMachines = kind<VirtualMachine>("VirtualMachine", "virtualmachines", true);
+export const Volumes = kind<Volume>("Volume", "volumes", true);
+export const MicroVMs = kind<MicroVM>("MicroVM", "microvms", true);
+export const HostProcesses = kind<HostProcess>("HostProcess", "hostprocesses", true);
+export const Disks = kind<Disk>("Disk", "disks", true);
+export const Hosts = kind<Host>("Host", "hosts", false);
+export const MachineImages = kind<MachineImage>("MachineImage", "machineimages", false);
+
+export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");
+export const Events = kind<Event>("Event", "events", true, "v1");
+export const Namespaces = kind<KubeObject>("Namespace", "namespaces", false, "v1");
+export const Leases = kind<Lease>("Lease", "leases", true, "coordination.k8s.io/v1");
+
+export function secretText(secret: Secret, entry: string): string {
+  const value = secret.data?.[entry];
+  if (value === undefined) throw new Error(`Secret "${secret.metadata.name}" has no entry "${entry}"`);
+  return Buffer.from(value, "base64").toString();
+}

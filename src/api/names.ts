@@ -1,0 +1,88 @@
+import { createHash } from "node:crypto";
+import { GROUP, type Key, type KubeObject, keyOf, keyText, parseKey } from "./meta.ts";
+
+export const SYSTEM_NAMESPACE = "hearth-system";
+export const STARTER_IMAGE = "starter";
+
+export const LABELS = {
+  /** On a host's namespace: the host's name. */
+  host: `${GROUP}/host`,
+  /** On what the manager makes for an object: that object's UID. */
+  parent: `${GROUP}/parent-uid`,
+  microVM: `${GROUP}/microvm`,
+  slot: `${GROUP}/slot`,
+} as const;
+
+export const ANNOTATIONS = {
+  /** The key of the object that the parent label names. */
+  parent: `${GROUP}/parent`,
+  /** On a root Disk: the key of its VirtualMachine, whose console log it keeps. */
+  virtualMachine: `${GROUP}/virtual-machine`,
+  /** On a VirtualMachine: it is deleted once this stops changing. */
+  keepAlive: `${GROUP}/keep-alive`,
+  /** On a Host: the objects come from a backup, and no administrator has settled the host yet. */
+  restored: `${GROUP}/restored`,
+} as const;
+
+export const FINALIZERS = {
+  virtualMachine: `${GROUP}/virtual-machine`,
+  volume: `${GROUP}/volume`,
+  image: `${GROUP}/image`,
+  microVM: `${GROUP}/microvm`,
+  hostProcess: `${GROUP}/host-process`,
+  disk: `${GROUP}/disk`,
+} as const;
+
+/** The entries of a VM's SSH Secret. A run's copy lacks the client's private key. */
+export const SSH_SECRET = {
+  hostKey: "host-key",
+  hostPublicKey: "host-key.pub",
+  clientKey: "client-key",
+  clientPublicKey: "client-key.pub",
+} as const;
+
+export function hostNamespace(host: string): string {
+  return `host-${host}`;
+}
+
+/** The name in an agent's serving certificate. It is never looked up. */
+export function agentServerName(host: string): string {
+  return `${host}.agent.${GROUP}`;
+}
+
+/** A fixed-length stand-in for a UID in the names of files, units and objects. */
+export function shortID(uid: string, length = 12): string {
+  return createHash("sha256").update(uid).digest("hex").slice(0, length);
+}
+
+/** A name for something made for `parent`: readable, unique, and short enough to be a label's value. */
+export function childName(parent: KubeObject, suffix: string): string {
+  const stem = parent.metadata.name.slice(0, 40).replace(/[.-]+$/, "");
+  return `${stem}-${shortID(parent.metadata.uid, 10)}-${suffix}`;
+}
+
+/** Owner references can't cross namespaces, so a child names its parent by these instead. */
+export function parentLink(parent: KubeObject): {
+  labels: Record<string, string>;
+  annotations: Record<string, string>;
+} {
+  return {
+    labels: { [LABELS.parent]: parent.metadata.uid },
+    annotations: { [ANNOTATIONS.parent]: keyText(keyOf(parent)) },
+  };
+}
+
+export function parentOf(child: KubeObject): { key: Key; uid: string } | undefined {
+  const uid = child.metadata.labels?.[LABELS.parent];
+  const key = child.metadata.annotations?.[ANNOTATIONS.parent];
+  return uid && key ? { key: parseKey(key), uid } : undefined;
+}
+
+export function childrenOf(parent: KubeObject): Record<string, string> {
+  return { [LABELS.parent]: parent.metadata.uid };
+}
+
+/** The name of the Disk for a Volume or MachineImage. One that is made again finds the same bytes by it. */
+export function diskName(owner: KubeObject): string {
+  return childName(owner, "disk");
+}

@@ -1,0 +1,45 @@
+import * as z from "zod";
+import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
+import { commonStatus, fixed, NO_SHRINKING, objectName, rules, size } from "./fields.ts";
+import { imageContent } from "./image-content.ts";
+import { Volumes } from "./kinds.ts";
+import type { Resource } from "./meta.ts";
+
+const NEW_VOLUME = "create a new Volume instead";
+
+const spec = z
+  .object({
+    size: size("1Mi", "16Ti", NO_SHRINKING).describe("Growth takes effect while no guest has it open."),
+    driver: z.enum(["local"]).default("local"),
+    image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
+    format: z.enum(["raw", "qcow2"]).default("raw").describe("A qcow2 volume shares its image's blocks."),
+    hostName: objectName.optional().describe("The host to keep it on."),
+  })
+  .meta(rules(...["driver", "image", "format", "hostName"].map((field) => fixed(field, NEW_VOLUME))));
+
+const status = z.object({
+  phase: z.enum(["Pending", "Ready", "Failed", "Terminating"]).optional(),
+  hostName: z.string().optional().describe("The host that has its bytes."),
+  image: imageContent.optional(),
+  sizeBytes: z.int().optional().describe("Its size on the host. Set once its bytes exist."),
+  holder: z.string().optional().describe("The VirtualMachine that uses it."),
+  ...commonStatus,
+});
+
+export type VolumeStatus = z.output<typeof status>;
+export type Volume = Resource<z.output<typeof spec>, VolumeStatus>;
+
+export const definition: Definition = {
+  kind: Volumes,
+  description: "A disk. A VM's root is a Volume that the VM owns.",
+  spec,
+  status,
+  columns: [
+    PHASE,
+    { name: "Size", jsonPath: ".spec.size" },
+    { name: "Host", jsonPath: ".status.hostName" },
+    { name: "Holder", jsonPath: ".status.holder" },
+    AGE,
+    MESSAGE,
+  ],
+};

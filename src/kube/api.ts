@@ -1,0 +1,65 @@
+import type { Key, Kind, KubeObject, Metadata } from "../api/meta.ts";
+
+/** Which objects of a kind to list or watch. Each field narrows it. */
+export interface Scope {
+  workspace?: string;
+  namespace?: string;
+  name?: string;
+  /** `true` asks only that the label is there. */
+  labels?: Record<string, string | true>;
+}
+
+export interface WatchEvent<T> {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  object: T;
+}
+
+type Optional<T> = T extends unknown[] ? T : T extends object ? { [K in keyof T]?: Optional<T[K]> } : T;
+
+/** An object to create. The server fills in defaults and validates it. */
+export type Draft<T extends KubeObject> = Optional<Omit<T, "metadata" | "status" | "kind" | "apiVersion">> & {
+  metadata: Partial<Metadata> & { generateName?: string };
+};
+
+/** The API server. A call that rejects may still have taken effect. */
+export interface Api {
+  /** Undefined only when the server says that this very object does not exist. */
+  get<T extends KubeObject>(kind: Kind<T>, key: Key): Promise<T | undefined>;
+  list<T extends KubeObject>(kind: Kind<T>, scope?: Scope): Promise<{ items: T[]; resourceVersion: string }>;
+  /** Delivers changes after `resourceVersion`. Resolves when the watch ends, and rejects when it breaks or stalls. */
+  watch<T extends KubeObject>(
+    kind: Kind<T>,
+    scope: Scope,
+    resourceVersion: string,
+    onEvent: (event: WatchEvent<T>) => void,
+    signal: AbortSignal,
+  ): Promise<void>;
+  create<T extends KubeObject>(kind: Kind<T>, draft: Draft<T>): Promise<T>;
+  /** A JSON merge patch. A `metadata.uid` or `metadata.resourceVersion` in it is a precondition. */
+  patch<T extends KubeObject>(kind: Kind<T>, key: Key, patch: object): Promise<T>;
+  /** Replaces the status, provided that the object's resource version is still the latest. */
+  replaceStatus<T extends KubeObject>(kind: Kind<T>, object: T): Promise<T>;
+  /** Deletes the object with this UID. Already gone counts as done. */
+  delete<T extends KubeObject>(kind: Kind<T>, object: T): Promise<void>;
+}
+
+/** The server's own answer, as opposed to a failure to reach it. */
+export class ApiError extends Error {
+  readonly status: number;
+  readonly reason: string;
+
+  constructor(status: number, reason: string, message: string) {
+    super(message);
+    this.status = status;
+    this.reason = reason;
+  }
+}
+
+export function isApiError(error: unknown, ...reasons: string[]): error is ApiError {
+  return error instanceof ApiError && reasons.includes(error.reason);
+}
+
+/** Whether a call failed only because it was based on an outdated view. */
+export function isOutdated(error: unknown): boolean {
+  return isApiError(error, "Conflict", "AlreadyExists", "NotFound");
+}

@@ -1,0 +1,138 @@
+import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../api/meta.ts";
+import { messageOf } from "../system/errors.ts";
+import { ApiError, isOutdated } from "./api.ts";
+import type { Cache } from "./cache.ts";
+import { type Notice, recordEvent, warning } from "./events.ts";
+import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
+import { WorkQueue } from "./queue.ts";
+import type { Runtime } from "./runtime.ts";
+import { withFailure, writeStatus } from "./status.ts";
+
+export interface Decision<Status, Action> {
+  /** Written before any action, so an action may rely on its being stored. */
+  status: Status;
+  actions?: Action[];
+  /** Recorded only if the status changed. */
+  event?: Notice;
+  /** Everything that the finalizer guards is verified gone. */
+  release?: boolean;
+  recheckMs?: number;
+}
+
+export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Action> {
+  cache: Cache<T>;
+  /** Added before the first decision. */
+  finalizer?: string;
+  concurrency?: number;
+  observe(object: T): Promise<Seen>;
+  decide(seen: Seen): Decision<NonNullable<T["status"]>, Action>;
+  /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
+  act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
+}
+
+export interface RunningController {
+  wake(key: Key): void;
+  wakeAll(): void;
+  /** Resolves once every object that existed at the start has had a turn. */
+  caughtUp: Promise<void>;
+}
+
+/**
+ * Reconciles each object of a synced cache whenever it changes or is woken. Actions run only for the
+ * latest version of an object: the status write proves that it is, or else a live read does.
+ */
+export function startController<T extends Resource<unknown, CommonStatus>, Seen, Action>(
+  runtime: Runtime,
+  controller: Controller<T, Seen, Action>,
+): RunningController {
+  const { api, clock, log, signal } = runtime;
+  const { cache, finalizer } = controller;
+  const { kind } = cache;
+  /** Why each key's last action failed. It only words the status, and decides nothing. */
+  const failures = new Map<string, string>();
+  const acting = new Map<string, AbortController>();
+
+  async function reconcile(key: string): Promise<number | undefined> {
+    let object = cache.get(parseKey(key));
+    if (object && finalizer && !hasFinalizer(object, finalizer)) {
+      object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
+    }
+    if (!object) return void failures.delete(key);
+
+    const { status, actions = [], event, release, recheckMs } = controller.decide(await controller.observe(object));
+    if (actions.length === 0) failures.delete(key);
+    const stored = await writeStatus(runtime, kind, object, withFailure(status, failures.get(key)));
+    if (event && stored !== object) recordEvent(runtime, stored, event);
+    if (actions.length > 0) {
+      if (stored === object) await confirmLatest(object);
+      await perform(key, stored, status, actions);
+    }
+    if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
+    return recheckMs;
+  }
+
+  async function confirmLatest(object: T): Promise<void> {
+    const live = await api.get(kind, keyOf(object));
+    if (live?.metadata.resourceVersion === object.metadata.resourceVersion) return;
+    throw new ApiError(409, "Conflict", "the cache is behind");
+  }
+
+  async function perform(key: string, object: T, status: CommonStatus, actions: Action[]): Promise<void> {
+    const abort = new AbortController();
+    acting.set(key, abort);
+    try {
+      for (const action of actions) await controller.act(action, object, abort.signal);
+      if (failures.delete(key)) queue.add(key);
+    } catch (error) {
+      const cause = messageOf(error);
+      if (!isOutdated(error) && !abort.signal.aborted && failures.get(key) !== cause) {
+        failures.set(key, cause);
+        recordEvent(runtime, object, warning("Failed", cause));
+        await writeStatus(runtime, kind, object, withFailure(status, cause));
+      }
+      throw error;
+    } finally {
+      acting.delete(key);
+    }
+  }
+
+  const firstTurns = new Set(cache.list().map((object) => keyText(keyOf(object))));
+  let onCaughtUp = (): void => {};
+  const caughtUp = new Promise<void>((resolve) => {
+    onCaughtUp = resolve;
+    if (firstTurns.size === 0) resolve();
+  });
+
+  async function work(key: string): Promise<number | undefined> {
+    const startedAt = performance.now();
+    let outcome: "done" | "outdated" | "failed" = "done";
+    try {
+      return await reconcile(key);
+    } catch (error) {
+      outcome = isOutdated(error) ? "outdated" : "failed";
+      if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
+      throw error;
+    } finally {
+      runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
+      if (firstTurns.delete(key) && firstTurns.size === 0) onCaughtUp();
+    }
+  }
+
+  const queue = new WorkQueue({ clock, signal, concurrency: controller.concurrency ?? 32, work });
+  const wake = (key: Key): void => queue.add(keyText(key));
+  const wakeAll = (): void => {
+    for (const object of cache.list()) wake(keyOf(object));
+  };
+
+  cache.onChange((object, previous, gone) => {
+    const key = keyText(keyOf(object));
+    // Deletion raises the generation too.
+    const { uid, generation } = object.metadata;
+    const edited = gone || previous?.metadata.uid !== uid || previous.metadata.generation !== generation;
+    if (edited) acting.get(key)?.abort();
+    // Writing a failure into the status must not cut its own backoff short.
+    if (edited || !failures.has(key)) queue.add(key);
+  });
+  wakeAll();
+  return { wake, wakeAll, caughtUp };
+}

@@ -1,0 +1,33 @@
+import type { Mark } from "../api/fields.ts";
+import type { Clock } from "../system/clock.ts";
+
+export function markNow(clock: Clock): Mark {
+  return { bootID: clock.bootID(), uptimeMs: clock.uptimeMs() };
+}
+
+/** Undefined when the two were taken on different boots or machines, and so can't be compared. */
+export function elapsedMs(since: Mark, now: Mark): number | undefined {
+  return since.bootID === now.bootID ? now.uptimeMs - since.uptimeMs : undefined;
+}
+
+/** Times how long each thing has gone unchanged. A restart forgets, which can only delay a deadline. */
+export class Stillness {
+  readonly #clock: Clock;
+  readonly #seen = new Map<string, { value: string; at: number }>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  unchangedMs(id: string, value: string): number {
+    const now = this.#clock.uptimeMs();
+    const seen = this.#seen.get(id);
+    if (seen?.value === value) return now - seen.at;
+    this.#seen.set(id, { value, at: now });
+    return 0;
+  }
+
+  forget(id: string): void {
+    this.#seen.delete(id);
+  }
+}

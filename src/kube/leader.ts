@@ -1,0 +1,106 @@
+import { setMaxListeners } from "node:events";
+import { Leases } from "../api/kinds.ts";
+import type { Key } from "../api/meta.ts";
+import { sleep } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+import type { Api } from "./api.ts";
+import { renewLease } from "./lease.ts";
+import type { Runtime } from "./runtime.ts";
+
+const LEASE_SECONDS = 15;
+const RENEW_EVERY_MS = 4000;
+const RETRY_MS = 500;
+/** Shorter than the lease, so that a leader has stopped writing before another can begin. */
+const TERM_MS = 12_000;
+
+/**
+ * Calls `lead` at the start of each term, with a runtime that ends with the term and refuses writes
+ * after it, even in a process that wakes from a pause. Others' Leases are timed on this machine's
+ * boot clock, so wall clocks need not agree. A process that restarts with the same identity
+ * resumes at once, so no two live ones may share one.
+ */
+export async function runElection(
+  runtime: Runtime,
+  key: Key,
+  identity: string,
+  lead: (term: Runtime) => void,
+): Promise<void> {
+  const { api, clock, log, signal } = runtime;
+  let term: Term | undefined;
+  let sighting = { version: "", at: 0 };
+
+  /** Whether the Lease is now ours. */
+  async function claim(): Promise<boolean> {
+    const lease = await api.get(Leases, key);
+    if (lease?.spec.holderIdentity && lease.spec.holderIdentity !== identity) {
+      term?.end();
+      const version = lease.metadata.resourceVersion;
+      if (version !== sighting.version) sighting = { version, at: clock.uptimeMs() };
+      if (clock.uptimeMs() - sighting.at < (lease.spec.leaseDurationSeconds ?? LEASE_SECONDS) * 1000) return false;
+    }
+    await renewLease(runtime, key, lease, { holderIdentity: identity, leaseDurationSeconds: LEASE_SECONDS });
+    return true;
+  }
+
+  signal.addEventListener("abort", () => term?.end());
+  let failing = false;
+  while (!signal.aborted) {
+    const askedAt = clock.uptimeMs();
+    try {
+      if ((await claim()) && !signal.aborted) {
+        if (term?.holds()) term.extend(askedAt + TERM_MS);
+        else {
+          log.info({ identity }, "leading");
+          term = beginTerm(runtime, askedAt + TERM_MS);
+          lead(term.runtime);
+        }
+      }
+      failing = false;
+    } catch (error) {
+      if (!failing) log.warn({ cause: messageOf(error) }, "lease not renewed");
+      failing = true;
+    }
+    await sleep(clock, failing ? RETRY_MS : RENEW_EVERY_MS, signal);
+  }
+}
+
+interface Term {
+  runtime: Runtime;
+  holds(): boolean;
+  extend(untilMs: number): void;
+  end(): void;
+}
+
+function beginTerm(runtime: Runtime, firstUntilMs: number): Term {
+  const { api, clock } = runtime;
+  const abort = new AbortController();
+  setMaxListeners(0, abort.signal);
+  let untilMs = 0;
+  let cancelTimer = (): void => {};
+  const end = (): void => {
+    cancelTimer();
+    abort.abort();
+  };
+  const extend = (until: number): void => {
+    untilMs = until;
+    cancelTimer();
+    cancelTimer = clock.after(until - clock.uptimeMs(), end);
+  };
+  const holds = (): boolean => {
+    if (clock.uptimeMs() >= untilMs) end();
+    return !abort.signal.aborted;
+  };
+  const fenced = <T>(write: () => Promise<T>): Promise<T> =>
+    holds() ? write() : Promise.reject(new Error("no longer the leader"));
+  const fencedApi: Api = {
+    get: (kind, key) => api.get(kind, key),
+    list: (kind, scope) => api.list(kind, scope),
+    watch: (...args) => api.watch(...args),
+    create: (kind, draft) => fenced(() => api.create(kind, draft)),
+    patch: (kind, key, patch) => fenced(() => api.patch(kind, key, patch)),
+    replaceStatus: (kind, object) => fenced(() => api.replaceStatus(kind, object)),
+    delete: (kind, object) => fenced(() => api.delete(kind, object)),
+  };
+  extend(firstUntilMs);
+  return { runtime: { ...runtime, api: fencedApi, signal: abort.signal }, holds, extend, end };
+}

@@ -1,0 +1,83 @@
+import type { IncomingMessage } from "node:http";
+import { Agent, request } from "node:https";
+import { text } from "node:stream/consumers";
+import { createSecureContext } from "node:tls";
+import { hasCode, messageOf } from "../system/errors.ts";
+import { ApiError } from "./api.ts";
+import type { Connection } from "./kubeconfig.ts";
+
+const SILENCE_LIMIT_MS = 15_000;
+
+export interface Call {
+  method?: string;
+  path: string;
+  body?: unknown;
+  contentType?: string;
+  /** How long the server may say nothing before the call fails. */
+  silenceLimitMs?: number;
+  signal?: AbortSignal;
+}
+
+/** HTTPS to one API server, over connections that are kept. */
+export interface Transport {
+  /** Resolves to a successful response, whose body is the caller's to read. */
+  open(call: Call): Promise<IncomingMessage>;
+  json<T>(call: Call): Promise<T>;
+  close(): void;
+}
+
+export class UnreachableError extends Error {}
+
+export function createTransport(connection: Connection): Transport {
+  const { server, ca, cert, key, token, serverName } = connection;
+  const secureContext = createSecureContext({ ca, cert, key });
+  const agent = new Agent({ keepAlive: true, maxFreeSockets: 16, secureContext, servername: serverName });
+
+  function send(call: Call): Promise<IncomingMessage> {
+    const { method = "GET", silenceLimitMs = SILENCE_LIMIT_MS, signal } = call;
+    const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));
+    const headers = {
+      accept: "application/json",
+      "user-agent": "hearth",
+      ...(token && { authorization: `Bearer ${token}` }),
+      ...(body && { "content-type": call.contentType ?? "application/json", "content-length": body.length }),
+    };
+    return new Promise((resolve, reject) => {
+      const outgoing = request(server.replace(/\/$/, "") + call.path, { method, headers, agent, signal }, resolve);
+      outgoing.setTimeout(silenceLimitMs, () => {
+        // Whatever stalled this connection has probably stalled the idle ones too.
+        for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+        outgoing.destroy(new Error(`no answer in ${silenceLimitMs / 1000} s`));
+      });
+      outgoing.on("error", (error) => {
+        const closedWhileIdle = outgoing.reusedSocket && hasCode(error, "ECONNRESET", "EPIPE");
+        if (closedWhileIdle && method === "GET") return resolve(send(call));
+        reject(new UnreachableError(`can't reach the API server at ${server}: ${messageOf(error)}`));
+      });
+      outgoing.end(body);
+    });
+  }
+
+  async function open(call: Call): Promise<IncomingMessage> {
+    const response = await send(call);
+    const status = response.statusCode ?? 0;
+    if (status >= 200 && status < 300) return response;
+    throw apiError(status, await text(response));
+  }
+
+  return {
+    open,
+    json: async (call) => JSON.parse(await text(await open(call))),
+    close: () => agent.destroy(),
+  };
+}
+
+function apiError(status: number, body: string): ApiError {
+  try {
+    const { reason = "Unknown", message, details } = JSON.parse(body);
+    // A 404 that names no object is about the route, as when a kind is not served yet.
+    return new ApiError(status, reason === "NotFound" && !details?.name ? "NotServed" : reason, message ?? body);
+  } catch {
+    return new ApiError(status, "Unknown", `the API server answered ${status}: ${body.trim().slice(0, 200)}`);
+  }
+}
