@@ -1,0 +1,207 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { mkdir, mkdtemp, readdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { createServer, type Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
+import { kitFolder } from "../../src/install/kit/kit.ts";
+import { PROGRAM_NAMES, RELEASES } from "../../src/install/programs/catalog.ts";
+import { ensurePackages } from "../../src/install/programs/host-packages.ts";
+import { programsFolder } from "../../src/install/programs/programs.ts";
+import { inspectSetup, setup } from "../../src/install/setup.ts";
+import { exists, removeTree } from "../../src/system/files.ts";
+import { programSetting, run } from "../../src/system/run.ts";
+import { realKit } from "../support/test-host-guest.ts";
+
+const KUBECTL = `/${RELEASES.kubernetes}/bin/linux/amd64/kubectl`;
+const quiet = (): void => {};
+const sha256 = (data: Buffer): string => createHash("sha256").update(data).digest("hex");
+const script = (body: string): Buffer => Buffer.from(`#!/bin/sh\n${body}\n`);
+
+let folder: string;
+let cache: string;
+let server: Server;
+let pages: Map<string, Buffer>;
+let requests: string[];
+let cutsLeft: number;
+
+async function install(name: string, body: string): Promise<string> {
+  await writeFile(join(folder, "bin", name), script(body), { mode: 0o755 });
+  return join(folder, "bin", name);
+}
+
+/** The files of both release pages, with scripts that print a version in place of the programs. */
+async function releasePages(): Promise<Map<string, Buffer>> {
+  const files = new Map<string, Buffer>();
+  for (const name of ["kube-apiserver", "kube-controller-manager", "kubectl"]) {
+    const program = script(`echo released ${RELEASES.kubernetes}`);
+    files
+      .set(`${dirname(KUBECTL)}/${name}`, program)
+      .set(`${dirname(KUBECTL)}/${name}.sha256`, Buffer.from(sha256(program)));
+  }
+  const etcd = `etcd-${RELEASES.etcd}-linux-amd64`;
+  await mkdir(join(folder, etcd));
+  for (const name of ["etcd", "etcdctl"])
+    await writeFile(join(folder, etcd, name), script(`echo released ${RELEASES.etcd}`));
+  await run("tar", ["-czf", "etcd.tgz", etcd], { cwd: folder });
+  const archive = await readFile(join(folder, "etcd.tgz"));
+  const sums = `${"0".repeat(64)}  etcd-other.zip\n${sha256(archive)}  ${etcd}.tar.gz\n`;
+  return files.set(`/${RELEASES.etcd}/${etcd}.tar.gz`, archive).set(`/${RELEASES.etcd}/SHA256SUMS`, Buffer.from(sums));
+}
+
+beforeEach(async () => {
+  const kit = await realKit();
+  folder = await mkdtemp(join(tmpdir(), "hearth-programs-"));
+  cache = join(folder, "cache");
+  await mkdir(join(cache, "kits"), { recursive: true });
+  await symlink(kit, await kitFolder(cache));
+
+  [pages, requests, cutsLeft] = [await releasePages(), [], 0];
+  server = createServer(({ url = "" }, response) => {
+    requests.push(url);
+    const body = pages.get(url);
+    if (!body) return void response.writeHead(404).end();
+    response.writeHead(200, { "content-length": body.length });
+    if (url === KUBECTL && cutsLeft-- > 0) response.write(body.subarray(0, 10), () => response.destroy());
+    else response.end(body);
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const base = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  vi.stubEnv("HEARTH_KUBERNETES_RELEASES", base).stubEnv("HEARTH_ETCD_RELEASES", `${base}/`);
+
+  // These hide whatever this machine has: programs that are too old, and a conda that fails.
+  await mkdir(join(folder, "bin"));
+  vi.stubEnv("PATH", `${join(folder, "bin")}:${process.env.PATH}`);
+  for (const name of PROGRAM_NAMES) await install(name, "echo v1.20.0");
+  await install("micromamba", "echo no such package >&2; exit 1");
+  for (const name of [...PROGRAM_NAMES, "micromamba"]) vi.stubEnv(programSetting(name), "");
+});
+
+afterEach(async () => {
+  vi.unstubAllEnvs();
+  vi.restoreAllMocks();
+  server.closeAllConnections();
+  server.close();
+  await removeTree(folder);
+});
+
+describe("the control plane's programs", () => {
+  it("come from the release pages when PATH's are too old and conda fails, and only once", async () => {
+    const first = await setup(cache, quiet);
+    for (const path of Object.values(first.programs)) expect(await run(path, [])).toContain("released");
+    expect((await readdir(programsFolder(cache))).sort()).toEqual([...PROGRAM_NAMES]);
+
+    requests = [];
+    await removeTree(join(cache, "setup.lock"));
+    expect(await setup(cache, quiet)).toEqual(first);
+    expect(requests).toEqual([]);
+    expect(await exists(join(cache, "setup.lock"))).toBe(false);
+  });
+
+  it("come from a setting first, then PATH, then conda-forge alone", async () => {
+    vi.stubEnv("HEARTH_ETCD", await install("my-etcd", "echo set"));
+    await install("etcdctl", "echo path 3.6.0");
+    await install("real-kubectl", "echo v1.34.0");
+    await install("kubectl", 'exec "$(dirname "$0")/real-kubectl"');
+    await install(
+      "micromamba",
+      `echo "$*" >${folder}/arguments; until [ "$1" = --prefix ]; do shift; done; mkdir -p "$2/bin"
+       for name in kubectl kube-apiserver kube-controller-manager; do printf '#!/bin/sh\\necho conda v1.34.1' >"$2/bin/$name"; done`,
+    );
+    const { programs } = await setup(cache, quiet);
+    expect(programs.etcd).toBe(join(folder, "bin", "my-etcd"));
+    expect(await run(programs.etcdctl, [])).toContain("path");
+    expect(await run(programs.kubectl, [])).toContain("conda");
+    expect(await readFile(join(folder, "arguments"), "utf8")).toContain(
+      "--override-channels --channel conda-forge kube",
+    );
+    expect(requests).toEqual([]);
+  });
+
+  it("are downloaded again when the connection is cut", async () => {
+    cutsLeft = 2;
+    expect(await readFile((await setup(cache, quiet)).programs.kubectl)).toEqual(pages.get(KUBECTL));
+  });
+
+  it.each<[string, () => unknown, RegExp]>([
+    ["every download is cut", () => (cutsLeft = Number.POSITIVE_INFINITY), /can't download .*kubectl/],
+    [
+      "the checksum is wrong",
+      () => pages.set(KUBECTL, script("echo altered v1.34.3")),
+      /kubectl has SHA-256 .* publish/,
+    ],
+    ["the checksum is missing", () => pages.delete(`${KUBECTL}.sha256`), /kubectl.sha256: HTTP 404/],
+    ["the checksum is a web page", () => pages.set(`${KUBECTL}.sha256`, Buffer.from("<html>")), /holds no SHA-256/],
+  ])("are refused when %s, leaving no partial file", async (_, sabotage, cause) => {
+    sabotage();
+    await expect(setup(cache, quiet)).rejects.toThrow(cause);
+    expect((await readdir(programsFolder(cache))).filter((name) => /kubectl|partial/.test(name))).toEqual([]);
+  });
+
+  it("are fetched once by two setups at once, which clear what an interrupted one left", async () => {
+    await mkdir(join(programsFolder(cache), "work.partial-01"), { recursive: true });
+    await writeFile(join(programsFolder(cache), "etcd.partial-02"), "half");
+    const [first, second] = await Promise.all([setup(cache, quiet), setup(cache, quiet)]);
+    expect(second).toEqual(first);
+    expect(requests.filter((url) => url === KUBECTL)).toHaveLength(1);
+    expect((await readdir(programsFolder(cache))).sort()).toEqual([...PROGRAM_NAMES]);
+  });
+});
+
+it("inspects without writing, and gives the mend", async () => {
+  const absent = join(folder, "absent");
+  const mend = expect.stringContaining('run "hearth setup"');
+  expect(await inspectSetup(absent)).toContainEqual({ name: "boot kit", ok: false, detail: mend });
+  expect(await exists(absent)).toBe(false);
+
+  const { programs } = await setup(cache, quiet);
+  await writeFile(programs.kubectl, script("echo v1.20.0"));
+  const checks = await inspectSetup(cache);
+  expect(checks).toContainEqual({ name: "etcd", ok: true, detail: programs.etcd });
+  expect(checks).toContainEqual({
+    name: "kubectl",
+    ok: false,
+    detail: expect.stringMatching(/is 1.20, .* needs 1.34/),
+  });
+});
+
+it("names the setting when apt's sources lack Debian's kernel", async () => {
+  await removeTree(await kitFolder(cache));
+  await writeFile(join(folder, "empty.list"), "");
+  vi.stubEnv("HEARTH_APT_SOURCES", join(folder, "empty.list"));
+  await expect(setup(cache, quiet)).rejects.toThrow(/can't find linux-image-cloud-amd64.*HEARTH_APT_SOURCES/);
+  expect(await readdir(join(cache, "kits"))).toEqual([]);
+});
+
+describe("host packages", () => {
+  const needed = { name: "needed", programs: ["hearth-test-tool"] };
+  const actAs = (uid: number) => vi.spyOn(process as { getuid(): number }, "getuid").mockReturnValue(uid);
+
+  beforeEach(async () => {
+    await install("sudo", "exit 1");
+    await install(
+      "apt-get",
+      `cd ${folder}; case "$*" in *update) touch lists ;; *) test -e lists && cp bin/sudo bin/hearth-test-tool ;; esac`,
+    );
+  });
+
+  it.each([0, 1000])(
+    "are installed for uid %i where it may, with an update when the lists are missing",
+    async (uid) => {
+      actAs(uid);
+      if (uid !== 0) await install("sudo", 'shift; exec "$@"');
+      await ensurePackages([needed], quiet);
+      expect(await exists(join(folder, "bin", "hearth-test-tool"))).toBe(true);
+    },
+  );
+
+  it("give an ordinary user the command, unless guests can do without them", async () => {
+    actAs(1000);
+    await expect(ensurePackages([needed], quiet)).rejects.toThrow(
+      "run: sudo apt-get install --no-install-recommends needed",
+    );
+    await ensurePackages([{ ...needed, optional: true }], quiet);
+  });
+});

@@ -1,0 +1,94 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { generateKeyPairSync } from "node:crypto";
+import { mkdtemp, readFile, writeFile } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import {
+  type GuestSettings,
+  kitKernelArguments,
+  READY_MARKER,
+  settingsDrive,
+} from "../../src/agent/microvm/guest-settings.ts";
+import { setup } from "../../src/install/setup.ts";
+import { run } from "../../src/system/run.ts";
+import { closedNetwork, freePort, type Qemu, sshOptions, startQemu } from "./test-host-qemu.ts";
+
+/** The files of a guest that boots on the kit under plain QEMU, without hearth. */
+export interface GuestDisks {
+  folder: string;
+  /** A qcow2 overlay. */
+  root: string;
+  /** Read at each boot. */
+  settings: GuestSettings;
+}
+
+export interface Guest extends Qemu {
+  /** Starts ssh with these options and this shell command. */
+  ssh(command: string, options?: string[]): ChildProcessWithoutNullStreams;
+}
+
+export interface BootOptions {
+  machine: "microvm" | "q35";
+  memoryMiB: number;
+  cpus?: number;
+  /** More arguments for QEMU. */
+  extra?: string[];
+}
+
+/** The cache that hearth itself would use. */
+export const sharedCache =
+  process.env.HEARTH_CACHE || (process.getuid?.() === 0 ? "/var/cache/hearth" : join(homedir(), ".cache", "hearth"));
+
+export async function realKit(): Promise<string> {
+  return (await setup(sharedCache, () => {})).kit;
+}
+
+/** Makes a temporary folder with keys and an overlay of `size` on the raw image `base`. */
+export async function createGuestDisks(hostname: string, base: string, size: string): Promise<GuestDisks> {
+  const folder = await mkdtemp(join(tmpdir(), "hearth-guest-"));
+  const root = join(folder, "root.qcow2");
+  await run("qemu-img", ["create", "-f", "qcow2", "-F", "raw", "-b", base, root, size]);
+  await run("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", join(folder, "key")]);
+  const { privateKey, publicKey } = generateKeyPairSync("ed25519");
+  const point = Buffer.from(publicKey.export({ format: "jwk" }).x ?? "", "base64url");
+  const blob = Buffer.concat([Buffer.from("\0\0\0\x0bssh-ed25519\0\0\0\x20"), point]);
+  await writeFile(join(folder, "known_hosts"), `guest ssh-ed25519 ${blob.toString("base64")}\n`);
+  const settings = {
+    hostname,
+    instanceID: "i-00000001",
+    network: { address: "10.0.2.15/24", gateway: "10.0.2.2", dns: "10.0.2.3", mtu: 1500 },
+    sshHostKey: privateKey.export({ format: "pem", type: "pkcs8" }).toString(),
+    authorizedKeys: [(await readFile(join(folder, "key.pub"), "utf8")).trim()],
+  };
+  return { folder, root, settings };
+}
+
+/** Starts the guest under emulation with no route out, and does not wait for it. */
+export async function startGuest(kit: string, disks: GuestDisks, options: BootOptions): Promise<Guest> {
+  const settings = join(disks.folder, "settings.img");
+  await writeFile(settings, settingsDrive(disks.settings));
+  const port = await freePort();
+  const bus = options.machine === "q35" ? "pci" : "device";
+  const qemu = startQemu([
+    ...["-M", options.machine, "-m", `${options.memoryMiB}`, "-smp", `${options.cpus ?? 1}`],
+    ...["-kernel", join(kit, "vmlinux"), "-initrd", join(kit, "initrd")],
+    ...["-append", (await kitKernelArguments({ accelerator: "tcg" })).join(" ")],
+    ...["-drive", `id=root,if=none,format=qcow2,file=${disks.root}`],
+    ...["-device", `virtio-blk-${bus},drive=root,serial=root`],
+    ...["-drive", `id=settings,if=none,format=raw,readonly=on,file=${settings}`],
+    ...["-device", `virtio-blk-${bus},drive=settings,serial=settings`],
+    ...closedNetwork(port),
+    ...["-device", `virtio-net-${bus},netdev=net${bus === "pci" ? ",romfile=" : ""}`],
+    ...["-device", `virtio-rng-${bus}`],
+    ...(options.extra ?? []),
+  ]);
+  const fixed = sshOptions(port, join(disks.folder, "key"), join(disks.folder, "known_hosts"));
+  return { ...qemu, ssh: (command, more = []) => spawn("ssh", [...more, ...fixed, "127.0.0.1", command]) };
+}
+
+/** Starts the guest, and resolves once its SSH is listening. */
+export async function bootGuest(kit: string, disks: GuestDisks, options: BootOptions): Promise<Guest> {
+  const guest = await startGuest(kit, disks, options);
+  await guest.shows(READY_MARKER);
+  return guest;
+}

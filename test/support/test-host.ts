@@ -1,0 +1,87 @@
+import { spawn } from "node:child_process";
+import { stat } from "node:fs/promises";
+import { basename, dirname } from "node:path";
+import { setup } from "../../src/install/setup.ts";
+import { removeTree } from "../../src/system/files.ts";
+import type { Progress } from "../../src/system/progress.ts";
+import { bootGuest, createGuestDisks, type Guest, sharedCache } from "./test-host-guest.ts";
+import { testHostImage } from "./test-host-image.ts";
+import { type ExecResult, resultOf } from "./test-host-qemu.ts";
+import { until } from "./wait.ts";
+
+/**
+ * An emulated Debian machine with systemd, cgroup v2, nested KVM, hearth's host packages and this
+ * machine's node. It has no route out, so whatever else it needs must be copied in.
+ */
+export interface TestHost {
+  /** Boots from the host's disk as it was left, and resolves once systemd has finished starting. */
+  boot(): Promise<void>;
+  /** Runs a command as root. Its words arrive as they are. */
+  exec(argv: string[], input?: string | Buffer): Promise<ExecResult>;
+  /** Copies a file, or a folder's contents, to the absolute path `to`, as root's. */
+  copyIn(from: string, to: string): Promise<void>;
+  /** Ends the machine at once. What it had not yet written to its disk is lost. */
+  powerCut(): Promise<void>;
+  /** The serial console of the current or last boot. */
+  console(): string;
+  destroy(): Promise<void>;
+}
+
+export interface TestHostOptions {
+  cache?: string;
+  memoryMiB?: number;
+  cpus?: number;
+  progress?: Progress;
+}
+
+/** Makes a test host with a fresh disk, and boots it. */
+export async function bootTestHost(options: TestHostOptions = {}): Promise<TestHost> {
+  const { cache = sharedCache, memoryMiB = 3072, cpus = 1, progress = () => {} } = options;
+  const { kit } = await setup(cache, progress);
+  const disks = await createGuestDisks("test-host", await testHostImage(cache, kit, progress), "20G");
+  let guest: Guest | undefined;
+
+  function start(argv: string[]) {
+    if (!guest) throw new Error("the test host has not booted");
+    return guest.ssh(argv.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" "));
+  }
+
+  const host: TestHost = {
+    async boot() {
+      guest = await bootGuest(kit, disks, { machine: "q35", memoryMiB, cpus });
+      const state = async () => (await host.exec(["systemctl", "is-system-running", "--wait"])).stdout;
+      await until("systemd to start", async () => /^(running|degraded)$/m.test(await state()), 300_000);
+    },
+    exec(argv, input) {
+      const ssh = start(argv);
+      ssh.stdin.end(input);
+      return resultOf(ssh);
+    },
+    async copyIn(from, to) {
+      const isFolder = (await stat(from)).isDirectory();
+      const unpack = "tar -x --no-same-owner -C";
+      const script = isFolder
+        ? `mkdir -p "$0" && ${unpack} "$0"`
+        : `mkdir -p "$1" && new=$(mktemp -d -p "$1") && ${unpack} "$new" && mv -T "$new/$2" "$0" && rmdir "$new"`;
+      const ssh = start(["sh", "-c", script, to, dirname(to), basename(from)]);
+      const members = isFolder ? ["-C", from, "."] : ["--dereference", "-C", dirname(from), `./${basename(from)}`];
+      const tar = spawn("tar", ["-c", "--sparse", ...members], { stdio: ["ignore", ssh.stdin, "pipe"] });
+      const results = await Promise.all([resultOf(tar).finally(() => ssh.stdin.end()), resultOf(ssh)]);
+      if (results.some(({ exitCode }) => exitCode !== 0)) {
+        throw new Error(`can't copy ${from} to ${to}: ${results.map(({ stderr }) => stderr.trim()).join("; ")}`);
+      }
+    },
+    powerCut: async () => guest?.kill(),
+    console: () => guest?.output() ?? "",
+    async destroy() {
+      await host.powerCut();
+      await removeTree(disks.folder);
+    },
+  };
+
+  await host.boot().catch(async (error) => {
+    await host.destroy();
+    throw error;
+  });
+  return host;
+}
