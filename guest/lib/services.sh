@@ -46,3 +46,9 @@ on_power_button() {
 after_input_event() {
   while dd bs=4096 count=1 <&4; do "$@"; done
 }
+
+# Otherwise systemd tries to unmount the kit at shutdown, while SSH still runs from it.
+keep_kit_mounted() {
+  local folder='/run/systemd/system/\x2ehearth.mount.d'
+  mkdir -p "$folder" && printf '[Unit]\nDefaultDependencies=no\n' >"$folder/keep.conf"
+}

@@ -22,6 +22,7 @@ spawn serve_ssh
 if [ -x /sbin/init ]; then
   # An init may not watch the button itself: systemd leaves that to logind.
   on_power_button /sbin/poweroff
+  [ -d /etc/systemd ] && keep_kit_mounted
   await_ssh
   say ready
   exec /sbin/init

@@ -107,8 +107,8 @@ describe("the starter image, through three boots", () => {
     expect((await stat(disks.root)).blocks * 512).toBeLessThan(16 * 2 ** 20);
   });
 
-  it("leaves no signal ignored in commands", async () => {
-    expect(await sh("grep SigIgn /proc/self/status")).toMatch(/^SigIgn:\s+0+$/);
+  it("hands commands no ignored signal", async () => {
+    expect(await sh("exec grep SigIgn /proc/self/status")).toMatch(/^SigIgn:\s+0+$/);
   });
 
   it("gives terminals in which Ctrl-C works, and passes on exit statuses", async () => {

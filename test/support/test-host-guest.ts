@@ -69,10 +69,11 @@ export async function startGuest(kit: string, disks: GuestDisks, options: BootOp
   await writeFile(settings, settingsDrive(disks.settings));
   const port = await freePort();
   const bus = options.machine === "q35" ? "pci" : "device";
+  const noPci = options.machine === "microvm" ? ["pci=off"] : [];
   const qemu = startQemu([
     ...["-M", options.machine, "-m", `${options.memoryMiB}`, "-smp", `${options.cpus ?? 1}`],
     ...["-kernel", join(kit, "vmlinux"), "-initrd", join(kit, "initrd")],
-    ...["-append", (await kitKernelArguments({ accelerator: "tcg" })).join(" ")],
+    ...["-append", [...(await kitKernelArguments({ accelerator: "tcg" })), ...noPci].join(" ")],
     ...["-drive", `id=root,if=none,format=qcow2,file=${disks.root}`],
     ...["-device", `virtio-blk-${bus},drive=root,serial=root`],
     ...["-drive", `id=settings,if=none,format=raw,readonly=on,file=${settings}`],

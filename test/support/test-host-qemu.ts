@@ -3,6 +3,9 @@ import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { requireProgram } from "../../src/system/run.ts";
 
+// Linux boots sooner without these: fast string moves are slow when emulated, as is a fifth level of page tables.
+const CPU = "max,-erms,-fsrm,-la57";
+
 export interface Qemu {
   /** Everything that QEMU and the guest's serial console have printed. */
   output(): string;
@@ -22,7 +25,7 @@ export interface ExecResult {
 
 /** Starts QEMU with the serial console on its standard streams. It dies with this process. */
 export function startQemu(args: string[]): Qemu {
-  const common = ["-accel", "tcg", "-cpu", "max", "-nodefaults", "-no-user-config", "-display", "none"];
+  const common = ["-accel", "tcg", "-cpu", CPU, "-nodefaults", "-no-user-config", "-display", "none"];
   const command = ["--pdeathsig", "KILL", requireProgram("qemu-system-x86_64"), ...common, "-serial", "stdio", ...args];
   const child = spawn(requireProgram("setpriv"), command);
   const exited = once(child, "close");

@@ -40,8 +40,15 @@ export function settingsDrive(settings: GuestSettings): Buffer {
 export async function kitKernelArguments(options: { accelerator: "kvm" | "tcg" }): Promise<string[]> {
   const always = ["console=ttyS0", "quiet", "panic=-1", "net.ifnames=0", "cryptomgr.notests", "no_timer_check"];
   if (options.accelerator === "kvm") return always;
-  // An emulated guest reads the host's own counter, and hangs measuring it when the host is busy.
-  return [...always, `tsc_early_khz=${await hostTscKHz()}`, "tsc=reliable"];
+  return [
+    ...always,
+    // An emulated guest reads the host's own counter, and hangs measuring it when the host is busy.
+    `tsc_early_khz=${await hostTscKHz()}`,
+    "tsc=reliable",
+    // Patching code is slow under emulation, and so are these two passes, which tidy tracefs's listings.
+    "noreplace-smp",
+    "initcall_blacklist=ftrace_check_for_weak_functions,trace_eval_init",
+  ];
 }
 
 /** Linux derives BogoMIPS from the counter's rate, whereas "cpu MHz" follows frequency scaling. */

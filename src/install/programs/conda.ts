@@ -15,7 +15,7 @@ export function findConda(): string | undefined {
   return findProgram("micromamba") ?? findProgram("mamba") ?? findProgram("conda");
 }
 
-/** Fetches programs from conda-forge, writing only inside `work`. Returns the folder that holds them. */
+/** Fetches programs from conda-forge, keeping its downloads inside `work`. Returns the folder that holds them. */
 export async function fetchFromConda(
   conda: string,
   names: ProgramName[],
@@ -32,7 +32,6 @@ export async function fetchFromConda(
       CONDA_PKGS_DIRS: join(work, "conda-packages"),
       XDG_CACHE_HOME: join(work, "conda-cache"),
       CONDA_REGISTER_ENVS: "false",
-      MAMBA_REGISTER_ENVS: "false",
     },
   });
   return join(prefix, "bin");
