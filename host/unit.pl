@@ -1,7 +1,9 @@
 # The part of hearth's supervisors that has to be small, or needs system calls that Node lacks.
 # It uses nothing beyond Debian's perl-base. docs/supervisors.md describes the roles.
 #
-#   perl unit.pl ROLE FOLDER NAME [START-ID]
+#   perl /path/to/unit.pl ROLE FOLDER NAME [START-ID]
+#
+# FOLDER is an absolute path, or one in hexadecimal.
 use strict;
 
 my %ROLES = (
@@ -16,9 +18,11 @@ my %ROLES = (
 
 my ($role, @operands) = @ARGV;
 $ROLES{$role} && @operands >= 2 or die "usage: unit.pl ROLE FOLDER NAME [START-ID]\n";
+$operands[0] = pack 'H*', $operands[0] if $operands[0] !~ m{\A/};
 my $parts = __FILE__ =~ s/\.pl\z//r;
 require "$parts/$_.pl" for 'sys', @{ $ROLES{$role} };
 umask 077;
 chdir '/';
 $SIG{PIPE} = $SIG{XFSZ} = 'IGNORE';
 Role->can($role)->(@operands);
+exit 0;

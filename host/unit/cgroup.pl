@@ -22,32 +22,34 @@ sub make {
     return $folder;
 }
 
-# On v1, a thread that moves itself is spared a kernel-wide lock that takes milliseconds to get.
+# Makes a cgroup, applies settings ("OPTION FILE VALUE") and joins it. Returns the options that failed.
+# Limits come first, since v1 refuses one that is below what a cgroup already uses.
 sub enter {
-    my ($hierarchy, $path) = @_;
+    my ($hierarchy, $path, @settings) = @_;
+    @settings = map { [ split / /, $_, 3 ] } @settings;
+    # On v1, a thread that moves itself is spared a kernel-wide lock that takes milliseconds to get.
+    my $door = $hierarchy->{version} == 1 ? 'tasks' : 'cgroup.procs';
     # Another unit's end may remove a shared slice between the steps.
     for (1 .. 5) {
         my $folder = make($hierarchy, $path);
-        return 1 if Sys::put($folder . ($hierarchy->{version} == 1 ? '/tasks' : '/cgroup.procs'), '0');
+        my @failed = grep { !Sys::put("$folder/$_->[1]", $_->[2]) } @settings;
+        return map { $_->[0] } @failed if Sys::put("$folder/$door", '0');
     }
-    return 0;
+    return map { $_->[0] } @settings;
 }
 
 # Takes a keeper out of its caller's cgroups, which may be another unit's.
 sub enter_keepers { enter($_, 'keepers') for hierarchies($_[0]) }
 
-# Puts this process under the unit's limits. Returns the options that could not be set. A setting is
-# "HIERARCHY-INDEX OPTION FILE VALUE", where the option "-" marks one that the host need not have.
+# Puts this process under the unit's limits. Returns the options that could not be set. Each setting
+# begins with its hierarchy's index, and the option "-" marks one that the host need not have.
 sub confine {
     my ($spec) = @_;
-    my @entered = map { enter($_, $spec->{cgroup}) } hierarchies($spec);
-    my @folders = folders($spec);
-    my %failed;
-    for (@{ $spec->{setting} }) {
-        my ($index, $option, $file, $value) = split / /, $_, 4;
-        $failed{$option} = 1 unless $entered[$index] && Sys::put("$folders[$index]/$file", $value);
-    }
-    return grep { $_ ne '-' } sort keys %failed;
+    my $index = -1;
+    return grep { $_ ne '-' } map {
+        $index++;
+        enter($_, $spec->{cgroup}, map { /\A$index (.*)/ } @{ $spec->{setting} });
+    } hierarchies($spec);
 }
 
 # A cgroup and all below it, deepest first.

@@ -65,7 +65,10 @@ sub publish {
 }
 
 # Removes the lock last, since it guards the others.
-sub remove_files { unlink map { "$_[0]/$_[1].$_" } qw(new wake out err unit lock) }
+sub remove_files {
+    my ($folder, $name) = @_;
+    unlink map({ "$folder/.pipes/$name.$_" } qw(out err)), map { "$folder/$name.$_" } qw(new wake unit lock);
+}
 
 sub keep { Keeper::keep(@_, sub { answer('ok') }) }
 
@@ -74,10 +77,11 @@ sub Role::start {
     my ($folder, $name) = @_;
     detached(sub {
         my $bytes = do { local $/; <STDIN> };
-        Cgroup::enter_keepers(Record::parse_spec($bytes) // die "the record was cut short\n");
+        my $spec  = Record::parse_spec($bytes) // die "the record was cut short\n";
+        Cgroup::enter_keepers($spec);
         my $lock = lock_idle($folder, $name) or return;
         my $wake = eval {
-            Sys::fifo("$folder/$name.$_", 0) for qw(out err);
+            Sys::fifo($_, 0) for Output::fifos({ folder => $folder, name => $name, spec => $spec });
             my $fifo = Sys::fifo("$folder/$name.wake", Sys::O_NONBLOCK);
             publish($folder, $name, $bytes);
             $fifo;

@@ -73,12 +73,9 @@ sub launch {
     return undef;
 }
 
-# Counts a run that ended before it could put itself on record.
 sub failed_early {
     my ($invocation, $ending) = @_;
-    my $state = $record->{state};
-    $state->{restarts}++ if $state->{invocation};
-    @$state{qw(invocation since pid)} = ($invocation, Sys::now(), '');
+    Launch::count_failed_run($record, $invocation);
     return $ending;
 }
 

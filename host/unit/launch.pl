@@ -80,6 +80,14 @@ sub execute {
     die "can't run $argv->[0]: $!\n";
 }
 
+# Counts a run that ended before it could put itself on record.
+sub count_failed_run {
+    my ($record, $invocation) = @_;
+    my $state = $record->{state};
+    $state->{restarts}++ if $state->{invocation};
+    @$state{qw(invocation since pid)} = ($invocation, Sys::now(), '');
+}
+
 sub ending_of {
     my ($status) = @_;
     return $status & 127 ? 'signalled ' . ($status & 127) : 'exited ' . ($status >> 8);

@@ -4,12 +4,15 @@ use strict;
 
 my $CHUNK_BYTES = 16384;
 my $PIPE_BYTES  = 1 << 20;    # The most that an unprivileged process can make a FIFO hold.
+my ($F_SETLKW, $F_WRLCK, $F_UNLCK) = (7, 1, 2);
 
 # The FIFOs for stdout and stderr. Streams that share a file share a FIFO, which keeps their order.
+# They have a folder of their own, or each write would wake whoever watches the records.
 sub fifos {
     my ($record) = @_;
     my $shared = $record->{spec}{stdout} eq $record->{spec}{stderr};
-    return ("$record->{base}.out", $record->{base} . ($shared ? '.out' : '.err'));
+    mkdir "$record->{folder}/.pipes";
+    return map { "$record->{folder}/.pipes/$record->{name}.$_" } 'out', $shared ? 'out' : 'err';
 }
 
 sub attach {
@@ -18,7 +21,7 @@ sub attach {
     my %paths;
     @paths{ fifos($record) } = @$spec{qw(stdout stderr)};
     my @streams = map { { fifo => Sys::fifo($_, Sys::O_NONBLOCK), path => $paths{$_} } } keys %paths;
-    return bless { streams => \@streams, half => int($spec->{capBytes} / 2) || 1 };
+    return bless { record => $record, streams => \@streams, half => int($spec->{capBytes} / 2) || 1 };
 }
 
 sub fds { map { fileno $_->{fifo} } @{ $_[0]{streams} } }
@@ -27,13 +30,19 @@ sub fds { map { fileno $_->{fifo} } @{ $_[0]{streams} } }
 sub pump {
     my ($self) = @_;
     my $taken = 0;
+    $self->set_lock($F_WRLCK);
     for my $stream (@{ $self->{streams} }) {
         sysread $stream->{fifo}, my $chunk, $self->{half} < $CHUNK_BYTES ? $self->{half} : $CHUNK_BYTES or next;
         $taken += length $chunk;
         append($stream->{path}, $chunk, $self->{half});
     }
+    $self->set_lock($F_UNLCK);
     return $taken;
 }
+
+# Under systemd, the copier and ExecStopPost both read, and take turns. The lock is on the record, since
+# the unit may lock its own output.
+sub set_lock { fcntl $_[0]{record}{file}, $F_SETLKW, my $whole_file = pack 's x30', $_[1] }
 
 sub drain {
     my ($self) = @_;

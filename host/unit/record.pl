@@ -22,6 +22,14 @@ sub load {
     return $self;
 }
 
+# The record of one start under systemd. Whoever first learns that systemd took the start puts it in place.
+sub load_start {
+    my ($folder, $name, $id) = @_;
+    Sys::flush($folder) if rename "$folder/$name.pending-$id", "$folder/$name.unit";
+    my $self = load($folder, $name);
+    return $self && $self->{spec}{id} eq $id ? $self : die "the record of this start of $name is gone\n";
+}
+
 # Returns nothing unless $bytes is a whole record.
 sub parse_spec {
     my ($bytes) = @_;

@@ -17,6 +17,7 @@ sub SIGKILL()    { 9 }
 sub SIGCHLD()    { 17 }
 sub SIGCONT()    { 18 }
 sub WNOHANG()    { 1 }
+sub LOCK_SH()    { 1 }
 sub LOCK_EX()    { 2 }
 sub LOCK_NB()    { 4 }
 sub LOCK_UN()    { 8 }

@@ -1,4 +1,4 @@
-# Finds a unit's processes on a host that gives it no cgroup.
+# Finds those of a unit's processes that are in no cgroup of its own.
 package Tree;
 use strict;
 
@@ -10,16 +10,17 @@ sub members {
     my %processes = map { my $process = Sys::process($_); $process ? ($_, $process) : () }
         grep { /\A\d+\z/ } Sys::entries('/proc');
     my (%sessions, %fifos);
+    my %owners = ($$ => 'ours');
     for my $other (grep { $_->{name} ne $record->{name} } Record::all_active($record->{folder})) {
         my ($pid, $ticks) = @{ $other->{state} }{qw(pid ticks)};
         $sessions{$pid} = 'other' if $pid && (!$processes{$pid} || $processes{$pid}{ticks} == $ticks);
         $fifos{ inode($_) } = 'other' for Output::fifos($other);
+        $owners{$_} //= 'other' for Cgroup::members($other->{spec});
     }
     $sessions{$session} = 'ours' if $session;
     $fifos{ inode($_) } = 'ours' for Output::fifos($record);
     delete $fifos{''};
 
-    my %owners = ($$ => 'ours');
     my $known = sub {
         my ($pid) = @_;
         return 'other' if Sys::slurp("/proc/$pid/cmdline") =~ m{/unit\.pl\0(?:start|revive)\0\Q$record->{folder}\E\0};
@@ -27,7 +28,10 @@ sub members {
     };
     return grep {
         my ($pid, %seen) = $_;
-        $pid = $processes{$pid}{parent} while $processes{$pid} && !$seen{$pid}++ && !($owners{$pid} //= $known->($pid) // '');
+        while ($processes{$pid} && !$seen{$pid}++) {
+            last if $owners{$pid} //= $known->($pid) // '';
+            $pid = $processes{$pid}{parent};
+        }
         $owners{$pid} eq 'ours';
     } grep { $_ != $$ && !$processes{$_}{dead} } keys %processes;
 }

@@ -2,14 +2,14 @@
 package Warden;
 use strict;
 
-my ($IN_MOVED_TO, $IN_DELETE_SELF) = (0x80, 0x400);
-my ($FIRST_RETRY_MS, $BLIND_SCAN_MS) = (50, 2000);
+my ($IN_MOVED_TO, $IN_DELETE) = (0x80, 0x200);
+my ($FIRST_RETRY_MS, $SLOW_RETRY_MS, $BLIND_SCAN_MS) = (50, 800, 2000);
 
-# A descriptor that is readable when a record is published, or nothing when the user has no watches left.
+# A descriptor that is readable when a record is published or removed, or nothing when the user has no watches left.
 sub watch_folder {
     my $folder = "$_[0]";
     my $fd = Sys::call('inotify_init1', Sys::O_NONBLOCK | Sys::O_CLOEXEC);
-    return $fd >= 0 && Sys::call('inotify_add_watch', $fd, $folder, $IN_MOVED_TO | $IN_DELETE_SELF) >= 0 ? $fd : undef;
+    return $fd >= 0 && Sys::call('inotify_add_watch', $fd, $folder, $IN_MOVED_TO | $IN_DELETE) >= 0 ? $fd : undef;
 }
 
 # A FIFO's writing end can only be opened while it has a reader, and polls as an error once it has none.
@@ -29,11 +29,12 @@ sub revive {
     waitpid $pid, 0;
 }
 
+# Ends when its own record has gone, as when the whole folder is deleted.
 sub Role::warden {
-    my ($folder) = @_;
+    my ($folder, $own_name) = @_;
     my $published = watch_folder($folder);
     my (%ties, $retry_ms, $next_revival);
-    while (-d $folder) {
+    while (-e "$folder/$own_name.unit") {
         my @orphans;
         for my $name (map { /(.*)\.unit\z/s } Sys::entries($folder)) {
             next if $ties{$name} //= tie_to_keeper("$folder/$name");
@@ -43,7 +44,8 @@ sub Role::warden {
         }
         if (@orphans && Sys::now() >= $next_revival) {
             # Keepers that die as fast as they come are tried ever more slowly.
-            $retry_ms = Sys::now() > $next_revival + 1000 ? $FIRST_RETRY_MS : $retry_ms < 1000 ? $retry_ms * 2 : $retry_ms;
+            $retry_ms *= 2 if $retry_ms < $SLOW_RETRY_MS;
+            $retry_ms = $FIRST_RETRY_MS if Sys::now() > $next_revival + $SLOW_RETRY_MS;
             $next_revival = Sys::now() + $retry_ms;
             revive($_) for @orphans;
         }

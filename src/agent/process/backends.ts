@@ -1,20 +1,29 @@
 import { resolve } from "node:path";
 import { builtinSupervisor, dismantleBuiltin } from "./builtin/supervisor.ts";
 import { type Backend, isActive, type Supervisor, type SupervisorOptions } from "./supervisor.ts";
+import { dismantleSystemd, systemdAnswers, systemdSupervisor } from "./systemd/supervisor.ts";
+
+const BACKENDS = {
+  builtin: { open: builtinSupervisor, dismantle: dismantleBuiltin },
+  systemd: { open: systemdSupervisor, dismantle: dismantleSystemd },
+};
 
 /** Cheap: nothing is connected to or started until it is needed. */
 export function openSupervisor(backend: Backend, options: SupervisorOptions): Supervisor {
-  if (backend !== "builtin") throw new Error(`this build has no ${backend} supervisor`);
-  return builtinSupervisor({ ...options, folder: resolve(options.folder) });
+  return BACKENDS[backend].open({ ...options, folder: resolve(options.folder) });
 }
 
+/** systemd where its system manager (for root) or the user's manager answers, unless HEARTH_SUPERVISOR chooses. */
 export async function detectBackend(): Promise<Backend> {
-  return "builtin";
+  const setting = process.env.HEARTH_SUPERVISOR;
+  if (setting === "builtin" || setting === "systemd") return setting;
+  if (setting) throw new Error(`HEARTH_SUPERVISOR is "${setting}"; set it to builtin or systemd, or unset it`);
+  return (await systemdAnswers()) ? "systemd" : "builtin";
 }
 
 /**
- * Ends the supervisor's own processes and removes its cgroups or slices. Rejects while a unit is active.
- * Ended units stay readable, and a later start works.
+ * Ends the supervisor's own processes and removes its cgroups or slices. Rejects while a unit is active,
+ * and must not run beside a `start`. Ended units stay readable, and a later start works.
  */
 export async function dismantleSupervisor(backend: Backend, options: SupervisorOptions): Promise<void> {
   const supervisor = openSupervisor(backend, options);
@@ -25,5 +34,5 @@ export async function dismantleSupervisor(backend: Backend, options: SupervisorO
   } finally {
     supervisor.close();
   }
-  await dismantleBuiltin({ ...options, folder: resolve(options.folder) });
+  await BACKENDS[backend].dismantle({ ...options, folder: resolve(options.folder) });
 }

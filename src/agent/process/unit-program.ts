@@ -6,6 +6,7 @@ import { hasCode } from "../../system/errors.ts";
 import { exists, listFolder, publish, removeTree, writeAtomic } from "../../system/files.ts";
 
 const COPY = ".program-";
+const PIPES = ".pipes";
 
 interface Source {
   digest: string;
@@ -35,7 +36,14 @@ export async function installProgram(folder: string): Promise<string> {
   return join(copy, "unit.pl");
 }
 
+/** The FIFOs that host/unit/output.pl may have made for a unit. */
+export function pipePaths(folder: string, name: string): string[] {
+  return ["out", "err"].map((stream) => join(folder, PIPES, `${name}.${stream}`));
+}
+
+/** Removes the copies of unit.pl, and the FIFOs that it made. No unit may be active. */
 export async function removePrograms(folder: string): Promise<void> {
+  await removeTree(join(folder, PIPES));
   for (const file of await listFolder(folder)) if (file.startsWith(COPY)) await removeTree(join(folder, file));
 }
 

@@ -1,4 +1,4 @@
-import { type FileHandle, open, readFile } from "node:fs/promises";
+import { open, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { unlessMissing } from "../../system/errors.ts";
 import { listFolder } from "../../system/files.ts";
@@ -60,10 +60,7 @@ export async function recordNames(folder: string): Promise<string[]> {
 export function encodeRecord(spec: Field[], state: Field[] = [["phase", "starting"]]): Buffer {
   const head = Buffer.alloc(SPEC);
   head.write(MAGIC);
-  const body = encodeFields([["serial", 0], ...state]);
-  head.writeUInt32BE(checksum(body), SLOTS[0]);
-  head.writeUInt16BE(body.length, SLOTS[0] + 4);
-  body.copy(head, SLOTS[0] + 6);
+  encodeSlot([["serial", 0], ...state]).copy(head, SLOTS[0]);
   return Buffer.concat([head, encodeFields([...spec, ["end", ""]])]);
 }
 
@@ -81,7 +78,7 @@ export async function readRecord(folder: string, name: string): Promise<UnitReco
 
 /** Sets a flag of the unit's latest start, if it has one. Only the shutdown flag must outlast a power cut. */
 export async function raiseFlag(folder: string, name: string, flag: keyof typeof FLAGS): Promise<void> {
-  const file: FileHandle | undefined = await unlessMissing(open(recordPath(folder, name), "r+"));
+  const file = await unlessMissing(open(recordPath(folder, name), "r+"));
   try {
     await file?.write("1", FLAGS[flag]);
     if (flag === "shutdown") await file?.datasync();
@@ -90,12 +87,30 @@ export async function raiseFlag(folder: string, name: string, flag: keyof typeof
   }
 }
 
+/** Ends a record that nothing else will write to again. Does nothing if it has changed since it was `seen`. */
+export async function endRecord(folder: string, name: string, seen: UnitRecord, ending: string): Promise<void> {
+  const file = await unlessMissing(open(recordPath(folder, name), "r+"));
+  if (!file) return;
+  try {
+    const bytes = await file.readFile();
+    if (!isSameRecord(decodeRecord(bytes), seen)) return;
+    const serial = seen.serial + 1;
+    const slot = encodeSlot([...(latestState(bytes) ?? []), ...Object.entries({ serial, phase: "ended", ending })]);
+    await file.write(slot, 0, slot.length, SLOTS[serial % 2]);
+    await file.datasync();
+  } finally {
+    await file.close();
+  }
+}
+
+export function isSameRecord(a: UnitRecord | undefined, b: UnitRecord | undefined): boolean {
+  return a?.id === b?.id && a?.serial === b?.serial;
+}
+
 function decodeRecord(bytes: Buffer): UnitRecord | undefined {
   if (bytes.length < SPEC || bytes.toString("latin1", 0, MAGIC.length) !== MAGIC) return undefined;
   const spec = decodeFields(bytes.subarray(SPEC));
-  const [state] = SLOTS.flatMap((offset) => decodeSlot(bytes, offset) ?? []).sort(
-    (a, b) => Number(b.get("serial")) - Number(a.get("serial")),
-  );
+  const state = latestState(bytes);
   if (!state || !spec.has("end")) return undefined;
   const pid = Number(state.get("pid"));
   return {
@@ -114,6 +129,20 @@ function decodeRecord(bytes: Buffer): UnitRecord | undefined {
     process: pid ? { pid, startTicks: Number(state.get("ticks")) } : undefined,
     ending: state.get("ending") ?? "",
   };
+}
+
+function latestState(bytes: Buffer): Map<string, string> | undefined {
+  const states = SLOTS.flatMap((offset) => decodeSlot(bytes, offset) ?? []);
+  return states.sort((a, b) => Number(b.get("serial")) - Number(a.get("serial")))[0];
+}
+
+/** Of two fields with one name, the later counts. */
+function encodeSlot(state: Field[]): Buffer {
+  const body = encodeFields([...new Map(state)]);
+  const head = Buffer.alloc(6);
+  head.writeUInt32BE(checksum(body));
+  head.writeUInt16BE(body.length, 4);
+  return Buffer.concat([head, body]);
 }
 
 function decodeSlot(bytes: Buffer, offset: number): Map<string, string> | undefined {

@@ -17,7 +17,7 @@ export function unitOf(record: UnitRecord): Unit {
   return { ...known, state: record.stopAsked ? "stopping" : record.phase, identity };
 }
 
-export function endedUnit(record: UnitRecord, ending: Ending): Unit {
+function endedUnit(record: UnitRecord, ending: Ending): Unit {
   const identity = identityOf(record);
   return { ...knownOf(record), state: "ended", ending, ...(identity && { identity }) };
 }
@@ -31,10 +31,17 @@ export function endingOf(record: UnitRecord): Ending {
   return { cause: cause === "oom" || cause === "rebooted" ? cause : "vanished" };
 }
 
-function knownOf({ restartKey, restarts, unenforced, shutdown }: UnitRecord) {
+/** The inverse of `endingOf`. */
+export function endingText(ending: Ending): string {
+  if (ending.cause === "exited") return `exited ${ending.code}`;
+  if (ending.cause === "signalled") return `signalled ${ending.signal}`;
+  return ending.cause === "unstartable" ? `unstartable ${ending.message}` : ending.cause;
+}
+
+export function knownOf({ restartKey, restarts, unenforced, shutdown }: UnitRecord) {
   return { restartKey, restarts, unenforced, shutdown };
 }
 
-function identityOf(record: UnitRecord): Identity | undefined {
+export function identityOf(record: UnitRecord): Identity | undefined {
   return record.process && { hostBootID: record.bootID, invocationID: record.invocationID, ...record.process };
 }
