@@ -12,13 +12,16 @@ sub folders { map { "$_->{top}/$_[0]{cgroup}" } hierarchies($_[0]) }
 sub make {
     my ($hierarchy, $path) = @_;
     my $folder = $hierarchy->{top};
-    mkdir $folder, 0755;
+    # Runtimes read their own limits, whatever user they run as.
+    my $mask = umask 022;
+    mkdir $folder;
     for my $part (split m{/}, $path) {
         if ($hierarchy->{version} == 2) {
             Sys::put("$folder/cgroup.subtree_control", "+$_") for split /,/, $hierarchy->{controllers};
         }
-        mkdir $folder .= "/$part", 0755;
+        mkdir $folder .= "/$part";
     }
+    umask $mask;
     return $folder;
 }
 

@@ -50,8 +50,8 @@ export const Events = kind<Event>("Event", "events", true, "v1");
 export const Namespaces = kind<KubeObject>("Namespace", "namespaces", false, "v1");
 export const Leases = kind<Lease>("Lease", "leases", true, "coordination.k8s.io/v1");
 
-export function secretText(secret: Secret, entry: string): string {
+export function secretBytes(secret: Secret, entry: string): Buffer {
   const value = secret.data?.[entry];
   if (value === undefined) throw new Error(`Secret "${secret.metadata.name}" has no entry "${entry}"`);
-  return Buffer.from(value, "base64").toString();
+  return Buffer.from(value, "base64");
 }

@@ -16,7 +16,7 @@ export const LABELS = {
 export const ANNOTATIONS = {
   /** The key of the object that the parent label names. */
   parent: `${GROUP}/parent`,
-  /** On a root Disk: the key of its VirtualMachine, whose console log it keeps. */
+  /** On a root Disk: the key and UID of its VirtualMachine, whose console log it keeps. */
   virtualMachine: `${GROUP}/virtual-machine`,
   /** On a VirtualMachine: it is deleted once this stops changing. */
   keepAlive: `${GROUP}/keep-alive`,

@@ -14,7 +14,11 @@ export interface WatchEvent<T> {
   object: T;
 }
 
-type Optional<T> = T extends unknown[] ? T : T extends object ? { [K in keyof T]?: Optional<T[K]> } : T;
+type Optional<T> = T extends (infer Item)[]
+  ? Optional<Item>[]
+  : T extends object
+    ? { [K in keyof T]?: Optional<T[K]> }
+    : T;
 
 /** An object to create. The server fills in defaults and validates it. */
 export type Draft<T extends KubeObject> = Optional<Omit<T, "metadata" | "status" | "kind" | "apiVersion">> & {

@@ -24,7 +24,8 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Act
   /** Added before the first decision. */
   finalizer?: string;
   concurrency?: number;
-  observe(object: T): Promise<Seen>;
+  /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
+  observe(object: T, failure: string | undefined): Promise<Seen>;
   decide(seen: Seen): Decision<NonNullable<T["status"]>, Action>;
   /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
   act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
@@ -48,7 +49,6 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   const { api, clock, log, signal } = runtime;
   const { cache, finalizer } = controller;
   const { kind } = cache;
-  /** Why each key's last action failed. It only words the status, and decides nothing. */
   const failures = new Map<string, string>();
   const acting = new Map<string, AbortController>();
 
@@ -59,7 +59,8 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     }
     if (!object) return void failures.delete(key);
 
-    const { status, actions = [], event, release, recheckMs } = controller.decide(await controller.observe(object));
+    const seen = await controller.observe(object, failures.get(key));
+    const { status, actions = [], event, release, recheckMs } = controller.decide(seen);
     if (actions.length === 0) failures.delete(key);
     const stored = await writeStatus(runtime, kind, object, withFailure(status, failures.get(key)));
     if (event && stored !== object) recordEvent(runtime, stored, event);

@@ -5,7 +5,8 @@ import { fileURLToPath } from "node:url";
 /** The folder that holds host/ and guest/: the build's own, or the checkout when run from source. */
 export function assetRoot(): string {
   const here = dirname(fileURLToPath(import.meta.url));
-  return existsSync(join(here, "guest")) ? here : join(here, "..", "..");
+  // This module is in dist/chunks once built, and in src/system before.
+  return existsSync(join(here, "..", "guest")) ? join(here, "..") : join(here, "..", "..");
 }
 
 export function assetPath(...parts: string[]): string {

@@ -440,6 +440,13 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
       expect(await sh(`cat /proc/${unit.identity.pid}/cgroup`)).toMatch(/some.*slice\.slice\//);
     });
 
+    test.runIf(rights.limits && rights.root)("a unit that runs as another user can read its limits", async () => {
+      const script = `IFS=: read -r _ controller path; cat "/sys/fs/cgroup/$controller$path/pids.max"`;
+      const argv = shell(`grep -E '^[0-9]+:(pids)?:' /proc/self/cgroup | { ${script}; }`);
+      const spec = await start(argv, { limits: { tasksMax: 17 }, user: { uid: 70_001, gid: 70_001, groups: [] } });
+      expect(await succeeds(spec)).toBe("17\n");
+    });
+
     test.runIf(rights.limits)("an OOM kill is named, and a plain SIGKILL is not taken for one", async () => {
       const limits = { memoryMaxBytes: 32 * MiB };
       const glutton = await start(perl(`push @all, "x" x 1e6 while 1`), { limits });

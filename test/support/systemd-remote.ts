@@ -17,18 +17,20 @@ export interface RemoteSupervisor extends Supervisor {
 
 /** Bundles systemd-visitor.ts into `folder` as a release is bundled, so that any user can run it. Returns its path. */
 export async function bundleVisitor(folder: string): Promise<string> {
-  const outfile = join(folder, "visitor.mjs");
+  const outdir = join(folder, "chunks");
   await mkdir(join(folder, "guest"), { recursive: true });
   await cp(assetPath("host"), join(folder, "host"), { recursive: true });
   await build({
     entryPoints: [fileURLToPath(new URL("systemd-visitor.ts", import.meta.url))],
-    outfile,
+    outdir,
+    outExtension: { ".js": ".mjs" },
     bundle: true,
+    splitting: true,
     platform: "node",
     format: "esm",
     banner: { js: `import { createRequire } from "node:module"; const require = createRequire(import.meta.url);` },
   });
-  return outfile;
+  return join(outdir, "systemd-visitor.mjs");
 }
 
 /** `command` runs the bundled visitor. */

@@ -1,0 +1,152 @@
+# Becomes a run's VMM, in the same pid, after doing what Node can't: locking the disks, making the
+# private network and dropping privileges. It starts in the run's folder, and all paths are relative
+# to that, so the VMM needs no rights on the folders above.
+#
+#   perl vmm.pl [SETTING=VALUE]... -- PROGRAM [ARGUMENT]...
+#
+#   lock=FILE         holds an exclusive lock on FILE for as long as the VMM lives; may repeat
+#   user=UID          runs the VMM as this uid and gid
+#   group=GID         and in this group too
+#   tap=NAME          makes a private network, set up by links.ip and filter.nft, with this tap
+#   tap-fd=NUMBER     hands the tap over open, as this descriptor; without it the VMM opens it by name
+#   outer=NAME        the tap that slirp4netns serves,
+#   outer-cidr=CIDR   and its network
+#   forward=JSON      a request for slirp4netns's API; may repeat
+#   ip=, nft=, slirp4netns=, setpriv=   where those programs are
+use strict;
+
+use constant {
+    SYS_DUP2 => 33, SYS_MKNOD => 133, SYS_UNSHARE => 272,
+    CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
+    O_WRONLY => 1, O_RDWR => 2, O_CREAT => 0100, O_EXCL => 0200, S_IFIFO => 010000,
+    F_SETFD => 2, LOCK_EX_NOW => 6, AF_UNIX => 1, SOCK_STREAM => 1,
+    TUNSETIFF => 0x400454ca, TUNSETPERSIST => 0x400454cb, TUNSETOWNER => 0x400454cc,
+    TAP_WITH_VNET_HEADER => 0x5002,
+    # Tells a failure here from one of the VMM's own.
+    LAUNCH_FAILED => 125,
+};
+
+my (%one, %many);
+while (@ARGV && (my $word = shift) ne '--') {
+    my ($name, $value) = split /=/, $word, 2;
+    push @{ $many{$name} }, $one{$name} = $value;
+}
+
+sub fail { print STDERR "@_\n"; exit LAUNCH_FAILED }
+
+sub inheritable { fcntl $_[0], F_SETFD, 0 or fail "fcntl: $!"; $_[0] }
+
+sub write_to {
+    my ($path, $text) = @_;
+    my $file;
+    open($file, '>', $path) && syswrite($file, $text) or fail "can't write $path: $!";
+}
+
+sub lock_disk {
+    my ($path) = @_;
+    open my $disk, '<', $path or fail "can't open $path: $!";
+    flock $disk, LOCK_EX_NOW or fail "$path is in use by another VMM";
+    inheritable $disk;
+}
+
+# Opened for writing too, so that the VMM never sees it end.
+sub read_console_from {
+    my ($path) = @_;
+    my $fifo;
+    syscall(SYS_MKNOD, $path, S_IFIFO | 0600, 0) == 0 && sysopen($fifo, $path, O_RDWR) or fail "can't make $path: $!";
+    syscall(SYS_DUP2, fileno $fifo, 0) == 0 or fail "dup2: $!";
+}
+
+sub request_forward {
+    my ($request) = @_;
+    socket my $api, AF_UNIX, SOCK_STREAM, 0 or return "socket: $!";
+    connect $api, pack('S Z108', AF_UNIX, 'slirp.sock') or return "slirp4netns does not answer: $!";
+    syswrite $api, $request;
+    shutdown $api, 1;
+    sysread $api, my $answer, 4096;
+    $answer =~ /"return"/ ? '' : "a port could not be published: $request: $answer";
+}
+
+# Stays in the host's network, and keeps slirp4netns running until the VMM's end of $life closes.
+# It reports the first start on $report: "ok", or the cause of the failure.
+sub mind_slirp {
+    my ($vmm, $life, $report) = @_;
+    open STDOUT, '>', '/dev/null';
+    sysread $life, my $go, 1 or exit;
+    inheritable $life;
+    while (1) {
+        unlink 'slirp.sock';
+        pipe my $ready, my $says_ready or fail "pipe: $!";
+        my $slirp = fork // fail "fork: $!";
+        if (!$slirp) {
+            open STDERR, '>', 'slirp.log';
+            exec $one{slirp4netns}, qw(--disable-host-loopback --enable-sandbox --enable-seccomp --api-socket slirp.sock),
+                '--cidr', $one{'outer-cidr'}, '--ready-fd', fileno inheritable($says_ready), '--exit-fd', fileno $life,
+                $vmm, $one{outer};
+            fail "can't run slirp4netns: $!";
+        }
+        close $says_ready;
+        my $problem = sysread($ready, $go, 1) ? '' : 'slirp4netns did not start: ' . do { local @ARGV = 'slirp.log'; join '', <> };
+        $problem ||= request_forward($_) for @{ $many{forward} };
+        syswrite $report, $problem || 'ok' if $report;
+        undef $report;
+        kill KILL => $slirp if $problem;
+        waitpid $slirp, 0;
+        vec(my $ended = '', fileno $life, 1) = 1;
+        exit if select($ended, undef, undef, 0.5) > 0;
+    }
+}
+
+sub enter_namespace {
+    my ($uid, $gid) = ($>, 0 + $));
+    syscall(SYS_UNSHARE, CLONE_NEWNET | ($uid ? CLONE_NEWUSER : 0)) == 0 or fail "can't make a network namespace: $!";
+    if ($uid) {
+        write_to '/proc/self/setgroups', 'deny';
+        write_to '/proc/self/uid_map', "0 $uid 1";
+        write_to '/proc/self/gid_map', "0 $gid 1";
+    }
+    write_to '/proc/sys/net/ipv4/ip_forward', 1;
+    write_to '/proc/sys/net/ipv6/conf/default/disable_ipv6', 1 if -d '/proc/sys/net/ipv6';
+}
+
+sub make_tap {
+    sysopen my $tap, '/dev/net/tun', O_RDWR or fail "can't open /dev/net/tun: $!";
+    ioctl $tap, TUNSETIFF, my $request = pack('Z16 s x22', $one{tap}, TAP_WITH_VNET_HEADER) or fail "can't make a tap: $!";
+    if ($one{'tap-fd'}) {
+        syscall(SYS_DUP2, fileno $tap, 0 + $one{'tap-fd'}) >= 0 or fail "dup2: $!";
+    } else {
+        ioctl($tap, TUNSETOWNER, 0 + ($one{user} // 0)) && ioctl($tap, TUNSETPERSIST, 1) or fail "can't keep the tap: $!";
+    }
+}
+
+# Returns the pipe that the VMM must hold open to keep its network.
+sub make_network {
+    my $vmm = $$;
+    pipe(my $life, my $alive) && pipe(my $reported, my $report) or fail "pipe: $!";
+    if (!(fork // fail "fork: $!")) {
+        close $_ for $alive, $reported;
+        mind_slirp $vmm, $life, $report;
+    }
+    close $_ for $life, $report;
+    enter_namespace;
+    make_tap;
+    system($one{ip}, qw(-batch links.ip)) == 0 or fail "the guest's links could not be set up";
+    syswrite $alive, 'g';
+    system($one{nft}, qw(-f filter.nft)) == 0 or fail "the guest's filter could not be loaded";
+    sysread $reported, my $outcome, 4096;
+    $outcome eq 'ok' or fail $outcome || 'slirp4netns did not start';
+    $alive;
+}
+
+umask 077;
+sysopen my $once, 'booted', O_WRONLY | O_CREAT | O_EXCL or fail -e 'booted' ? 'this run has booted before' : "can't write: $!";
+my $network = $one{tap} && inheritable make_network;
+my @locks = map { lock_disk $_ } @{ $many{lock} };
+read_console_from 'console.in';
+
+my @privileges = '--no-new-privs';
+# In a user namespace it stays uid 0, so the capabilities themselves have to go.
+push @privileges, qw(--bounding-set=-all --inh-caps=-all) if $> == 0;
+push @privileges, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
+exec $one{setpriv}, @privileges, '--', @ARGV;
+fail "can't run setpriv: $!";

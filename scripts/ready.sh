@@ -1,0 +1,22 @@
+#!/bin/sh
+# Installs the npm packages and builds, where either is missing or out of date.
+set -eu
+cd "$(dirname "$0")/.."
+
+node -e '
+var v = process.versions.node.split(".").map(Number);
+if (v[0] < 20 || (v[0] === 20 && v[1] < 19)) {
+  console.error("hearth needs Node 20.19 or later, but this is " + process.version + "; install a newer Node");
+  process.exit(1);
+}'
+
+installed=node_modules/.package-lock.json
+if [ ! -e $installed ] || [ -n "$(find package-lock.json -newer $installed)" ]; then
+  echo "Installing npm packages" >&2
+  npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2
+fi
+built=dist/types/client/index.d.ts
+if [ ! -e $built ] || [ -n "$(find src guest host scripts package.json $installed -newer $built | head -n 1)" ]; then
+  echo "Building" >&2
+  npm run --silent build >&2
+fi

@@ -1,0 +1,56 @@
+import type { Disk } from "../api/disk.ts";
+import type { Host, HostStatus } from "../api/host.ts";
+import type { HostProcess } from "../api/host-process.ts";
+import { Disks, HostProcesses, Hosts, MicroVMs, type Secret, Secrets } from "../api/kinds.ts";
+import type { MicroVM } from "../api/microvm.ts";
+import { hostNamespace } from "../api/names.ts";
+import type { Cache } from "../kube/cache.ts";
+import type { Runtime } from "../kube/runtime.ts";
+import { createStore, type Store } from "../kube/store.ts";
+import type { DiskStore } from "./disk/store.ts";
+import type { Runs } from "./microvm/runs.ts";
+import type { Launcher } from "./process/launcher.ts";
+import type { Supervisor } from "./process/supervisor.ts";
+
+/** What may keep a host from starting anything. */
+export interface Gauges {
+  read(): Promise<{ shuttingDown: boolean; spaceLow: boolean }>;
+  watch(onChange: () => void): void;
+}
+
+/** The host as the agent's controllers see it. They touch the machine through nothing else. */
+export interface Machine {
+  hostName: string;
+  unitPrefix: string;
+  /** What the Host reports that does not change while the agent runs. */
+  facts: HostStatus;
+  supervisor: Supervisor;
+  launcher: Launcher;
+  runs: Runs;
+  diskStore: DiskStore;
+  gauges: Gauges;
+}
+
+export interface AgentContext extends Store, Machine {
+  namespace: string;
+  hosts: Cache<Host>;
+  processes: Cache<HostProcess>;
+  microVMs: Cache<MicroVM>;
+  disks: Cache<Disk>;
+  secrets: Cache<Secret>;
+}
+
+export function createAgentContext(runtime: Runtime, machine: Machine): AgentContext {
+  const store = createStore(runtime);
+  const namespace = hostNamespace(machine.hostName);
+  return {
+    ...store,
+    ...machine,
+    namespace,
+    hosts: store.cache(Hosts, { name: machine.hostName }),
+    processes: store.cache(HostProcesses, { namespace }),
+    microVMs: store.cache(MicroVMs, { namespace }),
+    disks: store.cache(Disks, { namespace }),
+    secrets: store.cache(Secrets, { namespace }),
+  };
+}

@@ -1,0 +1,43 @@
+import type { Disk, DiskStatus } from "../../api/disk.ts";
+import { condition, isDeleting } from "../../api/meta.ts";
+import type { Decision } from "../../kube/controller.ts";
+import { warning } from "../../kube/events.ts";
+import type { Hold } from "../host/hold.ts";
+import type { DiskRecord } from "./store.ts";
+
+export interface SeenDisk {
+  disk: Disk;
+  record?: DiskRecord;
+  /** The MicroVM whose VMM may have it open. */
+  holder?: string;
+  hold?: Hold;
+}
+
+export type DiskAction = "create" | "grow" | "remove";
+type DiskDecision = Decision<DiskStatus, DiskAction>;
+
+export function decideDisk({ disk, record, holder, hold }: SeenDisk): DiskDecision {
+  const { volume } = disk.spec;
+  const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
+    status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
+  });
+
+  if (isDeleting(disk) && holder) return notReady("Terminating", "InUse", `in use by MicroVM "${holder}"`);
+  if (isDeleting(disk)) return { status: disk.status ?? {}, actions: ["remove"], release: true };
+  if (!record && volume && (volume.existing || disk.status?.sizeBytes !== undefined)) {
+    const message = "its data is missing from the host; put its folder back, or delete it";
+    return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
+  }
+  if (!record && hold) return notReady("Pending", hold.reason, hold.message);
+  if (!record) return { ...notReady("Pending", "Creating", "being created"), actions: ["create"], recheckMs: 0 };
+
+  const status: DiskStatus = {
+    phase: "Ready",
+    sizeBytes: record.sizeBytes,
+    content: volume ? undefined : record.base,
+    conditions: [condition("Ready", true, "Ready")],
+  };
+  if (!volume || record.sizeBytes >= volume.sizeBytes) return { status };
+  if (holder) return { status: { ...status, message: "it grows when its guest has stopped" } };
+  return { status, actions: ["grow"], recheckMs: 0 };
+}

@@ -1,0 +1,146 @@
+import { chmod, link, mkdir, stat, truncate, writeFile } from "node:fs/promises";
+import { machine } from "node:os";
+import { join } from "node:path";
+import type { DiskVolume } from "../../api/disk.ts";
+import type { ImageContent } from "../../api/image-content.ts";
+import type { ImageSource } from "../../api/machine-image.ts";
+import { hasCode, unlessMissing } from "../../system/errors.ts";
+import {
+  copySparse,
+  flush,
+  listFolder,
+  PARTIAL_SUFFIX,
+  publish,
+  readJson,
+  removeTree,
+  sha256File,
+  writeAtomic,
+} from "../../system/files.ts";
+import type { Home } from "../../system/home.ts";
+import { run } from "../../system/run.ts";
+
+/** disk.json. A folder that has one is whole. */
+export interface DiskRecord {
+  version: 1;
+  /** The Disk's name, for a person who finds the folder unclaimed. */
+  name: string;
+  format: "raw" | "qcow2";
+  sizeBytes: number;
+  /** The image in base.img: what an image Disk is, or what an overlay rests on. */
+  base?: ImageContent;
+}
+
+/** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
+export interface DiskStore {
+  read(id: string): Promise<DiskRecord | undefined>;
+  createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
+  importImage(id: string, name: string, source: ImageSource, signal: AbortSignal): Promise<void>;
+  grow(id: string, sizeBytes: number): Promise<void>;
+  remove(id: string): Promise<void>;
+  list(): Promise<string[]>;
+  /** Removes each image that no disk rests on and whose digest is not in `wanted`. */
+  collectImages(wanted: string[]): Promise<void>;
+}
+
+export const DATA_FILE = "disk.img";
+export const BASE_FILE = "base.img";
+export const CONSOLE_FILE = "console.log";
+const RECORD_FILE = "disk.json";
+
+/**
+ * Every disk's folder holds a hard link to its base, so it needs nothing outside that folder, and
+ * an image's link count tells whether anything rests on it.
+ */
+export function createDiskStore(home: Home, kit: string): DiskStore {
+  const read = (id: string): Promise<DiskRecord | undefined> => readJson(join(home.disks, id, RECORD_FILE));
+
+  async function make(id: string, fill: (folder: string) => Promise<DiskRecord>): Promise<void> {
+    if (await read(id)) return;
+    await remove(id);
+    await publish(join(home.disks, id), async (folder) => {
+      await mkdir(folder, { recursive: true });
+      await writeAtomic(join(folder, RECORD_FILE), JSON.stringify(await fill(folder)));
+    });
+  }
+
+  /** The record goes first, so that a half-removed folder is never taken for a disk. */
+  async function remove(id: string): Promise<void> {
+    await removeTree(join(home.disks, id, RECORD_FILE));
+    for (const name of await listFolder(home.disks)) if (name.startsWith(id)) await removeTree(join(home.disks, name));
+  }
+
+  async function stored(base: ImageContent): Promise<string> {
+    const path = join(home.images, base.sha256);
+    if (!(await unlessMissing(stat(path))))
+      throw new Error(`this host has no copy of image ${base.sha256.slice(0, 12)}`);
+    return path;
+  }
+
+  /** Moves a verified image into the store, or swaps it for the copy that is there. */
+  async function share(path: string, sha256: string): Promise<void> {
+    await chmod(path, 0o444);
+    await flush(path);
+    await mkdir(home.images, { recursive: true });
+    try {
+      await link(path, join(home.images, sha256));
+      await flush(home.images);
+    } catch (error) {
+      if (!hasCode(error, "EEXIST")) throw error;
+      await publish(path, (partial) => link(join(home.images, sha256), partial));
+    }
+  }
+
+  return {
+    read,
+    remove,
+    list: async () => (await listFolder(home.disks)).filter((name) => !PARTIAL_SUFFIX.test(name)),
+
+    createVolume: (id, name, { base, format, sizeBytes }) =>
+      make(id, async (folder) => {
+        const data = join(folder, DATA_FILE);
+        if (format === "qcow2") {
+          if (base) await link(await stored(base), join(folder, BASE_FILE));
+          const backing = base ? ["-u", "-b", BASE_FILE, "-F", base.format] : [];
+          await run("qemu-img", ["create", "-q", "-f", "qcow2", ...backing, DATA_FILE, `${sizeBytes}`], {
+            cwd: folder,
+          });
+        } else {
+          if (base?.format === "qcow2")
+            await run("qemu-img", ["convert", "-f", "qcow2", "-O", "raw", await stored(base), data]);
+          else await (base ? copySparse(await stored(base), data) : writeFile(data, ""));
+          await truncate(data, sizeBytes);
+        }
+        await chmod(data, 0o600);
+        await flush(data);
+        return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
+      }),
+
+    importImage: (id, name) =>
+      make(id, async (folder) => {
+        const path = join(folder, BASE_FILE);
+        await copySparse(join(kit, "starter.img"), path);
+        const { size: sizeBytes } = await stat(path);
+        const sha256 = await sha256File(path);
+        await share(path, sha256);
+        const base = { sha256, format: "raw", sizeBytes, architecture: machine(), recommendedMemory: "128Mi" } as const;
+        return { version: 1, name, format: base.format, sizeBytes, base };
+      }),
+
+    async grow(id, sizeBytes) {
+      const record = await read(id);
+      if (!record || record.sizeBytes >= sizeBytes) return;
+      const folder = join(home.disks, id);
+      // qemu-img refuses to shrink, which matters if a crash kept an earlier growth out of the record.
+      await run("qemu-img", ["resize", "-q", "-f", record.format, DATA_FILE, `${sizeBytes}`], { cwd: folder });
+      await flush(join(folder, DATA_FILE));
+      await writeAtomic(join(folder, RECORD_FILE), JSON.stringify({ ...record, sizeBytes }));
+    },
+
+    async collectImages(wanted) {
+      for (const sha256 of await listFolder(home.images)) {
+        const path = join(home.images, sha256);
+        if (!wanted.includes(sha256) && (await unlessMissing(stat(path)))?.nlink === 1) await removeTree(path);
+      }
+    },
+  };
+}

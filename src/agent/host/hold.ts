@@ -1,0 +1,27 @@
+import type { Host } from "../../api/host.ts";
+import { keyFor } from "../../api/meta.ts";
+import { ANNOTATIONS } from "../../api/names.ts";
+import type { AgentContext } from "../context.ts";
+
+/** Why a host starts nothing for now. */
+export interface Hold {
+  reason: "Restored" | "ShuttingDown" | "DiskFull" | "NotRegistered";
+  message: string;
+}
+
+export function isRestored(host: Host | undefined): boolean {
+  return host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
+}
+
+export async function observeHold({ hosts, hostName, gauges }: AgentContext): Promise<Hold | undefined> {
+  const host = hosts.get(keyFor(hostName));
+  const { shuttingDown, spaceLow } = await gauges.read();
+  const name = `host "${hostName}"`;
+  if (!host) return { reason: "NotRegistered", message: `${name} has no Host object; run "hearth up" on it` };
+  if (isRestored(host)) {
+    return { reason: "Restored", message: `${name} was restored from a backup; run "hearth host settle ${hostName}"` };
+  }
+  if (shuttingDown) return { reason: "ShuttingDown", message: `${name} is down; run "hearth up" on it` };
+  if (spaceLow) return { reason: "DiskFull", message: `the state filesystem of ${name} is full; free some space` };
+  return undefined;
+}

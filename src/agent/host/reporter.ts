@@ -1,0 +1,50 @@
+import type { HostStatus } from "../../api/host.ts";
+import { type Lease, Leases } from "../../api/kinds.ts";
+import { condition, keyFor } from "../../api/meta.ts";
+import { type RunningController, startController } from "../../kube/controller.ts";
+import { renewLease } from "../../kube/lease.ts";
+import { startPeriodic } from "../../kube/periodic.ts";
+import type { AgentContext } from "../context.ts";
+import { findUnclaimed } from "../unclaimed.ts";
+import { observeHold } from "./hold.ts";
+
+const HEARTBEAT_MS = 8000;
+const LEASE_SECONDS = 40;
+
+/** Keeps the Host's status true and its Lease fresh. */
+export function startHostReporter(context: AgentContext): RunningController {
+  const key = keyFor(context.hostName, context.namespace);
+  const holder = { holderIdentity: context.hostName, leaseDurationSeconds: LEASE_SECONDS };
+  let lease: Lease | undefined;
+  startPeriodic(context, { name: "heartbeat", firstMs: 0, everyMs: HEARTBEAT_MS }, async () => {
+    const current = lease ?? (await context.api.get(Leases, key));
+    // Cleared first, so that a failed write is followed by a fresh read.
+    lease = undefined;
+    lease = await renewLease(context, key, current, holder);
+  });
+
+  const controller = startController(context, {
+    cache: context.hosts,
+    observe: () => observeHost(context),
+    decide: (status) => ({ status }),
+    act: async (_action: never) => {},
+  });
+  context.gauges.watch(controller.wakeAll);
+  return controller;
+}
+
+async function observeHost(context: AgentContext): Promise<HostStatus> {
+  const hold = await observeHold(context);
+  const { units, disks } = await findUnclaimed(context, "cached");
+  // Units are the sweep's to collect, and only an unsettled restore leaves them to a person.
+  const unclaimed = { units: hold?.reason === "Restored" ? units : [], disks };
+  return {
+    ...context.facts,
+    unclaimed: unclaimed.units.length + disks.length > 0 ? unclaimed : undefined,
+    message: hold?.message,
+    conditions: [
+      condition("Ready", !hold, hold?.reason ?? "AgentReady", hold?.message),
+      ...(context.facts.conditions ?? []),
+    ],
+  };
+}

@@ -1,0 +1,90 @@
+import { HostProcesses } from "../../api/kinds.ts";
+import { beside, keyOf, ownedBy } from "../../api/meta.ts";
+import type { MicroVM } from "../../api/microvm.ts";
+import { FINALIZERS, LABELS } from "../../api/names.ts";
+import { type RunningController, startController } from "../../kube/controller.ts";
+import { removeFinalizer } from "../../kube/finalizers.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import { oneAtATime } from "../../system/serial.ts";
+import type { AgentContext } from "../context.ts";
+import { runID, runOfUnit, vmmName, vmmUnit } from "../names.ts";
+import { decideMicroVM, type MicroVMAction } from "./decide.ts";
+import { awaited, observeMicroVM } from "./observe.ts";
+import type { RunPlan } from "./plan.ts";
+import { lowestFreeSlot } from "./slots.ts";
+
+export function startMicroVMController(context: AgentContext): RunningController {
+  const { api, microVMs, processes, runs, supervisor, unitPrefix } = context;
+  const inTurn = oneAtATime();
+
+  /** Slots, ports and disks are handed out here, so only one run is planned at a time. */
+  async function plan(microVM: MicroVM): Promise<RunPlan | undefined> {
+    const existing = await runs.plan(runID(microVM));
+    if (existing?.bootID === context.clock.bootID()) return existing;
+    const secret = context.secrets.get(beside(microVM, microVM.spec.secret));
+    if (!secret || (await awaited(context, microVM))) return undefined;
+    const labelled = processes.list().flatMap(({ metadata }) => metadata.labels?.[LABELS.slot] ?? []);
+    const planned = (await runs.plans()).map(({ slot }) => slot);
+    return runs.prepare(microVM, secret, existing?.slot ?? lowestFreeSlot([...labelled.map(Number), ...planned]));
+  }
+
+  async function createChild(microVM: MicroVM, run: RunPlan | undefined): Promise<void> {
+    if (!run) return controller.wake(keyOf(microVM));
+    await api.create(HostProcesses, {
+      metadata: {
+        name: vmmName(run.id),
+        namespace: context.namespace,
+        labels: { [LABELS.microVM]: microVM.metadata.name, [LABELS.slot]: String(run.slot) },
+        ownerReferences: ownedBy(microVM),
+        finalizers: [FINALIZERS.microVM, FINALIZERS.hostProcess],
+      },
+      spec: run.process,
+    });
+  }
+
+  async function act(action: MicroVMAction, microVM: MicroVM): Promise<unknown> {
+    const id = runID(microVM);
+    if (action === "boot") return createChild(microVM, await inTurn(() => plan(microVM)));
+    if (action === "adopt") return createChild(microVM, await runs.plan(id));
+    if (action === "resume") return runs.resume(id);
+    if (action === "pressPower") return runs.pressPower(id);
+    if (action === "stopUnit") return supervisor.stop(vmmUnit(unitPrefix, id));
+    if (action === "clear") return supervisor.remove(vmmUnit(unitPrefix, id)).then(() => runs.remove(id));
+    const child = await getConfirmed(api, processes, beside(microVM, vmmName(id)));
+    if (!child) return;
+    return action === "deleteChild"
+      ? api.delete(HostProcesses, child)
+      : removeFinalizer(api, HostProcesses, child, FINALIZERS.microVM);
+  }
+
+  const controller = startController(context, {
+    cache: microVMs,
+    finalizer: FINALIZERS.microVM,
+    concurrency: Number.POSITIVE_INFINITY,
+    observe: (microVM) => observeMicroVM(context, microVM),
+    decide: decideMicroVM,
+    act,
+  });
+
+  const using = microVMs.index((microVM) => [
+    `process/${vmmName(runID(microVM))}`,
+    `secret/${microVM.spec.secret}`,
+    ...microVM.spec.disks.map(({ name }) => `disk/${name}`),
+  ]);
+  const wakeUsersOf = (thing: string): void => {
+    for (const microVM of using(thing)) controller.wake(keyOf(microVM));
+  };
+  processes.onChange(({ metadata }) => wakeUsersOf(`process/${metadata.name}`));
+  context.secrets.onChange(({ metadata }) => wakeUsersOf(`secret/${metadata.name}`));
+  context.disks.onChange(({ metadata }) => wakeUsersOf(`disk/${metadata.name}`));
+  runs.watch((id) => wakeUsersOf(`process/${vmmName(id)}`));
+  runs.onRemoved(({ disks }) => {
+    for (const name of disks) wakeUsersOf(`disk/${name}`);
+  });
+  const unwatch = supervisor.watch((unit) => {
+    if (unit === undefined) controller.wakeAll();
+    else wakeUsersOf(`process/${vmmName(runOfUnit(unitPrefix, unit) ?? "")}`);
+  });
+  context.signal.addEventListener("abort", unwatch);
+  return controller;
+}

@@ -1,0 +1,158 @@
+import { type Condition, condition, isDeleting, isReady } from "../../api/meta.ts";
+import type { MicroVMLostReason, MicroVMStatus } from "../../api/microvm.ts";
+import { FINALIZERS } from "../../api/names.ts";
+import type { Decision } from "../../kube/controller.ts";
+import { elapsedMs } from "../../kube/deadline.ts";
+import { normal, warning } from "../../kube/events.ts";
+import { hasFinalizer } from "../../kube/finalizers.ts";
+import { describeEnding } from "../process/observed.ts";
+import type { Identity, Unit } from "../process/supervisor.ts";
+import { LAUNCH_FAILED } from "./launch.ts";
+import type { SeenMicroVM } from "./observe.ts";
+
+export type MicroVMAction =
+  "boot" | "adopt" | "resume" | "pressPower" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
+type MicroVMDecision = Decision<MicroVMStatus, MicroVMAction>;
+
+const POLL_MS = 15_000;
+const RETRY_MS = 1000;
+/** A guest that is still booting misses the power button, so it is pressed again and again. */
+const PRESS_EVERY_MS = 500;
+
+export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
+  const { microVM, unit, child } = seen;
+  const before = microVM.status ?? {};
+  if (unit.state === "unknown") return unknown(seen, "SupervisorUnreachable", unit.cause);
+  if (isDeleting(microVM)) return decideRelease(seen);
+  if (isFinal(before)) return { status: before };
+  if (unit.state === "ended") return ended(seen, unit);
+  if (unit.state === "absent") return decideBoot(seen);
+  if (unit.state !== "running") return { status: before, recheckMs: RETRY_MS };
+  if (before.runtime && before.runtime.invocationID !== unit.identity.invocationID) {
+    return lost(seen, "IdentityMismatch", "the unit is not the VMM that hearth started");
+  }
+  const decision = running(seen, unit.identity);
+  // A child that was removed by force is made again. It adopts the unit, and the guest never notices.
+  return child || !seen.plan ? decision : { ...decision, actions: ["adopt"] };
+}
+
+function isFinal({ phase }: MicroVMStatus): boolean {
+  return phase === "Lost" || phase === "Failed";
+}
+
+function decideBoot(seen: SeenMicroVM): MicroVMDecision {
+  const { microVM, child, plan, hold, awaiting } = seen;
+  const planPredatesBoot = plan !== undefined && plan.bootID !== seen.now.bootID;
+  if (planPredatesBoot && (child || microVM.status?.runtime)) return lost(seen, "HostRebooted", "the host went down");
+  if (microVM.status?.runtime || (child && isDeleting(child))) return lost(seen, "UnitGone", "the VMM's unit is gone");
+  if (child) return notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM");
+  if (hold) return notReady(seen, "Pending", hold.reason, hold.message);
+  if (awaiting) return notReady(seen, "Preparing", "Preparing", awaiting);
+  return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), actions: ["boot"] };
+}
+
+function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDecision {
+  const { microVM, guest, plan, hold } = seen;
+  const before = microVM.status ?? {};
+  if (!guest || !plan || guest.vmm === "silent") {
+    // A VMM opens its monitor a moment after it starts, and no event says when.
+    if (before.phase !== "Running")
+      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), recheckMs: 25 };
+    return unknown(seen, "VMMSilent", `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`);
+  }
+
+  let ready = condition("Ready", false, "Booting", "waiting for SSH");
+  if (guest.vmm === "out-of-space")
+    ready = condition("Ready", false, "DiskFull", "paused until the host has disk space again");
+  else if (guest.vmm === "paused") ready = condition("Ready", false, "Paused", "the VMM has paused the guest");
+  else if (guest.ssh ?? isReady(microVM)) ready = condition("Ready", true, "SSHAnswers");
+  const network: Condition[] = plan.networkLimit
+    ? [condition("PrivateNetwork", false, "UserMode", plan.networkLimit)]
+    : [];
+  return {
+    status: {
+      phase: "Running",
+      message: ready.message,
+      bootedAt: before.bootedAt ?? seen.wallTime,
+      runtime: { pid, invocationID, accelerator: plan.accelerator },
+      ip: plan.ip,
+      ports: plan.ports.length > 0 ? plan.ports : undefined,
+      conditions: [ready, ...network],
+    },
+    actions: guest.vmm === "out-of-space" && hold?.reason !== "DiskFull" ? ["resume"] : [],
+    event:
+      before.phase === "Running"
+        ? undefined
+        : normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`),
+    recheckMs: POLL_MS,
+  };
+}
+
+function ended(seen: SeenMicroVM, { ending, shutdown }: Extract<Unit, { state: "ended" }>): MicroVMDecision {
+  const words = seen.farewell?.words;
+  const account = `the VMM ${describeEnding(ending)}${words ? `: ${words}` : ""}`;
+  if (shutdown) return lost(seen, "HostShutdown", "it was stopped by hearth down");
+  if (ending.cause === "rebooted") return lost(seen, "HostRebooted", "the host went down");
+  if (ending.cause === "oom") return lost(seen, "OOMKilled", account);
+  if (ending.cause === "vanished") return lost(seen, "UnitGone", account);
+  if (ending.cause === "unstartable") return lost(seen, "UnitFailed", account, "Failed");
+  if (ending.cause === "exited" && ending.code === LAUNCH_FAILED) {
+    return lost(seen, "UnitFailed", `the VMM could not be started: ${words}`, "Failed");
+  }
+  const poweredOff = ending.cause === "exited" && ending.code === 0 && seen.farewell?.cleanExit === "poweroff";
+  return poweredOff ? lost(seen, "GuestPoweroff", "the guest powered off") : lost(seen, "VMMExited", account);
+}
+
+function decideRelease(seen: SeenMicroVM): MicroVMDecision {
+  const { microVM, unit, child, now } = seen;
+  const before = microVM.status ?? {};
+  const releasingSince = before.releasingSince ?? now;
+  const releasing = (message: string, ...actions: MicroVMAction[]): MicroVMDecision => {
+    const status = isFinal(before) ? before : notReady(seen, "Releasing", "Releasing", message).status;
+    return { status: { ...status, releasingSince }, actions, recheckMs: RETRY_MS };
+  };
+
+  const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
+  if (unit.state === "running" && graceLeftMs > 0) {
+    return {
+      ...releasing("waiting for the guest to shut down", "pressPower"),
+      recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),
+    };
+  }
+  const waiting = "waiting for the VMM's process to go";
+  if (child && !isDeleting(child)) return releasing(waiting, "deleteChild");
+  if (child && hasFinalizer(child, FINALIZERS.hostProcess)) return releasing(waiting);
+  if (unit.state !== "absent" && unit.state !== "ended") return releasing(waiting, "stopUnit");
+  if (child) return hasFinalizer(child, FINALIZERS.microVM) ? releasing(waiting, "releaseChild") : releasing(waiting);
+  return { status: before, actions: ["clear"], release: true };
+}
+
+function notReady(
+  { microVM }: SeenMicroVM,
+  phase: MicroVMStatus["phase"],
+  reason: string,
+  message: string,
+): MicroVMDecision {
+  return { status: { ...microVM.status, phase, message, conditions: [condition("Ready", false, reason, message)] } };
+}
+
+function unknown({ microVM }: SeenMicroVM, reason: string, message: string): MicroVMDecision {
+  const before = microVM.status ?? { phase: "Pending" };
+  const status = isFinal(before)
+    ? before
+    : { ...before, message, conditions: [condition("Ready", "Unknown", reason, message)] };
+  return { status, recheckMs: RETRY_MS };
+}
+
+function lost(
+  seen: SeenMicroVM,
+  lostReason: MicroVMLostReason,
+  message: string,
+  phase: "Lost" | "Failed" = "Lost",
+): MicroVMDecision {
+  const expected = lostReason === "GuestPoweroff" || lostReason === "HostShutdown";
+  return {
+    status: { ...notReady(seen, phase, lostReason, message).status, lostReason },
+    event: (expected ? normal : warning)(lostReason, message),
+  };
+}

@@ -1,0 +1,5 @@
+import type { Vmm } from "../../api/guest.ts";
+import type { VmmDriver } from "./driver.ts";
+import { qemuDriver } from "./qemu/driver.ts";
+
+export const DRIVERS: Record<Vmm, VmmDriver> = { qemu: qemuDriver };

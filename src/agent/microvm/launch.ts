@@ -1,0 +1,71 @@
+// The command line of host/vmm.pl, and the files that it expects in a run's folder.
+import { copyFile, mkdtemp, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Egress, PublishedPort } from "../../api/guest.ts";
+import { assetPath } from "../../system/assets.ts";
+import { messageOf } from "../../system/errors.ts";
+import { removeTree } from "../../system/files.ts";
+import { requireProgram, run } from "../../system/run.ts";
+import { filterRules, GUEST_TAP, hostAddresses, linkCommands, OUTER } from "../network/private-network.ts";
+
+export const LAUNCH_FAILED = 125;
+export const CONSOLE_INPUT = "console.in";
+const SCRIPT = "vmm.pl";
+
+export interface Launch {
+  argv: string[];
+  locks: string[];
+  user?: number;
+  group?: number;
+  network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number };
+}
+
+/** The folder gets its own copy of the script, so a run starts even if an upgrade removed this build. */
+export async function prepareLaunch(folder: string, { argv, locks, user, group, network }: Launch): Promise<string[]> {
+  await copyFile(assetPath("host", SCRIPT), join(folder, SCRIPT));
+  const settings: [string, string | number | undefined][] = [
+    ["setpriv", requireProgram("setpriv")],
+    ["user", user],
+    ["group", group],
+  ];
+  for (const lock of locks) settings.push(["lock", lock]);
+  if (network) {
+    await writeFile(join(folder, "links.ip"), linkCommands());
+    await writeFile(join(folder, "filter.nft"), filterRules(network.egress, hostAddresses()));
+    settings.push(["tap", GUEST_TAP], ["tap-fd", network.tapFd], ["outer", OUTER.tap], ["outer-cidr", OUTER.cidr]);
+    for (const program of ["ip", "nft", "slirp4netns"]) settings.push([program, requireProgram(program)]);
+    for (const port of network.forwards) settings.push(["forward", forwardRequest(port)]);
+  }
+  const words = settings.filter(([, value]) => value !== undefined).map(([name, value]) => `${name}=${value}`);
+  return [SCRIPT, ...words, "--", ...argv];
+}
+
+function forwardRequest({ protocol, address, host, guest }: PublishedPort): string {
+  const forward = {
+    proto: protocol.toLowerCase(),
+    host_addr: address,
+    host_port: host,
+    guest_addr: OUTER.address,
+    guest_port: guest,
+  };
+  return JSON.stringify({ execute: "add_hostfwd", arguments: forward });
+}
+
+/** Why guests can't have a private network here, if they can't. It finds out by making one. */
+export async function probePrivateNetwork(): Promise<string | undefined> {
+  const folder = await mkdtemp(join(tmpdir(), "hearth-probe-"));
+  try {
+    const args = await prepareLaunch(folder, {
+      argv: [requireProgram("true")],
+      locks: [],
+      network: { egress: "internet", forwards: [] },
+    });
+    await run("perl", args, { cwd: folder });
+    return undefined;
+  } catch (error) {
+    return messageOf(error).replace(/^perl failed \(.*?\): /, "");
+  } finally {
+    await removeTree(folder);
+  }
+}

@@ -1,0 +1,61 @@
+import type { Mark } from "../../api/fields.ts";
+import type { HostProcess } from "../../api/host-process.ts";
+import { beside, isDeleting, isReady } from "../../api/meta.ts";
+import type { MicroVM } from "../../api/microvm.ts";
+import { markNow } from "../../kube/deadline.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { AgentContext } from "../context.ts";
+import { type Hold, observeHold } from "../host/hold.ts";
+import { runID, vmmName, vmmUnit } from "../names.ts";
+import { observeUnit, type SeenUnit } from "../process/observed.ts";
+import type { RunPlan } from "./plan.ts";
+import { type Farewell, type Guest, holderOf } from "./runs.ts";
+
+export interface SeenMicroVM {
+  microVM: MicroVM;
+  now: Mark;
+  wallTime: string;
+  unit: SeenUnit;
+  /** Its absence is confirmed while the MicroVM is being deleted. */
+  child?: HostProcess;
+  plan?: RunPlan;
+  /** Seen while the unit runs. */
+  guest?: Guest;
+  /** Seen once the unit has ended. */
+  farewell?: Farewell;
+  hold?: Hold;
+  /** What it needs before it can boot. */
+  awaiting?: string;
+}
+
+export async function observeMicroVM(context: AgentContext, microVM: MicroVM): Promise<SeenMicroVM> {
+  const { api, processes, runs, clock } = context;
+  const id = runID(microVM);
+  const childKey = beside(microVM, vmmName(id));
+  // The child comes first: once it is seen to be released, no unit can start after the one seen below.
+  const child = isDeleting(microVM) ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
+  const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, id));
+  const guest = unit.state === "running" && !isDeleting(microVM) ? await runs.observe(id, isReady(microVM)) : undefined;
+  return {
+    ...{ microVM, child, unit, guest },
+    plan: await runs.plan(id),
+    farewell: unit.state === "ended" ? await runs.farewell(id) : undefined,
+    hold: await observeHold(context),
+    awaiting: unit.state === "absent" ? await awaited(context, microVM) : undefined,
+    now: markNow(clock),
+    wallTime: new Date(clock.now()).toISOString(),
+  };
+}
+
+export async function awaited({ disks, secrets, runs }: AgentContext, microVM: MicroVM): Promise<string | undefined> {
+  const others = (await runs.plans()).filter((plan) => plan.id !== runID(microVM));
+  for (const { name, sizeBytes } of microVM.spec.disks) {
+    const disk = disks.get(beside(microVM, name));
+    const holder = holderOf(others, name);
+    if (holder) return `Disk "${name}" is still held by MicroVM "${holder.microVM}"`;
+    if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
+    return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
+  }
+  const { secret } = microVM.spec;
+  return secrets.get(beside(microVM, secret)) ? undefined : `waiting for Secret "${secret}"`;
+}

@@ -1,0 +1,142 @@
+import { chmod, chown, link, mkdir, rename, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { PublishedPort } from "../../api/guest.ts";
+import { type Secret, secretBytes } from "../../api/kinds.ts";
+import type { MicroVM } from "../../api/microvm.ts";
+import { SSH_SECRET } from "../../api/names.ts";
+import { formatBytes, MIB } from "../../api/quantity.ts";
+import { systemClock } from "../../system/clock.ts";
+import { unlessMissing } from "../../system/errors.ts";
+import { linkOrCopy, removeTree, writeAtomic } from "../../system/files.ts";
+import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
+import { requireProgram } from "../../system/run.ts";
+import { BASE_FILE, CONSOLE_FILE, DATA_FILE, type DiskStore } from "../disk/store.ts";
+import { diskID, runID, vmmUnit } from "../names.ts";
+import { GUEST_IP, GUEST_NETWORK, GUEST_TAP } from "../network/private-network.ts";
+import { publishPorts } from "../network/publish.ts";
+import { type Accelerator, type Drive, SOCKETS } from "./driver.ts";
+import { DRIVERS } from "./drivers.ts";
+import { kitKernelArguments, settingsDrive } from "./guest-settings.ts";
+import { prepareLaunch } from "./launch.ts";
+import { PLAN_FILE, type RunPlan, VMM_LOG } from "./plan.ts";
+import { slotUser } from "./slots.ts";
+
+const CONSOLE_CAP_BYTES = 4 * MIB;
+const SSH = { guest: 22, address: "127.0.0.1", protocol: "TCP" } as const;
+
+/** What this host gives every run. */
+export interface RunHost {
+  home: Home;
+  config: HomeConfig;
+  kit: string;
+  diskStore: DiskStore;
+  accelerator: Accelerator;
+  /** Why guests get the VMM's user-mode network. */
+  noPrivateNetwork?: string;
+}
+
+/** The console log lives with the root disk, so that it can be read after the run. */
+export function consoleLog(home: Home, rootDisk: string): string {
+  return join(home.disks, diskID(rootDisk), CONSOLE_FILE);
+}
+
+/** Builds a run's folder afresh: links to exactly the files that its VMM may use. */
+export async function prepareRun(
+  host: RunHost,
+  microVM: MicroVM,
+  secret: Secret,
+  slot: number,
+  others: RunPlan[],
+): Promise<RunPlan> {
+  const { home, config, accelerator, noPrivateNetwork } = host;
+  const { spec } = microVM;
+  if (spec.accelerator === "kvm" && accelerator !== "kvm")
+    throw new Error("spec.accelerator is kvm, which does not work on this host");
+  const id = runID(microVM);
+  const folder = join(home.runs, id);
+  const user = isRoot() ? slotUser(config.id, slot) : undefined;
+  const grant = async (name: string): Promise<void> => (user ? chown(join(folder, name), user, user) : undefined);
+  const promised = others.flatMap((plan): PublishedPort[] => [{ ...SSH, host: plan.sshPort }, ...plan.ports]);
+  const forwards = await publishPorts([SSH, ...(spec.ports ?? [])], promised);
+
+  await removeTree(folder);
+  await mkdir(join(folder, SOCKETS), { recursive: true, mode: 0o700 });
+  await chmod(folder, 0o711);
+  for (const name of ["vmlinux", "initrd"]) await linkOrCopy(join(host.kit, name), join(folder, name));
+  const drives = await linkDisks(host, microVM, folder);
+  const locks = drives.map(({ file }) => file);
+  const settings: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
+  await writeFile(join(folder, settings.file), guestSettings(microVM, secret), { mode: 0o400 });
+  await Promise.all([SOCKETS, settings.file, ...locks].map(grant));
+
+  const { argv, tapFd, overheadBytes } = DRIVERS[spec.vmm].command({
+    ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
+    ...{ kernel: "vmlinux", initrd: "initrd", kernelArguments: await kitKernelArguments({ accelerator }) },
+    drives: drives.toSpliced(1, 0, settings),
+    link: noPrivateNetwork ? { kind: "user", open: spec.egress === "all", forwards } : { kind: "tap", name: GUEST_TAP },
+  });
+  const group = user && accelerator === "kvm" ? (await stat("/dev/kvm")).gid || undefined : undefined;
+  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd };
+  const disks = spec.disks.map(({ name }) => name);
+  const stdout = consoleLog(home, disks[0] ?? "");
+  // A new log, so that what the last run printed is not taken for this one's.
+  await unlessMissing(rename(stdout, `${stdout}.1`));
+
+  const [ssh, ...ports] = forwards;
+  const plan: RunPlan = {
+    ...{
+      version: 1,
+      id,
+      microVM: microVM.metadata.name,
+      bootID: systemClock.bootID(),
+      slot,
+      vmm: spec.vmm,
+      accelerator,
+    },
+    ...{ disks, ip: GUEST_IP, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
+    networkLimit: networkLimit(microVM, noPrivateNetwork),
+    process: {
+      exec: requireProgram("perl"),
+      args: await prepareLaunch(folder, { argv, locks, user, group, network }),
+      workDir: folder,
+      unit: vmmUnit(unitPrefix(config), id),
+      slice: "vms",
+      description: `the VMM of ${spec.hostname} (${spec.instanceID})`,
+      stop: { signal: "SIGTERM", graceSeconds: 2 },
+      limits: { memoryMax: formatBytes(spec.memoryBytes + overheadBytes), cpuQuotaPercent: (spec.cpus + 1) * 100 },
+      output: { stdout, stderr: join(folder, VMM_LOG), capBytes: CONSOLE_CAP_BYTES },
+    },
+  };
+  await writeAtomic(join(folder, PLAN_FILE), JSON.stringify(plan));
+  return plan;
+}
+
+async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder: string): Promise<Drive[]> {
+  return Promise.all(
+    microVM.spec.disks.map(async ({ name, serial }, index): Promise<Drive> => {
+      const record = await diskStore.read(diskID(name));
+      if (!record) throw new Error(`the data of Disk "${name}" is missing from this host`);
+      const file = `disk${index}.img`;
+      const base = record.base && { file: `base${index}.img`, format: record.base.format };
+      await link(join(home.disks, diskID(name), DATA_FILE), join(folder, file));
+      if (base) await link(join(home.disks, diskID(name), BASE_FILE), join(folder, base.file));
+      return { file, format: record.format, serial, readOnly: false, base };
+    }),
+  );
+}
+
+function guestSettings({ spec }: MicroVM, secret: Secret): Buffer {
+  return settingsDrive({
+    hostname: spec.hostname,
+    instanceID: spec.instanceID,
+    network: GUEST_NETWORK,
+    sshHostKey: secretBytes(secret, SSH_SECRET.hostKey).toString(),
+    authorizedKeys: [secretBytes(secret, SSH_SECRET.clientPublicKey).toString().trim()],
+  });
+}
+
+function networkLimit({ spec }: MicroVM, cause: string | undefined): string | undefined {
+  if (!cause) return undefined;
+  const effect = spec.egress === "all" ? "it can reach the host's loopback too" : "it has no way out";
+  return `the guest has QEMU's user-mode network, so ${effect}: ${cause}`;
+}

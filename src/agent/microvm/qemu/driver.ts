@@ -1,0 +1,55 @@
+import { join } from "node:path";
+import type { VmmDriver, VmmSession } from "../driver.ts";
+import { MONITORS, qemuCommand } from "./command.ts";
+import { connectQmp, type Qmp } from "./qmp.ts";
+
+export const qemuDriver: VmmDriver = {
+  command: qemuCommand,
+  attach,
+  async pressPower(folder) {
+    const qmp = await connectQmp(join(folder, MONITORS.power));
+    await qmp.execute("system_powerdown").finally(qmp.close);
+  },
+  // QEMU also exits 0 when it is told to by a signal.
+  explainCleanExit: (stderr) => (stderr.includes("terminating on signal") ? "stopped" : "poweroff"),
+};
+
+function attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession {
+  let connection: Promise<Qmp> | undefined;
+
+  async function open(): Promise<Qmp> {
+    const relay = (event: string): void => {
+      if (event === "RESET") onEvent("reset");
+      if (event === "STOP" || event === "RESUME") onEvent("changed");
+    };
+    const qmp = await connectQmp(join(folder, MONITORS.session), relay, () => {
+      connection = undefined;
+    });
+    const { name } = await qmp.execute<{ name?: string }>("query-name");
+    if (name === id) return qmp;
+    qmp.close();
+    throw new Error("another QEMU answers on this run's monitor");
+  }
+
+  async function execute<T>(command: string): Promise<T> {
+    connection ??= open().catch((error) => {
+      connection = undefined;
+      throw error;
+    });
+    return (await connection).execute<T>(command);
+  }
+
+  return {
+    async state() {
+      const { status } = await execute<{ status: string }>("query-status");
+      if (status === "running") return "running";
+      return status === "io-error" ? "out-of-space" : "paused";
+    },
+    resume: () => execute("cont"),
+    close: () =>
+      void connection?.then(
+        (qmp) => qmp.close(),
+        () => {},
+      ),
+  };
+}

@@ -1,0 +1,141 @@
+import { join } from "node:path";
+import type { Secret } from "../../api/kinds.ts";
+import type { MicroVM } from "../../api/microvm.ts";
+import { messageOf } from "../../system/errors.ts";
+import { listFolder, removeTree } from "../../system/files.ts";
+import { lastWords, readTail } from "../../system/tail.ts";
+import type { VmmSession, VmmState } from "./driver.ts";
+import { DRIVERS } from "./drivers.ts";
+import { FAILURE_MARKER } from "./guest-settings.ts";
+import { type RunPlan, readPlans, VMM_LOG } from "./plan.ts";
+import { consoleLog, prepareRun, type RunHost } from "./prepare.ts";
+import { probeSsh } from "./ssh-probe.ts";
+
+export type Guest =
+  /** `ssh` is undefined until the first attempt has ended. */
+  { vmm: VmmState; ssh: boolean | undefined } | { vmm: "silent"; cause: string };
+
+export interface Farewell {
+  /** What it meant if the VMM exited with status 0. */
+  cleanExit: "poweroff" | "stopped";
+  /** The VMM's or the guest's own account of what went wrong. */
+  words: string;
+}
+
+/** The runs on this host: their folders, and the VMMs and guests in them. */
+export interface Runs {
+  plans(): Promise<RunPlan[]>;
+  plan(id: string): Promise<RunPlan | undefined>;
+  /** The ids that have a folder, whole or not. */
+  list(): Promise<string[]>;
+  /** Builds the folder afresh, so call it only for a run that has never started, and for one run at a time. */
+  prepare(microVM: MicroVM, secret: Secret, slot: number): Promise<RunPlan>;
+  /** `wasReady` says that SSH has answered before, so that it is tried at once. */
+  observe(id: string, wasReady: boolean): Promise<Guest>;
+  farewell(id: string): Promise<Farewell>;
+  /** A VMM that does not answer is no failure: the grace deals with it. */
+  pressPower(id: string): Promise<void>;
+  resume(id: string): Promise<void>;
+  remove(id: string): Promise<void>;
+  /** Reports when `observe` may have something new to say. */
+  watch(onChange: (id: string) => void): void;
+  onRemoved(listener: (plan: RunPlan) => void): void;
+}
+
+export function holderOf(plans: RunPlan[], disk: string): RunPlan | undefined {
+  return plans.find((plan) => plan.disks.includes(disk));
+}
+
+interface Attachment {
+  session: VmmSession;
+  ssh?: boolean;
+  endProbe(): void;
+}
+
+export async function openRuns(host: RunHost): Promise<Runs> {
+  const { home } = host;
+  // Only this process writes the folders, so one reading serves.
+  const plans = new Map((await readPlans(home.runs)).map((plan) => [plan.id, plan]));
+  const attachments = new Map<string, Attachment>();
+  const watchers: ((id: string) => void)[] = [];
+  const removalListeners: ((plan: RunPlan) => void)[] = [];
+  const folderOf = (id: string): string => join(home.runs, id);
+  const logOf = (plan: RunPlan): string => consoleLog(home, plan.disks[0] ?? "");
+
+  function attach(plan: RunPlan, wasReady: boolean): Attachment {
+    const report = (ssh: boolean | undefined): void => {
+      attachment.ssh = ssh;
+      for (const watcher of watchers) watcher(plan.id);
+    };
+    const probe = (atOnce: boolean): (() => void) =>
+      probeSsh(plan.sshPort, logOf(plan), atOnce, (answers) => answers !== attachment.ssh && report(answers));
+    const session = DRIVERS[plan.vmm].attach(folderOf(plan.id), plan.id, (event) => {
+      if (event === "changed") return report(attachment.ssh);
+      attachment.endProbe();
+      attachment.endProbe = probe(true);
+      report(false);
+    });
+    const attachment: Attachment = { session, endProbe: probe(wasReady) };
+    attachments.set(plan.id, attachment);
+    return attachment;
+  }
+
+  function detach(id: string): void {
+    attachments.get(id)?.endProbe();
+    attachments.get(id)?.session.close();
+    attachments.delete(id);
+  }
+
+  return {
+    plans: async () => [...plans.values()],
+    plan: async (id) => plans.get(id),
+    list: () => listFolder(home.runs),
+
+    async prepare(microVM, secret, slot) {
+      const others = [...plans.values()].filter((plan) => plan.microVM !== microVM.metadata.name);
+      const plan = await prepareRun(host, microVM, secret, slot, others);
+      plans.set(plan.id, plan);
+      return plan;
+    },
+
+    async observe(id, wasReady) {
+      const plan = plans.get(id);
+      if (!plan) return { vmm: "silent", cause: "the run's folder is missing" };
+      const attachment = attachments.get(id) ?? attach(plan, wasReady);
+      try {
+        return { vmm: await attachment.session.state(), ssh: attachment.ssh };
+      } catch (error) {
+        return { vmm: "silent", cause: messageOf(error) };
+      }
+    },
+
+    async farewell(id) {
+      detach(id);
+      const plan = plans.get(id);
+      if (!plan) return { cleanExit: "stopped", words: "" };
+      const printed = (await readTail(logOf(plan), 4096)).split("\n");
+      const bootFailure = printed.find((line) => line.includes(FAILURE_MARKER));
+      if (bootFailure) return { cleanExit: "stopped", words: bootFailure.trim() };
+      const words = await lastWords(join(folderOf(id), VMM_LOG));
+      return { cleanExit: DRIVERS[plan.vmm].explainCleanExit(words), words };
+    },
+
+    async pressPower(id) {
+      const plan = plans.get(id);
+      if (plan) await DRIVERS[plan.vmm].pressPower(folderOf(id)).catch(() => {});
+    },
+
+    resume: async (id) => attachments.get(id)?.session.resume(),
+
+    async remove(id) {
+      detach(id);
+      await removeTree(folderOf(id));
+      const plan = plans.get(id);
+      plans.delete(id);
+      if (plan) for (const listener of removalListeners) listener(plan);
+    },
+
+    watch: (onChange) => void watchers.push(onChange),
+    onRemoved: (listener) => void removalListeners.push(listener),
+  };
+}

@@ -1,0 +1,41 @@
+// What the agent calls things on its host.
+import type { Disk } from "../api/disk.ts";
+import type { HostProcess } from "../api/host-process.ts";
+import type { MicroVM } from "../api/microvm.ts";
+import { shortID } from "../api/names.ts";
+import { COMPONENTS, type Component } from "../system/home.ts";
+
+export function processID(process: HostProcess): string {
+  return shortID(process.metadata.uid);
+}
+
+export function runID(microVM: MicroVM): string {
+  return shortID(microVM.metadata.uid);
+}
+
+/** From the name, which holds its Volume's UID, so that a Disk that is made again finds the same bytes. */
+export function diskID(disk: Disk | string): string {
+  return shortID(typeof disk === "string" ? disk : disk.metadata.name);
+}
+
+export function processUnit(prefix: string, process: HostProcess): string {
+  return process.spec.unit?.replace(/\.service$/, "") ?? prefix + processID(process);
+}
+
+/** The name of a run's HostProcess. */
+export function vmmName(run: string): string {
+  return `vmm-${run}`;
+}
+
+export function vmmUnit(prefix: string, run: string): string {
+  return prefix + vmmName(run);
+}
+
+export function runOfUnit(prefix: string, unit: string): string | undefined {
+  const start = vmmUnit(prefix, "");
+  return unit.startsWith(start) ? unit.slice(start.length) : undefined;
+}
+
+export function componentOfUnit(prefix: string, unit: string): Component | undefined {
+  return COMPONENTS.find((component) => unit === prefix + component);
+}

@@ -1,0 +1,25 @@
+import type { Port, PublishedPort } from "../../api/guest.ts";
+import { isPortFree, pickPort } from "../../system/ports.ts";
+
+/**
+ * Gives each port its place on the host. `promised` are other runs' ports, which may not be bound
+ * yet. Rejects if a port that the spec names is taken.
+ */
+export async function publishPorts(ports: Port[], promised: PublishedPort[]): Promise<PublishedPort[]> {
+  const taken = new Set([...promised, ...ports].flatMap(({ host }) => host ?? []));
+  const published: PublishedPort[] = [];
+  for (const { guest, host, address, protocol } of ports) {
+    const port = { guest, address, protocol, host: host ?? (await pickPort(taken, address, protocol)) };
+    const clashes = [...promised, ...published].some((other) => overlap(port, other));
+    if (host && (clashes || !(await isPortFree(host, address, protocol)))) {
+      throw new Error(`${protocol} port ${host} on ${address} is in use; free it, or choose another in spec.ports`);
+    }
+    published.push(port);
+  }
+  return published;
+}
+
+function overlap(a: PublishedPort, b: PublishedPort): boolean {
+  const sameAddress = a.address === b.address || a.address === "0.0.0.0" || b.address === "0.0.0.0";
+  return sameAddress && a.host === b.host && a.protocol === b.protocol;
+}

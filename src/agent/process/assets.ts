@@ -1,0 +1,75 @@
+import { createHash } from "node:crypto";
+import { createWriteStream } from "node:fs";
+import { chmod, mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { GIB } from "../../api/quantity.ts";
+import { messageOf } from "../../system/errors.ts";
+import { exists, listFolder, publish, removeTree } from "../../system/files.ts";
+
+const MAX_BYTES = 4 * GIB;
+/** How long a wrong checksum is remembered, so that retries don't download the same bytes again. */
+const MISMATCH_MS = 600_000;
+
+interface Asset {
+  url: string;
+  sha256: string;
+}
+
+export interface Assets {
+  /** The path of a verified copy. There is one for each digest. */
+  fetch(asset: Asset, signal: AbortSignal): Promise<string>;
+  collect(wanted: string[]): Promise<void>;
+}
+
+class MismatchError extends Error {}
+
+export function createAssets(folder: string): Assets {
+  const mismatches = new Map<string, Error>();
+  return {
+    async fetch({ url, sha256: digest }, signal) {
+      const sha256 = digest.toLowerCase();
+      const path = join(folder, sha256);
+      if (await exists(path)) return path;
+      const known = mismatches.get(url + sha256);
+      if (known) throw known;
+      await mkdir(folder, { recursive: true });
+      try {
+        await publish(path, (partial) => download({ url, sha256 }, partial, signal));
+        return path;
+      } catch (error) {
+        if (!(error instanceof MismatchError)) {
+          throw new Error(`spec.asset could not be downloaded: ${messageOf((error as Error).cause ?? error)}`);
+        }
+        mismatches.set(url + sha256, error);
+        setTimeout(() => mismatches.delete(url + sha256), MISMATCH_MS).unref();
+        throw error;
+      }
+    },
+
+    async collect(wanted) {
+      const keep = new Set(wanted.map((digest) => digest.toLowerCase()));
+      for (const name of await listFolder(folder))
+        if (!keep.has(name.slice(0, 64))) await removeTree(join(folder, name));
+    },
+  };
+}
+
+async function download({ url, sha256 }: Asset, path: string, signal: AbortSignal): Promise<void> {
+  const response = await fetch(url, { signal });
+  if (!response.ok || !response.body) throw new Error(`the server answered ${response.status}`);
+  const hash = createHash("sha256");
+  async function* measured(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    let bytes = 0;
+    for await (const chunk of body) {
+      bytes += chunk.length;
+      if (bytes > MAX_BYTES) throw new Error("it is larger than 4Gi");
+      hash.update(chunk);
+      yield chunk;
+    }
+  }
+  await pipeline(measured(response.body as unknown as AsyncIterable<Uint8Array>), createWriteStream(path));
+  const found = hash.digest("hex");
+  if (found !== sha256) throw new MismatchError(`spec.asset has sha256 ${found}, not ${sha256}`);
+  await chmod(path, 0o555);
+}

@@ -1,0 +1,90 @@
+import type { HostProcess } from "../../api/host-process.ts";
+import { secretBytes } from "../../api/kinds.ts";
+import { beside, keyOf } from "../../api/meta.ts";
+import { FINALIZERS } from "../../api/names.ts";
+import { type RunningController, startController } from "../../kube/controller.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { AgentContext } from "../context.ts";
+import { observeHold } from "../host/hold.ts";
+import { componentOfUnit, processID, processUnit } from "../names.ts";
+import { decideProcess, type SeenProcess } from "./decide.ts";
+import { observeUnit } from "./observed.ts";
+import type { ProcessAction } from "./reports.ts";
+
+export function startProcessController(context: AgentContext): RunningController {
+  const { supervisor, launcher, processes, unitPrefix } = context;
+  const unitOf = (process: HostProcess): string => processUnit(unitPrefix, process);
+  const claimants = processes.index((process) => [unitOf(process)]);
+
+  function whyForeign(process: HostProcess): string | undefined {
+    const unit = unitOf(process);
+    if (!unit.startsWith(unitPrefix)) return `unit ${unit} is not hearth's; its name must begin with ${unitPrefix}`;
+    if (componentOfUnit(unitPrefix, unit)) return `unit ${unit} is one of hearth's own; use placement: mirror`;
+    const [holder] = claimants(unit)
+      .filter(({ spec }) => spec.placement === "managed")
+      .sort((a, b) => (seniority(a) < seniority(b) ? -1 : 1));
+    if (!holder || holder.metadata.uid === process.metadata.uid) return undefined;
+    return `unit ${unit} belongs to HostProcess "${holder.metadata.name}"`;
+  }
+
+  async function observe(process: HostProcess, failure: string | undefined): Promise<SeenProcess> {
+    const unitName = unitOf(process);
+    const foreign = whyForeign(process);
+    const unit =
+      foreign && process.spec.placement === "managed"
+        ? ({ state: "absent" } as const)
+        : await observeUnit(supervisor, unitName);
+    const unready = unit.state === "running" && process.spec.readiness ? await launcher.check(process) : undefined;
+    const hold = await observeHold(context);
+    return {
+      process,
+      backend: supervisor.backend,
+      bootID: context.clock.bootID(),
+      unitName,
+      unit,
+      foreign,
+      hold,
+      unready,
+      failure,
+    };
+  }
+
+  async function readSecret(process: HostProcess, name: string, entry: string): Promise<Buffer> {
+    const secret = await getConfirmed(context.api, context.secrets, beside(process, name));
+    if (!secret) throw new Error(`Secret "${name}" does not exist`);
+    return secretBytes(secret, entry);
+  }
+
+  async function act(action: ProcessAction, process: HostProcess, signal: AbortSignal): Promise<void> {
+    const unit = unitOf(process);
+    if (action === "stop") return supervisor.stop(unit);
+    if (action === "remove") {
+      await supervisor.remove(unit);
+      return launcher.remove(processID(process));
+    }
+    const spec = await launcher.prepare(process, unit, (name, entry) => readSecret(process, name, entry), signal);
+    signal.throwIfAborted();
+    await supervisor.start(spec);
+  }
+
+  const controller = startController(context, {
+    cache: processes,
+    finalizer: FINALIZERS.hostProcess,
+    concurrency: Number.POSITIVE_INFINITY,
+    observe,
+    decide: decideProcess,
+    act,
+  });
+  const wakeUnit = (unit: string): void => {
+    for (const process of claimants(unit)) controller.wake(keyOf(process));
+  };
+  const unwatch = supervisor.watch((unit) => (unit === undefined ? controller.wakeAll() : wakeUnit(unit)));
+  context.signal.addEventListener("abort", unwatch);
+  processes.onChange((process, _previous, gone) => gone && wakeUnit(unitOf(process)));
+  return controller;
+}
+
+/** Of two objects that name one unit, the one that has run it keeps it, and else the older. */
+function seniority({ status, metadata }: HostProcess): string {
+  return `${status?.runtime ? 0 : 1} ${metadata.creationTimestamp} ${metadata.uid}`;
+}

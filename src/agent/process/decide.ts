@@ -1,0 +1,130 @@
+import type { HostProcess } from "../../api/host-process.ts";
+import { isDeleting } from "../../api/meta.ts";
+import type { Hold } from "../host/hold.ts";
+import { describeEnding, type SeenUnit } from "./observed.ts";
+import { ended, lost, type ProcessDecision, report, running, unknown } from "./reports.ts";
+import { decodeStamp, stampOf } from "./stamp.ts";
+import { type Backend, isActive, type Unit } from "./supervisor.ts";
+
+export interface SeenProcess<U = SeenUnit> {
+  process: HostProcess;
+  backend: Backend;
+  bootID: string;
+  unitName: string;
+  unit: U;
+  /** Why the unit is not this object's to manage. */
+  foreign?: string;
+  hold?: Hold;
+  /** Why the readiness check failed. */
+  unready?: string;
+  /** Why the last start failed. */
+  failure?: string;
+}
+
+type Seen = SeenProcess<Unit>;
+
+export function decideProcess(observed: SeenProcess): ProcessDecision {
+  if (observed.unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", observed.unit.cause);
+  const seen = { ...observed, unit: observed.unit };
+  const untouched = decideUntouched(seen);
+  if (untouched) return { ...untouched, release: isDeleting(seen.process) };
+  if (isDeleting(seen.process)) return decideDeletion(seen);
+  if (seen.process.status?.phase === "Lost") return stayLost(seen);
+  return seen.process.status?.runtime ? decideIdentified(seen) : decideUnidentified(seen);
+}
+
+/** The cases in which hearth never starts or stops the unit, even on deletion. */
+function decideUntouched(seen: Seen): ProcessDecision | undefined {
+  const startedBy = seen.process.status?.runtime?.backend ?? seen.backend;
+  if (startedBy !== seen.backend) {
+    return lost(seen, "IdentityMismatch", `the ${startedBy} supervisor started it, and this host uses ${seen.backend}`);
+  }
+  if (seen.process.spec.placement === "mirror") return mirror(seen);
+  return seen.foreign ? report(seen, "Failed", "ForeignUnit", seen.foreign) : undefined;
+}
+
+function mirror(seen: Seen): ProcessDecision {
+  const { unit } = seen;
+  if (unit.state === "absent") return lost(seen, "UnitGone", `there is no unit ${seen.unitName}`);
+  if (unit.state === "running") return running(seen, unit);
+  if (unit.state === "ended") return ended(seen, unit);
+  return report(seen, unit.state === "stopping" ? "Stopping" : "Starting", "InTransition", `the unit is ${unit.state}`);
+}
+
+function decideDeletion(seen: Seen): ProcessDecision {
+  if (!isActive(seen.unit)) return { status: seen.process.status ?? {}, actions: ["remove"], release: true };
+  return stop(seen, "Deleting", `waiting for unit ${seen.unitName} to end`);
+}
+
+function stayLost({ process, unit, hold }: Seen): ProcessDecision {
+  const impostor = unit.state === "running" && hold?.reason !== "Restored";
+  const { lostReason = "UnitGone", message = "" } = process.status ?? {};
+  return { ...lost({ process }, lostReason, message), actions: impostor ? ["stop"] : [] };
+}
+
+function decideIdentified(seen: Seen): ProcessDecision {
+  const { unit, process } = seen;
+  const { spec, status } = process;
+  if (isActive(unit) && unit.state !== "running") return inTransition(seen);
+  if (unit.state !== "running") {
+    const restartUnderWay = status?.phase === "Stopping";
+    if (restartUnderWay || (wasInterrupted(seen) && spec.restartPolicy !== "Never")) return start(seen);
+    if (unit.state === "ended") return ended(seen, unit);
+    if (status?.phase === "Stopped") return { status };
+    return wasInterrupted(seen)
+      ? lost(seen, "HostRebooted", "the host went down")
+      : lost(seen, "UnitGone", `unit ${seen.unitName} is gone`);
+  }
+
+  const same = unit.identity.invocationID === status?.runtime?.invocationID && unit.identity.pid === status.runtime.pid;
+  const restartedInPlace = unit.restarts > (status?.restarts ?? 0);
+  const keyChanged = decodeStamp(unit.restartKey).restartKey !== spec.restartKey;
+  if (seen.hold?.reason === "Restored" && (keyChanged || !same)) return unknown(seen, "Restored", seen.hold.message);
+  if (!same && !restartedInPlace) {
+    return {
+      ...lost(seen, "IdentityMismatch", `unit ${seen.unitName} is not the one that hearth started`),
+      actions: ["stop"],
+    };
+  }
+  if (same && keyChanged) return stop(seen, "Restarting", "restartKey changed");
+  return running(seen, unit);
+}
+
+function decideUnidentified(seen: Seen): ProcessDecision {
+  const { unit, process } = seen;
+  if (unit.state === "running") return running(seen, unit);
+  if (isActive(unit)) return inTransition(seen);
+  if (unit.state !== "ended") return process.status?.phase === "Stopped" ? { status: process.status } : start(seen);
+
+  const [was, wanted] = [decodeStamp(unit.restartKey), stampOf(process)];
+  if (was.restartKey !== wanted.restartKey) return start(seen);
+  if (wasInterrupted(seen) && process.spec.restartPolicy !== "Never") return start(seen);
+  if (unit.ending.cause === "unstartable" && was.digest !== wanted.digest) return start(seen);
+  return ended(seen, unit);
+}
+
+/** Whether the host went down, or hearth did, since the process began. */
+function wasInterrupted({ unit, process, bootID }: Seen): boolean {
+  if (unit.state === "ended" && (unit.shutdown || unit.ending.cause === "rebooted")) return true;
+  const identity = (unit.state === "ended" && unit.identity) || process.status?.runtime;
+  return identity !== undefined && identity.hostBootID !== bootID;
+}
+
+function inTransition(seen: Seen): ProcessDecision {
+  const { unit } = seen;
+  if (unit.state === "restarting")
+    return unknown(seen, "BackOff", `it ${describeEnding(unit.ending)}; restarting soon`);
+  return unknown(seen, "InTransition", `the unit is ${unit.state}`);
+}
+
+function stop(seen: Seen, reason: string, message: string): ProcessDecision {
+  return { ...report(seen, "Stopping", reason, message), actions: seen.unit.state === "stopping" ? [] : ["stop"] };
+}
+
+/** The old identity is dropped before the start, so that the new one is adopted and not taken for an impostor. */
+function start({ process, hold, failure }: Seen): ProcessDecision {
+  const fresh = { process: { ...process, status: {} } };
+  if (hold) return report(fresh, "Pending", hold.reason, hold.message);
+  const decision = failure ? report(fresh, "Failed", "StartFailed", failure) : report(fresh, "Starting", "Starting");
+  return { ...decision, actions: ["start"] };
+}

@@ -1,0 +1,125 @@
+import { chmod, chown, mkdir, stat, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { HostProcess } from "../../api/host-process.ts";
+import { parseBytes } from "../../api/quantity.ts";
+import { unlessMissing } from "../../system/errors.ts";
+import { linkOrCopy, listFolder, removeTree } from "../../system/files.ts";
+import { type Home, type HomeConfig, sharedFolder } from "../../system/home.ts";
+import { findProgram, isExecutable } from "../../system/run.ts";
+import { processID } from "../names.ts";
+import { createAssets } from "./assets.ts";
+import { readEnvFile } from "./env-file.ts";
+import { checkReadiness } from "./readiness.ts";
+import { encodeStamp, stampOf } from "./stamp.ts";
+import type { UnitSpec } from "./supervisor.ts";
+import { resolveUser } from "./user.ts";
+
+export type SecretReader = (secret: string, entry: string) => Promise<Buffer>;
+
+/** Turns a HostProcess into a unit: its program, environment, files and folder. */
+export interface Launcher {
+  /** Safe to repeat. Rejects with the cause if the spec can't run here. */
+  prepare(process: HostProcess, unit: string, readSecret: SecretReader, signal: AbortSignal): Promise<UnitSpec>;
+  /** Why the process is not ready, if it is not. */
+  check(process: HostProcess): Promise<string | undefined>;
+  /** The ids of the processes that have a folder. */
+  list(): Promise<string[]>;
+  remove(id: string): Promise<void>;
+  collectAssets(wanted: string[]): Promise<void>;
+}
+
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+export function outputOf(home: Home, process: HostProcess): { stdout: string; stderr: string } {
+  const { stdout = join(home.processes, processID(process), "output.log"), stderr = stdout } = process.spec.output;
+  return { stdout, stderr };
+}
+
+export function createLauncher(home: Home, config: HomeConfig): Launcher {
+  const assets = createAssets(home.assets);
+
+  async function prepare(
+    process: HostProcess,
+    name: string,
+    readSecret: SecretReader,
+    signal: AbortSignal,
+  ): Promise<UnitSpec> {
+    const { spec } = process;
+    const user = await resolveUser(spec.user);
+    const own = join(home.processes, processID(process));
+    const folder = user ? join(sharedFolder(config), processID(process)) : own;
+    const give = async (path: string, mode: number): Promise<void> => {
+      await chmod(path, mode);
+      if (user) await chown(path, user.uid, user.gid);
+    };
+    await mkdir(own, { recursive: true });
+    await mkdir(join(folder, "work"), { recursive: true });
+    // The process may pass through these and change neither, so it can't redirect what is written below.
+    if (user) for (const path of [dirname(folder), folder]) await chmod(path, 0o711);
+    await give(join(folder, "work"), 0o700);
+
+    const env = new Map([["PATH", DEFAULT_PATH]]);
+    for (const path of spec.envFiles ?? []) for (const [key, value] of await readEnvFile(path)) env.set(key, value);
+    if (spec.files) {
+      const files = join(folder, "files");
+      await removeTree(files);
+      await mkdir(files, { mode: 0o700 });
+      for (const file of spec.files) {
+        await writeFile(join(files, file.name), await readSecret(file.secret, file.key), { mode: 0o600 });
+        await give(join(files, file.name), file.mode);
+      }
+      await give(files, 0o700);
+      env.set("HEARTH_FILES", files);
+    }
+    for (const { name: key, value } of spec.env ?? []) env.set(key, value);
+
+    let program: string;
+    if (spec.asset) {
+      const fetched = await assets.fetch(spec.asset, signal);
+      program = join(folder, "program");
+      await removeTree(program);
+      await linkOrCopy(fetched, program);
+    } else program = locate(spec.exec);
+
+    const argv = [program, ...(spec.args ?? [])];
+    if ([...argv, ...[...env].flat()].some((word) => word.includes("\0"))) {
+      throw new Error("spec.args or spec.env holds a NUL byte, which Linux can't pass to a program");
+    }
+    const workDir = spec.workDir ?? join(folder, "work");
+    const output = outputOf(home, process);
+    await requireFolder("spec.workDir", workDir);
+    for (const [stream, path] of Object.entries(output)) await requireFolder(`spec.output.${stream}`, dirname(path));
+    const { memoryMax, ...limits } = spec.limits;
+    const { description, restartPolicy, stop, slice, privateHostname, after, wants, fdStore } = spec;
+    return {
+      ...{ name, description, argv, workDir, user, restartPolicy, stop, slice, privateHostname, after, wants, fdStore },
+      env: Object.fromEntries(env),
+      restartKey: encodeStamp(stampOf(process)),
+      limits: { ...limits, memoryMaxBytes: parseBytes(memoryMax) },
+      output: { ...output, capBytes: spec.output.capBytes },
+    };
+  }
+
+  return {
+    prepare,
+    check: checkReadiness,
+    list: () => listFolder(home.processes),
+    async remove(id) {
+      await removeTree(join(sharedFolder(config), id));
+      await removeTree(join(home.processes, id));
+    },
+    collectAssets: assets.collect,
+  };
+}
+
+function locate(exec: string | undefined): string {
+  if (!exec) throw new Error("the spec names no program; set spec.exec or spec.asset");
+  const path = exec.includes("/") ? exec : findProgram(exec);
+  if (path?.startsWith("/") && isExecutable(path)) return path;
+  throw new Error(`spec.exec "${exec}" is not a program on this host; give an absolute path or a name on PATH`);
+}
+
+async function requireFolder(field: string, path: string): Promise<void> {
+  if (!(await unlessMissing(stat(path)))?.isDirectory())
+    throw new Error(`${field} needs the folder ${path}; create it`);
+}

@@ -1,0 +1,54 @@
+import type { IncomingMessage } from "node:http";
+import type { TLSSocket } from "node:tls";
+import { GROUP } from "../../api/meta.ts";
+import type { StreamRoute } from "../../api/streams.ts";
+import type { Transport } from "../../kube/transport.ts";
+
+/** A refusal, with the HTTP status to answer with. */
+export class StreamError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+interface Caller {
+  user: string;
+  groups: string[];
+}
+
+/** Rejects unless the API server lets the caller `get` this stream's subresource. */
+export async function authorize(transport: Transport, request: IncomingMessage, route: StreamRoute): Promise<void> {
+  const caller = byCertificate(request.socket as TLSSocket) ?? (await byToken(transport, request));
+  if (!caller) throw new StreamError(401, "the agent needs a client certificate or token that the API server accepts");
+  const { namespace, resource, name, stream } = route;
+  const resourceAttributes = { verb: "get", group: GROUP, namespace, resource, name, subresource: stream };
+  const { status } = await transport.json<{ status: { allowed: boolean } }>({
+    method: "POST",
+    path: "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+    body: { spec: { ...caller, resourceAttributes } },
+  });
+  if (!status.allowed)
+    throw new StreamError(403, `${caller.user} may not get ${resource}/${stream} of "${name}" in ${namespace}`);
+}
+
+function byCertificate(socket: TLSSocket): Caller | undefined {
+  if (!socket.authorized) return undefined;
+  const { CN, O = [] } = socket.getPeerCertificate().subject;
+  return typeof CN === "string" ? { user: CN, groups: [O, "system:authenticated"].flat() } : undefined;
+}
+
+async function byToken(transport: Transport, request: IncomingMessage): Promise<Caller | undefined> {
+  const token = /^Bearer (.+)$/.exec(request.headers.authorization ?? "")?.[1];
+  if (!token) return undefined;
+  const { status } = await transport.json<{
+    status: { authenticated?: boolean; user: { username: string; groups?: string[] } };
+  }>({
+    method: "POST",
+    path: "/apis/authentication.k8s.io/v1/tokenreviews",
+    body: { spec: { token } },
+  });
+  return status.authenticated ? { user: status.user.username, groups: status.user.groups ?? [] } : undefined;
+}

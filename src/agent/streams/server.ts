@@ -1,0 +1,84 @@
+import { once, setMaxListeners } from "node:events";
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
+import { createServer } from "node:https";
+import type { Socket } from "node:net";
+import type { Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
+import type { Transport } from "../../kube/transport.ts";
+import { messageOf } from "../../system/errors.ts";
+import type { Home } from "../../system/home.ts";
+import type { AgentContext } from "../context.ts";
+import { authorize, StreamError } from "./authorize.ts";
+import { openSource, type Source } from "./sources.ts";
+
+export interface StreamServerOptions {
+  home: Home;
+  transport: Transport;
+  address: string;
+  port: number;
+  /** `ca` signs the API server's clients. */
+  tls: { ca: string; cert: string; key: string };
+}
+
+/** Serves SSH, console and log streams to callers whom the API server authorises. */
+export async function serveStreams(context: AgentContext, options: StreamServerOptions): Promise<void> {
+  /** The source is closed when the caller's connection is. */
+  async function open(request: IncomingMessage, upgraded: boolean): Promise<Source> {
+    const abort = new AbortController();
+    setMaxListeners(0, abort.signal);
+    request.socket.once("close", () => abort.abort());
+    const route = parseStreamPath(request.url ?? "");
+    if (!route || upgraded === (route.stream === "logs")) throw new StreamError(404, "there is no such stream");
+    await authorize(options.transport, request, route);
+    const source = await openSource(context, options.home, route, abort.signal);
+    source.input?.on("error", () => request.socket.destroy());
+    if (abort.signal.aborted) source.input?.destroy();
+    else abort.signal.addEventListener("abort", () => source.input?.destroy());
+    return source;
+  }
+
+  async function onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    try {
+      const source = await open(request, false);
+      response.writeHead(200, { "content-type": "application/octet-stream", connection: "close" }).flushHeaders();
+      await send(source, response);
+    } catch (error) {
+      response.writeHead(statusOf(error)).end(messageOf(error));
+    }
+  }
+
+  async function onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+    socket.on("error", () => {});
+    try {
+      const source = await open(request, true);
+      socket.setNoDelay().setKeepAlive(true, 30_000);
+      socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ${RAW_STREAM}\r\n\r\n`);
+      socket.unshift(head);
+      if (source.input) socket.pipe(source.input);
+      socket.once("end", () => socket.end());
+      await send(source, socket);
+    } catch (error) {
+      const status = statusOf(error);
+      socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n${messageOf(error)}`);
+    }
+  }
+
+  // A caller with a token has no certificate, so the handshake admits anyone and `authorize` decides.
+  const server = createServer({ ...options.tls, requestCert: true, rejectUnauthorized: false, minVersion: "TLSv1.3" });
+  server.on("request", onRequest).on("upgrade", onUpgrade);
+  await once(server.listen({ port: options.port, host: options.address, signal: context.signal }), "listening");
+}
+
+async function send({ outputs }: Source, to: Writable): Promise<void> {
+  try {
+    await Promise.all(outputs.map((output) => pipeline(output, to, { end: false })));
+    to.end();
+  } catch {
+    to.destroy();
+  }
+}
+
+function statusOf(error: unknown): number {
+  return error instanceof StreamError ? error.status : 502;
+}

@@ -1,0 +1,95 @@
+// Finds what a stream's route names on this host, and opens it.
+import { once } from "node:events";
+import { constants, open } from "node:fs";
+import { connect, Socket } from "node:net";
+import { join } from "node:path";
+import type { Writable } from "node:stream";
+import { promisify } from "node:util";
+import { HostProcesses } from "../../api/kinds.ts";
+import { keyFor, keyOf, keyText } from "../../api/meta.ts";
+import type { MicroVM } from "../../api/microvm.ts";
+import { ANNOTATIONS, parentOf } from "../../api/names.ts";
+import type { StreamRoute } from "../../api/streams.ts";
+import { componentLog, type Home } from "../../system/home.ts";
+import type { AgentContext } from "../context.ts";
+import { CONSOLE_INPUT } from "../microvm/launch.ts";
+import type { RunPlan } from "../microvm/plan.ts";
+import { consoleLog } from "../microvm/prepare.ts";
+import { componentOfUnit, runID } from "../names.ts";
+import { outputOf } from "../process/launcher.ts";
+import { StreamError } from "./authorize.ts";
+import { readLog } from "./follow-log.ts";
+
+const REPLAY_BYTES = 4096;
+
+export interface Source {
+  outputs: AsyncIterable<Buffer>[];
+  input?: Writable;
+}
+
+export async function openSource(
+  context: AgentContext,
+  home: Home,
+  route: StreamRoute,
+  signal: AbortSignal,
+): Promise<Source> {
+  if (route.resource === HostProcesses.plural) return processLogs(context, home, route, signal);
+  if (route.stream === "logs") return consoleLogs(context, home, route, signal);
+  const { microVM, plan } = await currentRun(context, route);
+  if (route.stream === "ssh") {
+    const guest = connect({ port: plan.sshPort, host: "127.0.0.1", noDelay: true });
+    await once(guest, "connect");
+    return { outputs: [guest], input: guest };
+  }
+  const fd = await promisify(open)(join(home.runs, plan.id, CONSOLE_INPUT), constants.O_WRONLY | constants.O_NONBLOCK);
+  const followWhile = (): boolean => hasVmm(context.microVMs.get(keyOf(microVM)));
+  return {
+    outputs: [readLog(consoleLog(home, plan.disks[0] ?? ""), { lastBytes: REPLAY_BYTES, followWhile, signal })],
+    input: new Socket({ fd, readable: false }),
+  };
+}
+
+function hasVmm(microVM: MicroVM | undefined): boolean {
+  return microVM?.status?.phase === "Running" || microVM?.status?.phase === "Releasing";
+}
+
+/** The caller was authorised for a name, so the name must match. The UID alone would not do. */
+async function currentRun(
+  context: AgentContext,
+  { namespace, name, uid }: StreamRoute,
+): Promise<{ microVM: MicroVM; plan: RunPlan }> {
+  const microVM = context.microVMs.list().find((candidate) => {
+    const parent = parentOf(candidate);
+    return parent?.uid === uid && keyText(parent.key) === keyText(keyFor(name, namespace)) && hasVmm(candidate);
+  });
+  const plan = microVM && (await context.runs.plan(runID(microVM)));
+  if (!microVM || !plan) throw new StreamError(409, `VM "${name}" is not running on host "${context.hostName}"`);
+  return { microVM, plan };
+}
+
+function consoleLogs({ disks, hostName }: AgentContext, home: Home, route: StreamRoute, signal: AbortSignal): Source {
+  const owner = `${keyText(keyFor(route.name, route.namespace))}/${route.uid}`;
+  const disk = disks.list().find(({ metadata }) => metadata.annotations?.[ANNOTATIONS.virtualMachine] === owner);
+  if (!disk) throw new StreamError(404, `VM "${route.name}" has no root disk on host "${hostName}"`);
+  const followWhile = route.follow ? () => disks.get(keyOf(disk)) !== undefined : undefined;
+  return { outputs: [readLog(consoleLog(home, disk.metadata.name), { followWhile, signal })] };
+}
+
+function processLogs(
+  { processes, unitPrefix }: AgentContext,
+  home: Home,
+  route: StreamRoute,
+  signal: AbortSignal,
+): Source {
+  const process = processes.get(keyFor(route.name, route.namespace));
+  if (process?.metadata.uid !== route.uid) throw new StreamError(404, `this host has no HostProcess "${route.name}"`);
+  let paths = [...new Set(Object.values(outputOf(home, process)))];
+  if (process.spec.placement === "mirror") {
+    const component = componentOfUnit(unitPrefix, process.spec.unit ?? "");
+    if (!component)
+      throw new StreamError(404, `"${route.name}" is a mirror; read its logs with: journalctl -u ${process.spec.unit}`);
+    paths = [componentLog(home, component)];
+  }
+  const followWhile = route.follow ? () => processes.get(keyOf(process)) !== undefined : undefined;
+  return { outputs: paths.map((path) => readLog(path, { followWhile, signal })) };
+}

@@ -1,0 +1,31 @@
+// The routes of an agent's stream server, for both of its ends.
+import { HostProcesses, VirtualMachines } from "./kinds.ts";
+
+/** The Upgrade protocol of the two-way streams. After the 101 answer, bytes pass as they are. */
+export const RAW_STREAM = "hearth-stream";
+
+export interface StreamRoute {
+  /** The plural of VirtualMachine or HostProcess. */
+  resource: string;
+  namespace: string;
+  name: string;
+  /** The subresource that the caller must be allowed to `get`. */
+  stream: "ssh" | "console" | "logs";
+  /** Guards against reaching an earlier object of the same name. */
+  uid: string;
+  follow: boolean;
+}
+
+export function streamPath({ resource, namespace, name, stream, uid, follow }: StreamRoute): string {
+  return `/v1/namespaces/${namespace}/${resource}/${name}/${stream}?${new URLSearchParams({ uid, follow: `${follow}` })}`;
+}
+
+export function parseStreamPath(path: string): StreamRoute | undefined {
+  const match = /^\/v1\/namespaces\/([a-z0-9-]+)\/([a-z]+)\/([a-z0-9.-]+)\/(ssh|console|logs)\?(.*)$/.exec(path);
+  const [, namespace = "", resource = "", name = "", stream, query] = match ?? [];
+  const served = resource === VirtualMachines.plural || (resource === HostProcesses.plural && stream === "logs");
+  if (!served) return undefined;
+  const parameters = new URLSearchParams(query);
+  const [uid, follow] = [parameters.get("uid") ?? "", parameters.get("follow") === "true"];
+  return { resource, namespace, name, stream: stream as StreamRoute["stream"], uid, follow };
+}

@@ -1,0 +1,29 @@
+import { isHostName } from "../install/home/config.ts";
+import type { DownOptions } from "../install/home/down.ts";
+import { cacheFolder, homeAt } from "../system/home.ts";
+import { withProgress } from "./progress.ts";
+import { UsageError } from "./usage.ts";
+
+export async function setupCommand(): Promise<void> {
+  const { setup } = await import("../install/setup.ts");
+  await withProgress((progress) => setup(cacheFolder(), progress));
+  console.log(`The programs, boot kit and starter image are ready in ${cacheFolder()}.`);
+}
+
+export async function upCommand({ name, atBoot }: { name?: string; atBoot?: boolean }): Promise<void> {
+  if (name !== undefined && !isHostName(name)) {
+    throw new UsageError(`--name must be up to 50 lower-case letters, digits and inner hyphens, but is "${name}"`);
+  }
+  const { up } = await import("../install/home/up.ts");
+  const { config, home } = await withProgress((progress) => up(homeAt(), { hostName: name, atBoot }, progress));
+  console.log(`hearth is up, with this machine as host "${config.hostName}". Its kubeconfig is ${home.kubeconfig}.`);
+}
+
+export async function downCommand(options: DownOptions): Promise<void> {
+  const { down } = await import("../install/home/down.ts");
+  const home = homeAt();
+  if (!(await withProgress((progress) => down(home, options, progress))))
+    console.log(`There is no installation in ${home.root}.`);
+  else if (options.purge) console.log("hearth is down, and its state is removed.");
+  else console.log(options.keepGuests ? "hearth is down. Its guests are still running." : "hearth is down.");
+}

@@ -1,0 +1,28 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { constants } from "node:os";
+import { join } from "node:path";
+import { exists } from "../system/files.ts";
+import { cacheFolder, homeAt } from "../system/home.ts";
+import { isExecutable } from "../system/run.ts";
+
+/** Runs the real kubectl, and passes on its exit status. Its own --kubeconfig wins over the home's. */
+export async function kubectl(args: string[]): Promise<void> {
+  const home = homeAt();
+  const installed = await exists(home.kubeconfig);
+  if (!installed && !args.some((word) => /^(--kubeconfig(=|$)|--help$|-h$)/.test(word))) {
+    throw new Error(`there is no installation in ${home.root}; run "hearth up"`);
+  }
+  let program = join(home.bin, "kubectl");
+  if (!isExecutable(program))
+    program = (await import("../install/programs/programs.ts")).programPath(cacheFolder(), "kubectl");
+  if (!isExecutable(program)) throw new Error('kubectl is not installed; run "hearth setup"');
+
+  const env = installed
+    ? { ...process.env, KUBECONFIG: home.kubeconfig, KUBECACHEDIR: home.kubectlCache }
+    : process.env;
+  const child = spawn(program, args, { stdio: "inherit", env });
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
+  const [code, signal] = await once(child, "exit");
+  process.exitCode = code ?? 128 + constants.signals[signal as NodeJS.Signals];
+}

@@ -1,0 +1,40 @@
+import { CommanderError } from "commander";
+import { messageOf } from "../system/errors.ts";
+import { buildProgram, KUBECTL_VERBS } from "./program.ts";
+import { EXIT, UsageError } from "./usage.ts";
+
+const GLOBAL_WITH_VALUE = ["-n", "--namespace", "--kubeconfig"];
+
+export async function main(words: string[]): Promise<void> {
+  // A reader such as `head` may leave early.
+  process.stdout.on("error", () => process.exit());
+  let at = 0;
+  while (words[at]?.startsWith("-")) at += GLOBAL_WITH_VALUE.includes(words[at] ?? "") ? 2 : 1;
+  const verb = words[at] ?? "";
+  const split = words.includes("--") ? words.indexOf("--") : words.length;
+  const guestCommand = words.slice(split + 1);
+  const passesStatus = verb === "ssh" || (verb === "run" && guestCommand.length > 0);
+  try {
+    if (verb === "kubectl" || KUBECTL_VERBS.includes(verb)) {
+      await (await import("./kubectl.ts")).kubectl(verb === "kubectl" ? words.toSpliced(at, 1) : words);
+    } else {
+      const takesCommand = verb === "ssh" || verb === "run";
+      await buildProgram(guestCommand).parseAsync(takesCommand ? words.slice(0, split) : words, { from: "user" });
+    }
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+      return;
+    }
+    console.error(`hearth: ${await explain(error)}`);
+    if (error instanceof UsageError) process.exit(EXIT.usage);
+    process.exit(passesStatus ? EXIT.failedBeforeGuest : EXIT.failed);
+  }
+}
+
+async function explain(error: unknown): Promise<string> {
+  const { UnreachableError } = await import("../kube/transport.ts");
+  return error instanceof UnreachableError
+    ? `${error.message}; check "hearth status", or run "hearth up"`
+    : messageOf(error);
+}

@@ -1,0 +1,158 @@
+// The command line. Each action loads its own code, which keeps start-up short.
+import { Command, Option } from "commander";
+import packageJson from "../../package.json" with { type: "json" };
+import { repeated, wholeNumber } from "./usage.ts";
+
+export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
+
+const installation = (): Promise<typeof import("./installation.ts")> => import("./installation.ts");
+const machines = (): Promise<typeof import("./machines.ts")> => import("./machines.ts");
+const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
+const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
+
+/** `guestCommand` is what followed `--`. */
+export function buildProgram(guestCommand: string[]): Command {
+  const program = new Command("hearth")
+    .description("Virtual machines and host processes, declared as Kubernetes objects.")
+    .version(packageJson.version)
+    .option("-n, --namespace <name>", "the namespace to work in")
+    .option("--kubeconfig <file>", "use another installation than the one in HEARTH_HOME")
+    .configureHelp({ showGlobalOptions: true })
+    .showHelpAfterError("(add --help for usage)")
+    .exitOverride();
+  addInstallation(program.commandsGroup("This installation:"));
+  addMachines(program.commandsGroup("Virtual machines:"), guestCommand);
+  addAccess(program.commandsGroup("Reaching a guest:"), guestCommand);
+  program
+    .commandsGroup("Objects:")
+    .command("kubectl")
+    .argument("[arguments...]")
+    .description("run kubectl on this installation");
+  for (const verb of KUBECTL_VERBS)
+    program.command(verb).argument("[arguments...]").description(`short for: hearth kubectl ${verb}`);
+  addRecovery(program.commandsGroup("Backup and recovery:"));
+  program.command("manager", { hidden: true }).action(async () => (await import("./services.ts")).manager());
+  program.command("agent", { hidden: true }).action(async () => (await import("./services.ts")).agent());
+  return program;
+}
+
+/** These act on HEARTH_HOME, so a kubeconfig would mislead: `down --purge` must never seem to aim elsewhere. */
+function local(program: Command, name: string): Command {
+  return program.command(name).hook("preAction", (command) => {
+    if (command.optsWithGlobals().kubeconfig)
+      command.error(`error: ${command.name()} works on HEARTH_HOME, and takes no --kubeconfig`);
+  });
+}
+
+function addInstallation(program: Command): void {
+  local(program, "setup")
+    .description("install the programs, boot kit and starter image")
+    .action(async () => (await installation()).setupCommand());
+  local(program, "up")
+    .description("start hearth in the background, with this machine as a Host")
+    .option("--name <name>", "the Host's name, fixed at the first start (default: local)")
+    .option("--at-boot", "also start it whenever this machine boots; needs systemd")
+    .action(async (options) => (await installation()).upCommand(options));
+  local(program, "down")
+    .description("stop the guests gracefully, then hearth")
+    .option("--keep-guests", "leave guests and processes running")
+    .addOption(new Option("--purge", "also remove all state, disks included").conflicts("keepGuests"))
+    .action(async (options) => (await installation()).downCommand(options));
+  local(program, "status")
+    .description("show the health of hearth's processes")
+    .addOption(new Option("-o, --output <format>", "the output format").choices(["text", "json"]).default("text"))
+    .action(async (options) => (await import("./status.ts")).statusCommand(options));
+  local(program, "doctor")
+    .description("check this machine, and say how to mend it")
+    .action(async () => (await import("./doctor.ts")).doctorCommand());
+}
+
+function timeout(): Option {
+  return new Option("--timeout <seconds>", "how long to wait").argParser(wholeNumber).default(600);
+}
+
+function addMachines(program: Command, guestCommand: string[]): void {
+  program
+    .command("run <name>")
+    .usage("<name> [options] [-- command...]")
+    .description("create a VM, wait until it is Ready, and run a command in it")
+    .option("--image <name>", "the MachineImage to start from (default: starter)")
+    .option("--cpus <count>", "virtual CPUs (default: 1)", wholeNumber)
+    .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)")
+    .option("--disk <size>", "the size of the root disk (default: 1Gi)")
+    .option("--vmm <name>", "the virtual machine monitor (default: qemu)")
+    .option("--host <name>", "the host to run it on")
+    .option("--egress <reach>", "what it may connect to: internet, none or all (default: internet)")
+    .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
+    .option("--ttl <seconds>", "delete it after this long", wholeNumber)
+    .option("--rm", "delete it when the command or shell ends, even if hearth run is killed")
+    .option("-t, --tty", "give the command a terminal")
+    .addOption(timeout())
+    .action(async (name, _options, command) =>
+      (await machines()).runCommand(name, command.optsWithGlobals(), guestCommand),
+    );
+  const changes = {
+    start: "start a VM, and wait until it is Ready",
+    stop: "shut a VM down, and keep its disks",
+    restart: "give a VM a new run",
+  };
+  for (const change of ["start", "stop", "restart"] as const) {
+    program
+      .command(`${change} <name>`)
+      .description(changes[change])
+      .addOption(timeout())
+      .action(async (name, _options, command) =>
+        (await machines()).changeCommand(change, name, command.optsWithGlobals()),
+      );
+  }
+}
+
+function addAccess(program: Command, guestCommand: string[]): void {
+  program
+    .command("ssh <name>")
+    .usage("<name> [options] [-- command...]")
+    .description("open a shell in a VM, or run a command")
+    .option("-t, --tty", "give the command a terminal")
+    .addOption(timeout())
+    .action(async (name, _options, command) =>
+      (await access()).sshCommand(name, command.optsWithGlobals(), guestCommand),
+    );
+  program
+    .command("cp <from> <to>")
+    .description("copy a file or folder; write the guest's side as NAME:PATH")
+    .action(async (from, to, _options, command) => (await access()).copyCommand(from, to, command.optsWithGlobals()));
+  program
+    .command("port-forward <name> <ports...>")
+    .description("forward local ports, each as LOCAL:GUEST, :GUEST or PORT")
+    .option("--address <address>", "the local address to listen on", "127.0.0.1")
+    .action(async (name, ports, _options, command) =>
+      (await access()).forwardCommand(name, ports, command.optsWithGlobals()),
+    );
+  program
+    .command("console <name>")
+    .description("attach to a VM's serial console; Ctrl-] leaves")
+    .action(async (name, _options, command) =>
+      (await import("./console.ts")).consoleCommand(name, command.optsWithGlobals()),
+    );
+  program
+    .command("logs <name>")
+    .description("print a VM's console log, or with process/NAME a HostProcess's output")
+    .option("-f, --follow", "keep printing")
+    .action(async (name, _options, command) => (await access()).logsCommand(name, command.optsWithGlobals()));
+}
+
+function addRecovery(program: Command): void {
+  local(program, "backup <file>")
+    .description("save the control plane's objects and keys; disks are not included")
+    .action(async (file) => (await recovery()).backupCommand(file));
+  local(program, "restore <file>")
+    .description("replace the objects with a backup's; guests keep running")
+    .action(async (file) => (await recovery()).restoreCommand(file));
+  program
+    .command("host")
+    .description("maintain hosts")
+    .command("settle <name>")
+    .description("let a host start and collect things again after a restore")
+    .option("--stop-unclaimed", "accept that guests and processes with no object will be stopped")
+    .action(async (name, _options, command) => (await recovery()).settleCommand(name, command.optsWithGlobals()));
+}

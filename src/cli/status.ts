@@ -1,0 +1,28 @@
+import { inspectComponents } from "../install/home/health.ts";
+import { withSupervisor } from "../install/home/units.ts";
+import { homeAt, requireHomeConfig } from "../system/home.ts";
+import { table } from "./table.ts";
+import { EXIT } from "./usage.ts";
+
+export async function statusCommand({ output }: { output: string }): Promise<void> {
+  const home = homeAt();
+  const config = await requireHomeConfig(home);
+  const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
+  const ready = components.every((component) => component.ready);
+  if (!ready) process.exitCode = EXIT.failed;
+  const server = `https://127.0.0.1:${config.ports.apiserver}`;
+  if (output === "json") {
+    const { hostName, supervisor } = config;
+    return console.log(JSON.stringify({ ready, home: home.root, hostName, supervisor, server, components }, null, 2));
+  }
+  const rows = components.map((row) => [
+    row.name,
+    row.state,
+    row.ready ? "yes" : "no",
+    `${row.pid ?? "-"}`,
+    `${row.restarts}`,
+  ]);
+  console.log(table([["COMPONENT", "STATE", "READY", "PID", "RESTARTS"], ...rows]));
+  console.log(`\nHost "${config.hostName}" in ${home.root}, under the ${config.supervisor} supervisor. API: ${server}`);
+  if (!ready) console.error(`hearth is not ready; run "hearth up", or read the logs in ${home.logs}`);
+}

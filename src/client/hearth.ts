@@ -1,0 +1,97 @@
+import type { Readable } from "node:stream";
+import { HostProcesses, Hosts, VirtualMachines } from "../api/kinds.ts";
+import { keyFor } from "../api/meta.ts";
+import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
+import type { VirtualMachineSpec } from "../api/virtual-machine.ts";
+import type { Api } from "../kube/api.ts";
+import { keepAlive, type WaitOptions } from "./lifecycle.ts";
+import type { Session } from "./session.ts";
+import { openLogs, routeTo } from "./streams.ts";
+import { Vm } from "./vm.ts";
+
+export interface CreateOptions {
+  name?: string;
+  /** A prefix for the server to complete, in place of a name. */
+  generateName?: string;
+  labels?: Record<string, string>;
+  spec?: VirtualMachineSpec;
+  /** Has the VM deleted soon after this process ends, however it ends. */
+  ephemeral?: boolean;
+}
+
+/** One installation, as seen from one namespace. */
+export class Hearth {
+  readonly #session: Session;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  get namespace(): string {
+    return this.#session.namespace;
+  }
+
+  /** The API server itself, for the kinds that have no method here. */
+  get api(): Api {
+    return this.#session.api;
+  }
+
+  /** Creates a VM, and does not wait for it. */
+  async create({ name, generateName = "vm-", labels, spec, ephemeral }: CreateOptions = {}): Promise<Vm> {
+    const annotations = ephemeral ? { [ANNOTATIONS.keepAlive]: "0" } : undefined;
+    const metadata = {
+      ...(name === undefined ? { generateName } : { name }),
+      namespace: this.namespace,
+      labels,
+      annotations,
+    };
+    const object = await this.api.create(VirtualMachines, { metadata, spec });
+    return new Vm(this.#session, object, ephemeral ? keepAlive(this.api, object) : undefined);
+  }
+
+  /** Creates a VM, and resolves when SSH answers. One that does not get there is deleted, since no handle to it is returned. */
+  async run(options: CreateOptions & WaitOptions = {}): Promise<Vm> {
+    options.signal?.throwIfAborted();
+    const vm = await this.create(options);
+    try {
+      await vm.waitUntilReady(options);
+      return vm;
+    } catch (error) {
+      await this.api.delete(VirtualMachines, vm.object).catch(() => {});
+      throw error;
+    }
+  }
+
+  async get(name: string): Promise<Vm> {
+    const object = await this.api.get(VirtualMachines, keyFor(name, this.namespace));
+    if (!object) throw new Error(`there is no VM "${name}" in namespace ${this.namespace}; "hearth get vm" lists them`);
+    return new Vm(this.#session, object);
+  }
+
+  async list(labels?: Record<string, string>): Promise<Vm[]> {
+    const { items } = await this.api.list(VirtualMachines, { namespace: this.namespace, labels });
+    return items.map((object) => new Vm(this.#session, object));
+  }
+
+  /** The output of a HostProcess. Outside a host's namespace, every host is searched for the name. */
+  async processLogs(name: string, { follow }: { follow?: boolean } = {}): Promise<Readable> {
+    const hosts = (await this.api.list(Hosts)).items;
+    const hostOf = (namespace?: string): (typeof hosts)[number] | undefined =>
+      hosts.find((host) => hostNamespace(host.metadata.name) === namespace);
+    const { items } = await this.api.list(HostProcesses, { name, namespace: hostOf(this.namespace) && this.namespace });
+    const [process] = items;
+    if (!process) throw new Error(`there is no HostProcess "${name}"; "hearth get hp -A" lists them`);
+    if (items.length > 1)
+      throw new Error(`several hosts have a HostProcess "${name}"; pick one with -n ${process.metadata.namespace}`);
+    const host = hostOf(process.metadata.namespace);
+    if (!host?.status?.address || !host.status.streamPort)
+      throw new Error(`the host of "${name}" has not reported yet`);
+    const agent = { hostName: host.metadata.name, address: host.status.address, port: host.status.streamPort };
+    return openLogs(this.#session.connection, agent, routeTo(HostProcesses.plural, process, "logs", follow));
+  }
+
+  /** Closes the connections. Idle ones never keep a process alive, so this is optional. */
+  close(): void {
+    this.#session.close();
+  }
+}

@@ -1,0 +1,20 @@
+import { Hearth } from "./hearth.ts";
+import { type ConnectOptions, openSession } from "./session.ts";
+
+export type { Host } from "../api/host.ts";
+export type { HostProcess } from "../api/host-process.ts";
+export { Disks, HostProcesses, Hosts, MachineImages, MicroVMs, VirtualMachines, Volumes } from "../api/kinds.ts";
+export type { MicroVM } from "../api/microvm.ts";
+export type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
+export { ApiError } from "../kube/api.ts";
+export type { ExecOptions, ExecResult, GuestProcess, SpawnOptions } from "./command.ts";
+export type { CreateOptions, Hearth } from "./hearth.ts";
+export type { WaitOptions } from "./lifecycle.ts";
+export type { TransferOptions } from "./transfer.ts";
+export type { PortForward, Vm } from "./vm.ts";
+export type { ConnectOptions };
+
+/** Opens a client for the installation in HEARTH_HOME, or for the one that `kubeconfig` names. */
+export async function connect(options: ConnectOptions = {}): Promise<Hearth> {
+  return new Hearth(await openSession(options));
+}

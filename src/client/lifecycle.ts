@@ -1,0 +1,100 @@
+// Starting, stopping and deleting VMs. Each returns when it is done.
+import { randomUUID } from "node:crypto";
+import { VirtualMachines } from "../api/kinds.ts";
+import { conditionOf, isCurrent, isDeleting, isReady, keyOf } from "../api/meta.ts";
+import { ANNOTATIONS } from "../api/names.ts";
+import type { VirtualMachine } from "../api/virtual-machine.ts";
+import type { Api } from "../kube/api.ts";
+import { waitFor } from "./wait.ts";
+
+const KEEP_ALIVE_EVERY_MS = 2000;
+const FAILURES_TOLERATED = 3;
+/** Reasons for waiting that only a person can remove. */
+const HOPELESS = ["ImageNotFound", "DiskTooSmall"];
+
+export interface WaitOptions {
+  /** Ends the wait. What was asked for still goes ahead. */
+  signal?: AbortSignal;
+  /** Hears what the VM is waiting for. */
+  onProgress?: (message: string) => void;
+}
+
+async function waitUntil(
+  api: Api,
+  vm: VirtualMachine,
+  done: (vm: VirtualMachine) => boolean,
+  options: WaitOptions,
+): Promise<VirtualMachine> {
+  const check = (latest: VirtualMachine | undefined): boolean => {
+    if (!latest) throw new Error(`VM "${vm.metadata.name}" was deleted`);
+    if (!isCurrent(latest)) return false;
+    if (done(latest)) return true;
+    if (latest.status?.message) options.onProgress?.(latest.status.message);
+    return false;
+  };
+  return (await waitFor(api, VirtualMachines, vm, check, options.signal)) as VirtualMachine;
+}
+
+export function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  const { name } = vm.metadata;
+  const ready = (latest: VirtualMachine): boolean => {
+    if (isReady(latest)) return true;
+    const { phase, message, failures = 0 } = latest.status ?? {};
+    const reason = conditionOf(latest.status, "Ready")?.reason ?? "";
+    if (isDeleting(latest)) throw new Error(`VM "${name}" is being deleted`);
+    if (phase === "Stopped") throw new Error(`VM "${name}" is stopped (${message}); run "hearth start ${name}"`);
+    const hopeless =
+      phase === "Error" || HOPELESS.includes(reason) || (reason === "BackOff" && failures >= FAILURES_TOLERATED);
+    if (hopeless) throw new Error(`VM "${name}" can't start: ${message}`);
+    return false;
+  };
+  return waitUntil(api, vm, ready, options);
+}
+
+function edit(api: Api, vm: VirtualMachine, spec: Partial<VirtualMachine["spec"]>): Promise<VirtualMachine> {
+  return api.patch(VirtualMachines, keyOf(vm), { metadata: { uid: vm.metadata.uid }, spec });
+}
+
+/** A run that has ended for good, as after the guest's own poweroff, needs a new key to be replaced. */
+export async function start(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  if (vm.status?.run?.end) return restart(api, vm, options);
+  return waitUntilReady(api, vm.spec.action === "start" ? vm : await edit(api, vm, { action: "start" }), options);
+}
+
+export async function restart(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  return waitUntilReady(api, await edit(api, vm, { action: "start", restartKey: randomUUID() }), options);
+}
+
+export async function stop(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  const edited = await edit(api, vm, { action: "stop" });
+  if (edited.spec.deleteOnStop && edited.status?.runs) return waitUntilGone(api, edited, options).then(() => edited);
+  const stopped = ({ spec, status }: VirtualMachine): boolean => {
+    if (spec.action !== "stop") throw new Error(`VM "${vm.metadata.name}" was started again before it had stopped`);
+    return status?.phase === "Stopped";
+  };
+  return waitUntil(api, edited, stopped, options);
+}
+
+export async function remove(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<void> {
+  await api.delete(VirtualMachines, vm);
+  await waitUntilGone(api, vm, options);
+}
+
+async function waitUntilGone(api: Api, vm: VirtualMachine, { signal, onProgress }: WaitOptions): Promise<void> {
+  const gone = (latest: VirtualMachine | undefined): boolean => {
+    if (latest?.status?.message) onProgress?.(latest.status.message);
+    return !latest;
+  };
+  await waitFor(api, VirtualMachines, vm, gone, signal);
+}
+
+/** Keeps changing the annotation whose standstill has the manager delete the VM. Returns a function that ends it. */
+export function keepAlive(api: Api, vm: VirtualMachine): () => void {
+  let beats = 0;
+  const timer = setInterval(() => {
+    const metadata = { uid: vm.metadata.uid, annotations: { [ANNOTATIONS.keepAlive]: `${++beats}` } };
+    // A missed beat is made up for by the next.
+    api.patch(VirtualMachines, keyOf(vm), { metadata }).catch(() => {});
+  }, KEEP_ALIVE_EVERY_MS).unref();
+  return () => clearInterval(timer);
+}

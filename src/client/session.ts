@@ -1,0 +1,34 @@
+import type { Api } from "../kube/api.ts";
+import { createHttpApi } from "../kube/http-api.ts";
+import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
+import { createTransport } from "../kube/transport.ts";
+import { exists } from "../system/files.ts";
+import { homeAt } from "../system/home.ts";
+
+export interface ConnectOptions {
+  /** The path of a kubeconfig. By default, the one in HEARTH_HOME. */
+  kubeconfig?: string;
+  /** By default the kubeconfig's, or else "default". */
+  namespace?: string;
+}
+
+export interface Session {
+  api: Api;
+  connection: Connection;
+  namespace: string;
+  close(): void;
+}
+
+export async function openSession({ kubeconfig, namespace }: ConnectOptions): Promise<Session> {
+  const home = homeAt();
+  if (!kubeconfig && !(await exists(home.kubeconfig)))
+    throw new Error(`there is no installation in ${home.root}; run "hearth up"`);
+  const connection = await loadKubeconfig(kubeconfig ?? home.kubeconfig);
+  const transport = createTransport(connection);
+  return {
+    api: createHttpApi(transport),
+    connection,
+    namespace: namespace ?? connection.namespace ?? "default",
+    close: transport.close,
+  };
+}

@@ -1,0 +1,112 @@
+// Runs OpenSSH's client against a VM, through its agent's stream server.
+import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { type FileHandle, open, readFile, unlink } from "node:fs/promises";
+import { type AddressInfo, createServer, type Server } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type Duplex, pipeline } from "node:stream";
+import { Secrets, secretBytes, VirtualMachines } from "../api/kinds.ts";
+import { beside } from "../api/meta.ts";
+import { SSH_SECRET } from "../api/names.ts";
+import type { VirtualMachine } from "../api/virtual-machine.ts";
+import { requireProgram } from "../system/run.ts";
+import type { Session } from "./session.ts";
+import { type Agent, openRawStream, routeTo } from "./streams.ts";
+
+const SSH_FAILED = 255;
+const HOST_ALIAS = "guest";
+
+export interface SshOptions {
+  /** A line for the guest's shell. Without one, it is a login. */
+  command?: string;
+  flags?: string[];
+  stdio: StdioOptions;
+  signal?: AbortSignal;
+}
+
+export interface SshProcess {
+  child: ChildProcess;
+  /** The guest's exit status. Rejects if SSH itself failed. */
+  exited: Promise<number>;
+}
+
+export function agentOf(vm: VirtualMachine): Agent {
+  if (!vm.status?.agent) throw new Error(`VM "${vm.metadata.name}" has not been placed on a host yet`);
+  return vm.status.agent;
+}
+
+export async function startSsh(
+  { api, connection }: Session,
+  vm: VirtualMachine,
+  options: SshOptions,
+): Promise<SshProcess> {
+  const { name } = vm.metadata;
+  const program = requireProgram("ssh");
+  options.signal?.throwIfAborted();
+  const secret = await api.get(Secrets, beside(vm, vm.status?.sshSecret ?? ""));
+  if (!secret) throw new Error(`the SSH Secret of VM "${name}" is gone; "hearth restart ${name}" makes new keys`);
+  const stream = await openRawStream(connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "ssh"));
+  const relay = await relayOnce(stream);
+  const knownHosts = (vm.status?.sshHostKeys ?? []).map((key) => `${HOST_ALIAS} ${key}\n`).join("");
+  const files = await Promise.all([
+    namelessFile(secretBytes(secret, SSH_SECRET.clientKey)),
+    namelessFile(knownHosts),
+    namelessFile(""),
+  ]);
+  const [identity = "", hosts = "", log = ""] = files.map(({ fd }) => `/proc/${process.pid}/fd/${fd}`);
+  const settings = {
+    ...{ IdentityFile: identity, IdentitiesOnly: "yes", IdentityAgent: "none", BatchMode: "yes", LogLevel: "ERROR" },
+    ...{
+      UserKnownHostsFile: hosts,
+      GlobalKnownHostsFile: "/dev/null",
+      StrictHostKeyChecking: "yes",
+      UpdateHostKeys: "no",
+    },
+    ...{ HostKeyAlias: HOST_ALIAS, User: "root", Port: (relay.address() as AddressInfo).port },
+  };
+  const args = [
+    ...["-F", "/dev/null", "-E", log, ...(options.flags ?? [])],
+    ...Object.entries(settings).flatMap(([setting, value]) => ["-o", `${setting}=${value}`]),
+    ...["--", "127.0.0.1", ...(options.command === undefined ? [] : [options.command])],
+  ];
+  const child = spawn(program, args, { stdio: options.stdio, signal: options.signal });
+
+  async function finish(): Promise<number> {
+    try {
+      const [code, signal] = await once(child, "exit");
+      const complaint = code === SSH_FAILED ? (await readFile(log, "utf8")).trim().split("\n").at(-1) : signal;
+      if (complaint) throw new Error(`SSH to VM "${name}" failed: ${complaint}`);
+      return code;
+    } finally {
+      relay.close();
+      stream.destroy();
+      await Promise.all(files.map((file) => file.close()));
+    }
+  }
+  const exited = finish();
+  // The caller may get to it only after reading the output.
+  exited.catch(() => {});
+  return { child, exited };
+}
+
+/** ssh needs an address to connect to. This one serves a single connection. */
+async function relayOnce(stream: Duplex): Promise<Server> {
+  stream.on("error", () => {});
+  const relay = createServer({ noDelay: true }, (socket) => {
+    relay.close();
+    pipeline(socket, stream, socket, () => {});
+  });
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  return relay;
+}
+
+/** It loses its name before it gets its contents, so no key is left behind however this process ends. */
+async function namelessFile(contents: string | Buffer): Promise<FileHandle> {
+  const path = join(tmpdir(), `hearth-${randomUUID()}`);
+  const file = await open(path, "wx", 0o600);
+  await unlink(path);
+  await file.writeFile(contents);
+  return file;
+}

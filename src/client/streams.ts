@@ -1,0 +1,85 @@
+import { request } from "node:https";
+import type { Duplex, Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import type { KubeObject } from "../api/meta.ts";
+import { agentServerName } from "../api/names.ts";
+import { RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
+import type { Connection } from "../kube/kubeconfig.ts";
+import { sleep, systemClock } from "../system/clock.ts";
+import { hasCode, messageOf } from "../system/errors.ts";
+
+const ANSWER_MS = 20_000;
+/** An agent that is being restarted is back well within this. */
+const PATIENCE_MS = 10_000;
+
+export interface Agent {
+  hostName: string;
+  address: string;
+  port: number;
+}
+
+export function routeTo(
+  resource: string,
+  { metadata }: KubeObject,
+  stream: StreamRoute["stream"],
+  follow = false,
+): StreamRoute {
+  return { resource, namespace: metadata.namespace ?? "", name: metadata.name, uid: metadata.uid, stream, follow };
+}
+
+export function openLogs(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
+  return open(connection, agent, route);
+}
+
+export async function openRawStream(connection: Connection, agent: Agent, route: StreamRoute): Promise<Duplex> {
+  return (await open(connection, agent, route)) as Duplex;
+}
+
+async function open(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
+  const deadline = performance.now() + PATIENCE_MS;
+  for (;;) {
+    try {
+      return await attempt(connection, agent, route);
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      if (!hasCode(error, "ECONNREFUSED", "ECONNRESET") || performance.now() > deadline) {
+        throw new Error(`can't reach the agent of host "${agent.hostName}": ${messageOf(error)}`);
+      }
+      await sleep(systemClock, 200);
+    }
+  }
+}
+
+class Refusal extends Error {}
+
+function attempt({ ca, cert, key, token }: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
+  const headers = {
+    ...(token && { authorization: `Bearer ${token}` }),
+    ...(route.stream !== "logs" && { connection: "Upgrade", upgrade: RAW_STREAM }),
+  };
+  const target = {
+    host: agent.address,
+    port: agent.port,
+    servername: agentServerName(agent.hostName),
+    path: streamPath(route),
+  };
+  return new Promise((resolve, reject) => {
+    const outgoing = request({ ...target, ca, cert, key, headers, agent: false });
+    const timer = setTimeout(() => outgoing.destroy(new Error(`no answer in ${ANSWER_MS / 1000} s`)), ANSWER_MS);
+    outgoing.on("error", (error) => {
+      clearTimeout(timer);
+      reject(error);
+    });
+    outgoing.on("upgrade", (_response, socket, head) => {
+      clearTimeout(timer);
+      socket.setNoDelay().unshift(head);
+      resolve(socket);
+    });
+    outgoing.on("response", (response) => {
+      clearTimeout(timer);
+      if (response.statusCode === 200) resolve(response);
+      else text(response).then((body) => reject(new Refusal(body)), reject);
+    });
+    outgoing.end();
+  });
+}

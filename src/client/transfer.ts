@@ -1,0 +1,125 @@
+// Copying files and folders to and from a guest. A file appears whole or not at all.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdir, readdir, stat } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { type Readable, Transform } from "node:stream";
+import { text } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { hasCode, unlessMissing } from "../system/errors.ts";
+import { publish } from "../system/files.ts";
+import { requireProgram } from "../system/run.ts";
+import { collect, type GuestProcess, quote, TOOLBOX } from "./command.ts";
+
+export interface TransferOptions {
+  signal?: AbortSignal;
+  /** Hears how many bytes have been copied so far. */
+  onProgress?: (bytes: number) => void;
+}
+
+type Shell = (script: string) => Promise<GuestProcess>;
+
+/** As with cp, a destination that is a folder receives the source under the source's own name. */
+export async function upload(shell: Shell, from: string, to: string, options: TransferOptions): Promise<void> {
+  const source = await unlessMissing(stat(from));
+  if (!source?.isFile() && !source?.isDirectory())
+    throw new Error(`${from} does not exist, or is not a file or folder`);
+  const target = `${TOOLBOX}; to=${guestPath(to)}; [ -d "$to" ] && to="$to"/${quote(basename(resolve(from)))}`;
+  if (source.isDirectory()) {
+    const guest = await shell(`${target}; $box mkdir -p "$to" && $box tar -x -o -f - -C "$to"`);
+    const archive = tar(["-c", "-f", "-", "."], from);
+    await check(`copy ${from} to ${to}`, guest, archive.stdout.pipe(counter(options)));
+    return archive.done;
+  }
+  const mode = (source.mode & 0o777).toString(8);
+  const whole = `[ $($box stat -c %s "$part") = ${source.size} ] || { echo "it was cut short, or changed meanwhile" >&2; exit 1; }`;
+  const script = `${target}; part="$to.partial-$$"; trap '$box rm -f "$part"' EXIT; umask 077; $box cat >"$part" || exit; ${whole}; $box chmod ${mode} "$part" && $box mv -f "$part" "$to"`;
+  const counted = counter(options);
+  const guest = await shell(script);
+  await check(
+    `copy ${from} to ${to}`,
+    guest,
+    createReadStream(from)
+      .on("error", (error) => counted.destroy(error))
+      .pipe(counted),
+  );
+}
+
+export async function download(shell: Shell, from: string, to: string, options: TransferOptions): Promise<void> {
+  const source = `${TOOLBOX}; from=${guestPath(from)}`;
+  const what = `copy ${from} from the guest`;
+  const [mode = "", ...type] = (await check(what, await shell(`${source}; $box stat -L -c '%a %F' "$from"`)))
+    .trim()
+    .split(" ");
+  const target = resolve((await unlessMissing(stat(to)))?.isDirectory() ? join(to, localName(from)) : to);
+  if (!(await unlessMissing(stat(dirname(target))))) throw new Error(`there is no folder ${dirname(target)}`);
+  const isFolder = type.join(" ") === "directory";
+  const guest = await shell(isFolder ? `${source}; $box tar -c -f - -C "$from" .` : `${source}; $box cat "$from"`);
+  guest.stdin.end();
+
+  await publish(target, async (partial) => {
+    if (isFolder) await mkdir(partial);
+    const archive = isFolder ? tar(["-x", "--no-same-owner", "--no-same-permissions", "-f", "-"], partial) : undefined;
+    const sink = archive?.stdin ?? createWriteStream(partial, { mode: Number.parseInt(mode, 8) & 0o777 });
+    const [exitCode, stderr] = await Promise.all([
+      guest.exited,
+      text(guest.stderr),
+      pipeline(guest.stdout, counter(options), sink),
+    ]);
+    if (exitCode !== 0) throw new Error(`can't ${what}: ${stderr.trim()}`);
+    await archive?.done;
+    if (isFolder) await refuseDevices(partial);
+  }).catch((error) => {
+    throw hasCode(error, "ENOTEMPTY", "EISDIR", "ENOTDIR")
+      ? new Error(`${target} is in the way; move it, or name another destination`)
+      : error;
+  });
+}
+
+/** Relative to root's home, and never taken for an option. */
+function guestPath(path: string): string {
+  return quote(path.startsWith("/") ? path : `./${path.replace(/^~(\/|$)/, "")}`);
+}
+
+function localName(path: string): string {
+  const name = basename(path);
+  if (["", ".", "..", "~"].includes(name))
+    throw new Error(`"${path}" has no name of its own; name a new folder to copy it to`);
+  return name;
+}
+
+async function check(what: string, guest: GuestProcess, input?: Readable): Promise<string> {
+  const { exitCode, stdout, stderr } = await collect(guest, input);
+  if (exitCode !== 0) throw new Error(`can't ${what}: ${stderr.trim()}`);
+  return stdout;
+}
+
+function counter({ onProgress }: TransferOptions): Transform {
+  let bytes = 0;
+  return new Transform({
+    transform(chunk: Buffer, _encoding, next) {
+      bytes += chunk.length;
+      onProgress?.(bytes);
+      next(null, chunk);
+    },
+  });
+}
+
+function tar(args: string[], cwd: string): Pick<GuestProcess, "stdin" | "stdout"> & { done: Promise<void> } {
+  const child = spawn(requireProgram("tar"), args, { cwd });
+  const done = Promise.all([once(child, "close"), text(child.stderr)]).then(([[code], stderr]) => {
+    if (code !== 0) throw new Error(stderr.trim() || "tar failed");
+  });
+  done.catch(() => {});
+  return { stdin: child.stdin, stdout: child.stdout, done };
+}
+
+/** A guest is not trusted to make device files on the host. */
+async function refuseDevices(folder: string): Promise<void> {
+  for (const entry of await readdir(folder, { withFileTypes: true })) {
+    if (entry.isDirectory()) await refuseDevices(join(folder, entry.name));
+    if (entry.isBlockDevice() || entry.isCharacterDevice())
+      throw new Error(`the folder holds a device file, ${entry.name}`);
+  }
+}

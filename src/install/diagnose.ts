@@ -1,0 +1,76 @@
+import { statfs } from "node:fs/promises";
+import { dirname } from "node:path";
+import { probePrivateNetwork } from "../agent/microvm/launch.ts";
+import { chooseAccelerator } from "../agent/microvm/qemu/kvm-probe.ts";
+import { detectBackend } from "../agent/process/backends.ts";
+import { formatBytes, GIB } from "../api/quantity.ts";
+import { exists } from "../system/files.ts";
+import { type Home, isRoot, readHomeConfig } from "../system/home.ts";
+import type { Progress } from "../system/progress.ts";
+import { inspectComponents } from "./home/health.ts";
+import { withSupervisor } from "./home/units.ts";
+import { isKitWhole, kitFolder } from "./kit/kit.ts";
+import { inspectSetup } from "./setup.ts";
+
+export interface Finding {
+  /** With "warn", hearth works but is slower or can do less. */
+  verdict: "ok" | "warn" | "FAIL";
+  name: string;
+  detail: string;
+}
+
+/** Checks this machine and the home on it. */
+export async function diagnose(home: Home, cache: string, progress: Progress): Promise<Finding[]> {
+  progress("Checking programs");
+  const findings: Finding[] = (await inspectSetup(cache)).map(({ name, ok, detail }) => ({
+    verdict: ok ? "ok" : "FAIL",
+    name,
+    detail,
+  }));
+  const add = (name: string, verdict: Finding["verdict"], detail: string): void =>
+    void findings.push({ verdict, name, detail });
+
+  const kit = await kitFolder(cache);
+  if (await isKitWhole(kit)) {
+    progress("Booting a test guest under KVM");
+    const { accelerator, why } = await chooseAccelerator(kit, home.accelerator);
+    add(
+      "accelerator",
+      accelerator === "kvm" ? "ok" : "warn",
+      accelerator === "kvm" ? `KVM: ${why}` : `guests are emulated, which is slow: ${why}`,
+    );
+  }
+  const noNetwork = await probePrivateNetwork();
+  const mend = isRoot() ? "" : "; run hearth as root, or allow user namespaces and access to /dev/net/tun";
+  if (noNetwork) add("guest network", "warn", `guests have no way out unless egress is all: ${noNetwork}${mend}`);
+  else add("guest network", "ok", "each guest gets a private, filtered network");
+
+  const free = await freeBytes(home.root);
+  add(
+    "disk space",
+    free < GIB ? "warn" : "ok",
+    `${formatBytes(free)} free for ${home.root}${free < GIB ? "; free some more" : ""}`,
+  );
+  const config = await readHomeConfig(home);
+  add("supervisor", "ok", config?.supervisor ?? (await detectBackend()));
+  if (!config)
+    return [
+      ...findings,
+      { verdict: "warn", name: "installation", detail: `there is none in ${home.root}; run "hearth up"` },
+    ];
+
+  const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
+  const unready = components.filter(({ ready }) => !ready).map(({ name }) => name);
+  if (components.every(({ state }) => state === "stopped"))
+    add("installation", "warn", 'hearth is down; run "hearth up"');
+  else if (unready.length > 0)
+    add("installation", "FAIL", `not ready: ${unready.join(", ")}; run "hearth up", or read ${home.logs}`);
+  else add("installation", "ok", "every component is ready");
+  return findings;
+}
+
+async function freeBytes(path: string): Promise<number> {
+  if (!(await exists(path))) return freeBytes(dirname(path));
+  const { bavail, bsize } = await statfs(path);
+  return bavail * bsize;
+}

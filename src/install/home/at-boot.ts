@@ -1,0 +1,23 @@
+import { bootUnitName, disableAtBoot, enableAtBoot } from "../../agent/process/systemd/at-boot.ts";
+import { exists } from "../../system/files.ts";
+import { cacheFolder, type HomeConfig, unitPrefix } from "../../system/home.ts";
+import { type Installed, inheritedEnvironment } from "./components.ts";
+
+export async function requireSystemd(): Promise<void> {
+  if (await exists("/run/systemd/system")) return;
+  throw new Error('--at-boot needs systemd, which does not run here; have your init system run "hearth up"');
+}
+
+/** The unit names the home's current build, so every `hearth up` writes it again. */
+export function startAtBoot({ home, config, command }: Installed): Promise<void> {
+  return enableAtBoot({
+    name: bootUnitName(unitPrefix(config)),
+    argv: [process.execPath, command, "up"],
+    stopArgv: [process.execPath, command, "down"],
+    env: { ...inheritedEnvironment(home), HEARTH_CACHE: cacheFolder() },
+  });
+}
+
+export function stopStartingAtBoot(config: HomeConfig): Promise<void> {
+  return disableAtBoot(bootUnitName(unitPrefix(config)));
+}

@@ -1,0 +1,109 @@
+import { randomBytes } from "node:crypto";
+import { copyFile, mkdir, rename, stat, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { messageOf, unlessMissing } from "../../system/errors.ts";
+import { publish, readJson, readText, removeTree, writeAtomic } from "../../system/files.ts";
+import { cacheFolder, type Home, readHomeConfig, requireHomeConfig } from "../../system/home.ts";
+import type { Progress } from "../../system/progress.ts";
+import { run } from "../../system/run.ts";
+import { setup } from "../setup.ts";
+import { etcdMember, withFlags } from "./components.ts";
+import { isHostName, openConfig, withHomeLock } from "./config.ts";
+import { stopComponents } from "./down.ts";
+import { answers } from "./health.ts";
+import { AUTHORITY_FILES } from "./pki.ts";
+import { withSupervisor } from "./units.ts";
+import { bringUp, markRestoring } from "./up.ts";
+
+const BACKUP_VERSION = 1;
+const MANIFEST = "backup.json";
+const SNAPSHOT = "etcd.db";
+const MEMBERS = [MANIFEST, SNAPSHOT, ...AUTHORITY_FILES];
+
+interface BackupManifest {
+  version: number;
+  id: string;
+  hostName: string;
+  createdAt: string;
+}
+
+/** Writes the control plane's objects and keys as a gzipped tar that only its owner can read. Disks are not in it. */
+export async function backup(home: Home, file: string, progress: Progress): Promise<void> {
+  const config = await requireHomeConfig(home);
+  if (!(await answers(home, config, "etcd"))) throw new Error('etcd is not running; run "hearth up" first');
+  if (!(await unlessMissing(stat(dirname(file))))?.isDirectory())
+    throw new Error(`there is no folder ${dirname(file)}`);
+  await inScratch(home, async (scratch) => {
+    progress("Taking a snapshot of etcd");
+    const client = { cacert: "pki/etcd-ca.crt", cert: "pki/etcd-client.crt", key: "pki/etcd-client.key" };
+    const [, ...flags] = withFlags("etcdctl", { endpoints: `https://127.0.0.1:${config.ports.etcd}`, ...client });
+    await run(join(home.bin, "etcdctl"), [...flags, "snapshot", "save", join(scratch, SNAPSHOT)], { cwd: home.root });
+    for (const name of AUTHORITY_FILES) await copyFile(join(home.pki, name), join(scratch, name));
+    const manifest: BackupManifest = {
+      version: BACKUP_VERSION,
+      id: config.id,
+      hostName: config.hostName,
+      createdAt: new Date().toISOString(),
+    };
+    await writeFile(join(scratch, MANIFEST), JSON.stringify(manifest));
+    await publish(resolve(file), async (partial) => {
+      await writeFile(partial, "", { mode: 0o600 });
+      await run("tar", ["--force-local", "-czf", partial, ...MEMBERS], { cwd: scratch });
+    });
+  });
+}
+
+/** Replaces the control plane's objects and starts hearth, with every host held. Guests are not touched. */
+export async function restore(home: Home, file: string, progress: Progress): Promise<BackupManifest> {
+  const tools = await setup(cacheFolder(), progress);
+  return withHomeLock(home, progress, () =>
+    inScratch(home, async (scratch) => {
+      progress("Checking the backup");
+      const manifest = await unpack(resolve(file), scratch);
+      const kept = await readHomeConfig(home);
+      if (kept && kept.id !== manifest.id) {
+        throw new Error(
+          `${file} is a backup of another installation; restore it with HEARTH_HOME set to an empty folder`,
+        );
+      }
+      const config = await openConfig(home, { id: manifest.id, hostName: manifest.hostName });
+      const [, ...flags] = withFlags("etcdctl", { ...etcdMember(config), "data-dir": "data" });
+      await run(tools.programs.etcdctl, ["snapshot", "restore", SNAPSHOT, ...flags], { cwd: scratch });
+
+      progress("Stopping hearth");
+      await withSupervisor(home, config, (supervisor) => stopComponents(config, supervisor));
+      await markRestoring(home);
+      await mkdir(home.pki, { recursive: true });
+      for (const name of AUTHORITY_FILES)
+        await writeAtomic(join(home.pki, name), (await readText(join(scratch, name))) ?? "");
+      await mkdir(home.replaced, { recursive: true });
+      await unlessMissing(rename(home.etcd, join(home.replaced, `etcd-${new Date().toISOString()}`)));
+      await rename(join(scratch, "data"), home.etcd);
+      await bringUp(home, config, tools, progress);
+      return manifest;
+    }),
+  );
+}
+
+async function unpack(file: string, scratch: string): Promise<BackupManifest> {
+  if (!(await unlessMissing(stat(file)))?.isFile()) throw new Error(`there is no file ${file}`);
+  const extract = (names: string[]): Promise<unknown> =>
+    run("tar", ["--force-local", "--no-same-owner", "-xzf", file, ...names], { cwd: scratch }).catch((error) => {
+      throw new Error(`${file} is damaged, or is not a hearth backup: ${messageOf(error)}`);
+    });
+  await extract([MANIFEST]);
+  const manifest = await readJson<BackupManifest>(join(scratch, MANIFEST));
+  if (manifest?.version !== BACKUP_VERSION) {
+    throw new Error(`${file} has format ${manifest?.version}, and this hearth reads ${BACKUP_VERSION}; upgrade hearth`);
+  }
+  if (!/^[0-9a-f]{8}$/.test(manifest.id) || !isHostName(manifest.hostName))
+    throw new Error(`${file} is damaged: its ${MANIFEST} is not valid`);
+  await extract(MEMBERS);
+  return manifest;
+}
+
+async function inScratch<T>(home: Home, use: (scratch: string) => Promise<T>): Promise<T> {
+  const scratch = join(home.root, `backup.partial-${randomBytes(4).toString("hex")}`);
+  await mkdir(scratch, { mode: 0o700 });
+  return use(scratch).finally(() => removeTree(scratch));
+}

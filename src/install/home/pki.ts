@@ -1,0 +1,93 @@
+import { createHash, createPrivateKey, generateKeyPairSync, X509Certificate } from "node:crypto";
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { agentUser, MANAGER_USER } from "../../api/access.ts";
+import { agentServerName } from "../../api/names.ts";
+import { renderKubeconfig } from "../../kube/kubeconfig.ts";
+import { exists, readText, writeAtomic } from "../../system/files.ts";
+import type { Home, HomeConfig } from "../../system/home.ts";
+import type { KeyPair, Subject } from "./certificates.ts";
+
+const AUTHORITY_DAYS = 20 * 365;
+const LEAF_DAYS = 5 * 365;
+const RENEW_WITHIN_MS = 365 * 86_400_000;
+
+/** The files that can't be made again, and that a backup therefore holds. */
+export const AUTHORITY_FILES = ["ca.crt", "ca.key", "etcd-ca.crt", "etcd-ca.key", "service-account.key"];
+
+/** Makes or renews the home's keys, certificates and kubeconfigs. Returns a digest that changes when any does. */
+export async function ensurePki(home: Home, { id, hostName, ports }: HomeConfig): Promise<string> {
+  await mkdir(home.pki, { recursive: true });
+  const digest = createHash("sha256");
+
+  async function ensure(
+    file: string,
+    usable: (pair: KeyPair) => boolean,
+    make: () => Promise<KeyPair>,
+  ): Promise<KeyPair> {
+    const [cert, key] = await Promise.all([
+      readText(join(home.pki, `${file}.crt`)),
+      readText(join(home.pki, `${file}.key`)),
+    ]);
+    let pair = cert && key ? { cert, key } : undefined;
+    if (!pair || !usable(pair)) {
+      pair = await make();
+      await writeAtomic(join(home.pki, `${file}.key`), pair.key);
+      await writeAtomic(join(home.pki, `${file}.crt`), pair.cert);
+    }
+    digest.update(pair.cert);
+    return pair;
+  }
+  const authority = (file: string): Promise<KeyPair> =>
+    ensure(
+      file,
+      () => true,
+      async () => (await import("./certificates.ts")).createAuthority(`hearth-${id}-${file}`, AUTHORITY_DAYS),
+    );
+  const leaf = (file: string, issuer: KeyPair, subject: Omit<Subject, "days">): Promise<KeyPair> =>
+    ensure(
+      file,
+      (pair) => isGood(pair, issuer),
+      async () => (await import("./certificates.ts")).issue(issuer, { ...subject, days: LEAF_DAYS }),
+    );
+
+  // etcd trusts every client of its authority, so it must not share one with users.
+  const etcdCA = await authority("etcd-ca");
+  await leaf("etcd", etcdCA, { name: "etcd", serves: ["127.0.0.1"], client: true });
+  await leaf("etcd-client", etcdCA, { name: "apiserver", client: true });
+
+  const ca = await authority("ca");
+  await leaf("apiserver", ca, { name: "apiserver", serves: ["127.0.0.1", "localhost"] });
+  await leaf("streams", ca, { name: "streams", serves: [agentServerName(hostName)] });
+  const users = [
+    { file: "admin", name: "hearth:admin", groups: ["system:masters"], path: home.kubeconfig },
+    { file: "manager", name: MANAGER_USER, path: join(home.pki, "manager.kubeconfig") },
+    { file: "agent", name: agentUser(hostName), path: join(home.pki, "agent.kubeconfig") },
+  ];
+  for (const { file, name, groups, path } of users) {
+    const pair = await leaf(file, ca, { name, groups, client: true });
+    const server = `https://127.0.0.1:${ports.apiserver}`;
+    const kept = await readText(path);
+    // A kubeconfig that still fits is left alone, since kubectl keeps the user's namespace in it.
+    const fits = kept?.includes(server) && kept.includes(Buffer.from(pair.cert).toString("base64"));
+    if (!fits) await writeAtomic(path, renderKubeconfig({ server, ca: ca.cert, ...pair }));
+  }
+
+  const signingKey = join(home.pki, "service-account.key");
+  if (!(await exists(signingKey))) {
+    const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+    await writeAtomic(signingKey, privateKey.export({ format: "pem", type: "sec1" }));
+  }
+  return digest.digest("hex");
+}
+
+function isGood(pair: KeyPair, issuer: KeyPair): boolean {
+  const certificate = new X509Certificate(pair.cert);
+  const current =
+    Date.parse(certificate.validFrom) <= Date.now() && Date.parse(certificate.validTo) - Date.now() > RENEW_WITHIN_MS;
+  return (
+    current &&
+    certificate.checkPrivateKey(createPrivateKey(pair.key)) &&
+    certificate.verify(new X509Certificate(issuer.cert).publicKey)
+  );
+}

@@ -1,0 +1,72 @@
+// Puts hearth's kinds, roles and first objects into the API server.
+import { setTimeout as delay } from "node:timers/promises";
+import { hostAccess, installationAccess } from "../../api/access.ts";
+import { crdOf, DEFINITIONS, type Manifest } from "../../api/crds.ts";
+import { HostProcesses, Hosts, MachineImages } from "../../api/kinds.ts";
+import { API_VERSION } from "../../api/meta.ts";
+import { STARTER_IMAGE } from "../../api/names.ts";
+import { isApiError } from "../../kube/api.ts";
+import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
+import type { Transport } from "../../kube/transport.ts";
+import { POLL_MS } from "./units.ts";
+
+const SETTLE_MS = 120_000;
+
+export async function register(transport: Transport, hostName: string): Promise<void> {
+  const api = createHttpApi(transport);
+  await Promise.all(DEFINITIONS.map((definition) => apply(transport, crdOf(definition))));
+  for (const manifest of [...installationAccess(), ...hostAccess(hostName)]) await apply(transport, manifest);
+  await eventually("serve hearth's kinds", () =>
+    Promise.all(DEFINITIONS.map(({ kind }) => api.list(kind, { name: "-" }))),
+  );
+  await Promise.all([
+    apply(transport, { apiVersion: API_VERSION, kind: Hosts.kind, metadata: { name: hostName } }),
+    apply(transport, {
+      apiVersion: API_VERSION,
+      kind: MachineImages.kind,
+      metadata: { name: STARTER_IMAGE },
+      spec: { builtin: "starter" },
+    }),
+    eventually("enforce hearth's admission policy", () => expectRefusal(transport)),
+  ]);
+}
+
+/** A server-side apply, which writes nothing when nothing changed. */
+function apply(transport: Transport, manifest: Manifest): Promise<unknown> {
+  const { apiVersion, kind, metadata } = manifest;
+  const plural = `${kind.toLowerCase().replace(/y$/, "ie")}s`;
+  const collection = collectionPath({ apiVersion, plural, namespaced: true }, { namespace: metadata.namespace });
+  const path = `${collection}/${metadata.name}?fieldManager=hearth&force=true`;
+  return transport.json({
+    method: "PATCH",
+    path,
+    body: manifest,
+    contentType: "application/apply-patch+yaml",
+    silenceLimitMs: 60_000,
+  });
+}
+
+/** A new policy takes a moment to come into force. */
+async function expectRefusal(transport: Transport): Promise<void> {
+  const path = `${collectionPath(HostProcesses, { namespace: "default" })}?dryRun=All`;
+  const body = { apiVersion: API_VERSION, kind: HostProcesses.kind, metadata: { generateName: "probe-" }, spec: {} };
+  try {
+    await transport.json({ method: "POST", path, body });
+  } catch (error) {
+    if (isApiError(error, "Invalid")) return;
+    throw error;
+  }
+  throw new Error("it admitted a HostProcess outside a host's namespace");
+}
+
+async function eventually(what: string, attempt: () => Promise<unknown>): Promise<unknown> {
+  const deadline = performance.now() + SETTLE_MS;
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (performance.now() > deadline) throw new Error(`the API server did not ${what}: ${(error as Error).message}`);
+      await delay(POLL_MS);
+    }
+  }
+}

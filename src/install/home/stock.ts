@@ -1,0 +1,53 @@
+// The home's own copies of programs, boot kit and build, so that the cache or the package can go at any time.
+import { cp, mkdir, readFile, realpath, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { assetPath, assetRoot } from "../../system/assets.ts";
+import { unlessMissing } from "../../system/errors.ts";
+import { exists, linkOrCopy, listFolder, publish, removeTree } from "../../system/files.ts";
+import type { Home } from "../../system/home.ts";
+import { run } from "../../system/run.ts";
+import type { Setup } from "../setup.ts";
+
+export interface Stock {
+  kit: string;
+  build: string;
+  /** Changes whenever a program does. */
+  digest: string;
+}
+
+export async function stockHome(home: Home, setup: Setup): Promise<Stock> {
+  for (const folder of [home.bin, home.kits, home.builds, home.logs]) await mkdir(folder, { recursive: true });
+  const versions: string[] = [];
+  for (const [name, source] of Object.entries(setup.programs)) {
+    const path = join(home.bin, name);
+    const [wanted, kept] = await Promise.all([stat(source), unlessMissing(stat(path))]);
+    if (kept?.size !== wanted.size) await publish(path, async (partial) => linkOrCopy(await realpath(source), partial));
+    versions.push(`${name}:${wanted.size}`);
+  }
+
+  const kit = basename(setup.kit);
+  await ensureFolder(join(home.kits, kit), async (partial) => {
+    await mkdir(partial);
+    for (const name of await listFolder(setup.kit)) await linkOrCopy(join(setup.kit, name), join(partial, name));
+  });
+  const build = (await readFile(assetPath("build-id"), "utf8")).trim();
+  await ensureFolder(join(home.builds, build), async (partial) => {
+    await cp(assetRoot(), partial, { recursive: true, filter: (path) => path !== assetPath("types") });
+    await run("find", [partial, "-exec", "sync", "--", "{}", "+"]);
+  });
+  return { kit, build, digest: versions.join() };
+}
+
+/** For after the components have been restarted from the current stock. */
+export async function dropOldStock(home: Home, { kit, build }: Stock): Promise<void> {
+  for (const [folder, current] of [
+    [home.kits, kit],
+    [home.builds, build],
+  ] as const) {
+    for (const name of await listFolder(folder)) if (name !== current) await removeTree(join(folder, name));
+  }
+}
+
+async function ensureFolder(path: string, make: (partial: string) => Promise<void>): Promise<void> {
+  if (!(await exists(path))) await publish(path, make);
+}

@@ -1,0 +1,141 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { chooseAccelerator } from "../../agent/microvm/qemu/kvm-probe.ts";
+import { isActive, type Supervisor } from "../../agent/process/supervisor.ts";
+import { Hosts } from "../../api/kinds.ts";
+import { keyOf } from "../../api/meta.ts";
+import { ANNOTATIONS } from "../../api/names.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
+import { loadKubeconfig } from "../../kube/kubeconfig.ts";
+import { createTransport } from "../../kube/transport.ts";
+import { exists, flush, listFolder, removeTree } from "../../system/files.ts";
+import {
+  COMPONENTS,
+  type Component,
+  cacheFolder,
+  componentLog,
+  type Home,
+  type HomeConfig,
+  readHomeConfig,
+  unitPrefix,
+} from "../../system/home.ts";
+import { isPortFree, pickPort } from "../../system/ports.ts";
+import type { Progress } from "../../system/progress.ts";
+import { lastWords } from "../../system/tail.ts";
+import { type Setup, setup } from "../setup.ts";
+import { requireSystemd, startAtBoot } from "./at-boot.ts";
+import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
+import { openConfig, saveConfig, withHomeLock } from "./config.ts";
+import { answers } from "./health.ts";
+import { ensurePki } from "./pki.ts";
+import { register } from "./register.ts";
+import { dropOldStock, stockHome } from "./stock.ts";
+import { ensureUnit, POLL_MS, withSupervisor } from "./units.ts";
+
+const READY_MS = 300_000;
+const CRASHES_TOLERATED = 3;
+
+/** Brings a home to running from any state: new, down, half started, or running an older build. */
+export async function up(
+  home: Home,
+  options: { hostName?: string; atBoot?: boolean },
+  progress: Progress,
+): Promise<Installed> {
+  if (options.atBoot) await requireSystemd();
+  const tools = await setup(cacheFolder(), progress);
+  return withHomeLock(home, progress, async () => {
+    const config = await openConfig(home, options);
+    return bringUp(home, { ...config, atBoot: options.atBoot ?? config.atBoot }, tools, progress);
+  });
+}
+
+/** The caller holds the home's lock. */
+export async function bringUp(home: Home, kept: HomeConfig, tools: Setup, progress: Progress): Promise<Installed> {
+  process.umask(0o077);
+  const stock = await stockHome(home, tools);
+  return withSupervisor(home, kept, async (supervisor) => {
+    const config = { ...kept, kit: stock.kit, ports: await usablePorts(kept, supervisor) };
+    if (JSON.stringify(config) !== JSON.stringify(await readHomeConfig(home))) await saveConfig(home, config);
+    const digest = stock.digest + (await ensurePki(home, config));
+    const installed = { home, config, digest, command: join(home.builds, stock.build, "hearth.js") };
+    const start = (component: Component): Promise<void> => ensureUnit(supervisor, componentUnit(component, installed));
+    const ready = (...components: Component[]): Promise<void> => waitUntilReady(installed, supervisor, components);
+
+    // An empty store beside existing disks is as good as a restore: its silence about them proves nothing.
+    if (!(await exists(home.etcd)) && (await listFolder(home.disks)).length > 0) await markRestoring(home);
+    progress("Starting etcd and the API server");
+    await start("etcd");
+    await start("apiserver");
+    await Promise.all([ready("etcd", "apiserver"), chooseAccelerator(join(home.kits, config.kit), home.accelerator)]);
+    progress("Registering hearth's kinds and this host");
+    await registerHome(installed);
+    await removeTree(home.shutdown);
+    progress("Starting the agent and the manager");
+    await start("agent");
+    // The manager comes second, so that it never passes on a status from before a reboot.
+    await ready("agent");
+    await start("manager");
+    await ready("manager");
+    await start("controller-manager");
+    if (config.atBoot) await startAtBoot(installed);
+    await dropOldStock(home, stock);
+    return installed;
+  });
+}
+
+export async function markRestoring(home: Home): Promise<void> {
+  await writeFile(home.restoring, "");
+  await flush(home.root);
+}
+
+/** Keeps each port, unless something else took it while its component was down. */
+async function usablePorts(config: HomeConfig, supervisor: Supervisor): Promise<HomeConfig["ports"]> {
+  const ports = { ...config.ports };
+  const taken = new Set(Object.values(ports));
+  for (const component of COMPONENTS) {
+    if (isActive(await supervisor.inspect(unitPrefix(config) + component))) continue;
+    for (const name of PORTS_OF[component]) if (!(await isPortFree(ports[name]))) ports[name] = await pickPort(taken);
+  }
+  return ports;
+}
+
+async function registerHome({ home, config }: Installed): Promise<void> {
+  const transport = createTransport(await loadKubeconfig(home.kubeconfig));
+  try {
+    await register(transport, config.hostName);
+    if (!(await exists(home.restoring))) return;
+    const api = createHttpApi(transport);
+    const annotations = { [ANNOTATIONS.restored]: new Date().toISOString() };
+    for (const host of (await api.list(Hosts)).items)
+      await api.patch(Hosts, keyOf(host), { metadata: { annotations } });
+    await removeTree(home.restoring);
+  } finally {
+    transport.close();
+  }
+}
+
+/** Waits for the last component to answer, and gives up early if any of them keeps crashing. */
+async function waitUntilReady(
+  { home, config }: Installed,
+  supervisor: Supervisor,
+  components: Component[],
+): Promise<void> {
+  const deadline = performance.now() + READY_MS;
+  const firstSeen = new Map<Component, number>();
+  const fail = async (component: Component, what: string): Promise<never> => {
+    const log = componentLog(home, component);
+    throw new Error(`${component} ${what}: ${await lastWords(log, 2)} (see ${log})`);
+  };
+  const last = components.at(-1) as Component;
+  while (!(await answers(home, config, last))) {
+    for (const component of components) {
+      const unit = await supervisor.inspect(unitPrefix(config) + component);
+      if (unit.state === "absent" || unit.state === "ended") return fail(component, "has stopped");
+      if (!firstSeen.has(component)) firstSeen.set(component, unit.restarts);
+      if (unit.restarts - (firstSeen.get(component) ?? 0) >= CRASHES_TOLERATED) return fail(component, "keeps failing");
+    }
+    if (performance.now() > deadline) return fail(last, `was not ready in ${READY_MS / 1000} s`);
+    await delay(POLL_MS);
+  }
+}

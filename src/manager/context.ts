@@ -1,0 +1,49 @@
+import type { Disk } from "../api/disk.ts";
+import type { Host } from "../api/host.ts";
+import {
+  Disks,
+  Hosts,
+  type Lease,
+  Leases,
+  MachineImages,
+  MicroVMs,
+  type Secret,
+  Secrets,
+  VirtualMachines,
+  Volumes,
+} from "../api/kinds.ts";
+import type { MachineImage } from "../api/machine-image.ts";
+import type { MicroVM } from "../api/microvm.ts";
+import { LABELS } from "../api/names.ts";
+import type { VirtualMachine } from "../api/virtual-machine.ts";
+import type { Volume } from "../api/volume.ts";
+import type { Cache } from "../kube/cache.ts";
+import type { Runtime } from "../kube/runtime.ts";
+import { createStore, type Store } from "../kube/store.ts";
+
+export interface ManagerContext extends Store {
+  vms: Cache<VirtualMachine>;
+  volumes: Cache<Volume>;
+  images: Cache<MachineImage>;
+  hosts: Cache<Host>;
+  leases: Cache<Lease>;
+  microVMs: Cache<MicroVM>;
+  disks: Cache<Disk>;
+  /** Only those that the manager made. */
+  secrets: Cache<Secret>;
+}
+
+export function createManagerContext(runtime: Runtime): ManagerContext {
+  const store = createStore(runtime);
+  return {
+    ...store,
+    vms: store.cache(VirtualMachines),
+    volumes: store.cache(Volumes),
+    images: store.cache(MachineImages),
+    hosts: store.cache(Hosts),
+    leases: store.cache(Leases),
+    microVMs: store.cache(MicroVMs),
+    disks: store.cache(Disks),
+    secrets: store.cache(Secrets, { labels: { [LABELS.parent]: true } }),
+  };
+}

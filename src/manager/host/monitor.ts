@@ -1,0 +1,42 @@
+import type { Host, HostStatus } from "../../api/host.ts";
+import { condition, conditionOf, keyFor } from "../../api/meta.ts";
+import { hostNamespace } from "../../api/names.ts";
+import { type Decision, type RunningController, startController } from "../../kube/controller.ts";
+import { Stillness } from "../../kube/deadline.ts";
+import { warning } from "../../kube/events.ts";
+import type { ManagerContext } from "../context.ts";
+
+const SILENCE_MS = 40_000;
+
+/** Marks a Host Unknown when its Lease stops changing. Its agent takes that back when it returns. */
+export function startHostMonitor(context: ManagerContext): RunningController {
+  const heartbeats = new Stillness(context.clock);
+  const controller = startController(context, {
+    cache: context.hosts,
+    async observe(host) {
+      const { name, uid } = host.metadata;
+      const lease = context.leases.get(keyFor(name, hostNamespace(name)));
+      // A status write is a sign of life too, so a returning agent is not marked silent again.
+      const signs = `${lease?.metadata.resourceVersion} ${conditionOf(host.status, "Ready")?.status}`;
+      return { host, silentMs: heartbeats.unchangedMs(uid, signs) };
+    },
+    decide: decideHost,
+    act: async (_action: never) => {},
+  });
+  context.leases.onChange(({ metadata: { name, namespace } }) => {
+    if (namespace === hostNamespace(name)) controller.wake(keyFor(name));
+  });
+  context.hosts.onChange((host, _previous, gone) => gone && heartbeats.forget(host.metadata.uid));
+  return controller;
+}
+
+export function decideHost({ host, silentMs }: { host: Host; silentMs: number }): Decision<HostStatus, never> {
+  const status = host.status ?? {};
+  if (silentMs < SILENCE_MS) return { status, recheckMs: SILENCE_MS - silentMs };
+  const message = `the agent of host "${host.metadata.name}" has gone silent`;
+  const others = status.conditions?.filter(({ type }) => type !== "Ready") ?? [];
+  return {
+    status: { ...status, message, conditions: [condition("Ready", "Unknown", "HostSilent", message), ...others] },
+    event: warning("HostSilent", message),
+  };
+}

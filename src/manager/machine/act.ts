@@ -1,0 +1,71 @@
+import { MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../api/kinds.ts";
+import { keyOf, ownedBy } from "../../api/meta.ts";
+import type { MicroVM } from "../../api/microvm.ts";
+import { FINALIZERS, hostNamespace, parentLink, SSH_SECRET } from "../../api/names.ts";
+import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import type { Api } from "../../kube/api.ts";
+import { rootName, secretName } from "./observe.ts";
+import type { MachineAction } from "./report.ts";
+import { generateSshSecretData } from "./ssh-keys.ts";
+
+export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualMachine): Promise<unknown> {
+  const { workspace } = vm;
+  const owned = { namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) };
+  switch (action.do) {
+    case "createSecret":
+      return api.create(Secrets, {
+        workspace,
+        metadata: { name: secretName(vm), ...owned },
+        data: generateSshSecretData(),
+      });
+    case "createRoot":
+      return api.create(Volumes, {
+        workspace,
+        metadata: { name: rootName(vm), ...owned, finalizers: [FINALIZERS.volume] },
+        spec: action.spec,
+      });
+    case "growRoot":
+      return api.patch(Volumes, keyOf(action.root), {
+        metadata: { uid: action.root.metadata.uid },
+        spec: { size: action.size },
+      });
+    case "deleteRoot":
+      return api.delete(Volumes, action.root);
+    case "createRun": {
+      const { name, hostName } = action.run;
+      const metadata = {
+        name,
+        namespace: hostNamespace(hostName),
+        ...parentLink(vm),
+        finalizers: [FINALIZERS.microVM],
+      };
+      return copySecret(api, vm, await api.create(MicroVMs, { metadata, spec: action.spec }), action.secret);
+    }
+    case "copySecret":
+      return copySecret(api, vm, action.microVM, action.secret);
+    case "deleteRun": {
+      const { microVM, stopGraceSeconds } = action;
+      if (microVM.spec.stopGraceSeconds !== stopGraceSeconds) {
+        await api.patch(MicroVMs, keyOf(microVM), {
+          metadata: { uid: microVM.metadata.uid },
+          spec: { stopGraceSeconds },
+        });
+      }
+      return api.delete(MicroVMs, microVM);
+    }
+    case "deleteSelf":
+      return api.delete(VirtualMachines, vm);
+  }
+}
+
+/** The host gets what its guest needs, and never the key that logs in. */
+function copySecret(api: Api, vm: VirtualMachine, microVM: MicroVM, secret: Secret): Promise<Secret> {
+  const { [SSH_SECRET.clientKey]: _, ...data } = secret.data ?? {};
+  const metadata = {
+    name: microVM.spec.secret,
+    namespace: microVM.metadata.namespace,
+    ownerReferences: ownedBy(microVM),
+    ...parentLink(vm),
+  };
+  return api.create(Secrets, { metadata, data });
+}

@@ -1,0 +1,44 @@
+import { conditionOf, type KubeObject, keyOf } from "../../api/meta.ts";
+import { FINALIZERS, parentOf } from "../../api/names.ts";
+import { type RunningController, startController } from "../../kube/controller.ts";
+import type { ManagerContext } from "../context.ts";
+import { actOnMachine } from "./act.ts";
+import { decideMachine } from "./decide.ts";
+import { createMachineObserver, occupiedHost } from "./observe.ts";
+
+export function startMachineController(context: ManagerContext): RunningController {
+  const { vms } = context;
+  const controller = startController(context, {
+    cache: vms,
+    finalizer: FINALIZERS.virtualMachine,
+    observe: createMachineObserver(context),
+    decide: decideMachine,
+    act: (action, vm) => actOnMachine(context.api, action, vm),
+  });
+
+  const concernedWith = vms.index((vm) => [
+    vm.status?.run ? undefined : `image/${vm.spec.image}`,
+    vm.status?.agent && `host/${vm.status.agent.hostName}`,
+    conditionOf(vm.status, "Ready")?.reason === "Unschedulable" ? "room" : undefined,
+  ]);
+  const wakeAbout = (topic: string): void => {
+    for (const vm of concernedWith(topic)) controller.wake(keyOf(vm));
+  };
+  const wakeParent = (child: KubeObject): void => {
+    const parent = parentOf(child);
+    if (parent) controller.wake(parent.key);
+  };
+  context.microVMs.onChange(wakeParent);
+  context.volumes.onChange(wakeParent);
+  context.secrets.onChange(wakeParent);
+  context.images.onChange((image) => wakeAbout(`image/${image.metadata.name}`));
+  context.hosts.onChange((host) => {
+    wakeAbout(`host/${host.metadata.name}`);
+    wakeAbout("room");
+  });
+  vms.onChange((vm, previous, gone) => {
+    const freedRoom = previous && occupiedHost(previous) && (gone || !occupiedHost(vm));
+    if (freedRoom) wakeAbout("room");
+  });
+  return controller;
+}

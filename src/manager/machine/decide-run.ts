@@ -1,0 +1,139 @@
+import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
+import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
+import { diskName } from "../../api/names.ts";
+import { wholeMebibytes } from "../../api/quantity.ts";
+import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
+import type { Volume } from "../../api/volume.ts";
+import { elapsedMs } from "../../kube/deadline.ts";
+import { normal, warning } from "../../kube/events.ts";
+import { backoffMs } from "../../system/clock.ts";
+import { isSilent } from "../host/availability.ts";
+import type { SeenMachine } from "./observe.ts";
+import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady, whereabouts } from "./report.ts";
+import { changedSince } from "./settings.ts";
+
+type End = NonNullable<Run["end"]>;
+
+/** A run that lasted this long clears the count of failures. */
+const STABLE_MS = 60_000;
+
+/** For a VM with a recorded run. Why the run ended is recorded before anything is done about it. */
+export function decideRun(seen: SeenMachine, run: Run): MachineDecision {
+  const end = run.end ?? newEnd(seen, run);
+  if (!end) return seen.microVM ? follow(seen, run, seen.microVM) : create(seen, run);
+  if (run.end) return afterEnd(seen, { ...lasting(seen), run }, run, end);
+
+  const brief = (elapsedMs(run.since, seen.now) ?? STABLE_MS) < STABLE_MS;
+  const failures = end.cause === "Failure" ? (brief ? (seen.vm.status?.failures ?? 0) : 0) + 1 : undefined;
+  const ended = { ...run, end };
+  const decision = afterEnd(seen, { ...lasting(seen), run: ended, failures }, ended, end);
+  return {
+    ...decision,
+    event: end.cause === "Failure" ? warning("RunFailed", end.message) : normal("RunEnding", end.message),
+  };
+}
+
+function newEnd({ vm, microVM, root, secret, now }: SeenMachine, run: Run): End | undefined {
+  const end = (cause: End["cause"], message: string): End => ({ cause, message, at: now });
+  if (vm.spec.action === "stop") return end("Requested", "spec.action is stop");
+  if (vm.spec.restartKey !== run.restartKey) return end("Requested", "restartKey changed");
+  const { phase, lostReason, message = "" } = microVM?.status ?? {};
+  if (lostReason === "GuestPoweroff") return end("Poweroff", message);
+  if (lostReason === "HostShutdown") return end("Interrupted", message);
+  if (phase === "Lost" || phase === "Failed") return end("Failure", message);
+  const replaced = run.uid !== undefined && run.uid !== microVM?.metadata.uid;
+  if (replaced || (microVM && isDeleting(microVM))) return end("Failure", `MicroVM "${run.name}" was deleted`);
+  // Until a VMM runs there is no guest to disturb, so an edit that may mend the start applies at once.
+  const notBegun = phase === undefined || phase === "Pending" || phase === "Preparing" || phase === "Booting";
+  if (notBegun && changedSince(vm, run.settings).length > 0) return end("Requested", "the spec changed");
+  if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
+  return undefined;
+}
+
+function create(seen: SeenMachine, run: Run): MachineDecision {
+  const { root, secret } = seen;
+  const status = { ...lasting(seen), ...whereabouts(seen, run) };
+  const actions: MachineAction[] =
+    root && secret ? [{ do: "createRun", run, secret, spec: runSpec(seen, status, run, root) }] : [];
+  return { status: notReady(status, "Pending", "Booting", "starting"), actions };
+}
+
+function runSpec({ vm, id }: SeenMachine, status: VirtualMachineStatus, run: Run, root: Volume): MicroVMSpec {
+  const { accelerator, cpus, egress, ports, stopGraceSeconds } = vm.spec;
+  return {
+    ...{ accelerator, cpus, egress, ports, stopGraceSeconds },
+    vmm: status.vmm ?? "qemu",
+    memoryBytes: run.memoryBytes,
+    hostname: vm.metadata.name,
+    instanceID: id,
+    mac: status.mac ?? "",
+    disks: [{ name: diskName(root), serial: "root", sizeBytes: wholeMebibytes(root.spec.size) }],
+    secret: run.name,
+  };
+}
+
+function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision {
+  const { vm, host, secret, runSecret } = seen;
+  const { phase, ip = vm.status?.ip, ports, conditions = [] } = microVM.status ?? {};
+  const booted = phase === "Running";
+  let ready = conditionOf(microVM.status, "Ready") ?? condition("Ready", false, "Booting", "starting");
+  if (isSilent(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
+  const others: Condition[] = conditions.filter(({ type }) => type !== "Ready");
+  const changed = changedSince(vm, run.settings).filter(
+    (field) => field !== "hostName" || vm.spec.hostName !== run.hostName,
+  );
+  const restart = `${changed.join(", ")} changed; run "hearth restart ${vm.metadata.name}" to apply`;
+  others.push(
+    changed.length > 0
+      ? condition("RestartRequired", true, "SpecChanged", restart)
+      : condition("RestartRequired", false, "UpToDate"),
+  );
+  return {
+    status: {
+      ...{ ...lasting(seen), ...whereabouts(seen, run), ip, ports },
+      run: { ...run, uid: microVM.metadata.uid },
+      phase: booted ? "Running" : "Pending",
+      message: ready.message ?? (changed.length > 0 ? restart : undefined),
+      conditions: [ready, ...others],
+    },
+    actions: !booted && !runSecret && secret ? [{ do: "copySecret", microVM, secret }] : [],
+    event: ready.status === "True" && !isReady(vm) ? normal("Ready", "SSH answers") : undefined,
+  };
+}
+
+/** A MicroVM goes only when its VMM has, so the next run begins only after this one's is gone. */
+function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end: End): MachineDecision {
+  const { vm, microVM } = seen;
+  const { action, restartKey, restartPolicy, deleteOnStop } = vm.spec;
+  const asked = end.cause === "Requested" || action === "stop" || restartKey !== run.restartKey;
+  const restarts =
+    end.cause === "Interrupted" ||
+    restartPolicy === "Always" ||
+    (restartPolicy === "OnFailure" && end.cause === "Failure");
+
+  if (!asked && !restarts) {
+    const phase = end.cause === "Poweroff" ? "Stopped" : "Error";
+    const actions: MachineAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : [];
+    return { status: notReady(status, phase, end.cause, end.message), actions };
+  }
+  const mended = changedSince(vm, run.settings).length > 0;
+  const waitMs =
+    asked || mended || !status.failures
+      ? 0
+      : retryDelayMs(status.failures) - (elapsedMs(end.at, seen.now) ?? Number.POSITIVE_INFINITY);
+  if (waitMs > 0)
+    return { status: notReady(status, "Pending", "BackOff", `${end.message}; starting again soon`), recheckMs: waitMs };
+
+  const phase = asked ? "Stopping" : "Pending";
+  if (!microVM) return { status: notReady({ ...status, run: undefined }, phase, "Stopping", end.message) };
+  const message = isSilent(seen.host) ? `waiting for host "${run.hostName}", which is silent` : end.message;
+  return {
+    status: notReady({ ...status, ...whereabouts(seen, run) }, phase, "Stopping", message),
+    actions: deleteRuns(seen, [microVM]),
+  };
+}
+
+/** The first failure is retried at once. */
+function retryDelayMs(failures: number): number {
+  return failures < 2 ? 0 : backoffMs(failures - 1, 1000, 60_000);
+}

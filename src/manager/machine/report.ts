@@ -1,0 +1,60 @@
+// The parts of a VirtualMachine decision that every phase shares.
+import type { Secret } from "../../api/kinds.ts";
+import { type Condition, condition } from "../../api/meta.ts";
+import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
+import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
+import type { Volume } from "../../api/volume.ts";
+import type { Decision } from "../../kube/controller.ts";
+import { birthOf } from "./expiry.ts";
+import type { SeenMachine } from "./observe.ts";
+
+export type MachineAction =
+  | { do: "createSecret" }
+  | { do: "createRoot"; spec: Partial<Volume["spec"]> }
+  | { do: "growRoot"; root: Volume; size: string }
+  | { do: "deleteRoot"; root: Volume }
+  | { do: "createRun"; run: Run; spec: MicroVMSpec; secret: Secret }
+  | { do: "copySecret"; microVM: MicroVM; secret: Secret }
+  | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
+  | { do: "deleteSelf" };
+
+export type MachineDecision = Decision<VirtualMachineStatus, MachineAction>;
+
+/** The status with what lasts from run to run, and nothing of a live one. */
+export function lasting(seen: SeenMachine): VirtualMachineStatus {
+  const { vm, id, root, host } = seen;
+  const { architecture, vmm, cpus, memory, sshHostKeys, sshSecret, rootVolume, runs, failures, run, agent } =
+    vm.status ?? {};
+  const { address, streamPort: port } = host?.status ?? {};
+  return {
+    ...{ id, architecture, vmm, cpus, memory, sshHostKeys, sshSecret, runs, failures, run },
+    // Locally administered, and as unique as the id.
+    mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
+    ip: vm.status?.ip,
+    born: birthOf(vm, seen),
+    rootVolume: rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),
+    agent: host && address && port ? { hostName: host.metadata.name, address, port } : agent,
+  };
+}
+
+export function notReady(
+  status: VirtualMachineStatus,
+  phase: VirtualMachineStatus["phase"],
+  reason: string,
+  message: string,
+  ...others: Condition[]
+): VirtualMachineStatus {
+  return { ...status, phase, message, conditions: [condition("Ready", false, reason, message), ...others] };
+}
+
+/** Where a run that may still have a VMM is. */
+export function whereabouts({ host }: SeenMachine, run: Run): VirtualMachineStatus {
+  return { hostName: run.hostName, hostIP: host?.status?.address, microVM: run.name };
+}
+
+export function deleteRuns(seen: SeenMachine, microVMs: MicroVM[]): MachineAction[] {
+  const { stopGraceSeconds } = seen.vm.spec;
+  return microVMs
+    .filter(({ metadata, spec }) => !metadata.deletionTimestamp || spec.stopGraceSeconds !== stopGraceSeconds)
+    .map((microVM) => ({ do: "deleteRun", microVM, stopGraceSeconds }));
+}

@@ -1,0 +1,29 @@
+import { keyFor } from "../api/meta.ts";
+import { SYSTEM_NAMESPACE } from "../api/names.ts";
+import { runElection } from "../kube/leader.ts";
+import type { Runtime } from "../kube/runtime.ts";
+import { createManagerContext, type ManagerContext } from "./context.ts";
+import { startHostMonitor } from "./host/monitor.ts";
+import { startImageController } from "./image/controller.ts";
+import { startMachineController } from "./machine/controller.ts";
+import { startStrayRunSweep } from "./machine/stray-runs.ts";
+import { startVolumeController } from "./volume/controller.ts";
+
+const LEASE = keyFor("hearth-manager", SYSTEM_NAMESPACE);
+
+/**
+ * Runs the fleet's controllers whenever this process leads, until `runtime.signal` aborts. Each term
+ * begins with fresh caches. `onLeading` is called once every object has had a turn in it.
+ */
+export function startManager(runtime: Runtime, identity: string, onLeading?: (context: ManagerContext) => void): void {
+  void runElection(runtime, LEASE, identity, async (term) => {
+    const context = createManagerContext(term);
+    await context.synced();
+    const controllers = [startHostMonitor, startImageController, startVolumeController, startMachineController].map(
+      (start) => start(context),
+    );
+    startStrayRunSweep(context);
+    await Promise.all(controllers.map((controller) => controller.caughtUp));
+    if (!term.signal.aborted) onLeading?.(context);
+  });
+}

@@ -1,0 +1,76 @@
+import { Disks, VirtualMachines } from "../../api/kinds.ts";
+import { beside, controllerOf, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts";
+import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
+import type { Volume } from "../../api/volume.ts";
+import { type RunningController, startController } from "../../kube/controller.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { ManagerContext } from "../context.ts";
+import { usableImage } from "../image/usable.ts";
+import { decideVolume, type SeenVolume, type VolumeAction } from "./decide.ts";
+
+export function startVolumeController(context: ManagerContext): RunningController {
+  const { api, disks, images, volumes, vms } = context;
+
+  /** A root is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
+  async function holderOf(volume: Volume): Promise<string | undefined> {
+    const owner = controllerOf(volume, VirtualMachines);
+    const vm = owner && (await getConfirmed(api, vms, beside(volume, owner.name)));
+    return vm && vm.metadata.uid === owner?.uid && !isDeleting(vm) ? owner.name : undefined;
+  }
+
+  async function observe(volume: Volume): Promise<SeenVolume> {
+    const { spec, status } = volume;
+    const hostName = status?.hostName ?? spec.hostName;
+    const image = status?.image ?? (spec.image ? usableImage(spec.image, images.get(keyFor(spec.image))) : undefined);
+    const disk = status?.hostName
+      ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
+      : undefined;
+    return { volume, hostName, image, disk, holder: await holderOf(volume) };
+  }
+
+  function act(action: VolumeAction, volume: Volume): Promise<unknown> {
+    if (action.do === "delete") return api.delete(Disks, action.disk);
+    if (action.do === "grow") {
+      const { resourceVersion } = action.disk.metadata;
+      return api.patch(Disks, keyOf(action.disk), {
+        metadata: { resourceVersion },
+        spec: { volume: { sizeBytes: action.sizeBytes } },
+      });
+    }
+    const { labels, annotations } = parentLink(volume);
+    const owner = controllerOf(volume, VirtualMachines);
+    if (owner) annotations[ANNOTATIONS.virtualMachine] = `${keyText(beside(volume, owner.name))}/${owner.uid}`;
+    return api.create(Disks, {
+      metadata: {
+        name: diskName(volume),
+        namespace: hostNamespace(action.hostName),
+        labels,
+        annotations,
+        finalizers: [FINALIZERS.disk],
+      },
+      spec: { volume: action.volume },
+    });
+  }
+
+  const controller = startController(context, {
+    cache: volumes,
+    finalizer: FINALIZERS.volume,
+    observe,
+    decide: decideVolume,
+    act,
+  });
+  const dependingOn = volumes.index((volume) => [
+    controllerOf(volume, VirtualMachines)?.uid,
+    volume.status?.image ? undefined : `image/${volume.spec.image}`,
+  ]);
+  const wakeDependents = (thing: string): void => {
+    for (const volume of dependingOn(thing)) controller.wake(keyOf(volume));
+  };
+  vms.onChange((vm, _previous, gone) => (gone || isDeleting(vm)) && wakeDependents(vm.metadata.uid));
+  images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
+  disks.onChange((disk) => {
+    const parent = parentOf(disk);
+    if (parent && disk.spec.volume) controller.wake(parent.key);
+  });
+  return controller;
+}

@@ -1,0 +1,70 @@
+import type { Disk, DiskVolume } from "../../api/disk.ts";
+import type { ImageContent } from "../../api/image-content.ts";
+import { condition, isDeleting, isReady } from "../../api/meta.ts";
+import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
+import type { Volume, VolumeStatus } from "../../api/volume.ts";
+import type { Decision } from "../../kube/controller.ts";
+
+export interface SeenVolume {
+  volume: Volume;
+  /** Where its bytes are, or are to be. */
+  hostName?: string;
+  /** What it starts from, or why that is not known yet. */
+  image?: ImageContent | string;
+  /** Its absence is confirmed. */
+  disk?: Disk;
+  holder?: string;
+}
+
+export type VolumeAction =
+  | { do: "create"; hostName: string; volume: DiskVolume }
+  | { do: "grow"; disk: Disk; sizeBytes: number }
+  | { do: "delete"; disk: Disk };
+type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
+
+export function decideVolume({ volume, hostName, image, disk, holder }: SeenVolume): VolumeDecision {
+  const before = volume.status ?? {};
+  const sizeBytes = wholeMebibytes(volume.spec.size);
+  const notReady = (phase: VolumeStatus["phase"], reason: string, message: string): VolumeStatus => ({
+    ...{ ...before, phase, message, holder },
+    conditions: [condition("Ready", false, reason, message)],
+  });
+
+  if (isDeleting(volume)) {
+    if (holder) return { status: notReady("Terminating", "InUse", `in use by VM "${holder}"`) };
+    if (!disk) return { status: before, release: true };
+    const status = notReady("Terminating", "Terminating", `waiting for host "${hostName}" to remove its data`);
+    return { status, actions: isDeleting(disk) ? [] : [{ do: "delete", disk }] };
+  }
+  if (typeof image === "string") return { status: notReady("Pending", "ImageNotReady", image) };
+  if (image && image.sizeBytes > sizeBytes) {
+    const message = `image "${volume.spec.image}" needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
+    return { status: notReady("Pending", "TooSmall", message) };
+  }
+  if (!hostName) return { status: notReady("Pending", "NoHost", "waiting for a host") };
+
+  const placed = { hostName, image };
+  if (!disk) {
+    const wanted = { sizeBytes, format: volume.spec.format, base: image, existing: before.sizeBytes !== undefined };
+    const status = { ...notReady("Pending", "Creating", "being created"), ...placed };
+    return { status, actions: [{ do: "create", hostName, volume: wanted }] };
+  }
+  const actions: VolumeAction[] =
+    (disk.spec.volume?.sizeBytes ?? 0) < sizeBytes ? [{ do: "grow", disk, sizeBytes }] : [];
+  const { phase, message } = disk.status ?? {};
+  if (!isReady(disk)) {
+    return {
+      status: notReady(
+        phase === "Failed" ? phase : "Pending",
+        phase === "Failed" ? "DiskFailed" : "Creating",
+        message ?? "being created",
+      ),
+      actions,
+    };
+  }
+  const conditions = [condition("Ready", true, "Ready")];
+  return {
+    status: { phase: "Ready", message, ...placed, holder, sizeBytes: disk.status?.sizeBytes, conditions },
+    actions,
+  };
+}
