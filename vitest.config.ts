@@ -15,6 +15,7 @@ export default defineConfig({
         test: { name: "real", include: ["test/{integration,e2e}/**/*.test.ts"], ...real, sequence: { groupOrder: 1 } },
       },
       { test: { name: "slow", include: ["test/slow/**/*.test.ts"], ...real, testTimeout: minutes(15) } },
+      { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...real, testTimeout: minutes(15) } },
     ],
   },
 });

@@ -5,6 +5,7 @@
 . /.hearth/lib/common.sh
 . /.hearth/lib/settings.sh
 . /.hearth/lib/services.sh
+. /.hearth/lib/control.sh
 . /.hearth/lib/shutdown.sh
 
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
