@@ -19,15 +19,19 @@ export type GuestLink =
   /** The VMM's own user-mode network, where hearth may not make taps. */
   | { kind: "user"; open: boolean; forwards: PublishedPort[] };
 
+export type Boot =
+  | { kind: "kernel"; kernel: string; initrd: string; arguments: string[] }
+  | { kind: "firmware"; firmware: "bios" | "uefi"; code?: string; variables?: string };
+
 /** The machine to build. File names are relative to the run's folder, and hold no text of a user's. */
 export interface Hardware {
   id: string;
   accelerator: Accelerator;
   cpus: number;
   memoryBytes: number;
-  kernel: string;
-  initrd: string;
-  kernelArguments: string[];
+  boot: Boot;
+  /** Whether the guest has a screen. */
+  display: boolean;
   /** In the order in which the guest must see them. */
   drives: Drive[];
   mac: string;
@@ -42,6 +46,9 @@ export interface VmmCommand {
   /** How much memory it may need beyond the guest's. */
   overheadBytes: number;
 }
+
+/** Why a VMM exited with status 0: the guest powered off or rebooted, or something else stopped it. */
+export type CleanExit = "poweroff" | "reboot" | "stopped";
 
 export type VmmState = "running" | "paused" | "out-of-space";
 
@@ -60,5 +67,5 @@ export interface VmmDriver {
   /** Asks the guest to shut down. Works from any process, beside the agent's session. */
   pressPower(folder: string): Promise<void>;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
-  explainCleanExit(stderr: string): "poweroff" | "stopped";
+  explainCleanExit(stderr: string): CleanExit;
 }

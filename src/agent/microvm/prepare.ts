@@ -1,22 +1,21 @@
-import { chmod, chown, link, mkdir, rename, stat, writeFile } from "node:fs/promises";
+import { chmod, chown, link, mkdir, rename, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { PublishedPort } from "../../api/guest.ts";
-import { type Secret, secretBytes } from "../../api/kinds.ts";
+import type { Secret } from "../../api/kinds.ts";
 import type { MicroVM } from "../../api/microvm.ts";
-import { SSH_SECRET } from "../../api/names.ts";
 import { formatBytes, MIB } from "../../api/quantity.ts";
 import { systemClock } from "../../system/clock.ts";
 import { unlessMissing } from "../../system/errors.ts";
-import { linkOrCopy, removeTree, writeAtomic } from "../../system/files.ts";
+import { removeTree, writeAtomic } from "../../system/files.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
 import { requireProgram } from "../../system/run.ts";
 import { BASE_FILE, CONSOLE_FILE, DATA_FILE, type DiskStore } from "../disk/store.ts";
 import { diskID, runID, vmmUnit } from "../names.ts";
-import { GUEST_IP, GUEST_NETWORK, GUEST_TAP } from "../network/private-network.ts";
+import { GUEST_IP, GUEST_TAP } from "../network/private-network.ts";
 import { publishPorts } from "../network/publish.ts";
+import { writeBootFiles } from "./boot.ts";
 import { type Accelerator, type Drive, SOCKETS } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
-import { kitKernelArguments, settingsDrive } from "./guest-settings.ts";
 import { prepareLaunch } from "./launch.ts";
 import { PLAN_FILE, type RunPlan, VMM_LOG } from "./plan.ts";
 import { slotUser } from "./slots.ts";
@@ -62,17 +61,15 @@ export async function prepareRun(
   await removeTree(folder);
   await mkdir(join(folder, SOCKETS), { recursive: true, mode: 0o700 });
   await chmod(folder, 0o711);
-  for (const name of ["vmlinux", "initrd"]) await linkOrCopy(join(host.kit, name), join(folder, name));
+  const { boot, drive, privateFiles } = await writeBootFiles(host, microVM, secret, folder);
   const drives = await linkDisks(host, microVM, folder);
   const locks = drives.map(({ file }) => file);
-  const settings: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
-  await writeFile(join(folder, settings.file), guestSettings(microVM, secret), { mode: 0o400 });
-  await Promise.all([SOCKETS, settings.file, ...locks].map(grant));
+  await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
 
   const { argv, tapFd, overheadBytes } = DRIVERS[spec.vmm].command({
     ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
-    ...{ kernel: "vmlinux", initrd: "initrd", kernelArguments: await kitKernelArguments({ accelerator }) },
-    drives: drives.toSpliced(1, 0, settings),
+    ...{ boot, display: "display" in spec && spec.display === true },
+    drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", open: spec.egress === "all", forwards } : { kind: "tap", name: GUEST_TAP },
   });
   const group = user && accelerator === "kvm" ? (await stat("/dev/kvm")).gid || undefined : undefined;
@@ -123,16 +120,6 @@ async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder:
       return { file, format: record.format, serial, readOnly: false, base };
     }),
   );
-}
-
-function guestSettings({ spec }: MicroVM, secret: Secret): Buffer {
-  return settingsDrive({
-    hostname: spec.hostname,
-    instanceID: spec.instanceID,
-    network: GUEST_NETWORK,
-    sshHostKey: secretBytes(secret, SSH_SECRET.hostKey).toString(),
-    authorizedKeys: [secretBytes(secret, SSH_SECRET.clientPublicKey).toString().trim()],
-  });
 }
 
 function networkLimit({ spec }: MicroVM, cause: string | undefined): string | undefined {

@@ -4,7 +4,7 @@ import type { MicroVM } from "../../api/microvm.ts";
 import { messageOf } from "../../system/errors.ts";
 import { listFolder, removeTree } from "../../system/files.ts";
 import { lastWords, readTail } from "../../system/tail.ts";
-import type { VmmSession, VmmState } from "./driver.ts";
+import type { CleanExit, VmmSession, VmmState } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
 import { FAILURE_MARKER } from "./guest-settings.ts";
 import { type RunPlan, readPlans, VMM_LOG } from "./plan.ts";
@@ -17,7 +17,7 @@ export type Guest =
 
 export interface Farewell {
   /** What it meant if the VMM exited with status 0. */
-  cleanExit: "poweroff" | "stopped";
+  cleanExit: CleanExit;
   /** The VMM's or the guest's own account of what went wrong. */
   words: string;
 }

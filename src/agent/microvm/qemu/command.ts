@@ -17,7 +17,8 @@ const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecont
 export const BARE_MACHINE = ["-M", "microvm", "-nodefaults", "-no-user-config", "-display", "none"];
 
 export function qemuCommand(hardware: Hardware): VmmCommand {
-  const { accelerator, cpus, memoryBytes, link } = hardware;
+  const { accelerator, cpus, memoryBytes, boot, link } = hardware;
+  if (boot.kind !== "kernel") throw new Error("QEMU is not set up for firmware boot");
   const emulated = accelerator === "tcg";
   const argv = [
     requireProgram(QEMU),
@@ -26,14 +27,7 @@ export function qemuCommand(hardware: Hardware): VmmCommand {
       ? ["-accel", `tcg,tb-size=${TRANSLATION_CACHE_MIB}`, "-cpu", EMULATED_CPU]
       : ["-accel", "kvm", "-cpu", "host"]),
     ...["-smp", `${cpus}`, "-m", `${memoryBytes / MIB}`],
-    ...[
-      "-kernel",
-      hardware.kernel,
-      "-initrd",
-      hardware.initrd,
-      "-append",
-      [...hardware.kernelArguments, "pci=off"].join(" "),
-    ],
+    ...["-kernel", boot.kernel, "-initrd", boot.initrd, "-append", [...boot.arguments, "pci=off"].join(" ")],
     ...["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"],
     ...Object.values(MONITORS).flatMap((path) => ["-qmp", `unix:${path},server=on,wait=off`]),
     ...hardware.drives.flatMap(driveArguments),
