@@ -1,0 +1,49 @@
+// This checkout's build of hearth, installed in a test host.
+import { basename, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { setup } from "../../src/install/setup.ts";
+import type { TestHost } from "./test-host.ts";
+import { sharedCache } from "./test-host-guest.ts";
+import type { ExecResult } from "./test-host-qemu.ts";
+
+const DIST = fileURLToPath(new URL("../../dist", import.meta.url));
+const CACHE = "/var/cache/hearth";
+
+export interface HostedHearth {
+  /** The path of the boot kit in the test host. */
+  kit: string;
+  /** Runs hearth as root, and resolves to its stdout. Rejects unless it exits with 0. */
+  hearth(args: string[], input?: string): Promise<string>;
+  /** Runs hearth, whatever comes of it. */
+  attempt(args: string[], input?: string): Promise<ExecResult>;
+}
+
+/** Runs a command in the test host, and resolves to its stdout. Rejects unless it exits with 0. */
+export async function succeedIn(host: TestHost, argv: string[], input?: string): Promise<string> {
+  const { exitCode, stdout, stderr } = await host.exec(argv, input);
+  if (exitCode !== 0) throw new Error(`${argv.join(" ")} exited with ${exitCode}:\n${stdout}${stderr}`);
+  return stdout;
+}
+
+/**
+ * Puts `hearth` on the test host's PATH, with a warm cache, and flushes both to its disk. It does
+ * not run `hearth up`. The home is /var/lib/hearth. `settings` are set for every hearth command.
+ */
+export async function installHearth(host: TestHost, settings: Record<string, string> = {}): Promise<HostedHearth> {
+  const { programs, kit } = await setup(sharedCache, () => {});
+  const hostedKit = join(CACHE, "kits", basename(kit));
+  await host.copyIn(DIST, "/opt/hearth");
+  await host.copyIn(kit, hostedKit);
+  for (const [name, path] of Object.entries(programs)) {
+    await host.copyIn(path, join(CACHE, "programs", basename(dirname(path)), name));
+  }
+  // Nested in an emulator, KVM boots a guest more slowly than the probe allows.
+  const environment = Object.entries({ HEARTH_ACCELERATOR: "kvm", ...settings }).map(([k, v]) => `${k}='${v}'`);
+  const command = `#!/bin/sh\nexec env ${environment.join(" ")} /usr/local/bin/node /opt/hearth/hearth.js "$@"\n`;
+  await succeedIn(host, ["sh", "-c", 'cat >"$0" && chmod 755 "$0" && sync', "/usr/local/bin/hearth"], command);
+  return {
+    kit: hostedKit,
+    hearth: (args, input) => succeedIn(host, ["hearth", ...args], input),
+    attempt: (args, input) => host.exec(["hearth", ...args], input),
+  };
+}
