@@ -74,7 +74,7 @@ async function build(kernelRelease: string, work: string, image: string): Promis
 }
 
 /** The first Debian release that this machine's apt sources name, and the files that name it. */
-async function debianSources(): Promise<{ suite: string; files: string[] }> {
+export async function debianSources(): Promise<{ suite: string; files: string[] }> {
   const parts = (await listFolder("/etc/apt/sources.list.d")).filter((name) => /\.(list|sources)$/.test(name));
   const own = ["/etc/apt/sources.list", ...parts.map((name) => join("/etc/apt/sources.list.d", name))];
   const candidates = process.env.HEARTH_APT_SOURCES ? [process.env.HEARTH_APT_SOURCES] : own;
