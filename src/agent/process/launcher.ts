@@ -9,7 +9,7 @@ import { findProgram, isExecutable } from "../../system/run.ts";
 import { processID } from "../names.ts";
 import { createAssets } from "./assets.ts";
 import { readEnvFile } from "./env-file.ts";
-import { checkReadiness } from "./readiness.ts";
+import { checkReadiness, type Surroundings } from "./readiness.ts";
 import { encodeStamp, stampOf } from "./stamp.ts";
 import type { UnitSpec } from "./supervisor.ts";
 import { resolveUser } from "./user.ts";
@@ -38,6 +38,22 @@ export function outputOf(home: Home, process: HostProcess): { stdout: string; st
 export function createLauncher(home: Home, config: HomeConfig): Launcher {
   const assets = createAssets(home.assets);
 
+  function folderOf(process: HostProcess, user: UnitSpec["user"]): string {
+    return join(user ? sharedFolder(config) : home.processes, processID(process));
+  }
+
+  /** Who the process is, where it works and what it has in its environment. Its readiness command has the same. */
+  async function surroundingsOf(process: HostProcess): Promise<Surroundings> {
+    const { spec } = process;
+    const user = await resolveUser(spec.user);
+    const folder = folderOf(process, user);
+    const env = new Map([["PATH", DEFAULT_PATH]]);
+    for (const path of spec.envFiles ?? []) for (const [key, value] of await readEnvFile(path)) env.set(key, value);
+    if (spec.files) env.set("HEARTH_FILES", join(folder, "files"));
+    for (const { name, value } of spec.env ?? []) env.set(name, value);
+    return { user, env: Object.fromEntries(env), workDir: spec.workDir ?? join(folder, "work") };
+  }
+
   async function prepare(
     process: HostProcess,
     name: string,
@@ -45,21 +61,18 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     signal: AbortSignal,
   ): Promise<UnitSpec> {
     const { spec } = process;
-    const user = await resolveUser(spec.user);
-    const own = join(home.processes, processID(process));
-    const folder = user ? join(sharedFolder(config), processID(process)) : own;
+    const { user, env, workDir } = await surroundingsOf(process);
+    const folder = folderOf(process, user);
     const give = async (path: string, mode: number): Promise<void> => {
       await chmod(path, mode);
       if (user) await chown(path, user.uid, user.gid);
     };
-    await mkdir(own, { recursive: true });
+    await mkdir(folderOf(process, undefined), { recursive: true });
     await mkdir(join(folder, "work"), { recursive: true });
     // The process may pass through these and change neither, so it can't redirect what is written below.
     if (user) for (const path of [dirname(folder), folder]) await chmod(path, 0o711);
     await give(join(folder, "work"), 0o700);
 
-    const env = new Map([["PATH", DEFAULT_PATH]]);
-    for (const path of spec.envFiles ?? []) for (const [key, value] of await readEnvFile(path)) env.set(key, value);
     if (spec.files) {
       const files = join(folder, "files");
       await removeTree(files);
@@ -69,9 +82,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
         await give(join(files, file.name), file.mode);
       }
       await give(files, 0o700);
-      env.set("HEARTH_FILES", files);
     }
-    for (const { name: key, value } of spec.env ?? []) env.set(key, value);
 
     let program: string;
     if (spec.asset) {
@@ -82,10 +93,9 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     } else program = locate(spec.exec);
 
     const argv = [program, ...(spec.args ?? [])];
-    if ([...argv, ...[...env].flat()].some((word) => word.includes("\0"))) {
+    if ([...argv, ...Object.entries(env).flat()].some((word) => word.includes("\0"))) {
       throw new Error("spec.args or spec.env holds a NUL byte, which Linux can't pass to a program");
     }
-    const workDir = spec.workDir ?? join(folder, "work");
     const output = outputOf(home, process);
     await requireFolder("spec.workDir", workDir);
     for (const [stream, path] of Object.entries(output)) await requireFolder(`spec.output.${stream}`, dirname(path));
@@ -93,7 +103,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     const { description, restartPolicy, stop, slice, privateHostname, after, wants, fdStore } = spec;
     return {
       ...{ name, description, argv, workDir, user, restartPolicy, stop, slice, privateHostname, after, wants, fdStore },
-      env: Object.fromEntries(env),
+      env,
       restartKey: encodeStamp(stampOf(process)),
       limits: { ...limits, memoryMaxBytes: parseBytes(memoryMax) },
       output: { ...output, capBytes: spec.output.capBytes },
@@ -102,7 +112,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
 
   return {
     prepare,
-    check: checkReadiness,
+    check: (process) => checkReadiness(process.spec.readiness, () => surroundingsOf(process)),
     list: () => listFolder(home.processes),
     async remove(id) {
       await removeTree(join(sharedFolder(config), id));
