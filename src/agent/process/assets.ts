@@ -26,25 +26,36 @@ class MismatchError extends Error {}
 
 export function createAssets(folder: string): Assets {
   const mismatches = new Map<string, Error>();
+  const underWay = new Map<string, Promise<string>>();
+
+  async function obtain({ url, sha256 }: Asset, signal: AbortSignal): Promise<string> {
+    const path = join(folder, sha256);
+    if (await exists(path)) return path;
+    const known = mismatches.get(url + sha256);
+    if (known) throw known;
+    await mkdir(folder, { recursive: true });
+    try {
+      await publish(path, (partial) => download({ url, sha256 }, partial, signal));
+      return path;
+    } catch (error) {
+      if (!(error instanceof MismatchError)) {
+        throw new Error(`spec.asset could not be downloaded: ${messageOf((error as Error).cause ?? error)}`);
+      }
+      mismatches.set(url + sha256, error);
+      setTimeout(() => mismatches.delete(url + sha256), MISMATCH_MS).unref();
+      throw error;
+    }
+  }
+
   return {
     async fetch({ url, sha256: digest }, signal) {
-      const sha256 = digest.toLowerCase();
-      const path = join(folder, sha256);
-      if (await exists(path)) return path;
-      const known = mismatches.get(url + sha256);
-      if (known) throw known;
-      await mkdir(folder, { recursive: true });
-      try {
-        await publish(path, (partial) => download({ url, sha256 }, partial, signal));
-        return path;
-      } catch (error) {
-        if (!(error instanceof MismatchError)) {
-          throw new Error(`spec.asset could not be downloaded: ${messageOf((error as Error).cause ?? error)}`);
-        }
-        mismatches.set(url + sha256, error);
-        setTimeout(() => mismatches.delete(url + sha256), MISMATCH_MS).unref();
-        throw error;
-      }
+      const asset = { url, sha256: digest.toLowerCase() };
+      const key = url + asset.sha256;
+      // Whoever finds the same download under way waits for it, and tries for itself only if that one fails.
+      for (let other = underWay.get(key); other; other = underWay.get(key)) await settled(other, signal);
+      const own = obtain(asset, signal).finally(() => underWay.delete(key));
+      underWay.set(key, own);
+      return own;
     },
 
     async collect(wanted) {
@@ -53,6 +64,14 @@ export function createAssets(folder: string): Assets {
         if (!keep.has(name.slice(0, 64))) await removeTree(join(folder, name));
     },
   };
+}
+
+function settled(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
+  signal.throwIfAborted();
+  return new Promise((resolve, reject) => {
+    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
+    work.then(() => resolve(), resolve);
+  });
 }
 
 async function download({ url, sha256 }: Asset, path: string, signal: AbortSignal): Promise<void> {
