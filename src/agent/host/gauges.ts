@@ -1,23 +1,27 @@
 import { watch } from "node:fs";
-import { rm, statfs } from "node:fs/promises";
+import { stat, statfs, truncate } from "node:fs/promises";
 import { basename } from "node:path";
 import { MIB } from "../../api/quantity.ts";
 import { startPeriodic } from "../../kube/periodic.ts";
 import type { Runtime } from "../../kube/runtime.ts";
-import { exists, publish } from "../../system/files.ts";
+import { messageOf, unlessMissing } from "../../system/errors.ts";
+import { exists } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
 import { oneAtATime } from "../../system/serial.ts";
 import type { Gauges } from "../context.ts";
 
 const RESERVE_BYTES = 96 * MIB;
+const SLICE_BYTES = 8 * MIB;
 const LOW_BYTES = 32 * MIB;
 /** Far enough above the low mark that neither freeing the reserve nor taking it again flips the answer. */
 const RECOVERED_BYTES = RESERVE_BYTES + 2 * LOW_BYTES;
 
 /**
  * A reserve file is given up when the state filesystem fills, so that etcd can still record a
- * deletion. Its absence is the record that space is low, which makes the answer steady and lasting.
+ * deletion. It goes a slice at a time, since a guest that is still writing takes whatever is free
+ * before it is paused. A short reserve is the record that space is low, which makes the answer steady
+ * and lasting.
  */
 export function createGauges(runtime: Runtime, home: Home): Gauges {
   const listeners: (() => void)[] = [];
@@ -26,18 +30,34 @@ export function createGauges(runtime: Runtime, home: Home): Gauges {
   };
   const inTurn = oneAtATime();
 
+  async function measure(): Promise<{ free: number; reserved: number }> {
+    const [{ bavail, bsize }, reserve] = await Promise.all([statfs(home.root), unlessMissing(stat(home.reserve))]);
+    return { free: bavail * bsize, reserved: reserve?.size ?? 0 };
+  }
+
   async function isSpaceLow(): Promise<boolean> {
-    const [{ bavail, bsize }, reserved] = await Promise.all([statfs(home.root), exists(home.reserve)]);
-    const low = bavail * bsize < (reserved ? LOW_BYTES : RECOVERED_BYTES);
-    if (low !== reserved) return low;
-    if (low) await rm(home.reserve, { force: true });
-    else
-      await publish(home.reserve, (partial) => run("fallocate", ["--posix", "--length", `${RESERVE_BYTES}`, partial]));
-    notify();
+    const { free, reserved } = await measure();
+    const wasLow = reserved < RESERVE_BYTES;
+    const low = wasLow ? free + reserved < RECOVERED_BYTES : free < LOW_BYTES;
+    if (low === wasLow) return low;
+    try {
+      if (low) await truncate(home.reserve, RESERVE_BYTES - SLICE_BYTES);
+      else await run("fallocate", ["--posix", "--length", `${RESERVE_BYTES}`, home.reserve]);
+      notify();
+    } catch (error) {
+      // Every controller reads the gauges, and none may fail for want of a reserve.
+      runtime.log.warn({ cause: messageOf(error) }, "the reserve could not be changed");
+    }
     return low;
   }
 
-  startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => inTurn(isSpaceLow));
+  async function keepRoom(): Promise<void> {
+    if (!(await isSpaceLow())) return;
+    const { free, reserved } = await measure();
+    if (free < SLICE_BYTES / 2 && reserved > 0) await truncate(home.reserve, Math.max(0, reserved - SLICE_BYTES));
+  }
+
+  startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => inTurn(keepRoom));
   watch(home.root, { signal: runtime.signal }, (_event, name) => {
     if (name === basename(home.shutdown)) notify();
   });
