@@ -1,5 +1,5 @@
 # The part of hearth's supervisors that has to be small, or needs system calls that Node lacks.
-# It uses nothing beyond Debian's perl-base. docs/supervisors.md describes the roles.
+# It uses nothing beyond Debian's perl-base. docs/host-processes.md describes the roles.
 #
 #   perl /path/to/unit.pl ROLE FOLDER NAME [START-ID]
 #

@@ -82,7 +82,7 @@ const spec = z
     unit: unitName.optional().describe("The unit's name. Unless it is a mirror, it needs the Host's unitPrefix."),
     slice: z
       .string()
-      .max(64)
+      .max(48)
       .regex(/^[A-Za-z0-9_][A-Za-z0-9_.-]*$/)
       .optional()
       .describe("A group to run it in."),

@@ -1,4 +1,4 @@
-// Measures both supervisors for docs/supervisors.md. Run it as root: npx tsx test/support/systemd-figures.ts
+// Measures both supervisors for docs/host-processes.md. Run it as root: npx tsx test/support/systemd-figures.ts
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Backend, Supervisor } from "../../src/agent/process/supervisor.ts";

@@ -1,0 +1,49 @@
+// What the built-in supervisor costs for each unit that it holds.
+import { randomBytes } from "node:crypto";
+import { mkdtemp, readFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { dismantleSupervisor, openSupervisor } from "../src/agent/process/backends.ts";
+import { stopUnit } from "../src/install/home/units.ts";
+import { removeTree } from "../src/system/files.ts";
+import { processesUnder } from "../test/support/leftovers.ts";
+
+const UNITS = 30;
+
+/** The PSS of all the supervisor's processes, the warden and its keeper included, shared among the units. */
+export async function benchUnits(): Promise<string> {
+  const folder = await mkdtemp(join(tmpdir(), "hearth-bench-"));
+  const options = { folder, prefix: `hearth-${randomBytes(4).toString("hex")}-` };
+  const supervisor = openSupervisor("builtin", options);
+  const startsMs: number[] = [];
+  try {
+    for (let count = 0; count < UNITS; count++) {
+      const began = performance.now();
+      await supervisor.start({
+        name: options.prefix + count,
+        argv: ["/bin/sleep", "600"],
+        env: {},
+        workDir: "/",
+        restartPolicy: "Never",
+        restartKey: "",
+        stop: { signal: "SIGTERM", graceSeconds: 1 },
+        limits: { memoryMaxBytes: 2 ** 26 },
+        output: { stdout: "/dev/null", stderr: "/dev/null", capBytes: 2 ** 20 },
+      });
+      startsMs.push(performance.now() - began);
+    }
+    const sizes = await Promise.all((await processesUnder(folder)).map(({ pid }) => pssKiB(pid)));
+    const perUnitMiB = sizes.reduce((sum, size) => sum + size, 0) / UNITS / 1024;
+    const medianMs = startsMs.toSorted((a, b) => a - b)[UNITS / 2]?.toFixed(0);
+    return `built-in supervisor: ${perUnitMiB.toFixed(2)} MiB PSS per unit (${sizes.length} processes for ${UNITS} units), median start ${medianMs} ms`;
+  } finally {
+    for (const name of await supervisor.list()) await stopUnit(supervisor, name);
+    supervisor.close();
+    await dismantleSupervisor("builtin", options);
+    await removeTree(folder);
+  }
+}
+
+async function pssKiB(pid: number): Promise<number> {
+  return Number(/^Pss: +(\d+)/m.exec(await readFile(`/proc/${pid}/smaps_rollup`, "utf8"))?.[1]);
+}
