@@ -25,12 +25,16 @@ await_ssh() {
   done
 }
 
+# Takes root's home and shell, a terminal and its type.
 serve_console() {
-  export HOME=$1 USER=root LOGNAME=root SHELL=$2 TERM=vt100
+  local terminal=/dev/$3
+  export HOME=$1 USER=root LOGNAME=root SHELL=$2 TERM=$4
   cd "$HOME" || cd /
+  set -- "$SHELL" -l
+  [ -d "$IMAGE" ] && set -- "$BUSYBOX" sh /.hearth/lib/session.sh
   while :; do
     # A session leader's first terminal becomes its controlling one, which gives it job control.
-    setsid -c "$SHELL" -l <>/dev/ttyS0 >&0 2>&0 || sleep 1
+    setsid -c "$@" <>"$terminal" >&0 2>&0 || sleep 1
   done
 }
 

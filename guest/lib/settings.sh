@@ -83,10 +83,16 @@ ensure_root_account() {
 }
 
 apply_keys() {
-  local line keys=''
-  while IFS= read -r line; do keys=$keys$line$NEWLINE; done <"$SETTINGS/authorized-keys"
+  local line keys='' file=$SETTINGS/authorized-keys
+  [ -d "$IMAGE" ] && file=$SETTINGS/image-authorized-keys
+  while IFS= read -r line; do keys=$keys$line$NEWLINE; done <"$file"
   umask 077
   [ -d "$home/.ssh" ] || mkdir -p "$home/.ssh"
   manage_lines "$home/.ssh/authorized_keys" "$keys" || say "$home/.ssh/authorized_keys can't be written"
   umask 022
+  [ -d "$IMAGE" ] || return 0
+  # dropbear ignores keys that anyone but root could replace, and images often loosen root's home.
+  set -- "$home" "$home/.ssh" "$home/.ssh/authorized_keys"
+  chown 0 "$@"
+  chmod go-w "$@"
 }

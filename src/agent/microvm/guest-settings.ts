@@ -2,8 +2,10 @@ import { createPrivateKey, type KeyObject } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isIP, isIPv4 } from "node:net";
 import { cpioArchive } from "../../install/kit/cpio.ts";
+import { withImageSession } from "./guest-settings-keys.ts";
+import { type Workload, workloadFiles } from "./guest-settings-workload.ts";
 
-export interface GuestSettings {
+export interface GuestSettings extends Workload {
   hostname: string;
   instanceID: string;
   /** `address` is in CIDR form, such as 10.0.2.15/24. */
@@ -32,13 +34,21 @@ export function settingsDrive(settings: GuestSettings): Buffer {
     ...networkFiles(settings.network),
     "host-key": dropbearKey(settings.sshHostKey),
     "authorized-keys": lines("authorizedKeys", settings.authorizedKeys),
+    "image-authorized-keys": lines("authorizedKeys", settings.authorizedKeys.map(withImageSession)),
+    ...workloadFiles(settings),
   };
-  return cpioArchive(Object.entries(files).map(([path, data]) => ({ kind: "file", path, mode: 0o600, data })));
+  const modeOf = (path: string): number => (path === "user-data" ? 0o700 : 0o600);
+  return cpioArchive(Object.entries(files).map(([path, data]) => ({ kind: "file", path, mode: modeOf(path), data })));
 }
 
 /** The kernel command line for the boot kit, as words. */
-export async function kitKernelArguments(options: { accelerator: "kvm" | "tcg" }): Promise<string[]> {
-  const always = ["console=ttyS0", "quiet", "panic=-1", "net.ifnames=0", "cryptomgr.notests", "no_timer_check"];
+export async function kitKernelArguments(options: {
+  accelerator: "kvm" | "tcg";
+  display?: boolean;
+}): Promise<string[]> {
+  // The last one named is /dev/console.
+  const consoles = [...(options.display ? ["console=tty0"] : []), "console=ttyS0"];
+  const always = [...consoles, "quiet", "panic=-1", "net.ifnames=0", "cryptomgr.notests", "no_timer_check"];
   if (options.accelerator === "kvm") return always;
   return [
     ...always,
