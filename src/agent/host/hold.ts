@@ -1,7 +1,10 @@
 import type { Host } from "../../api/host.ts";
-import { keyFor } from "../../api/meta.ts";
+import { GROUP, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
 import type { AgentContext } from "../context.ts";
+
+/** On a Host: the names that `sparedUnits` returns, with spaces between. */
+export const SPARED = `${GROUP}/spared`;
 
 /** Why a host starts nothing for now. */
 export interface Hold {
@@ -11,6 +14,11 @@ export interface Hold {
 
 export function isRestored(host: Host | undefined): boolean {
   return host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
+}
+
+/** The units that were running without an object when the host was settled. The sweep lets them run on. */
+export function sparedUnits(host: Host | undefined): string[] {
+  return host?.metadata.annotations?.[SPARED]?.split(" ") ?? [];
 }
 
 export async function observeHold({ hosts, hostName, gauges }: AgentContext): Promise<Hold | undefined> {

@@ -1,12 +1,13 @@
-import type { HostStatus } from "../../api/host.ts";
+import type { Host, HostStatus } from "../../api/host.ts";
 import { type Lease, Leases } from "../../api/kinds.ts";
 import { condition, keyFor } from "../../api/meta.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import { renewLease } from "../../kube/lease.ts";
 import { startPeriodic } from "../../kube/periodic.ts";
 import type { AgentContext } from "../context.ts";
+import { observeUnit } from "../process/observed.ts";
 import { findUnclaimed } from "../unclaimed.ts";
-import { observeHold } from "./hold.ts";
+import { observeHold, sparedUnits } from "./hold.ts";
 
 const HEARTBEAT_MS = 8000;
 const LEASE_SECONDS = 40;
@@ -25,7 +26,7 @@ export function startHostReporter(context: AgentContext): RunningController {
 
   const controller = startController(context, {
     cache: context.hosts,
-    observe: () => observeHost(context),
+    observe: (host) => observeHost(context, host),
     decide: (status) => ({ status }),
     act: async (_action: never) => {},
   });
@@ -33,11 +34,13 @@ export function startHostReporter(context: AgentContext): RunningController {
   return controller;
 }
 
-async function observeHost(context: AgentContext): Promise<HostStatus> {
+async function observeHost(context: AgentContext, host: Host): Promise<HostStatus> {
   const hold = await observeHold(context);
   const { units, disks } = await findUnclaimed(context, "cached");
-  // Units are the sweep's to collect, and only an unsettled restore leaves them to a person.
-  const unclaimed = { units: hold?.reason === "Restored" ? units : [], disks };
+  // Units are the sweep's to collect, and only a restore leaves them to a person.
+  const left = units.filter((unit) => hold?.reason === "Restored" || sparedUnits(host).includes(unit));
+  const states = await Promise.all(left.map((unit) => observeUnit(context.supervisor, unit)));
+  const unclaimed = { units: left.filter((_unit, index) => states[index]?.state !== "ended"), disks };
   return {
     ...context.facts,
     unclaimed: unclaimed.units.length + disks.length > 0 ? unclaimed : undefined,

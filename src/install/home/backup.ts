@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { copyFile, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
-import { publish, readJson, readText, removeTree, writeAtomic } from "../../system/files.ts";
-import { cacheFolder, type Home, readHomeConfig, requireHomeConfig } from "../../system/home.ts";
+import { flush, publish, readJson, readText, removeTree, writeAtomic } from "../../system/files.ts";
+import { cacheFolder, type Home, requireHomeConfig } from "../../system/home.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
 import { setup } from "../setup.ts";
@@ -22,7 +22,6 @@ const MEMBERS = [MANIFEST, SNAPSHOT, ...AUTHORITY_FILES];
 
 interface BackupManifest {
   version: number;
-  id: string;
   hostName: string;
   createdAt: string;
 }
@@ -33,6 +32,8 @@ export async function backup(home: Home, file: string, progress: Progress): Prom
   if (!(await answers(home, config, "etcd"))) throw new Error('etcd is not running; run "hearth up" first');
   if (!(await unlessMissing(stat(dirname(file))))?.isDirectory())
     throw new Error(`there is no folder ${dirname(file)}`);
+  const existing = await unlessMissing(stat(file));
+  if (existing && !existing.isFile()) throw new Error(`${file} is not a plain file; name a file for the backup`);
   await inScratch(home, async (scratch) => {
     progress("Taking a snapshot of etcd");
     const client = { cacert: "pki/etcd-ca.crt", cert: "pki/etcd-client.crt", key: "pki/etcd-client.key" };
@@ -41,7 +42,6 @@ export async function backup(home: Home, file: string, progress: Progress): Prom
     for (const name of AUTHORITY_FILES) await copyFile(join(home.pki, name), join(scratch, name));
     const manifest: BackupManifest = {
       version: BACKUP_VERSION,
-      id: config.id,
       hostName: config.hostName,
       createdAt: new Date().toISOString(),
     };
@@ -60,15 +60,20 @@ export async function restore(home: Home, file: string, progress: Progress): Pro
     inScratch(home, async (scratch) => {
       progress("Checking the backup");
       const manifest = await unpack(resolve(file), scratch);
-      const kept = await readHomeConfig(home);
-      if (kept && kept.id !== manifest.id) {
+      const authority = await readText(join(home.pki, "ca.crt"));
+      if (authority && authority !== (await readText(join(scratch, "ca.crt")))) {
         throw new Error(
           `${file} is a backup of another installation; restore it with HEARTH_HOME set to an empty folder`,
         );
       }
-      const config = await openConfig(home, { id: manifest.id, hostName: manifest.hostName });
+      // A new home gets an id of its own, since the one that was backed up may still be on this machine.
+      const config = await openConfig(home, { hostName: manifest.hostName });
       const [, ...flags] = withFlags("etcdctl", { ...etcdMember(config), "data-dir": "data" });
-      await run(tools.programs.etcdctl, ["snapshot", "restore", SNAPSHOT, ...flags], { cwd: scratch });
+      await run(tools.programs.etcdctl, ["snapshot", "restore", SNAPSHOT, ...flags], { cwd: scratch }).catch(
+        (error) => {
+          throw new Error(`${file} is damaged: ${messageOf(error)}`);
+        },
+      );
 
       progress("Stopping hearth");
       await withSupervisor(home, config, (supervisor) => stopComponents(config, supervisor));
@@ -79,6 +84,7 @@ export async function restore(home: Home, file: string, progress: Progress): Pro
       await mkdir(home.replaced, { recursive: true });
       await unlessMissing(rename(home.etcd, join(home.replaced, `etcd-${new Date().toISOString()}`)));
       await rename(join(scratch, "data"), home.etcd);
+      await flush(home.root);
       await bringUp(home, config, tools, progress);
       return manifest;
     }),
@@ -96,8 +102,7 @@ async function unpack(file: string, scratch: string): Promise<BackupManifest> {
   if (manifest?.version !== BACKUP_VERSION) {
     throw new Error(`${file} has format ${manifest?.version}, and this hearth reads ${BACKUP_VERSION}; upgrade hearth`);
   }
-  if (!/^[0-9a-f]{8}$/.test(manifest.id) || !isHostName(manifest.hostName))
-    throw new Error(`${file} is damaged: its ${MANIFEST} is not valid`);
+  if (!isHostName(manifest.hostName ?? "")) throw new Error(`${file} is damaged: its ${MANIFEST} is not valid`);
   await extract(MEMBERS);
   return manifest;
 }
