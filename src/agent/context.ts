@@ -38,6 +38,8 @@ export interface AgentContext extends Store, Machine {
   microVMs: Cache<MicroVM>;
   disks: Cache<Disk>;
   secrets: Cache<Secret>;
+  /** The exports under way. The disk's lock is what keeps a VMM out; this lets a run wait instead of failing. */
+  exports: Set<{ disk: string }>;
 }
 
 export function createAgentContext(runtime: Runtime, machine: Machine): AgentContext {
@@ -47,6 +49,7 @@ export function createAgentContext(runtime: Runtime, machine: Machine): AgentCon
     ...store,
     ...machine,
     namespace,
+    exports: new Set(),
     hosts: store.cache(Hosts, { name: machine.hostName }),
     processes: store.cache(HostProcesses, { namespace }),
     microVMs: store.cache(MicroVMs, { namespace }),

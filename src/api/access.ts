@@ -3,6 +3,7 @@ import type { Manifest } from "./crds.ts";
 import { Disks, HostProcesses, MicroVMs } from "./kinds.ts";
 import { GROUP, VERSION } from "./meta.ts";
 import { hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
+import { STREAMS } from "./streams.ts";
 
 export const MANAGER_USER = "hearth:manager";
 
@@ -77,19 +78,20 @@ function hostNamespacePolicy(): Manifest[] {
 
 /** What an installation needs once. */
 export function installationAccess(): Manifest[] {
-  const streams = ["ssh", "console", "logs"].map((stream) => `virtualmachines/${stream}`);
+  const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
   return [
     namespace(SYSTEM_NAMESPACE),
     ...hostNamespacePolicy(),
     role("hearth-user", [
-      allow(GROUP, ["virtualmachines", "volumes"], WRITE),
+      allow(GROUP, ["virtualmachines", "volumes", "credentials"], WRITE),
       allow(GROUP, streams, ["get"]),
       allow("", ["secrets", "events"], READ),
     ]),
     ...grant(MANAGER_USER, "hearth-manager", [
       allow(GROUP, ["virtualmachines", "volumes", "machineimages", "microvms", "disks"], WRITE),
-      allow(GROUP, ["hosts"], READ),
-      statusOf(["virtualmachines", "volumes", "machineimages", "hosts"]),
+      allow(GROUP, ["hosts", "credentials"], READ),
+      allow("", ["namespaces"], READ, [SYSTEM_NAMESPACE]),
+      statusOf(["virtualmachines", "volumes", "credentials", "machineimages", "hosts"]),
       allow("", ["secrets"], WRITE),
       allow("", ["events"], ["create"]),
       allow("coordination.k8s.io", ["leases"], READ),

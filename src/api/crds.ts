@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { definition as credential } from "./credential.ts";
 import type { Definition } from "./definition.ts";
 import { definition as disk } from "./disk.ts";
 import { rules } from "./fields.ts";
@@ -10,7 +11,16 @@ import { definition as microVM } from "./microvm.ts";
 import { definition as virtualMachine } from "./virtual-machine.ts";
 import { definition as volume } from "./volume.ts";
 
-export const DEFINITIONS: Definition[] = [virtualMachine, volume, machineImage, host, hostProcess, microVM, disk];
+export const DEFINITIONS: Definition[] = [
+  virtualMachine,
+  volume,
+  credential,
+  machineImage,
+  host,
+  hostProcess,
+  microVM,
+  disk,
+];
 
 export interface Manifest {
   apiVersion: string;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
-import { bytes, commonStatus, fixed, rules } from "./fields.ts";
+import { bytes, commonStatus, fixed, objectName, rules } from "./fields.ts";
 import { imageContent } from "./image-content.ts";
 import { Disks } from "./kinds.ts";
 import { imageSource } from "./machine-image.ts";
@@ -13,10 +13,15 @@ const volume = z.object({
   existing: z.boolean().default(false).describe("Its bytes were made before, so missing ones are a failure."),
 });
 
+const image = imageSource.extend({
+  pullSecret: objectName.optional().describe("A Secret in this namespace."),
+  fromDisk: objectName.optional().describe("A Disk in this namespace to copy, while no guest has it open."),
+});
+
 const spec = z
   .object({
     volume: volume.optional().describe("A writable disk."),
-    image: imageSource.optional().describe("An image to import."),
+    image: image.optional().describe("An image to import."),
   })
   .meta(
     rules(
@@ -26,13 +31,14 @@ const spec = z
   );
 
 const status = z.object({
-  phase: z.enum(["Pending", "Ready", "Failed", "Terminating"]).optional(),
+  phase: z.enum(["Pending", "Importing", "Ready", "Failed", "Terminating"]).optional(),
   sizeBytes: z.int().optional().describe("The size that a guest sees. Set once its bytes exist."),
   content: imageContent.optional().describe("What an image resolved to."),
   ...commonStatus,
 });
 
 export type DiskVolume = z.output<typeof volume>;
+export type DiskImage = z.output<typeof image>;
 export type DiskStatus = z.output<typeof status>;
 export type Disk = Resource<z.output<typeof spec>, DiskStatus>;
 

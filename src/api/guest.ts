@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { portNumber, rules } from "./fields.ts";
 
-export const vmm = z.enum(["qemu"]);
+export const vmm = z.enum(["qemu", "firecracker"]);
 export type Vmm = z.output<typeof vmm>;
 
 export const cpus = z.int().min(1).max(255).default(1).describe("Virtual CPUs.");
@@ -11,6 +11,8 @@ export const accelerator = z
   .enum(["auto", "kvm"])
   .default("auto")
   .describe("auto emulates the CPU where KVM does not work; kvm refuses emulation.");
+
+export const display = z.boolean().default(false).describe("Adds a screen, served over VNC. Needs qemu.");
 
 export const egress = z
   .enum(["internet", "none", "all"])

@@ -1,11 +1,17 @@
 import * as z from "zod";
 import { bytes, sha256 } from "./fields.ts";
 
+export const boot = z
+  .enum(["kit", "bios", "uefi"])
+  .describe("kit is a bare ext4 root for hearth's kernel. The others have a boot loader, and get a cloud-init seed.");
+export type Boot = z.output<typeof boot>;
+
 /** What an image's source resolved to. Everything that rests on the image keeps a copy of this. */
 export const imageContent = z.object({
   sha256: sha256.describe("The digest of the image as hosts store it."),
   format: z.enum(["raw", "qcow2"]),
   sizeBytes: bytes.describe("The size of the disk that the guest sees."),
+  boot: boot.default("kit"),
   architecture: z.string(),
   recommendedMemory: z.string(),
 });

@@ -1,4 +1,5 @@
 // Types alone come from the schema files, so that using a kind does not load zod.
+import type { Credential } from "./credential.ts";
 import type { Disk } from "./disk.ts";
 import type { Host } from "./host.ts";
 import type { HostProcess } from "./host-process.ts";
@@ -39,6 +40,7 @@ function kind<T extends KubeObject>(
 
 export const VirtualMachines = kind<VirtualMachine>("VirtualMachine", "virtualmachines", true);
 export const Volumes = kind<Volume>("Volume", "volumes", true);
+export const Credentials = kind<Credential>("Credential", "credentials", true);
 export const MicroVMs = kind<MicroVM>("MicroVM", "microvms", true);
 export const HostProcesses = kind<HostProcess>("HostProcess", "hostprocesses", true);
 export const Disks = kind<Disk>("Disk", "disks", true);

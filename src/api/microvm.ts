@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE, READY } from "./definition.ts";
 import { bytes, commonStatus, fixed, mark, objectName, rules } from "./fields.ts";
-import { accelerator, cpus, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import { accelerator, cpus, display, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import { boot } from "./image-content.ts";
 import { MicroVMs } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
 
@@ -12,6 +13,7 @@ const disk = z.object({
     .max(20)
     .regex(/^[a-z0-9.-]+$/)
     .describe("What the guest knows it by."),
+  volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
   sizeBytes: bytes.describe("The run waits until the Disk is this large."),
 });
 
@@ -20,14 +22,16 @@ const fields = z.object({
   accelerator,
   cpus,
   memoryBytes: bytes,
+  boot: boot.default("kit"),
+  display,
   hostname: objectName,
   instanceID: objectName,
   mac: z
     .string()
     .max(17)
     .regex(/^([0-9a-f]{2}:){5}[0-9a-f]{2}$/),
-  disks: z.array(disk).min(1).max(17).describe("The first is the root."),
-  secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys."),
+  disks: z.array(disk).min(1).max(13).describe("The first is the root."),
+  secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
   egress,
   ports,
   stopGraceSeconds,
@@ -44,6 +48,7 @@ const lostReason = z.enum([
   "OOMKilled",
   "VMMExited",
   "GuestPoweroff",
+  "GuestReboot",
   "IdentityMismatch",
 ]);
 

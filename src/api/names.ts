@@ -20,6 +20,10 @@ export const ANNOTATIONS = {
   virtualMachine: `${GROUP}/virtual-machine`,
   /** On a VirtualMachine: it is deleted once this stops changing. */
   keepAlive: `${GROUP}/keep-alive`,
+  /** On a Volume: the VirtualMachine that has claimed it. */
+  claim: `${GROUP}/claim`,
+  /** On the system namespace: the VMM of VMs that name none. */
+  defaultVmm: `${GROUP}/default-vmm`,
   /** On a Host: the objects come from a backup, and no administrator has settled the host yet. */
   restored: `${GROUP}/restored`,
 } as const;
@@ -40,6 +44,16 @@ export const SSH_SECRET = {
   clientKey: "client-key",
   clientPublicKey: "client-key.pub",
 } as const;
+
+/** What a run's Secret holds beside the SSH keys. Each is absent if the VM has none. */
+export const RUN_SECRET = {
+  authorizedKeys: "authorized-keys",
+  userData: "user-data",
+  /** JSON. */
+  entrypoint: "entrypoint",
+} as const;
+
+export const DOCKER_CONFIG = ".dockerconfigjson";
 
 export function hostNamespace(host: string): string {
   return `host-${host}`;

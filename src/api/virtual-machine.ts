@@ -6,17 +6,52 @@ import {
   mark,
   NO_SHRINKING,
   objectName,
+  type Rule,
   restartKey,
   restartPolicy,
   rules,
   size,
 } from "./fields.ts";
-import { accelerator, cpus, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import { accelerator, cpus, display, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
 import { VirtualMachines } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
 import { STARTER_IMAGE } from "./names.ts";
 
 const NEW_VM = "create a new VM instead";
+
+const words = z.array(z.string().max(32_768)).max(256);
+
+const entrypoint = z.object({
+  command: words.optional().describe("Replaces the image's Entrypoint and Cmd."),
+  args: words.optional().describe("Replaces the image's Cmd."),
+  env: z
+    .array(
+      z.object({
+        name: z
+          .string()
+          .max(256)
+          .regex(/^[^=]+$/),
+        value: z.string().max(32_768).default(""),
+      }),
+    )
+    .max(256)
+    .optional(),
+  powerOffOnExit: z.boolean().default(false),
+});
+
+function names(most: number): z.ZodArray<z.ZodString> {
+  return z.array(objectName).max(most).meta({ "x-kubernetes-list-type": "set" });
+}
+
+/** A rule for the whole object: the field may be removed, but not set once the guest has booted. */
+function firstBootOnly(field: string): Rule {
+  const unchanged = `has(oldSelf.spec.${field}) && self.spec.${field} == oldSelf.spec.${field}`;
+  return {
+    rule: `!has(oldSelf.status) || !has(oldSelf.status.runs) || !has(self.spec.${field}) || (${unchanged})`,
+    message: `takes effect only at the first boot; ${NEW_VM}`,
+    fieldPath: `.spec.${field}`,
+  };
+}
 
 const spec = z
   .object({
@@ -27,13 +62,25 @@ const spec = z
     memory: size("64Mi", "4Ti").optional().describe("By default, what the image recommends."),
     disk: size("64Mi", "16Ti", NO_SHRINKING)
       .optional()
-      .describe("The size of the root disk. By default 1Gi, or the image's size if that is larger."),
+      .describe("The size of the root disk. By default the image's size plus 512Mi, rounded up to whole Gi."),
     root: z
       .object({ driver: z.enum(["local"]).default("local") })
       .prefault({})
       .describe("Where the root disk is kept."),
-    vmm: vmm.optional().describe("The virtual machine monitor. By default qemu."),
+    vmm: vmm.optional().describe("The virtual machine monitor. By default the installation's, or else qemu."),
     accelerator,
+    credentials: names(64).optional().describe("Credentials whose keys may log in."),
+    userData: z
+      .string()
+      .max(196_608)
+      .optional()
+      .describe("For the first boot: anything that cloud-init takes, or on the boot kit a script."),
+    userDataSecret: objectName.optional().describe("A Secret that holds the user data, as userData or its only entry."),
+    entrypoint: entrypoint
+      .optional()
+      .describe("Runs a container image's entrypoint at each boot. {} takes it as it is."),
+    volumes: names(12).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
+    display,
     egress,
     ports,
     hostName: objectName.optional().describe("The only host that may run it."),
@@ -45,7 +92,21 @@ const spec = z
     ttlSeconds: z.int().min(1).max(2_000_000_000).optional().describe("Delete it this long after its creation."),
     deleteOnStop: z.boolean().default(false).describe("Delete it once a run has ended and no other follows."),
   })
-  .meta(rules(fixed("image", NEW_VM), fixed("vmm", NEW_VM), fixed("root", NEW_VM)));
+  .meta(
+    rules(
+      ...["image", "vmm", "root"].map((field) => fixed(field, NEW_VM)),
+      {
+        rule: "!has(self.userDataSecret) || !has(self.userData) || self.userData == ''",
+        message: "can't be set together with spec.userData",
+        fieldPath: ".userDataSecret",
+      },
+      {
+        rule: "!self.display || !has(self.vmm) || self.vmm != 'firecracker'",
+        message: "needs spec.vmm: qemu, since Firecracker has no screen",
+        fieldPath: ".display",
+      },
+    ),
+  );
 
 const run = z.object({
   name: z.string(),
@@ -53,6 +114,7 @@ const run = z.object({
   hostName: z.string(),
   memoryBytes: z.int(),
   restartKey: z.string(),
+  volumes: z.array(z.string()).optional().describe("The Volumes that it holds."),
   settings: z.record(z.string(), z.string()).describe("A digest of each field that takes effect at a start."),
   since: mark,
   end: z
@@ -93,6 +155,7 @@ const status = z.object({
 
 export type VirtualMachineSpec = z.input<typeof spec>;
 export type VirtualMachineStatus = z.output<typeof status>;
+export type Entrypoint = z.output<typeof entrypoint>;
 export type Run = z.output<typeof run>;
 export type VirtualMachine = Resource<z.output<typeof spec>, VirtualMachineStatus>;
 
@@ -104,6 +167,8 @@ export const definition: Definition = {
   status,
   rules: [
     { rule: "self.metadata.name.size() <= 63", message: "metadata.name is the hostname, so 63 characters at most" },
+    firstBootOnly("userData"),
+    firstBootOnly("userDataSecret"),
   ],
   columns: [
     PHASE,

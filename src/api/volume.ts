@@ -13,7 +13,7 @@ const spec = z
     driver: z.enum(["local"]).default("local"),
     image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
     format: z.enum(["raw", "qcow2"]).default("raw").describe("A qcow2 volume shares its image's blocks."),
-    hostName: objectName.optional().describe("The host to keep it on."),
+    hostName: objectName.optional().describe("The host to keep it on. By default the only one, or its first VM's."),
   })
   .meta(rules(...["driver", "image", "format", "hostName"].map((field) => fixed(field, NEW_VOLUME))));
 

@@ -4,26 +4,48 @@ import { isApiError } from "../kube/api.ts";
 import { type GlobalOptions, UsageError } from "./usage.ts";
 import { waitOn } from "./waiting.ts";
 
-interface RunOptions extends GlobalOptions, Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress"> {
+interface RunOptions
+  extends GlobalOptions,
+    Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress" | "display"> {
   vmm?: Vmm;
   host?: string;
   publish?: string[];
+  sshKey?: string[];
+  userData?: string;
+  entrypoint?: boolean;
+  volume?: string[];
   ttl?: number;
   rm?: boolean;
   tty?: boolean;
   timeout: number;
 }
 
+const files = (): Promise<typeof import("./guest-files.ts")> => import("./guest-files.ts");
+
 export async function runCommand(name: string, options: RunOptions, command: string[]): Promise<void> {
-  const { image, cpus, memory, disk, vmm, egress, rm, timeout } = options;
+  const { cpus, memory, disk, vmm, egress, display, rm, timeout } = options;
   const spec: VirtualMachineSpec = {
-    ...{ image, cpus, memory, disk, vmm, egress, hostName: options.host, ttlSeconds: options.ttl },
+    ...{
+      cpus,
+      memory,
+      disk,
+      vmm,
+      egress,
+      display,
+      volumes: options.volume,
+      hostName: options.host,
+      ttlSeconds: options.ttl,
+    },
     ports: options.publish?.map(parsePublished),
-    // Nothing of it is kept, so there is nothing for the guest to save.
-    stopGraceSeconds: rm ? 0 : undefined,
+    userData: options.userData === undefined ? undefined : await (await files()).readUserData(options.userData),
+    entrypoint: options.entrypoint ? {} : undefined,
+    // Where nothing of it is kept, there is nothing for the guest to save.
+    stopGraceSeconds: rm && !options.volume ? 0 : undefined,
   };
+  const sshKeys = await Promise.all((options.sshKey ?? []).map(async (key) => (await files()).readKeys(key)));
   const hearth = await connect(options);
-  const vm = await hearth.create({ name, spec, ephemeral: rm }).catch((error) => {
+  if (options.image) spec.image = await (await import("./images.ts")).imageFor(hearth, options.image, options.host);
+  const vm = await hearth.create({ name, spec, sshKeys, ephemeral: rm }).catch((error) => {
     if (!isApiError(error, "AlreadyExists")) throw error;
     throw new Error(`VM "${name}" already exists; use "hearth ssh ${name}", or "hearth delete vm ${name}" first`);
   });

@@ -4,10 +4,12 @@ import packageJson from "../../package.json" with { type: "json" };
 import { repeated, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
+const VMMS = ["qemu", "firecracker"];
 
 const installation = (): Promise<typeof import("./installation.ts")> => import("./installation.ts");
 const machines = (): Promise<typeof import("./machines.ts")> => import("./machines.ts");
 const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
+const images = (): Promise<typeof import("./images.ts")> => import("./images.ts");
 const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
 
 /** `guestCommand` is what followed `--`. */
@@ -23,6 +25,7 @@ export function buildProgram(guestCommand: string[]): Command {
   addInstallation(program.commandsGroup("This installation:"));
   addMachines(program.commandsGroup("Virtual machines:"), guestCommand);
   addAccess(program.commandsGroup("Reaching a guest:"), guestCommand);
+  addImages(program.commandsGroup("Images:"));
   program
     .commandsGroup("Objects:")
     .command("kubectl")
@@ -47,11 +50,13 @@ function local(program: Command, name: string): Command {
 function addInstallation(program: Command): void {
   local(program, "setup")
     .description("install the programs, boot kit and starter image")
-    .action(async () => (await installation()).setupCommand());
+    .option("--firecracker", "download Firecracker even if the cache is warm, and fail if that fails")
+    .action(async (options) => (await installation()).setupCommand(options));
   local(program, "up")
     .description("start hearth in the background, with this machine as a Host")
     .option("--name <name>", "the Host's name, fixed at the first start (default: local)")
     .option("--at-boot", "also start it whenever this machine boots; needs systemd")
+    .addOption(new Option("--default-vmm <name>", "the VMM of new VMs that name none").choices(VMMS))
     .action(async (options) => (await installation()).upCommand(options));
   local(program, "down")
     .description("stop the guests gracefully, then hearth")
@@ -76,11 +81,16 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .command("run <name>")
     .usage("<name> [options] [-- command...]")
     .description("create a VM, wait until it is Ready, and run a command in it")
-    .option("--image <name>", "the MachineImage to start from (default: starter)")
+    .option("--image <image>", "a MachineImage, URL, file or container image (default: starter)")
     .option("--cpus <count>", "virtual CPUs (default: 1)", wholeNumber)
     .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)")
-    .option("--disk <size>", "the size of the root disk (default: 1Gi)")
-    .option("--vmm <name>", "the virtual machine monitor (default: qemu)")
+    .option("--disk <size>", "the size of the root disk (default: a little more than the image)")
+    .addOption(new Option("--vmm <name>", "the VMM (default: the installation's, or qemu)").choices(VMMS))
+    .option("--ssh-key <file>", "let the keys in a .pub or authorized_keys file log in; may be repeated", repeated)
+    .option("--user-data <file>", "a script or cloud-init data for the first boot")
+    .option("--entrypoint", "run the container image's entrypoint at each boot")
+    .option("-v, --volume <name>", "attach a Volume; may be repeated", repeated)
+    .option("--display", "add a screen, for hearth vnc")
     .option("--host <name>", "the host to run it on")
     .option("--egress <reach>", "what it may connect to: internet, none or all (default: internet)")
     .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
@@ -135,10 +145,46 @@ function addAccess(program: Command, guestCommand: string[]): void {
       (await import("./console.ts")).consoleCommand(name, command.optsWithGlobals()),
     );
   program
+    .command("vnc <name>")
+    .description("serve a VM's screen to a VNC viewer, until stopped")
+    .option("--port <port>", "the loopback port (default: a free one)", wholeNumber)
+    .addOption(
+      new Option("--socket <path>", "a unix socket that only you can open, in place of a port").conflicts("port"),
+    )
+    .action(async (name, _options, command) =>
+      (await import("./screen.ts")).screenCommand(name, command.optsWithGlobals()),
+    );
+  program
     .command("logs <name>")
     .description("print a VM's console log, or with process/NAME a HostProcess's output")
     .option("-f, --follow", "keep printing")
     .action(async (name, _options, command) => (await access()).logsCommand(name, command.optsWithGlobals()));
+}
+
+function addImages(program: Command): void {
+  program
+    .command("image")
+    .description("bring in images")
+    .command("import <name> <source>")
+    .description("make a MachineImage from a URL, a file, a container image or vm/NAME, and wait until it is Ready")
+    .option("--sha256 <digest>", "the digest that the URL's or file's bytes must have")
+    .option("--pull-secret <name>", "a docker-registry Secret to log in with")
+    .option("--insecure", "let the registry use plain HTTP or an unknown certificate")
+    .addOption(
+      new Option("--boot <way>", "how it boots (default: told from its content)").choices(["kit", "bios", "uefi"]),
+    )
+    .option("--memory <size>", "the memory of VMs that set none")
+    .option("--host <name>", "the host to import it on")
+    .action(async (name, source, _options, command) =>
+      (await images()).importCommand(name, source, command.optsWithGlobals()),
+    );
+  program
+    .command("export <name> <file>")
+    .description("write a stopped VM's root disk as qcow2")
+    .option("--force", "replace the file if it exists")
+    .action(async (name, file, _options, command) =>
+      (await images()).exportCommand(name, file, command.optsWithGlobals()),
+    );
 }
 
 function addRecovery(program: Command): void {
@@ -153,6 +199,6 @@ function addRecovery(program: Command): void {
     .description("maintain hosts")
     .command("settle <name>")
     .description("let a host start and collect things again after a restore")
-    .option("--stop-unclaimed", "accept that guests and processes with no object will be stopped")
+    .option("--stop-unclaimed", "also stop the guests and processes that have no object")
     .action(async (name, _options, command) => (await recovery()).settleCommand(name, command.optsWithGlobals()));
 }

@@ -1,12 +1,15 @@
 import type { Readable } from "node:stream";
 import { HostProcesses, Hosts, VirtualMachines } from "../api/kinds.ts";
+import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 import { keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { VirtualMachineSpec } from "../api/virtual-machine.ts";
 import type { Api } from "../kube/api.ts";
+import { importImage } from "./images.ts";
+import { createWithKeys } from "./keys.ts";
 import { keepAlive, type WaitOptions } from "./lifecycle.ts";
 import type { Session } from "./session.ts";
-import { openLogs, routeTo } from "./streams.ts";
+import { openDownload, routeTo } from "./streams.ts";
 import { Vm } from "./vm.ts";
 
 export interface CreateOptions {
@@ -15,6 +18,8 @@ export interface CreateOptions {
   generateName?: string;
   labels?: Record<string, string>;
   spec?: VirtualMachineSpec;
+  /** The text of .pub or authorized_keys files. They become a Credential that goes with the VM. */
+  sshKeys?: (string | Buffer)[];
   /** Has the VM deleted soon after this process ends, however it ends. */
   ephemeral?: boolean;
 }
@@ -37,7 +42,7 @@ export class Hearth {
   }
 
   /** Creates a VM, and does not wait for it. */
-  async create({ name, generateName = "vm-", labels, spec, ephemeral }: CreateOptions = {}): Promise<Vm> {
+  async create({ name, generateName = "vm-", labels, spec, sshKeys = [], ephemeral }: CreateOptions = {}): Promise<Vm> {
     const annotations = ephemeral ? { [ANNOTATIONS.keepAlive]: "0" } : undefined;
     const metadata = {
       ...(name === undefined ? { generateName } : { name }),
@@ -45,7 +50,7 @@ export class Hearth {
       labels,
       annotations,
     };
-    const object = await this.api.create(VirtualMachines, { metadata, spec });
+    const object = await createWithKeys(this.api, { metadata, spec }, sshKeys);
     return new Vm(this.#session, object, ephemeral ? keepAlive(this.api, object) : undefined);
   }
 
@@ -73,6 +78,11 @@ export class Hearth {
     return items.map((object) => new Vm(this.#session, object));
   }
 
+  /** Creates a MachineImage, or finds the same one, and resolves when it is Ready. One that had failed is tried again. */
+  importImage(name: string, spec: MachineImageSpec, options: WaitOptions = {}): Promise<MachineImage> {
+    return importImage(this.api, name, spec, options);
+  }
+
   /** The output of a HostProcess. Outside a host's namespace, every host is searched for the name. */
   async processLogs(name: string, { follow }: { follow?: boolean } = {}): Promise<Readable> {
     const hosts = (await this.api.list(Hosts)).items;
@@ -87,7 +97,7 @@ export class Hearth {
     if (!host?.status?.address || !host.status.streamPort)
       throw new Error(`the host of "${name}" has not reported yet`);
     const agent = { hostName: host.metadata.name, address: host.status.address, port: host.status.streamPort };
-    return openLogs(this.#session.connection, agent, routeTo(HostProcesses.plural, process, "logs", follow));
+    return openDownload(this.#session.connection, agent, routeTo(HostProcesses.plural, process, "logs", follow));
   }
 
   /** Closes the connections. Idle ones never keep a process alive, so this is optional. */

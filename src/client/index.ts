@@ -1,11 +1,23 @@
 import { Hearth } from "./hearth.ts";
 import { type ConnectOptions, openSession } from "./session.ts";
 
+export type { Credential } from "../api/credential.ts";
 export type { Host } from "../api/host.ts";
 export type { HostProcess } from "../api/host-process.ts";
-export { Disks, HostProcesses, Hosts, MachineImages, MicroVMs, VirtualMachines, Volumes } from "../api/kinds.ts";
+export {
+  Credentials,
+  Disks,
+  HostProcesses,
+  Hosts,
+  MachineImages,
+  MicroVMs,
+  VirtualMachines,
+  Volumes,
+} from "../api/kinds.ts";
+export type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 export type { MicroVM } from "../api/microvm.ts";
 export type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
+export type { Volume } from "../api/volume.ts";
 export { ApiError } from "../kube/api.ts";
 export type { ExecOptions, ExecResult, GuestProcess, SpawnOptions } from "./command.ts";
 export type { CreateOptions, Hearth } from "./hearth.ts";

@@ -10,7 +10,10 @@ import { waitFor } from "./wait.ts";
 const KEEP_ALIVE_EVERY_MS = 2000;
 const FAILURES_TOLERATED = 3;
 /** Reasons for waiting that only a person can remove. */
-const HOPELESS = ["ImageNotFound", "DiskTooSmall"];
+const HOPELESS = [
+  ...["ImageNotFound", "ImageNotAllowed", "ImageFailed", "DiskTooSmall", "Unsupported", "VolumeNotFound"],
+  ...["CredentialNotFound", "CredentialInvalid", "SecretNotFound", "UserDataInvalid"],
+];
 
 export interface WaitOptions {
   /** Ends the wait. What was asked for still goes ahead. */

@@ -1,16 +1,15 @@
 // Runs OpenSSH's client against a VM, through its agent's stream server.
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { type FileHandle, open, readFile, unlink } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { type AddressInfo, createServer, type Server } from "node:net";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { type Duplex, pipeline } from "node:stream";
 import { Secrets, secretBytes, VirtualMachines } from "../api/kinds.ts";
 import { beside } from "../api/meta.ts";
 import { SSH_SECRET } from "../api/names.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
+import { namelessFile, pathOf } from "../system/files.ts";
 import { requireProgram } from "../system/run.ts";
 import type { Session } from "./session.ts";
 import { type Agent, openRawStream, routeTo } from "./streams.ts";
@@ -51,11 +50,11 @@ export async function startSsh(
   const relay = await relayOnce(stream);
   const knownHosts = (vm.status?.sshHostKeys ?? []).map((key) => `${HOST_ALIAS} ${key}\n`).join("");
   const files = await Promise.all([
-    namelessFile(secretBytes(secret, SSH_SECRET.clientKey)),
-    namelessFile(knownHosts),
-    namelessFile(""),
+    namelessFile(tmpdir(), secretBytes(secret, SSH_SECRET.clientKey)),
+    namelessFile(tmpdir(), knownHosts),
+    namelessFile(tmpdir()),
   ]);
-  const [identity = "", hosts = "", log = ""] = files.map(({ fd }) => `/proc/${process.pid}/fd/${fd}`);
+  const [identity = "", hosts = "", log = ""] = files.map(pathOf);
   const settings = {
     ...{ IdentityFile: identity, IdentitiesOnly: "yes", IdentityAgent: "none", BatchMode: "yes", LogLevel: "ERROR" },
     ...{
@@ -100,13 +99,4 @@ async function relayOnce(stream: Duplex): Promise<Server> {
   });
   await once(relay.listen(0, "127.0.0.1"), "listening");
   return relay;
-}
-
-/** It loses its name before it gets its contents, so no key is left behind however this process ends. */
-async function namelessFile(contents: string | Buffer): Promise<FileHandle> {
-  const path = join(tmpdir(), `hearth-${randomUUID()}`);
-  const file = await open(path, "wx", 0o600);
-  await unlink(path);
-  await file.writeFile(contents);
-  return file;
 }

@@ -3,7 +3,7 @@ import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { KubeObject } from "../api/meta.ts";
 import { agentServerName } from "../api/names.ts";
-import { RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
+import { isTwoWay, RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
 import type { Connection } from "../kube/kubeconfig.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
@@ -27,7 +27,7 @@ export function routeTo(
   return { resource, namespace: metadata.namespace ?? "", name: metadata.name, uid: metadata.uid, stream, follow };
 }
 
-export function openLogs(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
+export function openDownload(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
   return open(connection, agent, route);
 }
 
@@ -55,7 +55,7 @@ class Refusal extends Error {}
 function attempt({ ca, cert, key, token }: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
   const headers = {
     ...(token && { authorization: `Bearer ${token}` }),
-    ...(route.stream !== "logs" && { connection: "Upgrade", upgrade: RAW_STREAM }),
+    ...(isTwoWay(route.stream) && { connection: "Upgrade", upgrade: RAW_STREAM }),
   };
   const target = {
     host: agent.address,
@@ -70,6 +70,7 @@ function attempt({ ca, cert, key, token }: Connection, agent: Agent, route: Stre
       clearTimeout(timer);
       reject(error);
     });
+    outgoing.on("information", () => timer.refresh());
     outgoing.on("upgrade", (_response, socket, head) => {
       clearTimeout(timer);
       socket.setNoDelay().unshift(head);

@@ -16,7 +16,7 @@ import {
 import * as lifecycle from "./lifecycle.ts";
 import type { Session } from "./session.ts";
 import { agentOf, startSsh } from "./ssh.ts";
-import { openLogs, openRawStream, routeTo } from "./streams.ts";
+import { openDownload, openRawStream, routeTo } from "./streams.ts";
 import { download, type TransferOptions, upload } from "./transfer.ts";
 
 export interface PortForward {
@@ -144,10 +144,22 @@ export class Vm {
     return openRawStream(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "console"));
   }
 
+  /** The screen of a VM with `display`, speaking VNC with no password of its own. */
+  async screen(): Promise<Duplex> {
+    const vm = await this.refresh();
+    return openRawStream(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "vnc"));
+  }
+
+  /** The root disk of a stopped VM, as a qcow2 that rests on nothing. */
+  async export(): Promise<Readable> {
+    const vm = await this.refresh();
+    return openDownload(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "export"));
+  }
+
   /** What the serial console has printed. It can be read while the VM is stopped too. */
   async logs({ follow }: { follow?: boolean } = {}): Promise<Readable> {
     const vm = await this.refresh();
-    return openLogs(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "logs", follow));
+    return openDownload(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "logs", follow));
   }
 
   async #shell(script: string, signal?: AbortSignal, secret?: boolean): Promise<GuestProcess> {

@@ -1,20 +1,24 @@
+import type { Credential } from "../api/credential.ts";
 import type { Disk } from "../api/disk.ts";
 import type { Host } from "../api/host.ts";
 import {
+  Credentials,
   Disks,
   Hosts,
   type Lease,
   Leases,
   MachineImages,
   MicroVMs,
+  Namespaces,
   type Secret,
   Secrets,
   VirtualMachines,
   Volumes,
 } from "../api/kinds.ts";
 import type { MachineImage } from "../api/machine-image.ts";
+import type { KubeObject } from "../api/meta.ts";
 import type { MicroVM } from "../api/microvm.ts";
-import { LABELS } from "../api/names.ts";
+import { LABELS, SYSTEM_NAMESPACE } from "../api/names.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import type { Volume } from "../api/volume.ts";
 import type { Cache } from "../kube/cache.ts";
@@ -24,6 +28,9 @@ import { createStore, type Store } from "../kube/store.ts";
 export interface ManagerContext extends Store {
   vms: Cache<VirtualMachine>;
   volumes: Cache<Volume>;
+  credentials: Cache<Credential>;
+  /** Only the system namespace, whose annotations are the installation's settings. */
+  namespaces: Cache<KubeObject>;
   images: Cache<MachineImage>;
   hosts: Cache<Host>;
   leases: Cache<Lease>;
@@ -39,6 +46,8 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     ...store,
     vms: store.cache(VirtualMachines),
     volumes: store.cache(Volumes),
+    credentials: store.cache(Credentials),
+    namespaces: store.cache(Namespaces, { name: SYSTEM_NAMESPACE }),
     images: store.cache(MachineImages),
     hosts: store.cache(Hosts),
     leases: store.cache(Leases),

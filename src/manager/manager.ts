@@ -3,6 +3,7 @@ import { SYSTEM_NAMESPACE } from "../api/names.ts";
 import { runElection } from "../kube/leader.ts";
 import type { Runtime } from "../kube/runtime.ts";
 import { createManagerContext, type ManagerContext } from "./context.ts";
+import { startCredentialController } from "./credential/controller.ts";
 import { startHostMonitor } from "./host/monitor.ts";
 import { startImageController } from "./image/controller.ts";
 import { startMachineController } from "./machine/controller.ts";
@@ -19,9 +20,13 @@ export function startManager(runtime: Runtime, identity: string, onLeading?: (co
   void runElection(runtime, LEASE, identity, async (term) => {
     const context = createManagerContext(term);
     await context.synced();
-    const controllers = [startHostMonitor, startImageController, startVolumeController, startMachineController].map(
-      (start) => start(context),
-    );
+    const controllers = [
+      startHostMonitor,
+      startImageController,
+      startCredentialController,
+      startVolumeController,
+      startMachineController,
+    ].map((start) => start(context));
     startStrayRunSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));
     if (!term.signal.aborted) onLeading?.(context);

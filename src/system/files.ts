@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { link, lstat, open, readdir, readFile, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { type FileHandle, link, lstat, open, readdir, readFile, rename, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { hasCode, unlessMissing } from "./errors.ts";
 import { run } from "./run.ts";
 
@@ -78,8 +78,22 @@ export async function linkOrCopy(from: string, to: string): Promise<void> {
   }
 }
 
-export async function sha256File(path: string): Promise<string> {
+export async function sha256File(path: string, signal?: AbortSignal): Promise<string> {
   const hash = createHash("sha256");
-  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
+  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20, signal })) hash.update(chunk);
   return hash.digest("hex");
+}
+
+/** It loses its name before it gets its contents, so nothing is left behind however this process ends. */
+export async function namelessFile(folder: string, contents: string | Buffer = ""): Promise<FileHandle> {
+  const path = join(folder, `hearth.partial-${randomBytes(8).toString("hex")}`);
+  const file = await open(path, "wx+", 0o600);
+  await rm(path);
+  await file.writeFile(contents);
+  return file;
+}
+
+/** A path by which this process's children can open a file that it has open. */
+export function pathOf({ fd }: FileHandle): string {
+  return `/proc/${process.pid}/fd/${fd}`;
 }

@@ -1,26 +1,46 @@
 import type { Disk } from "../../api/disk.ts";
-import { keyFor } from "../../api/meta.ts";
-import { FINALIZERS } from "../../api/names.ts";
+import { secretBytes } from "../../api/kinds.ts";
+import { beside, keyFor, keyOf } from "../../api/meta.ts";
+import { DOCKER_CONFIG, FINALIZERS } from "../../api/names.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { AgentContext } from "../context.ts";
 import { observeHold } from "../host/hold.ts";
-import { holderOf } from "../microvm/runs.ts";
 import { diskID } from "../names.ts";
 import { type DiskAction, decideDisk, type SeenDisk } from "./decide.ts";
+import { holderOf } from "./holder.ts";
+import { createImports } from "./imports.ts";
 
 export function startDiskController(context: AgentContext): RunningController {
-  const { diskStore, runs, disks } = context;
+  const { diskStore, runs, disks, secrets } = context;
+  const imports = createImports(context, (disk) => controller.wake(keyOf(disk)));
 
-  async function observe(disk: Disk): Promise<SeenDisk> {
-    const record = await diskStore.read(diskID(disk));
-    const holder = holderOf(await runs.plans(), disk.metadata.name)?.microVM;
-    return { disk, record, holder, hold: await observeHold(context) };
+  function loginOf(disk: Disk): Buffer | undefined {
+    const secret = secrets.get(beside(disk, disk.spec.image?.pullSecret ?? ""));
+    return secret && secretBytes(secret, DOCKER_CONFIG);
   }
 
-  async function act(action: DiskAction, disk: Disk, signal: AbortSignal): Promise<void> {
+  async function awaited(disk: Disk): Promise<string | undefined> {
+    const { pullSecret, fromDisk } = disk.spec.image ?? {};
+    if (pullSecret && !loginOf(disk)) return "waiting for the registry login";
+    return fromDisk && (await holderOf(context, fromDisk)) ? "waiting for the VM to be stopped" : undefined;
+  }
+
+  async function observe(disk: Disk): Promise<SeenDisk> {
+    // Read first, so that an import that ends meanwhile is seen by one or the other.
+    const importing = imports.stateOf(disk);
+    return {
+      ...{ disk, importing },
+      record: await diskStore.read(diskID(disk)),
+      holder: await holderOf(context, disk.metadata.name),
+      hold: await observeHold(context),
+      awaiting: await awaited(disk),
+    };
+  }
+
+  async function act(action: DiskAction, disk: Disk): Promise<void> {
     const [id, { name }, { volume, image }] = [diskID(disk), disk.metadata, disk.spec];
-    if (action === "remove") await diskStore.remove(id);
-    else if (image) await diskStore.importImage(id, name, image, signal);
+    if (action === "remove") await imports.end(disk).then(() => diskStore.remove(id));
+    else if (image) imports.begin(disk, { ...image, dockerConfig: loginOf(disk) });
     else if (volume)
       await (action === "grow" ? diskStore.grow(id, volume.sizeBytes) : diskStore.createVolume(id, name, volume));
   }
@@ -33,8 +53,16 @@ export function startDiskController(context: AgentContext): RunningController {
     decide: decideDisk,
     act,
   });
-  runs.onRemoved((plan) => {
-    for (const name of plan.disks) controller.wake(keyFor(name, context.namespace));
+  const copying = disks.index(({ spec }) => [spec.image?.fromDisk]);
+  const wakeAbout = (name: string): void => {
+    controller.wake(keyFor(name, context.namespace));
+    for (const copy of copying(name)) controller.wake(keyOf(copy));
+  };
+  runs.onRemoved((plan) => plan.disks.forEach(wakeAbout));
+  context.microVMs.onChange(({ spec, status }) => {
+    if (status?.lostReason) for (const { name } of spec.disks) wakeAbout(name);
   });
+  secrets.onChange(({ metadata }) => wakeAbout(metadata.name));
+  disks.onChange((disk, _previous, gone) => gone && void imports.end(disk));
   return controller;
 }

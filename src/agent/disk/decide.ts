@@ -3,7 +3,8 @@ import { condition, isDeleting } from "../../api/meta.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { warning } from "../../kube/events.ts";
 import type { Hold } from "../host/hold.ts";
-import type { DiskRecord } from "./store.ts";
+import type { ImportState } from "./imports.ts";
+import type { DiskRecord } from "./record.ts";
 
 export interface SeenDisk {
   disk: Disk;
@@ -11,12 +12,15 @@ export interface SeenDisk {
   /** The MicroVM whose VMM may have it open. */
   holder?: string;
   hold?: Hold;
+  importing?: ImportState;
+  /** What its import needs before it can begin. */
+  awaiting?: string;
 }
 
 export type DiskAction = "create" | "grow" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
-export function decideDisk({ disk, record, holder, hold }: SeenDisk): DiskDecision {
+export function decideDisk({ disk, record, holder, hold, importing, awaiting }: SeenDisk): DiskDecision {
   const { volume } = disk.spec;
   const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
@@ -28,7 +32,13 @@ export function decideDisk({ disk, record, holder, hold }: SeenDisk): DiskDecisi
     const message = "its data is missing from the host; put its folder back, or delete it";
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
   }
+  if (!record && !volume && disk.status?.phase === "Failed") return { status: disk.status, actions: ["remove"] };
+  if (!record && importing?.failed)
+    return { ...notReady("Failed", "ImportFailed", importing.message), actions: ["remove"] };
+  if (!record && importing) return notReady("Importing", "Importing", importing.message);
   if (!record && hold) return notReady("Pending", hold.reason, hold.message);
+  if (!record && awaiting) return notReady("Pending", "Waiting", awaiting);
+  if (!record && !volume) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
   if (!record) return { ...notReady("Pending", "Creating", "being created"), actions: ["create"], recheckMs: 0 };
 
   const status: DiskStatus = {

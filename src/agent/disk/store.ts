@@ -1,40 +1,26 @@
 import { chmod, link, mkdir, stat, truncate, writeFile } from "node:fs/promises";
-import { machine } from "node:os";
 import { join } from "node:path";
 import type { DiskVolume } from "../../api/disk.ts";
 import type { ImageContent } from "../../api/image-content.ts";
-import type { ImageSource } from "../../api/machine-image.ts";
 import { hasCode, unlessMissing } from "../../system/errors.ts";
-import {
-  copySparse,
-  flush,
-  listFolder,
-  PARTIAL_SUFFIX,
-  publish,
-  readJson,
-  removeTree,
-  sha256File,
-  writeAtomic,
-} from "../../system/files.ts";
+import { copySparse, flush, listFolder, publish, removeTree } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
+import type { ImportJob } from "../image/job.ts";
+import { chainOf } from "./chain.ts";
+import { BASE_FILE, DATA_FILE, type DiskRecord, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
+import { resolveSource, type Source } from "./sources.ts";
 
-/** disk.json. A folder that has one is whole. */
-export interface DiskRecord {
-  version: 1;
-  /** The Disk's name, for a person who finds the folder unclaimed. */
-  name: string;
-  format: "raw" | "qcow2";
-  sizeBytes: number;
-  /** The image in base.img: what an image Disk is, or what an overlay rests on. */
-  base?: ImageContent;
-}
+export { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "./record.ts";
+
+/** Names the folder where an import keeps what its next attempt can use. */
+const WORK_SUFFIX = ".import";
 
 /** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
 export interface DiskStore {
   read(id: string): Promise<DiskRecord | undefined>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
-  importImage(id: string, name: string, source: ImageSource, signal: AbortSignal): Promise<void>;
+  importImage(id: string, name: string, source: Source, job: Pick<ImportJob, "progress" | "signal">): Promise<void>;
   grow(id: string, sizeBytes: number): Promise<void>;
   remove(id: string): Promise<void>;
   list(): Promise<string[]>;
@@ -42,31 +28,28 @@ export interface DiskStore {
   collectImages(wanted: string[]): Promise<void>;
 }
 
-export const DATA_FILE = "disk.img";
-export const BASE_FILE = "base.img";
-export const CONSOLE_FILE = "console.log";
-const RECORD_FILE = "disk.json";
-
 /**
  * Every disk's folder holds a hard link to its base, so it needs nothing outside that folder, and
  * an image's link count tells whether anything rests on it.
  */
 export function createDiskStore(home: Home, kit: string): DiskStore {
-  const read = (id: string): Promise<DiskRecord | undefined> => readJson(join(home.disks, id, RECORD_FILE));
+  const read = (id: string): Promise<DiskRecord | undefined> => readRecord(join(home.disks, id));
 
   async function make(id: string, fill: (folder: string) => Promise<DiskRecord>): Promise<void> {
     if (await read(id)) return;
-    await remove(id);
+    await remove(id, id + WORK_SUFFIX);
     await publish(join(home.disks, id), async (folder) => {
       await mkdir(folder, { recursive: true });
-      await writeAtomic(join(folder, RECORD_FILE), JSON.stringify(await fill(folder)));
+      await writeRecord(folder, await fill(folder));
     });
   }
 
   /** The record goes first, so that a half-removed folder is never taken for a disk. */
-  async function remove(id: string): Promise<void> {
+  async function remove(id: string, spare?: string): Promise<void> {
     await removeTree(join(home.disks, id, RECORD_FILE));
-    for (const name of await listFolder(home.disks)) if (name.startsWith(id)) await removeTree(join(home.disks, name));
+    for (const name of await listFolder(home.disks)) {
+      if (name.startsWith(id) && name !== spare) await removeTree(join(home.disks, name));
+    }
   }
 
   async function stored(base: ImageContent): Promise<string> {
@@ -93,7 +76,7 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
   return {
     read,
     remove,
-    list: async () => (await listFolder(home.disks)).filter((name) => !PARTIAL_SUFFIX.test(name)),
+    list: async () => [...new Set((await listFolder(home.disks)).map((name) => name.replace(/\..*/, "")))],
 
     createVolume: (id, name, { base, format, sizeBytes }) =>
       make(id, async (folder) => {
@@ -115,25 +98,26 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
         return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
       }),
 
-    importImage: (id, name) =>
-      make(id, async (folder) => {
-        const path = join(folder, BASE_FILE);
-        await copySparse(join(kit, "starter.img"), path);
-        const { size: sizeBytes } = await stat(path);
-        const sha256 = await sha256File(path);
-        await share(path, sha256);
-        const base = { sha256, format: "raw", sizeBytes, architecture: machine(), recommendedMemory: "128Mi" } as const;
-        return { version: 1, name, format: base.format, sizeBytes, base };
-      }),
+    async importImage(id, name, source, { progress, signal }) {
+      const work = join(home.disks, id + WORK_SUFFIX);
+      await make(id, async (folder) => {
+        await mkdir(work, { recursive: true });
+        const target = join(folder, BASE_FILE);
+        const base = await resolveSource(home, kit, source, { work, target, progress, signal });
+        await share(target, base.sha256);
+        await removeTree(work);
+        return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base };
+      });
+    },
 
     async grow(id, sizeBytes) {
       const record = await read(id);
       if (!record || record.sizeBytes >= sizeBytes) return;
       const folder = join(home.disks, id);
       // qemu-img refuses to shrink, which matters if a crash kept an earlier growth out of the record.
-      await run("qemu-img", ["resize", "-q", "-f", record.format, DATA_FILE, `${sizeBytes}`], { cwd: folder });
+      await run("qemu-img", ["resize", "-q", chainOf(record), `${sizeBytes}`], { cwd: folder });
       await flush(join(folder, DATA_FILE));
-      await writeAtomic(join(folder, RECORD_FILE), JSON.stringify({ ...record, sizeBytes }));
+      await writeRecord(folder, { ...record, sizeBytes });
     },
 
     async collectImages(wanted) {

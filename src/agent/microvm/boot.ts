@@ -1,13 +1,18 @@
 // How a guest boots, and how it learns its settings.
-import { writeFile } from "node:fs/promises";
+import { link, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Secret, secretBytes } from "../../api/kinds.ts";
 import type { MicroVM } from "../../api/microvm.ts";
-import { SSH_SECRET } from "../../api/names.ts";
-import { linkOrCopy } from "../../system/files.ts";
+import { RUN_SECRET, SSH_SECRET } from "../../api/names.ts";
+import { plainUserData } from "../../api/user-data.ts";
+import { exists, linkOrCopy, writeAtomic } from "../../system/files.ts";
+import { findOvmf } from "../../system/ovmf.ts";
+import { VARIABLES_FILE } from "../disk/record.ts";
+import { diskID } from "../names.ts";
 import { GUEST_NETWORK } from "../network/private-network.ts";
+import { writeSeedDrive } from "./cloud-init/seed-drive.ts";
 import type { Boot, Drive } from "./driver.ts";
-import { kitKernelArguments, settingsDrive } from "./guest-settings.ts";
+import { type GuestSettings, kitKernelArguments, settingsDrive } from "./guest-settings.ts";
 import type { RunHost } from "./prepare.ts";
 
 export interface BootFiles {
@@ -18,29 +23,69 @@ export interface BootFiles {
   privateFiles: string[];
 }
 
+const drive: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
+
 export async function writeBootFiles(
-  { kit, accelerator }: RunHost,
+  host: RunHost,
   microVM: MicroVM,
   secret: Secret,
   folder: string,
 ): Promise<BootFiles> {
-  const [kernel, initrd] = ["vmlinux", "initrd"];
+  const { boot, mac } = microVM.spec;
+  const settings = guestSettings(microVM, secret);
+  if (boot === "kit") return bootKit(host, microVM, settings, folder);
+  await writeSeedDrive(join(folder, drive.file), { ...settings, mac });
+  if (boot === "uefi") return bootUefi(host, microVM, folder);
+  return { boot: { kind: "firmware", firmware: "bios" }, drive, privateFiles: [drive.file] };
+}
+
+async function bootKit(
+  { kit, accelerator }: RunHost,
+  { spec }: MicroVM,
+  settings: GuestSettings,
+  folder: string,
+): Promise<BootFiles> {
+  // Only the kernel's own start-up code sets up a screen.
+  const [kernel, initrd] = [spec.display ? "bzImage" : "vmlinux", "initrd"];
   for (const name of [kernel, initrd]) await linkOrCopy(join(kit, name), join(folder, name));
-  const drive: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
-  await writeFile(join(folder, drive.file), guestSettings(microVM, secret), { mode: 0o400 });
+  const userData = settings.userData && plainUserData(settings.userData);
+  await writeFile(join(folder, drive.file), settingsDrive({ ...settings, userData }), { mode: 0o400 });
+  const words = await kitKernelArguments({ accelerator, display: spec.display });
+  return { boot: { kind: "kernel", kernel, initrd, arguments: words }, drive, privateFiles: [drive.file] };
+}
+
+/** The variables hold the boot entries that the guest made, so they are kept with its root disk. */
+async function bootUefi({ home }: RunHost, { spec }: MicroVM, folder: string): Promise<BootFiles> {
+  const ovmf = findOvmf();
+  if (!ovmf) throw new Error('this host has no UEFI firmware; run "hearth setup", or set HEARTH_OVMF_CODE');
+  const [code, variables] = ["uefi-code.fd", VARIABLES_FILE];
+  const kept = join(home.disks, diskID(spec.disks[0]?.name ?? ""), variables);
+  if (!(await exists(kept))) await writeAtomic(kept, await readFile(ovmf.variables));
+  await link(kept, join(folder, variables));
+  await writeFile(join(folder, code), await readFile(ovmf.code), { mode: 0o400 });
   return {
-    boot: { kind: "kernel", kernel, initrd, arguments: await kitKernelArguments({ accelerator }) },
+    boot: { kind: "firmware", firmware: "uefi", code, variables },
     drive,
-    privateFiles: [drive.file],
+    privateFiles: [drive.file, code, variables],
   };
 }
 
-function guestSettings({ spec }: MicroVM, secret: Secret): Buffer {
-  return settingsDrive({
+function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
+  const optional = (entry: string): Buffer | undefined =>
+    secret.data?.[entry] ? secretBytes(secret, entry) : undefined;
+  const entrypoint = optional(RUN_SECRET.entrypoint);
+  return {
     hostname: spec.hostname,
     instanceID: spec.instanceID,
     network: GUEST_NETWORK,
     sshHostKey: secretBytes(secret, SSH_SECRET.hostKey).toString(),
-    authorizedKeys: [secretBytes(secret, SSH_SECRET.clientPublicKey).toString().trim()],
-  });
+    authorizedKeys: [
+      secretBytes(secret, SSH_SECRET.clientPublicKey).toString().trim(),
+      ...(optional(RUN_SECRET.authorizedKeys)?.toString().split("\n") ?? []),
+    ],
+    stopGraceSeconds: spec.stopGraceSeconds,
+    userData: optional(RUN_SECRET.userData),
+    entrypoint: entrypoint && JSON.parse(entrypoint.toString()),
+    volumes: spec.disks.slice(1).map(({ volume, serial }) => ({ name: volume ?? serial, serial })),
+  };
 }

@@ -5,11 +5,12 @@ import type { MicroVM } from "../../api/microvm.ts";
 import { markNow } from "../../kube/deadline.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { AgentContext } from "../context.ts";
+import { holderOf, isBeingCopied } from "../disk/holder.ts";
 import { type Hold, observeHold } from "../host/hold.ts";
 import { runID, vmmName, vmmUnit } from "../names.ts";
 import { observeUnit, type SeenUnit } from "../process/observed.ts";
 import type { RunPlan } from "./plan.ts";
-import { type Farewell, type Guest, holderOf } from "./runs.ts";
+import type { Farewell, Guest } from "./runs.ts";
 
 export interface SeenMicroVM {
   microVM: MicroVM;
@@ -47,12 +48,13 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   };
 }
 
-export async function awaited({ disks, secrets, runs }: AgentContext, microVM: MicroVM): Promise<string | undefined> {
-  const others = (await runs.plans()).filter((plan) => plan.id !== runID(microVM));
+export async function awaited(context: AgentContext, microVM: MicroVM): Promise<string | undefined> {
+  const { disks, secrets } = context;
   for (const { name, sizeBytes } of microVM.spec.disks) {
     const disk = disks.get(beside(microVM, name));
-    const holder = holderOf(others, name);
-    if (holder) return `Disk "${name}" is still held by MicroVM "${holder.microVM}"`;
+    const holder = await holderOf(context, name, runID(microVM));
+    if (holder) return `Disk "${name}" is still held by MicroVM "${holder}"`;
+    if (isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
     if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
     return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
   }

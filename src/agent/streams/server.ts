@@ -4,13 +4,15 @@ import { createServer } from "node:https";
 import type { Socket } from "node:net";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
+import { isTwoWay, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
 import type { Transport } from "../../kube/transport.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
 import { authorize, StreamError } from "./authorize.ts";
 import { openSource, type Source } from "./sources.ts";
+
+const WORKING_EVERY_MS = 2000;
 
 export interface StreamServerOptions {
   home: Home;
@@ -21,7 +23,7 @@ export interface StreamServerOptions {
   tls: { ca: string; cert: string; key: string };
 }
 
-/** Serves SSH, console and log streams to callers whom the API server authorises. */
+/** Serves SSH, console, screen, log and export streams to callers whom the API server authorises. */
 export async function serveStreams(context: AgentContext, options: StreamServerOptions): Promise<void> {
   /** The source is closed when the caller's connection is. */
   async function open(request: IncomingMessage, upgraded: boolean): Promise<Source> {
@@ -29,7 +31,7 @@ export async function serveStreams(context: AgentContext, options: StreamServerO
     setMaxListeners(0, abort.signal);
     request.socket.once("close", () => abort.abort());
     const route = parseStreamPath(request.url ?? "");
-    if (!route || upgraded === (route.stream === "logs")) throw new StreamError(404, "there is no such stream");
+    if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
     await authorize(options.transport, request, route);
     const source = await openSource(context, options.home, route, abort.signal);
     source.input?.on("error", () => request.socket.destroy());
@@ -39,8 +41,11 @@ export async function serveStreams(context: AgentContext, options: StreamServerO
   }
 
   async function onRequest(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    // An export takes a while to prepare, and the caller gives up on silence.
+    const working = setInterval(() => response.writeProcessing(), WORKING_EVERY_MS);
     try {
-      const source = await open(request, false);
+      const source = await open(request, false).finally(() => clearInterval(working));
+      if (source.bytes !== undefined) response.setHeader("content-length", source.bytes);
       response.writeHead(200, { "content-type": "application/octet-stream", connection: "close" }).flushHeaders();
       await send(source, response);
     } catch (error) {

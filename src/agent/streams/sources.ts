@@ -5,6 +5,7 @@ import { connect, Socket } from "node:net";
 import { join } from "node:path";
 import type { Writable } from "node:stream";
 import { promisify } from "node:util";
+import type { Disk } from "../../api/disk.ts";
 import { HostProcesses } from "../../api/kinds.ts";
 import { keyFor, keyOf, keyText } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
@@ -15,9 +16,12 @@ import type { AgentContext } from "../context.ts";
 import { CONSOLE_INPUT } from "../microvm/launch.ts";
 import type { RunPlan } from "../microvm/plan.ts";
 import { consoleLog } from "../microvm/prepare.ts";
+import { SCREEN } from "../microvm/qemu/command.ts";
+import { connectToVmm } from "../microvm/socket.ts";
 import { componentOfUnit, runID } from "../names.ts";
 import { outputOf } from "../process/launcher.ts";
 import { StreamError } from "./authorize.ts";
+import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";
 
 const REPLAY_BYTES = 4096;
@@ -25,6 +29,8 @@ const REPLAY_BYTES = 4096;
 export interface Source {
   outputs: AsyncIterable<Buffer>[];
   input?: Writable;
+  /** Its length, where that is known. */
+  bytes?: number;
 }
 
 export async function openSource(
@@ -35,7 +41,14 @@ export async function openSource(
 ): Promise<Source> {
   if (route.resource === HostProcesses.plural) return processLogs(context, home, route, signal);
   if (route.stream === "logs") return consoleLogs(context, home, route, signal);
+  if (route.stream === "export") return exportDisk(context, home, rootDisk(context, route), route.name, signal);
   const { microVM, plan } = await currentRun(context, route);
+  if (route.stream === "vnc") {
+    if (!microVM.spec.display)
+      throw new StreamError(409, `VM "${route.name}" has no screen; set spec.display and restart it`);
+    const screen = await connectToVmm(join(home.runs, plan.id, SCREEN));
+    return { outputs: [screen], input: screen };
+  }
   if (route.stream === "ssh") {
     const guest = connect({ port: plan.sshPort, host: "127.0.0.1", noDelay: true });
     await once(guest, "connect");
@@ -67,11 +80,16 @@ async function currentRun(
   return { microVM, plan };
 }
 
-function consoleLogs({ disks, hostName }: AgentContext, home: Home, route: StreamRoute, signal: AbortSignal): Source {
+function rootDisk({ disks, hostName }: AgentContext, route: StreamRoute): Disk {
   const owner = `${keyText(keyFor(route.name, route.namespace))}/${route.uid}`;
   const disk = disks.list().find(({ metadata }) => metadata.annotations?.[ANNOTATIONS.virtualMachine] === owner);
   if (!disk) throw new StreamError(404, `VM "${route.name}" has no root disk on host "${hostName}"`);
-  const followWhile = route.follow ? () => disks.get(keyOf(disk)) !== undefined : undefined;
+  return disk;
+}
+
+function consoleLogs(context: AgentContext, home: Home, route: StreamRoute, signal: AbortSignal): Source {
+  const disk = rootDisk(context, route);
+  const followWhile = route.follow ? () => context.disks.get(keyOf(disk)) !== undefined : undefined;
   return { outputs: [readLog(consoleLog(home, disk.metadata.name), { followWhile, signal })] };
 }
 

@@ -1,13 +1,20 @@
+import { existsSync } from "node:fs";
 import { messageOf } from "../../system/errors.ts";
+import { isRoot } from "../../system/home.ts";
+import { findOvmf } from "../../system/ovmf.ts";
 import type { Progress } from "../../system/progress.ts";
 import { findProgram, requireProgram, run } from "../../system/run.ts";
 
 export interface HostPackage {
   name: string;
   programs: string[];
-  /** Only private networks need it, and QEMU's user-mode network serves in their place. */
-  optional?: true;
+  /** For a package that has no program. */
+  isPresent?: () => boolean;
+  /** What comes of doing without it, where VMs can run without it. */
+  without?: string;
 }
+
+const USER_MODE = "guests get QEMU's user-mode network";
 
 export const HOST_PACKAGES: HostPackage[] = [
   { name: "qemu-system-x86", programs: ["qemu-system-x86_64"] },
@@ -16,13 +23,21 @@ export const HOST_PACKAGES: HostPackage[] = [
   { name: "e2fsprogs", programs: ["mke2fs", "debugfs", "e2fsck"] },
   { name: "util-linux", programs: ["flock", "unshare", "nsenter", "setpriv"] },
   { name: "perl-base", programs: ["perl"] },
-  { name: "nftables", programs: ["nft"], optional: true },
-  { name: "slirp4netns", programs: ["slirp4netns"], optional: true },
-  { name: "iproute2", programs: ["ip"], optional: true },
+  { name: "nftables", programs: ["nft"], without: USER_MODE },
+  { name: "slirp4netns", programs: ["slirp4netns"], without: USER_MODE },
+  { name: "iproute2", programs: ["ip"], without: USER_MODE },
+  { name: "skopeo", programs: ["skopeo"], without: "container images can't be imported" },
+  { name: "ca-certificates", programs: [], isPresent: () => existsSync("/etc/ssl/certs/ca-certificates.crt") || existsSync("/etc/pki/tls/certs"), without: "no registry's certificate is trusted" },
+  { name: "xz-utils", programs: ["xz"], without: "xz images can't be imported" },
+  { name: "zstd", programs: ["zstd"], without: "zstd images can't be imported" },
+  { name: "genisoimage", programs: ["genisoimage"], without: "cloud images can't boot" },
+  { name: "ovmf", programs: [], isPresent: () => findOvmf() !== undefined, without: "UEFI images can't boot" },
 ];
 
 export function missingPackages(packages: HostPackage[]): HostPackage[] {
-  return packages.filter(({ programs }) => !programs.every((program) => findProgram(program)));
+  return packages.filter(
+    ({ programs, isPresent }) => !programs.every((program) => findProgram(program)) || isPresent?.() === false,
+  );
 }
 
 export function installCommand(packages: HostPackage[]): string {
@@ -30,13 +45,13 @@ export function installCommand(packages: HostPackage[]): string {
   return `${isRoot() ? "" : "sudo "}apt-get install --no-install-recommends ${names}`;
 }
 
-/** Installs those of `packages` that are missing, where this user may. An ordinary user can do without the optional. */
+/** Installs those of `packages` that are missing, where this user may. Only those that nothing can do without must succeed. */
 export async function ensurePackages(packages: HostPackage[], progress: Progress): Promise<void> {
   const missing = missingPackages(packages);
   if (missing.length === 0) return;
   const failure = await install(missing, progress).then(() => "their programs are still not on PATH", messageOf);
   const left = missingPackages(missing);
-  if (left.every(({ optional }) => optional && !isRoot())) return;
+  if (left.every(({ without }) => without)) return;
   const names = left.map(({ name }) => name).join(", ");
   throw new Error(`can't install ${names} (${failure}); run: ${installCommand(left)}`);
 }
@@ -71,8 +86,4 @@ async function hasPasswordlessSudo(): Promise<boolean> {
     () => true,
     () => false,
   );
-}
-
-function isRoot(): boolean {
-  return process.getuid?.() === 0;
 }

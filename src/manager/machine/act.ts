@@ -1,9 +1,10 @@
 import { MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../api/kinds.ts";
 import { keyOf, ownedBy } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
-import { FINALIZERS, hostNamespace, parentLink, SSH_SECRET } from "../../api/names.ts";
+import { FINALIZERS, hostNamespace, parentLink } from "../../api/names.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Api } from "../../kube/api.ts";
+import { setClaim } from "../volume/claim.ts";
 import { rootName, secretName } from "./observe.ts";
 import type { MachineAction } from "./report.ts";
 import { generateSshSecretData } from "./ssh-keys.ts";
@@ -31,6 +32,10 @@ export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualM
       });
     case "deleteRoot":
       return api.delete(Volumes, action.root);
+    case "claimVolume":
+      return setClaim(api, action.volume, { name: vm.metadata.name, uid: vm.metadata.uid, hostName: action.hostName });
+    case "releaseVolume":
+      return setClaim(api, action.volume, undefined);
     case "createRun": {
       const { name, hostName } = action.run;
       const metadata = {
@@ -39,10 +44,10 @@ export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualM
         ...parentLink(vm),
         finalizers: [FINALIZERS.microVM],
       };
-      return copySecret(api, vm, await api.create(MicroVMs, { metadata, spec: action.spec }), action.secret);
+      return copySecret(api, vm, await api.create(MicroVMs, { metadata, spec: action.spec }), action.secretData);
     }
     case "copySecret":
-      return copySecret(api, vm, action.microVM, action.secret);
+      return copySecret(api, vm, action.microVM, action.secretData);
     case "deleteRun": {
       const { microVM, stopGraceSeconds } = action;
       if (microVM.spec.stopGraceSeconds !== stopGraceSeconds) {
@@ -58,9 +63,7 @@ export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualM
   }
 }
 
-/** The host gets what its guest needs, and never the key that logs in. */
-function copySecret(api: Api, vm: VirtualMachine, microVM: MicroVM, secret: Secret): Promise<Secret> {
-  const { [SSH_SECRET.clientKey]: _, ...data } = secret.data ?? {};
+function copySecret(api: Api, vm: VirtualMachine, microVM: MicroVM, data: Record<string, string>): Promise<Secret> {
   const metadata = {
     name: microVM.spec.secret,
     namespace: microVM.metadata.namespace,

@@ -1,7 +1,8 @@
-import { conditionOf, type KubeObject, keyOf } from "../../api/meta.ts";
+import { beside, conditionOf, type KubeObject, keyOf, keyText } from "../../api/meta.ts";
 import { FINALIZERS, parentOf } from "../../api/names.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
+import { claimOn } from "../volume/claim.ts";
 import { actOnMachine } from "./act.ts";
 import { decideMachine } from "./decide.ts";
 import { createMachineObserver, occupiedHost } from "./observe.ts";
@@ -17,7 +18,9 @@ export function startMachineController(context: ManagerContext): RunningControll
   });
 
   const concernedWith = vms.index((vm) => [
-    vm.status?.run ? undefined : `image/${vm.spec.image}`,
+    `image/${vm.spec.image}`,
+    ...(vm.spec.credentials ?? []).map((name) => `credential/${keyText(beside(vm, name))}`),
+    ...(vm.spec.volumes ?? []).map((name) => `volume/${keyText(beside(vm, name))}`),
     vm.status?.agent && `host/${vm.status.agent.hostName}`,
     conditionOf(vm.status, "Ready")?.reason === "Unschedulable" ? "room" : undefined,
   ]);
@@ -29,7 +32,14 @@ export function startMachineController(context: ManagerContext): RunningControll
     if (parent) controller.wake(parent.key);
   };
   context.microVMs.onChange(wakeParent);
-  context.volumes.onChange(wakeParent);
+  context.volumes.onChange((volume) => {
+    wakeParent(volume);
+    wakeAbout(`volume/${keyText(keyOf(volume))}`);
+    const claim = claimOn(volume);
+    if (claim) controller.wake(beside(volume, claim.name));
+  });
+  context.credentials.onChange((credential) => wakeAbout(`credential/${keyText(keyOf(credential))}`));
+  context.namespaces.onChange(controller.wakeAll);
   context.secrets.onChange(wakeParent);
   context.images.onChange((image) => wakeAbout(`image/${image.metadata.name}`));
   context.hosts.onChange((host) => {

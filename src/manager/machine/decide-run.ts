@@ -1,6 +1,7 @@
+import type { Boot } from "../../api/image-content.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
-import { diskName } from "../../api/names.ts";
+import { diskName, SSH_SECRET } from "../../api/names.ts";
 import { wholeMebibytes } from "../../api/quantity.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
@@ -8,9 +9,11 @@ import { elapsedMs } from "../../kube/deadline.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { backoffMs } from "../../system/clock.ts";
 import { isSilent } from "../host/availability.ts";
+import { isObstacle } from "../obstacle.ts";
 import type { SeenMachine } from "./observe.ts";
 import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady, whereabouts } from "./report.ts";
 import { changedSince } from "./settings.ts";
+import { claimVolumes, dataDisk, volumeObstacle } from "./volumes.ts";
 
 type End = NonNullable<Run["end"]>;
 
@@ -33,53 +36,77 @@ export function decideRun(seen: SeenMachine, run: Run): MachineDecision {
   };
 }
 
-function newEnd({ vm, microVM, root, secret, now }: SeenMachine, run: Run): End | undefined {
+function newEnd(seen: SeenMachine, run: Run): End | undefined {
+  const { vm, microVM, root, secret, inputs, now } = seen;
   const end = (cause: End["cause"], message: string): End => ({ cause, message, at: now });
   if (vm.spec.action === "stop") return end("Requested", "spec.action is stop");
   if (vm.spec.restartKey !== run.restartKey) return end("Requested", "restartKey changed");
   const { phase, lostReason, message = "" } = microVM?.status ?? {};
   if (lostReason === "GuestPoweroff") return end("Poweroff", message);
-  if (lostReason === "HostShutdown") return end("Interrupted", message);
+  if (lostReason === "HostShutdown" || lostReason === "GuestReboot") return end("Interrupted", message);
   if (phase === "Lost" || phase === "Failed") return end("Failure", message);
   const replaced = run.uid !== undefined && run.uid !== microVM?.metadata.uid;
   if (replaced || (microVM && isDeleting(microVM))) return end("Failure", `MicroVM "${run.name}" was deleted`);
   // Until a VMM runs there is no guest to disturb, so an edit that may mend the start applies at once.
   const notBegun = phase === undefined || phase === "Pending" || phase === "Preparing" || phase === "Booting";
-  if (notBegun && changedSince(vm, run.settings).length > 0) return end("Requested", "the spec changed");
+  if (notBegun && changedSince(seen, run.settings).length > 0) return end("Requested", "the spec changed");
   if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
+  const lacking = isObstacle(inputs) ? inputs : microVM ? undefined : volumeObstacle(seen);
+  if (notBegun && lacking) return end("Requested", lacking.message);
   return undefined;
 }
 
 function create(seen: SeenMachine, run: Run): MachineDecision {
-  const { root, secret } = seen;
+  const { root, image } = seen;
   const status = { ...lasting(seen), ...whereabouts(seen, run) };
+  if (isObstacle(image)) return { status: notReady(status, "Pending", image.reason, image.message) };
+  const secretData = runSecretData(seen);
   const actions: MachineAction[] =
-    root && secret ? [{ do: "createRun", run, secret, spec: runSpec(seen, status, run, root) }] : [];
+    root && secretData
+      ? [{ do: "createRun", run, secretData, spec: runSpec(seen, status, run, root, image.boot) }]
+      : [];
   return { status: notReady(status, "Pending", "Booting", "starting"), actions };
 }
 
-function runSpec({ vm, id }: SeenMachine, status: VirtualMachineStatus, run: Run, root: Volume): MicroVMSpec {
-  const { accelerator, cpus, egress, ports, stopGraceSeconds } = vm.spec;
+/** The host gets what its guest needs, and never the key that logs in. */
+function runSecretData({ secret, inputs }: SeenMachine): Record<string, string> | undefined {
+  if (!secret || !inputs || isObstacle(inputs)) return undefined;
+  const { [SSH_SECRET.clientKey]: _, ...keys } = secret.data ?? {};
+  return { ...keys, ...inputs.entries };
+}
+
+function runSpec(
+  { vm, id, volumes }: SeenMachine,
+  status: VirtualMachineStatus,
+  run: Run,
+  root: Volume,
+  boot: Boot,
+): MicroVMSpec {
+  const { accelerator, cpus, display, egress, ports, stopGraceSeconds } = vm.spec;
   return {
-    ...{ accelerator, cpus, egress, ports, stopGraceSeconds },
+    ...{ accelerator, cpus, display, egress, ports, stopGraceSeconds, boot },
     vmm: status.vmm ?? "qemu",
     memoryBytes: run.memoryBytes,
     hostname: vm.metadata.name,
     instanceID: id,
     mac: status.mac ?? "",
-    disks: [{ name: diskName(root), serial: "root", sizeBytes: wholeMebibytes(root.spec.size) }],
+    disks: [
+      { name: diskName(root), serial: "root", sizeBytes: wholeMebibytes(root.spec.size) },
+      ...volumes.map(dataDisk),
+    ],
     secret: run.name,
   };
 }
 
 function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision {
-  const { vm, host, secret, runSecret } = seen;
+  const { vm, host } = seen;
+  const secretData = runSecretData(seen);
   const { phase, ip = vm.status?.ip, ports, conditions = [] } = microVM.status ?? {};
   const booted = phase === "Running";
   let ready = conditionOf(microVM.status, "Ready") ?? condition("Ready", false, "Booting", "starting");
   if (isSilent(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
   const others: Condition[] = conditions.filter(({ type }) => type !== "Ready");
-  const changed = changedSince(vm, run.settings).filter(
+  const changed = changedSince(seen, run.settings).filter(
     (field) => field !== "hostName" || vm.spec.hostName !== run.hostName,
   );
   const restart = `${changed.join(", ")} changed; run "hearth restart ${vm.metadata.name}" to apply`;
@@ -88,6 +115,9 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       ? condition("RestartRequired", true, "SpecChanged", restart)
       : condition("RestartRequired", false, "UpToDate"),
   );
+  // Replacing a Volume's manifest drops the claim on it.
+  const attached = seen.volumes.filter(({ metadata }) => run.volumes?.includes(metadata.name));
+  const reclaims = claimVolumes(attached, run.hostName);
   return {
     status: {
       ...{ ...lasting(seen), ...whereabouts(seen, run), ip, ports },
@@ -96,7 +126,7 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       message: ready.message ?? (changed.length > 0 ? restart : undefined),
       conditions: [ready, ...others],
     },
-    actions: !booted && !runSecret && secret ? [{ do: "copySecret", microVM, secret }] : [],
+    actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...reclaims],
     event: ready.status === "True" && !isReady(vm) ? normal("Ready", "SSH answers") : undefined,
   };
 }
@@ -116,7 +146,7 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
     const actions: MachineAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : [];
     return { status: notReady(status, phase, end.cause, end.message), actions };
   }
-  const mended = changedSince(vm, run.settings).length > 0;
+  const mended = changedSince(seen, run.settings).length > 0;
   const waitMs =
     asked || mended || !status.failures
       ? 0

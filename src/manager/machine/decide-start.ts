@@ -1,54 +1,50 @@
+import type { Vmm } from "../../api/guest.ts";
+import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
+import { conditionOf } from "../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../api/names.ts";
 import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
 import type { Run } from "../../api/virtual-machine.ts";
 import { normal, warning } from "../../kube/events.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
 import type { SeenMachine } from "./observe.ts";
 import { place } from "./place.ts";
 import { lasting, type MachineAction, type MachineDecision, notReady } from "./report.ts";
 import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
+import { claimVolumes, unreadyVolume, volumeObstacle } from "./volumes.ts";
 
-const DEFAULT_VMM = "qemu";
+const FIRECRACKER_MAX_CPUS = 32;
+/** Users' Secrets are not watched. */
+const SECRET_RECHECK_MS = 2000;
 
 /** For a VM that should run and has no run. It ends by recording one, which `decideRun` then creates. */
 export function decideStart(seen: SeenMachine): MachineDecision {
-  const { vm, image, root, secret } = seen;
+  const { vm, image, root, secret, inputs } = seen;
   const status = lasting(seen);
-  const blocked = (reason: string, message: string, phase: "Pending" | "Error" = "Pending"): MachineDecision => ({
-    status: notReady(status, phase, reason, message),
-    event: message === vm.status?.message ? undefined : warning(reason, message),
-  });
-
   if (status.rootVolume && status.rootVolume.uid !== root?.metadata.uid) {
-    return blocked(
-      "RootGone",
-      `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`,
-      "Error",
-    );
+    const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
+    return blocked(seen, { reason: "RootGone", message }, "Error");
   }
-  if (typeof image === "string") return blocked(seen.imageExists ? "ImageNotReady" : "ImageNotFound", image);
-  const rootBytes = rootBytesOf(vm, image);
-  if (rootBytes < image.sizeBytes) {
-    const needed = formatBytes(image.sizeBytes);
-    return blocked(
-      "DiskTooSmall",
-      `image "${vm.spec.image}" needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`,
-    );
+  if (isObstacle(image)) return blocked(seen, image);
+  if (isObstacle(inputs)) {
+    return { ...blocked(seen, inputs), recheckMs: vm.spec.userDataSecret ? SECRET_RECHECK_MS : undefined };
   }
-  const vmm = status.vmm ?? vm.spec.vmm ?? DEFAULT_VMM;
+  const vmm = status.vmm ?? vm.spec.vmm ?? seen.defaultVmm;
+  const obstacle = tooSmall(seen, image) ?? unsupported(seen, image, vmm) ?? volumeObstacle(seen);
+  if (obstacle) return blocked(seen, obstacle);
+
   const memoryBytes = memoryBytesOf(vm, image);
   const { architecture } = image;
-  const host = place({ spec: vm.spec, vmm, memoryBytes, architecture, diskHost: root?.spec.hostName }, seen.candidates);
-  if (typeof host === "string") return blocked("Unschedulable", host);
+  const volumes = root ? [root, ...seen.volumes] : seen.volumes;
+  const host = place({ spec: vm.spec, vmm, memoryBytes, architecture, volumes }, seen.candidates);
+  if (typeof host === "string") return blocked(seen, { reason: "Unschedulable", message: host });
 
   const hostName = host.metadata.name;
-  const size = formatBytes(rootBytes);
-  const actions: MachineAction[] = [];
-  if (!secret) actions.push({ do: "createSecret" });
-  if (!root) actions.push({ do: "createRoot", spec: { size, image: vm.spec.image, format: "qcow2", hostName } });
-  else if (wholeMebibytes(root.spec.size) < rootBytes) actions.push({ do: "growRoot", root, size });
+  const actions = [...claimVolumes(seen.volumes, hostName), ...prepare(seen, image, vmm, hostName)];
   if (!secret || actions.length > 0)
-    return { status: notReady({ ...status, vmm }, "Pending", "Preparing", "preparing its disk"), actions };
+    return { status: notReady({ ...status, vmm }, "Pending", "Preparing", "preparing its disks"), actions };
+  const unready = unreadyVolume(seen);
+  if (unready) return { status: notReady(status, "Pending", unready.reason, unready.message) };
 
   const runs = (status.runs ?? 0) + 1;
   const name = childName(vm, `${runs}`);
@@ -57,7 +53,8 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     hostName,
     memoryBytes,
     restartKey: vm.spec.restartKey,
-    settings: startSettings(vm),
+    volumes: vm.spec.volumes,
+    settings: startSettings(seen),
     since: seen.now,
   };
   const placed = {
@@ -72,4 +69,48 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     status: notReady(placed, "Pending", "Booting", "starting"),
     event: normal("Scheduled", `placed on host "${hostName}"`),
   };
+}
+
+function blocked(seen: SeenMachine, obstacle: Obstacle, phase: "Pending" | "Error" = "Pending"): MachineDecision {
+  const { reason, message } = obstacle;
+  // An import's progress changes the message often, and is no cause for alarm.
+  const importing = reason === "ImageNotReady";
+  const told = importing
+    ? conditionOf(seen.vm.status, "Ready")?.reason === reason
+    : message === seen.vm.status?.message;
+  return {
+    status: notReady(lasting(seen), phase, reason, message),
+    event: told ? undefined : (importing ? normal : warning)(reason, message),
+  };
+}
+
+function tooSmall({ vm }: SeenMachine, image: ImageContent): Obstacle | undefined {
+  if (rootBytesOf(vm, image) >= image.sizeBytes) return undefined;
+  const needed = formatBytes(image.sizeBytes);
+  const message = `image "${vm.spec.image}" needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
+  return { reason: "DiskTooSmall", message };
+}
+
+function unsupported({ vm: { spec }, volumes }: SeenMachine, image: ImageContent, vmm: Vmm): Obstacle | undefined {
+  const refuse = (message: string): Obstacle => ({ reason: "Unsupported", message });
+  const needsQemu = (what: string): Obstacle => refuse(`${what}; create the VM again with spec.vmm: qemu`);
+  if (spec.entrypoint && image.boot !== "kit") {
+    return refuse(`spec.entrypoint needs the boot kit, but image "${spec.image}" boots itself; use spec.userData`);
+  }
+  if (vmm !== "firecracker") return undefined;
+  if (image.boot !== "kit") return needsQemu(`image "${spec.image}" boots by firmware, and Firecracker has none`);
+  if (spec.display) return needsQemu("spec.display is set, and Firecracker has no screen");
+  if (spec.cpus > FIRECRACKER_MAX_CPUS) return needsQemu(`Firecracker has ${FIRECRACKER_MAX_CPUS} CPUs at most`);
+  const qcow2 = volumes.find((volume) => volume.spec.format === "qcow2");
+  return qcow2 && needsQemu(`Volume "${qcow2.metadata.name}" is qcow2, and Firecracker reads only raw`);
+}
+
+function prepare({ vm, root, secret }: SeenMachine, image: ImageContent, vmm: Vmm, hostName: string): MachineAction[] {
+  const rootBytes = rootBytesOf(vm, image);
+  const size = formatBytes(rootBytes);
+  const format = vmm === "qemu" ? "qcow2" : "raw";
+  const actions: MachineAction[] = secret ? [] : [{ do: "createSecret" }];
+  if (!root) actions.push({ do: "createRoot", spec: { size, image: vm.spec.image, format, hostName } });
+  else if (wholeMebibytes(root.spec.size) < rootBytes) actions.push({ do: "growRoot", root, size });
+  return actions;
 }

@@ -1,15 +1,22 @@
 import { isDeleting } from "../../api/meta.ts";
+import { ANNOTATIONS } from "../../api/names.ts";
 import { normal } from "../../kube/events.ts";
 import { decideRun } from "./decide-run.ts";
 import { decideStart } from "./decide-start.ts";
 import { nextExpiry } from "./expiry.ts";
 import type { SeenMachine } from "./observe.ts";
 import { deleteRuns, lasting, type MachineDecision, notReady, whereabouts } from "./report.ts";
+import { releaseVolumes } from "./volumes.ts";
 
 export function decideMachine(seen: SeenMachine): MachineDecision {
   const { vm, strays } = seen;
-  if (isDeleting(vm)) return decideDeletion(seen);
-  const expiry = nextExpiry(vm, seen);
+  if (isDeleting(vm)) {
+    const decision = decideDeletion(seen);
+    return { ...decision, actions: [...(decision.actions ?? []), ...releaseVolumes(seen, decision.status)] };
+  }
+  // A backup's deadline may have been extended since, and deletion takes the disk.
+  const restored = seen.host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
+  const expiry = restored ? undefined : nextExpiry(vm, seen);
   if (expiry && expiry.leftMs <= 0) {
     const status = { ...vm.status, message: expiry.why };
     return { status, actions: [{ do: "deleteSelf" }], event: normal("Expired", expiry.why) };
@@ -18,7 +25,7 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
   const rechecks = [decision.recheckMs, expiry?.leftMs].filter((ms) => ms !== undefined);
   return {
     ...decision,
-    actions: [...deleteRuns(seen, strays), ...(decision.actions ?? [])],
+    actions: [...deleteRuns(seen, strays), ...(decision.actions ?? []), ...releaseVolumes(seen, decision.status)],
     recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
   };
 }

@@ -10,6 +10,8 @@ const CLOCK_SETTLING_MS = 600_000;
 export interface Lifetime {
   now: Mark;
   wallMs: number;
+  /** How long this manager has known the VM. */
+  knownMs: number;
   /** How long its keep-alive annotation has stood still, if it has one. */
   abandonedMs?: number;
 }
@@ -31,11 +33,11 @@ export function nextExpiry(vm: VirtualMachine, lifetime: Lifetime): { leftMs: nu
   return deadlines.sort((a, b) => a.leftMs - b.leftMs)[0];
 }
 
-/** Across a reboot only the wall clock can tell the age, and it is believed once it has had time to be set. */
+/** Across a reboot or a failover only the wall clock can tell the age, and it is believed once it has had time to be set. */
 function ttlLeftMs(vm: VirtualMachine, ttlMs: number, lifetime: Lifetime): number {
   const ageMs = elapsedMs(birthOf(vm, lifetime), lifetime.now);
   if (ageMs !== undefined) return ttlMs - ageMs;
-  const provenLeftMs = ttlMs - lifetime.now.uptimeMs;
+  const provenLeftMs = ttlMs - lifetime.knownMs;
   const wallLeftMs = ttlMs - (lifetime.wallMs - Date.parse(vm.metadata.creationTimestamp));
-  return Math.min(provenLeftMs, Math.max(wallLeftMs, CLOCK_SETTLING_MS - lifetime.now.uptimeMs));
+  return Math.min(provenLeftMs, Math.max(wallLeftMs, CLOCK_SETTLING_MS - lifetime.knownMs));
 }

@@ -1,30 +1,47 @@
+import { type Vmm, vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { MicroVMs, type Secret } from "../../api/kinds.ts";
 import { beside, isDeleting, keyFor } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
-import { ANNOTATIONS, childName, childrenOf, hostNamespace, parentOf, shortID } from "../../api/names.ts";
+import {
+  ANNOTATIONS,
+  childName,
+  childrenOf,
+  hostNamespace,
+  parentOf,
+  SYSTEM_NAMESPACE,
+  shortID,
+} from "../../api/names.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { markNow, Stillness } from "../../kube/deadline.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { claimOn } from "../volume/claim.ts";
 import type { Lifetime } from "./expiry.ts";
+import { type Inputs, readInputs, readKeys } from "./inputs.ts";
 import type { Candidate } from "./place.ts";
 
 export interface SeenMachine extends Lifetime {
   vm: VirtualMachine;
   id: string;
   /** What its root starts from, or why that is not known yet. */
-  image: ImageContent | string;
-  imageExists: boolean;
+  image: ImageContent | Obstacle;
+  defaultVmm: Vmm;
+  keys: string[] | Obstacle;
+  /** Seen while it should run, its image is known, and no run has them yet. */
+  inputs?: Inputs | Obstacle;
+  /** Those of spec.volumes that exist. */
+  volumes: Volume[];
+  /** The Volumes that it has claimed. */
+  claimed: Volume[];
   /** Absences of these three are confirmed wherever the status says that they existed. */
   root?: Volume;
   secret?: Secret;
   microVM?: MicroVM;
-  /** The current run's copy of the Secret. */
-  runSecret?: Secret;
   /** MicroVMs of this VM other than the current run. */
   strays: MicroVM[];
   /** The host of its run, or else of its root disk. */
@@ -46,8 +63,16 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
   const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
   const withID = vms.index((vm) => [vm.status?.id]);
   const placedOn = vms.index((vm) => [occupiedHost(vm)]);
-  const keepAlives = new Stillness(clock);
-  vms.onChange((vm, _previous, gone) => gone && keepAlives.forget(vm.metadata.uid));
+  const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
+  const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
+  vms.onChange((vm, _previous, gone) => {
+    if (gone) for (const timer of [keepAlives, known]) timer.forget(vm.metadata.uid);
+  });
+
+  function defaultVmm(): Vmm {
+    const settings = context.namespaces.get(keyFor(SYSTEM_NAMESPACE))?.metadata.annotations;
+    return vmm.safeParse(settings?.[ANNOTATIONS.defaultVmm]).data ?? "qemu";
+  }
 
   function freshID(vm: VirtualMachine): string {
     for (let attempt = 0; ; attempt++) {
@@ -77,18 +102,24 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const lastLook = isDeleting(vm) && !microVM && !root;
     const all = lastLook ? (await api.list(MicroVMs, { labels: childrenOf(vm) })).items : runsOf(vm.metadata.uid);
     const hostName = run?.hostName ?? root?.spec.hostName;
-    const image = context.images.get(keyFor(vm.spec.image));
+    const image = root?.status?.image ?? (await usableImage(context, vm.spec.image, vm));
+    const runSecret = runKey && secrets.get(runKey);
+    const keys = await readKeys(context, vm);
+    const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isObstacle(image);
+    const named = (vm.spec.volumes ?? []).map((name) => getConfirmed(api, context.volumes, beside(vm, name)));
+    const volumes = (await Promise.all(named)).filter((volume) => volume !== undefined);
+    const inputs = starting ? await readInputs(api, vm, keys, image.boot) : undefined;
     const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
     return {
-      ...{ vm, id, root, secret, microVM },
-      image: root?.status?.image ?? usableImage(vm.spec.image, image),
-      imageExists: image !== undefined,
-      runSecret: runKey && secrets.get(runKey),
+      ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
+      defaultVmm: defaultVmm(),
+      claimed: claimedBy(vm.metadata.uid),
       strays: all.filter(({ metadata }) => metadata.name !== run?.name),
       host: hostName === undefined ? undefined : hosts.get(keyFor(hostName)),
       candidates: run ? [] : hosts.list().map(candidate),
       now: markNow(clock),
       wallMs: clock.now(),
+      knownMs: known.unchangedMs(vm.metadata.uid, ""),
       abandonedMs: keepAlive === undefined ? undefined : keepAlives.unchangedMs(vm.metadata.uid, keepAlive),
     };
   };

@@ -2,6 +2,7 @@ import type { Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import { formatBytes, parseBytes } from "../../api/quantity.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import type { Volume } from "../../api/volume.ts";
 import { whyUnavailable } from "../host/availability.ts";
 
 export interface Candidate {
@@ -15,17 +16,21 @@ export interface Needs {
   vmm: Vmm;
   memoryBytes: number;
   architecture: string;
-  /** The host that has its root disk. */
-  diskHost?: string;
+  /** Those that have a host tie it to that host. */
+  volumes: Volume[];
 }
 
 /** The host with the most free memory that can run it, or why none can. CPUs are shared, and memory is not. */
 export function place(needs: Needs, candidates: Candidate[]): Host | string {
   const { hostName } = needs.spec;
-  if (hostName && needs.diskHost && hostName !== needs.diskHost) {
-    return `spec.hostName is "${hostName}", but its root disk is on host "${needs.diskHost}"`;
-  }
-  const only = hostName ?? needs.diskHost;
+  const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
+    const host = status?.hostName ?? spec.hostName;
+    return host ? [{ host, why: `Volume "${metadata.name}" is on host "${host}"` }] : [];
+  });
+  if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
+  const only = ties[0]?.host;
+  const clash = ties.find(({ host }) => host !== only);
+  if (clash) return `${ties[0]?.why}, but ${clash.why}`;
   const considered = candidates.filter(({ host }) => !only || host.metadata.name === only);
   if (considered.length === 0) return only ? `there is no host "${only}"` : "there are no hosts";
   const objections = considered.map((candidate) => objection(needs, candidate));

@@ -1,5 +1,4 @@
 // The parts of a VirtualMachine decision that every phase shares.
-import type { Secret } from "../../api/kinds.ts";
 import { type Condition, condition } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
@@ -13,8 +12,10 @@ export type MachineAction =
   | { do: "createRoot"; spec: Partial<Volume["spec"]> }
   | { do: "growRoot"; root: Volume; size: string }
   | { do: "deleteRoot"; root: Volume }
-  | { do: "createRun"; run: Run; spec: MicroVMSpec; secret: Secret }
-  | { do: "copySecret"; microVM: MicroVM; secret: Secret }
+  | { do: "claimVolume"; volume: Volume; hostName: string }
+  | { do: "releaseVolume"; volume: Volume }
+  | { do: "createRun"; run: Run; spec: MicroVMSpec; secretData: Record<string, string> }
+  | { do: "copySecret"; microVM: MicroVM; secretData: Record<string, string> }
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
   | { do: "deleteSelf" };
 

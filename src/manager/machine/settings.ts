@@ -1,26 +1,35 @@
 // What a VirtualMachine's spec comes to, once the image's defaults are applied.
 import type { ImageContent } from "../../api/image-content.ts";
 import { shortID } from "../../api/names.ts";
-import { GIB, MIB, wholeMebibytes } from "../../api/quantity.ts";
+import { GIB, wholeMebibytes } from "../../api/quantity.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
-
-const START_FIELDS = ["cpus", "memory", "disk", "accelerator", "egress", "ports", "hostName", "hostSelector"] as const;
+import type { SeenMachine } from "./observe.ts";
 
 export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): number {
   return wholeMebibytes(spec.memory ?? image.recommendedMemory);
 }
 
 export function rootBytesOf({ spec }: VirtualMachine, image: ImageContent): number {
-  return spec.disk ? wholeMebibytes(spec.disk) : Math.max(GIB, Math.ceil(image.sizeBytes / MIB) * MIB);
+  return spec.disk ? wholeMebibytes(spec.disk) : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
 }
 
-/** A digest of each field that is set and takes effect only at a start. */
-export function startSettings({ spec }: VirtualMachine): Record<string, string> {
-  const set = START_FIELDS.filter((field) => spec[field] !== undefined);
-  return Object.fromEntries(set.map((field) => [field, shortID(JSON.stringify(spec[field]), 8)]));
+/** A digest of each thing that is set and takes effect only at a start. */
+export function startSettings({ vm, keys, volumes }: SeenMachine): Record<string, string> {
+  const { cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
+  const sizeOf = (name: string): string | undefined =>
+    volumes.find(({ metadata }) => metadata.name === name)?.spec.size;
+  const settings = Object.entries({
+    ...{ cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, entrypoint },
+    display: display || undefined,
+    credentials: vm.spec.credentials?.length ? keys : undefined,
+    volumes: vm.spec.volumes?.length ? vm.spec.volumes.map((name) => [name, sizeOf(name)]) : undefined,
+  }).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(settings.map(([field, value]) => [field, shortID(JSON.stringify(value), 8)]));
 }
 
-export function changedSince(vm: VirtualMachine, settings: Record<string, string>): string[] {
-  const now = startSettings(vm);
-  return START_FIELDS.filter((field) => now[field] !== settings[field]);
+export function changedSince(seen: SeenMachine, settings: Record<string, string>): string[] {
+  const now = startSettings(seen);
+  return Object.keys({ ...settings, ...now })
+    .filter((field) => now[field] !== settings[field])
+    .sort();
 }

@@ -6,10 +6,12 @@ import { type RunningController, startController } from "../../kube/controller.t
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
+import { claimOn, setClaim } from "./claim.ts";
 import { decideVolume, type SeenVolume, type VolumeAction } from "./decide.ts";
 
 export function startVolumeController(context: ManagerContext): RunningController {
-  const { api, disks, images, volumes, vms } = context;
+  const { api, disks, hosts, images, microVMs, volumes, vms } = context;
+  const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
 
   /** A root is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
   async function holderOf(volume: Volume): Promise<string | undefined> {
@@ -18,18 +20,32 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     return vm && vm.metadata.uid === owner?.uid && !isDeleting(vm) ? owner.name : undefined;
   }
 
+  async function isAbandoned(volume: Volume): Promise<boolean> {
+    const claim = claimOn(volume);
+    if (!claim || runsOf(claim.uid).length > 0) return false;
+    const key = beside(volume, claim.name);
+    return (
+      vms.get(key)?.metadata.uid !== claim.uid && (await api.get(VirtualMachines, key))?.metadata.uid !== claim.uid
+    );
+  }
+
   async function observe(volume: Volume): Promise<SeenVolume> {
     const { spec, status } = volume;
-    const hostName = status?.hostName ?? spec.hostName;
-    const image = status?.image ?? (spec.image ? usableImage(spec.image, images.get(keyFor(spec.image))) : undefined);
+    const claim = claimOn(volume);
+    const [host, another] = hosts.list();
+    const hostName =
+      status?.hostName ?? spec.hostName ?? claim?.hostName ?? (another ? undefined : host?.metadata.name);
+    const image = status?.image ?? (spec.image ? await usableImage(context, spec.image, volume) : undefined);
     const disk = status?.hostName
       ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
       : undefined;
-    return { volume, hostName, image, disk, holder: await holderOf(volume) };
+    const holder = (await holderOf(volume)) ?? claim?.name;
+    return { volume, hostName, image, disk, holder, abandoned: await isAbandoned(volume) };
   }
 
   function act(action: VolumeAction, volume: Volume): Promise<unknown> {
     if (action.do === "delete") return api.delete(Disks, action.disk);
+    if (action.do === "dropClaim") return setClaim(api, volume, undefined);
     if (action.do === "grow") {
       const { resourceVersion } = action.disk.metadata;
       return api.patch(Disks, keyOf(action.disk), {
@@ -61,12 +77,16 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   });
   const dependingOn = volumes.index((volume) => [
     controllerOf(volume, VirtualMachines)?.uid,
+    claimOn(volume)?.uid,
+    volume.status?.hostName ? undefined : "hosts",
     volume.status?.image ? undefined : `image/${volume.spec.image}`,
   ]);
   const wakeDependents = (thing: string): void => {
     for (const volume of dependingOn(thing)) controller.wake(keyOf(volume));
   };
   vms.onChange((vm, _previous, gone) => (gone || isDeleting(vm)) && wakeDependents(vm.metadata.uid));
+  microVMs.onChange((microVM, _previous, gone) => gone && wakeDependents(parentOf(microVM)?.uid ?? ""));
+  hosts.onChange(() => wakeDependents("hosts"));
   images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
   disks.onChange((disk) => {
     const parent = parentOf(disk);

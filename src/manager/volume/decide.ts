@@ -4,25 +4,29 @@ import { condition, isDeleting, isReady } from "../../api/meta.ts";
 import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
 import type { Volume, VolumeStatus } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
 
 export interface SeenVolume {
   volume: Volume;
   /** Where its bytes are, or are to be. */
   hostName?: string;
   /** What it starts from, or why that is not known yet. */
-  image?: ImageContent | string;
+  image?: ImageContent | Obstacle;
   /** Its absence is confirmed. */
   disk?: Disk;
   holder?: string;
+  /** Its claim is that of a VM that is gone, and so are that VM's runs. */
+  abandoned: boolean;
 }
 
 export type VolumeAction =
   | { do: "create"; hostName: string; volume: DiskVolume }
   | { do: "grow"; disk: Disk; sizeBytes: number }
+  | { do: "dropClaim" }
   | { do: "delete"; disk: Disk };
 type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
 
-export function decideVolume({ volume, hostName, image, disk, holder }: SeenVolume): VolumeDecision {
+export function decideVolume({ volume, hostName, image, disk, holder, abandoned }: SeenVolume): VolumeDecision {
   const before = volume.status ?? {};
   const sizeBytes = wholeMebibytes(volume.spec.size);
   const notReady = (phase: VolumeStatus["phase"], reason: string, message: string): VolumeStatus => ({
@@ -30,18 +34,20 @@ export function decideVolume({ volume, hostName, image, disk, holder }: SeenVolu
     conditions: [condition("Ready", false, reason, message)],
   });
 
+  if (abandoned) return { status: before, actions: [{ do: "dropClaim" }] };
   if (isDeleting(volume)) {
     if (holder) return { status: notReady("Terminating", "InUse", `in use by VM "${holder}"`) };
     if (!disk) return { status: before, release: true };
     const status = notReady("Terminating", "Terminating", `waiting for host "${hostName}" to remove its data`);
     return { status, actions: isDeleting(disk) ? [] : [{ do: "delete", disk }] };
   }
-  if (typeof image === "string") return { status: notReady("Pending", "ImageNotReady", image) };
+  if (isObstacle(image)) return { status: notReady("Pending", image.reason, image.message) };
   if (image && image.sizeBytes > sizeBytes) {
     const message = `image "${volume.spec.image}" needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
     return { status: notReady("Pending", "TooSmall", message) };
   }
-  if (!hostName) return { status: notReady("Pending", "NoHost", "waiting for a host") };
+  if (!hostName)
+    return { status: notReady("Pending", "NoHost", "it is made on the host of the first VM that uses it") };
 
   const placed = { hostName, image };
   if (!disk) {

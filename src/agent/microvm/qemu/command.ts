@@ -1,11 +1,13 @@
 import { MIB } from "../../../api/quantity.ts";
 import { requireProgram } from "../../../system/run.ts";
+import { blockChain } from "../../disk/chain.ts";
 import { GUEST_IP } from "../../network/private-network.ts";
-import { type Drive, type GuestLink, type Hardware, SOCKETS, type VmmCommand } from "../driver.ts";
+import { type Boot, type Drive, type GuestLink, type Hardware, SOCKETS, type VmmCommand } from "../driver.ts";
 
 export const QEMU = "qemu-system-x86_64";
 /** A monitor serves one client, and the agent keeps the first. */
 export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` };
+export const SCREEN = `${SOCKETS}/vnc`;
 
 const TAP_FD = 64;
 /** QEMU's default cache of translated code is 1Gi, which an emulated guest slowly fills. */
@@ -14,52 +16,61 @@ const TRANSLATION_CACHE_MIB = 128;
 const EMULATED_CPU = "max,-erms,-fsrm,-la57";
 const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
 
-export const BARE_MACHINE = ["-M", "microvm", "-nodefaults", "-no-user-config", "-display", "none"];
+const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
+export const BARE_MACHINE = ["-M", "microvm", ...NOTHING_UNASKED];
+/** Hibernation and suspend would look like a poweroff and a hang. */
+const PC = ["-M", "q35", ...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
 export function qemuCommand(hardware: Hardware): VmmCommand {
-  const { accelerator, cpus, memoryBytes, boot, link } = hardware;
-  if (boot.kind !== "kernel") throw new Error("QEMU is not set up for firmware boot");
+  const { accelerator, cpus, memoryBytes, boot, display, link } = hardware;
   const emulated = accelerator === "tcg";
+  const pc = display || boot.kind === "firmware";
+  const bus = pc ? "pci" : "device";
   const argv = [
     requireProgram(QEMU),
-    ...["-name", hardware.id, "-sandbox", SANDBOX, ...BARE_MACHINE],
+    ...["-name", hardware.id, "-sandbox", SANDBOX, ...(pc ? PC : BARE_MACHINE)],
     ...(emulated
       ? ["-accel", `tcg,tb-size=${TRANSLATION_CACHE_MIB}`, "-cpu", EMULATED_CPU]
       : ["-accel", "kvm", "-cpu", "host"]),
     ...["-smp", `${cpus}`, "-m", `${memoryBytes / MIB}`],
-    ...["-kernel", boot.kernel, "-initrd", boot.initrd, "-append", [...boot.arguments, "pci=off"].join(" ")],
+    ...bootArguments(boot, pc),
     ...["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"],
     ...Object.values(MONITORS).flatMap((path) => ["-qmp", `unix:${path},server=on,wait=off`]),
-    ...hardware.drives.flatMap(driveArguments),
-    ...["-netdev", netdev(link), "-device", `virtio-net-device,netdev=net,mac=${hardware.mac}`],
-    ...["-device", "virtio-rng-device"],
+    // Some boot loaders reset a machine that has no graphics card, so a PC has one even with no screen.
+    ...(pc ? ["-device", "VGA"] : []),
+    ...(display ? ["-vnc", `unix:${SCREEN}`] : []),
+    // Ahead of the disks, so that a guest's name for its link stays the same when it gets another.
+    ...["-netdev", netdev(link), "-device", `virtio-net-${bus},netdev=net,mac=${hardware.mac}${pc ? ",romfile=" : ""}`],
+    ...["-device", `virtio-rng-${bus}`],
+    ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
   ];
   // Room for QEMU itself, page tables, and the page cache that disk writes pass through.
-  const overheadBytes = (256 + 8 * cpus + (emulated ? TRANSLATION_CACHE_MIB : 0)) * MIB + memoryBytes / 32;
-  return { argv, overheadBytes, tapFd: link.kind === "tap" ? TAP_FD : undefined };
+  const overheadMiB = 256 + 8 * cpus + (emulated ? TRANSLATION_CACHE_MIB : 0) + (pc ? 64 : 0);
+  return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
 }
 
-/** The whole chain is spelled out, so that QEMU opens no file that an image names. */
-function driveArguments({ file, format, serial, readOnly, base }: Drive, index: number): string[] {
-  const node = (filename: string, driver: string, backing: object | null): object => ({
-    driver,
-    file: { driver: "file", filename },
-    ...(driver === "qcow2" && { backing }),
-  });
+function bootArguments(boot: Boot, pc: boolean): string[] {
+  if (boot.kind === "kernel") {
+    const words = pc ? boot.arguments : [...boot.arguments, "pci=off"];
+    return ["-kernel", boot.kernel, "-initrd", boot.initrd, "-append", words.join(" ")];
+  }
+  if (boot.firmware === "bios") return [];
+  const flash = "if=pflash,format=raw";
+  return ["-drive", `${flash},readonly=on,file=${boot.code}`, "-drive", `${flash},file=${boot.variables}`];
+}
+
+function driveArguments(drive: Drive, index: number, bus: string, boot: Boot): string[] {
   const name = `drive${index}`;
   const blockdev = {
     "node-name": name,
-    "read-only": readOnly,
+    "read-only": drive.readOnly,
     discard: "unmap",
-    ...node(file, format, base ? node(base.file, base.format, null) : null),
+    ...blockChain(drive, drive.base),
   };
+  const first = index === 0 && boot.kind === "firmware" ? ",bootindex=0" : "";
   // Pausing on a full host disk loses nothing, whereas an error would make the guest drop writes.
-  return [
-    "-blockdev",
-    JSON.stringify(blockdev),
-    "-device",
-    `virtio-blk-device,drive=${name},serial=${serial},werror=enospc`,
-  ];
+  const device = `virtio-blk-${bus},drive=${name},serial=${drive.serial},werror=enospc${first}`;
+  return ["-blockdev", JSON.stringify(blockdev), "-device", device];
 }
 
 function netdev(link: GuestLink): string {

@@ -1,0 +1,26 @@
+// Who is using a Disk.
+import { isDeleting } from "../../api/meta.ts";
+import type { AgentContext } from "../context.ts";
+import { vmmUnit } from "../names.ts";
+import { observeUnit } from "../process/observed.ts";
+
+/** The MicroVM, other than run `except`, whose VMM has a Disk open or is about to. One that has ended never will again. */
+export async function holderOf(context: AgentContext, disk: string, except?: string): Promise<string | undefined> {
+  for (const plan of await context.runs.plans()) {
+    if (plan.id === except || !plan.disks.includes(disk)) continue;
+    const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, plan.id));
+    if (unit.state !== "ended") return plan.microVM;
+  }
+  return undefined;
+}
+
+/** Whether an image or an export is being made of a Disk. */
+export function isBeingCopied({ disks, exports }: AgentContext, name: string): boolean {
+  return (
+    [...exports].some(({ disk }) => disk === name) ||
+    disks.list().some((copy) => {
+      const over = isDeleting(copy) || copy.status?.phase === "Ready" || copy.status?.phase === "Failed";
+      return copy.spec.image?.fromDisk === name && !over;
+    })
+  );
+}

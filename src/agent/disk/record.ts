@@ -1,0 +1,30 @@
+// What a disk's folder holds.
+import { join } from "node:path";
+import type { ImageContent } from "../../api/image-content.ts";
+import { readJson, writeAtomic } from "../../system/files.ts";
+
+export const DATA_FILE = "disk.img";
+export const BASE_FILE = "base.img";
+export const CONSOLE_FILE = "console.log";
+/** The UEFI variables of the VM whose root this is. */
+export const VARIABLES_FILE = "uefi-variables.fd";
+export const RECORD_FILE = "disk.json";
+
+/** disk.json. A folder that has one is whole. */
+export interface DiskRecord {
+  version: 1;
+  /** The Disk's name, for a person who finds the folder unclaimed. */
+  name: string;
+  format: "raw" | "qcow2";
+  sizeBytes: number;
+  /** The image in base.img: what an image Disk is, or what an overlay rests on. */
+  base?: ImageContent;
+}
+
+export function readRecord(folder: string): Promise<DiskRecord | undefined> {
+  return readJson(join(folder, RECORD_FILE));
+}
+
+export function writeRecord(folder: string, record: DiskRecord): Promise<void> {
+  return writeAtomic(join(folder, RECORD_FILE), JSON.stringify(record));
+}

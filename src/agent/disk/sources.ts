@@ -1,0 +1,42 @@
+// Turns each kind of source into one image file.
+import { stat } from "node:fs/promises";
+import { machine } from "node:os";
+import { join } from "node:path";
+import type { DiskImage } from "../../api/disk.ts";
+import type { ImageContent } from "../../api/image-content.ts";
+import { copySparse, sha256File } from "../../system/files.ts";
+import type { Home } from "../../system/home.ts";
+import { importDiskImage } from "../image/disk-image.ts";
+import { ImageRefused, type Imported, type ImportJob } from "../image/job.ts";
+import { importOciImage } from "../image/oci/import.ts";
+import { diskID } from "../names.ts";
+import { flatten } from "./flatten.ts";
+import { readRecord } from "./record.ts";
+
+/** An image's source, with the registry login that its pullSecret stands for. */
+export type Source = DiskImage & { dockerConfig?: Buffer };
+
+export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
+  const { format, sizeBytes, architecture = machine(), ...found } = await fetchSource(home, kit, source, job);
+  const boot = source.boot ?? found.boot;
+  const recommendedMemory = source.recommendedMemory ?? (source.builtin ? "128Mi" : boot === "kit" ? "256Mi" : "1Gi");
+  job.progress("computing its sha256");
+  return { sha256: await sha256File(job.target, job.signal), format, sizeBytes, boot, architecture, recommendedMemory };
+}
+
+async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {
+  const { builtin, oci, fromDisk } = source;
+  if (oci !== undefined) return importOciImage({ ...source, oci }, job);
+  if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), job);
+  if (!builtin) return importDiskImage(source, job);
+  await copySparse(join(kit, "starter.img"), job.target);
+  return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit" };
+}
+
+async function copyDisk(folder: string, { target, progress, signal }: ImportJob): Promise<Imported> {
+  const record = await readRecord(folder);
+  if (!record) throw new ImageRefused("the VM's root disk is gone");
+  progress("copying the VM's root disk");
+  await flatten(folder, record, target, signal);
+  return { format: "qcow2", sizeBytes: record.sizeBytes, boot: "kit", architecture: record.base?.architecture };
+}

@@ -1,0 +1,38 @@
+import { join } from "node:path";
+import type { Disk } from "../../api/disk.ts";
+import { namelessFile, pathOf } from "../../system/files.ts";
+import type { Home } from "../../system/home.ts";
+import type { AgentContext } from "../context.ts";
+import { flatten } from "../disk/flatten.ts";
+import { holderOf } from "../disk/holder.ts";
+import { diskID } from "../names.ts";
+import { StreamError } from "./authorize.ts";
+import type { Source } from "./sources.ts";
+
+/** qcow2 can't be written as a stream, so the host needs room for a copy until the caller has it. */
+export async function exportDisk(
+  context: AgentContext,
+  home: Home,
+  disk: Disk,
+  vm: string,
+  signal: AbortSignal,
+): Promise<Source> {
+  const copying = { disk: disk.metadata.name };
+  const copy = await namelessFile(home.root);
+  context.exports.add(copying);
+  try {
+    const record = await context.diskStore.read(diskID(disk));
+    if (!record) throw new StreamError(404, `VM "${vm}" has no root disk yet`);
+    if (await holderOf(context, copying.disk)) {
+      throw new StreamError(409, `VM "${vm}" is running, so a copy would be torn; run "hearth stop ${vm}" first`);
+    }
+    await flatten(join(home.disks, diskID(disk)), record, pathOf(copy), signal);
+    const { size: bytes } = await copy.stat();
+    return { bytes, outputs: [copy.createReadStream({ start: 0, highWaterMark: 1 << 20 })] };
+  } catch (error) {
+    await copy.close();
+    throw error;
+  } finally {
+    context.exports.delete(copying);
+  }
+}

@@ -1,0 +1,95 @@
+import { once } from "node:events";
+import { createWriteStream } from "node:fs";
+import { realpath, stat } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { isOciPath } from "../agent/image/oci/detect.ts";
+import { keyFor } from "../api/meta.ts";
+import { shortID } from "../api/names.ts";
+import { formatBytes } from "../api/quantity.ts";
+import { connect, type Hearth, type MachineImage, type MachineImageSpec, MachineImages } from "../client/index.ts";
+import { unlessMissing } from "../system/errors.ts";
+import { exists, publish } from "../system/files.ts";
+import { withProgress } from "./progress.ts";
+import type { GlobalOptions } from "./usage.ts";
+
+const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/;
+const LOOKS_LIKE_FILE = /^[/.~]|^[^:]*\.(qcow2|img|raw|ext4|iso|tar|tgz|gz|xz|zst)$/;
+const OCI_FILE = /^(oci|oci-archive|docker-archive):([^:]+)(.*)$/;
+
+interface ImportOptions extends GlobalOptions, Pick<MachineImageSpec, "sha256" | "insecure" | "boot" | "pullSecret"> {
+  memory?: string;
+  host?: string;
+}
+
+export async function importCommand(name: string, source: string, options: ImportOptions): Promise<void> {
+  const { sha256, insecure, boot, pullSecret, memory: recommendedMemory, host: hostName } = options;
+  const hearth = await connect(options);
+  const qualified = (object: string): string => (object.includes("/") ? object : `${hearth.namespace}/${object}`);
+  const vm = /^vm\/([^/:@]+)$/.exec(source)?.[1];
+  const { status } = await importWithProgress(hearth, name, {
+    ...(vm ? { fromVirtualMachine: qualified(vm) } : (await sourceSpec(source)).spec),
+    ...{ sha256, insecure, boot, recommendedMemory, hostName, pullSecret: pullSecret && qualified(pullSecret) },
+  });
+  console.log(`Image "${name}" is ready, with sha256 ${status?.content?.sha256}. Try: hearth run NAME --image ${name}`);
+}
+
+/** The MachineImage for `run --image`. A source gets one named after it, so that it is imported once. */
+export async function imageFor(hearth: Hearth, text: string, hostName?: string): Promise<string> {
+  if (OBJECT_NAME.test(text)) {
+    const isFile = (await unlessMissing(stat(text)))?.isFile();
+    if (!isFile || (await hearth.api.get(MachineImages, keyFor(text)))) return text;
+  }
+  const { spec, version } = await sourceSpec(text);
+  const last =
+    text
+      .replace(/[?#@].*/s, "")
+      .split("/")
+      .findLast(Boolean) ?? "";
+  const stem = (last.toLowerCase().match(/[a-z0-9]+/g) ?? ["image"]).join("-").slice(0, 40).replace(/-$/, "");
+  const name = `${stem}-${shortID(JSON.stringify([spec, version, hostName]), 8)}`;
+  await importWithProgress(hearth, name, { ...spec, hostName });
+  return name;
+}
+
+function importWithProgress(hearth: Hearth, name: string, spec: MachineImageSpec): Promise<MachineImage> {
+  return withProgress((progress) =>
+    hearth.importImage(name, spec, { onProgress: (message) => progress(`${name}: ${message}`) }),
+  );
+}
+
+/** `version` changes when a local file does. */
+async function sourceSpec(text: string): Promise<{ spec: MachineImageSpec; version?: string }> {
+  if (/^https?:\/\//i.test(text)) return { spec: { url: text } };
+  const [, transport, file = text.replace(/^file:\/\//, ""), tag] = OCI_FILE.exec(text) ?? [];
+  const path = await unlessMissing(realpath(file));
+  if (!path && (transport || LOOKS_LIKE_FILE.test(file))) throw new Error(`there is no file ${file}`);
+  if (!path) return { spec: { oci: text } };
+  const { size, mtimeMs } =
+    (await unlessMissing(stat(`${path}/index.json`)).catch(() => undefined)) ?? (await stat(path));
+  const version = `${size} ${mtimeMs}`;
+  if (transport) return { spec: { oci: `${transport}:${path}${tag}` }, version };
+  return { spec: (await isOciPath(path)) ? { oci: path } : { path }, version };
+}
+
+export async function exportCommand(
+  name: string,
+  file: string,
+  options: GlobalOptions & { force?: boolean },
+): Promise<void> {
+  if (!options.force && (await exists(file))) throw new Error(`${file} exists; choose another name, or add --force`);
+  const vm = await (await connect(options)).get(name);
+  await withProgress((progress) =>
+    publish(file, async (partial) => {
+      const output = createWriteStream(partial, { flags: "wx", mode: 0o600 });
+      await once(output, "open").catch((error) => {
+        throw new Error(`can't write ${file} (${error.code})`);
+      });
+      progress(`Packing the root disk of "${name}"`);
+      const disk = await vm.export();
+      const copied = pipeline(disk, output);
+      disk.on("data", () => progress(`Copied ${formatBytes(output.bytesWritten)}`));
+      await copied;
+    }),
+  );
+  console.log(`The root disk of "${name}" is in ${file}.`);
+}

@@ -1,0 +1,47 @@
+import { MachineImages } from "../api/kinds.ts";
+import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
+import { conditionOf, isDeleting, isReady, keyFor } from "../api/meta.ts";
+import { type Api, isApiError } from "../kube/api.ts";
+import type { WaitOptions } from "./lifecycle.ts";
+import { waitFor } from "./wait.ts";
+
+/** Reasons for waiting that only a person can remove. */
+const HOPELESS = ["PullSecretNotFound", "SourceNotFound"];
+
+export async function importImage(
+  api: Api,
+  name: string,
+  spec: MachineImageSpec,
+  { signal, onProgress }: WaitOptions,
+): Promise<MachineImage> {
+  const earlier = await api.get(MachineImages, keyFor(name));
+  // One that never had content has nothing resting on it.
+  if (earlier && (isDeleting(earlier) || (isHopeless(earlier) && !earlier.status?.content))) {
+    await api.delete(MachineImages, earlier);
+    await waitFor(api, MachineImages, earlier, (latest) => !latest, signal);
+  }
+  const image = await api.create(MachineImages, { metadata: { name }, spec }).catch(async (error) => {
+    const existing = isApiError(error, "AlreadyExists") && (await api.get(MachineImages, keyFor(name)));
+    if (!existing) throw error;
+    const same = Object.entries(spec).every(
+      ([field, value]) =>
+        value === undefined || String(value) === String(existing.spec[field as keyof MachineImageSpec]),
+    );
+    // A VM's disk changes, so an earlier copy of it is not the one that was asked for.
+    if (same && !(spec.fromVirtualMachine && isReady(existing))) return existing;
+    throw new Error(
+      `image "${name}" already exists; choose another name, or "hearth delete machineimage ${name}" first`,
+    );
+  });
+  const ready = (latest: MachineImage | undefined): boolean => {
+    if (!latest) throw new Error(`image "${name}" was deleted`);
+    if (isHopeless(latest)) throw new Error(`image "${name}" can't be imported: ${latest.status?.message}`);
+    if (latest.status?.message) onProgress?.(latest.status.message);
+    return isReady(latest);
+  };
+  return (await waitFor(api, MachineImages, image, ready, signal)) as MachineImage;
+}
+
+function isHopeless({ status }: MachineImage): boolean {
+  return status?.phase === "Failed" || HOPELESS.includes(conditionOf(status, "Ready")?.reason ?? "");
+}

@@ -1,0 +1,27 @@
+import { Credentials, VirtualMachines } from "../api/kinds.ts";
+import { keyOf, ownedBy } from "../api/meta.ts";
+import { parseAuthorizedKeys } from "../api/ssh-keys.ts";
+import type { VirtualMachine } from "../api/virtual-machine.ts";
+import { type Api, ApiError, type Draft } from "../kube/api.ts";
+
+/** Creates a VM, and for `sshKeys` a Credential that it owns. The keys are checked first, so a private one is never sent. */
+export async function createWithKeys(
+  api: Api,
+  draft: Draft<VirtualMachine>,
+  sshKeys: (string | Buffer)[],
+): Promise<VirtualMachine> {
+  if (sshKeys.length === 0) return api.create(VirtualMachines, draft);
+  const publicKey = sshKeys.flatMap((text) => parseAuthorizedKeys(text).map(({ line }) => `${line}\n`)).join("");
+  const metadata = { generateName: "keys-", namespace: draft.metadata.namespace };
+  const credential = await api.create(Credentials, { metadata, spec: { publicKey } });
+  const credentials = [...(draft.spec?.credentials ?? []), credential.metadata.name];
+  const vm = await api
+    .create(VirtualMachines, { ...draft, spec: { ...draft.spec, credentials } })
+    .catch(async (error) => {
+      // After any other failure the VM may exist, and needs it.
+      if (error instanceof ApiError) await api.delete(Credentials, credential);
+      throw error;
+    });
+  await api.patch(Credentials, keyOf(credential), { metadata: { ownerReferences: ownedBy(vm) } });
+  return vm;
+}

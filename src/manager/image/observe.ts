@@ -1,0 +1,86 @@
+import type { Disk, DiskImage } from "../../api/disk.ts";
+import { Secrets } from "../../api/kinds.ts";
+import type { MachineImage } from "../../api/machine-image.ts";
+import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
+import { DOCKER_CONFIG, diskName, hostNamespace } from "../../api/names.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { ManagerContext } from "../context.ts";
+import { whyUnavailable } from "../host/availability.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
+
+/** Where an image is to be imported, and from what. */
+export interface Order {
+  hostName: string;
+  image: DiskImage;
+}
+
+export interface SeenImage {
+  image: MachineImage;
+  /** Its absence is confirmed. */
+  disk?: Disk;
+  /** Seen while there is no Disk. */
+  order?: Order | Obstacle;
+  /** The registry login, in base64. Seen while the host needs a copy and has none. */
+  login?: { dockerConfig: string } | Obstacle;
+  /** Whether the host has a copy of the login. */
+  loginCopied: boolean;
+}
+
+export async function observeImage(context: ManagerContext, image: MachineImage): Promise<SeenImage> {
+  const { api, disks, secrets } = context;
+  const hostName = image.status?.hostName;
+  const key = hostName === undefined ? undefined : keyFor(diskName(image), hostNamespace(hostName));
+  const disk = key && (await getConfirmed(api, disks, key));
+  const loginCopied = key !== undefined && secrets.get(key) !== undefined;
+  const { pullSecret } = image.spec;
+  const over = isDeleting(image) || isReady(disk) || disk?.status?.phase === "Failed";
+  const login = pullSecret && !over && !loginCopied ? await readLogin(context, pullSecret) : undefined;
+  const order = disk || over ? undefined : await orderFor(context, image);
+  return { image, disk, order, login, loginCopied };
+}
+
+function referenceKey(reference: string): Key {
+  const [name = "", namespace = "default"] = reference.split("/").reverse();
+  return keyFor(name, namespace);
+}
+
+async function readLogin({ api }: ManagerContext, reference: string): Promise<SeenImage["login"]> {
+  const key = referenceKey(reference);
+  const secret = await api.get(Secrets, key);
+  const dockerConfig = secret?.data?.[DOCKER_CONFIG];
+  if (dockerConfig) return { dockerConfig };
+  const fault = secret ? `has no ${DOCKER_CONFIG}` : "does not exist";
+  const message = `Secret "${key.name}" in ${key.namespace} ${fault}; make it with "hearth kubectl create secret docker-registry"`;
+  return { reason: "PullSecretNotFound", message };
+}
+
+async function orderFor(context: ManagerContext, image: MachineImage): Promise<Order | Obstacle> {
+  const { fromVirtualMachine, pullSecret, hostName: pinned, namespaces: _, ...source } = image.spec;
+  if (fromVirtualMachine) {
+    const root = await rootOf(context, fromVirtualMachine);
+    if (isObstacle(root)) return root;
+    if (pinned && pinned !== root.hostName) {
+      return { reason: "NoHost", message: `spec.hostName is "${pinned}", but the VM is on host "${root.hostName}"` };
+    }
+    return { hostName: root.hostName, image: { ...root.image, ...source } };
+  }
+  const only = image.status?.hostName ?? pinned;
+  const hosts = context.hosts.list().filter(({ metadata }) => !only || metadata.name === only);
+  const host = hosts.find((candidate) => !whyUnavailable(candidate));
+  if (host) return { hostName: host.metadata.name, image: { ...source, pullSecret: pullSecret && diskName(image) } };
+  const absent = only ? `there is no host "${only}"` : "there are no hosts";
+  return { reason: "NoHost", message: (hosts[0] && whyUnavailable(hosts[0])) ?? absent };
+}
+
+async function rootOf({ api, vms, volumes }: ManagerContext, reference: string): Promise<Order | Obstacle> {
+  const key = referenceKey(reference);
+  const vm = await getConfirmed(api, vms, key);
+  if (!vm) return { reason: "SourceNotFound", message: `there is no VM "${key.name}" in ${key.namespace}` };
+  const root = vm.status?.rootVolume && volumes.get(beside(vm, vm.status.rootVolume.name));
+  const { hostName, image } = root?.status ?? {};
+  if (!root || !isReady(root) || !hostName) {
+    return { reason: "SourceNotReady", message: `VM "${key.name}" has no root disk yet` };
+  }
+  const recommendedMemory = vm.status?.memory ?? image?.recommendedMemory;
+  return { hostName, image: { fromDisk: diskName(root), boot: image?.boot, recommendedMemory } };
+}

@@ -1,0 +1,74 @@
+// The data Volumes of a VirtualMachine.
+import { VirtualMachines } from "../../api/kinds.ts";
+import { conditionOf, controllerOf, isDeleting, isReady } from "../../api/meta.ts";
+import type { MicroVMSpec } from "../../api/microvm.ts";
+import { diskName, shortID } from "../../api/names.ts";
+import { wholeMebibytes } from "../../api/quantity.ts";
+import type { VirtualMachineStatus } from "../../api/virtual-machine.ts";
+import type { Volume } from "../../api/volume.ts";
+import type { Obstacle } from "../obstacle.ts";
+import { claimOn } from "../volume/claim.ts";
+import type { SeenMachine } from "./observe.ts";
+import type { MachineAction } from "./report.ts";
+
+const IN_USE = "VolumeInUse";
+const LONGEST_SERIAL = 20;
+/** The guest finds its own disks by these. */
+const RESERVED_SERIALS = ["root", "settings"];
+
+/** Why the VM can't claim all of its Volumes, if it can't. */
+export function volumeObstacle({ vm, volumes }: SeenMachine): Obstacle | undefined {
+  for (const name of vm.spec.volumes ?? []) {
+    const volume = volumes.find(({ metadata }) => metadata.name === name);
+    if (!volume || isDeleting(volume)) {
+      return {
+        reason: "VolumeNotFound",
+        message: `Volume "${name}" ${volume ? "is being deleted" : "does not exist"}`,
+      };
+    }
+    const owner = controllerOf(volume, VirtualMachines);
+    if (owner) return { reason: IN_USE, message: `Volume "${name}" is the root disk of VM "${owner.name}"` };
+    const claim = claimOn(volume);
+    if (claim && claim.uid !== vm.metadata.uid) {
+      return { reason: IN_USE, message: `Volume "${name}" is in use by VM "${claim.name}"; stop that VM to free it` };
+    }
+  }
+  return undefined;
+}
+
+export function unreadyVolume({ volumes }: SeenMachine): Obstacle | undefined {
+  const volume = volumes.find((candidate) => !isReady(candidate));
+  if (!volume) return undefined;
+  const why = volume.status?.message ? `: ${volume.status.message}` : "";
+  return { reason: "VolumeNotReady", message: `waiting for Volume "${volume.metadata.name}"${why}` };
+}
+
+/** In the order of their names, so that of two VMs that want the same Volumes, one gets them all. */
+export function claimVolumes(volumes: Volume[], hostName: string): MachineAction[] {
+  return volumes
+    .filter((volume) => !claimOn(volume))
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))
+    .map((volume) => ({ do: "claimVolume", volume, hostName }));
+}
+
+/** A claim lasts while a VMM may have the Volume open, and from one run to the next of a VM that should run. */
+export function releaseVolumes(seen: SeenMachine, decided: VirtualMachineStatus): MachineAction[] {
+  const { vm, microVM, strays, claimed } = seen;
+  if (strays.length > 0) return [];
+  const { phase } = microVM?.status ?? {};
+  const open = microVM && phase !== "Lost" && phase !== "Failed" ? (vm.status?.run?.volumes ?? []) : [];
+  const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
+  // One that waits for another VM's Volume holds none, or two could wait for each other.
+  const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
+  const wanted = atRest || waits || isDeleting(vm) ? [] : (vm.spec.volumes ?? []);
+  const kept = (volume: Volume): boolean =>
+    open.includes(volume.metadata.name) || (wanted.includes(volume.metadata.name) && !isDeleting(volume));
+  return claimed.filter((volume) => !kept(volume)).map((volume) => ({ do: "releaseVolume", volume }));
+}
+
+export function dataDisk(volume: Volume): MicroVMSpec["disks"][number] {
+  const { name } = volume.metadata;
+  const fits = name.length <= LONGEST_SERIAL && !RESERVED_SERIALS.includes(name);
+  const serial = fits ? name : `${name.slice(0, 11)}-${shortID(name, 8)}`;
+  return { name: diskName(volume), serial, volume: name, sizeBytes: wholeMebibytes(volume.spec.size) };
+}
