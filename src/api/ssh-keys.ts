@@ -39,7 +39,7 @@ const PRIVATE_KEY =
 
 /** The keys of an authorized_keys or .pub file. Throws at the first line that is neither a key nor a comment. */
 export function parseAuthorizedKeys(input: string | Buffer): AuthorizedKey[] {
-  const lines = (typeof input === "string" ? input : decodeText(input)).split(/\r\n?|\n/).map((line) => line.trim());
+  const lines = (typeof input === "string" ? input : decodeText(input)).split(/\r\n?|\n/);
   const secret = lines.findIndex((line) => PRIVATE_KEY.test(line));
   if (secret >= 0) {
     throw problem(
@@ -49,9 +49,9 @@ export function parseAuthorizedKeys(input: string | Buffer): AuthorizedKey[] {
   }
   const keys: AuthorizedKey[] = [];
   for (let index = 0; index < lines.length; index++) {
-    const line = lines[index] ?? "";
+    const line = lines[index]?.trim() ?? "";
     if (line === "---- BEGIN SSH2 PUBLIC KEY ----") {
-      const end = lines.indexOf("---- END SSH2 PUBLIC KEY ----", index);
+      const end = lines.findIndex((text, at) => at > index && text.trim() === "---- END SSH2 PUBLIC KEY ----");
       if (end < 0) throw problem(index, "starts an SSH2 public key that has no END line; copy the whole key");
       keys.push(parseLine(rfc4716Line(lines.slice(index + 1, end)), index));
       index = end;
@@ -81,12 +81,19 @@ function parseLine(text: string, index: number): AuthorizedKey {
   const blob = Buffer.from(encoded, "base64");
   const key = blob.toString("base64") === encoded ? plainKey(type, blob) : undefined;
   if (!key) throw problem(index, "has a key that is cut short or damaged; copy the whole key, on one line");
+  // "cat a.pub b.pub" does this when the first file has no final line break.
+  if (/(ssh-|ecdsa-)\S+ AAAA\S{60}/.test(comment))
+    throw problem(index, "holds two keys; put each on a line of its own");
   const fingerprint = `SHA256:${createHash("sha256").update(key).digest("base64").replace(/=+$/, "")}`;
   return { line: [options, type, encoded, comment].filter(Boolean).join(" "), type, fingerprint, comment };
 }
 
 function rfc4716Line(block: string[]): string {
-  const lines = block.join("\n").replaceAll("\\\n", "").split("\n");
+  const lines = block
+    .join("\n")
+    .replaceAll("\\\n", "")
+    .split("\n")
+    .map((line) => line.trim());
   const encoded = lines.filter((line) => !line.includes(":")).join("");
   const comment = lines.map((line) => /^comment:\s*("?)(.*)\1$/i.exec(line)?.[2]).find(Boolean) ?? "";
   const type = fieldsOf(Buffer.from(encoded, "base64"), [0])?.fields[0]?.toString() ?? "";

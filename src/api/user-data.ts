@@ -1,13 +1,15 @@
 // User data often holds secrets, so no message quotes it.
 import { isUtf8 } from "node:buffer";
 import { gunzipSync } from "node:zlib";
-import { isMap, parseDocument } from "yaml";
+import { type Alias, isMap, LineCounter, parseDocument, visit } from "yaml";
 import { hasCode } from "../system/errors.ts";
 import { decodeText } from "./ssh-keys.ts";
 
 const MAX_UNPACKED_MIB = 16;
 /** The first words by which cloud-init knows each format. It ignores their case. */
 const FIRST_WORDS = /^(#!|#cloud-config|#cloud-boothook|#include|#part-handler|## template: ?jinja)/i;
+/** cloud-init's parser lets quoted text and [lists] go on without indentation, so those get the benefit of the doubt. */
+const PASSES_IN_CLOUD_INIT = /^(Missing closing|Flow (map|sequence) in block|Comments must be separated)/;
 
 /**
  * User data as a guest should get it: unpacked, in UTF-8 without a byte order mark, starting at
@@ -81,15 +83,18 @@ function mimeProblem(text: string): string | undefined {
 }
 
 function cloudConfigProblem(text: string): string | undefined {
-  const { errors, contents } = parseDocument(text, { version: "1.1", uniqueKeys: false });
-  const [error] = errors;
-  if (!error) {
-    const empty = contents === null || contents.range[0] === contents.range[1];
-    return empty || isMap(contents) ? undefined : 'user data is cloud-config, so it must be a mapping of "key: value"';
-  }
-  // cloud-init's parser lets quoted text and [lists] go on without indentation, so those get the benefit of the doubt.
-  if (/^(Missing closing|Flow (map|sequence) in block|Comments must be separated)/.test(error.message))
-    return undefined;
-  const kind = error.code.toLowerCase().replaceAll("_", " ");
-  return `user data is not valid YAML at line ${error.linePos?.[0].line} (${kind}); mend that line`;
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { version: "1.1", uniqueKeys: false, lineCounter });
+  const invalid = (offset: number, kind: string): string =>
+    `user data is not valid YAML at line ${lineCounter.linePos(offset).line} (${kind}); mend that line`;
+  const [error] = document.errors;
+  if (error && PASSES_IN_CLOUD_INIT.test(error.message)) return undefined;
+  if (error) return invalid(error.pos[0], error.code.toLowerCase().replaceAll("_", " "));
+  const aliases: Alias[] = [];
+  visit(document, { Alias: (_, alias) => void aliases.push(alias) });
+  const loose = aliases.find((alias) => !alias.resolve(document));
+  if (loose) return invalid(loose.range?.[0] ?? 0, 'a value that starts with "*" needs quotes');
+  const { contents } = document;
+  const empty = contents === null || contents.range[0] === contents.range[1];
+  return empty || isMap(contents) ? undefined : 'user data is cloud-config, so it must be a mapping of "key: value"';
 }
