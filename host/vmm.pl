@@ -7,6 +7,8 @@
 #   lock=FILE         holds an exclusive lock on FILE for as long as the VMM lives; may repeat
 #   user=UID          runs the VMM as this uid and gid
 #   group=GID         and in this group too
+#   jailer=1          PROGRAM is a jailer: it gets root, and is left to become that user
+#   log=FILE          gives stderr this name, for a VMM that logs only to a file
 #   tap=NAME          makes a private network, set up by links.ip and filter.nft, with this tap
 #   tap-fd=NUMBER     hands the tap over open, as this descriptor; without it the VMM opens it by name
 #   outer=NAME        the tap that slirp4netns serves,
@@ -16,7 +18,8 @@
 use strict;
 
 use constant {
-    SYS_DUP2 => 33, SYS_MKNOD => 133, SYS_UNSHARE => 272,
+    SYS_DUP2 => 33, SYS_SENDMSG => 46, SYS_MKNOD => 133, SYS_LINKAT => 265, SYS_UNSHARE => 272,
+    AT_FDCWD => -100, AT_SYMLINK_FOLLOW => 0x400, SOL_SOCKET => 1, SCM_RIGHTS => 1,
     CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
     O_WRONLY => 1, O_RDWR => 2, O_CREAT => 0100, O_EXCL => 0200, S_IFIFO => 010000,
     F_SETFD => 2, LOCK_EX_NOW => 6, AF_UNIX => 1, SOCK_STREAM => 1,
@@ -55,6 +58,35 @@ sub read_console_from {
     my $fifo;
     syscall(SYS_MKNOD, $path, S_IFIFO | 0600, 0) == 0 && sysopen($fifo, $path, O_RDWR) or fail "can't make $path: $!";
     syscall(SYS_DUP2, fileno $fifo, 0) == 0 or fail "dup2: $!";
+}
+
+# The supervisor caps what passes through stderr, and so it caps this log too.
+sub name_stderr {
+    my ($path, $stderr) = (@_, '/proc/self/fd/2');
+    syscall(SYS_LINKAT, AT_FDCWD, $stderr, AT_FDCWD, $path, AT_SYMLINK_FOLLOW) == 0 or fail "can't make $path: $!";
+    !$one{user} || chown $one{user}, $one{user}, $path or fail "can't hand over $path: $!";
+}
+
+# A jailer closes every descriptor but the standard three. So stderr becomes a socket, and the handles
+# wait in its queue, unread: they stay open exactly as long as the VMM lives, whatever else is killed.
+# A child copies what is written there to the real stderr.
+sub keep_through_jailer {
+    socketpair my $ours, my $vmms, AF_UNIX, SOCK_STREAM, 0 or fail "socketpair: $!";
+    my ($byte, $fds) = ('k', pack 'i*', map { fileno $_ } @_);
+    my $rights  = pack 'Q i i a* x!8', 16 + length $fds, SOL_SOCKET, SCM_RIGHTS, $fds;
+    my $vector  = pack 'P Q', $byte, 1;
+    my $message = pack 'x16 P Q P Q x8', $vector, 1, $rights, length $rights;
+    {
+        # Descriptors in a queue count against their sender's limit, which root shares with the whole host.
+        local $< = $one{user};
+        syscall(SYS_SENDMSG, fileno $ours, $message, 0) == 1 or fail "sendmsg: $!";
+    }
+    if (!(fork // fail "fork: $!")) {
+        close $_ for $vmms, @_;
+        while (sysread $ours, my $text, 4096) { syswrite STDERR, $text }
+        exit;
+    }
+    syscall(SYS_DUP2, fileno $vmms, 2) == 2 or fail "dup2: $!";
 }
 
 sub request_forward {
@@ -140,13 +172,21 @@ sub make_network {
 
 umask 077;
 sysopen my $once, 'booted', O_WRONLY | O_CREAT | O_EXCL or fail -e 'booted' ? 'this run has booted before' : "can't write: $!";
+syswrite $once, $$ or fail "can't write: $!";
 my $network = $one{tap} && inheritable make_network;
 my @locks = map { lock_disk $_ } @{ $many{lock} };
 read_console_from 'console.in';
 
+name_stderr $one{log} if $one{log};
+
 my @privileges = '--no-new-privs';
-# In a user namespace it stays uid 0, so the capabilities themselves have to go.
-push @privileges, qw(--bounding-set=-all --inh-caps=-all) if $> == 0;
-push @privileges, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
+if ($one{jailer}) {
+    keep_through_jailer @locks, $network || ();
+    push @privileges, '--clear-groups';
+} else {
+    # In a user namespace it stays uid 0, so the capabilities themselves have to go.
+    push @privileges, qw(--bounding-set=-all --inh-caps=-all) if $> == 0;
+    push @privileges, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
+}
 exec $one{setpriv}, @privileges, '--', @ARGV;
 fail "can't run setpriv: $!";

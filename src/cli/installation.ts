@@ -1,21 +1,30 @@
+import type { Vmm } from "../api/guest.ts";
 import { isHostName } from "../install/home/config.ts";
 import type { DownOptions } from "../install/home/down.ts";
 import { cacheFolder, homeAt } from "../system/home.ts";
 import { withProgress } from "./progress.ts";
 import { UsageError } from "./usage.ts";
 
-export async function setupCommand(): Promise<void> {
-  const { setup } = await import("../install/setup.ts");
-  await withProgress((progress) => setup(cacheFolder(), progress));
+export async function setupCommand(options: { firecracker?: boolean }): Promise<void> {
+  const { setup, setupFirecracker } = await import("../install/setup.ts");
+  const firecracker = await withProgress(async (progress) => {
+    const tools = await setup(cacheFolder(), progress);
+    return options.firecracker ? setupFirecracker(cacheFolder(), progress) : tools.firecracker;
+  });
   console.log(`The programs, boot kit and starter image are ready in ${cacheFolder()}.`);
+  if (firecracker.programs) console.log(`Firecracker ${firecracker.version} is ${firecracker.programs.firecracker}.`);
+  else console.log(`Optional: ${firecracker.problem}.`);
 }
 
-export async function upCommand({ name, atBoot }: { name?: string; atBoot?: boolean }): Promise<void> {
+export async function upCommand(options: { name?: string; atBoot?: boolean; defaultVmm?: Vmm }): Promise<void> {
+  const { name, atBoot, defaultVmm } = options;
   if (name !== undefined && !isHostName(name)) {
     throw new UsageError(`--name must be up to 50 lower-case letters, digits and inner hyphens, but is "${name}"`);
   }
   const { up } = await import("../install/home/up.ts");
-  const { config, home } = await withProgress((progress) => up(homeAt(), { hostName: name, atBoot }, progress));
+  const { config, home } = await withProgress((progress) =>
+    up(homeAt(), { hostName: name, atBoot, defaultVmm }, progress),
+  );
   console.log(`hearth is up, with this machine as host "${config.hostName}". Its kubeconfig is ${home.kubeconfig}.`);
 }
 

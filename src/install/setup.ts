@@ -8,6 +8,13 @@ import type { Progress } from "../system/progress.ts";
 import { isExecutable, requireProgram } from "../system/run.ts";
 import { buildKit, isKitWhole, kitFolder } from "./kit/kit.ts";
 import { checkProgram, PROGRAM_NAMES } from "./programs/catalog.ts";
+import {
+  type FoundFirecracker,
+  fetchFirecracker,
+  findFirecracker,
+  isChosenBySetting,
+  isWorthFetching,
+} from "./programs/firecracker.ts";
 import { ensurePackages, HOST_PACKAGES, installCommand, missingPackages } from "./programs/host-packages.ts";
 import {
   fetchPrograms,
@@ -23,11 +30,14 @@ export interface Setup {
   programs: Programs;
   /** The absolute path of the boot kit's folder. Its last part changes whenever the kit's recipe does. */
   kit: string;
+  firecracker: FoundFirecracker;
 }
 
 export interface SetupCheck {
   name: string;
   ok: boolean;
+  /** hearth works without it. */
+  optional?: boolean;
   /** What was found, and the mend if one is needed. */
   detail: string;
 }
@@ -44,19 +54,30 @@ export async function setup(cacheFolder: string, progress: Progress): Promise<Se
   await ensurePackages(HOST_PACKAGES, progress);
   const kit = await kitFolder(cache);
   if (missingPrograms(cache).length > 0 || !(await isKitWhole(kit))) await fillCache(cache, kit, progress);
-  return { programs: programPaths(cache), kit };
+  return { programs: programPaths(cache), kit, firecracker: await findFirecracker(cache) };
+}
+
+/** Unlike `setup`, this waits for Firecracker, and rejects if it can't be had. It needs a cache that is set up. */
+export async function setupFirecracker(cacheFolder: string, progress: Progress): Promise<FoundFirecracker> {
+  const cache = resolve(cacheFolder);
+  if (!(await findFirecracker(cache)).programs && !isChosenBySetting()) {
+    await whileFilling(cache, [programsFolder(cache)], progress, () => ensureFirecracker(cache, progress));
+  }
+  const found = await findFirecracker(cache);
+  if (!found.programs) throw new Error(found.problem);
+  return found;
 }
 
 /** Reports on each thing that `setup` provides, and changes nothing. */
 export async function inspectSetup(cacheFolder: string): Promise<SetupCheck[]> {
   const cache = resolve(cacheFolder);
-  const packages = HOST_PACKAGES.map((found) =>
-    check(found.name, async () => {
-      if (missingPackages([found]).length === 0) return found.programs.map(requireProgram).join(", ");
-      const effect = found.optional ? ", so guests get QEMU's user-mode network" : "";
-      throw new Error(`not installed${effect}; run: ${installCommand([found])}`);
-    }),
-  );
+  const packages = HOST_PACKAGES.map(async (found) => {
+    const checked = await check(found.name, async () => {
+      if (missingPackages([found]).length === 0) return found.programs.map(requireProgram).join(", ") || "installed";
+      throw new Error(`not installed${found.without ? `, so ${found.without}` : ""}; run: ${installCommand([found])}`);
+    });
+    return { ...checked, optional: found.without !== undefined };
+  });
   const programs = PROGRAM_NAMES.map((name) =>
     check(name, async () => {
       const path = programPath(cache, name);
@@ -82,17 +103,42 @@ function check(name: string, inspect: () => Promise<string>): Promise<SetupCheck
   );
 }
 
-async function fillCache(cache: string, kit: string, progress: Progress): Promise<void> {
-  const folders = [programsFolder(cache), dirname(kit)];
-  const fill = async (): Promise<void> => {
-    for (const folder of folders) await clearPartials(folder);
-    // Both are awaited even if one fails, so that nothing writes after the lock is gone.
+function fillCache(cache: string, kit: string, progress: Progress): Promise<void> {
+  return whileFilling(cache, [programsFolder(cache), dirname(kit)], progress, async () => {
+    // Firecracker gets as long as the rest takes, and no longer.
+    const restIsDone = new AbortController();
+    const firecracker = isWorthFetching()
+      .then((worth) => (worth ? ensureFirecracker(cache, () => {}, restIsDone.signal) : undefined))
+      .catch(() => {});
+    // All are awaited even if one fails, so that nothing writes after the lock is gone.
     const results = await Promise.allSettled([
       missingPrograms(cache).length > 0 &&
         inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress)),
-      !(await isKitWhole(kit)) && inScratch(dirname(kit), (work) => buildKit(kit, work, progress)),
+      isKitWhole(kit).then((whole) =>
+        whole ? undefined : inScratch(dirname(kit), (work) => buildKit(kit, work, progress)),
+      ),
     ]);
+    restIsDone.abort();
+    await firecracker;
     for (const result of results) if (result.status === "rejected") throw result.reason;
+  });
+}
+
+async function ensureFirecracker(cache: string, progress: Progress, signal?: AbortSignal): Promise<void> {
+  if ((await findFirecracker(cache)).programs) return;
+  await inScratch(programsFolder(cache), (work) => fetchFirecracker(cache, work, progress, signal));
+}
+
+/** Runs `work` as the only writer of the cache, after clearing what an interrupted one left in `folders`. */
+async function whileFilling(
+  cache: string,
+  folders: string[],
+  progress: Progress,
+  work: () => Promise<void>,
+): Promise<void> {
+  const fill = async (): Promise<void> => {
+    for (const folder of folders) await clearPartials(folder);
+    await work();
   };
   try {
     for (const folder of folders) await mkdir(folder, { recursive: true });

@@ -38,17 +38,41 @@ export interface Hardware {
   link: GuestLink;
 }
 
+/** Where a run is on this host. */
+export interface RunPlace {
+  /** Its last part is the run's id. It holds the files that the hardware names. */
+  folder: string;
+  /** The home's own programs. */
+  bin: string;
+  consoleLog: string;
+  /** The uid and gid that the VMM is to have, when the agent is root. */
+  user?: number;
+}
+
 export interface VmmCommand {
   /** Run in the run's folder. Its stdin and stdout are the guest's serial console. */
   argv: string[];
   /** The descriptor on which it expects the tap. Without one it opens the tap by name. */
   tapFd?: number;
+  /** The program is a jailer: it needs root, closes what it inherits, and becomes the VMM's user by itself. */
+  jailer?: boolean;
+  /** The file that it logs to, which is to be another name for its stderr. */
+  log?: string;
   /** How much memory it may need beyond the guest's. */
   overheadBytes: number;
 }
 
 /** Why a VMM exited with status 0: the guest powered off or rebooted, or something else stopped it. */
 export type CleanExit = "poweroff" | "reboot" | "stopped";
+
+export interface Farewell {
+  /** What it meant if the VMM exited with status 0. */
+  cleanExit: CleanExit;
+  /** The guest had powered off under a VMM that outlives that, so how the VMM then ended says nothing. */
+  halted?: boolean;
+  /** The VMM's or the guest's own account of what went wrong. */
+  words: string;
+}
 
 export type VmmState = "running" | "paused" | "out-of-space";
 
@@ -61,11 +85,14 @@ export interface VmmSession {
 }
 
 export interface VmmDriver {
-  command(hardware: Hardware): VmmCommand;
+  /** Adds what else the VMM needs to the run's folder. Throws for hardware that it can't build. */
+  command(hardware: Hardware, place: RunPlace): VmmCommand | Promise<VmmCommand>;
   /** Connects on first use and after any break. "reset" is the guest rebooting within the same VMM. */
   attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession;
-  /** Asks the guest to shut down. Works from any process, beside the agent's session. */
+  /** Asks the guest to shut down, and is to be repeated until the VMM has ended. Works from any process, beside the agent's session. */
   pressPower(folder: string): Promise<void>;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
+  /** What the guest's last words on its console add to that, or put right. */
+  explainConsole?(printed: string): Partial<Farewell>;
 }

@@ -1,4 +1,6 @@
 // The command line of host/vmm.pl, and the files that it expects in a run's folder.
+import { type ChildProcess, spawn } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
 import { copyFile, mkdtemp, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,9 +10,11 @@ import { messageOf } from "../../system/errors.ts";
 import { removeTree } from "../../system/files.ts";
 import { requireProgram, run } from "../../system/run.ts";
 import { filterRules, GUEST_TAP, hostAddresses, linkCommands, OUTER } from "../network/private-network.ts";
+import { VMM_LOG } from "./plan.ts";
 
 export const LAUNCH_FAILED = 125;
 export const CONSOLE_INPUT = "console.in";
+export const PID_FILE = "booted";
 const SCRIPT = "vmm.pl";
 
 export interface Launch {
@@ -18,16 +22,21 @@ export interface Launch {
   locks: string[];
   user?: number;
   group?: number;
+  jailer?: boolean;
+  log?: string;
   network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number };
 }
 
 /** The folder gets its own copy of the script, so a run starts even if an upgrade removed this build. */
-export async function prepareLaunch(folder: string, { argv, locks, user, group, network }: Launch): Promise<string[]> {
+export async function prepareLaunch(folder: string, launch: Launch): Promise<string[]> {
+  const { argv, locks, user, group, network } = launch;
   await copyFile(assetPath("host", SCRIPT), join(folder, SCRIPT));
   const settings: [string, string | number | undefined][] = [
     ["setpriv", requireProgram("setpriv")],
     ["user", user],
     ["group", group],
+    ["jailer", launch.jailer ? 1 : undefined],
+    ["log", launch.log],
   ];
   for (const lock of locks) settings.push(["lock", lock]);
   if (network) {
@@ -39,6 +48,17 @@ export async function prepareLaunch(folder: string, { argv, locks, user, group, 
   }
   const words = settings.filter(([, value]) => value !== undefined).map(([name, value]) => `${name}=${value}`);
   return [SCRIPT, ...words, "--", ...argv];
+}
+
+/** Starts a VMM as this process's own child, for a trial. No supervisor holds it, so the caller must end it. */
+export async function spawnLaunch(folder: string, launch: Launch, consoleLog: string): Promise<ChildProcess> {
+  const args = await prepareLaunch(folder, launch);
+  const logs = [consoleLog, join(folder, VMM_LOG)].map((path) => openSync(path, "a", 0o600));
+  try {
+    return spawn(requireProgram("perl"), args, { cwd: folder, stdio: ["ignore", ...logs] });
+  } finally {
+    for (const fd of logs) closeSync(fd);
+  }
 }
 
 function forwardRequest({ protocol, address, host, guest }: PublishedPort): string {

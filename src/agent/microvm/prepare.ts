@@ -9,12 +9,13 @@ import { unlessMissing } from "../../system/errors.ts";
 import { removeTree, writeAtomic } from "../../system/files.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
 import { requireProgram } from "../../system/run.ts";
-import { BASE_FILE, CONSOLE_FILE, DATA_FILE, type DiskStore } from "../disk/store.ts";
+import { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "../disk/record.ts";
+import type { DiskStore } from "../disk/store.ts";
 import { diskID, runID, vmmUnit } from "../names.ts";
 import { GUEST_IP, GUEST_TAP } from "../network/private-network.ts";
 import { publishPorts } from "../network/publish.ts";
 import { writeBootFiles } from "./boot.ts";
-import { type Accelerator, type Drive, SOCKETS } from "./driver.ts";
+import { type Accelerator, type Drive, type Hardware, SOCKETS } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
 import { prepareLaunch } from "./launch.ts";
 import { PLAN_FILE, type RunPlan, VMM_LOG } from "./plan.ts";
@@ -32,6 +33,8 @@ export interface RunHost {
   accelerator: Accelerator;
   /** Why guests get the VMM's user-mode network. */
   noPrivateNetwork?: string;
+  /** Why Firecracker does not work here. */
+  noFirecracker?: string;
 }
 
 /** The console log lives with the root disk, so that it can be read after the run. */
@@ -51,6 +54,7 @@ export async function prepareRun(
   const { spec } = microVM;
   if (spec.accelerator === "kvm" && accelerator !== "kvm")
     throw new Error("spec.accelerator is kvm, which does not work on this host");
+  if (spec.vmm === "firecracker" && host.noFirecracker) throw new Error(host.noFirecracker);
   const id = runID(microVM);
   const folder = join(home.runs, id);
   const user = isRoot() ? slotUser(config.id, slot) : undefined;
@@ -66,16 +70,18 @@ export async function prepareRun(
   const locks = drives.map(({ file }) => file);
   await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
 
-  const { argv, tapFd, overheadBytes } = DRIVERS[spec.vmm].command({
+  const hardware: Hardware = {
     ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
-    ...{ boot, display: "display" in spec && spec.display === true },
+    ...{ boot, display: spec.display },
     drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", open: spec.egress === "all", forwards } : { kind: "tap", name: GUEST_TAP },
-  });
-  const group = user && accelerator === "kvm" ? (await stat("/dev/kvm")).gid || undefined : undefined;
-  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd };
+  };
   const disks = spec.disks.map(({ name }) => name);
   const stdout = consoleLog(home, disks[0] ?? "");
+  const place = { folder, bin: home.bin, consoleLog: stdout, user };
+  const { tapFd, overheadBytes, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
+  const group = user && accelerator === "kvm" ? (await stat("/dev/kvm")).gid || undefined : undefined;
+  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd };
   // A new log, so that what the last run printed is not taken for this one's.
   await unlessMissing(rename(stdout, `${stdout}.1`));
 
@@ -94,7 +100,7 @@ export async function prepareRun(
     networkLimit: networkLimit(microVM, noPrivateNetwork),
     process: {
       exec: requireProgram("perl"),
-      args: await prepareLaunch(folder, { argv, locks, user, group, network }),
+      args: await prepareLaunch(folder, { ...command, locks, user, group, network }),
       workDir: folder,
       unit: vmmUnit(unitPrefix(config), id),
       slice: "vms",

@@ -4,7 +4,7 @@ import type { MicroVM } from "../../api/microvm.ts";
 import { messageOf } from "../../system/errors.ts";
 import { listFolder, removeTree } from "../../system/files.ts";
 import { lastWords, readTail } from "../../system/tail.ts";
-import type { CleanExit, VmmSession, VmmState } from "./driver.ts";
+import type { Farewell, VmmDriver, VmmSession, VmmState } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
 import { FAILURE_MARKER } from "./guest-settings.ts";
 import { type RunPlan, readPlans, VMM_LOG } from "./plan.ts";
@@ -15,12 +15,7 @@ export type Guest =
   /** `ssh` is undefined until the first attempt has ended. */
   { vmm: VmmState; ssh: boolean | undefined } | { vmm: "silent"; cause: string };
 
-export interface Farewell {
-  /** What it meant if the VMM exited with status 0. */
-  cleanExit: CleanExit;
-  /** The VMM's or the guest's own account of what went wrong. */
-  words: string;
-}
+export type { Farewell };
 
 /** The runs on this host: their folders, and the VMMs and guests in them. */
 export interface Runs {
@@ -42,8 +37,15 @@ export interface Runs {
   onRemoved(listener: (plan: RunPlan) => void): void;
 }
 
-export function holderOf(plans: RunPlan[], disk: string): RunPlan | undefined {
-  return plans.find((plan) => plan.disks.includes(disk));
+/** Enough for a kernel's panic and the dump that follows it. */
+const LAST_PRINTED_BYTES = 16_384;
+
+export async function readFarewell(driver: VmmDriver, folder: string, log: string): Promise<Farewell> {
+  const printed = await readTail(log, LAST_PRINTED_BYTES);
+  const bootFailure = printed.split("\n").find((line) => line.includes(FAILURE_MARKER));
+  if (bootFailure) return { cleanExit: "stopped", words: bootFailure.trim() };
+  const words = await lastWords(join(folder, VMM_LOG));
+  return { cleanExit: driver.explainCleanExit(words), words, ...driver.explainConsole?.(printed) };
 }
 
 interface Attachment {
@@ -112,12 +114,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
     async farewell(id) {
       detach(id);
       const plan = plans.get(id);
-      if (!plan) return { cleanExit: "stopped", words: "" };
-      const printed = (await readTail(logOf(plan), 4096)).split("\n");
-      const bootFailure = printed.find((line) => line.includes(FAILURE_MARKER));
-      if (bootFailure) return { cleanExit: "stopped", words: bootFailure.trim() };
-      const words = await lastWords(join(folderOf(id), VMM_LOG));
-      return { cleanExit: DRIVERS[plan.vmm].explainCleanExit(words), words };
+      return plan ? readFarewell(DRIVERS[plan.vmm], folderOf(id), logOf(plan)) : { cleanExit: "stopped", words: "" };
     },
 
     async pressPower(id) {

@@ -2,10 +2,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { hostAccess, installationAccess } from "../../api/access.ts";
 import { crdOf, DEFINITIONS, type Manifest } from "../../api/crds.ts";
-import { HostProcesses, Hosts, MachineImages } from "../../api/kinds.ts";
-import { API_VERSION } from "../../api/meta.ts";
-import { STARTER_IMAGE } from "../../api/names.ts";
-import { isApiError } from "../../kube/api.ts";
+import type { Vmm } from "../../api/guest.ts";
+import { HostProcesses, Hosts, MachineImages, Namespaces } from "../../api/kinds.ts";
+import { API_VERSION, keyFor } from "../../api/meta.ts";
+import { ANNOTATIONS, STARTER_IMAGE, SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { type Api, isApiError } from "../../kube/api.ts";
 import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
 import type { Transport } from "../../kube/transport.ts";
 import { POLL_MS } from "./units.ts";
@@ -29,6 +30,12 @@ export async function register(transport: Transport, hostName: string): Promise<
     }),
     eventually("enforce hearth's admission policy", () => expectRefusal(transport)),
   ]);
+}
+
+/** A patch and not part of the apply, so that a later `register` leaves it be. */
+export async function setDefaultVmm(api: Api, vmm: Vmm): Promise<void> {
+  const annotations = { [ANNOTATIONS.defaultVmm]: vmm };
+  await api.patch(Namespaces, keyFor(SYSTEM_NAMESPACE), { metadata: { annotations } });
 }
 
 /** A server-side apply, which writes nothing when nothing changed. */

@@ -3,10 +3,12 @@ import { cp, mkdir, readFile, realpath, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { assetPath, assetRoot } from "../../system/assets.ts";
 import { unlessMissing } from "../../system/errors.ts";
-import { exists, linkOrCopy, listFolder, publish, removeTree } from "../../system/files.ts";
+import { exists, linkOrCopy, listFolder, publish, removeTree, sha256File } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
 import type { Setup } from "../setup.ts";
+
+const HASHED_UP_TO_BYTES = 8 * 2 ** 20;
 
 export interface Stock {
   kit: string;
@@ -18,11 +20,14 @@ export interface Stock {
 export async function stockHome(home: Home, setup: Setup): Promise<Stock> {
   for (const folder of [home.bin, home.kits, home.builds, home.logs]) await mkdir(folder, { recursive: true });
   const versions: string[] = [];
-  for (const [name, source] of Object.entries(setup.programs)) {
+  for (const [name, source] of Object.entries({ ...setup.programs, ...setup.firecracker.programs })) {
     const path = join(home.bin, name);
     const [wanted, kept] = await Promise.all([stat(source), unlessMissing(stat(path))]);
-    if (kept?.size !== wanted.size) await publish(path, async (partial) => linkOrCopy(await realpath(source), partial));
-    versions.push(`${name}:${wanted.size}`);
+    const version = await versionOf(source, wanted);
+    if (!kept || (await versionOf(path, kept)) !== version) {
+      await publish(path, async (partial) => linkOrCopy(await realpath(source), partial));
+    }
+    versions.push(`${name}:${version}`);
   }
 
   const kit = basename(setup.kit);
@@ -46,6 +51,11 @@ export async function dropOldStock(home: Home, { kit, build }: Stock): Promise<v
   ] as const) {
     for (const name of await listFolder(folder)) if (name !== current) await removeTree(join(folder, name));
   }
+}
+
+/** Two releases of a small program may well have one size, and a large one takes too long to hash. */
+async function versionOf(path: string, { size }: { size: number }): Promise<string> {
+  return size <= HASHED_UP_TO_BYTES ? sha256File(path) : `${size}`;
 }
 
 async function ensureFolder(path: string, make: (partial: string) => Promise<void>): Promise<void> {

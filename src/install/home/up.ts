@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { chooseAccelerator } from "../../agent/microvm/qemu/kvm-probe.ts";
 import { isActive, type Supervisor } from "../../agent/process/supervisor.ts";
+import type { Vmm } from "../../api/guest.ts";
 import { Hosts } from "../../api/kinds.ts";
 import { keyOf } from "../../api/meta.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
@@ -29,7 +30,7 @@ import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
 import { openConfig, saveConfig, withHomeLock } from "./config.ts";
 import { answers } from "./health.ts";
 import { ensurePki } from "./pki.ts";
-import { register } from "./register.ts";
+import { register, setDefaultVmm } from "./register.ts";
 import { dropOldStock, stockHome } from "./stock.ts";
 import { ensureUnit, POLL_MS, withSupervisor } from "./units.ts";
 
@@ -39,19 +40,25 @@ const CRASHES_TOLERATED = 3;
 /** Brings a home to running from any state: new, down, half started, or running an older build. */
 export async function up(
   home: Home,
-  options: { hostName?: string; atBoot?: boolean },
+  options: { hostName?: string; atBoot?: boolean; defaultVmm?: Vmm },
   progress: Progress,
 ): Promise<Installed> {
   if (options.atBoot) await requireSystemd();
   const tools = await setup(cacheFolder(), progress);
   return withHomeLock(home, progress, async () => {
     const config = await openConfig(home, options);
-    return bringUp(home, { ...config, atBoot: options.atBoot ?? config.atBoot }, tools, progress);
+    return bringUp(home, { ...config, atBoot: options.atBoot ?? config.atBoot }, tools, progress, options.defaultVmm);
   });
 }
 
-/** The caller holds the home's lock. */
-export async function bringUp(home: Home, kept: HomeConfig, tools: Setup, progress: Progress): Promise<Installed> {
+/** The caller holds the home's lock. Without `defaultVmm`, the installation keeps the one that it has. */
+export async function bringUp(
+  home: Home,
+  kept: HomeConfig,
+  tools: Setup,
+  progress: Progress,
+  defaultVmm?: Vmm,
+): Promise<Installed> {
   process.umask(0o077);
   const stock = await stockHome(home, tools);
   return withSupervisor(home, kept, async (supervisor) => {
@@ -69,7 +76,7 @@ export async function bringUp(home: Home, kept: HomeConfig, tools: Setup, progre
     await start("apiserver");
     await Promise.all([ready("etcd", "apiserver"), chooseAccelerator(join(home.kits, config.kit), home.accelerator)]);
     progress("Registering hearth's kinds and this host");
-    await registerHome(installed);
+    await registerHome(installed, defaultVmm);
     await removeTree(home.shutdown);
     progress("Starting the agent and the manager");
     await start("agent");
@@ -100,12 +107,13 @@ async function usablePorts(config: HomeConfig, supervisor: Supervisor): Promise<
   return ports;
 }
 
-async function registerHome({ home, config }: Installed): Promise<void> {
+async function registerHome({ home, config }: Installed, defaultVmm?: Vmm): Promise<void> {
   const transport = createTransport(await loadKubeconfig(home.kubeconfig));
   try {
     await register(transport, config.hostName);
-    if (!(await exists(home.restoring))) return;
     const api = createHttpApi(transport);
+    if (defaultVmm) await setDefaultVmm(api, defaultVmm);
+    if (!(await exists(home.restoring))) return;
     const annotations = { [ANNOTATIONS.restored]: new Date().toISOString() };
     for (const host of (await api.list(Hosts)).items)
       await api.patch(Hosts, keyOf(host), { metadata: { annotations } });

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { type ArchiveEntry, cpioArchive } from "./cpio.ts";
+import { vsockListener } from "./listener.ts";
 import { moduleFiles } from "./modules.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
 import { librariesOf, treeLoader, treeProgram } from "./tree.ts";
@@ -18,6 +19,7 @@ export async function buildInitrd(tree: string, release: string, guest: GuestFil
     ...filesUnder(guest, "lib").map(([path, data]) => file(`.hearth/lib/${path}`, 0o644, data)),
     ...(await moduleFiles(tree, release)).map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),
     ...(await programEntries(tree)),
+    file(".hearth/bin/listen", 0o755, vsockListener()),
   ]);
 }
 

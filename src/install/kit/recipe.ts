@@ -9,8 +9,18 @@ export const RECIPE = {
   kernelPackage: "linux-image-cloud-amd64",
   packages: ["busybox-static", "dropbear-bin", "e2fsprogs", "lz4", "zstd"],
   programs: ["dropbear", "resize2fs"],
-  modules: ["virtio_mmio", "virtio_pci", "virtio_blk", "virtio_net", "virtio-rng", "button", "evdev"],
+  modules: [
+    "virtio_mmio",
+    "virtio_pci",
+    "virtio_blk",
+    "virtio_net",
+    "virtio-rng",
+    "button",
+    "evdev",
+    "vmw_vsock_virtio_transport",
+  ],
   starter: {
+    programs: ["mke2fs", "e2fsck"],
     sizeMiB: 32,
     journalMiB: 8,
     // Each 128 MiB that the filesystem grows by brings as many again.

@@ -1,13 +1,14 @@
-import { chmod, mkdir, readdir, symlink, writeFile } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { chmod, copyFile, mkdir, readdir, symlink, writeFile } from "node:fs/promises";
+import { basename, join, relative } from "node:path";
 import { run } from "../../system/run.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
-import { treeProgram } from "./tree.ts";
+import { librariesOf, treeProgram } from "./tree.ts";
 
 const FOLDERS = {
   755: [
     ...[".hearth", "bin", "dev", "etc", "home", "mnt", "opt", "proc", "run", "sbin", "srv", "sys"],
     ...["usr", "usr/bin", "usr/sbin", "usr/local", "usr/local/bin", "var", "var/cache", "var/lib", "var/log"],
+    ...["usr/lib", "usr/lib/e2fsprogs"],
   ],
   700: ["root", "root/.ssh"],
   1777: ["tmp", "var/tmp"],
@@ -41,7 +42,15 @@ async function layOut(tree: string, guest: GuestFiles, stage: string): Promise<v
   }
   for (const [path, data] of filesUnder(guest, "starter")) {
     await writeFile(join(stage, path), data);
-    await chmod(join(stage, path), path === "etc/shadow" ? 0o600 : 0o644);
+    await chmod(join(stage, path), path === "etc/shadow" ? 0o600 : path.startsWith("sbin/") ? 0o755 : 0o644);
+  }
+  // On the disk and not in the initramfs, where every boot would pay for them. The kit has most of their libraries.
+  const inKit = (await Promise.all(RECIPE.programs.map((name) => librariesOf(tree, name)))).flat();
+  for (const name of RECIPE.starter.programs) {
+    const libraries = (await librariesOf(tree, name)).filter((path) => !inKit.includes(path));
+    for (const path of [await treeProgram(tree, name), ...libraries]) {
+      await copyFile(path, join(stage, "usr/lib/e2fsprogs", basename(path)));
+    }
   }
   // The commands are links to the kit's busybox, which is already in memory. Without /sbin/init, the kit stays init.
   const applets = (await run(await treeProgram(tree, "busybox"), ["--list-full"])).trim().split("\n");

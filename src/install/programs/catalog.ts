@@ -6,7 +6,7 @@ export type ProgramName = (typeof PROGRAM_NAMES)[number];
 export const KUBERNETES_MINOR = "1.34";
 
 /** The versions taken from the makers' release pages. */
-export const RELEASES = { kubernetes: "v1.34.3", etcd: "v3.5.21" };
+export const RELEASES = { kubernetes: "v1.34.3", etcd: "v3.5.21", firecracker: "v1.16.1" };
 
 export function isEtcd(name: ProgramName): boolean {
   return name === "etcd" || name === "etcdctl";

@@ -17,12 +17,13 @@ export async function downloadVerified(
   checksumURL: string,
   path: string,
   progress: Progress,
+  signal?: AbortSignal,
 ): Promise<void> {
   const name = basename(url);
-  const expected = digestFor(name, await retrying(checksumURL, () => downloadText(checksumURL)));
+  const expected = digestFor(name, await retrying(checksumURL, () => downloadText(checksumURL, signal)));
   if (!expected) throw new Error(`${checksumURL} holds no SHA-256 for ${name}`);
   await publish(path, async (partial) => {
-    const actual = await retrying(url, () => downloadFile(url, partial, progress));
+    const actual = await retrying(url, () => downloadFile(url, partial, progress, signal));
     if (actual !== expected) throw new Error(`${url} has SHA-256 ${actual}, but its makers publish ${expected}`);
   });
 }
@@ -44,20 +45,20 @@ async function retrying<T>(url: string, attempt: () => Promise<T>): Promise<T> {
   }
 }
 
-async function downloadText(url: string): Promise<string> {
+async function downloadText(url: string, signal?: AbortSignal): Promise<string> {
   const chunks: Uint8Array[] = [];
-  for await (const { chunk } of chunksOf(url)) chunks.push(chunk);
+  for await (const { chunk } of chunksOf(url, signal)) chunks.push(chunk);
   return Buffer.concat(chunks).toString();
 }
 
 /** Returns the SHA-256 of what it wrote. */
-async function downloadFile(url: string, path: string, progress: Progress): Promise<string> {
+async function downloadFile(url: string, path: string, progress: Progress, signal?: AbortSignal): Promise<string> {
   const hash = createHash("sha256");
   const file = await open(path, "w");
   let bytes = 0;
   let shown = "";
   try {
-    for await (const { chunk, totalBytes } of chunksOf(url)) {
+    for await (const { chunk, totalBytes } of chunksOf(url, signal)) {
       hash.update(chunk);
       await file.writeFile(chunk);
       bytes += chunk.length;
@@ -71,10 +72,13 @@ async function downloadFile(url: string, path: string, progress: Progress): Prom
   return hash.digest("hex");
 }
 
-async function* chunksOf(url: string): AsyncGenerator<{ chunk: Uint8Array; totalBytes: number }> {
+async function* chunksOf(url: string, signal?: AbortSignal): AsyncGenerator<{ chunk: Uint8Array; totalBytes: number }> {
   const abort = new AbortController();
   const stall = setTimeout(() => abort.abort(new Error(`nothing arrived for ${STALL_MS / 1000} s`)), STALL_MS);
+  const giveUp = (): void => abort.abort(signal?.reason);
+  signal?.addEventListener("abort", giveUp);
   try {
+    signal?.throwIfAborted();
     const response = await fetch(url, { signal: abort.signal });
     if (!response.ok || !response.body) throw new Error(`HTTP ${response.status}`);
     const totalBytes = Number(response.headers.get("content-length"));
@@ -85,6 +89,7 @@ async function* chunksOf(url: string): AsyncGenerator<{ chunk: Uint8Array; total
     }
   } finally {
     clearTimeout(stall);
+    signal?.removeEventListener("abort", giveUp);
     abort.abort();
   }
 }

@@ -28,6 +28,6 @@ async function fetchEtcd(folder: string, progress: Progress): Promise<void> {
   await run("tar", ["-xzf", archive, "-C", folder, "--no-same-owner", "--strip-components=1", ...members]);
 }
 
-function baseURL(setting: string, fallback: string): string {
+export function baseURL(setting: string, fallback: string): string {
   return (process.env[setting] || fallback).replace(/\/+$/, "");
 }
