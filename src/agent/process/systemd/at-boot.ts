@@ -61,6 +61,9 @@ export function bootUnitText({ argv, env, stopArgv }: BootCommand, system: boole
     "[Service]",
     "Type=oneshot",
     "RemainAfterExit=yes",
+    // Nobody is there at boot to try again, as when the network or a disk is late.
+    "Restart=on-failure",
+    "RestartSec=15s",
     // Under the built-in supervisor, what the command starts may stay in this unit's cgroup.
     "KillMode=process",
     "TimeoutStopSec=10min",

@@ -15,8 +15,8 @@ import { observe } from "./observe.ts";
 import { dropPending } from "./pending.ts";
 import { startService } from "./start.ts";
 
-/** The first with OOMPolicy. */
-const OLDEST_VERSION = 243;
+/** The first that restarts a oneshot service. OOMPolicy came just before. */
+const OLDEST_VERSION = 244;
 const DETECT_TIMEOUT_MS = 5000;
 const FOREIGN_NAME = /^[\w.:@\\-]{1,240}$/;
 
