@@ -14,94 +14,149 @@ const FOLDER = "/etc/ssh/hearth";
 
 /**
  * Runs before each start or reload of sshd, and so after whatever user data did to it. hearth's keys
- * have files of their own, which cloud-init and the guest's users have no cause to touch.
+ * have files of their own, which cloud-init and the guest's users have no cause to touch. It keeps
+ * to the shell's builtins where it can, since starting a program under emulation can take seconds.
  */
 const PREPARE_SSHD = String.raw`# Written by hearth. Gives sshd this VM's host key and authorized keys.
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
-umask 022
+NL='
+'
 own=${FOLDER}
+work=/run/hearth-sshd
 config=/etc/ssh/sshd_config
 [ -f $config ] || config=/usr/etc/ssh/sshd_config
 drop_in=/etc/ssh/sshd_config.d/00-00-hearth.conf
 default_user=/var/lib/cloud/instance/hearth-default-user
-tmp=$(mktemp -d /run/hearth.XXXXXX) && mkdir -p "$tmp/seed" $own/keys /run/sshd || exit
-trap 'umount "$tmp/seed" 2>/dev/null; rm -rf "$tmp"' EXIT
 
-# Copies $1 to $2 with mode $3. It writes only what changed, so a full disk locks nobody out.
+# Sets $text to the contents of file $1.
+load() {
+  text=
+  [ -f "$1" ] && while IFS= read -r line || [ -n "$line" ]; do text=$text$line$NL; done <"$1"
+}
+
+# Writes only what changed, so that a full disk locks nobody out.
 put() {
-  cmp -s "$1" "$2" || { (umask 077 && cat "$1" >"$2.new") && chmod "$3" "$2.new" && sync "$2.new" && mv "$2.new" "$2"; }
+  load "$1"
+  [ "$text" = "$2" ] || printf %s "$2" >"$1"
+}
+
+# Unlike hearth's own files, this one could not be made again after a power cut.
+put_config() {
+  load $config
+  [ "$text" = "$1" ] || { cp -p $config $config.new && printf %s "$1" >$config.new && sync && mv $config.new $config; }
+}
+
+read_seed() {
+  mount -t iso9660 -o ro LABEL=${SEED_LABEL} $work/seed || return
+  load $work/seed/${SEED_FILES.keys}
+  keys=$text
+  load $work/seed/${SEED_FILES.hostKey}
+  host_key=$text
+  umount $work/seed
+  [ -n "$host_key" ]
+}
+
+# Sets $theirs to sshd_config without hearth's lines, and $probe to one that also leaves out the drop-in.
+read_config() {
+  theirs= probe= inside= started= includes=
+  while IFS= read -r line || [ -n "$line" ]; do
+    case $line in
+      '# BEGIN hearth'*) inside=1 && continue ;;
+      '# END hearth') inside= && continue ;;
+    esac
+    [ -z "$inside" ] || continue
+    theirs=$theirs$line$NL
+    case $started$line in
+      '' | '#'*) ;;
+      'Include /etc/ssh/sshd_config.d/*.conf')
+        started=1 includes=1
+        for file in /etc/ssh/sshd_config.d/*.conf; do
+          [ "$file" = $drop_in ] || probe=$probe"Include \"$file\"$NL"
+        done ;;
+      *) started=1 probe=$probe$line$NL ;;
+    esac
+  done <$config
 }
 
 find_default_user() {
   while IFS=: read -r name _ _ _ _ home _; do
-    file=$home/.ssh/authorized_keys
-    [ -f "$file" ] && grep -qF '${DEFAULT_USER_MARK}' "$file" || continue
-    [ "$name" != root ] && grep -qx '${DEFAULT_USER_MARK} *' "$file" && echo "$name" >$default_user
-    sed -i '/${DEFAULT_USER_MARK}/d' "$file"
+    load "$home/.ssh/authorized_keys"
+    case $text in *'${DEFAULT_USER_MARK}'*) ;; *) continue ;; esac
+    # Those whom cloud-init sends elsewhere have it after a forced command.
+    case $NL$text in *"$NL"'${DEFAULT_USER_MARK}'*) [ "$name" = root ] || echo "$name" >$default_user ;; esac
+    sed -i '/${DEFAULT_USER_MARK}/d' "$home/.ssh/authorized_keys"
   done </etc/passwd
 }
 
 install_keys() {
   user=root
   [ -s $default_user ] && read -r user <$default_user
-  put "$tmp/seed/${SEED_FILES.hostKey}" $own/host-key 600
-  for name in root "$user"; do put "$tmp/seed/${SEED_FILES.keys}" "$own/keys/$name" 644; done
+  (umask 077 && put $own/host-key "$host_key")
+  for name in root "$user"; do put "$own/keys/$name" "$keys"; done
   for file in "$own"/keys/*; do
     case $file in "$own/keys/root" | "$own/keys/$user") ;; *) rm -f "$file" ;; esac
   done
 }
 
-setting() {
-  sed -n "s/^$1 //p" "$tmp/effective"
+# Whether sshd, left to itself, would have a setting that starts with $1.
+has() {
+  case $NL$effective$NL in *"$NL$1"*) ;; *) false ;; esac
 }
 
 # sshd takes the first value of a setting, and the first host key of a type.
 print_settings() {
+  files= named=
+  while read -r name value; do
+    [ "$name" = authorizedkeysfile ] && files=$value
+    [ "$name" = hostkey ] && [ "$value" != $own/host-key ] && named=1
+  done <$work/effective
   echo '# BEGIN hearth: rewritten whenever sshd starts'
   echo "HostKey $own/host-key"
   # Naming one host key turns the default ones off.
-  setting hostkey | grep -qv "^$own/" || for file in /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key; do
+  [ -n "$named" ] || for file in /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key; do
     [ -f $file ] && echo "HostKey $file"
   done
-  echo "AuthorizedKeysFile $own/keys/%u $(setting authorizedkeysfile)"
+  echo "AuthorizedKeysFile $own/keys/%u $files"
   # cloud-init takes the last value, and must go on writing to the usual file.
-  echo "AuthorizedKeysFile $(setting authorizedkeysfile)"
+  echo "AuthorizedKeysFile $files"
   echo 'PubkeyAuthentication yes'
-  [ "$(setting permitrootlogin)" = yes ] || echo 'PermitRootLogin prohibit-password'
-  [ -z "$(setting allowusers)" ] || echo 'AllowUsers root'
-  [ -z "$(setting allowgroups)" ] || echo 'AllowGroups root'
-  setting port | grep -qx 22 || echo 'Port 22'
+  has 'permitrootlogin yes' || echo 'PermitRootLogin prohibit-password'
+  has 'allowusers ' && echo 'AllowUsers root'
+  has 'allowgroups ' && echo 'AllowGroups root'
+  has "port 22$NL" || echo 'Port 22'
   echo '# END hearth'
 }
 
-sed '/^# BEGIN hearth/,/^# END hearth/d' $config >"$tmp/theirs" || exit
-mode=$(stat -L -c %a $config)
+umask 077
+[ -d $work/seed ] || mkdir -p $work/seed
+umask 022
+[ -d $own/keys ] && [ -d /run/sshd ] || mkdir -p $own/keys /run/sshd
+read_config || exit
 
 # A copy of this disk that runs elsewhere must not let this VM's keys in.
-if ! mount -t iso9660 -o ro LABEL=${SEED_LABEL} "$tmp/seed" || [ ! -f "$tmp/seed/${SEED_FILES.hostKey}" ]; then
+if ! read_seed; then
   rm -rf $own/host-key $own/keys $drop_in
-  put "$tmp/theirs" $config "$mode"
+  put_config "$theirs"
   exit
 fi
-
 find_default_user
 install_keys
 
-[ -f $drop_in ] && mv $drop_in $drop_in.aside
-"$(command -v sshd)" -T -f "$tmp/theirs" -h $own/host-key -C user=nobody,host=localhost,addr=127.0.0.1 >"$tmp/effective"
-valid=$?
-[ -f $drop_in.aside ] && mv $drop_in.aside $drop_in
-[ $valid = 0 ] || exit $valid
+[ -n "$includes" ] || [ ! -f $drop_in ] || rm $drop_in
+printf %s "$probe" >$work/config
+sshd -T -f $work/config -h $own/host-key -C user=nobody,host=localhost,addr=127.0.0.1 >$work/effective || exit
+load $work/effective
+effective=$text
 
 # Without PAM, sshd refuses even keys for an account whose password is "!".
-[ "$(setting usepam)" = yes ] || ! grep -q '^root:![!*]*:' /etc/shadow || sed -i 's/^root:![!*]*:/root:*:/' /etc/shadow
+has 'usepam yes' || ! grep -q '^root:![!*]*:' /etc/shadow || sed -i 's/^root:![!*]*:/root:*:/' /etc/shadow
 
-print_settings >"$tmp/ours"
-if grep -Ev '^[[:space:]]*(#|$)' "$tmp/theirs" | head -n 1 | grep -Eq '^Include +(/etc/ssh/)?sshd_config\.d/\*\.conf'; then
-  mkdir -p /etc/ssh/sshd_config.d && put "$tmp/ours" $drop_in 644 && put "$tmp/theirs" $config "$mode"
+ours=$(print_settings)$NL
+if [ -n "$includes" ]; then
+  [ -d /etc/ssh/sshd_config.d ] || mkdir /etc/ssh/sshd_config.d
+  put $drop_in "$ours" && put_config "$theirs"
 else
-  rm -f $drop_in
-  cat "$tmp/ours" "$tmp/theirs" >"$tmp/both" && put "$tmp/both" $config "$mode"
+  put_config "$ours$theirs"
 fi`;
 
 const ANNOUNCE = `echo ${READY_MARKER} >/dev/ttyS0`;
@@ -112,6 +167,8 @@ const SERVICE_DROP_IN = `# Written by hearth.
 After=systemd-user-sessions.service
 
 [Service]
+# An emulated guest on a busy host can need more than the usual 90 s.
+TimeoutStartSec=10min
 ExecStartPre=-/bin/sh ${FOLDER}/prepare-sshd
 ExecStartPost=-/bin/sh -c '${ANNOUNCE}'
 ExecReload=
