@@ -27,7 +27,12 @@ export const HOST_PACKAGES: HostPackage[] = [
   { name: "slirp4netns", programs: ["slirp4netns"], without: USER_MODE },
   { name: "iproute2", programs: ["ip"], without: USER_MODE },
   { name: "skopeo", programs: ["skopeo"], without: "container images can't be imported" },
-  { name: "ca-certificates", programs: [], isPresent: () => existsSync("/etc/ssl/certs/ca-certificates.crt") || existsSync("/etc/pki/tls/certs"), without: "no registry's certificate is trusted" },
+  {
+    name: "ca-certificates",
+    programs: [],
+    isPresent: () => existsSync("/etc/ssl/certs/ca-certificates.crt") || existsSync("/etc/pki/tls/certs"),
+    without: "no registry's certificate is trusted",
+  },
   { name: "xz-utils", programs: ["xz"], without: "xz images can't be imported" },
   { name: "zstd", programs: ["zstd"], without: "zstd images can't be imported" },
   { name: "genisoimage", programs: ["genisoimage"], without: "cloud images can't boot" },

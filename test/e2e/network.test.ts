@@ -1,0 +1,105 @@
+// The island's loopback stands in for other machines: an address that it gets after a guest has
+// started is not among that run's host addresses.
+import { createServer } from "node:net";
+import { text } from "node:stream/consumers";
+import { beforeAll, describe, expect, test } from "vitest";
+import { VirtualMachines } from "../../src/api/kinds.ts";
+import { conditionOf, isReady } from "../../src/api/meta.ts";
+import { isRoot } from "../../src/system/home.ts";
+import type { Installation } from "../support/installation.ts";
+import { boot, machine, sharedInstallation } from "../support/suite.ts";
+
+const ADDRESSES = { host: "203.0.113.1", internet: "198.51.100.1", private: "192.168.77.1" };
+const PUBLISHED = 18080;
+const NOBODY = 65534;
+
+if (!isRoot()) console.warn("SKIPPED: the network tests need root, to give their namespace addresses");
+
+async function listen(h: Installation): Promise<number> {
+  const greeter = createServer((socket) => socket.on("error", () => {}).end("hello\n"));
+  return h.island.listen(greeter, 0, "0.0.0.0");
+}
+
+/** Those of `targets` that answer the guest. */
+async function reached(h: Installation, vm: string, targets: string[], port: number): Promise<string[]> {
+  const tries = targets.map(
+    (target) => `(echo GET / HTTP/1.0; echo; sleep 1) | nc -w 3 ${target} ${port} | grep -q hello && echo ${target} &`,
+  );
+  return (await h.sh(vm, `${tries.join("\n")}\nwait`)).split("\n").filter(Boolean).sort();
+}
+
+async function serve(h: Installation, vm: string): Promise<string> {
+  await h.sh(vm, "mkdir /www; echo hello >/www/index.html; httpd -p 80 -h /www");
+  const socket = await h.island.connect(PUBLISHED);
+  socket.write("GET / HTTP/1.0\r\n\r\n");
+  return text(socket);
+}
+
+const LOOPBACK_ALIASES = ["10.0.2.2", "10.0.2.3", "10.0.3.2", "10.0.3.3", "10.0.3.100"];
+const EVERYWHERE = [...LOOPBACK_ALIASES, ...Object.values(ADDRESSES)];
+
+describe.runIf(isRoot())("with a private network for each guest", () => {
+  const h = sharedInstallation();
+  let port: number;
+  beforeAll(async () => {
+    port = await listen(h);
+    await h.island.addAddress(ADDRESSES.host);
+    const ports = [
+      { guest: 80, host: PUBLISHED },
+      { guest: 7, protocol: "UDP" },
+    ];
+    await boot(h, { closed: { egress: "none", ports }, usual: {}, open: { egress: "all" } });
+    await h.island.addAddress(ADDRESSES.internet);
+    await h.island.addAddress(ADDRESSES.private);
+  });
+
+  test.concurrent("by default a guest reaches the internet, and neither the host nor a private address", async () => {
+    expect(await reached(h, "usual", EVERYWHERE, port)).toEqual([ADDRESSES.internet]);
+  });
+
+  test.concurrent("with egress none it reaches nothing", async () => {
+    expect(await reached(h, "closed", EVERYWHERE, port)).toEqual([]);
+  });
+
+  test.concurrent("with egress all it reaches every address but the host's loopback", async () => {
+    expect(await reached(h, "open", EVERYWHERE, port)).toEqual(Object.values(ADDRESSES).sort());
+  });
+
+  test("a published port answers the host, and no other guest", async () => {
+    expect(await serve(h, "closed")).toMatch(/hello\n$/);
+    for (const vm of ["usual", "open"])
+      expect(await reached(h, vm, [...EVERYWHERE, "10.0.2.15"], PUBLISHED)).toEqual([]);
+  });
+
+  test("a UDP port with no host port gets a free one, which status shows", async () => {
+    const { status } = await h.until(VirtualMachines, "closed", isReady);
+    const udp = status?.ports?.find(({ protocol }) => protocol === "UDP");
+    const arrivals = async () => Number(await h.sh("closed", "awk '/^Udp: [0-9]/ {print $3}' /proc/net/snmp"));
+    const before = await arrivals();
+    const send = `const s = dgram.createSocket("udp4"); s.send("x", ${udp?.host}, "127.0.0.1", () => s.close())`;
+    await h.beginInside(["node", "-e", send]).ended;
+    expect(await arrivals()).toBe(before + 1);
+  });
+
+  test("a VM whose host port is taken waits and says so", async () => {
+    await h.apply(machine("rival", { ports: [{ guest: 80, host: PUBLISHED }] }));
+    await h.until(VirtualMachines, "rival", (vm) =>
+      vm.status?.message?.includes(`port ${PUBLISHED} on 127.0.0.1 is in use`),
+    );
+  });
+});
+
+describe.runIf(isRoot())("for an ordinary user", () => {
+  const h = sharedInstallation({ uid: NOBODY });
+
+  test("a guest reaches no address of the host's, its port is published, and a weaker network is named", async () => {
+    const port = await listen(h);
+    await h.island.addAddress(ADDRESSES.host);
+    await boot(h, { own: { ports: [{ guest: 80, host: PUBLISHED }] } });
+    expect(await reached(h, "own", [...LOOPBACK_ALIASES, ADDRESSES.host], port)).toEqual([]);
+    expect(await serve(h, "own")).toMatch(/hello\n$/);
+    const hasTaps = (await h.beginInside(["unshare", "-Urn", "test", "-w", "/dev/net/tun"]).ended).status === 0;
+    const { status } = await h.until(VirtualMachines, "own", isReady);
+    expect(conditionOf(status, "PrivateNetwork")?.reason).toBe(hasTaps ? undefined : "UserMode");
+  });
+});
