@@ -34,7 +34,7 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Act
 export interface RunningController {
   wake(key: Key): void;
   wakeAll(): void;
-  /** Resolves once every object that existed at the start has had a turn. */
+  /** Resolves once every object that existed at the start has had a turn, not counting its actions. */
   caughtUp: Promise<void>;
 }
 
@@ -50,9 +50,10 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   const { cache, finalizer } = controller;
   const { kind } = cache;
   const failures = new Map<string, string>();
-  const acting = new Map<string, AbortController>();
+  /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
+  const turns = new Map<string, AbortController>();
 
-  async function reconcile(key: string): Promise<number | undefined> {
+  async function reconcile(key: string, turn: AbortController): Promise<number | undefined> {
     let object = cache.get(parseKey(key));
     if (object && finalizer && !hasFinalizer(object, finalizer)) {
       object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
@@ -66,7 +67,8 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     if (event && stored !== object) recordEvent(runtime, stored, event);
     if (actions.length > 0) {
       if (stored === object) await confirmLatest(object);
-      await perform(key, stored, status, actions);
+      hadFirstTurn(key);
+      await perform(key, stored, status, actions, turn.signal);
     }
     if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
     return recheckMs;
@@ -78,22 +80,24 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     throw new ApiError(409, "Conflict", "the cache is behind");
   }
 
-  async function perform(key: string, object: T, status: CommonStatus, actions: Action[]): Promise<void> {
-    const abort = new AbortController();
-    acting.set(key, abort);
+  async function perform(
+    key: string,
+    object: T,
+    status: CommonStatus,
+    actions: Action[],
+    edited: AbortSignal,
+  ): Promise<void> {
     try {
-      for (const action of actions) await controller.act(action, object, abort.signal);
+      for (const action of actions) await controller.act(action, object, edited);
       if (failures.delete(key)) queue.add(key);
     } catch (error) {
       const cause = messageOf(error);
-      if (!isOutdated(error) && !abort.signal.aborted && failures.get(key) !== cause) {
+      if (!isOutdated(error) && !edited.aborted && failures.get(key) !== cause) {
         failures.set(key, cause);
         recordEvent(runtime, object, warning("Failed", cause));
         await writeStatus(runtime, kind, object, withFailure(status, cause));
       }
       throw error;
-    } finally {
-      acting.delete(key);
     }
   }
 
@@ -104,18 +108,25 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     if (firstTurns.size === 0) resolve();
   });
 
+  function hadFirstTurn(key: string): void {
+    if (firstTurns.delete(key) && firstTurns.size === 0) onCaughtUp();
+  }
+
   async function work(key: string): Promise<number | undefined> {
     const startedAt = performance.now();
     let outcome: "done" | "outdated" | "failed" = "done";
+    const turn = new AbortController();
+    turns.set(key, turn);
     try {
-      return await reconcile(key);
+      return await reconcile(key, turn);
     } catch (error) {
       outcome = isOutdated(error) ? "outdated" : "failed";
       if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
       throw error;
     } finally {
       runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
-      if (firstTurns.delete(key) && firstTurns.size === 0) onCaughtUp();
+      turns.delete(key);
+      hadFirstTurn(key);
     }
   }
 
@@ -130,7 +141,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     // Deletion raises the generation too.
     const { uid, generation } = object.metadata;
     const edited = gone || previous?.metadata.uid !== uid || previous.metadata.generation !== generation;
-    if (edited) acting.get(key)?.abort();
+    if (edited) turns.get(key)?.abort();
     // Writing a failure into the status must not cut its own backoff short.
     if (edited || !failures.has(key)) queue.add(key);
   });
