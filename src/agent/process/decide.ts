@@ -1,7 +1,7 @@
 import type { HostProcess } from "../../api/host-process.ts";
 import { isDeleting } from "../../api/meta.ts";
 import type { Hold } from "../host/hold.ts";
-import { describeEnding, type SeenUnit } from "./observed.ts";
+import { describeEnding, exitCodeOf, type SeenUnit } from "./observed.ts";
 import { ended, lost, type ProcessDecision, report, running, unknown } from "./reports.ts";
 import { decodeStamp, stampOf } from "./stamp.ts";
 import { type Backend, isActive, type Unit } from "./supervisor.ts";
@@ -30,6 +30,9 @@ export function decideProcess(observed: SeenProcess): ProcessDecision {
   if (untouched) return { ...untouched, release: isDeleting(seen.process) };
   if (isDeleting(seen.process)) return decideDeletion(seen);
   if (seen.process.status?.phase === "Lost") return stayLost(seen);
+  // A crash loop may never be seen running, and the new key may come with the edit that mends it.
+  const mended = seen.unit.state === "restarting" && keyChanged(seen, seen.unit) && seen.hold?.reason !== "Restored";
+  if (mended) return stop(seen, "Restarting", "restartKey changed");
   return seen.process.status?.runtime ? decideIdentified(seen) : decideUnidentified(seen);
 }
 
@@ -62,6 +65,14 @@ function stayLost({ process, unit, hold }: Seen): ProcessDecision {
   return { ...lost({ process }, lostReason, message), actions: impostor ? ["stop"] : [] };
 }
 
+function stayStopped(seen: Seen): ProcessDecision {
+  return report(seen, "Stopped", "Completed", seen.process.status?.message);
+}
+
+function keyChanged({ process }: Seen, unit: { restartKey: string }): boolean {
+  return decodeStamp(unit.restartKey).restartKey !== process.spec.restartKey;
+}
+
 function decideIdentified(seen: Seen): ProcessDecision {
   const { unit, process } = seen;
   const { spec, status } = process;
@@ -70,7 +81,7 @@ function decideIdentified(seen: Seen): ProcessDecision {
     const restartUnderWay = status?.phase === "Stopping";
     if (restartUnderWay || (wasInterrupted(seen) && spec.restartPolicy !== "Never")) return start(seen);
     if (unit.state === "ended") return ended(seen, unit);
-    if (status?.phase === "Stopped") return { status };
+    if (status?.phase === "Stopped") return stayStopped(seen);
     return wasInterrupted(seen)
       ? lost(seen, "HostRebooted", "the host went down")
       : lost(seen, "UnitGone", `unit ${seen.unitName} is gone`);
@@ -78,15 +89,17 @@ function decideIdentified(seen: Seen): ProcessDecision {
 
   const same = unit.identity.invocationID === status?.runtime?.invocationID && unit.identity.pid === status.runtime.pid;
   const restartedInPlace = unit.restarts > (status?.restarts ?? 0);
-  const keyChanged = decodeStamp(unit.restartKey).restartKey !== spec.restartKey;
-  if (seen.hold?.reason === "Restored" && (keyChanged || !same)) return unknown(seen, "Restored", seen.hold.message);
+  if (seen.hold?.reason === "Restored") {
+    // The record is as old as the backup, so the unit is believed over it.
+    return same && keyChanged(seen, unit) ? unknown(seen, "Restored", seen.hold.message) : running(seen, unit);
+  }
   if (!same && !restartedInPlace) {
     return {
       ...lost(seen, "IdentityMismatch", `unit ${seen.unitName} is not the one that hearth started`),
       actions: ["stop"],
     };
   }
-  if (same && keyChanged) return stop(seen, "Restarting", "restartKey changed");
+  if (same && keyChanged(seen, unit)) return stop(seen, "Restarting", "restartKey changed");
   return running(seen, unit);
 }
 
@@ -94,12 +107,12 @@ function decideUnidentified(seen: Seen): ProcessDecision {
   const { unit, process } = seen;
   if (unit.state === "running") return running(seen, unit);
   if (isActive(unit)) return inTransition(seen);
-  if (unit.state !== "ended") return process.status?.phase === "Stopped" ? { status: process.status } : start(seen);
+  if (unit.state !== "ended") return process.status?.phase === "Stopped" ? stayStopped(seen) : start(seen);
 
-  const [was, wanted] = [decodeStamp(unit.restartKey), stampOf(process)];
-  if (was.restartKey !== wanted.restartKey) return start(seen);
+  if (keyChanged(seen, unit)) return start(seen);
   if (wasInterrupted(seen) && process.spec.restartPolicy !== "Never") return start(seen);
-  if (unit.ending.cause === "unstartable" && was.digest !== wanted.digest) return start(seen);
+  const edited = decodeStamp(unit.restartKey).digest !== stampOf(process).digest;
+  if (unit.ending.cause === "unstartable" && edited) return start(seen);
   return ended(seen, unit);
 }
 
@@ -112,9 +125,9 @@ function wasInterrupted({ unit, process, bootID }: Seen): boolean {
 
 function inTransition(seen: Seen): ProcessDecision {
   const { unit } = seen;
-  if (unit.state === "restarting")
-    return unknown(seen, "BackOff", `it ${describeEnding(unit.ending)}; restarting soon`);
-  return unknown(seen, "InTransition", `the unit is ${unit.state}`);
+  if (unit.state !== "restarting") return unknown(seen, "InTransition", `the unit is ${unit.state}`);
+  const decision = unknown(seen, "BackOff", `it ${describeEnding(unit.ending)}; restarting soon`);
+  return { ...decision, status: { ...decision.status, restarts: unit.restarts, exitCode: exitCodeOf(unit.ending) } };
 }
 
 function stop(seen: Seen, reason: string, message: string): ProcessDecision {

@@ -34,7 +34,9 @@ export function unknown({ process }: Subject, reason: string, message: string): 
     condition("Observed", "Unknown", reason, message),
   ];
   const phase = process.status?.phase ?? "Pending";
-  return { status: { ...process.status, phase, message, conditions }, recheckMs: RETRY_MS };
+  // How it ended is recorded nowhere else.
+  const account = phase === "Lost" || phase === "Stopped" ? process.status?.message : message;
+  return { status: { ...process.status, phase, message: account, conditions }, recheckMs: RETRY_MS };
 }
 
 export function lost(seen: Subject, lostReason: ProcessLostReason, message: string): ProcessDecision {
