@@ -6,7 +6,7 @@ import { hasFinalizer, removeFinalizer } from "../kube/finalizers.ts";
 import { startPeriodic } from "../kube/periodic.ts";
 import { messageOf } from "../system/errors.ts";
 import type { AgentContext } from "./context.ts";
-import { isRestored } from "./host/hold.ts";
+import { isRestored, sparedUnits } from "./host/hold.ts";
 import { processUnit, runOfUnit, vmmUnit } from "./names.ts";
 import { isActive } from "./process/supervisor.ts";
 import { findUnclaimed, type Unclaimed } from "./unclaimed.ts";
@@ -31,15 +31,20 @@ export function startSweep(context: AgentContext, onSwept: () => void): void {
     const unclaimed = await findUnclaimed(context, "live");
     // Read after the lists, so that lists from a restored store can't pass for settled ones.
     const liveHost = await context.api.get(Hosts, keyFor(context.hostName));
-    if (liveHost && !isRestored(liveHost)) await collect(context, unclaimed, orphaned);
+    if (liveHost && !isRestored(liveHost)) await collect(context, unclaimed, orphaned, sparedUnits(liveHost));
   });
 }
 
-async function collect(context: AgentContext, unclaimed: Unclaimed, orphaned: Stillness): Promise<void> {
+async function collect(
+  context: AgentContext,
+  unclaimed: Unclaimed,
+  orphaned: Stillness,
+  spared: string[],
+): Promise<void> {
   const { api, supervisor, unitPrefix, log } = context;
   const lives = async (unit: string): Promise<boolean> => isActive(await supervisor.inspect(unit));
   const steps = [
-    ...unclaimed.units.map((unit) => () => collectUnit(context, unit, orphaned)),
+    ...unclaimed.units.map((unit) => () => collectUnit(context, unit, orphaned, spared.includes(unit))),
     ...unclaimed.children.map((child) => async () => {
       if (!isDeleting(child)) return api.delete(HostProcesses, child);
       if (hasFinalizer(child, FINALIZERS.hostProcess) || (await lives(processUnit(unitPrefix, child)))) return;
@@ -54,12 +59,13 @@ async function collect(context: AgentContext, unclaimed: Unclaimed, orphaned: St
   for (const step of steps) await step().catch((error) => log.warn({ cause: messageOf(error) }, "sweep step failed"));
 }
 
-async function collectUnit(context: AgentContext, unit: string, orphaned: Stillness): Promise<void> {
+async function collectUnit(context: AgentContext, unit: string, orphaned: Stillness, spared: boolean): Promise<void> {
   const { supervisor, runs, log } = context;
   if (!isActive(await supervisor.inspect(unit))) {
     orphaned.forget(unit);
     return supervisor.remove(unit);
   }
+  if (spared) return;
   log.info({ unit }, "stopping a unit that has no object");
   const run = runOfUnit(context.unitPrefix, unit);
   const plan = run === undefined ? undefined : await runs.plan(run);

@@ -47,7 +47,7 @@ function decideBoot(seen: SeenMicroVM): MicroVMDecision {
   if (microVM.status?.runtime || (child && isDeleting(child))) return lost(seen, "UnitGone", "the VMM's unit is gone");
   if (child) return notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM");
   if (hold) return notReady(seen, "Pending", hold.reason, hold.message);
-  if (awaiting) return notReady(seen, "Preparing", "Preparing", awaiting);
+  if (awaiting) return { ...notReady(seen, "Preparing", "Preparing", awaiting), recheckMs: RETRY_MS };
   return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), actions: ["boot"] };
 }
 
@@ -99,8 +99,9 @@ function ended(seen: SeenMicroVM, { ending, shutdown }: Extract<Unit, { state: "
   if (ending.cause === "exited" && ending.code === LAUNCH_FAILED) {
     return lost(seen, "UnitFailed", `the VMM could not be started: ${words}`, "Failed");
   }
-  const poweredOff = ending.cause === "exited" && ending.code === 0 && seen.farewell?.cleanExit === "poweroff";
-  return poweredOff ? lost(seen, "GuestPoweroff", "the guest powered off") : lost(seen, "VMMExited", account);
+  const cleanExit = ending.cause === "exited" && ending.code === 0 ? seen.farewell?.cleanExit : undefined;
+  if (cleanExit === "poweroff") return lost(seen, "GuestPoweroff", "the guest powered off");
+  return cleanExit === "reboot" ? lost(seen, "GuestReboot", "the guest rebooted") : lost(seen, "VMMExited", account);
 }
 
 function decideRelease(seen: SeenMicroVM): MicroVMDecision {
@@ -150,7 +151,7 @@ function lost(
   message: string,
   phase: "Lost" | "Failed" = "Lost",
 ): MicroVMDecision {
-  const expected = lostReason === "GuestPoweroff" || lostReason === "HostShutdown";
+  const expected = ["GuestPoweroff", "GuestReboot", "HostShutdown"].includes(lostReason);
   return {
     status: { ...notReady(seen, phase, lostReason, message).status, lostReason },
     event: (expected ? normal : warning)(lostReason, message),
