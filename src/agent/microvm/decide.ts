@@ -100,7 +100,7 @@ function ended(seen: SeenMicroVM, { ending, shutdown }: Extract<Unit, { state: "
     return lost(seen, "UnitFailed", `the VMM could not be started: ${words}`, "Failed");
   }
   const cleanExit = ending.cause === "exited" && ending.code === 0 ? seen.farewell?.cleanExit : undefined;
-  if (cleanExit === "poweroff") return lost(seen, "GuestPoweroff", "the guest powered off");
+  if (cleanExit === "poweroff" || seen.farewell?.halted) return lost(seen, "GuestPoweroff", "the guest powered off");
   return cleanExit === "reboot" ? lost(seen, "GuestReboot", "the guest rebooted") : lost(seen, "VMMExited", account);
 }
 
