@@ -17,10 +17,10 @@ import { PATIENCE_MS, withTrial } from "./vmm-trial.ts";
 /** A section of the configuration, what to change in it, and the refusal. */
 const BAD_CONFIGS: Record<string, [string, object, RegExp]> = {
   "an unknown field": ["machine-config", { vcpus: 1 }, /unknown field `vcpus`/],
-  "33 CPUs": ["machine-config", { vcpu_count: 33 }, /InvalidVcpuCount/],
-  "no memory": ["machine-config", { mem_size_mib: 0 }, /InvalidMemorySize/],
-  "a missing kernel": ["boot-source", { kernel_image_path: "none" }, /InvalidKernelPath/],
-  "a missing disk": ["drives", { path_on_host: "none" }, /BackingFile/],
+  "33 CPUs": ["machine-config", { vcpu_count: 33 }, /number of vCPUs must be/],
+  "no memory": ["machine-config", { mem_size_mib: 0 }, /memory size \(MiB\) is either 0/],
+  "a missing kernel": ["boot-source", { kernel_image_path: "none" }, /kernel file cannot be opened/],
+  "a missing disk": ["drives", { path_on_host: "none" }, /Error manipulating the backing file/],
   "a cache type in lower case": ["drives", { cache_type: "writeback" }, /unknown variant `writeback`/],
   "a short MAC address": ["network-interfaces", { guest_mac: "02:00" }, /MAC address is invalid/],
   "a vsock with no socket": ["vsock", { uds_path: undefined }, /missing field `uds_path`/],
@@ -47,10 +47,10 @@ const refusals = Object.entries(BAD_CONFIGS).map(([name, [section, change, refus
     `refuses ${name}, in its own words`,
     (rig) =>
       withTrial(rig, { tamper }, async (trial) => {
-        assert.equal((await trial.ended()).outcome, "failure");
-        // Under the jailer its very last line comes through a relay.
-        const said = async () => assert.match((await trial.ended()).words, refusal) ?? true;
-        await until("its refusal", said);
+        const { outcome, words } = await trial.ended();
+        assert.equal(outcome, "failure");
+        assert.match(words, refusal);
+        assert.doesNotMatch(words, /exit_code|\d\d:\d\d:\d\d/);
       }),
   ];
 });

@@ -76,6 +76,7 @@ beforeEach(async () => {
   vi.stubEnv("PATH", `${join(folder, "bin")}:${process.env.PATH}`);
   for (const name of PROGRAM_NAMES) await install(name, "echo v1.20.0");
   await install("micromamba", "echo no such package >&2; exit 1");
+  vi.stubEnv("HEARTH_FIRECRACKER", await install("firecracker", "exit 1"));
   for (const name of [...PROGRAM_NAMES, "micromamba"]) vi.stubEnv(programSetting(name), "");
 });
 
@@ -202,6 +203,6 @@ describe("host packages", () => {
     await expect(ensurePackages([needed], quiet)).rejects.toThrow(
       "run: sudo apt-get install --no-install-recommends needed",
     );
-    await ensurePackages([{ ...needed, optional: true }], quiet);
+    await ensurePackages([{ ...needed, without: "nothing is lost" }], quiet);
   });
 });

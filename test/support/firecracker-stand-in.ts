@@ -11,7 +11,6 @@ import { pretendGuest } from "./firecracker-guest.ts";
 
 const { O_RDWR, O_NONBLOCK, O_CREAT } = constants;
 const STARTED = "The requested operation is not supported after starting the microVM.";
-const BAD_CONFIGURATION = 152;
 /** How long Firecracker waits for a guest to accept or refuse a vsock connection. */
 const VSOCK_MS = 2000;
 
@@ -25,8 +24,10 @@ const opens = (flags: string) => (path: string) => {
 };
 
 const machine = z.strictObject({
-  vcpu_count: z.int().min(1, "InvalidVcpuCount").max(32, "InvalidVcpuCount"),
-  mem_size_mib: z.int().min(1, "InvalidMemorySize"),
+  vcpu_count: z
+    .int()
+    .refine((count) => count >= 1 && count <= 32, "The number of vCPUs must be greater than 0, less than 32"),
+  mem_size_mib: z.int().min(1, "The memory size (MiB) is either 0, or not a multiple of the configured page size."),
 });
 const drive = z
   .strictObject({
@@ -36,12 +37,15 @@ const drive = z
     is_read_only: z.boolean().optional(),
     cache_type: z.enum(["Unsafe", "Writeback"]).optional(),
   })
-  .refine(({ path_on_host, is_read_only }) => opens(is_read_only ? "r" : "r+")(path_on_host), "BackingFile");
+  .refine(
+    ({ path_on_host, is_read_only }) => opens(is_read_only ? "r" : "r+")(path_on_host),
+    "Error manipulating the backing file",
+  );
 const configuration = z.strictObject({
   "machine-config": machine,
   "boot-source": z.strictObject({
-    kernel_image_path: z.string().refine(opens("r"), "InvalidKernelPath"),
-    initrd_path: z.string().refine(opens("r"), "InvalidInitrdPath").optional(),
+    kernel_image_path: z.string().refine(opens("r"), "The kernel file cannot be opened"),
+    initrd_path: z.string().refine(opens("r"), "The initrd file cannot be opened").optional(),
     boot_args: z.string().max(2047).optional(),
   }),
   drives: z.array(drive),
@@ -80,8 +84,10 @@ function configure() {
   try {
     return parse(configuration, readFileSync(flag("config-file"), "utf8"));
   } catch (error) {
-    writeSync(log, `${(error as Error).message}\n`);
-    process.exit(BAD_CONFIGURATION);
+    for (const line of [(error as Error).message, "Firecracker exiting with error. exit_code=1"]) {
+      writeSync(log, `${new Date().toISOString().slice(0, -1)} [${id}:main] ${line}\n`);
+    }
+    process.exit(1);
   }
 }
 

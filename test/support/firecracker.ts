@@ -15,7 +15,9 @@ exec $flag{'--exec-file'}, '--id', $flag{'--id'}, @ARGV;
 
 /** Bundles a TypeScript file of the tests into one that Node runs by itself. */
 export async function bundle(entry: URL, outfile: string, format: "esm" | "cjs"): Promise<void> {
-  const banner = { js: `#!${process.execPath}` };
+  // CommonJS dependencies call require() for Node's own modules.
+  const require = 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);';
+  const banner = { js: `#!${process.execPath}\n${format === "esm" ? require : ""}` };
   await build({ entryPoints: [fileURLToPath(entry)], outfile, bundle: true, platform: "node", format, banner });
   await chmod(outfile, 0o755);
 }

@@ -67,7 +67,8 @@ export async function bootTestHost(options: TestHostOptions = {}): Promise<TestH
       const members = isFolder ? ["-C", from, "."] : ["--dereference", "-C", dirname(from), `./${basename(from)}`];
       const tar = spawn("tar", ["-c", "--sparse", ...members], { stdio: ["ignore", ssh.stdin, "pipe"] });
       const results = await Promise.all([resultOf(tar).finally(() => ssh.stdin.end()), resultOf(ssh)]);
-      if (results.some(({ exitCode }) => exitCode !== 0)) {
+      // 1 is "changed as we read it". The cache's files never change, but each home that links one moves its ctime.
+      if (results[0].exitCode > 1 || results[1].exitCode !== 0) {
         throw new Error(`can't copy ${from} to ${to}: ${results.map(({ stderr }) => stderr.trim()).join("; ")}`);
       }
     },

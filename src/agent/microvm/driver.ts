@@ -93,6 +93,6 @@ export interface VmmDriver {
   pressPower(folder: string): Promise<void>;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
-  /** What the guest's last words on its console add to that, or put right. */
-  explainConsole?(printed: string): Partial<Farewell>;
+  /** What the ends of the console and of the VMM's stderr add to that, or put right. */
+  explainEnding?(printed: string, logged: string): Partial<Farewell>;
 }

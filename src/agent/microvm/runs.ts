@@ -44,8 +44,10 @@ export async function readFarewell(driver: VmmDriver, folder: string, log: strin
   const printed = await readTail(log, LAST_PRINTED_BYTES);
   const bootFailure = printed.split("\n").find((line) => line.includes(FAILURE_MARKER));
   if (bootFailure) return { cleanExit: "stopped", words: bootFailure.trim() };
-  const words = await lastWords(join(folder, VMM_LOG));
-  return { cleanExit: driver.explainCleanExit(words), words, ...driver.explainConsole?.(printed) };
+  const stderr = join(folder, VMM_LOG);
+  const words = await lastWords(stderr);
+  const more = driver.explainEnding?.(printed, await readTail(stderr, 2048));
+  return { cleanExit: driver.explainCleanExit(words), words, ...more };
 }
 
 interface Attachment {

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import type { VmmDriver, VmmSession } from "../driver.ts";
 import { callApi, describeInstance } from "./api.ts";
 import { askGuest } from "./control.ts";
-import { cutPower, explainConsole, saysHalted } from "./ending.ts";
+import { cutPower, explainEnding, saysHalted } from "./ending.ts";
 import { buildJail, CONSOLE_LINK } from "./jail.ts";
 import { keepMetrics } from "./metrics.ts";
 
@@ -16,7 +16,7 @@ export const firecrackerDriver: VmmDriver = {
   pressPower,
   // It exits with 0 only when the guest resets the machine.
   explainCleanExit: () => "reboot",
-  explainConsole,
+  explainEnding,
 };
 
 async function pressPower(folder: string): Promise<void> {

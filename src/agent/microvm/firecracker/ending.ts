@@ -11,12 +11,16 @@ import { CONSOLE_LINK } from "./jail.ts";
 const HALT = /reboot: (System halted|Power down|Power off not available: System halted instead)\s*$/;
 const RESTART = /reboot: Restarting system/;
 const PANIC = /Kernel panic - not syncing.*/;
+const LOG_ENTRY = /^\S+ \[[^\]]+\] (?!Firecracker exiting)(?:RunWithApiError error: )?(.+)$/gm;
 
-export function explainConsole(printed: string): Partial<Farewell> {
+export function explainEnding(printed: string, logged: string): Partial<Farewell> {
   if (HALT.test(printed)) return { cleanExit: "poweroff", halted: true };
   const last = printed.split("\n").findLast((line) => RESTART.test(line) || PANIC.test(line));
   const panic = PANIC.exec(last ?? "")?.[0];
-  return panic ? { cleanExit: "stopped", words: panic.trim() } : {};
+  if (panic) return { cleanExit: "stopped", words: panic.trim() };
+  // Firecracker repeats a fatal error outside its log, in a form for its developers. The jailer has only that form.
+  const entries = [...logged.matchAll(LOG_ENTRY)].map(([, text]) => text);
+  return entries.length > 0 ? { words: entries.slice(-2).join("; ") } : {};
 }
 
 export async function saysHalted(folder: string): Promise<boolean> {
