@@ -68,7 +68,9 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   const { tapFd, ...command } = await driver.command(hardware, { folder, bin, consoleLog, user });
   await tamper?.(folder);
   const locks = drives.filter(({ readOnly }) => !readOnly).map(({ file }) => file);
-  const network = isRoot() ? { egress: "none" as const, forwards: [], tapFd } : undefined;
+  // Only real Firecracker is worth asking an ordinary user for a tap.
+  const network =
+    isRoot() || (vmm === "firecracker" && !rig.standIn) ? { egress: "none" as const, forwards: [], tapFd } : undefined;
   const child = await spawnLaunch(folder, { ...command, locks, user, network }, consoleLog);
   const exited = once(child, "exit");
   const events: string[] = [];

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFile, readlink, truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { isUnderSeccomp } from "../../src/agent/microvm/firecracker/probe.ts";
+import { isUnderSeccomp } from "../../src/agent/microvm/firecracker/threads.ts";
 import { FAILURE_MARKER } from "../../src/agent/microvm/guest-settings.ts";
 import { processesUnder } from "../support/leftovers.ts";
 import { until } from "../support/wait.ts";

@@ -42,11 +42,10 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
 
   describe("keeps the contract", () => {
     const results = new Map<string, string>();
-    const UNJAILED = "runs a guest on its disks, in order, until the power button is pressed";
 
-    async function runCases(user: number | undefined, names: string[]) {
+    async function runCases(user: number | undefined, names: string[], first: string[] = []) {
       const rig: Rig = { vmm: "firecracker", accelerator: "kvm", bin: BIN, kit: hosted.kit, scratch: "/var/tmp", user };
-      const output = await succeedIn(host, ["/usr/local/bin/node", CONTRACT, JSON.stringify(rig), ...names]);
+      const output = await succeedIn(host, [...first, "/usr/local/bin/node", CONTRACT, JSON.stringify(rig), ...names]);
       console.log(output);
       const lines = output.trim().split("\n");
       return lines.map((line) => JSON.parse(line));
@@ -63,8 +62,10 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
 
     for (const name of Object.keys(FIRECRACKER_CONTRACT)) it(name, () => expect(results.get(name)).toBe("passed"));
 
-    it(`${UNJAILED}, without the jailer`, async () => {
-      expect(await runCases(undefined, [UNJAILED])).toMatchObject([{ result: "passed" }]);
+    it("for an ordinary user in the kvm group too, without the jailer", async () => {
+      const names = Object.keys(FIRECRACKER_CONTRACT).slice(0, 2);
+      const results = await runCases(undefined, names, ["setpriv", "--reuid=1000", "--regid=1000", "--groups=kvm"]);
+      expect(results).toMatchObject(names.map((name) => ({ name, result: "passed" })));
     });
   });
 
@@ -146,17 +147,20 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
     });
 
     it("is Stopped after its own poweroff", async () => {
+      await inGuest("ln -s /.hearth/bin/busybox /sbin/init");
       await onConsole("poweroff");
       await waitFor("jsonpath={.status.phase}=Stopped");
       expect((await vm()).message).toMatch(/powered off/);
     });
 
-    it("leaves nothing after deletion while it runs", async () => {
+    it("is shut down through an init of its own, and leaves nothing after deletion", async () => {
       await hosted.hearth(["restart", "box"]);
       expect(await traces()).not.toBe(before);
+      await sh(`ln ${HOME}/disks/*/console.log /var/tmp/console.log`);
       await kubectl(`delete vm box --timeout=${PATIENCE_MS / 1000}s`);
       await until("its traces to go", async () => (await traces()) === before, 120_000).catch(() => {});
       expect(await traces()).toBe(before);
+      expect(await sh("cat /var/tmp/console.log")).toMatch(/Requesting system poweroff[\s\S]*reboot: System halted/);
     });
   });
 });

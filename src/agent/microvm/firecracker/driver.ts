@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import type { VmmDriver, VmmSession } from "../driver.ts";
 import { callApi, describeInstance } from "./api.ts";
 import { askGuest } from "./control.ts";
-import { cutPower, explainEnding, saysHalted } from "./ending.ts";
+import { cutPower, explainEnding, hasHalted, saysHalted } from "./ending.ts";
 import { buildJail, CONSOLE_LINK } from "./jail.ts";
 import { keepMetrics } from "./metrics.ts";
 
@@ -20,6 +20,7 @@ export const firecrackerDriver: VmmDriver = {
 };
 
 async function pressPower(folder: string): Promise<void> {
+  // A guest that feigns a halt now only cuts its own shutdown short.
   if (await saysHalted(folder)) return cutPower(folder);
   await askGuest(folder, "poweroff");
 }
@@ -30,19 +31,14 @@ function attach(folder: string, id: string): VmmSession {
   let endMetrics: (() => void) | undefined;
   let closed = false;
 
-  /** Any program in the guest may print the kernel's words, so the kernel must have gone silent too. */
-  async function endIfHalted(): Promise<void> {
-    if (!(await saysHalted(folder)) || (await askGuest(folder, "ping")) !== "silent") return;
-    const { state } = await describeInstance(folder, id);
-    if (state === "Running" && (await saysHalted(folder))) await cutPower(folder);
-  }
-
   function lookSoon(): void {
     if (closed) return;
     timer ??= setTimeout(() => {
       timer = undefined;
       // The next observation looks again.
-      endIfHalted().catch(() => {});
+      hasHalted(folder)
+        .then((halted) => (halted ? cutPower(folder) : undefined))
+        .catch(() => {});
     }, SETTLE_MS);
   }
 

@@ -1,13 +1,13 @@
 // Finds out whether Firecracker works on this host, by booting a guest the way that a run would.
 import { once } from "node:events";
-import { mkdir, readFile, stat } from "node:fs/promises";
+import { mkdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { MIB } from "../../../api/quantity.ts";
 import { NOT_INSTALLED } from "../../../install/programs/firecracker.ts";
 import { systemClock } from "../../../system/clock.ts";
 import { messageOf, unlessMissing } from "../../../system/errors.ts";
-import { linkOrCopy, listFolder, readText, removeTree, writeAtomic } from "../../../system/files.ts";
+import { linkOrCopy, readText, removeTree, writeAtomic } from "../../../system/files.ts";
 import { withLock } from "../../../system/lock.ts";
 import { lastWords, readTail } from "../../../system/tail.ts";
 import { GUEST_TAP } from "../../network/private-network.ts";
@@ -16,6 +16,7 @@ import { FAILURE_MARKER, kitKernelArguments } from "../guest-settings.ts";
 import { spawnLaunch } from "../launch.ts";
 import { VMM_LOG } from "../plan.ts";
 import { buildJail } from "./jail.ts";
+import { isUnderSeccomp } from "./threads.ts";
 
 const ID = "probe";
 const POLL_MS = 25;
@@ -92,17 +93,4 @@ async function bootTestGuest({ bin, kit, user }: ProbeHost, folder: string): Pro
     vmm.kill("SIGKILL");
     await exited;
   }
-}
-
-/** Whether each of Firecracker's threads has a filter beyond those that a container gave this process. */
-export async function isUnderSeccomp(pid: number): Promise<boolean> {
-  const field = (status: string, name: string): string => new RegExp(`^${name}:\\s*(.*)`, "m").exec(status)?.[1] ?? "";
-  // Before Linux 5.9 there is only the mode.
-  const filters = (status: string): number => Number(field(status, "Seccomp_filters") || field(status, "Seccomp"));
-  const inherited = filters(await readFile("/proc/self/status", "utf8"));
-  const tasks = await listFolder(`/proc/${pid}/task`);
-  const all = await Promise.all(tasks.map((task) => readFile(`/proc/${pid}/task/${task}/status`, "utf8")));
-  // KVM adds workers of its own, which run only in the kernel.
-  const threads = all.filter((status) => !field(status, "Name").startsWith("kvm-"));
-  return threads.length > 0 && threads.every((status) => filters(status) > inherited);
 }
