@@ -7,7 +7,7 @@ import { startPeriodic } from "../kube/periodic.ts";
 import { messageOf } from "../system/errors.ts";
 import type { AgentContext } from "./context.ts";
 import { isRestored, sparedUnits } from "./host/hold.ts";
-import { processUnit, runOfUnit, vmmUnit } from "./names.ts";
+import { processUnit, runOfUnit, vmmName, vmmUnit } from "./names.ts";
 import { isActive } from "./process/supervisor.ts";
 import { findUnclaimed, type Unclaimed } from "./unclaimed.ts";
 
@@ -51,6 +51,9 @@ async function collect(
       await removeFinalizer(api, HostProcesses, child, FINALIZERS.microVM);
     }),
     ...unclaimed.runs.map((run) => async () => {
+      // The folder holds the run's disks, so it stays for as long as a child might still start the VMM.
+      const child = unclaimed.children.find(({ metadata }) => metadata.name === vmmName(run));
+      if (child && hasFinalizer(child, FINALIZERS.hostProcess)) return;
       if (!(await lives(vmmUnit(unitPrefix, run)))) await context.runs.remove(run);
     }),
     // Nothing ties a folder to its unit once the object is gone, so folders wait until no stray unit is left.

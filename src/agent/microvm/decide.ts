@@ -24,7 +24,7 @@ export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
   const before = microVM.status ?? {};
   if (unit.state === "unknown") return unknown(seen, "SupervisorUnreachable", unit.cause);
   if (isDeleting(microVM)) return decideRelease(seen);
-  if (isFinal(before)) return { status: before };
+  if (isFinal(before)) return stayFinal(seen);
   if (unit.state === "ended") return ended(seen, unit);
   if (unit.state === "absent") return decideBoot(seen);
   if (unit.state !== "running") return { status: before, recheckMs: RETRY_MS };
@@ -38,6 +38,12 @@ export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
 
 function isFinal({ phase }: MicroVMStatus): boolean {
   return phase === "Lost" || phase === "Failed";
+}
+
+/** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
+function stayFinal({ microVM, unit, child }: SeenMicroVM): MicroVMDecision {
+  const mayRun = child && !isDeleting(child) && child.status?.phase !== "Lost" && unit.state !== "ended";
+  return { status: microVM.status ?? {}, actions: mayRun ? ["deleteChild"] : [] };
 }
 
 function decideBoot(seen: SeenMicroVM): MicroVMDecision {
