@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { type FileHandle, link, lstat, open, readdir, readFile, rename, rm } from "node:fs/promises";
+import { chmod, type FileHandle, link, lstat, open, readdir, readFile, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { hasCode, unlessMissing } from "./errors.ts";
 import { run } from "./run.ts";
@@ -74,6 +74,7 @@ export async function linkOrCopy(from: string, to: string): Promise<void> {
   } catch (error) {
     if (!hasCode(error, "EXDEV", "EPERM", "EMLINK")) throw error;
     await copySparse(from, to);
+    await chmod(to, (await stat(from)).mode & 0o777);
     await flush(to);
   }
 }
