@@ -237,6 +237,7 @@ describe("refusals", () => {
     expect(await refusal({ ...fileOf(qcow2), sha256: "0".repeat(64) })).toContain(`has SHA-256 ${sha256(qcow2)}`);
     expect(await refusal({ ...fileOf("<html>"), sha256: "0".repeat(64) })).toMatch(/HTML/);
     expect(await refusal({ path: join(folder, "absent") })).toMatch(/does not exist/);
+    expect(await refusal({ url: "http://me:50%@127.0.0.1/disk" })).toMatch(/write it as %25/);
     expect(await refusal({ path: folder })).toMatch(/not a regular file/);
     expect(await refusal({ url: "ftp://me:secret@127.0.0.1/disk" })).toMatch(/^the image's url is not a valid http/);
   });

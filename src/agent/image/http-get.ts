@@ -23,6 +23,11 @@ export function parseURL(text: string): URL {
   const url = webURL(text);
   if (!url)
     throw new ImageRefused("the image's url is not a valid http or https URL; for a file on the host, use path");
+  try {
+    decodeURIComponent(`${url.username}:${url.password}`);
+  } catch {
+    throw new ImageRefused('the user or password in the image\'s url has a bare "%"; write it as %25');
+  }
   return url;
 }
 
