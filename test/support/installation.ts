@@ -68,7 +68,13 @@ export async function prepareInstallation(options: InstallationOptions = {}): Pr
   await chmod(folder, 0o755);
   if (uid) await chown(folder, uid, uid);
   const home = homeAt(join(folder, "home"));
-  const island = await makeIsland();
+  const island = await makeIsland([
+    "sh",
+    "-c",
+    'HEARTH_HOME="$0/home" "$@" down --purge; rm -rf "$0"',
+    folder,
+    ...command,
+  ]);
   // systemd would start units outside the island.
   const settings = { HEARTH_HOME: home.root, HEARTH_CACHE: cacheFolder(), HEARTH_SUPERVISOR: "builtin", HOME: folder };
   const asUser = uid ? ["setpriv", `--reuid=${uid}`, `--regid=${uid}`, "--clear-groups"] : [];

@@ -1,4 +1,5 @@
 // Holds an island's namespace open, and hands the test sockets that were made inside it.
+import { spawnSync } from "node:child_process";
 import { connect, createServer } from "node:net";
 
 process.on("message", ({ id, action, port, host }) => {
@@ -7,5 +8,11 @@ process.on("message", ({ id, action, port, host }) => {
   handle.on("listening", () => process.send({ id }, handle, () => handle.close()));
   handle.on("connect", () => process.send({ id }, handle));
 });
-process.on("disconnect", () => process.exit());
+// The test's process is gone without having closed the island, as after Ctrl-C.
+process.on("SIGINT", () => {});
+process.on("disconnect", () => {
+  const [program, ...args] = process.argv.slice(2);
+  if (program) spawnSync(program, args, { stdio: "ignore" });
+  process.exit();
+});
 process.send({ id: 0 });

@@ -22,11 +22,12 @@ export interface Island {
   close(): Promise<void>;
 }
 
-export async function makeIsland(): Promise<Island> {
+/** `ifAbandoned` is a command to run if this process ends first. */
+export async function makeIsland(ifAbandoned: string[] = []): Promise<Island> {
   const ip = requireProgram("ip");
   const unshare = isRoot() ? ["--net"] : ["--net", "--map-current-user", "--keep-caps"];
   const script = '"$0" link set lo up && exec "$@"';
-  const keeper = spawn("unshare", [...unshare, "sh", "-c", script, ip, process.execPath, KEEPER], {
+  const keeper = spawn("unshare", [...unshare, "sh", "-c", script, ip, process.execPath, KEEPER, ...ifAbandoned], {
     stdio: ["ignore", "inherit", "inherit", "ipc"],
   });
   const exited = once(keeper, "exit");
