@@ -1,0 +1,68 @@
+// What a settled world has come to.
+import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "../../src/agent/names.ts";
+import { Disks, Events, HostProcesses, Hosts, Leases, MicroVMs, Secrets } from "../../src/api/kinds.ts";
+import { type CommonStatus, controllerOf, isCurrent, isDeleting, type Resource } from "../../src/api/meta.ts";
+import { parentOf } from "../../src/api/names.ts";
+import { IMPOSTOR } from "./faults.ts";
+import { PREFIX } from "./host.ts";
+import type { World } from "./world.ts";
+
+type Any = Resource<unknown, CommonStatus & { phase?: string; lostReason?: string }>;
+
+function objectsOf({ api }: World): Any[] {
+  return (api.all() as Any[]).filter(({ kind }) => kind !== Events.kind && kind !== Leases.kind);
+}
+
+/** One line for each object and unit, without what may differ between two good runs: ids, counts and times. */
+export function endState(world: World): string[] {
+  // A run needs its Secret only to boot, so one that is removed later is not made again.
+  const lasting = objectsOf(world).filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs));
+  const objects = lasting.map(({ kind, metadata, status }) => {
+    const name = metadata.name.replace(/-[0-9a-f]{10,12}(-\d+)?/g, "");
+    const conditions = status?.conditions?.map((condition) => `${condition.type}=${condition.status}`) ?? [];
+    const words = [status?.phase, status?.lostReason, ...conditions, status?.message && `(${status.message})`];
+    return [kind, name, ...words].filter(Boolean).join(" ");
+  });
+  const units = [...world.host.supervisor.entries.values()].map(
+    ({ spec, unit }) => `unit ${spec.argv[0]} ${unit.state}`,
+  );
+  return [...objects, ...units].sort();
+}
+
+/** What is left that nothing accounts for, and each status that is not true. */
+export function leaks(world: World): string[] {
+  const { api, host } = world;
+  const [objects, processes, microVMs] = [objectsOf(world), api.all(HostProcesses), api.all(MicroVMs)];
+  const uids = objects.map(({ metadata }) => metadata.uid);
+  const reported = api.peek(Hosts, { name: host.name })?.status?.unclaimed?.disks ?? [];
+  const units = [
+    ...processes.map((process) => processUnit(PREFIX, process)),
+    ...microVMs.map((microVM) => vmmUnit(PREFIX, runID(microVM))),
+  ];
+  const strays = (what: string, names: Iterable<string>, claimed: string[]) =>
+    [...names].filter((name) => !claimed.includes(name)).map((name) => `${what} ${name}`);
+  const those = <T extends Any>(list: T[], what: string, test: (object: T) => unknown) =>
+    list.filter(test).map(({ kind, metadata }) => `${kind} ${metadata.name} ${what}`);
+  const invocation = (unit: string) => host.supervisor.living(unit)?.invocationID;
+  const claimed = ({ status }: (typeof processes | typeof microVMs)[number]) =>
+    status?.phase === "Running" ? status.runtime?.invocationID : undefined;
+  const impostors = [...host.supervisor.entries.values()].filter(({ spec }) => spec.description === IMPOSTOR);
+  const excusedDisks = [...world.doomed].map(diskID).filter((id) => reported.includes(id));
+
+  return [
+    ...strays(
+      "unit",
+      [...host.supervisor.entries.keys()].filter((unit) => !componentOfUnit(PREFIX, unit)),
+      units,
+    ),
+    ...strays("run folder", host.runs.folders.keys(), microVMs.map(runID)),
+    ...strays("process folder", host.processFolders, processes.map(processID)),
+    ...strays("disk", host.disks.keys(), [...api.all(Disks).map(diskID), ...excusedDisks]),
+    ...impostors.map(({ spec }) => `impostor ${spec.name}`),
+    ...those(objects, "is still being deleted", isDeleting),
+    ...those(objects, "has no parent", (object) => parentOf(object) && !uids.includes(parentOf(object)?.uid ?? "")),
+    ...those(objects, "has an outdated status", (object) => !isCurrent(object)),
+    ...those(processes, "misreports its unit", (one) => claimed(one) !== invocation(processUnit(PREFIX, one))),
+    ...those(microVMs, "misreports its VMM", (one) => claimed(one) !== invocation(vmmUnit(PREFIX, runID(one)))),
+  ];
+}

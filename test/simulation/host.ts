@@ -1,0 +1,109 @@
+import { startAgent } from "../../src/agent/agent.ts";
+import type { Machine } from "../../src/agent/context.ts";
+import type { DiskRecord } from "../../src/agent/disk/record.ts";
+import { hostNamespace } from "../../src/api/names.ts";
+import { Actor, type Life } from "./actor.ts";
+import { memoryDiskStore, memoryLauncher } from "./stand-ins/files.ts";
+import { type Guest, MemoryRuns } from "./stand-ins/runs.ts";
+import { MemorySupervisor } from "./stand-ins/supervisor.ts";
+import { SteppedClock } from "./timeline.ts";
+import type { World } from "./world.ts";
+
+export const PREFIX = "hearth-sim-";
+
+/** A machine with an agent: all that lasts when the agent dies. */
+export class SimulatedHost {
+  readonly name: string;
+  readonly namespace: string;
+  readonly clock: SteppedClock;
+  readonly supervisor: MemorySupervisor;
+  readonly runs: MemoryRuns;
+  readonly disks = new Map<string, DiskRecord>();
+  readonly processFolders = new Set<string>();
+  readonly agent: Actor;
+  readonly #world: World;
+  #gauges = { shuttingDown: false, spaceLow: false };
+  #onGauges: (() => void)[] = [];
+
+  constructor(world: World, name: string) {
+    this.#world = world;
+    this.name = name;
+    this.namespace = hostNamespace(name);
+    this.clock = new SteppedClock(world.timeline, name, 30_000);
+    this.supervisor = new MemorySupervisor(this.clock, PREFIX);
+    this.runs = new MemoryRuns(this.clock, this.supervisor, PREFIX);
+    this.supervisor.obstacle = (spec) => this.runs.obstacle(spec.name);
+    this.supervisor.onSpawn = (spec, identity) =>
+      world.events.emit("spawn", spec, this.runs.boot(spec.name, identity), this);
+    this.agent = new Actor(world, `agent ${name}`, this.clock, (life) => startAgent(life.runtime, this.#machine(life)));
+  }
+
+  livingGuests(): Guest[] {
+    return this.runs.guests.filter((guest) => this.runs.lives(guest));
+  }
+
+  setGauges(changes: { shuttingDown?: boolean; spaceLow?: boolean }): void {
+    this.#gauges = { ...this.#gauges, ...changes };
+    for (const listener of this.#onGauges) listener();
+  }
+
+  /** A power cut. Every process of hearth on this machine comes back a while later. */
+  reboot(downMs: number): void {
+    this.supervisor.reboot();
+    this.clock.reboot();
+    for (const actor of this.#world.actors) {
+      if (actor.clock === this.clock) actor.restart(downMs + this.#world.random.span(2000));
+    }
+  }
+
+  #machine(life: Life): Machine {
+    const { supervisor, runs } = this;
+    const [read, effect, direct] = ["read", "effect", "direct"] as const;
+    return {
+      hostName: this.name,
+      unitPrefix: PREFIX,
+      facts: {
+        address: "127.0.0.1",
+        streamPort: 7000,
+        architecture: "x86_64",
+        accelerator: "tcg",
+        vmms: ["qemu"],
+        capacity: { cpus: 4, memory: "4Gi" },
+      },
+      supervisor: {
+        ...life.connect("supervisor", supervisor, { inspect: read, list: read, start: effect, stop: effect }),
+        ...life.connect("supervisor", supervisor, { remove: effect }),
+        backend: supervisor.backend,
+        watch: (onChange) => supervisor.watch(this.#unitListener(life, onChange)),
+      },
+      runs: {
+        ...life.connect("runs", runs, { plans: direct, plan: direct, list: read, observe: read, farewell: read }),
+        ...life.connect("runs", runs, { prepare: effect, pressPower: effect, resume: effect, remove: effect }),
+        watch: (onChange) => runs.watch(life.listener(onChange)),
+        onRemoved: (listener) => runs.onRemoved(life.listener(listener)),
+      },
+      launcher: life.connect("launcher", memoryLauncher(this.processFolders, life.runtime.clock), {
+        ...{ prepare: "chore", remove: effect },
+        ...{ check: read, list: read, collectAssets: direct },
+      }),
+      diskStore: life.connect("diskStore", memoryDiskStore(this.disks), {
+        ...{ createVolume: effect, importImage: effect, grow: effect, remove: effect },
+        ...{ read, list: read, collectImages: direct },
+      }),
+      gauges: {
+        read: async () => this.#gauges,
+        watch: (onChange) => void this.#onGauges.push(life.listener<void>(onChange)),
+      },
+    };
+  }
+
+  /** A supervisor that has missed an event says, once it knows, that anything may have changed. */
+  #unitListener(life: Life, onChange: (unit: string | undefined) => void) {
+    const deliver = life.listener(onChange);
+    return (unit: string | undefined) => {
+      if (this.agent.life !== life) return;
+      if (this.agent.suffers("dropped event")) life.after(this.#world.random.span(10_000), () => onChange(undefined));
+      else deliver(unit);
+    };
+  }
+}

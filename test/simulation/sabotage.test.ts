@@ -1,0 +1,56 @@
+// Each test breaks one rule in a way that no clean run shows, and expects the faults to expose it.
+import { afterEach, beforeAll, expect, test, vi } from "vitest";
+import { holderOf } from "../../src/agent/disk/holder.ts";
+import { observeUnit } from "../../src/agent/process/observed.ts";
+import { findUnclaimed } from "../../src/agent/unclaimed.ts";
+import type { FaultName } from "./faults.ts";
+import { SCENARIOS } from "./scenarios.ts";
+import { cleanRun, runSchedule, runSchedules } from "./schedule.ts";
+
+vi.mock("../../src/agent/disk/holder.ts", { spy: true });
+vi.mock("../../src/agent/process/observed.ts", { spy: true });
+vi.mock("../../src/agent/unclaimed.ts", async (original) => ({
+  findUnclaimed: vi.fn((await original()).findUnclaimed),
+}));
+
+beforeAll(async () => {
+  for (const scenario of SCENARIOS) await cleanRun(scenario);
+}, 60_000);
+afterEach(() => vi.resetAllMocks());
+
+/** The first schedule that breaks `check`. It must have needed `fault`, and must pass once the code is whole again. */
+async function exposure(check: string, fault: FaultName): Promise<string> {
+  for (let seed = 1; seed <= 500; seed++) {
+    vi.clearAllMocks();
+    const { violation, struck } = await runSchedule(seed);
+    if (!violation?.startsWith(check) || !struck.has(fault)) continue;
+    const { failures } = await runSchedules(seed, 1);
+    vi.resetAllMocks();
+    expect((await runSchedule(seed)).violation).toBeUndefined();
+    expect(failures[0]).toContain(`npm run simulate -- --seed ${seed}`);
+    return failures[0];
+  }
+  return "no schedule exposed it";
+}
+
+test("taking a failed read for an absent unit stops a healthy guest", async () => {
+  vi.mocked(observeUnit).mockImplementation((supervisor, name) =>
+    supervisor.inspect(name).catch(() => ({ state: "absent" })),
+  );
+  expect(await exposure("no healthy guest is stopped", "failed call")).toContain("broke no healthy guest is stopped");
+});
+
+test("booting on a disk that another run holds makes two VMMs", async () => {
+  // The VM's controller starts a new run once the old one's object is gone, so the host is the last guard.
+  vi.mocked(holderOf).mockResolvedValue(undefined);
+  expect(await exposure("never two VMMs for one VM", "forced deletion")).toContain("broke never two VMMs");
+});
+
+test("a sweep that overlooks children without a MicroVM leaks them", async () => {
+  const actual = await vi.importActual("../../src/agent/unclaimed.ts");
+  vi.mocked(findUnclaimed).mockImplementation(async (...args) => ({
+    ...(await actual.findUnclaimed(...args)),
+    children: [],
+  }));
+  expect(await exposure("nothing leaked", "forced deletion")).toContain("broke nothing leaked");
+});

@@ -1,0 +1,59 @@
+// The stand-ins that are little more than a set of folders.
+import type { DiskRecord } from "../../../src/agent/disk/record.ts";
+import type { DiskStore } from "../../../src/agent/disk/store.ts";
+import { processID } from "../../../src/agent/names.ts";
+import type { Launcher } from "../../../src/agent/process/launcher.ts";
+import { encodeStamp, stampOf } from "../../../src/agent/process/stamp.ts";
+import { imageContent } from "../../../src/api/image-content.ts";
+import { MIB } from "../../../src/api/quantity.ts";
+import { type Clock, sleep } from "../../../src/system/clock.ts";
+import { PROGRAMS } from "./supervisor.ts";
+
+const STARTER = imageContent.parse({
+  sha256: "5".repeat(64),
+  format: "raw",
+  sizeBytes: 64 * MIB,
+  architecture: "x86_64",
+  recommendedMemory: "128Mi",
+});
+
+export function memoryDiskStore(disks: Map<string, DiskRecord>): DiskStore {
+  const make = async (id: string, record: Omit<DiskRecord, "version">) => {
+    if (!disks.has(id)) disks.set(id, { version: 1, ...record });
+  };
+  return {
+    read: async (id) => disks.get(id),
+    list: async () => [...disks.keys()],
+    createVolume: (id, name, { format, sizeBytes, base }) => make(id, { name, format, sizeBytes, base }),
+    importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),
+    async grow(id, sizeBytes) {
+      const record = disks.get(id);
+      if (record && record.sizeBytes < sizeBytes) disks.set(id, { ...record, sizeBytes });
+    },
+    remove: async (id) => void disks.delete(id),
+    collectImages: async () => {},
+  };
+}
+
+const DOWNLOAD_MS = 3_600_000;
+
+/** An asset takes an hour to download, and is then a program that sleeps. */
+export function memoryLauncher(folders: Set<string>, clock: Clock): Launcher {
+  return {
+    async prepare(process, name, _readSecret, signal) {
+      const { asset, exec = PROGRAMS.sleeps, args = [], restartPolicy, stop } = process.spec;
+      folders.add(processID(process));
+      if (asset) await sleep(clock, DOWNLOAD_MS, signal);
+      if (!Object.values(PROGRAMS).includes(exec)) throw new Error(`spec.exec "${exec}" is not a program on this host`);
+      return {
+        ...{ name, argv: [exec, ...args], env: {}, workDir: "/", restartPolicy, stop, limits: {} },
+        restartKey: encodeStamp(stampOf(process)),
+        output: { stdout: "/log", stderr: "/log", capBytes: MIB },
+      };
+    },
+    check: async () => undefined,
+    list: async () => [...folders],
+    remove: async (id) => void folders.delete(id),
+    collectAssets: async () => {},
+  };
+}

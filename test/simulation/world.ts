@@ -1,0 +1,90 @@
+import { EventEmitter } from "node:events";
+import type { UnitSpec } from "../../src/agent/process/supervisor.ts";
+import { Hosts, MachineImages } from "../../src/api/kinds.ts";
+import { STARTER_IMAGE } from "../../src/api/names.ts";
+import { startManager } from "../../src/manager/manager.ts";
+import { Actor, type Call } from "./actor.ts";
+import { SimulatedHost } from "./host.ts";
+import { Random } from "./random.ts";
+import { type Change, MemoryApi } from "./stand-ins/api.ts";
+import type { Guest } from "./stand-ins/runs.ts";
+import { SteppedClock, Timeline } from "./timeline.ts";
+
+const DAY_MS = 86_400_000;
+
+interface WorldEvents {
+  /** An object changed, whoever changed it. */
+  change: [Change];
+  /** One of hearth's processes is about to have an effect. */
+  intent: [Call, Actor];
+  /** It has had one, and does not know yet. */
+  effect: [Call, Actor];
+  spawn: [UnitSpec, Guest | undefined, SimulatedHost];
+}
+
+export type Trace = (who: string, what: string) => void;
+
+/** An API server, a host, and two managers: one on that host, and one on a machine that has been up for a day. */
+export class World {
+  readonly timeline = new Timeline();
+  readonly events = new EventEmitter<WorldEvents>();
+  readonly random: Random;
+  readonly api: MemoryApi;
+  readonly host: SimulatedHost;
+  readonly managers: Actor[];
+  readonly actors: Actor[];
+  readonly trace?: Trace;
+  readonly struck = new Map<string, number>();
+  /** What someone other than hearth has done away with: Disks by name, and all else by UID. */
+  readonly doomed = new Set<string>();
+  effects = 0;
+  /** When the last effect was, or the last disturbance will be over. */
+  busyUntil = 0;
+  violation?: string;
+
+  constructor(seed: number, trace?: Trace) {
+    this.random = new Random(seed);
+    this.trace = trace && ((who, what) => trace(`${(this.timeline.now / 1000).toFixed(3).padStart(8)} ${who}`, what));
+    this.api = new MemoryApi(new SteppedClock(this.timeline), () => this.random.span(5000));
+    this.api.onChange = (change) => this.events.emit("change", change);
+    this.events.setMaxListeners(0);
+    this.host = new SimulatedHost(this, "local");
+    this.managers = [this.host.clock, new SteppedClock(this.timeline, "remote", DAY_MS)].map((clock, index) => {
+      const name = `manager ${index + 1}`;
+      return new Actor(this, name, clock, ({ runtime }) => startManager(runtime, name));
+    });
+    this.actors = [this.host.agent, ...this.managers];
+  }
+
+  async start(): Promise<void> {
+    await this.api.create(Hosts, { metadata: { name: this.host.name } });
+    await this.api.create(MachineImages, { metadata: { name: STARTER_IMAGE }, spec: { builtin: "starter" } });
+    for (const actor of this.actors) actor.restart(this.random.span(50));
+  }
+
+  /** How long one leg of a call takes. */
+  latencyMs(): number {
+    return this.random.span(this.random.chance(0.03) ? 500 : 8);
+  }
+
+  noteEffect(call: Call, actor: Actor): void {
+    this.effects++;
+    this.disturb(0);
+    this.events.emit("effect", call, actor);
+  }
+
+  /** Says that the world can't be called quiet for `ms` yet. */
+  disturb(ms: number): void {
+    this.busyUntil = Math.max(this.busyUntil, this.timeline.now + ms);
+  }
+
+  count(fault: string, detail: string): void {
+    this.struck.set(fault, (this.struck.get(fault) ?? 0) + 1);
+    this.trace?.("FAULT", `${fault}: ${detail}`);
+  }
+
+  violate(what: string): void {
+    this.violation ??= what;
+    this.trace?.("VIOLATION", what);
+  }
+}
