@@ -4,7 +4,9 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { ensurePackages } from "../../src/install/programs/host-packages.ts";
-import { run } from "../../src/system/run.ts";
+import { exists } from "../../src/system/files.ts";
+import { isRoot } from "../../src/system/home.ts";
+import { findProgram, run } from "../../src/system/run.ts";
 
 const FLAGS = { file: "0", hardlink: "1", symlink: "2", char: "3", block: "4", folder: "5", fifo: "6" };
 
@@ -30,9 +32,19 @@ export interface TestImage {
 
 export const LAYER_MTIME = 1_700_000_000;
 
-export function ensureImageTools(): Promise<void> {
+export async function ensureImageTools(): Promise<void> {
+  const hadRegistry = findProgram("docker-registry");
   const tools = ["skopeo", "umoci", "docker-registry"].map((name) => ({ name, programs: [name] }));
-  return ensurePackages(tools, () => {});
+  await ensurePackages(tools, () => {});
+  if (hadRegistry || !findProgram("systemctl")) return;
+  // Debian's package brings a service that listens on every address, which nobody asked for.
+  const disable = [
+    "systemctl",
+    "disable",
+    ...((await exists("/run/systemd/system")) ? ["--now"] : []),
+    "docker-registry",
+  ];
+  await (isRoot() ? run("env", disable) : run("sudo", ["-n", ...disable]));
 }
 
 /** A pax archive. Nothing about the entries is checked. */

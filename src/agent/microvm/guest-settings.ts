@@ -1,8 +1,8 @@
 import { createPrivateKey, type KeyObject } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isIP, isIPv4 } from "node:net";
+import { withImageSession } from "../../api/kit-keys.ts";
 import { cpioArchive } from "../../install/kit/cpio.ts";
-import { withImageSession } from "./guest-settings-keys.ts";
 import { type Workload, workloadFiles } from "./guest-settings-workload.ts";
 
 export interface GuestSettings extends Workload {

@@ -50,6 +50,13 @@ async function converse(args: string[], commands: string[], signal: AbortSignal,
   const [[code], output, errors] = await Promise.all([once(child, "close"), buffer(child.stdout), text(child.stderr)]);
   // It exits 0 after a command has failed, so anything but its banner is a failure.
   const complaint = errors.split("\n").find((line) => line.trim() && !/^debugfs \d/.test(line));
+  if (
+    /^(ea_set|Usage: mknod|mknod: Usage)/.test(complaint ?? "") &&
+    !/No space|Input\/output|short write/i.test(errors)
+  )
+    throw new ImageRefused(
+      `ext4 can't hold one of its devices or attributes (${complaint}); build the image without it`,
+    );
   if (code !== 0 || complaint) throw new Error(`debugfs failed: ${complaint ?? `exit ${code}`}`);
   return output.toString("latin1");
 }

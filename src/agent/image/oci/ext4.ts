@@ -20,6 +20,8 @@ const ROOT_INODE = 2;
 const TYPE_BITS = { fifo: 0o1, char: 0o2, folder: 0o4, block: 0o6, file: 0o10, symlink: 0o12 };
 /** SELinux labels and overlay marks describe the machine that built the image. */
 const KEPT_XATTRS = /^(user\.(?!overlay\.)|trusted\.(?!overlay\.)|security\.(?!selinux$)|system\.posix_acl_)/;
+/** A new file is all zeros already. */
+const STAY_SPARSE = ["nodiscard", "lazy_itable_init=1", "lazy_journal_init=1"];
 const MAX_TIME = 2 ** 31 - 1;
 
 /** Returns the size of `job.target`. The same tree and `uuid` give the same bytes. `scratch` is the caller's to remove. */
@@ -36,7 +38,12 @@ export async function writeExt4(root: Folder, uuid: string, scratch: string, job
     [
       ...["-q", "-t", "ext4", "-T", "default", "-L", "root", "-U", uuid, "-m", "1"],
       ...["-b", `${BLOCK_BYTES}`, "-I", `${INODE_BYTES}`, "-N", `${inodes}`, "-J", `size=${journalMiB}`],
-      ...["-O", `none,${RECIPE.starter.features.join(",")}`, "-E", `no_copy_xattrs,hash_seed=${uuid}`],
+      ...[
+        "-O",
+        `none,${RECIPE.starter.features.join(",")}`,
+        "-E",
+        [...STAY_SPARSE, "no_copy_xattrs", `hash_seed=${uuid}`].join(","),
+      ],
       ...["-d", stage, job.target, `${sizeBytes / MIB}M`],
     ],
     { env: E2FS_ENV, signal: job.signal },

@@ -1,11 +1,12 @@
 // Copies an image from wherever it is into an OCI layout, which skopeo checks digest by digest.
-import { open, readdir, stat, symlink, unlink } from "node:fs/promises";
+import { access, constants, open, readdir, stat, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { FileSource, OciSource, RegistrySource } from "../../../api/image-reference.ts";
 import { MIB } from "../../../api/quantity.ts";
-import { unlessMissing } from "../../../system/errors.ts";
+import { hasCode } from "../../../system/errors.ts";
 import { listFolder, removeTree } from "../../../system/files.ts";
 import { ImageRefused, type ImportJob } from "../job.ts";
+import { stageSource } from "./archive.ts";
 import { kindOfPath } from "./detect.ts";
 import { pullFailure, readFailure } from "./failures.ts";
 import { loginFor } from "./login.ts";
@@ -23,10 +24,10 @@ export interface Access {
   dockerConfig?: Buffer;
 }
 
-export async function fetchImage(source: OciSource, access: Access, job: ImportJob): Promise<void> {
+export async function fetchImage(source: OciSource, options: Access, job: ImportJob): Promise<void> {
   const layout = join(job.work, LAYOUT);
   for (const name of await listFolder(layout)) if (name !== "blobs") await removeTree(join(layout, name));
-  await (source.kind === "registry" ? pull(source, access, job) : read(source, job));
+  await (source.kind === "registry" ? pull(source, options, job) : read(source, job));
 }
 
 function copy(from: string[], work: string, signal: AbortSignal): Promise<void> {
@@ -89,23 +90,24 @@ async function bytesUnder(folder: string): Promise<number> {
   return found.reduce((total, { size }) => total + size, 0);
 }
 
-async function read(source: FileSource, job: ImportJob): Promise<void> {
+async function read(source: FileSource, { work, progress, signal }: ImportJob): Promise<void> {
   const { path, tag } = source;
-  job.progress(`Reading ${path}`);
-  if (!(await unlessMissing(stat(path)))) throw new ImageRefused(`${path} does not exist on this host; check the path`);
-  const kind = source.kind === "path" ? await detect(path, job.signal) : source.kind;
-  await symlink(path, join(job.work, "scratch", "source"));
-  await copy([`${kind}:scratch/source${tag ? `:${tag}` : ""}`], job.work, job.signal).catch((error) => {
-    throw error instanceof CopyFailed ? readFailure({ kind, path }, error.message) : error;
+  let { kind } = source;
+  progress(`Reading ${path}`);
+  await access(path, constants.R_OK).catch((error) => {
+    if (hasCode(error, "ENOENT", "ENOTDIR"))
+      throw new ImageRefused(`${path} does not exist on this host; check the path`);
+    throw hasCode(error, "EACCES") ? new ImageRefused(`${path} can't be read; give hearth's user access to it`) : error;
   });
-}
-
-async function detect(path: string, signal: AbortSignal): Promise<FileSource["kind"]> {
-  const kind = await kindOfPath(path, signal).catch((error) => {
-    throw error instanceof ImageRefused
-      ? new ImageRefused(`${path} is not a container image: ${error.message}`)
-      : error;
-  });
-  if (kind) return kind;
-  throw new ImageRefused(`${path} is not a container image; give an OCI layout, or what "docker save" writes`);
+  try {
+    if (kind === "path") kind = (await kindOfPath(path, signal)) ?? kind;
+    if (kind === "path") throw new ImageRefused('give an OCI layout, or what "docker save" writes');
+    const form = await stageSource({ kind, path }, join(work, "scratch/source"), signal);
+    await copy([`${form}:scratch/source${tag ? `:${tag}` : ""}`], work, signal);
+  } catch (error) {
+    if (error instanceof CopyFailed) throw readFailure({ kind, path }, error.message);
+    if (error instanceof ImageRefused) throw new ImageRefused(`${path} is not a container image: ${error.message}`);
+    if (hasCode(error, "EISDIR")) throw new ImageRefused(`${path} is a folder; name it as oci:${path}`);
+    throw error;
+  }
 }

@@ -2,8 +2,9 @@
 // decode them as UTF-8, which damages file capabilities and some names.
 import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
-import { pipeline, type Readable } from "node:stream";
+import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { hasCode, messageOf } from "../../../system/errors.ts";
 import { ImageRefused } from "../job.ts";
 
 const BLOCK = 512;
@@ -35,16 +36,24 @@ export async function compressionOf(path: string): Promise<"gzip" | "zstd" | und
   return /^(28b52ffd|5.2a4d18)$/.test(magic) ? "zstd" : undefined;
 }
 
-/** The entries of a plain or gzipped archive. Throws ImageRefused if it is neither, or is damaged. */
-export async function* readTar(path: string, signal?: AbortSignal): AsyncGenerator<TarEntry> {
+/** A file's content, without its gzip if it has that. */
+export async function* plainBytes(path: string, signal?: AbortSignal): AsyncGenerator<Buffer> {
   const gzipped = (await compressionOf(path)) === "gzip";
   const file = createReadStream(path, { highWaterMark: CHUNK_BYTES, signal });
-  const stream = gzipped ? pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : file;
   try {
-    yield* entriesOf(cursorOn(stream));
+    yield* gzipped ? pipeline(file, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : file;
+  } catch (error) {
+    throw hasCode(error, "Z_DATA_ERROR", "Z_BUF_ERROR") ? damaged(messageOf(error)) : error;
+  }
+}
+
+/** The entries of a plain or gzipped archive. Throws ImageRefused if it is neither, or is damaged. */
+export async function* readTar(path: string, signal?: AbortSignal): AsyncGenerator<TarEntry> {
+  const chunks = plainBytes(path, signal);
+  try {
+    yield* entriesOf(cursorOn(chunks));
   } finally {
-    stream.destroy();
-    file.destroy();
+    await chunks.return(undefined);
   }
 }
 
@@ -54,17 +63,14 @@ interface Cursor {
   upTo(end: number): AsyncGenerator<Buffer>;
 }
 
-function cursorOn(stream: Readable): Cursor {
-  const chunks = stream[Symbol.asyncIterator]();
+function cursorOn(chunks: AsyncIterator<Buffer>): Cursor {
   let held: Buffer = Buffer.alloc(0);
   return {
     offset: 0,
     async *upTo(end) {
       while (this.offset < end) {
         if (held.length === 0) {
-          const next = await chunks.next().catch((error) => {
-            throw /^Z_(DATA|BUF)_ERROR$/.test(error.code) ? damaged(error.message) : error;
-          });
+          const next = await chunks.next();
           if (next.done) return;
           held = next.value;
         }

@@ -9,11 +9,13 @@ const WORKING_OPTIONS = [
   ...["no-port-forwarding", "no-agent-forwarding", "no-x11-forwarding", "no-pty"],
 ];
 
-/** Why the boot kit's SSH server lets nobody in by this line, if that is so. */
+/** Why the boot kit's SSH server would refuse or misread this line, if that is so. */
 export function kitKeyProblem(line: string): string | undefined {
   const { options, key } = split(line);
   const [type = ""] = key.split(" ");
   if (!WORKING_TYPE.test(type)) return "the boot kit takes Ed25519, ECDSA and RSA keys, and no certificates";
+  if (options.some((option) => option.includes('\\"')))
+    return "the boot kit misreads an escaped quote in an option; use single quotes there";
   const unknown = options.map(nameOf).find((name) => !WORKING_OPTIONS.includes(name));
   return unknown && `the boot kit does not know the option "${unknown}", so it refuses the key`;
 }

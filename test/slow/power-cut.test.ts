@@ -1,0 +1,117 @@
+// hearth under systemd and cgroup v2, on an emulated machine whose power can be cut.
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import type { HostProcess } from "../../src/api/host-process.ts";
+import { API_VERSION, conditionOf, isReady } from "../../src/api/meta.ts";
+import type { VirtualMachine } from "../../src/api/virtual-machine.ts";
+import { awkwardProcess, HOST_NAMESPACE, pidOf, shell, variablesIn } from "../support/host-processes.ts";
+import { bootTestHost, type TestHost } from "../support/test-host.ts";
+import { type HostedHearth, installHearth, succeedIn } from "../support/test-host-hearth.ts";
+import { until } from "../support/wait.ts";
+
+const HOME = "/var/lib/hearth";
+const PATIENCE_MS = 900_000;
+const KUBECTL = [`${HOME}/bin/kubectl`, `--kubeconfig=${HOME}/kubeconfig`];
+
+let host: TestHost;
+let hearth: HostedHearth["hearth"];
+
+function create(kind: string, objects: Record<string, object>): Promise<string> {
+  const namespace = kind === "HostProcess" ? HOST_NAMESPACE : "default";
+  const lines = Object.entries(objects).map(([name, spec]) =>
+    JSON.stringify({ apiVersion: API_VERSION, kind, metadata: { name, namespace }, spec }),
+  );
+  return succeedIn(host, [...KUBECTL, "create", "--validate=false", "-f", "-"], lines.join("\n"));
+}
+
+/** Each look costs the emulated machine seconds, so it reads the raw path and rests between. */
+function waitFor<T extends { status?: unknown }>(path: string, check: (object: T) => unknown): Promise<T> {
+  const look = async () => {
+    const { stdout, stderr } = await host.exec([...KUBECTL, "get", "--raw", `/apis/${API_VERSION}/namespaces/${path}`]);
+    const object = JSON.parse(stdout || "null");
+    if (object && check(object)) return object;
+    await sleep(5000);
+    throw new Error(stderr || JSON.stringify(object?.status));
+  };
+  return until(path, look, PATIENCE_MS);
+}
+const process = (name: string, check: (object: HostProcess) => unknown) =>
+  waitFor(`${HOST_NAMESPACE}/hostprocesses/${name}`, check);
+const vm = (name: string, check: (object: VirtualMachine) => unknown) =>
+  waitFor(`default/virtualmachines/${name}`, check);
+const sh = (name: string, line: string) => hearth(["ssh", name, "--", "sh", "-c", line]);
+
+beforeAll(async () => {
+  host = await bootTestHost();
+  ({ hearth } = await installHearth(host));
+  await hearth(["up", "--at-boot"]);
+}, 2 * PATIENCE_MS);
+afterAll(() => host?.destroy());
+
+test("systemd is chosen, and the choice outlasts a setting that says otherwise", async () => {
+  const status = await succeedIn(host, ["env", "HEARTH_SUPERVISOR=builtin", "hearth", "status", "-o", "json"]);
+  expect(JSON.parse(status)).toMatchObject({ ready: true, supervisor: "systemd" });
+});
+
+test("under systemd a process gets its words byte for byte, an OOM kill is named, and a service is mirrored", async () => {
+  const { spec, cmdline, variables } = awkwardProcess();
+  await create("HostProcess", {
+    exact: { ...spec, after: ["dbus.service"], limits: { cpuQuotaPercent: 50, tasksMax: 9 } },
+    greedy: { exec: "perl", args: ["-e", "$x .= 'x' x 2**20 for 1..256"], limits: { memoryMax: "24Mi" } },
+    bus: { placement: "mirror", unit: "dbus.service" },
+  });
+  const exact = await process("exact", isReady);
+  expect(exact.status?.runtime?.backend).toBe("systemd");
+  expect(conditionOf(exact.status, "Enforced")).toBeUndefined();
+  expect(await succeedIn(host, ["cat", `/proc/${pidOf(exact)}/cmdline`])).toBe(cmdline);
+  expect(variablesIn(await succeedIn(host, ["cat", `/proc/${pidOf(exact)}/environ`]))).toEqual(variables);
+  expect((await process("greedy", ({ status }) => status?.phase === "Lost")).status?.lostReason).toBe("OOMKilled");
+  const busPid = await succeedIn(host, ["systemctl", "show", "--property=MainPID", "--value", "dbus.service"]);
+  expect(pidOf(await process("bus", isReady))).toBe(Number(busPid));
+});
+
+test("after a power cut, objects, disks, addresses and acknowledged writes are back", {
+  timeout: 3 * PATIENCE_MS,
+}, async () => {
+  const [first, second] = [randomBytes(64).toString("hex"), randomBytes(64).toString("hex")];
+  const counting = shell('echo ran >>"$1"; sync "$1" /root; exec sleep 3600', "/root/once");
+  await create("VirtualMachine", { running: {}, stopped: {} });
+  await create("HostProcess", { once: counting, always: { exec: "sleep", args: ["3600"], restartPolicy: "Always" } });
+  await vm("stopped", isReady);
+  await sh("stopped", `echo ${first} >/data`);
+  await hearth(["stop", "stopped"]);
+  const [running, stopped] = [await vm("running", isReady), await vm("stopped", () => true)];
+  const always = await process("always", isReady);
+  await sh("running", `echo ${second} >/data && sync`);
+  await create("VirtualMachine", { last: { action: "stop" } });
+  await host.powerCut();
+  await host.boot();
+
+  const identity = ({ metadata, status }: VirtualMachine) => {
+    const { id, mac, ip, sshHostKeys, rootVolume } = status ?? {};
+    return { uid: metadata.uid, id, mac, ip, sshHostKeys, rootVolume };
+  };
+  const returned = await vm("running", (each) => isReady(each) && each.status?.microVM !== running.status?.microVM);
+  expect(identity(returned)).toEqual(identity(running));
+  const seen = await sh("running", "cat /data; ip address");
+  for (const part of [second, running.status?.mac, running.status?.ip]) expect(seen).toContain(part);
+
+  expect((await vm("stopped", () => true)).status).toMatchObject({ phase: "Stopped", runs: 1 });
+  expect((await vm("last", () => true)).spec.action).toBe("stop");
+  const again = await process("always", isReady);
+  expect(again.status?.runtime?.hostBootID).not.toBe(always.status?.runtime?.hostBootID);
+  expect((await process("once", () => true)).status).toMatchObject({ phase: "Lost", lostReason: "HostRebooted" });
+  expect(await succeedIn(host, ["cat", "/root/once"])).toBe("ran\n");
+
+  await hearth(["start", "stopped"]);
+  expect(identity(await vm("stopped", isReady))).toEqual(identity(stopped));
+  expect(await sh("stopped", "cat /data")).toBe(`${first}\n`);
+});
+
+test("a purge leaves no unit, cgroup or boot entry", async () => {
+  await hearth(["down", "--purge"]);
+  const script = `systemctl list-units --all --plain --no-legend 'hearth*'
+    find /etc/systemd /run/systemd /sys/fs/cgroup /var/lib -name '*hearth*'`;
+  await expect.poll(async () => (await host.exec(["sh", "-c", script])).stdout, { timeout: 60_000 }).toBe("");
+});
