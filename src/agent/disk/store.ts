@@ -11,8 +11,6 @@ import { chainOf } from "./chain.ts";
 import { BASE_FILE, DATA_FILE, type DiskRecord, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
 import { resolveSource, type Source } from "./sources.ts";
 
-export { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "./record.ts";
-
 /** Names the folder where an import keeps what its next attempt can use. */
 const WORK_SUFFIX = ".import";
 

@@ -11,6 +11,7 @@ import { backoffMs } from "../../system/clock.ts";
 import { isSilent } from "../host/availability.ts";
 import { isObstacle } from "../obstacle.ts";
 import type { SeenMachine } from "./observe.ts";
+import { refusedKeys } from "./refused-keys.ts";
 import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady, whereabouts } from "./report.ts";
 import { changedSince } from "./settings.ts";
 import { claimVolumes, dataDisk, volumeObstacle } from "./volumes.ts";
@@ -124,7 +125,7 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       run: { ...run, uid: microVM.metadata.uid },
       phase: booted ? "Running" : "Pending",
       message: ready.message ?? (changed.length > 0 ? restart : undefined),
-      conditions: [ready, ...others],
+      conditions: [ready, ...others, ...refusedKeys(seen)],
     },
     actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...reclaims],
     event: ready.status === "True" && !isReady(vm) ? normal("Ready", "SSH answers") : undefined,
