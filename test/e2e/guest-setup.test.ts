@@ -1,5 +1,4 @@
 // What users give their guests: keys, user data, volumes and a screen.
-import { once } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
@@ -124,12 +123,13 @@ test.concurrent("a VM with a display serves a VNC screen with something on it", 
   const serving = h.begin(["vnc", "screen", "--socket", path]);
   await until("the socket", () => serving.output.stdout.includes(path));
   const viewer = connect(path);
+  const chunks = viewer[Symbol.asyncIterator]();
+  let unread = Buffer.alloc(0);
   const read = async (bytes: number): Promise<Buffer> => {
-    for (;;) {
-      const chunk = viewer.read(bytes);
-      if (chunk) return chunk;
-      await once(viewer, "readable");
-    }
+    while (unread.length < bytes) unread = Buffer.concat([unread, (await chunks.next()).value]);
+    const taken = unread.subarray(0, bytes);
+    unread = unread.subarray(bytes);
+    return taken;
   };
   // RFB 3.8 with no password, a shared session, and then one whole frame in raw encoding.
   viewer.write(await read(12));
