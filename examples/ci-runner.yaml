@@ -1,4 +1,4 @@
-# A VM for one job. It runs its user data, powers off, and is deleted.
+# A VM for one job. It runs its user data and powers off. Its log is kept until it is deleted, an hour on.
 #
 #   hearth apply -f examples/ci-runner.yaml
 #   hearth logs -f ci-runner
@@ -16,8 +16,7 @@ spec:
   disk: 4Gi
   egress: internet # no host, private or link-local address
   restartPolicy: Never
-  deleteOnStop: true
-  ttlSeconds: 3600 # for a job that hangs
+  ttlSeconds: 3600 # also ends a job that hangs; add deleteOnStop if the log goes elsewhere
   userData: |
     #!/bin/sh
     trap 'echo "the job ended with status $?"; poweroff' EXIT

@@ -8,7 +8,7 @@ kind: MachineImage
 metadata:
   name: postgres
 spec:
-  oci: postgres:17
+  oci: postgres:17-bookworm # images built on later Debians have no mkfs.ext4
 ---
 apiVersion: hearth.internal/v1alpha1
 kind: Volume
@@ -39,7 +39,8 @@ spec:
       - -ec
       - |
         disk=/dev/disk/by-id/virtio-db-data
-        blkid $disk | grep -q TYPE= || mkfs.ext4 -q $disk
+        # blkid's status is 2 for a blank disk.
+        blkid -p $disk || { [ $? = 2 ] && mkfs.ext4 -q $disk; }
         mkdir -p /data
         mount $disk /data
         exec docker-entrypoint.sh postgres

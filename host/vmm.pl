@@ -18,9 +18,9 @@
 use strict;
 
 use constant {
-    SYS_DUP2 => 33, SYS_SENDMSG => 46, SYS_MKNOD => 133, SYS_LINKAT => 265, SYS_UNSHARE => 272,
+    SYS_DUP2 => 33, SYS_SENDMSG => 46, SYS_MKNOD => 133, SYS_MOUNT => 165, SYS_LINKAT => 265, SYS_UNSHARE => 272,
     AT_FDCWD => -100, AT_SYMLINK_FOLLOW => 0x400, SOL_SOCKET => 1, SCM_RIGHTS => 1,
-    CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
+    MS_REC => 0x4000, MS_SLAVE => 0x80000, CLONE_NEWNS => 0x20000, CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
     O_WRONLY => 1, O_RDWR => 2, O_CREAT => 0100, O_EXCL => 0200, S_IFIFO => 010000,
     F_SETFD => 2, LOCK_EX_NOW => 6, AF_UNIX => 1, SOCK_STREAM => 1,
     TUNSETIFF => 0x400454ca, TUNSETPERSIST => 0x400454cb, TUNSETOWNER => 0x400454cc,
@@ -99,6 +99,15 @@ sub request_forward {
     $answer =~ /"return"/ ? '' : "a port could not be published: $request: $answer";
 }
 
+# slirp4netns's sandbox unmounts everything, and version 1.2 lets that spread to the host's shared
+# mounts. Without root it is in a user namespace by then, from which nothing spreads.
+sub shield_host_mounts {
+    return if $>;
+    my $root = '/';
+    syscall(SYS_UNSHARE, CLONE_NEWNS) == 0 && syscall(SYS_MOUNT, 0, $root, 0, MS_REC | MS_SLAVE, 0) == 0
+        or fail "can't make a mount namespace: $!";
+}
+
 # Stays in the host's network, and keeps slirp4netns running until the VMM's end of $life closes.
 # It reports the first start on $report: "ok", or the cause of the failure.
 sub mind_slirp {
@@ -112,6 +121,7 @@ sub mind_slirp {
         my $slirp = fork // fail "fork: $!";
         if (!$slirp) {
             open STDERR, '>', 'slirp.log';
+            shield_host_mounts;
             exec $one{slirp4netns}, qw(--disable-host-loopback --enable-sandbox --enable-seccomp --api-socket slirp.sock),
                 '--cidr', $one{'outer-cidr'}, '--ready-fd', fileno inheritable($says_ready), '--exit-fd', fileno $life,
                 $vmm, $one{outer};

@@ -7,7 +7,11 @@ import { build } from "esbuild";
 const out = `dist.${process.pid}`;
 try {
   await build({
-    entryPoints: { hearth: "src/cli/entry.ts", client: "src/client/index.ts" },
+    entryPoints: {
+      hearth: "src/cli/entry.ts",
+      client: "src/client/index.ts",
+      "keep-alive": "src/client/keep-alive-thread.ts",
+    },
     outdir: out,
     chunkNames: "chunks/[name]-[hash]",
     bundle: true,

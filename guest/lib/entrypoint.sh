@@ -22,6 +22,9 @@ is_init() {
 
 run_entrypoint() {
   local status
+  # Images count on these from a container runtime.
+  ulimit -n 524288 && ulimit -S -n 65536
+  echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
   # A pipe, as in a container: images log to /dev/stdout, which must be their user's to open.
   exec 3> >(trap '' TERM HUP && exec cat >/dev/console)
   (with_entrypoint exec_entrypoint >&3 2>&3 3>&-)

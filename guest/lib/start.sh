@@ -14,6 +14,7 @@ ln -s /proc/self/fd /dev/fd
 ln -s /proc/self/fd/0 /dev/stdin
 ln -s /proc/self/fd/1 /dev/stdout
 ln -s /proc/self/fd/2 /dev/stderr
+[ -d /.hearth/run ] && cp -a /.hearth/run/. /run && rm -r /.hearth/run
 
 apply_network || fail "the network settings can't be applied"
 apply_names

@@ -25,7 +25,8 @@ export function startSweep(context: AgentContext, onSwept: () => void): void {
     const host = context.hosts.get(keyFor(context.hostName));
     if (!host || isRestored(host)) return;
 
-    await context.diskStore.collectImages(context.disks.list().flatMap(({ spec }) => spec.volume?.base?.sha256 ?? []));
+    const unmade = context.disks.list().filter(({ status }) => status?.sizeBytes === undefined);
+    await context.diskStore.collectImages(unmade.flatMap(({ spec }) => spec.volume?.base?.sha256 ?? []));
     await context.launcher.collectAssets(context.processes.list().flatMap(({ spec }) => spec.asset?.sha256 ?? []));
     if (!anySuspects) return;
     const unclaimed = await findUnclaimed(context, "live");

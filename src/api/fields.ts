@@ -21,19 +21,30 @@ export function fixed(field: string, mend: string): Rule {
   };
 }
 
-export const NO_SHRINKING: Rule = {
-  rule: "type(self) != string || !isQuantity(self) || !quantity(self).isLessThan(quantity(oldSelf))",
-  message: "can only grow, since shrinking a disk would cut off its data",
-};
+/**
+ * A rule for a whole object: a size in its spec may not fall below the bytes in its status. So growth
+ * that has not happened, perhaps because the host can't hold it, can be taken back.
+ */
+export function noShrinking(specField: string, statusField: string): Rule {
+  const [now, before, real] = [`self.spec.${specField}`, `oldSelf.spec.${specField}`, `oldSelf.status.${statusField}`];
+  const atLeast = (other: string): string => `!quantity(${now}).isLessThan(${other})`;
+  const unset = `!has(${now}) || type(${now}) != string || !isQuantity(${now})`;
+  const fits = `has(oldSelf.status) && has(${real}) ? ${atLeast(`quantity('0').add(${real})`)} : !has(${before})`;
+  return {
+    rule: `${unset} || (has(${before}) && ${atLeast(`quantity(${before})`)}) || (${fits})`,
+    message: "can only grow, since shrinking a disk would cut off its data",
+    fieldPath: `.spec.${specField}`,
+  };
+}
 
 /** The schema admits a bare number so that the rule, which gives the valid range, is what refuses it. */
-export function size(min: string, max: string, ...more: Rule[]): z.ZodString {
+export function size(min: string, max: string): z.ZodString {
   const inRange = `!quantity(self).isLessThan(quantity('${min}')) && !quantity(self).isGreaterThan(quantity('${max}'))`;
   const valid = {
     rule: `type(self) == string && self.matches('${SIZE_PATTERN}') && ${inRange}`,
     message: `must be a size with a unit, from ${min} to ${max}`,
   };
-  return z.string().meta({ "x-kubernetes-int-or-string": true, ...rules(valid, ...more) });
+  return z.string().meta({ "x-kubernetes-int-or-string": true, ...rules(valid) });
 }
 
 export const objectName = z

@@ -19,7 +19,11 @@ const status = z.object({
   unitPrefix: z.string().optional().describe("Begins the name of every unit that hearth may start or stop on it."),
   capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),
   unclaimed: z
-    .object({ units: z.array(z.string()), disks: z.array(z.string()) })
+    .object({
+      units: z.array(z.string()),
+      disks: z.array(z.string()),
+      runs: z.record(z.string(), z.string()).optional().describe("For each unit that is a VMM, its MicroVM's name."),
+    })
     .optional()
     .describe("What it holds that no object accounts for."),
   ...commonStatus,

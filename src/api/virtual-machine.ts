@@ -4,7 +4,7 @@ import {
   commonStatus,
   fixed,
   mark,
-  NO_SHRINKING,
+  noShrinking,
   objectName,
   type Rule,
   restartKey,
@@ -43,11 +43,13 @@ function names(most: number): z.ZodArray<z.ZodString> {
   return z.array(objectName).max(most).meta({ "x-kubernetes-list-type": "set" });
 }
 
-/** A rule for the whole object: the field may be removed, but not set once the guest has booted. */
+/** A rule for the whole object: the field may be removed, but not set once the guest has booted, or while it may. */
 function firstBootOnly(field: string): Rule {
   const unchanged = `has(oldSelf.spec.${field}) && self.spec.${field} == oldSelf.spec.${field}`;
+  // It gets its address when a VMM first runs.
+  const neverBooted = "!has(oldSelf.status) || !(has(oldSelf.status.ip) || has(oldSelf.status.run))";
   return {
-    rule: `!has(oldSelf.status) || !has(oldSelf.status.runs) || !has(self.spec.${field}) || (${unchanged})`,
+    rule: `${neverBooted} || !has(self.spec.${field}) || (${unchanged})`,
     message: `takes effect only at the first boot; ${NEW_VM}`,
     fieldPath: `.spec.${field}`,
   };
@@ -60,7 +62,7 @@ const spec = z
     image: objectName.default(STARTER_IMAGE).describe("The MachineImage that its root disk starts from."),
     cpus,
     memory: size("64Mi", "4Ti").optional().describe("By default, what the image recommends."),
-    disk: size("64Mi", "16Ti", NO_SHRINKING)
+    disk: size("64Mi", "16Ti")
       .optional()
       .describe("The size of the root disk. By default the image's size plus 512Mi, rounded up to whole Gi."),
     root: z
@@ -135,6 +137,7 @@ const status = z.object({
   vmm: vmm.optional(),
   cpus: z.int().optional(),
   memory: z.string().optional(),
+  diskBytes: z.int().optional().describe("The size of its root disk."),
   hostName: z.string().optional().describe("Where it runs now."),
   hostIP: z.string().optional(),
   microVM: z.string().optional().describe("The name of the current run."),
@@ -167,6 +170,7 @@ export const definition: Definition = {
   status,
   rules: [
     { rule: "self.metadata.name.size() <= 63", message: "metadata.name is the hostname, so 63 characters at most" },
+    noShrinking("disk", "diskBytes"),
     firstBootOnly("userData"),
     firstBootOnly("userDataSecret"),
   ],

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
-import { commonStatus, fixed, NO_SHRINKING, objectName, rules, size } from "./fields.ts";
+import { commonStatus, fixed, noShrinking, objectName, rules, size } from "./fields.ts";
 import { imageContent } from "./image-content.ts";
 import { Volumes } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
@@ -9,7 +9,7 @@ const NEW_VOLUME = "create a new Volume instead";
 
 const spec = z
   .object({
-    size: size("1Mi", "16Ti", NO_SHRINKING).describe("Growth takes effect while no guest has it open."),
+    size: size("1Mi", "16Ti").describe("Growth takes effect while no guest has it open."),
     driver: z.enum(["local"]).default("local"),
     image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
     format: z.enum(["raw", "qcow2"]).default("raw").describe("A qcow2 volume shares its image's blocks."),
@@ -34,6 +34,7 @@ export const definition: Definition = {
   description: "A disk. A VM's root is a Volume that the VM owns.",
   spec,
   status,
+  rules: [noShrinking("size", "sizeBytes")],
   columns: [
     PHASE,
     { name: "Size", jsonPath: ".spec.size" },

@@ -1,8 +1,9 @@
 // The commands that reach into a guest.
 import { pipeline } from "node:stream/promises";
-import { formatBytes } from "../api/quantity.ts";
+import { formatBytes, MIB } from "../api/quantity.ts";
 import { connect } from "../client/index.ts";
 import { isPortFree, pickPort } from "../system/ports.ts";
+import { interruptible } from "./interrupt.ts";
 import { withProgress } from "./progress.ts";
 import { type GlobalOptions, UsageError } from "./usage.ts";
 import { waitOn } from "./waiting.ts";
@@ -18,14 +19,15 @@ export async function sshCommand(
 }
 
 export async function copyCommand(from: string, to: string, options: GlobalOptions): Promise<void> {
-  const [source, target] = [from, to].map((side) => /^([a-z0-9][a-z0-9.-]*):(.*)$/s.exec(side));
+  const [source, target] = [from, to].map((side) => /^(?:root@)?([a-z0-9][a-z0-9.-]*):(.*)$/s.exec(side));
   const [, name, path = ""] = source ?? target ?? [];
   if (!name || (source && target))
     throw new UsageError("exactly one side must be NAME:PATH; write a local name with a colon as ./NAME");
   const vm = await (await connect(options)).get(name);
   await withProgress((progress) => {
-    const onProgress = (bytes: number): void => progress(`Copied ${formatBytes(bytes)}`);
-    return source ? vm.download(path, to, { onProgress }) : vm.upload(from, path, { onProgress });
+    const onProgress = (bytes: number): void => void (bytes >= MIB && progress(`Copied ${formatBytes(bytes)}`));
+    if (!source) return vm.upload(from, path, { onProgress });
+    return interruptible((signal) => vm.download(path, to, { onProgress, signal }));
   });
 }
 

@@ -23,6 +23,7 @@ export async function readKeys(fileOrKey: string): Promise<string | Buffer> {
 }
 
 export async function readUserData(file: string): Promise<string> {
+  if (/^#|\n/.test(file)) throw new Error("--user-data takes the name of a file; for text, pipe it to /dev/stdin");
   try {
     const plain = plainUserData(await readUpTo(file, MAX_USER_DATA_BYTES));
     const text = plain.toString();

@@ -1,14 +1,9 @@
-import { once } from "node:events";
-import { createWriteStream } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
-import { pipeline } from "node:stream/promises";
 import { isOciPath } from "../agent/image/oci/detect.ts";
-import { keyFor } from "../api/meta.ts";
+import { isReady, keyFor } from "../api/meta.ts";
 import { shortID } from "../api/names.ts";
-import { formatBytes } from "../api/quantity.ts";
 import { connect, type Hearth, type MachineImage, type MachineImageSpec, MachineImages } from "../client/index.ts";
 import { unlessMissing } from "../system/errors.ts";
-import { exists, publish } from "../system/files.ts";
 import { withProgress } from "./progress.ts";
 import type { GlobalOptions } from "./usage.ts";
 
@@ -21,16 +16,37 @@ interface ImportOptions extends GlobalOptions, Pick<MachineImageSpec, "sha256" |
   host?: string;
 }
 
+interface Source {
+  spec: MachineImageSpec;
+  /** Changes when a local file does. */
+  version?: string;
+}
+
 export async function importCommand(name: string, source: string, options: ImportOptions): Promise<void> {
-  const { sha256, insecure, boot, pullSecret, memory: recommendedMemory, host: hostName } = options;
+  const { insecure, boot, pullSecret, memory: recommendedMemory, host: hostName } = options;
+  const sha256 = options.sha256?.replace(/^sha256:/, "");
   const hearth = await connect(options);
   const qualified = (object: string): string => (object.includes("/") ? object : `${hearth.namespace}/${object}`);
   const vm = /^vm\/([^/:@]+)$/.exec(source)?.[1];
+  // A VM's disk holds its secrets.
+  const own = vm && { spec: { fromVirtualMachine: qualified(vm), namespaces: [hearth.namespace] } };
+  const { spec, version }: Source = own || (await sourceSpec(source));
+  const earlier = await hearth.api.get(MachineImages, keyFor(name));
   const { status } = await importWithProgress(hearth, name, {
-    ...(vm ? { fromVirtualMachine: qualified(vm) } : (await sourceSpec(source)).spec),
-    ...{ sha256, insecure, boot, recommendedMemory, hostName, pullSecret: pullSecret && qualified(pullSecret) },
+    spec: {
+      ...spec,
+      sha256,
+      insecure,
+      boot,
+      recommendedMemory,
+      hostName,
+      pullSecret: pullSecret && qualified(pullSecret),
+    },
+    version,
   });
-  console.log(`Image "${name}" is ready, with sha256 ${status?.content?.sha256}. Try: hearth run NAME --image ${name}`);
+  const state =
+    earlier && isReady(earlier) ? "was imported before, and is not fetched again. It has" : "is ready, with";
+  console.log(`Image "${name}" ${state} sha256 ${status?.content?.sha256}. Try: hearth run NAME --image ${name}`);
 }
 
 /** The MachineImage for `run --image`. A source gets one named after it, so that it is imported once. */
@@ -47,18 +63,17 @@ export async function imageFor(hearth: Hearth, text: string, hostName?: string):
       .findLast(Boolean) ?? "";
   const stem = (last.toLowerCase().match(/[a-z0-9]+/g) ?? ["image"]).join("-").slice(0, 40).replace(/-$/, "");
   const name = `${stem}-${shortID(JSON.stringify([spec, version, hostName]), 8)}`;
-  await importWithProgress(hearth, name, { ...spec, hostName });
+  await importWithProgress(hearth, name, { spec: { ...spec, hostName } });
   return name;
 }
 
-function importWithProgress(hearth: Hearth, name: string, spec: MachineImageSpec): Promise<MachineImage> {
+function importWithProgress(hearth: Hearth, name: string, { spec, version }: Source): Promise<MachineImage> {
   return withProgress((progress) =>
-    hearth.importImage(name, spec, { onProgress: (message) => progress(`${name}: ${message}`) }),
+    hearth.importImage(name, spec, { version, onProgress: (message) => progress(`${name}: ${message}`) }),
   );
 }
 
-/** `version` changes when a local file does. */
-async function sourceSpec(text: string): Promise<{ spec: MachineImageSpec; version?: string }> {
+async function sourceSpec(text: string): Promise<Source> {
   if (/^https?:\/\//i.test(text)) return { spec: { url: text } };
   const [, transport, file = text.replace(/^file:\/\//, ""), tag] = OCI_FILE.exec(text) ?? [];
   const path = await unlessMissing(realpath(file));
@@ -69,27 +84,4 @@ async function sourceSpec(text: string): Promise<{ spec: MachineImageSpec; versi
   const version = `${size} ${mtimeMs}`;
   if (transport) return { spec: { oci: `${transport}:${path}${tag}` }, version };
   return { spec: (await isOciPath(path)) ? { oci: path } : { path }, version };
-}
-
-export async function exportCommand(
-  name: string,
-  file: string,
-  options: GlobalOptions & { force?: boolean },
-): Promise<void> {
-  if (!options.force && (await exists(file))) throw new Error(`${file} exists; choose another name, or add --force`);
-  const vm = await (await connect(options)).get(name);
-  await withProgress((progress) =>
-    publish(file, async (partial) => {
-      const output = createWriteStream(partial, { flags: "wx", mode: 0o600 });
-      await once(output, "open").catch((error) => {
-        throw new Error(`can't write ${file} (${error.code})`);
-      });
-      progress(`Packing the root disk of "${name}"`);
-      const disk = await vm.export();
-      const copied = pipeline(disk, output);
-      disk.on("data", () => progress(`Copied ${formatBytes(output.bytesWritten)}`));
-      await copied;
-    }),
-  );
-  console.log(`The root disk of "${name}" is in ${file}.`);
 }

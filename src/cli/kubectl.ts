@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { exists } from "../system/files.ts";
-import { cacheFolder, homeAt } from "../system/home.ts";
+import { cacheFolder, homeAt, readHomeConfig } from "../system/home.ts";
+import { isPortFree } from "../system/ports.ts";
 import { isExecutable } from "../system/run.ts";
 
 /** Runs the real kubectl, and passes on its exit status. Its own --kubeconfig wins over the home's. */
@@ -25,4 +26,7 @@ export async function kubectl(args: string[]): Promise<void> {
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
   const [code, signal] = await once(child, "exit");
   process.exitCode = code ?? 128 + constants.signals[signal as NodeJS.Signals];
+  if (code !== 1 || args.some((word) => word.startsWith("--kubeconfig"))) return;
+  const port = (await readHomeConfig(home))?.ports.apiserver;
+  if (port && (await isPortFree(port))) console.error('hearth is down; run "hearth up"');
 }

@@ -24,6 +24,8 @@ const files = (): Promise<typeof import("./guest-files.ts")> => import("./guest-
 
 export async function runCommand(name: string, options: RunOptions, command: string[]): Promise<void> {
   const { cpus, memory, disk, vmm, egress, display, rm, timeout } = options;
+  if (options.volume?.some((volume) => /[:/]/.test(volume)))
+    throw new UsageError("--volume takes the name of a Volume; mount /dev/disk/by-id/virtio-NAME in the guest");
   const spec: VirtualMachineSpec = {
     ...{
       cpus,

@@ -1,9 +1,11 @@
 // The command line. Each action loads its own code, which keeps start-up short.
 import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
-import { repeated, wholeNumber } from "./usage.ts";
+import { machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
+const EGRESS = ["internet", "none", "all"];
+const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
 const VMMS = ["qemu", "firecracker"];
 
 const installation = (): Promise<typeof import("./installation.ts")> => import("./installation.ts");
@@ -80,11 +82,12 @@ function addMachines(program: Command, guestCommand: string[]): void {
   program
     .command("run <name>")
     .usage("<name> [options] [-- command...]")
+    .showHelpAfterError(COMMAND_HINT)
     .description("create a VM, wait until it is Ready, and run a command in it")
     .option("--image <image>", "a MachineImage, URL, file or container image (default: starter)")
     .option("--cpus <count>", "virtual CPUs (default: 1)", wholeNumber)
-    .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)")
-    .option("--disk <size>", "the size of the root disk (default: a little more than the image)")
+    .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)", size)
+    .option("--disk <size>", "the size of the root disk (default: a little more than the image)", size)
     .addOption(new Option("--vmm <name>", "the VMM (default: the installation's, or qemu)").choices(VMMS))
     .option("--ssh-key <file>", "let the keys in a .pub or authorized_keys file log in; may be repeated", repeated)
     .option("--user-data <file>", "a script or cloud-init data for the first boot")
@@ -92,7 +95,7 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .option("-v, --volume <name>", "attach a Volume; may be repeated", repeated)
     .option("--display", "add a screen, for hearth vnc")
     .option("--host <name>", "the host to run it on")
-    .option("--egress <reach>", "what it may connect to: internet, none or all (default: internet)")
+    .addOption(new Option("--egress <reach>", "what it may connect to (default: internet)").choices(EGRESS))
     .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
     .option("--ttl <seconds>", "delete it after this long", wholeNumber)
     .option("--rm", "delete it when the command or shell ends, even if hearth run is killed")
@@ -108,7 +111,8 @@ function addMachines(program: Command, guestCommand: string[]): void {
   };
   for (const change of ["start", "stop", "restart"] as const) {
     program
-      .command(`${change} <name>`)
+      .command(change)
+      .addArgument(machineName())
       .description(changes[change])
       .addOption(timeout())
       .action(async (name, _options, command) =>
@@ -119,8 +123,10 @@ function addMachines(program: Command, guestCommand: string[]): void {
 
 function addAccess(program: Command, guestCommand: string[]): void {
   program
-    .command("ssh <name>")
+    .command("ssh")
+    .addArgument(machineName())
     .usage("<name> [options] [-- command...]")
+    .showHelpAfterError(COMMAND_HINT)
     .description("open a shell in a VM, or run a command")
     .option("-t, --tty", "give the command a terminal")
     .addOption(timeout())
@@ -130,22 +136,27 @@ function addAccess(program: Command, guestCommand: string[]): void {
   program
     .command("cp <from> <to>")
     .description("copy a file or folder; write the guest's side as NAME:PATH")
+    .addOption(new Option("-r, --recursive", "folders are copied anyway").hideHelp())
     .action(async (from, to, _options, command) => (await access()).copyCommand(from, to, command.optsWithGlobals()));
   program
-    .command("port-forward <name> <ports...>")
+    .command("port-forward")
+    .addArgument(machineName())
+    .argument("<ports...>")
     .description("forward local ports, each as LOCAL:GUEST, :GUEST or PORT")
     .option("--address <address>", "the local address to listen on", "127.0.0.1")
     .action(async (name, ports, _options, command) =>
       (await access()).forwardCommand(name, ports, command.optsWithGlobals()),
     );
   program
-    .command("console <name>")
+    .command("console")
+    .addArgument(machineName())
     .description("attach to a VM's serial console; Ctrl-] leaves")
     .action(async (name, _options, command) =>
       (await import("./console.ts")).consoleCommand(name, command.optsWithGlobals()),
     );
   program
-    .command("vnc <name>")
+    .command("vnc")
+    .addArgument(machineName())
     .description("serve a VM's screen to a VNC viewer, until stopped")
     .option("--port <port>", "the loopback port (default: a free one)", wholeNumber)
     .addOption(
@@ -173,17 +184,19 @@ function addImages(program: Command): void {
     .addOption(
       new Option("--boot <way>", "how it boots (default: told from its content)").choices(["kit", "bios", "uefi"]),
     )
-    .option("--memory <size>", "the memory of VMs that set none")
+    .option("--memory <size>", "the memory of VMs that set none", size)
     .option("--host <name>", "the host to import it on")
     .action(async (name, source, _options, command) =>
       (await images()).importCommand(name, source, command.optsWithGlobals()),
     );
   program
-    .command("export <name> <file>")
-    .description("write a stopped VM's root disk as qcow2")
+    .command("export")
+    .addArgument(machineName())
+    .argument("<file>")
+    .description("write a stopped VM's root disk as qcow2; - is stdout")
     .option("--force", "replace the file if it exists")
     .action(async (name, file, _options, command) =>
-      (await images()).exportCommand(name, file, command.optsWithGlobals()),
+      (await import("./export.ts")).exportCommand(name, file, command.optsWithGlobals()),
     );
 }
 
@@ -199,6 +212,7 @@ function addRecovery(program: Command): void {
     .description("maintain hosts")
     .command("settle <name>")
     .description("let a host start and collect things again after a restore")
-    .option("--stop-unclaimed", "also stop the guests and processes that have no object")
+    .option("--stop-unclaimed [units...]", "also stop the guests and processes that have no object, or these of them")
+    .option("--allow-deletion", "go ahead although restored VMs have ttlSeconds or deleteOnStop")
     .action(async (name, _options, command) => (await recovery()).settleCommand(name, command.optsWithGlobals()));
 }

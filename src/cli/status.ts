@@ -1,5 +1,6 @@
-import { inspectComponents } from "../install/home/health.ts";
+import { hostHold, inspectComponents } from "../install/home/health.ts";
 import { withSupervisor } from "../install/home/units.ts";
+import { messageOf } from "../system/errors.ts";
 import { homeAt, requireHomeConfig } from "../system/home.ts";
 import { table } from "./table.ts";
 import { EXIT } from "./usage.ts";
@@ -10,10 +11,13 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
   const ready = components.every((component) => component.ready);
   if (!ready) process.exitCode = EXIT.failed;
+  const hold = ready ? await hostHold(home, config).catch(messageOf) : undefined;
   const server = `https://127.0.0.1:${config.ports.apiserver}`;
   if (output === "json") {
     const { hostName, supervisor } = config;
-    return console.log(JSON.stringify({ ready, home: home.root, hostName, supervisor, server, components }, null, 2));
+    return console.log(
+      JSON.stringify({ ready, hold, home: home.root, hostName, supervisor, server, components }, null, 2),
+    );
   }
   const rows = components.map((row) => [
     row.name,
@@ -24,5 +28,6 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   ]);
   console.log(table([["COMPONENT", "STATE", "READY", "PID", "RESTARTS"], ...rows]));
   console.log(`\nHost "${config.hostName}" in ${home.root}, under the ${config.supervisor} supervisor. API: ${server}`);
+  if (hold) console.error(hold);
   if (!ready) console.error(`hearth is not ready; run "hearth up", or read the logs in ${home.logs}`);
 }

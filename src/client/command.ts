@@ -16,7 +16,7 @@ export const TOOLBOX = "box=/.hearth/bin/busybox; [ -x $box ] || box=";
 
 export interface SpawnOptions {
   /** Added to the command's environment. The values appear in no process's arguments. */
-  env?: Record<string, string>;
+  env?: Record<string, string | undefined>;
   cwd?: string;
   /** Ends the connection. The command sees its input end and its output close. */
   signal?: AbortSignal;
@@ -47,10 +47,14 @@ export function quote(word: string): string {
 
 /** A shell script that runs `argv` as it is. The shell outlives it, to turn a signal into a status. */
 export function scriptFor(argv: string[], { env = {}, cwd }: SpawnOptions = {}): string {
+  if (!Array.isArray(argv) || argv.some((word) => typeof word !== "string"))
+    throw new Error('a command is a list of strings, such as ["uname", "-a"]');
   if (argv.length === 0) throw new Error("the command is empty");
-  const exports = Object.entries(env).map(([name, value]) => {
+  if (argv[0]?.startsWith("-")) throw new Error(`a command can't begin with "${argv[0]}"; name the program first`);
+  const given = Object.entries(env).filter(([, value]) => value !== undefined);
+  const exports = given.map(([name, value]) => {
     if (!/^[A-Za-z_]\w*$/.test(name)) throw new Error(`"${name}" is not a valid name for an environment variable`);
-    return `export ${name}=${quote(value)}; `;
+    return `export ${name}=${quote(`${value}`)}; `;
   });
   const enter = cwd === undefined ? "" : `cd -- ${quote(cwd)} || exit 126; `;
   return `(${enter}${exports.join("")}exec ${argv.map(quote).join(" ")}); exit $?`;

@@ -5,9 +5,10 @@ import { keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { VirtualMachineSpec } from "../api/virtual-machine.ts";
 import type { Api } from "../kube/api.ts";
-import { importImage } from "./images.ts";
+import { type ImportOptions, importImage } from "./images.ts";
+import { keepAlive } from "./keep-alive.ts";
 import { createWithKeys } from "./keys.ts";
-import { keepAlive, type WaitOptions } from "./lifecycle.ts";
+import type { WaitOptions } from "./lifecycle.ts";
 import type { Session } from "./session.ts";
 import { openDownload, routeTo } from "./streams.ts";
 import { Vm } from "./vm.ts";
@@ -51,7 +52,7 @@ export class Hearth {
       annotations,
     };
     const object = await createWithKeys(this.api, { metadata, spec }, sshKeys);
-    return new Vm(this.#session, object, ephemeral ? keepAlive(this.api, object) : undefined);
+    return new Vm(this.#session, object, ephemeral ? keepAlive(this.#session, object) : undefined);
   }
 
   /** Creates a VM, and resolves when SSH answers. One that does not get there is deleted, since no handle to it is returned. */
@@ -79,7 +80,7 @@ export class Hearth {
   }
 
   /** Creates a MachineImage, or finds the same one, and resolves when it is Ready. One that had failed is tried again. */
-  importImage(name: string, spec: MachineImageSpec, options: WaitOptions = {}): Promise<MachineImage> {
+  importImage(name: string, spec: MachineImageSpec, options: ImportOptions = {}): Promise<MachineImage> {
     return importImage(this.api, name, spec, options);
   }
 

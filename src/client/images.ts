@@ -1,18 +1,24 @@
 import { MachineImages } from "../api/kinds.ts";
 import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
-import { conditionOf, isDeleting, isReady, keyFor } from "../api/meta.ts";
+import { conditionOf, GROUP, isDeleting, isReady, keyFor } from "../api/meta.ts";
 import { type Api, isApiError } from "../kube/api.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 
+const SOURCE_VERSION = `${GROUP}/source-version`;
 /** Reasons for waiting that only a person can remove. */
 const HOPELESS = ["PullSecretNotFound", "SourceNotFound"];
+
+export interface ImportOptions extends WaitOptions {
+  /** Anything that changes when the source does. An existing image with another is not taken for this one. */
+  version?: string;
+}
 
 export async function importImage(
   api: Api,
   name: string,
   spec: MachineImageSpec,
-  { signal, onProgress }: WaitOptions,
+  { signal, onProgress, version }: ImportOptions,
 ): Promise<MachineImage> {
   const earlier = await api.get(MachineImages, keyFor(name));
   // One that never had content has nothing resting on it.
@@ -20,7 +26,8 @@ export async function importImage(
     await api.delete(MachineImages, earlier);
     await waitFor(api, MachineImages, earlier, (latest) => !latest, signal);
   }
-  const image = await api.create(MachineImages, { metadata: { name }, spec }).catch(async (error) => {
+  const annotations = version === undefined ? undefined : { [SOURCE_VERSION]: version };
+  const image = await api.create(MachineImages, { metadata: { name, annotations }, spec }).catch(async (error) => {
     const existing = isApiError(error, "AlreadyExists") && (await api.get(MachineImages, keyFor(name)));
     if (!existing) throw error;
     const same = Object.entries(spec).every(
@@ -28,9 +35,12 @@ export async function importImage(
         value === undefined || String(value) === String(existing.spec[field as keyof MachineImageSpec]),
     );
     // A VM's disk changes, so an earlier copy of it is not the one that was asked for.
-    if (same && !(spec.fromVirtualMachine && isReady(existing))) return existing;
+    const copied = spec.fromVirtualMachine && isReady(existing);
+    const outdated = copied || (version !== undefined && version !== existing.metadata.annotations?.[SOURCE_VERSION]);
+    if (same && !outdated) return existing;
+    const why = same ? ", and its source may have changed since" : "";
     throw new Error(
-      `image "${name}" already exists; choose another name, or "hearth delete machineimage ${name}" first`,
+      `image "${name}" already exists${why}; choose another name, or "hearth delete machineimage ${name}" first`,
     );
   });
   const ready = (latest: MachineImage | undefined): boolean => {

@@ -2,17 +2,23 @@
 import { randomUUID } from "node:crypto";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isCurrent, isDeleting, isReady, keyOf } from "../api/meta.ts";
-import { ANNOTATIONS } from "../api/names.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import type { Api } from "../kube/api.ts";
 import { waitFor } from "./wait.ts";
 
-const KEEP_ALIVE_EVERY_MS = 2000;
 const FAILURES_TOLERATED = 3;
 /** Reasons for waiting that only a person can remove. */
 const HOPELESS = [
-  ...["ImageNotFound", "ImageNotAllowed", "ImageFailed", "DiskTooSmall", "Unsupported", "VolumeNotFound"],
-  ...["CredentialNotFound", "CredentialInvalid", "SecretNotFound", "UserDataInvalid"],
+  ...[
+    "ImageNotFound",
+    "ImageNotAllowed",
+    "ImageFailed",
+    "DiskTooSmall",
+    "MemoryTooSmall",
+    "Unsupported",
+    "VolumeNotFound",
+  ],
+  ...["CredentialNotFound", "CredentialInvalid", "SecretNotFound", "UserDataInvalid", "NoSuitableHost"],
 ];
 
 export interface WaitOptions {
@@ -89,15 +95,4 @@ async function waitUntilGone(api: Api, vm: VirtualMachine, { signal, onProgress 
     return !latest;
   };
   await waitFor(api, VirtualMachines, vm, gone, signal);
-}
-
-/** Keeps changing the annotation whose standstill has the manager delete the VM. Returns a function that ends it. */
-export function keepAlive(api: Api, vm: VirtualMachine): () => void {
-  let beats = 0;
-  const timer = setInterval(() => {
-    const metadata = { uid: vm.metadata.uid, annotations: { [ANNOTATIONS.keepAlive]: `${++beats}` } };
-    // A missed beat is made up for by the next.
-    api.patch(VirtualMachines, keyOf(vm), { metadata }).catch(() => {});
-  }, KEEP_ALIVE_EVERY_MS).unref();
-  return () => clearInterval(timer);
 }

@@ -76,6 +76,8 @@ export async function startSsh(
     try {
       const [code, signal] = await once(child, "exit");
       const complaint = code === SSH_FAILED ? (await readFile(log, "utf8")).trim().split("\n").at(-1) : signal;
+      if (complaint?.includes("closed by remote host"))
+        throw new Error(`the connection to VM "${name}" was closed: the guest shut down, or its agent restarted`);
       if (complaint) throw new Error(`SSH to VM "${name}" failed: ${complaint}`);
       return code;
     } finally {

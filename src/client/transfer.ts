@@ -3,10 +3,11 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir, readdir, stat } from "node:fs/promises";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { type Readable, Transform } from "node:stream";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
+import { replaceablePath } from "../system/destination.ts";
 import { hasCode, unlessMissing } from "../system/errors.ts";
 import { publish } from "../system/files.ts";
 import { requireProgram } from "../system/run.ts";
@@ -25,7 +26,8 @@ export async function upload(shell: Shell, from: string, to: string, options: Tr
   const source = await unlessMissing(stat(from));
   if (!source?.isFile() && !source?.isDirectory())
     throw new Error(`${from} does not exist, or is not a file or folder`);
-  const target = `${TOOLBOX}; to=${guestPath(to)}; [ -d "$to" ] && to="$to"/${quote(basename(resolve(from)))}`;
+  const name = basename(from) === "." ? "." : basename(resolve(from));
+  const target = `${TOOLBOX}; to=${guestPath(to)}; [ -d "$to" ] && to="$to"/${quote(name)}`;
   if (source.isDirectory()) {
     const guest = await shell(`${target}; $box mkdir -p "$to" && $box tar -x -o -f - -C "$to"`);
     const archive = tar(["-c", "-f", "-", "."], from);
@@ -34,7 +36,9 @@ export async function upload(shell: Shell, from: string, to: string, options: Tr
   }
   const mode = (source.mode & 0o777).toString(8);
   const whole = `[ $($box stat -c %s "$part") = ${source.size} ] || { echo "it was cut short, or changed meanwhile" >&2; exit 1; }`;
-  const script = `${target}; part="$to.partial-$$"; trap '$box rm -f "$part"' EXIT; umask 077; $box cat >"$part" || exit; ${whole}; $box chmod ${mode} "$part" && $box mv -f "$part" "$to"`;
+  const throughLink = '[ -L "$to" ] && real=$($box readlink -f "$to") && to=$real';
+  const intoDevice = '[ -e "$to" ] && [ ! -f "$to" ] && exec $box cat >"$to"';
+  const script = `${target}; ${intoDevice}; ${throughLink}; part="$to.partial-$$"; trap '$box rm -f "$part"' EXIT; umask 077; $box cat >"$part" || exit; ${whole}; $box chmod ${mode} "$part" && $box mv -f "$part" "$to"`;
   const counted = counter(options);
   const guest = await shell(script);
   await check(
@@ -52,16 +56,18 @@ export async function download(shell: Shell, from: string, to: string, options: 
   const [mode = "", ...type] = (await check(what, await shell(`${source}; $box stat -L -c '%a %F' "$from"`)))
     .trim()
     .split(" ");
-  const target = resolve((await unlessMissing(stat(to)))?.isDirectory() ? join(to, localName(from)) : to);
-  if (!(await unlessMissing(stat(dirname(target))))) throw new Error(`there is no folder ${dirname(target)}`);
   const isFolder = type.join(" ") === "directory";
+  const named = (await unlessMissing(stat(to)))?.isDirectory() ? join(to, localName(from)) : to;
+  const target = await replaceablePath(isFolder ? resolve(named) : named);
+  const inTheWay = new Error(`${named} is in the way; move it, or name another destination`);
+  if (isFolder && !target) throw inTheWay;
   const guest = await shell(isFolder ? `${source}; $box tar -c -f - -C "$from" .` : `${source}; $box cat "$from"`);
   guest.stdin.end();
 
-  await publish(target, async (partial) => {
-    if (isFolder) await mkdir(partial);
-    const archive = isFolder ? tar(["-x", "--no-same-owner", "--no-same-permissions", "-f", "-"], partial) : undefined;
-    const sink = archive?.stdin ?? createWriteStream(partial, { mode: Number.parseInt(mode, 8) & 0o777 });
+  async function receive(path: string): Promise<void> {
+    if (isFolder) await mkdir(path);
+    const archive = isFolder ? tar(["-x", "--no-same-owner", "--no-same-permissions", "-f", "-"], path) : undefined;
+    const sink = archive?.stdin ?? createWriteStream(path, { mode: Number.parseInt(mode, 8) & 0o777 });
     const [exitCode, stderr] = await Promise.all([
       guest.exited,
       text(guest.stderr),
@@ -69,11 +75,11 @@ export async function download(shell: Shell, from: string, to: string, options: 
     ]);
     if (exitCode !== 0) throw new Error(`can't ${what}: ${stderr.trim()}`);
     await archive?.done;
-    if (isFolder) await refuseDevices(partial);
-  }).catch((error) => {
-    throw hasCode(error, "ENOTEMPTY", "EISDIR", "ENOTDIR")
-      ? new Error(`${target} is in the way; move it, or name another destination`)
-      : error;
+    if (isFolder) await refuseDevices(path);
+  }
+
+  await (target ? publish(target, receive) : receive(named)).catch((error) => {
+    throw hasCode(error, "ENOTEMPTY", "EISDIR", "ENOTDIR") ? inTheWay : error;
   });
 }
 

@@ -10,7 +10,7 @@ import { formatBytes, GIB } from "../api/quantity.ts";
 import { exists } from "../system/files.ts";
 import { type Home, isRoot, readHomeConfig } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
-import { inspectComponents } from "./home/health.ts";
+import { hostHold, inspectComponents } from "./home/health.ts";
 import { withSupervisor } from "./home/units.ts";
 import { isKitWhole, kitFolder } from "./kit/kit.ts";
 import { findFirecracker } from "./programs/firecracker.ts";
@@ -79,7 +79,10 @@ export async function diagnose(home: Home, cache: string, progress: Progress): P
     add("installation", "warn", 'hearth is down; run "hearth up"');
   else if (unready.length > 0)
     add("installation", "FAIL", `not ready: ${unready.join(", ")}; run "hearth up", or read ${home.logs}`);
-  else add("installation", "ok", "every component is ready");
+  else {
+    const hold = await hostHold(home, config);
+    add("installation", hold ? "warn" : "ok", hold ?? "every component is ready");
+  }
   return findings;
 }
 

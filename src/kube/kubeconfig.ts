@@ -56,8 +56,8 @@ async function parse(text: string, path: string): Promise<Kubeconfig | undefined
   try {
     return JSON.parse(text);
   } catch {
-    const { parseDocument } = await import("yaml");
-    const document = parseDocument(text);
+    // It is CommonJS, so once bundled it has only a default export.
+    const document = (await import("yaml")).default.parseDocument(text);
     // The parser's message quotes the line, which may hold a key.
     const [error] = document.errors;
     if (error) throw new Error(`${path} is not valid YAML: ${error.code} at line ${error.linePos?.[0].line}`);

@@ -79,9 +79,17 @@ export async function linkOrCopy(from: string, to: string): Promise<void> {
   }
 }
 
-export async function sha256File(path: string, signal?: AbortSignal): Promise<string> {
+export async function sha256File(
+  path: string,
+  signal?: AbortSignal,
+  onRead?: (bytes: number) => void,
+): Promise<string> {
   const hash = createHash("sha256");
-  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20, signal })) hash.update(chunk);
+  const input = createReadStream(path, { highWaterMark: 1 << 20, signal });
+  for await (const chunk of input) {
+    hash.update(chunk);
+    onRead?.(input.bytesRead);
+  }
   return hash.digest("hex");
 }
 

@@ -117,6 +117,20 @@ test.concurrent("of two VMs that name one Volume, one gets it and the other wait
   await h.hearth(["wait", "volume/data", "--for=delete", "--timeout=60s"]);
 }, 300_000);
 
+test.concurrent("growth that has not happened can be taken back, and a Volume names a host that is missing", async () => {
+  const volume = (size: string) => object("Volume", "modest", { spec: { size } });
+  await h.apply(volume("64Mi"), object("Volume", "astray", { spec: { size: "1Mi", hostName: "absent" } }));
+  await boot(h, { modest: { volumes: ["modest"] } });
+  await expect(h.apply(machine("modest", { disk: "256Mi" }))).rejects.toThrow(/spec\.disk.*can only grow/);
+  await h.apply(volume("16Ti"));
+  await saying("modest", "volumes changed");
+  await h.apply(volume("96Mi"));
+  await h.hearth(["restart", "modest"]);
+  expect(await h.sh("modest", "blockdev --getsize64 /dev/disk/by-id/virtio-modest")).toBe(`${96 * 2 ** 20}`);
+  await h.until(Volumes, "astray", ({ status }) => status?.message === 'there is no host "absent"');
+  await remove(h, "modest");
+});
+
 test.concurrent("a VM with a display serves a VNC screen with something on it", async () => {
   await boot(h, { screen: { display: true } });
   const path = join(h.folder, "screen.sock");
@@ -167,8 +181,8 @@ test.concurrent("the web server example answers on its published port, and has n
   await remove(h, "web");
 });
 
-test.concurrent("the CI runner example does its job and is deleted", async () => {
+test.concurrent("the CI runner example does its job and powers off", async () => {
   await h.hearth(["apply", "-f", join(REPOSITORY, "examples/ci-runner.yaml")]);
   expect(await h.hearth(["logs", "-f", "ci-runner"])).toContain("the job ended with status 0");
-  await h.hearth(["wait", "vm/ci-runner", "--for=delete", "--timeout=60s"]);
+  await h.until(VirtualMachines, "ci-runner", ({ status }) => status?.phase === "Stopped");
 });

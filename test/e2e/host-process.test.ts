@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { HostProcessInput } from "../../src/api/host-process.ts";
 import { HostProcesses, Hosts, Secrets } from "../../src/api/kinds.ts";
-import { conditionOf, isReady } from "../../src/api/meta.ts";
+import { conditionOf, isReady, keyOf } from "../../src/api/meta.ts";
 import { exists, listFolder } from "../../src/system/files.ts";
 import { COMPONENTS, isRoot, requireHomeConfig } from "../../src/system/home.ts";
 import { capsOf } from "../support/caps.ts";
@@ -62,6 +62,20 @@ describe.concurrent("what it is given", () => {
     expect(JSON.stringify((await failsWith("bad-env", "line 2")).status)).not.toContain("hunter2");
     await writeFile(scratch("bad.env"), "A=1\n");
     await reaches("bad-env", "Running");
+  });
+
+  test("a script with Windows line endings is named as that, and starts once it is mended", async () => {
+    await writeFile(scratch("crlf"), "#!/bin/sh\r\ntrue\r\n", { mode: 0o755 });
+    await create("crlf", { exec: scratch("crlf") });
+    await failsWith("crlf", "Windows line endings");
+    await writeFile(scratch("crlf"), "#!/bin/sh\ntrue\n");
+    await reaches("crlf", "Stopped");
+  });
+
+  test("an env file that is not UTF-8 is refused", async () => {
+    await writeFile(scratch("latin.env"), Buffer.from("A=café\n", "latin1"));
+    await create("latin", { ...SLEEP, envFiles: [scratch("latin.env")] });
+    await failsWith("latin", "is not UTF-8");
   });
 
   test("files wait for their Secret, hold its bytes with their mode, and go with the object", async () => {
@@ -129,6 +143,9 @@ describe.concurrent("its life", () => {
     expect(done.status?.exitCode).toBe(0);
     expect(failed.status).toMatchObject({ exitCode: 3, lostReason: "UnitFailed" });
     expect([await output(done), await output(failed)]).toEqual(["ran\n", "ran\n"]);
+    await (await at.api()).patch(HostProcesses, keyOf(failed), { spec: { restartKey: "again" } });
+    const edited = await at.until(HostProcesses, "never-3", ({ status }) => conditionOf(status, "RestartRequired"));
+    expect(edited.status?.phase).toBe("Lost");
   });
 
   test("OnFailure starts it again until it succeeds", async () => {

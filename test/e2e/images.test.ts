@@ -68,6 +68,10 @@ test("ten VMs that want one image, whose download is cut, get one whole copy", a
 test("another source with the same bytes shares that copy", async () => {
   await h.hearth(["image", "import", "twin", join(h.folder, "plain.qcow2")]);
   expect((await stat(join(h.home.images, sha256(qcow2)))).nlink).toBe(3);
+  const again = () => h.hearth(["image", "import", "twin", join(h.folder, "plain.qcow2")]);
+  expect(await again()).toContain("was imported before");
+  await writeFile(join(h.folder, "plain.qcow2"), qcow2);
+  await expect(again()).rejects.toThrow(/its source may have changed/);
 });
 
 test("a failed import says why, leaves no partial file, and fails the VMs that wait for it", async () => {

@@ -1,7 +1,8 @@
-import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, readFile, stat, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
+import { stringify } from "yaml";
 import { MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { run } from "../../src/system/run.ts";
@@ -52,6 +53,20 @@ describe("the example VM", () => {
     });
   });
 
+  test("copies through links and into pipes and devices, and replaces none of them", async () => {
+    const [real, link, pipe] = ["real", "link", "pipe"].map((name) => join(h.folder, name));
+    await symlink("real", link);
+    await run("mkfifo", [pipe]);
+    await h.sh("example", "echo text >real; ln -s real link; mknod sink c 1 3");
+    await h.hearth(["cp", "example:real", link]);
+    const [piped] = await Promise.all([readFile(pipe, "utf8"), h.hearth(["cp", "example:real", pipe])]);
+    expect([piped, await readFile(real, "utf8")]).toEqual(["text\n", "text\n"]);
+    await writeFile(real, "new\n");
+    for (const name of ["link", "sink"]) await h.hearth(["cp", real, `example:${name}`]);
+    expect(await h.sh("example", "cat real; stat -c %F link sink")).toBe("new\nsymbolic link\ncharacter special file");
+    await expect(h.hearth(["cp", "example:real", `${h.folder}/absent/`])).rejects.toThrow(/there is no folder/);
+  });
+
   test("has a port forwarded to its own loopback", async () => {
     await h.sh("example", "mkdir /www; echo hello >/www/index.html; httpd -p 127.0.0.1:80 -h /www");
     const forward = h.begin(["port-forward", "example", ":80"]);
@@ -79,7 +94,7 @@ describe("the example VM", () => {
     const config = JSON.parse(await h.hearth(["kubectl", "config", "view", "--raw", "-o", "json"]));
     config.users[0].user = { token };
     const file = join(h.folder, "guest.kubeconfig");
-    await writeFile(file, JSON.stringify(config));
+    await writeFile(file, stringify(config));
     const bind = (role: string, kind: string) =>
       h.hearth(["kubectl", "create", "rolebinding", role, `--${kind}=${role}`, "--serviceaccount=default:guest"]);
     await h.hearth(["kubectl", "create", "role", "reader", "--verb=get,list,watch", "--resource=virtualmachines"]);
@@ -139,7 +154,7 @@ describe("the example VM", () => {
     const edited = await h.until(VirtualMachines, "example", (vm) => vm.status?.message);
     expect(conditionOf(edited.status, "RestartRequired")).toMatchObject({
       status: "True",
-      message: /cpus, disk, memory/,
+      message: expect.stringContaining("cpus, disk, memory"),
     });
     expect(await h.sh("example", "nproc")).toBe("1");
     await h.hearth(["restart", "example"]);
@@ -149,6 +164,7 @@ describe("the example VM", () => {
     );
     const [cpus, diskMiB, memoryKiB] = sizes.split("\n").map(Number);
     expect([cpus, (diskMiB ?? 0) > 1800, (memoryKiB ?? 0) > 130_000]).toEqual([2, true, true]);
+    await expect(h.apply(machine("example", { disk: "1Gi" }))).rejects.toThrow(/spec\.disk.*can only grow/);
     await remove(h, "example");
     expect(await h.hearth(["get", "volumes,mvm", "-A", "-o", "name"])).toBe("");
   });
@@ -180,6 +196,16 @@ test.concurrent("a VM whose image is missing stays Pending with the reason, and 
   await remove(h, "imageless");
 });
 
+test.concurrent.each([
+  ["--cpus=200", /has \d+ CPUs, and spec\.cpus is 200/],
+  ["--host=absent", /there is no host "absent"/],
+  ["--memory=4Ti", /of memory, and the VM needs 4096Gi/],
+  ["--memory=64Mi", /needs at least 80Mi/],
+])("run %s fails at once, since waiting would not mend it", async (flag, cause) => {
+  const name = flag.toLowerCase().replace(/\W/g, "");
+  await expect(h.hearth(["run", name, "--rm", flag])).rejects.toThrow(cause);
+});
+
 test.concurrent("a VM that can't be placed says why, and is placed afresh when its pin changes", async () => {
   await h.apply(machine("pinned", { hostName: "elsewhere", ttlSeconds: 600 }));
   await h.until(VirtualMachines, "pinned", (vm) => vm.status?.message === 'there is no host "elsewhere"');
@@ -203,11 +229,13 @@ test.concurrent("deleteOnStop deletes a VM whose guest powers off", async () => 
   await gone("once");
 });
 
-test.concurrent("the exported client runs a VM, a command and a deletion", async () => {
+test.concurrent("the exported client runs a VM, keeps it while blocked, and deletes it", async () => {
   const script = `
+    import { execSync } from "node:child_process";
     import { connect } from "hearth";
     const hearth = await connect();
-    const vm = await hearth.run({ generateName: "job-", spec: { ttlSeconds: 600 } });
+    const vm = await hearth.run({ generateName: "job-", ephemeral: true, spec: { ttlSeconds: 600 } });
+    execSync("sleep 25");
     const line = 'echo "$A"; pwd; cat; exit 3';
     const { exitCode, stdout } = await vm.exec(["sh", "-c", line], { env: { A: "a 'b'" }, cwd: "/etc", stdin: "in" });
     await vm.delete();

@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { isRoot } from "../../src/system/home.ts";
-import type { Installation } from "../support/installation.ts";
+import { HEARTH, type Installation } from "../support/installation.ts";
 import { boot, machine, sharedInstallation } from "../support/suite.ts";
 
 const ADDRESSES = { host: "203.0.113.1", internet: "198.51.100.1", private: "192.168.77.1" };
@@ -79,6 +79,13 @@ describe.runIf(isRoot())("with a private network for each guest", () => {
     const send = `const s = dgram.createSocket("udp4"); s.send("x", ${udp?.host}, "127.0.0.1", () => s.close())`;
     await h.beginInside(["node", "-e", send]).ended;
     expect(await arrivals()).toBe(before + 1);
+  });
+
+  test("making a guest's network unmounts nothing where mounts are shared, as they are under systemd", async () => {
+    const script = `mount --make-rshared / && mount -t tmpfs data /mnt && before=$(cat /proc/self/mountinfo) &&
+      "$@" doctor; [ "$before" = "$(cat /proc/self/mountinfo)" ] && echo "mounts are unchanged"`;
+    const { stdout } = await h.beginInside(["unshare", "--mount", "sh", "-c", script, "sh", ...HEARTH]).ended;
+    expect(stdout).toMatch(/ok +guest network.*mounts are unchanged/s);
   });
 
   test("a VM whose host port is taken waits and says so", async () => {

@@ -20,7 +20,12 @@ beforeAll(ensureImageTools);
 describe("an image with no init, shell or /etc", () => {
   beforeAll(async () => {
     disks = await guests.disks({
-      layers: [[script("app/bin/hello", `${KIT_SH}\necho "hello from $(id -u):$(id -g) in $PWD, $*"; exit 3\n`)]],
+      layers: [
+        [
+          script("app/bin/hello", `${KIT_SH}\necho "hello from $(id -u):$(id -g) in $PWD, $*"; exit 3\n`),
+          { path: "run/app/made", data: "", uid: 1234 },
+        ],
+      ],
       config: { Entrypoint: ["hello"], Cmd: ["image"], Env: ["PATH=/app/bin"], User: "1234", WorkingDir: "/new/work" },
     });
     disks.settings.entrypoint = {};
@@ -32,6 +37,12 @@ describe("an image with no init, shell or /etc", () => {
     await guest.shows("hearth: the entrypoint exited");
     expect(guest.output()).toMatch(
       /hello from 1234:0 in \/new\/work, image\s+hearth: the entrypoint exited with status 3/,
+    );
+  });
+
+  it("has what the image brought in /run, and lets its user listen on any port", async () => {
+    expect(await guest.sh("stat -c %u /run/app/made; cat /proc/sys/net/ipv4/ip_unprivileged_port_start")).toBe(
+      "1234\n0",
     );
   });
 

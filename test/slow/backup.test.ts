@@ -8,6 +8,7 @@ import { requireHomeConfig } from "../../src/system/home.ts";
 import { audit, type Guest, startGuest } from "../chaos/guests.ts";
 import { hostProcesses, isAlive, pidOf, remove } from "../support/host-processes.ts";
 import { type Installation, prepareInstallation, startInstallation } from "../support/installation.ts";
+import { boot, machine } from "../support/suite.ts";
 import { awaitSweep } from "../support/sweep.ts";
 import { until } from "../support/wait.ts";
 
@@ -23,6 +24,7 @@ beforeAll(async () => {
   file = join(at.folder, "a backup: 1.tgz");
   older = await startGuest(at, "older");
   await at.apply({ kind: "VirtualMachine", metadata: { name: "dropped" }, spec: { action: "stop" } });
+  await boot(at, { fleeting: { ttlSeconds: 3600 } });
   await run("service", { ...SLEEP, restartPolicy: "Always" });
   await at.hearth(["backup", file]);
 });
@@ -38,6 +40,8 @@ test("a backup is for its owner alone, and a damaged one changes nothing", async
     expect(refusal).toMatchObject({ status: 1, stderr: expect.stringContaining("is damaged") });
   }
   expect(await at.pidOf("etcd")).toBe(etcd);
+  await expect(at.hearth(["backup", join(at.folder, "bad")])).rejects.toThrow(/is not an earlier backup/);
+  await at.hearth(["backup", file]);
 });
 
 test("restoring into a new home beside the original brings the objects, and leaves the original alone", async () => {
@@ -48,7 +52,7 @@ test("restoring into a new home beside the original brings the objects, and leav
     const copy = await drill.until(VirtualMachines, "older", () => true);
     expect(copy.metadata.uid).toBe(older.vm.metadata.uid);
     expect((await requireHomeConfig(drill.home)).id).not.toBe((await requireHomeConfig(at.home)).id);
-    await drill.hearth(["host", "settle", "local"]);
+    await drill.hearth(["host", "settle", "local", "--allow-deletion"]);
     await drill.until(VirtualMachines, "older", ({ status }) => status?.message?.includes("data is missing"));
   } finally {
     await drill.destroy();
@@ -61,6 +65,7 @@ test("an older backup brings its objects back, and no guest made since is stoppe
   const dropped = await at.until(VirtualMachines, "dropped", () => true);
   await remove(at, VirtualMachines, dropped);
   const newer = await startGuest(at, "newer");
+  await at.hearth(["restart", "fleeting"]);
   const disks = await listFolder(at.home.disks);
   process.kill(pidOf(await reaches("service", "Running")), "SIGKILL");
   const service = await at.until(HostProcesses, "service", (each) => isReady(each) && each.status?.restarts === 1);
@@ -71,7 +76,13 @@ test("an older backup brings its objects back, and no guest made since is stoppe
   await create("waiting", SLEEP);
   await at.until(HostProcesses, "waiting", ({ status }) => conditionOf(status, "Ready")?.reason === "Restored");
 
-  expect(await at.hearth(["host", "settle", "local"])).toContain("--stop-unclaimed");
+  await expect(at.hearth(["host", "settle", "local"])).rejects.toThrow(/will delete .*default\/fleeting/);
+  await at.apply(machine("fleeting"));
+  expect(await at.hearth(["host", "settle", "local"])).toMatch(/--stop-unclaimed.*\(newer-/s);
+  const waiting = await at.until(VirtualMachines, "fleeting", ({ status }) => status?.message?.includes("settle"));
+  const [, mend = ""] = /"hearth (host settle [^"]*)"/.exec(waiting.status?.message ?? "") ?? [];
+  await at.hearth(mend.split(" "));
+  await remove(at, VirtualMachines, await at.until(VirtualMachines, "fleeting", isReady));
   await reaches("waiting", "Running");
   await awaitSweep(at);
   await awaitSweep(at);
@@ -85,5 +96,5 @@ test("an older backup brings its objects back, and no guest made since is stoppe
   expect(await isAlive(newer.pid)).toBe(false);
   const { status } = await at.until(Hosts, "local", (host) => host.status?.unclaimed?.units.length === 0);
   expect(status?.unclaimed?.disks).toHaveLength(1);
-  expect(await listFolder(at.home.disks)).toEqual(disks);
+  expect(await listFolder(at.home.disks)).toHaveLength(disks.length - 1);
 });

@@ -5,6 +5,7 @@ import { type RunningController, startController } from "../../kube/controller.t
 import { renewLease } from "../../kube/lease.ts";
 import { startPeriodic } from "../../kube/periodic.ts";
 import type { AgentContext } from "../context.ts";
+import { vmmUnit } from "../names.ts";
 import { observeUnit } from "../process/observed.ts";
 import { findUnclaimed } from "../unclaimed.ts";
 import { observeHold, sparedUnits } from "./hold.ts";
@@ -40,7 +41,10 @@ async function observeHost(context: AgentContext, host: Host): Promise<HostStatu
   // Units are the sweep's to collect, and only a restore leaves them to a person.
   const left = units.filter((unit) => hold?.reason === "Restored" || sparedUnits(host).includes(unit));
   const states = await Promise.all(left.map((unit) => observeUnit(context.supervisor, unit)));
-  const unclaimed = { units: left.filter((_unit, index) => states[index]?.state !== "ended"), disks };
+  const live = left.filter((_unit, index) => states[index]?.state !== "ended");
+  const names = (await context.runs.plans()).map(({ id, microVM }) => [vmmUnit(context.unitPrefix, id), microVM]);
+  const runs = names.filter(([unit = ""]) => live.includes(unit));
+  const unclaimed = { units: live, disks, runs: runs.length > 0 ? Object.fromEntries(runs) : undefined };
   return {
     ...context.facts,
     unclaimed: unclaimed.units.length + disks.length > 0 ? unclaimed : undefined,

@@ -1,6 +1,5 @@
-import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
+import { sha256File } from "../../system/files.ts";
 import { ImageRefused, type ImportJob } from "./job.ts";
 import { meter } from "./meter.ts";
 
@@ -13,11 +12,5 @@ export function parseChecksum(text: string): string {
 export async function checksumOf(path: string, { progress, signal }: ImportJob): Promise<string> {
   const { size } = await stat(path);
   const show = meter("Verifying", progress);
-  const hash = createHash("sha256");
-  const input = createReadStream(path, { highWaterMark: 1 << 20, signal });
-  for await (const chunk of input) {
-    hash.update(chunk);
-    show(input.bytesRead, size);
-  }
-  return hash.digest("hex");
+  return sha256File(path, signal, (bytes) => show(bytes, size));
 }

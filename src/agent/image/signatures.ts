@@ -20,7 +20,12 @@ const UNSUPPORTED: [offset: number, magic: string, what: string, mend: string][]
   [0, "QED\0", "a QED image", convert("qed")],
   [0, "QFI\xfb\0\0\0\x01", "a version 1 qcow", convert("qcow")],
   [0, "LUKS\xba\xbe", "encrypted with LUKS", "use an image that is not encrypted"],
-  [257, "ustar", "a tar archive", `${EXTRACT}, or use oci if it holds a container image`],
+  [
+    257,
+    "ustar",
+    "a tar archive",
+    `${EXTRACT}, or for a container image give the path of a plain or gzipped archive of it`,
+  ],
   [0, "PK\x03\x04", "a zip archive", EXTRACT],
   [0, "7z\xbc\xaf\x27\x1c", "a 7z archive", EXTRACT],
   [0, "BZh", "compressed with bzip2", "unpack it, or compress it with gzip, xz or zstd"],

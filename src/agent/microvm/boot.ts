@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { type Secret, secretBytes } from "../../api/kinds.ts";
 import type { MicroVM } from "../../api/microvm.ts";
 import { RUN_SECRET, SSH_SECRET } from "../../api/names.ts";
-import { plainUserData } from "../../api/user-data.ts";
 import { exists, linkOrCopy, writeAtomic } from "../../system/files.ts";
 import { findOvmf } from "../../system/ovmf.ts";
 import { VARIABLES_FILE } from "../disk/record.ts";
@@ -48,8 +47,7 @@ async function bootKit(
   // Only the kernel's own start-up code sets up a screen.
   const [kernel, initrd] = [spec.display ? "bzImage" : "vmlinux", "initrd"];
   for (const name of [kernel, initrd]) await linkOrCopy(join(kit, name), join(folder, name));
-  const userData = settings.userData && plainUserData(settings.userData);
-  await writeFile(join(folder, drive.file), settingsDrive({ ...settings, userData }), { mode: 0o400 });
+  await writeFile(join(folder, drive.file), settingsDrive(settings), { mode: 0o400 });
   const words = await kitKernelArguments({ accelerator, display: spec.display });
   return { boot: { kind: "kernel", kernel, initrd, arguments: words }, drive, privateFiles: [drive.file] };
 }

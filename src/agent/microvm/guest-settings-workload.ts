@@ -1,4 +1,5 @@
 // The settings that say what a guest on the boot kit runs, and which data disks it has.
+import { plainUserData } from "../../api/user-data.ts";
 
 export interface Entrypoint {
   /** Replaces the image's Entrypoint, and drops its Cmd. */
@@ -29,7 +30,7 @@ export function workloadFiles(workload: Workload): Record<string, string | Buffe
   const { entrypoint, stopGraceSeconds = DEFAULT_GRACE_SECONDS, userData, volumes } = workload;
   return {
     ...(entrypoint && entrypointFiles(entrypoint, stopGraceSeconds)),
-    ...(userData?.length && { "user-data": runnable(userData) }),
+    ...(userData?.length && { "user-data": plainUserData(userData) }),
     ...(volumes?.length && { volumes: volumes.map(volumeLine).join("") }),
   };
 }
@@ -50,12 +51,6 @@ function entrypointFiles(entrypoint: Entrypoint, graceSeconds: number): Record<s
 function words(field: string, values: string[]): string {
   if (values.some((value) => value.includes("\0"))) throw new Error(`${field} must not contain NUL`);
   return values.map((value) => `${value}\0`).join("");
-}
-
-/** Undoes what Windows editors add. A script whose first line ends in LF keeps its CRs, which may be data. */
-function runnable(script: Buffer): Buffer {
-  const text = script.toString("latin1").replace(/^\xef\xbb\xbf/, "");
-  return Buffer.from(/^[^\n]*\r\n/.test(text) ? text.replaceAll("\r\n", "\n") : text, "latin1");
 }
 
 function volumeLine({ name, serial }: { name: string; serial: string }, index: number): string {

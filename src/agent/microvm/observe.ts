@@ -1,6 +1,6 @@
 import type { Mark } from "../../api/fields.ts";
 import type { HostProcess } from "../../api/host-process.ts";
-import { beside, isDeleting, isReady } from "../../api/meta.ts";
+import { beside, isDeleting, isReady, keyFor } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
 import { markNow } from "../../kube/deadline.ts";
 import { getConfirmed } from "../../kube/store.ts";
@@ -53,11 +53,19 @@ export async function awaited(context: AgentContext, microVM: MicroVM): Promise<
   for (const { name, sizeBytes } of microVM.spec.disks) {
     const disk = disks.get(beside(microVM, name));
     const holder = await holderOf(context, name, runID(microVM));
-    if (holder) return `Disk "${name}" is still held by MicroVM "${holder}"`;
+    if (holder) return `Disk "${name}" is still held by ${describeHolder(context, holder)}`;
     if (isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
     if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
     return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
   }
   const { secret } = microVM.spec;
   return secrets.get(beside(microVM, secret)) ? undefined : `waiting for Secret "${secret}"`;
+}
+
+/** After a restore, a run that has no object may bear the very name of the one that waits for it. */
+function describeHolder({ hosts, hostName }: AgentContext, holder: string): string {
+  const unclaimed = hosts.get(keyFor(hostName))?.status?.unclaimed?.runs ?? {};
+  const unit = Object.keys(unclaimed).find((name) => unclaimed[name] === holder);
+  const mend = `"hearth host settle ${hostName} --stop-unclaimed ${unit}" stops it`;
+  return unit ? `a run that began after the backup; ${mend}` : `MicroVM "${holder}"`;
 }

@@ -63,7 +63,7 @@ describe("a unit that is not hearth's to touch", () => {
 
 test("deletion stops the unit, says what it waits for, and lets go only once it has ended", () => {
   const deleting = { deleting: true };
-  const waiting = { message: "waiting for unit u to end", release: false };
+  const waiting = { message: "waiting for unit u to end, within the grace that it began with", release: false };
   expect(decide(running(), deleting)).toMatchObject({ ...waiting, actions: ["stop"] });
   expect(decide({ state: "stopping", identity }, deleting)).toMatchObject({ ...waiting, actions: [] });
   expect(decide(exited(0), deleting)).toMatchObject({ actions: ["remove"], release: true });

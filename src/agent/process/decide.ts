@@ -2,7 +2,7 @@ import type { HostProcess } from "../../api/host-process.ts";
 import { isDeleting } from "../../api/meta.ts";
 import type { Hold } from "../host/hold.ts";
 import { describeEnding, exitCodeOf, type SeenUnit } from "./observed.ts";
-import { ended, lost, type ProcessDecision, report, running, unknown } from "./reports.ts";
+import { ended, lost, type ProcessDecision, report, restartRequired, running, unknown } from "./reports.ts";
 import { decodeStamp, stampOf } from "./stamp.ts";
 import { type Backend, isActive, type Unit } from "./supervisor.ts";
 
@@ -56,13 +56,15 @@ function mirror(seen: Seen): ProcessDecision {
 
 function decideDeletion(seen: Seen): ProcessDecision {
   if (!isActive(seen.unit)) return { status: seen.process.status ?? {}, actions: ["remove"], release: true };
-  return stop(seen, "Deleting", `waiting for unit ${seen.unitName} to end`);
+  return stop(seen, "Deleting", `waiting for unit ${seen.unitName} to end, within the grace that it began with`);
 }
 
 function stayLost({ process, unit, hold }: Seen): ProcessDecision {
   const impostor = unit.state === "running" && hold?.reason !== "Restored";
   const { lostReason = "UnitGone", message = "" } = process.status ?? {};
-  return { ...lost({ process }, lostReason, message), actions: impostor ? ["stop"] : [] };
+  const decision = lost({ process }, lostReason, message);
+  if (unit.state === "ended") decision.status.conditions?.push(...restartRequired({ process }, unit));
+  return { ...decision, actions: impostor ? ["stop"] : [] };
 }
 
 function stayStopped(seen: Seen): ProcessDecision {

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { readFile, stat } from "node:fs/promises";
 import { unlessMissing } from "../../system/errors.ts";
 
@@ -12,14 +13,13 @@ export async function readEnvFile(path: string): Promise<Map<string, string>> {
   if (!info?.isFile()) throw new Error(`env file ${path} does not exist, or is not a plain file`);
   if (info.size > MAX_BYTES) throw new Error(`env file ${path} is larger than 1Mi`);
   const bytes = await readFile(path);
-  return parseEnvFile(
-    new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes),
-    path,
-  );
+  const wide = bytes[0] === 0xff && bytes[1] === 0xfe;
+  if (!wide && !isUtf8(bytes)) throw new Error(`env file ${path} is not UTF-8; save it as that`);
+  return parseEnvFile(bytes.toString(wide ? "utf16le" : "utf8"), path);
 }
 
 /**
- * NAME=value lines as systemd reads them, with `export` allowed. Nothing is expanded, and a `#`
+ * NAME=value lines, with quotes and `export` allowed. Nothing is expanded, and a `#`
  * after a bare value is part of it. An error never quotes the line, which may hold a secret.
  */
 export function parseEnvFile(source: string, path: string): Map<string, string> {

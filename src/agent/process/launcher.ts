@@ -1,5 +1,7 @@
+import { createReadStream } from "node:fs";
 import { chmod, chown, mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import type { HostProcess } from "../../api/host-process.ts";
 import { parseBytes } from "../../api/quantity.ts";
 import { unlessMissing } from "../../system/errors.ts";
@@ -91,6 +93,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
       await removeTree(program);
       await linkOrCopy(fetched, program);
     } else program = locate(spec.exec);
+    await requireInterpreter(program);
 
     const argv = [program, ...(spec.args ?? [])];
     if ([...argv, ...Object.entries(env).flat()].some((word) => word.includes("\0"))) {
@@ -132,4 +135,14 @@ function locate(exec: string | undefined): string {
 async function requireFolder(field: string, path: string): Promise<void> {
   if (!(await unlessMissing(stat(path)))?.isDirectory())
     throw new Error(`${field} needs the folder ${path}; create it`);
+}
+
+/** The kernel blames the script itself for a missing interpreter. */
+async function requireInterpreter(program: string): Promise<void> {
+  // A program need not be readable to run.
+  const head = await text(createReadStream(program, { end: 255 })).catch(() => "");
+  const interpreter = /^#![ \t]*(\/[^ \t\n]*)/.exec(head)?.[1];
+  if (!interpreter || isExecutable(interpreter)) return;
+  if (interpreter.endsWith("\r")) throw new Error(`${program} has Windows line endings; save it with LF`);
+  throw new Error(`${program} needs the interpreter ${interpreter}; install it`);
 }

@@ -16,6 +16,7 @@ type Started = Exclude<Unit, { state: "absent" }>;
 
 const OBSERVED = condition("Observed", true, "Observed");
 const RETRY_MS = 2000;
+const ENDED = "it has ended; create it again to run the new spec";
 
 /** A phase that is not Ready. What is recorded of the process stays. */
 export function report(
@@ -74,7 +75,7 @@ export function ended(seen: SeenProcess, unit: Extract<Unit, { state: "ended" }>
   if (ending.cause === "vanished") return lost(subject, "UnitGone", message);
   if (status.exitCode !== 0) return lost(subject, "UnitFailed", message);
   const stopped = report(subject, "Stopped", "Completed", message);
-  stopped.status.conditions?.push(...restartRequired(seen, unit, "it has ended; create it again to run the new spec"));
+  stopped.status.conditions?.push(...restartRequired(seen, unit));
   return { ...stopped, event: normal("Completed", message) };
 }
 
@@ -86,8 +87,8 @@ function record(seen: SeenProcess, unit: Started, identity: Identity | undefined
   };
 }
 
-function restartRequired({ process }: Subject, unit: Started, message: string): Condition[] {
-  if (process.spec.placement === "mirror") return [];
+export function restartRequired({ process }: Subject, unit: Unit, message = ENDED): Condition[] {
+  if (process.spec.placement === "mirror" || unit.state === "absent") return [];
   const [was, wanted] = [decodeStamp(unit.restartKey), stampOf(process)];
   const same = was.digest === wanted.digest && was.restartKey === wanted.restartKey;
   return same ? [] : [condition("RestartRequired", true, "SpecChanged", message)];

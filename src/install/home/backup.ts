@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { copyFile, mkdir, rename, stat, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
+import { plainFilePath } from "../../system/destination.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { flush, publish, readJson, readText, removeTree, writeAtomic } from "../../system/files.ts";
 import { cacheFolder, type Home, requireHomeConfig } from "../../system/home.ts";
@@ -30,10 +31,12 @@ interface BackupManifest {
 export async function backup(home: Home, file: string, progress: Progress): Promise<void> {
   const config = await requireHomeConfig(home);
   if (!(await answers(home, config, "etcd"))) throw new Error('etcd is not running; run "hearth up" first');
-  if (!(await unlessMissing(stat(dirname(file))))?.isDirectory())
-    throw new Error(`there is no folder ${dirname(file)}`);
-  const existing = await unlessMissing(stat(file));
-  if (existing && !existing.isFile()) throw new Error(`${file} is not a plain file; name a file for the backup`);
+  const target = await plainFilePath(file);
+  if ((await unlessMissing(stat(target)))?.size) {
+    await run("tar", ["--force-local", "--occurrence", "-tzf", target, MANIFEST]).catch(() => {
+      throw new Error(`${file} exists, and is not an earlier backup; choose another name`);
+    });
+  }
   await inScratch(home, async (scratch) => {
     progress("Taking a snapshot of etcd");
     const client = { cacert: "pki/etcd-ca.crt", cert: "pki/etcd-client.crt", key: "pki/etcd-client.key" };
@@ -46,7 +49,7 @@ export async function backup(home: Home, file: string, progress: Progress): Prom
       createdAt: new Date().toISOString(),
     };
     await writeFile(join(scratch, MANIFEST), JSON.stringify(manifest));
-    await publish(resolve(file), async (partial) => {
+    await publish(target, async (partial) => {
       await writeFile(partial, "", { mode: 0o600 });
       await run("tar", ["--force-local", "-czf", partial, ...MEMBERS], { cwd: scratch });
     });

@@ -1,5 +1,8 @@
 import { get } from "node:http";
 import type { Supervisor } from "../../agent/process/supervisor.ts";
+import { Hosts } from "../../api/kinds.ts";
+import { isReady, keyFor } from "../../api/meta.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
 import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import { COMPONENTS, type Component, type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
@@ -31,6 +34,13 @@ export function inspectComponents(home: Home, config: HomeConfig, supervisor: Su
       };
     }),
   );
+}
+
+/** Why this home's Host starts nothing, if it says that it does not. */
+export async function hostHold(home: Home, { hostName }: HomeConfig): Promise<string | undefined> {
+  const transport = createTransport(await loadKubeconfig(home.kubeconfig));
+  const host = await createHttpApi(transport).get(Hosts, keyFor(hostName)).finally(transport.close);
+  return host && !isReady(host) ? host.status?.message : undefined;
 }
 
 function healthPort({ ports }: HomeConfig, component: Component): number | undefined {

@@ -1,5 +1,6 @@
 import type { ImageContent } from "../../api/image-content.ts";
 import { isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
+import { STARTER_IMAGE } from "../../api/names.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import type { Obstacle } from "../obstacle.ts";
@@ -13,8 +14,9 @@ export async function usableImage(
   const image = await getConfirmed(api, images, keyFor(name));
   const { namespace = "" } = user.metadata;
   if (!image || isDeleting(image)) {
-    const message = `image "${name}" does not exist; "hearth get machineimages" lists those that do`;
-    return { reason: "ImageNotFound", message };
+    const others = `"hearth get machineimages" lists those that do, and a container image needs a tag: ${name}:latest`;
+    const mend = name === STARTER_IMAGE ? '"hearth up" brings it back' : others;
+    return { reason: "ImageNotFound", message: `image "${name}" does not exist; ${mend}` };
   }
   if (image.spec.namespaces && !image.spec.namespaces.includes(namespace)) {
     return { reason: "ImageNotAllowed", message: `image "${name}" does not list ${namespace} in its spec.namespaces` };

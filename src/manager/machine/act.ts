@@ -25,7 +25,7 @@ export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualM
         metadata: { name: rootName(vm), ...owned, finalizers: [FINALIZERS.volume] },
         spec: action.spec,
       });
-    case "growRoot":
+    case "resizeRoot":
       return api.patch(Volumes, keyOf(action.root), {
         metadata: { uid: action.root.metadata.uid },
         spec: { size: action.size },

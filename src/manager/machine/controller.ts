@@ -6,6 +6,7 @@ import { claimOn } from "../volume/claim.ts";
 import { actOnMachine } from "./act.ts";
 import { decideMachine } from "./decide.ts";
 import { createMachineObserver, occupiedHost } from "./observe.ts";
+import { UNPLACED } from "./place.ts";
 
 export function startMachineController(context: ManagerContext): RunningController {
   const { vms } = context;
@@ -22,7 +23,7 @@ export function startMachineController(context: ManagerContext): RunningControll
     ...(vm.spec.credentials ?? []).map((name) => `credential/${keyText(beside(vm, name))}`),
     ...(vm.spec.volumes ?? []).map((name) => `volume/${keyText(beside(vm, name))}`),
     vm.status?.agent && `host/${vm.status.agent.hostName}`,
-    conditionOf(vm.status, "Ready")?.reason === "Unschedulable" ? "room" : undefined,
+    UNPLACED.includes(conditionOf(vm.status, "Ready")?.reason ?? "") ? "room" : undefined,
   ]);
   const wakeAbout = (topic: string): void => {
     for (const vm of concernedWith(topic)) controller.wake(keyOf(vm));

@@ -107,9 +107,9 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
   let ready = conditionOf(microVM.status, "Ready") ?? condition("Ready", false, "Booting", "starting");
   if (isSilent(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
   const others: Condition[] = conditions.filter(({ type }) => type !== "Ready");
-  const changed = changedSince(seen, run.settings).filter(
-    (field) => field !== "hostName" || vm.spec.hostName !== run.hostName,
-  );
+  // A restart would change nothing for a pin to where it runs, and would leave it waiting for a missing Credential.
+  const moot = [vm.spec.hostName === run.hostName && "hostName", isObstacle(seen.keys) && "credentials"];
+  const changed = changedSince(seen, run.settings).filter((field) => !moot.includes(field));
   const restart = `${changed.join(", ")} changed; run "hearth restart ${vm.metadata.name}" to apply`;
   others.push(
     changed.length > 0

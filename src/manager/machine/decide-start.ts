@@ -3,8 +3,9 @@ import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
 import { conditionOf } from "../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../api/names.ts";
-import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
+import { formatBytes, MIB, wholeMebibytes } from "../../api/quantity.ts";
 import type { Run } from "../../api/virtual-machine.ts";
+import type { Volume } from "../../api/volume.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 import type { SeenMachine } from "./observe.ts";
@@ -14,6 +15,8 @@ import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
 import { claimVolumes, unreadyVolume, volumeObstacle } from "./volumes.ts";
 
 const FIRECRACKER_MAX_CPUS = 32;
+/** With less, its kernel panics while it unpacks the initramfs. */
+const KIT_LEAST_MIB = { plain: 80, screen: 96 };
 /** Users' Secrets are not watched. */
 const SECRET_RECHECK_MS = 2000;
 
@@ -37,7 +40,7 @@ export function decideStart(seen: SeenMachine): MachineDecision {
   const { architecture } = image;
   const volumes = root ? [root, ...seen.volumes] : seen.volumes;
   const host = place({ spec: vm.spec, vmm, memoryBytes, architecture, volumes }, seen.candidates);
-  if (typeof host === "string") return blocked(seen, { reason: "Unschedulable", message: host });
+  if (isObstacle(host)) return blocked(seen, host);
 
   const hostName = host.metadata.name;
   const actions = [...claimVolumes(seen.volumes, hostName), ...prepare(seen, image, vmm, hostName)];
@@ -84,8 +87,14 @@ function blocked(seen: SeenMachine, obstacle: Obstacle, phase: "Pending" | "Erro
   };
 }
 
-function tooSmall({ vm }: SeenMachine, image: ImageContent): Obstacle | undefined {
-  if (rootBytesOf(vm, image) >= image.sizeBytes) return undefined;
+function tooSmall(seen: SeenMachine, image: ImageContent): Obstacle | undefined {
+  const { vm } = seen;
+  const leastBytes = KIT_LEAST_MIB[vm.spec.display ? "screen" : "plain"] * MIB;
+  if (image.boot === "kit" && memoryBytesOf(vm, image) < leastBytes) {
+    const message = `the boot kit needs at least ${formatBytes(leastBytes)} of memory; raise spec.memory`;
+    return { reason: "MemoryTooSmall", message };
+  }
+  if (rootBytesOf(seen, image) >= image.sizeBytes) return undefined;
   const needed = formatBytes(image.sizeBytes);
   const message = `image "${vm.spec.image}" needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
   return { reason: "DiskTooSmall", message };
@@ -105,12 +114,19 @@ function unsupported({ vm: { spec }, volumes }: SeenMachine, image: ImageContent
   return qcow2 && needsQemu(`Volume "${qcow2.metadata.name}" is qcow2, and Firecracker reads only raw`);
 }
 
-function prepare({ vm, root, secret }: SeenMachine, image: ImageContent, vmm: Vmm, hostName: string): MachineAction[] {
-  const rootBytes = rootBytesOf(vm, image);
+function prepare(seen: SeenMachine, image: ImageContent, vmm: Vmm, hostName: string): MachineAction[] {
+  const { vm, root, secret } = seen;
+  const rootBytes = rootBytesOf(seen, image);
   const size = formatBytes(rootBytes);
   const format = vmm === "qemu" ? "qcow2" : "raw";
   const actions: MachineAction[] = secret ? [] : [{ do: "createSecret" }];
   if (!root) actions.push({ do: "createRoot", spec: { size, image: vm.spec.image, format, hostName } });
-  else if (wholeMebibytes(root.spec.size) < rootBytes) actions.push({ do: "growRoot", root, size });
+  else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });
   return actions;
+}
+
+/** A size goes down only to take back growth that has not happened. */
+function needsResizing({ spec, status }: Volume, bytes: number): boolean {
+  const asked = wholeMebibytes(spec.size);
+  return asked < bytes || (asked > bytes && status?.sizeBytes !== undefined);
 }

@@ -14,7 +14,7 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
     const decision = decideDeletion(seen);
     return { ...decision, actions: [...(decision.actions ?? []), ...releaseVolumes(seen, decision.status)] };
   }
-  // A backup's deadline may have been extended since, and deletion takes the disk.
+  // What deletes a VM may have been edited since the backup, and deletion takes the disk.
   const restored = seen.host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
   const expiry = restored ? undefined : nextExpiry(vm, seen);
   if (expiry && expiry.leftMs <= 0) {
@@ -22,10 +22,11 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
     return { status, actions: [{ do: "deleteSelf" }], event: normal("Expired", expiry.why) };
   }
   const decision = decideLife(seen);
+  const actions = (decision.actions ?? []).filter((action) => !restored || action.do !== "deleteSelf");
   const rechecks = [decision.recheckMs, expiry?.leftMs].filter((ms) => ms !== undefined);
   return {
     ...decision,
-    actions: [...deleteRuns(seen, strays), ...(decision.actions ?? []), ...releaseVolumes(seen, decision.status)],
+    actions: [...deleteRuns(seen, strays), ...actions, ...releaseVolumes(seen, decision.status)],
     recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
   };
 }

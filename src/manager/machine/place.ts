@@ -1,9 +1,19 @@
 import type { Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
+import { conditionOf } from "../../api/meta.ts";
 import { formatBytes, parseBytes } from "../../api/quantity.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { whyUnavailable } from "../host/availability.ts";
+import type { Obstacle } from "../obstacle.ts";
+
+const BUSY = "Unschedulable";
+/** Waiting will not mend it. */
+const UNSUITABLE = "NoSuitableHost";
+export const UNPLACED = [BUSY, UNSUITABLE];
+
+const busy = (message: string): Obstacle => ({ reason: BUSY, message });
+const unsuitable = (message: string): Obstacle => ({ reason: UNSUITABLE, message });
 
 export interface Candidate {
   host: Host;
@@ -21,7 +31,7 @@ export interface Needs {
 }
 
 /** The host with the most free memory that can run it, or why none can. CPUs are shared, and memory is not. */
-export function place(needs: Needs, candidates: Candidate[]): Host | string {
+export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
   const { hostName } = needs.spec;
   const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
     const host = status?.hostName ?? spec.hostName;
@@ -30,35 +40,45 @@ export function place(needs: Needs, candidates: Candidate[]): Host | string {
   if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
   const only = ties[0]?.host;
   const clash = ties.find(({ host }) => host !== only);
-  if (clash) return `${ties[0]?.why}, but ${clash.why}`;
+  if (clash) return unsuitable(`${ties[0]?.why}, but ${clash.why}`);
   const considered = candidates.filter(({ host }) => !only || host.metadata.name === only);
-  if (considered.length === 0) return only ? `there is no host "${only}"` : "there are no hosts";
+  if (considered.length === 0) return only ? unsuitable(`there is no host "${only}"`) : busy("there are no hosts");
   const objections = considered.map((candidate) => objection(needs, candidate));
   const [best] = considered.filter((_, index) => !objections[index]).sort((a, b) => freeBytes(b) - freeBytes(a));
-  return best?.host ?? objections.slice(0, 3).join("; ");
+  if (best) return best.host;
+  const passing = objections.filter((each) => each?.reason === BUSY);
+  const told = (passing.length > 0 ? passing : objections).slice(0, 3).map((each) => each?.message);
+  return (passing.length > 0 ? busy : unsuitable)(told.join("; "));
 }
 
 function freeBytes({ host, usedBytes }: Candidate): number {
   return parseBytes(host.status?.capacity?.memory ?? "0Mi") - usedBytes;
 }
 
-function objection({ spec, vmm, memoryBytes, architecture }: Needs, candidate: Candidate): string | undefined {
-  const { metadata, status = {} } = candidate.host;
-  const host = `host "${metadata.name}"`;
+function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
   const unavailable = whyUnavailable(candidate.host);
-  if (unavailable) return unavailable;
+  if (unavailable) return busy(unavailable);
+  const host = `host "${candidate.host.metadata.name}"`;
+  const lack = whyUnsuitable(needs, candidate.host);
+  if (lack) return unsuitable(`${host} ${lack}`);
+  // The amount that is free changes often, and naming it would rewrite every waiting VM each time.
+  if (needs.memoryBytes <= freeBytes(candidate)) return undefined;
+  return busy(`${host} has less than ${formatBytes(needs.memoryBytes)} of memory free`);
+}
+
+function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Host): string | undefined {
+  const { metadata, status = {} } = host;
+  const { cpus = 0, memory = "0Mi" } = status.capacity ?? {};
   const unmatched = Object.entries(spec.hostSelector ?? {}).find(
     ([label, value]) => metadata.labels?.[label] !== value,
   );
-  if (unmatched) return `${host} lacks the label ${unmatched.join("=")}`;
-  if (status.architecture !== architecture)
-    return `${host} is ${status.architecture}, and the image is ${architecture}`;
-  if (!status.vmms?.includes(vmm)) return `${host} can't run ${vmm}; "hearth doctor" there says why`;
+  if (unmatched) return `lacks the label ${unmatched.join("=")}`;
+  if (status.architecture !== architecture) return `is ${status.architecture}, and the image is ${architecture}`;
+  if (!status.vmms?.includes(vmm))
+    return `can't run ${vmm}: ${conditionOf(status, "Firecracker")?.message ?? '"hearth doctor" there says why'}`;
   if (spec.accelerator === "kvm" && status.accelerator !== "kvm")
-    return `${host} has no working KVM, and spec.accelerator is kvm`;
-  if (spec.cpus > (status.capacity?.cpus ?? 0))
-    return `${host} has ${status.capacity?.cpus} CPUs, and spec.cpus is ${spec.cpus}`;
-  // The amount that is free changes often, and naming it would rewrite every waiting VM each time.
-  if (memoryBytes > freeBytes(candidate)) return `${host} has less than ${formatBytes(memoryBytes)} of memory free`;
+    return "has no working KVM, and spec.accelerator is kvm";
+  if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;
+  if (memoryBytes > parseBytes(memory)) return `has ${memory} of memory, and the VM needs ${formatBytes(memoryBytes)}`;
   return undefined;
 }

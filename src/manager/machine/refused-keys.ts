@@ -4,9 +4,11 @@ import { parseAuthorizedKeys } from "../../api/ssh-keys.ts";
 import { isObstacle } from "../obstacle.ts";
 import type { SeenMachine } from "./observe.ts";
 
-/** A condition for the first key that is valid, but that the guest's SSH server will not let in. */
+/** A condition for a Credential that is unusable, or a key that the guest's SSH server will not let in. */
 export function refusedKeys({ keys, image }: SeenMachine): Condition[] {
-  if (isObstacle(keys) || isObstacle(image) || image.boot !== "kit") return [];
+  if (isObstacle(keys))
+    return [condition("KeysAccepted", false, keys.reason, `${keys.message}; its next start needs it`)];
+  if (isObstacle(image) || image.boot !== "kit") return [];
   const [first, ...others] = keys.filter(kitKeyProblem);
   if (!first) return [];
   const key = `key ${parseAuthorizedKeys(first)[0]?.fingerprint}${others.length > 0 ? ` and ${others.length} more` : ""}`;

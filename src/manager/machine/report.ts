@@ -10,7 +10,7 @@ import type { SeenMachine } from "./observe.ts";
 export type MachineAction =
   | { do: "createSecret" }
   | { do: "createRoot"; spec: Partial<Volume["spec"]> }
-  | { do: "growRoot"; root: Volume; size: string }
+  | { do: "resizeRoot"; root: Volume; size: string }
   | { do: "deleteRoot"; root: Volume }
   | { do: "claimVolume"; volume: Volume; hostName: string }
   | { do: "releaseVolume"; volume: Volume }
@@ -32,6 +32,7 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
     // Locally administered, and as unique as the id.
     mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
     ip: vm.status?.ip,
+    diskBytes: root?.status?.sizeBytes ?? vm.status?.diskBytes,
     born: birthOf(vm, seen),
     rootVolume: rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),
     agent: host && address && port ? { hostName: host.metadata.name, address, port } : agent,

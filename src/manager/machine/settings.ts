@@ -3,24 +3,30 @@ import type { ImageContent } from "../../api/image-content.ts";
 import { shortID } from "../../api/names.ts";
 import { GIB, wholeMebibytes } from "../../api/quantity.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import { isObstacle } from "../obstacle.ts";
 import type { SeenMachine } from "./observe.ts";
 
 export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): number {
   return wholeMebibytes(spec.memory ?? image.recommendedMemory);
 }
 
-export function rootBytesOf({ spec }: VirtualMachine, image: ImageContent): number {
-  return spec.disk ? wholeMebibytes(spec.disk) : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
+export function rootBytesOf({ vm: { spec }, root }: SeenMachine, image: ImageContent): number {
+  const wanted = spec.disk ? wholeMebibytes(spec.disk) : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
+  return Math.max(wanted, root?.status?.sizeBytes ?? 0);
 }
 
 /** A digest of each thing that is set and takes effect only at a start. */
-export function startSettings({ vm, keys, volumes }: SeenMachine): Record<string, string> {
-  const { cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
+export function startSettings(seen: SeenMachine): Record<string, string> {
+  const { vm, image, keys, volumes } = seen;
+  const [memory, disk] = isObstacle(image) ? [] : [memoryBytesOf(vm, image), rootBytesOf(seen, image)];
+  const { cpus, accelerator, egress, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
   const sizeOf = (name: string): string | undefined =>
     volumes.find(({ metadata }) => metadata.name === name)?.spec.size;
   const settings = Object.entries({
     ...{ cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, entrypoint },
     display: display || undefined,
+    // A stop uses a new one at once, but the guest and `hearth down` have the one that the run began with.
+    stopGraceSeconds: vm.spec.stopGraceSeconds,
     credentials: vm.spec.credentials?.length ? keys : undefined,
     volumes: vm.spec.volumes?.length ? vm.spec.volumes.map((name) => [name, sizeOf(name)]) : undefined,
   }).filter(([, value]) => value !== undefined);

@@ -40,13 +40,14 @@ export function startVolumeController(context: ManagerContext): RunningControlle
       ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
       : undefined;
     const holder = (await holderOf(volume)) ?? claim?.name;
-    return { volume, hostName, image, disk, holder, abandoned: await isAbandoned(volume) };
+    const hostExists = hosts.get(keyFor(hostName ?? "")) !== undefined;
+    return { volume, hostName, hostExists, image, disk, holder, abandoned: await isAbandoned(volume) };
   }
 
   function act(action: VolumeAction, volume: Volume): Promise<unknown> {
     if (action.do === "delete") return api.delete(Disks, action.disk);
     if (action.do === "dropClaim") return setClaim(api, volume, undefined);
-    if (action.do === "grow") {
+    if (action.do === "resize") {
       const { resourceVersion } = action.disk.metadata;
       return api.patch(Disks, keyOf(action.disk), {
         metadata: { resourceVersion },

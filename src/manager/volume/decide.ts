@@ -10,6 +10,7 @@ export interface SeenVolume {
   volume: Volume;
   /** Where its bytes are, or are to be. */
   hostName?: string;
+  hostExists: boolean;
   /** What it starts from, or why that is not known yet. */
   image?: ImageContent | Obstacle;
   /** Its absence is confirmed. */
@@ -21,12 +22,13 @@ export interface SeenVolume {
 
 export type VolumeAction =
   | { do: "create"; hostName: string; volume: DiskVolume }
-  | { do: "grow"; disk: Disk; sizeBytes: number }
+  | { do: "resize"; disk: Disk; sizeBytes: number }
   | { do: "dropClaim" }
   | { do: "delete"; disk: Disk };
 type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
 
-export function decideVolume({ volume, hostName, image, disk, holder, abandoned }: SeenVolume): VolumeDecision {
+export function decideVolume(seen: SeenVolume): VolumeDecision {
+  const { volume, hostName, image, disk, holder, abandoned } = seen;
   const before = volume.status ?? {};
   const sizeBytes = wholeMebibytes(volume.spec.size);
   const notReady = (phase: VolumeStatus["phase"], reason: string, message: string): VolumeStatus => ({
@@ -48,6 +50,8 @@ export function decideVolume({ volume, hostName, image, disk, holder, abandoned 
   }
   if (!hostName)
     return { status: notReady("Pending", "NoHost", "it is made on the host of the first VM that uses it") };
+  if (!before.hostName && !seen.hostExists)
+    return { status: notReady("Pending", "NoHost", `there is no host "${hostName}"`) };
 
   const placed = { hostName, image };
   if (!disk) {
@@ -55,8 +59,7 @@ export function decideVolume({ volume, hostName, image, disk, holder, abandoned 
     const status = { ...notReady("Pending", "Creating", "being created"), ...placed };
     return { status, actions: [{ do: "create", hostName, volume: wanted }] };
   }
-  const actions: VolumeAction[] =
-    (disk.spec.volume?.sizeBytes ?? 0) < sizeBytes ? [{ do: "grow", disk, sizeBytes }] : [];
+  const actions: VolumeAction[] = disk.spec.volume?.sizeBytes === sizeBytes ? [] : [{ do: "resize", disk, sizeBytes }];
   const { phase, message } = disk.status ?? {};
   if (!isReady(disk)) {
     return {

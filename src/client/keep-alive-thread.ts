@@ -1,0 +1,7 @@
+import { workerData } from "node:worker_threads";
+import { createHttpApi } from "../kube/http-api.ts";
+import { createTransport } from "../kube/transport.ts";
+import { type Beating, beat } from "./keep-alive.ts";
+
+const beating: Beating = workerData;
+beat(createHttpApi(createTransport(beating.connection)), beating);
