@@ -168,7 +168,7 @@ function addAccess(program: Command, guestCommand: string[]): void {
   program
     .command("logs <name>")
     .description("print a VM's console log, or with process/NAME a HostProcess's output")
-    .option("-f, --follow", "keep printing")
+    .option("-f, --follow", "keep printing; for a VM, until its run ends")
     .action(async (name, _options, command) => (await access()).logsCommand(name, command.optsWithGlobals()));
 }
 

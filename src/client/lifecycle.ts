@@ -60,6 +60,13 @@ export function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOption
   return waitUntil(api, vm, ready, options);
 }
 
+/** Resolves once a VMM has run, or none will. */
+export function waitUntilBegun(api: Api, vm: VirtualMachine): Promise<VirtualMachine> {
+  const begun = ({ status }: VirtualMachine): boolean =>
+    status?.phase !== "Pending" || conditionOf(status, "Ready")?.reason === "BackOff";
+  return waitUntil(api, vm, begun, {});
+}
+
 function edit(api: Api, vm: VirtualMachine, spec: Partial<VirtualMachine["spec"]>): Promise<VirtualMachine> {
   return api.patch(VirtualMachines, keyOf(vm), { metadata: { uid: vm.metadata.uid }, spec });
 }

@@ -156,9 +156,10 @@ export class Vm {
     return openDownload(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "export"));
   }
 
-  /** What the serial console has printed. It can be read while the VM is stopped too. */
+  /** What the serial console has printed. It can be read while the VM is stopped too. `follow` ends with the run. */
   async logs({ follow }: { follow?: boolean } = {}): Promise<Readable> {
-    const vm = await this.refresh();
+    const seen = await this.refresh();
+    const vm = follow ? await lifecycle.waitUntilBegun(this.#session.api, seen) : seen;
     return openDownload(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "logs", follow));
   }
 

@@ -8,6 +8,8 @@ import type { ExecResult } from "./test-host-qemu.ts";
 
 const DIST = fileURLToPath(new URL("../../dist", import.meta.url));
 const CACHE = "/var/cache/hearth";
+const POSTMORTEM = `ps --ppid 2 -N -o pid,stat,time,wchan,args --sort=-time | cut -c1-120 | head -n 25
+  dmesg | tail -n 15; tail -n 3 /var/lib/hearth/logs/* | cut -c1-300`;
 
 export interface HostedHearth {
   /** The path of the boot kit in the test host. */
@@ -21,8 +23,9 @@ export interface HostedHearth {
 /** Runs a command in the test host, and resolves to its stdout. Rejects unless it exits with 0. */
 export async function succeedIn(host: TestHost, argv: string[], input?: string): Promise<string> {
   const { exitCode, stdout, stderr } = await host.exec(argv, input);
-  if (exitCode !== 0) throw new Error(`${argv.join(" ")} exited with ${exitCode}:\n${stdout}${stderr}`);
-  return stdout;
+  if (exitCode === 0) return stdout;
+  const state = await host.exec(["sh", "-c", POSTMORTEM]);
+  throw new Error(`${argv.join(" ")} exited with ${exitCode}:\n${stdout}${stderr}\n${state.stdout}`);
 }
 
 /**

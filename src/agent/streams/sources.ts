@@ -89,7 +89,9 @@ function rootDisk({ disks, hostName }: AgentContext, route: StreamRoute): Disk {
 
 function consoleLogs(context: AgentContext, home: Home, route: StreamRoute, signal: AbortSignal): Source {
   const disk = rootDisk(context, route);
-  const followWhile = route.follow ? () => context.disks.get(keyOf(disk)) !== undefined : undefined;
+  const goesOn = (): boolean =>
+    context.microVMs.list().some((run) => parentOf(run)?.uid === route.uid && run.status?.lostReason === undefined);
+  const followWhile = route.follow ? goesOn : undefined;
   return { outputs: [readLog(consoleLog(home, disk.metadata.name), { followWhile, signal })] };
 }
 

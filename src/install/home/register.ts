@@ -1,5 +1,4 @@
 // Puts hearth's kinds, roles and first objects into the API server.
-import { setTimeout as delay } from "node:timers/promises";
 import { hostAccess, installationAccess } from "../../api/access.ts";
 import { crdOf, DEFINITIONS, type Manifest } from "../../api/crds.ts";
 import type { Vmm } from "../../api/guest.ts";
@@ -9,7 +8,7 @@ import { ANNOTATIONS, STARTER_IMAGE, SYSTEM_NAMESPACE } from "../../api/names.ts
 import { type Api, isApiError } from "../../kube/api.ts";
 import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
 import type { Transport } from "../../kube/transport.ts";
-import { POLL_MS } from "./units.ts";
+import { rest } from "./units.ts";
 
 const SETTLE_MS = 120_000;
 
@@ -67,13 +66,14 @@ async function expectRefusal(transport: Transport): Promise<void> {
 }
 
 async function eventually(what: string, attempt: () => Promise<unknown>): Promise<unknown> {
-  const deadline = performance.now() + SETTLE_MS;
+  const since = performance.now();
   for (;;) {
     try {
       return await attempt();
     } catch (error) {
-      if (performance.now() > deadline) throw new Error(`the API server did not ${what}: ${(error as Error).message}`);
-      await delay(POLL_MS);
+      if (performance.now() - since > SETTLE_MS)
+        throw new Error(`the API server did not ${what}: ${(error as Error).message}`);
+      await rest(since);
     }
   }
 }

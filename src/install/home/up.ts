@@ -1,6 +1,5 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
 import { chooseAccelerator } from "../../agent/microvm/qemu/kvm-probe.ts";
 import { isActive, type Supervisor } from "../../agent/process/supervisor.ts";
 import type { Vmm } from "../../api/guest.ts";
@@ -32,7 +31,7 @@ import { answers } from "./health.ts";
 import { ensurePki } from "./pki.ts";
 import { register, setDefaultVmm } from "./register.ts";
 import { dropOldStock, stockHome } from "./stock.ts";
-import { ensureUnit, POLL_MS, withSupervisor } from "./units.ts";
+import { ensureUnit, rest, withSupervisor } from "./units.ts";
 
 const READY_MS = 300_000;
 const CRASHES_TOLERATED = 3;
@@ -129,11 +128,11 @@ async function waitUntilReady(
   supervisor: Supervisor,
   components: Component[],
 ): Promise<void> {
-  const deadline = performance.now() + READY_MS;
+  const since = performance.now();
   const firstSeen = new Map<Component, number>();
   const fail = async (component: Component, what: string): Promise<never> => {
     const log = componentLog(home, component);
-    throw new Error(`${component} ${what}: ${await lastWords(log, 2)} (see ${log})`);
+    throw new Error(`${component} ${what}: ${(await lastWords(log, 2)) || "it printed nothing"} (see ${log})`);
   };
   const last = components.at(-1) as Component;
   while (!(await answers(home, config, last))) {
@@ -143,7 +142,7 @@ async function waitUntilReady(
       if (!firstSeen.has(component)) firstSeen.set(component, unit.restarts);
       if (unit.restarts - (firstSeen.get(component) ?? 0) >= CRASHES_TOLERATED) return fail(component, "keeps failing");
     }
-    if (performance.now() > deadline) return fail(last, `was not ready in ${READY_MS / 1000} s`);
-    await delay(POLL_MS);
+    if (performance.now() - since > READY_MS) return fail(last, `was not ready in ${READY_MS / 1000} s`);
+    await rest(since);
   }
 }
