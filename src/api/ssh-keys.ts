@@ -1,5 +1,5 @@
 // SSH keys in OpenSSH's formats. No error quotes its input, which may be a secret given by mistake.
-import { createHash, type KeyObject, randomBytes } from "node:crypto";
+import { createHash, createPrivateKey, type KeyObject, randomBytes } from "node:crypto";
 
 export interface AuthorizedKey {
   /** One line for authorized_keys, with its options and comment. */
@@ -130,6 +130,12 @@ function fieldsOf(blob: Buffer, widths: number[]): { fields: Buffer[]; bytes: nu
 
 function problem(index: number, text: string): Error {
   return new Error(`line ${index + 1} ${text}`);
+}
+
+/** From a seed, since Node 20 can deadlock if it collects garbage while exporting a key from generateKeyPair as JWK. */
+export function newEd25519Key(): KeyObject {
+  const pkcs8Header = Buffer.from("302e020100300506032b657004220420", "hex");
+  return createPrivateKey({ key: Buffer.concat([pkcs8Header, randomBytes(32)]), format: "der", type: "pkcs8" });
 }
 
 /** The public half of an ed25519 key, as a .pub file has it. */

@@ -1,5 +1,4 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import { generateKeyPairSync } from "node:crypto";
 import { mkdtemp, readFile, writeFile } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,6 +8,7 @@ import {
   READY_MARKER,
   settingsDrive,
 } from "../../src/agent/microvm/guest-settings.ts";
+import { newEd25519Key, publicKeyLine } from "../../src/api/ssh-keys.ts";
 import { setup } from "../../src/install/setup.ts";
 import { run } from "../../src/system/run.ts";
 import { closedNetwork, freePort, type Qemu, sshOptions, startQemu } from "./test-host-qemu.ts";
@@ -49,10 +49,8 @@ export async function createGuestDisks(hostname: string, base: string, size: str
   const root = join(folder, "root.qcow2");
   await run("qemu-img", ["create", "-f", "qcow2", "-F", "raw", "-b", base, root, size]);
   await run("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", join(folder, "key")]);
-  const { privateKey, publicKey } = generateKeyPairSync("ed25519");
-  const point = Buffer.from(publicKey.export({ format: "jwk" }).x ?? "", "base64url");
-  const blob = Buffer.concat([Buffer.from("\0\0\0\x0bssh-ed25519\0\0\0\x20"), point]);
-  await writeFile(join(folder, "known_hosts"), `guest ssh-ed25519 ${blob.toString("base64")}\n`);
+  const privateKey = newEd25519Key();
+  await writeFile(join(folder, "known_hosts"), `guest ${publicKeyLine(privateKey)}\n`);
   const settings = {
     hostname,
     instanceID: "i-00000001",

@@ -1,10 +1,9 @@
-import { generateKeyPairSync } from "node:crypto";
 import { SSH_SECRET } from "../../api/names.ts";
-import { openSshPrivateKey, publicKeyLine } from "../../api/ssh-keys.ts";
+import { newEd25519Key, openSshPrivateKey, publicKeyLine } from "../../api/ssh-keys.ts";
 
 /** The data of a VM's SSH Secret: its host key, and the key that hearth's clients log in with. */
 export function generateSshSecretData(): Record<string, string> {
-  const [host, client] = [generateKeyPairSync("ed25519").privateKey, generateKeyPairSync("ed25519").privateKey];
+  const [host, client] = [newEd25519Key(), newEd25519Key()];
   const entries = {
     [SSH_SECRET.hostKey]: host.export({ format: "pem", type: "pkcs8" }).toString(),
     [SSH_SECRET.hostPublicKey]: publicKeyLine(host),

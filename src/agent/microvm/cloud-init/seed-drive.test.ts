@@ -1,5 +1,4 @@
 import { execFileSync } from "node:child_process";
-import { generateKeyPairSync } from "node:crypto";
 import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,7 +6,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { publicKeyLine } from "../../../api/ssh-keys.ts";
+import { newEd25519Key, publicKeyLine } from "../../../api/ssh-keys.ts";
 import { ensurePackages } from "../../../install/programs/host-packages.ts";
 import { BOOT_HOOK } from "./guest-scripts.ts";
 import { writeSeedDrive } from "./seed-drive.ts";
@@ -16,7 +15,7 @@ import { seedFiles } from "./seed-files.ts";
 const folder = mkdtempSync(join(tmpdir(), "hearth-seed-"));
 afterAll(() => rmSync(folder, { recursive: true }));
 
-const hostKey = generateKeyPairSync("ed25519").privateKey;
+const hostKey = newEd25519Key();
 const SETTINGS = {
   hostname: "web",
   instanceID: "i-00000001",
