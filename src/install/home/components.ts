@@ -114,6 +114,8 @@ function commandLine(component: Component, { home, config, command }: Installed)
         "service-cluster-ip-range": "10.96.0.0/24",
         "endpoint-reconciler-type": "none",
         "enable-priority-and-fairness": false,
+        // It serves only priority and fairness, and with etcd 3.4 it fails and logs that for each kind, each minute.
+        "feature-gates": "SizeBasedListCostEstimate=false",
         profiling: false,
       });
     case "controller-manager":
