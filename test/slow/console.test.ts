@@ -2,13 +2,19 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, expect, test } from "vitest";
+import { isReady } from "../../src/api/meta.ts";
 import { MIB } from "../../src/api/quantity.ts";
+import { run } from "../../src/system/run.ts";
 import type { Running } from "../support/command.ts";
+import { pidOf } from "../support/host-processes.ts";
+import { machines } from "../support/machines.ts";
 import { boot, sharedInstallation } from "../support/suite.ts";
 import { until } from "../support/wait.ts";
 
 const h = sharedInstallation();
+const vms = machines(() => h);
 const MINUTE_MS = 60_000;
+const noise = (bytes: number) => `yes ${"x".repeat(999)} | head -c ${bytes}`;
 
 beforeAll(() => boot(h, { idle: {}, loud: {} }));
 
@@ -40,29 +46,28 @@ test.concurrent(
   20 * MINUTE_MS,
 );
 
-test.concurrent(
-  "50 MB of output with one client not reading stalls no guest, and memory and log stay bounded",
-  async () => {
-    const agent = await h.pidOf("agent");
-    const agentBytes = async () =>
-      1024 * Number(/VmRSS:\s+(\d+)/.exec(await readFile(`/proc/${agent}/status`, "utf8"))?.[1]);
-    const [reader, stuck] = [await attach("loud"), await attach("loud")];
-    try {
-      stuck.child.kill("SIGSTOP");
-      const before = await agentBytes();
-      // Kept short, so that looking for the end costs little.
-      reader.child.stdout.on("data", () => Object.assign(reader.output, { stdout: reader.output.stdout.slice(-1000) }));
-      reader.child.stdin.write(`yes ${"x".repeat(999)} | head -c 50000000; echo $((6 * 7))nd\n`);
-      await until("the end of the output", () => reader.output.stdout.includes("42nd"), 25 * MINUTE_MS);
-      expect((await agentBytes()) - before).toBeLessThan(40 * MIB);
-      const logs = (await readdir(h.home.disks, { recursive: true })).filter((path) => path.includes("console.log"));
-      const sizes = await Promise.all(logs.map(async (path) => (await stat(join(h.home.disks, path))).size));
-      expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(10 * MIB);
-      stuck.child.kill("SIGCONT");
-      await until("the stuck client to catch up", () => stuck.output.stdout.includes("42nd"));
-    } finally {
-      await leave(reader, stuck);
-    }
-  },
-  30 * MINUTE_MS,
-);
+test.concurrent("50 MB of output with one client not reading stalls no guest, and memory and log stay bounded", async () => {
+  const agent = await h.pidOf("agent");
+  const agentBytes = async () =>
+    1024 * Number(/VmRSS:\s+(\d+)/.exec(await readFile(`/proc/${agent}/status`, "utf8"))?.[1]);
+  const [reader, stuck] = [await attach("loud"), await attach("loud")];
+  try {
+    stuck.child.kill("SIGSTOP");
+    const before = await agentBytes();
+    // Kept short, so that looking for the end costs little.
+    reader.child.stdout.on("data", () => Object.assign(reader.output, { stdout: reader.output.stdout.slice(-1000) }));
+    // An emulated serial port would need half an hour, so the bulk goes straight into the VMM's end of the pipe.
+    const vmm = pidOf(await vms.runOf(await vms.when("loud", isReady)));
+    await run("sh", ["-c", `${noise(50_000_000)} >/proc/${vmm}/fd/1`]);
+    reader.child.stdin.write(`${noise(200_000)}; echo $((6 * 7))nd\n`);
+    await until("the end of the output", () => reader.output.stdout.includes("42nd"), 10 * MINUTE_MS);
+    expect((await agentBytes()) - before).toBeLessThan(40 * MIB);
+    const logs = (await readdir(h.home.disks, { recursive: true })).filter((path) => path.includes("console.log"));
+    const sizes = await Promise.all(logs.map(async (path) => (await stat(join(h.home.disks, path))).size));
+    expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(10 * MIB);
+    stuck.child.kill("SIGCONT");
+    await until("the stuck client to catch up", () => stuck.output.stdout.includes("42nd"));
+  } finally {
+    await leave(reader, stuck);
+  }
+});

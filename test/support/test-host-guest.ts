@@ -31,6 +31,7 @@ export interface BootOptions {
   machine: "microvm" | "q35";
   memoryMiB: number;
   cpus?: number;
+  kernelArguments?: string[];
   /** More arguments for QEMU. */
   extra?: string[];
 }
@@ -71,7 +72,10 @@ export async function startGuest(kit: string, disks: GuestDisks, options: BootOp
   const qemu = startQemu([
     ...["-M", options.machine, "-m", `${options.memoryMiB}`, "-smp", `${options.cpus ?? 1}`],
     ...["-kernel", join(kit, "vmlinux"), "-initrd", join(kit, "initrd")],
-    ...["-append", [...(await kitKernelArguments({ accelerator: "tcg" })), ...noPci].join(" ")],
+    ...[
+      "-append",
+      [...(await kitKernelArguments({ accelerator: "tcg" })), ...noPci, ...(options.kernelArguments ?? [])].join(" "),
+    ],
     ...["-drive", `id=root,if=none,format=qcow2,file=${disks.root}`],
     ...["-device", `virtio-blk-${bus},drive=root,serial=root`],
     ...["-drive", `id=settings,if=none,format=raw,readonly=on,file=${settings}`],

@@ -7,6 +7,7 @@ import { requireProgram } from "../../src/system/run.ts";
 const CPU = "max,-erms,-fsrm,-la57";
 
 export interface Qemu {
+  pid: number;
   /** Everything that QEMU and the guest's serial console have printed. */
   output(): string;
   /** Resolves once the console has shown `text`, and rejects if QEMU ends first. */
@@ -37,6 +38,7 @@ export function startQemu(args: string[]): Qemu {
   }
   child.stdin.on("error", () => {});
   return {
+    pid: child.pid as number,
     output: () => output,
     shows: (text) =>
       new Promise((done, fail) => {

@@ -2,8 +2,10 @@ import { spawn } from "node:child_process";
 import { stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { setup } from "../../src/install/setup.ts";
-import { removeTree } from "../../src/system/files.ts";
+import { listFolder, removeTree } from "../../src/system/files.ts";
+import { isRoot } from "../../src/system/home.ts";
 import type { Progress } from "../../src/system/progress.ts";
+import { run } from "../../src/system/run.ts";
 import { bootGuest, createGuestDisks, type Guest, sharedCache } from "./test-host-guest.ts";
 import { testHostImage } from "./test-host-image.ts";
 import { type ExecResult, resultOf } from "./test-host-qemu.ts";
@@ -34,6 +36,11 @@ export interface TestHostOptions {
   progress?: Progress;
 }
 
+/** An emulated API server needs most of a real core just to keep its Leases, so other tests must not take that. */
+async function favour(pid: number): Promise<void> {
+  for (const thread of await listFolder(`/proc/${pid}/task`)) await run("renice", ["-15", thread]).catch(() => {});
+}
+
 /** Makes a test host with a fresh disk, and boots it. */
 export async function bootTestHost(options: TestHostOptions = {}): Promise<TestHost> {
   const { cache = sharedCache, memoryMiB = 3072, cpus = 1, progress = () => {} } = options;
@@ -48,7 +55,8 @@ export async function bootTestHost(options: TestHostOptions = {}): Promise<TestH
 
   const host: TestHost = {
     async boot() {
-      guest = await bootGuest(kit, disks, { machine: "q35", memoryMiB, cpus });
+      guest = await bootGuest(kit, disks, { machine: "q35", memoryMiB, cpus, kernelArguments: ["mitigations=off"] });
+      if (isRoot()) await favour(guest.pid);
       const state = async () => (await host.exec(["systemctl", "is-system-running", "--wait"])).stdout;
       await until("systemd to start", async () => /^(running|degraded)$/m.test(await state()), 300_000);
     },

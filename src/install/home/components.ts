@@ -116,6 +116,8 @@ function commandLine(component: Component, { home, config, command }: Installed)
         "enable-priority-and-fairness": false,
         // It serves only priority and fairness, and with etcd 3.4 it fails and logs that for each kind, each minute.
         "feature-gates": "SizeBasedListCostEstimate=false",
+        "etcd-count-metric-poll-period": 0,
+        "etcd-db-metric-poll-interval": 0,
         profiling: false,
       });
     case "controller-manager":
