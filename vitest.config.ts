@@ -1,14 +1,26 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const minutes = (count: number): number => count * 60_000;
 
 // Suites with real guests run one file at a time, since emulated guests starve each other of CPU.
 const real = { fileParallelism: false, testTimeout: minutes(3), hookTimeout: minutes(10) };
 // Slow ones wait a good deal, and are patient.
-const slow = { maxWorkers: 2, testTimeout: minutes(15), hookTimeout: minutes(10) };
+const slow = { maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
+
+/** The others run beside these, which would otherwise add their length at the end. */
+const LONGEST = /(power-cut|console)\.test/;
+
+class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (LONGEST.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
+    sequence: { sequencer: LongestFirst },
     projects: [
       {
         test: { name: "unit", include: ["src/**/*.test.ts", "test/simulation/**/*.test.ts"], testTimeout: minutes(1) },
@@ -17,7 +29,9 @@ export default defineConfig({
         test: { name: "real", include: ["test/{integration,e2e}/**/*.test.ts"], ...real, sequence: { groupOrder: 1 } },
       },
       { test: { name: "slow", include: ["test/slow/**/*.test.ts"], ...slow } },
-      { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...slow } },
+      {
+        test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...slow, sequence: { groupOrder: 2 } },
+      },
     ],
   },
 });

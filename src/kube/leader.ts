@@ -60,7 +60,8 @@ export async function runElection(
       if (!failing) log.warn({ cause: messageOf(error) }, "lease not renewed");
       failing = true;
     }
-    await sleep(clock, failing ? RETRY_MS : RENEW_EVERY_MS, signal);
+    // Counted from the asking, as the term is, so that a slow server does not use up the term's margin.
+    await sleep(clock, failing ? RETRY_MS : Math.max(0, askedAt + RENEW_EVERY_MS - clock.uptimeMs()), signal);
   }
 }
 

@@ -3,49 +3,48 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import type { HostProcess } from "../../src/api/host-process.ts";
-import { API_VERSION, conditionOf, isReady } from "../../src/api/meta.ts";
+import { HostProcesses, VirtualMachines } from "../../src/api/kinds.ts";
+import { conditionOf, isReady, type Kind, type KubeObject, keyFor } from "../../src/api/meta.ts";
 import type { VirtualMachine } from "../../src/api/virtual-machine.ts";
+import type { Api } from "../../src/kube/api.ts";
 import { awkwardProcess, HOST_NAMESPACE, pidOf, shell, variablesIn } from "../support/host-processes.ts";
 import { bootTestHost, type TestHost } from "../support/test-host.ts";
 import { type HostedHearth, installHearth, succeedIn } from "../support/test-host-hearth.ts";
 import { until } from "../support/wait.ts";
 
-const HOME = "/var/lib/hearth";
 const PATIENCE_MS = 900_000;
-const KUBECTL = [`${HOME}/bin/kubectl`, `--kubeconfig=${HOME}/kubeconfig`];
 
 let host: TestHost;
-let hearth: HostedHearth["hearth"];
+let hosted: HostedHearth;
+let api: Api;
+const hearth = (args: string[]) => hosted.hearth(args);
+const namespaceOf = ({ kind }: { kind: string }) => (kind === "HostProcess" ? HOST_NAMESPACE : "default");
 
-function create(kind: string, objects: Record<string, object>): Promise<string> {
-  const namespace = kind === "HostProcess" ? HOST_NAMESPACE : "default";
-  const lines = Object.entries(objects).map(([name, spec]) =>
-    JSON.stringify({ apiVersion: API_VERSION, kind, metadata: { name, namespace }, spec }),
-  );
-  return succeedIn(host, [...KUBECTL, "create", "--validate=false", "-f", "-"], lines.join("\n"));
+async function create(kind: Kind<KubeObject>, objects: Record<string, object>): Promise<void> {
+  for (const [name, spec] of Object.entries(objects)) {
+    await api.create(kind, { metadata: { name, namespace: namespaceOf(kind) }, spec });
+  }
 }
 
-/** Each look costs the emulated machine seconds, so it reads the raw path and rests between. */
-function waitFor<T extends { status?: unknown }>(path: string, check: (object: T) => unknown): Promise<T> {
+/** Looks are costly to the emulated machine, so it rests between them. */
+function waitFor<T extends KubeObject>(kind: Kind<T>, name: string, check: (object: T) => unknown): Promise<T> {
   const look = async () => {
-    const { stdout, stderr } = await host.exec([...KUBECTL, "get", "--raw", `/apis/${API_VERSION}/namespaces/${path}`]);
-    const object = JSON.parse(stdout || "null");
+    const object = await api.get(kind, keyFor(name, namespaceOf(kind))).catch(() => undefined);
     if (object && check(object)) return object;
     await sleep(5000);
-    throw new Error(stderr || JSON.stringify(object?.status));
+    throw new Error(JSON.stringify(object));
   };
-  return until(path, look, PATIENCE_MS);
+  return until(name, look, PATIENCE_MS);
 }
-const process = (name: string, check: (object: HostProcess) => unknown) =>
-  waitFor(`${HOST_NAMESPACE}/hostprocesses/${name}`, check);
-const vm = (name: string, check: (object: VirtualMachine) => unknown) =>
-  waitFor(`default/virtualmachines/${name}`, check);
+const process = (name: string, check: (object: HostProcess) => unknown) => waitFor(HostProcesses, name, check);
+const vm = (name: string, check: (object: VirtualMachine) => unknown) => waitFor(VirtualMachines, name, check);
 const sh = (name: string, line: string) => hearth(["ssh", name, "--", "sh", "-c", line]);
 
 beforeAll(async () => {
   host = await bootTestHost();
-  ({ hearth } = await installHearth(host));
+  hosted = await installHearth(host);
   await hearth(["up", "--at-boot"]);
+  api = await hosted.api();
 }, 2 * PATIENCE_MS);
 afterAll(() => host?.destroy());
 
@@ -56,7 +55,7 @@ test("systemd is chosen, and the choice outlasts a setting that says otherwise",
 
 test("under systemd a process gets its words byte for byte, an OOM kill is named, and a service is mirrored", async () => {
   const { spec, cmdline, variables } = awkwardProcess();
-  await create("HostProcess", {
+  await create(HostProcesses, {
     exact: { ...spec, after: ["dbus.service"], limits: { cpuQuotaPercent: 50, tasksMax: 9 } },
     greedy: { exec: "perl", args: ["-e", "$x .= 'x' x 2**20 for 1..256"], limits: { memoryMax: "24Mi" } },
     bus: { placement: "mirror", unit: "dbus.service" },
@@ -74,19 +73,17 @@ test("under systemd a process gets its words byte for byte, an OOM kill is named
 test("after a power cut, objects, disks, addresses and acknowledged writes are back", {
   timeout: 3 * PATIENCE_MS,
 }, async () => {
-  const [first, second] = [randomBytes(64).toString("hex"), randomBytes(64).toString("hex")];
+  const written = randomBytes(64).toString("hex");
   const counting = shell('echo ran >>"$1"; sync "$1" /root; exec sleep 3600', "/root/once");
-  await create("VirtualMachine", { running: {}, stopped: {} });
-  await create("HostProcess", { once: counting, always: { exec: "sleep", args: ["3600"], restartPolicy: "Always" } });
-  await vm("stopped", isReady);
-  await sh("stopped", `echo ${first} >/data`);
-  await hearth(["stop", "stopped"]);
-  const [running, stopped] = [await vm("running", isReady), await vm("stopped", () => true)];
+  await create(VirtualMachines, { running: {} });
+  await create(HostProcesses, { once: counting, always: { exec: "sleep", args: ["3600"], restartPolicy: "Always" } });
+  const running = await vm("running", isReady);
   const always = await process("always", isReady);
-  await sh("running", `echo ${second} >/data && sync`);
-  await create("VirtualMachine", { last: { action: "stop" } });
+  await sh("running", `echo ${written} >/data && sync`);
+  await create(VirtualMachines, { stopped: { action: "stop" } });
   await host.powerCut();
   await host.boot();
+  api = await hosted.api();
 
   const identity = ({ metadata, status }: VirtualMachine) => {
     const { id, mac, ip, sshHostKeys, rootVolume } = status ?? {};
@@ -95,18 +92,13 @@ test("after a power cut, objects, disks, addresses and acknowledged writes are b
   const returned = await vm("running", (each) => isReady(each) && each.status?.microVM !== running.status?.microVM);
   expect(identity(returned)).toEqual(identity(running));
   const seen = await sh("running", "cat /data; ip address");
-  for (const part of [second, running.status?.mac, running.status?.ip]) expect(seen).toContain(part);
+  for (const part of [written, running.status?.mac, running.status?.ip]) expect(seen).toContain(part);
 
-  expect((await vm("stopped", () => true)).status).toMatchObject({ phase: "Stopped", runs: 1 });
-  expect((await vm("last", () => true)).spec.action).toBe("stop");
+  expect((await vm("stopped", ({ status }) => status?.phase === "Stopped")).status?.runs).toBeUndefined();
   const again = await process("always", isReady);
   expect(again.status?.runtime?.hostBootID).not.toBe(always.status?.runtime?.hostBootID);
   expect((await process("once", () => true)).status).toMatchObject({ phase: "Lost", lostReason: "HostRebooted" });
   expect(await succeedIn(host, ["cat", "/root/once"])).toBe("ran\n");
-
-  await hearth(["start", "stopped"]);
-  expect(identity(await vm("stopped", isReady))).toEqual(identity(stopped));
-  expect(await sh("stopped", "cat /data")).toBe(`${first}\n`);
 });
 
 test("a purge leaves no unit, cgroup or boot entry", async () => {

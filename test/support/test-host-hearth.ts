@@ -1,7 +1,14 @@
 // This checkout's build of hearth, installed in a test host.
+
+import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { setup } from "../../src/install/setup.ts";
+import type { Api } from "../../src/kube/api.ts";
+import { createHttpApi } from "../../src/kube/http-api.ts";
+import { loadKubeconfig } from "../../src/kube/kubeconfig.ts";
+import { createTransport } from "../../src/kube/transport.ts";
+import { namelessFile, pathOf } from "../../src/system/files.ts";
 import type { TestHost } from "./test-host.ts";
 import { sharedCache } from "./test-host-guest.ts";
 import type { ExecResult } from "./test-host-qemu.ts";
@@ -18,6 +25,8 @@ export interface HostedHearth {
   hearth(args: string[], input?: string): Promise<string>;
   /** Runs hearth, whatever comes of it. */
   attempt(args: string[], input?: string): Promise<ExecResult>;
+  /** Its API server during this boot. Each kubectl would cost the emulated machine seconds. */
+  api(): Promise<Api>;
 }
 
 /** Runs a command in the test host, and resolves to its stdout. Rejects unless it exits with 0. */
@@ -48,5 +57,14 @@ export async function installHearth(host: TestHost, settings: Record<string, str
     kit: hostedKit,
     hearth: (args, input) => succeedIn(host, ["hearth", ...args], input),
     attempt: (args, input) => host.exec(["hearth", ...args], input),
+    api: () => apiOf(host),
   };
+}
+
+async function apiOf(host: TestHost): Promise<Api> {
+  const kubeconfig = await namelessFile(tmpdir(), await succeedIn(host, ["cat", "/var/lib/hearth/kubeconfig"]));
+  const connection = await loadKubeconfig(pathOf(kubeconfig)).finally(() => kubeconfig.close());
+  const port = await host.forward(Number(new URL(connection.server).port));
+  const transport = createTransport({ ...connection, server: `https://127.0.0.1:${port}` });
+  return createHttpApi({ ...transport, json: (call) => transport.json({ ...call, silenceLimitMs: 300_000 }) });
 }

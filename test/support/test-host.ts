@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { setup } from "../../src/install/setup.ts";
@@ -8,7 +9,7 @@ import type { Progress } from "../../src/system/progress.ts";
 import { run } from "../../src/system/run.ts";
 import { bootGuest, createGuestDisks, type Guest, sharedCache } from "./test-host-guest.ts";
 import { testHostImage } from "./test-host-image.ts";
-import { type ExecResult, resultOf } from "./test-host-qemu.ts";
+import { type ExecResult, freePort, resultOf } from "./test-host-qemu.ts";
 import { until } from "./wait.ts";
 
 /**
@@ -22,6 +23,8 @@ export interface TestHost {
   exec(argv: string[], input?: string | Buffer): Promise<ExecResult>;
   /** Copies a file, or a folder's contents, to the absolute path `to`, as root's. */
   copyIn(from: string, to: string): Promise<void>;
+  /** Forwards a free port of this machine's loopback to one of the host's, until its power is cut. */
+  forward(port: number): Promise<number>;
   /** Ends the machine at once. What it had not yet written to its disk is lost. */
   powerCut(): Promise<void>;
   /** The serial console of the current or last boot. */
@@ -48,9 +51,9 @@ export async function bootTestHost(options: TestHostOptions = {}): Promise<TestH
   const disks = await createGuestDisks("test-host", await testHostImage(cache, kit, progress), "20G");
   let guest: Guest | undefined;
 
-  function start(argv: string[]) {
+  function start(argv: string[], options?: string[]) {
     if (!guest) throw new Error("the test host has not booted");
-    return guest.ssh(argv.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" "));
+    return guest.ssh(argv.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" "), options);
   }
 
   const host: TestHost = {
@@ -79,6 +82,12 @@ export async function bootTestHost(options: TestHostOptions = {}): Promise<TestH
       if (results[0].exitCode > 1 || results[1].exitCode !== 0) {
         throw new Error(`can't copy ${from} to ${to}: ${results.map(({ stderr }) => stderr.trim()).join("; ")}`);
       }
+    },
+    async forward(port) {
+      const local = await freePort();
+      const ssh = start(["sh", "-c", "echo; exec cat"], ["-L", `127.0.0.1:${local}:127.0.0.1:${port}`]);
+      await once(ssh.stdout, "data");
+      return local;
     },
     powerCut: async () => guest?.kill(),
     console: () => guest?.output() ?? "",
