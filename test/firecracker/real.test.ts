@@ -86,6 +86,7 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
 
     beforeAll(async () => {
       await hosted.hearth(["up", "--default-vmm", "firecracker"]);
+      await kubectl(`wait machineimage/starter --for=condition=Ready --timeout=${PATIENCE_MS / 1000}s`);
       before = await traces();
     }, LONG_MS);
 
