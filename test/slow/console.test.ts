@@ -14,7 +14,7 @@ import { until } from "../support/wait.ts";
 const h = sharedInstallation();
 const vms = machines(() => h);
 const MINUTE_MS = 60_000;
-const noise = (bytes: number) => `yes ${"x".repeat(999)} | head -c ${bytes}`;
+const noise = (bytes: number) => `yes ${"x".repeat(99)} | head -c ${bytes}`;
 
 beforeAll(() => boot(h, { idle: {}, loud: {} }));
 
