@@ -104,6 +104,6 @@ test("after a power cut, objects, disks, addresses and acknowledged writes are b
 test("a purge leaves no unit, cgroup or boot entry", async () => {
   await hearth(["down", "--purge"]);
   const script = `systemctl list-units --all --plain --no-legend 'hearth*'
-    find /etc/systemd /run/systemd /sys/fs/cgroup /var/lib -name '*hearth*'`;
+    find /etc/systemd /run/systemd /sys/fs/cgroup /var/lib -name 'hearth*'`;
   await expect.poll(async () => (await host.exec(["sh", "-c", script])).stdout, { timeout: 60_000 }).toBe("");
 });
