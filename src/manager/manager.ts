@@ -9,6 +9,7 @@ import { startImageController } from "./image/controller.ts";
 import { startMachineController } from "./machine/controller.ts";
 import { startStrayRunSweep } from "./machine/stray-runs.ts";
 import { startVolumeController } from "./volume/controller.ts";
+import { startStrayDiskSweep } from "./volume/stray-disks.ts";
 
 const LEASE = keyFor("hearth-manager", SYSTEM_NAMESPACE);
 
@@ -28,6 +29,7 @@ export function startManager(runtime: Runtime, identity: string, onLeading?: (co
       startMachineController,
     ].map((start) => start(context));
     startStrayRunSweep(context);
+    startStrayDiskSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));
     if (!term.signal.aborted) onLeading?.(context);
   });

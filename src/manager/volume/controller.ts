@@ -8,6 +8,7 @@ import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
 import { claimOn, setClaim } from "./claim.ts";
 import { decideVolume, type SeenVolume, type VolumeAction } from "./decide.ts";
+import { ADOPTED } from "./stray-disks.ts";
 
 export function startVolumeController(context: ManagerContext): RunningController {
   const { api, disks, hosts, images, microVMs, volumes, vms } = context;
@@ -47,6 +48,10 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   function act(action: VolumeAction, volume: Volume): Promise<unknown> {
     if (action.do === "delete") return api.delete(Disks, action.disk);
     if (action.do === "dropClaim") return setClaim(api, volume, undefined);
+    if (action.do === "adopt") {
+      const metadata = { uid: action.disk.metadata.uid, annotations: { [ADOPTED]: "true" } };
+      return api.patch(Disks, keyOf(action.disk), { metadata });
+    }
     if (action.do === "resize") {
       const { resourceVersion } = action.disk.metadata;
       return api.patch(Disks, keyOf(action.disk), {

@@ -5,6 +5,7 @@ import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
 import type { Volume, VolumeStatus } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { isAdopted } from "./stray-disks.ts";
 
 export interface SeenVolume {
   volume: Volume;
@@ -23,6 +24,7 @@ export interface SeenVolume {
 export type VolumeAction =
   | { do: "create"; hostName: string; volume: DiskVolume }
   | { do: "resize"; disk: Disk; sizeBytes: number }
+  | { do: "adopt"; disk: Disk }
   | { do: "dropClaim" }
   | { do: "delete"; disk: Disk };
 type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
@@ -71,6 +73,7 @@ export function decideVolume(seen: SeenVolume): VolumeDecision {
       actions,
     };
   }
+  if (!isAdopted(disk) && actions.length === 0) actions.push({ do: "adopt", disk });
   const conditions = [condition("Ready", true, "Ready")];
   return {
     status: { phase: "Ready", message, ...placed, holder, sizeBytes: disk.status?.sizeBytes, conditions },

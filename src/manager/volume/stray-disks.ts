@@ -1,0 +1,31 @@
+import type { Disk } from "../../api/disk.ts";
+import { Disks, Volumes } from "../../api/kinds.ts";
+import { GROUP, isDeleting, keyOf } from "../../api/meta.ts";
+import { parentOf } from "../../api/names.ts";
+import { startPeriodic } from "../../kube/periodic.ts";
+import type { ManagerContext } from "../context.ts";
+
+/** On a Disk: its Volume has seen it Ready, so it may hold data. */
+export const ADOPTED = `${GROUP}/adopted`;
+
+export function isAdopted(disk: Disk): boolean {
+  return disk.metadata.annotations?.[ADOPTED] !== undefined;
+}
+
+/**
+ * A create can carry no precondition, so one from a paused manager may land after its Volume has gone.
+ * This removes such Disks, which are unused. One that may hold data is left for a person.
+ */
+export function startStrayDiskSweep(context: ManagerContext): void {
+  const { api, disks, volumes } = context;
+  startPeriodic(context, { name: "stray disk sweep", firstMs: 0, everyMs: 10_000 }, async () => {
+    for (const disk of disks.list()) {
+      const parent = parentOf(disk);
+      if (!parent || disk.spec.volume?.existing !== false || isAdopted(disk) || isDeleting(disk)) continue;
+      if (volumes.get(parent.key)?.metadata.uid === parent.uid) continue;
+      if ((await api.get(Volumes, parent.key))?.metadata.uid === parent.uid) continue;
+      const live = await api.get(Disks, keyOf(disk));
+      if (live && !isAdopted(live)) await api.delete(Disks, disk);
+    }
+  });
+}
