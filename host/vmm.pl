@@ -171,10 +171,12 @@ sub make_network {
     }
     close $_ for $life, $report;
     enter_namespace;
+    # The filter names its links only as text, so it loads while they are made. Both mostly wait for the kernel.
+    open my $filter, '-|', $one{nft}, qw(-f filter.nft) or fail "can't run nft: $!";
     make_tap;
     system($one{ip}, qw(-batch links.ip)) == 0 or fail "the guest's links could not be set up";
     syswrite $alive, 'g';
-    system($one{nft}, qw(-f filter.nft)) == 0 or fail "the guest's filter could not be loaded";
+    close $filter or fail "the guest's filter could not be loaded";
     sysread $reported, my $outcome, 4096;
     $outcome eq 'ok' or fail $outcome || 'slirp4netns did not start';
     $alive;
