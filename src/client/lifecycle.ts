@@ -9,16 +9,18 @@ import { waitFor } from "./wait.ts";
 const FAILURES_TOLERATED = 3;
 /** Reasons for waiting that only a person can remove. */
 const HOPELESS = [
-  ...[
-    "ImageNotFound",
-    "ImageNotAllowed",
-    "ImageFailed",
-    "DiskTooSmall",
-    "MemoryTooSmall",
-    "Unsupported",
-    "VolumeNotFound",
-  ],
-  ...["CredentialNotFound", "CredentialInvalid", "SecretNotFound", "UserDataInvalid", "NoSuitableHost"],
+  "ImageNotFound",
+  "ImageNotAllowed",
+  "ImageFailed",
+  "DiskTooSmall",
+  "MemoryTooSmall",
+  "Unsupported",
+  "VolumeNotFound",
+  "CredentialNotFound",
+  "CredentialInvalid",
+  "SecretNotFound",
+  "UserDataInvalid",
+  "NoSuitableHost",
 ];
 
 export interface WaitOptions {
@@ -60,7 +62,7 @@ export function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOption
   return waitUntil(api, vm, ready, options);
 }
 
-/** Resolves once a VMM has run, or none will. */
+/** Resolves once the VM has left Pending, or a run of it has failed. */
 export function waitUntilBegun(api: Api, vm: VirtualMachine): Promise<VirtualMachine> {
   const begun = ({ status }: VirtualMachine): boolean =>
     status?.phase !== "Pending" || conditionOf(status, "Ready")?.reason === "BackOff";
