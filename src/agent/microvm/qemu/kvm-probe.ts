@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { systemClock } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { readJson, writeAtomic } from "../../../system/files.ts";
-import { run } from "../../../system/run.ts";
+import { requireProgram, run } from "../../../system/run.ts";
 import type { Accelerator } from "../driver.ts";
 import { BARE_MACHINE, QEMU } from "./command.ts";
 
@@ -41,11 +41,15 @@ async function probe(kit: string): Promise<AcceleratorChoice> {
   const machine = [...BARE_MACHINE, "-accel", "kvm", "-cpu", "host", "-m", "96", "-no-reboot", "-serial", "stdio"];
   const kernel = ["-kernel", join(kit, "vmlinux"), "-append", "console=ttyS0 quiet panic=-1"];
   try {
-    const output = await run(QEMU, [...machine, ...kernel], { timeoutMs: PROBE_MS });
+    // A guest that hangs would spin for ever if this process were killed meanwhile.
+    const mortal = ["--pdeathsig=KILL", requireProgram(QEMU)];
+    const output = await run("setpriv", [...mortal, ...machine, ...kernel], { timeoutMs: PROBE_MS });
     if (output.includes("Unable to mount root")) return { accelerator: "kvm", why: "a test guest booted under KVM" };
     return { accelerator: "tcg", why: "a test guest crashed under KVM" };
   } catch (error) {
-    const cause = messageOf(error).includes("SIGKILL") ? `it was not up in ${PROBE_MS / 1000} s` : messageOf(error);
+    const cause = messageOf(error).includes("SIGKILL")
+      ? `it was not up in ${PROBE_MS / 1000} s`
+      : messageOf(error).replace(/^setpriv/, "QEMU");
     return { accelerator: "tcg", why: `a test guest did not boot under KVM: ${cause}` };
   }
 }
