@@ -79,7 +79,7 @@ test("an older backup brings its objects back, and no guest made since is stoppe
   await expect(at.hearth(["host", "settle", "local"])).rejects.toThrow(/will delete .*default\/fleeting/);
   await at.apply(machine("fleeting"));
   expect(await at.hearth(["host", "settle", "local"])).toMatch(/--stop-unclaimed.*\(newer-/s);
-  const waiting = await at.until(VirtualMachines, "fleeting", ({ status }) => status?.message?.includes("settle"));
+  const waiting = await at.until(VirtualMachines, "fleeting", ({ status }) => status?.message?.includes("unclaimed"));
   const [, mend = ""] = /"hearth (host settle [^"]*)"/.exec(waiting.status?.message ?? "") ?? [];
   await at.hearth(mend.split(" "));
   await remove(at, VirtualMachines, await at.until(VirtualMachines, "fleeting", isReady));
