@@ -3,8 +3,8 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const minutes = (count: number): number => count * 60_000;
 
-// Suites with real guests run one file at a time, since emulated guests starve each other of CPU.
-const real = { fileParallelism: false, testTimeout: minutes(3), hookTimeout: minutes(10) };
+// More at once would starve their emulated guests of CPU.
+const real = { maxWorkers: 2, testTimeout: minutes(3), hookTimeout: minutes(10) };
 // Slow ones wait a good deal, and are patient.
 const slow = { maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
 
