@@ -1,11 +1,24 @@
 // Who may do what: roles, their bindings, and the admission policy that roles can't express.
 import type { Manifest } from "./crds.ts";
 import { Disks, HostProcesses, MicroVMs } from "./kinds.ts";
-import { GROUP, VERSION } from "./meta.ts";
+import { GROUP, type KubeObject, ownedBy, VERSION } from "./meta.ts";
 import { hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
 import { STREAMS } from "./streams.ts";
 
 export const MANAGER_USER = "hearth:manager";
+
+/** The group of join tokens. */
+export const JOINERS = "system:bootstrappers:hearth";
+export const HOST_SIGNER = `${GROUP}/host`;
+
+/** A joined host's rights hang on its Host's UID, so a later host of the same name shares nothing with it. */
+export function hostGroup(host: KubeObject): string {
+  return `hearth:host-uid:${host.metadata.uid}`;
+}
+
+export function userName(name: string, namespace: string): string {
+  return `hearth:user:${namespace}:${name}`;
+}
 
 export function agentUser(host: string): string {
   return `hearth:host:${host}`;
@@ -22,6 +35,8 @@ const RBAC = "rbac.authorization.k8s.io";
 const READ = ["get", "list", "watch"];
 const WRITE = [...READ, "create", "update", "patch", "delete"];
 
+const ASK_FOR_CERTIFICATE = allow("certificates.k8s.io", ["certificatesigningrequests"], ["create", "get"]);
+
 function allow(group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule {
   return { apiGroups: [group], resources, verbs, resourceNames };
 }
@@ -30,16 +45,24 @@ function role(name: string, rules: PolicyRule[], namespace?: string): Manifest {
   return { apiVersion: `${RBAC}/v1`, kind: namespace ? "Role" : "ClusterRole", metadata: { name, namespace }, rules };
 }
 
-function grant(user: string, name: string, rules: PolicyRule[], namespace?: string): Manifest[] {
-  const granted = role(name, rules, namespace);
-  const binding = {
+interface Grantee {
+  kind: "User" | "Group";
+  name: string;
+}
+
+function binding(grantee: Grantee, granted: Manifest, metadata = granted.metadata): Manifest {
+  return {
     apiVersion: granted.apiVersion,
-    kind: `${granted.kind}Binding`,
-    metadata: { name, namespace },
-    roleRef: { apiGroup: RBAC, kind: granted.kind, name },
-    subjects: [{ apiGroup: RBAC, kind: "User", name: user }],
+    kind: metadata.namespace ? "RoleBinding" : "ClusterRoleBinding",
+    metadata,
+    roleRef: { apiGroup: RBAC, kind: granted.kind, name: granted.metadata.name },
+    subjects: [{ apiGroup: RBAC, ...grantee }],
   };
-  return [granted, binding];
+}
+
+function grant(grantee: Grantee, name: string, rules: PolicyRule[], namespace?: string): Manifest[] {
+  const granted = role(name, rules, namespace);
+  return [granted, binding(grantee, granted)];
 }
 
 function namespace(name: string, labels?: Record<string, string>): Manifest {
@@ -76,18 +99,30 @@ function hostNamespacePolicy(): Manifest[] {
   ];
 }
 
+function userRole(): Manifest {
+  const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
+  return role("hearth-user", [
+    allow(GROUP, ["virtualmachines", "volumes", "credentials"], WRITE),
+    allow(GROUP, streams, ["get"]),
+    allow("", ["secrets", "events"], READ),
+  ]);
+}
+
+/** A user's namespace, and their rights in it. */
+export function userAccess(name: string, own: string): Manifest[] {
+  const metadata = { name: `hearth-user-${name}`, namespace: own };
+  return [namespace(own), binding({ kind: "User", name: userName(name, own) }, userRole(), metadata)];
+}
+
 /** What an installation needs once. */
 export function installationAccess(): Manifest[] {
-  const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
+  const manager: Grantee = { kind: "User", name: MANAGER_USER };
   return [
     namespace(SYSTEM_NAMESPACE),
     ...hostNamespacePolicy(),
-    role("hearth-user", [
-      allow(GROUP, ["virtualmachines", "volumes", "credentials"], WRITE),
-      allow(GROUP, streams, ["get"]),
-      allow("", ["secrets", "events"], READ),
-    ]),
-    ...grant(MANAGER_USER, "hearth-manager", [
+    userRole(),
+    ...grant({ kind: "Group", name: JOINERS }, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
+    ...grant(manager, "hearth-manager", [
       allow(GROUP, ["virtualmachines", "volumes", "machineimages", "microvms", "disks"], WRITE),
       allow(GROUP, ["hosts", "credentials"], READ),
       allow("", ["namespaces"], READ, [SYSTEM_NAMESPACE]),
@@ -96,14 +131,14 @@ export function installationAccess(): Manifest[] {
       allow("", ["events"], ["create"]),
       allow("coordination.k8s.io", ["leases"], READ),
     ]),
-    ...grant(MANAGER_USER, "hearth-manager", [allow("coordination.k8s.io", ["leases"], WRITE)], SYSTEM_NAMESPACE),
+    ...grant(manager, "hearth-manager", [allow("coordination.k8s.io", ["leases"], WRITE)], SYSTEM_NAMESPACE),
   ];
 }
 
-/** A host's namespace, and the rights of its agent. */
-export function hostAccess(host: string): Manifest[] {
+/** A host's namespace, and the rights of its agent. Those of a host that `joined` go when its Host does. */
+export function hostAccess(host: string, joined?: KubeObject): Manifest[] {
   const own = hostNamespace(host);
-  const user = agentUser(host);
+  const user: Grantee = joined ? { kind: "Group", name: hostGroup(joined) } : { kind: "User", name: agentUser(host) };
   const inNamespace = [
     allow(GROUP, ["hostprocesses"], WRITE),
     allow(GROUP, ["microvms", "disks"], [...READ, "patch"]),
@@ -112,14 +147,18 @@ export function hostAccess(host: string): Manifest[] {
     allow("", ["events"], ["create"]),
     allow("coordination.k8s.io", ["leases"], WRITE),
   ];
-  return [
-    namespace(own, { [LABELS.host]: host }),
+  const rights = [
     ...grant(user, "hearth-agent", inNamespace, own),
     ...grant(user, `hearth-agent-${host}`, [
       allow(GROUP, ["hosts"], READ, [host]),
       allow(GROUP, ["hosts/status"], ["update"], [host]),
       allow("authentication.k8s.io", ["tokenreviews"], ["create"]),
       allow("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
+      allow(GROUP, ["machineimages/content"], ["get"]),
+      ASK_FOR_CERTIFICATE,
     ]),
   ];
+  const ownerReferences = joined && ownedBy(joined);
+  const owned = rights.map((right) => ({ ...right, metadata: { ...right.metadata, ownerReferences } }));
+  return [namespace(own, { [LABELS.host]: host }), ...owned];
 }

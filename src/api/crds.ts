@@ -6,7 +6,7 @@ import { rules } from "./fields.ts";
 import { definition as host } from "./host.ts";
 import { definition as hostProcess } from "./host-process.ts";
 import { definition as machineImage } from "./machine-image.ts";
-import { GROUP, VERSION } from "./meta.ts";
+import { GROUP, type OwnerReference, VERSION } from "./meta.ts";
 import { definition as microVM } from "./microvm.ts";
 import { definition as virtualMachine } from "./virtual-machine.ts";
 import { definition as volume } from "./volume.ts";
@@ -25,7 +25,7 @@ export const DEFINITIONS: Definition[] = [
 export interface Manifest {
   apiVersion: string;
   kind: string;
-  metadata: { name: string; namespace?: string; labels?: Record<string, string> };
+  metadata: { name: string; namespace?: string; labels?: Record<string, string>; ownerReferences?: OwnerReference[] };
   [field: string]: unknown;
 }
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
-import { bytes, commonStatus, fixed, objectName, rules } from "./fields.ts";
+import { agentAddress, bytes, commonStatus, fixed, objectName, rules } from "./fields.ts";
 import { imageContent } from "./image-content.ts";
 import { Disks } from "./kinds.ts";
 import { imageSource } from "./machine-image.ts";
@@ -15,6 +15,10 @@ const volume = z.object({
 
 const image = imageSource.extend({
   pullSecret: objectName.optional().describe("A Secret in this namespace."),
+  copyOf: z
+    .object({ agent: agentAddress, content: imageContent })
+    .optional()
+    .describe("An image that another host has."),
   fromDisk: objectName.optional().describe("A Disk in this namespace to copy, while no guest has it open."),
 });
 

@@ -67,6 +67,9 @@ export const restartKey = z.string().max(253).default("");
 export const mark = z.object({ bootID: z.string(), uptimeMs: z.int() });
 export type Mark = z.output<typeof mark>;
 
+/** Where a host's streams are served. */
+export const agentAddress = z.object({ hostName: z.string(), address: z.string(), port: z.int() });
+
 const condition = z.object({
   type: z.string(),
   status: z.enum(["True", "False", "Unknown"]),

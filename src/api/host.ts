@@ -1,12 +1,19 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, READY } from "./definition.ts";
-import { commonStatus } from "./fields.ts";
+import { commonStatus, size } from "./fields.ts";
 import { vmm } from "./guest.ts";
 import { Hosts } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
 
 const spec = z.object({
   unschedulable: z.boolean().default(false).describe("Keeps new runs off it."),
+  allocatable: z
+    .object({
+      cpus: z.int().min(0).optional().describe("Virtual CPUs in all. By default 32 for each of its own."),
+      memory: size("0Mi", "1024Ti").optional().describe("Guests' memory in all. By default all that it has."),
+    })
+    .optional()
+    .describe("How much its VMs may have."),
 });
 
 const status = z.object({

@@ -4,18 +4,25 @@ import type { Disk } from "./disk.ts";
 import type { Host } from "./host.ts";
 import type { HostProcess } from "./host-process.ts";
 import type { MachineImage } from "./machine-image.ts";
-import { API_VERSION, type Kind, type KubeObject } from "./meta.ts";
+import { API_VERSION, type Condition, type Kind, type KubeObject } from "./meta.ts";
 import type { MicroVM } from "./microvm.ts";
 import type { VirtualMachine } from "./virtual-machine.ts";
 import type { Volume } from "./volume.ts";
 
 export interface Secret extends KubeObject {
+  type?: string;
   /** Values are base64. */
   data?: Record<string, string>;
 }
 
 export interface Lease extends KubeObject {
   spec: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+}
+
+export interface SigningRequest extends KubeObject {
+  /** The server sets `username` and `groups` to the caller's. */
+  spec: { request: string; signerName: string; usages: string[]; username?: string; groups?: string[] };
+  status?: { conditions?: Condition[]; certificate?: string };
 }
 
 export interface Event extends KubeObject {
@@ -51,6 +58,12 @@ export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");
 export const Events = kind<Event>("Event", "events", true, "v1");
 export const Namespaces = kind<KubeObject>("Namespace", "namespaces", false, "v1");
 export const Leases = kind<Lease>("Lease", "leases", true, "coordination.k8s.io/v1");
+export const SigningRequests = kind<SigningRequest>(
+  "CertificateSigningRequest",
+  "certificatesigningrequests",
+  false,
+  "certificates.k8s.io/v1",
+);
 
 export function secretBytes(secret: Secret, entry: string): Buffer {
   const value = secret.data?.[entry];

@@ -24,6 +24,8 @@ export const ANNOTATIONS = {
   claim: `${GROUP}/claim`,
   /** On the system namespace: the VMM of VMs that name none. */
   defaultVmm: `${GROUP}/default-vmm`,
+  /** On a Host that joined: the SHA-256 of its public key. */
+  hostKey: `${GROUP}/host-key`,
   /** On a Host: the objects come from a backup, and no administrator has settled the host yet. */
   restored: `${GROUP}/restored`,
 } as const;

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE, READY } from "./definition.ts";
 import {
+  agentAddress,
   commonStatus,
   fixed,
   mark,
@@ -144,11 +145,12 @@ const status = z.object({
   ports: publishedPorts,
   sshHostKeys: z.array(z.string()).optional(),
   sshSecret: z.string().optional().describe("The Secret that holds its SSH keys."),
-  agent: z
-    .object({ hostName: z.string(), address: z.string(), port: z.int() })
-    .optional()
-    .describe("Where its SSH, console and log streams are served."),
+  agent: agentAddress.optional().describe("Where its SSH, console and log streams are served."),
   rootVolume: z.object({ name: z.string(), uid: z.string() }).optional(),
+  reservation: z
+    .object({ hostName: z.string(), memoryBytes: z.int() })
+    .optional()
+    .describe("The room that is kept for it while its disks are prepared."),
   runs: z.int().optional().describe("How many runs it has begun."),
   failures: z.int().optional().describe("How many runs in a row have failed soon after starting."),
   run: run.optional().describe("The latest run, until it is cleared away."),

@@ -1,3 +1,4 @@
+import { isIPv4 } from "node:net";
 import type { Vmm } from "../api/guest.ts";
 import { isHostName } from "../install/home/config.ts";
 import type { DownOptions } from "../install/home/down.ts";
@@ -16,16 +17,31 @@ export async function setupCommand(options: { firecracker?: boolean }): Promise<
   else console.log(`Optional: ${firecracker.problem}.`);
 }
 
-export async function upCommand(options: { name?: string; atBoot?: boolean; defaultVmm?: Vmm }): Promise<void> {
-  const { name, atBoot, defaultVmm } = options;
-  if (name !== undefined && !isHostName(name)) {
-    throw new UsageError(`--name must be up to 50 lower-case letters, digits and inner hyphens, but is "${name}"`);
-  }
+export function checkHostName(name: string): void {
+  if (isHostName(name)) return;
+  throw new UsageError(`--name must be up to 50 lower-case letters, digits and inner hyphens, but is "${name}"`);
+}
+
+export function checkListenAddress(address: string): void {
+  if (isIPv4(address) && address !== "0.0.0.0") return;
+  throw new UsageError(`--listen must be the IPv4 address at which other hosts reach this one, but is "${address}"`);
+}
+
+export async function upCommand(options: {
+  name?: string;
+  listen?: string;
+  atBoot?: boolean;
+  defaultVmm?: Vmm;
+}): Promise<void> {
+  const { name, listen: address, atBoot, defaultVmm } = options;
+  if (name !== undefined) checkHostName(name);
+  if (address !== undefined) checkListenAddress(address);
   const { up } = await import("../install/home/up.ts");
   const { config, home } = await withProgress((progress) =>
-    up(homeAt(), { hostName: name, atBoot, defaultVmm }, progress),
+    up(homeAt(), { hostName: name, address, atBoot, defaultVmm }, progress),
   );
-  console.log(`hearth is up, with this machine as host "${config.hostName}". Its kubeconfig is ${home.kubeconfig}.`);
+  const kubeconfig = config.joined ? "" : ` Its kubeconfig is ${home.kubeconfig}.`;
+  console.log(`hearth is up, with this machine as host "${config.hostName}".${kubeconfig}`);
 }
 
 export async function downCommand(options: DownOptions): Promise<void> {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { exists } from "../system/files.ts";
-import { cacheFolder, homeAt, readHomeConfig } from "../system/home.ts";
+import { addressOf, cacheFolder, homeAt, noKubeconfig, readHomeConfig } from "../system/home.ts";
 import { isPortFree } from "../system/ports.ts";
 import { isExecutable } from "../system/run.ts";
 
@@ -12,7 +12,7 @@ export async function kubectl(args: string[]): Promise<void> {
   const home = homeAt();
   const installed = await exists(home.kubeconfig);
   if (!installed && !args.some((word) => /^(--kubeconfig(=|$)|--help$|-h$)/.test(word))) {
-    throw new Error(`there is no installation in ${home.root}; run "hearth up"`);
+    throw await noKubeconfig(home);
   }
   let program = join(home.bin, "kubectl");
   if (!isExecutable(program))
@@ -27,6 +27,7 @@ export async function kubectl(args: string[]): Promise<void> {
   const [code, signal] = await once(child, "exit");
   process.exitCode = code ?? 128 + constants.signals[signal as NodeJS.Signals];
   if (code !== 1 || args.some((word) => word.startsWith("--kubeconfig"))) return;
-  const port = (await readHomeConfig(home))?.ports.apiserver;
-  if (port && (await isPortFree(port))) console.error('hearth is down; run "hearth up"');
+  const config = await readHomeConfig(home);
+  if (config && (await isPortFree(config.ports.apiserver, addressOf(config))))
+    console.error('hearth is down; run "hearth up"');
 }

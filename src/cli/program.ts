@@ -1,7 +1,7 @@
 // The command line. Each action loads its own code, which keeps start-up short.
 import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
-import { machineName, repeated, size, wholeNumber } from "./usage.ts";
+import { duration, machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
 const EGRESS = ["internet", "none", "all"];
@@ -12,6 +12,7 @@ const installation = (): Promise<typeof import("./installation.ts")> => import("
 const machines = (): Promise<typeof import("./machines.ts")> => import("./machines.ts");
 const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
 const images = (): Promise<typeof import("./images.ts")> => import("./images.ts");
+const fleet = (): Promise<typeof import("./fleet.ts")> => import("./fleet.ts");
 const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
 
 /** `guestCommand` is what followed `--`. */
@@ -35,6 +36,7 @@ export function buildProgram(guestCommand: string[]): Command {
     .description("run kubectl on this installation");
   for (const verb of KUBECTL_VERBS)
     program.command(verb).argument("[arguments...]").description(`short for: hearth kubectl ${verb}`);
+  addFleet(program.commandsGroup("Hosts and users:"));
   addRecovery(program.commandsGroup("Backup and recovery:"));
   program.command("manager", { hidden: true }).action(async () => (await import("./services.ts")).manager());
   program.command("agent", { hidden: true }).action(async () => (await import("./services.ts")).agent());
@@ -57,6 +59,7 @@ function addInstallation(program: Command): void {
   local(program, "up")
     .description("start hearth in the background, with this machine as a Host")
     .option("--name <name>", "the Host's name, fixed at the first start (default: local)")
+    .option("--listen <address>", "serve other hosts and users at this address of the machine; it is remembered")
     .option("--at-boot", "also start it whenever this machine boots; needs systemd")
     .addOption(new Option("--default-vmm <name>", "the VMM of new VMs that name none").choices(VMMS))
     .action(async (options) => (await installation()).upCommand(options));
@@ -207,9 +210,28 @@ function addRecovery(program: Command): void {
   local(program, "restore <file>")
     .description("replace the objects with a backup's; guests keep running")
     .action(async (file) => (await recovery()).restoreCommand(file));
-  program
-    .command("host")
-    .description("maintain hosts")
+}
+
+function addFleet(program: Command): void {
+  const lifetime = (seconds: number, shown: string): Option =>
+    new Option("--ttl <duration>", "how long it is good for").argParser(duration).default(seconds, shown);
+  local(program.command("user").description("let people in"), "kubeconfig <name>")
+    .description("print a credential that has the hearth-user role in one namespace")
+    .addOption(lifetime(30 * 86_400, "30d"))
+    .action(async (name, _options, command) => (await fleet()).userCommand(name, command.optsWithGlobals()));
+  const host = program.command("host").description("add and maintain hosts");
+  host
+    .command("token")
+    .description("print a token with which other machines can join")
+    .addOption(lifetime(900, "15m"))
+    .action(async (_options, command) => (await fleet()).tokenCommand(command.optsWithGlobals()));
+  local(host, "join <token>")
+    .description('make this machine a Host of the token\'s installation; "-" reads the token from stdin')
+    .requiredOption("--name <name>", "the Host's name")
+    .requiredOption("--listen <address>", "the address at which other hosts and users reach this machine")
+    .option("--at-boot", "also start it whenever this machine boots; needs systemd")
+    .action(async (token, options) => (await fleet()).joinCommand(token, options));
+  host
     .command("settle <name>")
     .description("let a host start and collect things again after a restore")
     .option("--stop-unclaimed [units...]", "also stop the guests and processes that have no object, or these of them")

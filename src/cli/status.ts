@@ -1,7 +1,8 @@
 import { hostHold, inspectComponents } from "../install/home/health.ts";
 import { withSupervisor } from "../install/home/units.ts";
+import { loadKubeconfig } from "../kube/kubeconfig.ts";
 import { messageOf } from "../system/errors.ts";
-import { homeAt, requireHomeConfig } from "../system/home.ts";
+import { agentKubeconfig, homeAt, requireHomeConfig } from "../system/home.ts";
 import { table } from "./table.ts";
 import { EXIT } from "./usage.ts";
 
@@ -12,7 +13,7 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   const ready = components.every((component) => component.ready);
   if (!ready) process.exitCode = EXIT.failed;
   const hold = ready ? await hostHold(home, config).catch(messageOf) : undefined;
-  const server = `https://127.0.0.1:${config.ports.apiserver}`;
+  const server = (await loadKubeconfig(agentKubeconfig(home)).catch(() => undefined))?.server;
   if (output === "json") {
     const { hostName, supervisor } = config;
     return console.log(
@@ -27,7 +28,9 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
     `${row.restarts}`,
   ]);
   console.log(table([["COMPONENT", "STATE", "READY", "PID", "RESTARTS"], ...rows]));
-  console.log(`\nHost "${config.hostName}" in ${home.root}, under the ${config.supervisor} supervisor. API: ${server}`);
+  console.log(
+    `\nHost "${config.hostName}" in ${home.root}, under the ${config.supervisor} supervisor. API: ${server ?? "none yet"}`,
+  );
   if (hold) console.error(hold);
   if (!ready) console.error(`hearth is not ready; run "hearth up", or read the logs in ${home.logs}`);
 }

@@ -30,3 +30,11 @@ export function machineName(): Argument {
 export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
+
+/** To seconds, from such as 90, 15m, 12h or 30d. */
+export function duration(text: string): number {
+  const [, amount, unit = ""] = /^(\d{1,9})([smhd]?)$/.exec(text) ?? [];
+  const seconds = Number(amount) * ({ m: 60, h: 3600, d: 86_400 }[unit] ?? 1);
+  if (seconds >= 1 && seconds <= 3650 * 86_400) return seconds;
+  throw new InvalidArgumentError("It must be from 1s to 3650d, such as 90s, 15m, 12h or 30d.");
+}

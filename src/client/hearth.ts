@@ -4,13 +4,13 @@ import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 import { keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { VirtualMachineSpec } from "../api/virtual-machine.ts";
+import { openDownload, routeTo } from "../kube/agent-streams.ts";
 import type { Api } from "../kube/api.ts";
 import { type ImportOptions, importImage } from "./images.ts";
 import { keepAlive } from "./keep-alive.ts";
 import { createWithKeys } from "./keys.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import type { Session } from "./session.ts";
-import { openDownload, routeTo } from "./streams.ts";
 import { Vm } from "./vm.ts";
 
 export interface CreateOptions {

@@ -3,7 +3,7 @@ import { createHttpApi } from "../kube/http-api.ts";
 import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
 import { createTransport } from "../kube/transport.ts";
 import { exists } from "../system/files.ts";
-import { homeAt } from "../system/home.ts";
+import { homeAt, noKubeconfig } from "../system/home.ts";
 
 export interface ConnectOptions {
   /** The path of a kubeconfig. By default, the one in HEARTH_HOME. */
@@ -21,8 +21,7 @@ export interface Session {
 
 export async function openSession({ kubeconfig, namespace }: ConnectOptions): Promise<Session> {
   const home = homeAt();
-  if (!kubeconfig && !(await exists(home.kubeconfig)))
-    throw new Error(`there is no installation in ${home.root}; run "hearth up"`);
+  if (!kubeconfig && !(await exists(home.kubeconfig))) throw await noKubeconfig(home);
   const connection = await loadKubeconfig(kubeconfig ?? home.kubeconfig);
   const transport = createTransport(connection);
   return {

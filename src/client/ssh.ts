@@ -9,10 +9,10 @@ import { Secrets, secretBytes, VirtualMachines } from "../api/kinds.ts";
 import { beside } from "../api/meta.ts";
 import { SSH_SECRET } from "../api/names.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
+import { type Agent, openRawStream, routeTo } from "../kube/agent-streams.ts";
 import { namelessFile, pathOf } from "../system/files.ts";
 import { requireProgram } from "../system/run.ts";
 import type { Session } from "./session.ts";
-import { type Agent, openRawStream, routeTo } from "./streams.ts";
 
 const SSH_FAILED = 255;
 const HOST_ALIAS = "guest";

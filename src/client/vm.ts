@@ -3,6 +3,7 @@ import type { Duplex, Readable } from "node:stream";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, keyOf } from "../api/meta.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
+import { openDownload, openRawStream, routeTo } from "../kube/agent-streams.ts";
 import {
   collect,
   type ExecOptions,
@@ -16,7 +17,6 @@ import {
 import * as lifecycle from "./lifecycle.ts";
 import type { Session } from "./session.ts";
 import { agentOf, startSsh } from "./ssh.ts";
-import { openDownload, openRawStream, routeTo } from "./streams.ts";
 import { download, type TransferOptions, upload } from "./transfer.ts";
 
 export interface PortForward {

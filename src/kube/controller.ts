@@ -1,5 +1,6 @@
 import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../api/meta.ts";
 import { messageOf } from "../system/errors.ts";
+import { oneAtATime } from "../system/serial.ts";
 import { ApiError, isOutdated } from "./api.ts";
 import type { Cache } from "./cache.ts";
 import { type Notice, recordEvent, warning } from "./events.ts";
@@ -24,6 +25,8 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Act
   /** Added before the first decision. */
   finalizer?: string;
   concurrency?: number;
+  /** Objects for which this holds are observed and have their status written one at a time, so each sees the last one's. */
+  contends?(object: T): boolean;
   /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
   observe(object: T, failure: string | undefined): Promise<Seen>;
   decide(seen: Seen): Decision<NonNullable<T["status"]>, Action>;
@@ -49,6 +52,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   const { api, clock, log, signal } = runtime;
   const { cache, finalizer } = controller;
   const { kind } = cache;
+  const inTurn = oneAtATime();
   const failures = new Map<string, string>();
   /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
   const turns = new Map<string, AbortController>();
@@ -60,10 +64,17 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     }
     if (!object) return void failures.delete(key);
 
-    const seen = await controller.observe(object, failures.get(key));
-    const { status, actions = [], event, release, recheckMs } = controller.decide(seen);
-    if (actions.length === 0) failures.delete(key);
-    const stored = await writeStatus(runtime, kind, object, withFailure(status, failures.get(key)));
+    const current = object;
+    const {
+      stored,
+      status,
+      actions = [],
+      event,
+      release,
+      recheckMs,
+    } = controller.contends?.(object)
+      ? await inTurn(() => settle(key, current).catch(catchUp(current)))
+      : await settle(key, object);
     if (event && stored !== object) recordEvent(runtime, stored, event);
     if (actions.length > 0) {
       if (stored === object) await confirmLatest(object);
@@ -72,6 +83,22 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     }
     if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
     return recheckMs;
+  }
+
+  async function settle(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
+    const decision = controller.decide(await controller.observe(object, failures.get(key)));
+    if (!decision.actions?.length) failures.delete(key);
+    const stored = await writeStatus(runtime, kind, object, withFailure(decision.status, failures.get(key)));
+    return { ...decision, stored };
+  }
+
+  /** A write that failed may have landed, and the next contender must see it if it did. */
+  function catchUp(object: T): (error: unknown) => Promise<never> {
+    return async (error) => {
+      const live = isOutdated(error) ? undefined : await api.get(kind, keyOf(object));
+      if (live) cache.offer(live);
+      throw error;
+    };
   }
 
   async function confirmLatest(object: T): Promise<void> {

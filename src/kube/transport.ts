@@ -23,15 +23,26 @@ export interface Transport {
   /** Resolves to a successful response, whose body is the caller's to read. */
   open(call: Call): Promise<IncomingMessage>;
   json<T>(call: Call): Promise<T>;
+  /** Later calls present this certificate. Those under way go on. */
+  renew(renewed: Connection): void;
   close(): void;
 }
 
 export class UnreachableError extends Error {}
 
 export function createTransport(connection: Connection): Transport {
-  const { server, ca, cert, key, token, serverName } = connection;
-  const secureContext = createSecureContext({ ca, cert, key });
-  const agent = new Agent({ keepAlive: true, maxFreeSockets: 16, secureContext, servername: serverName });
+  const { server, token, serverName: servername } = connection;
+  const poolFor = ({ ca, cert, key }: Connection): Agent =>
+    new Agent({
+      keepAlive: true,
+      maxFreeSockets: 16,
+      secureContext: createSecureContext({ ca, cert, key }),
+      servername,
+    });
+  let agent = poolFor(connection);
+  const dropIdle = (): void => {
+    for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+  };
 
   function send(call: Call): Promise<IncomingMessage> {
     const { method = "GET", silenceLimitMs = SILENCE_LIMIT_MS, signal } = call;
@@ -46,7 +57,7 @@ export function createTransport(connection: Connection): Transport {
       const outgoing = request(server.replace(/\/$/, "") + call.path, { method, headers, agent, signal }, resolve);
       outgoing.setTimeout(silenceLimitMs, () => {
         // Whatever stalled this connection has probably stalled the idle ones too.
-        for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+        dropIdle();
         outgoing.destroy(new Error(`no answer in ${silenceLimitMs / 1000} s`));
       });
       outgoing.on("error", (error) => {
@@ -68,6 +79,11 @@ export function createTransport(connection: Connection): Transport {
   return {
     open,
     json: async (call) => JSON.parse(await text(await open(call))),
+    renew(renewed) {
+      agent.maxFreeSockets = 0;
+      dropIdle();
+      agent = poolFor(renewed);
+    },
     close: () => agent.destroy(),
   };
 }

@@ -9,6 +9,7 @@ export async function runManager(home: Home): Promise<void> {
   const config = await requireHomeConfig(home);
   const connection = await loadKubeconfig(join(home.pki, "manager.kubeconfig"));
   const { runtime, setReady, countObjects } = await startService("manager", connection, config.ports.managerHealth);
+  if (config.address) await (await import("../install/fleet/enrol.ts")).startEnrolment(runtime, home);
   // The supervisor runs one manager for a home, so a restarted one may take its Lease back at once.
   startManager(runtime, `home-${config.id}`, (context) => {
     countObjects([context.vms, context.volumes, context.images]);

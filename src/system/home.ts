@@ -4,6 +4,8 @@ import { readJson } from "./files.ts";
 
 export const HOME_VERSION = 1;
 
+const ON_FIRST_HOST = "run this on the first host";
+
 export type PortName = "etcd" | "etcdPeer" | "apiserver" | "streams" | "agentHealth" | "managerHealth";
 
 /** home.json: the choices that an installation keeps from one `hearth up` to the next. */
@@ -17,6 +19,10 @@ export interface HomeConfig {
   /** The name of the boot kit in use, within `kits`. */
   kit: string;
   atBoot?: boolean;
+  /** Where other machines reach the API server and the agent. Without it they listen on loopback. */
+  address?: string;
+  /** It runs only an agent, for an installation whose control plane is elsewhere. */
+  joined?: true;
 }
 
 const LAYOUT = {
@@ -83,6 +89,29 @@ export async function requireHomeConfig(home: Home): Promise<HomeConfig> {
   return config;
 }
 
+export async function requireFirstHost(home: Home): Promise<HomeConfig> {
+  const config = await requireHomeConfig(home);
+  if (config.joined) throw new Error(`this machine only joined an installation; ${ON_FIRST_HOST}`);
+  return config;
+}
+
+/** For when a home has no kubeconfig. */
+export async function noKubeconfig(home: Home): Promise<Error> {
+  if ((await readHomeConfig(home))?.joined) {
+    return new Error(`this machine only joined an installation; add --kubeconfig, or ${ON_FIRST_HOST}`);
+  }
+  return new Error(`there is no installation in ${home.root}; run "hearth up"`);
+}
+
+export function addressOf(config: HomeConfig): string {
+  return config.address ?? "127.0.0.1";
+}
+
+/** The agent's credential. Its certificate also serves its streams. */
+export function agentKubeconfig(home: Home): string {
+  return join(home.pki, "agent.kubeconfig");
+}
+
 export function unitPrefix(config: HomeConfig): string {
   return `hearth-${config.id}-`;
 }
@@ -95,6 +124,10 @@ export function sharedFolder(config: HomeConfig): string {
 /** hearth's own processes, in the order in which they start. */
 export const COMPONENTS = ["etcd", "apiserver", "controller-manager", "manager", "agent"] as const;
 export type Component = (typeof COMPONENTS)[number];
+
+export function componentsOf({ joined }: HomeConfig): Component[] {
+  return joined ? ["agent"] : [...COMPONENTS];
+}
 
 export function componentLog(home: Home, component: Component): string {
   return join(home.logs, `${component}.log`);

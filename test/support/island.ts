@@ -10,6 +10,8 @@ import { requireProgram, run } from "../../src/system/run.ts";
 const KEEPER = fileURLToPath(new URL("island-keeper.mjs", import.meta.url));
 
 export interface Island {
+  /** A process inside, by which to name the namespace. */
+  pid: number;
   /** The words that run the rest of a command line inside. */
   enter: string[];
   /** Gives the island another address. It is still loopback, and leads nowhere. */
@@ -47,6 +49,7 @@ export async function makeIsland(ifAbandoned: string[] = []): Promise<Island> {
 
   return {
     enter,
+    pid: keeper.pid ?? 0,
     async addAddress(address) {
       if (!isRoot()) throw new Error("only root can give an island an address");
       await run("nsenter", [...enter.slice(1), ip, "address", "add", `${address}/32`, "dev", "lo"]);

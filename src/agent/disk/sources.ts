@@ -11,12 +11,19 @@ import { ImageRefused, type Imported, type ImportJob } from "../image/job.ts";
 import { importOciImage } from "../image/oci/import.ts";
 import { diskID } from "../names.ts";
 import { flatten } from "./flatten.ts";
+import { fetchFromPeer } from "./peer.ts";
 import { readRecord } from "./record.ts";
 
 /** An image's source, with the registry login that its pullSecret stands for. */
 export type Source = DiskImage & { dockerConfig?: Buffer };
 
 export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
+  if (source.copyOf) {
+    const { agent, content } = source.copyOf;
+    await fetchFromPeer(home, source.copyOf, job);
+    if ((await sha256File(job.target, job.signal)) === content.sha256) return content;
+    throw new ImageRefused(`the copy on host "${agent.hostName}" is damaged`);
+  }
   const { format, sizeBytes, architecture = machine(), ...found } = await fetchSource(home, kit, source, job);
   const boot = source.boot ?? found.boot;
   const recommendedMemory = source.recommendedMemory ?? (source.builtin ? "128Mi" : boot === "kit" ? "256Mi" : "1Gi");

@@ -1,7 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
 import { GROUP } from "../../api/meta.ts";
-import type { StreamRoute } from "../../api/streams.ts";
 import type { Transport } from "../../kube/transport.ts";
 
 /** A refusal, with the HTTP status to answer with. */
@@ -20,7 +19,11 @@ interface Caller {
 }
 
 /** Rejects unless the API server lets the caller `get` this stream's subresource. */
-export async function authorize(transport: Transport, request: IncomingMessage, route: StreamRoute): Promise<void> {
+export async function authorize(
+  transport: Transport,
+  request: IncomingMessage,
+  route: { namespace?: string; resource: string; name: string; stream: string },
+): Promise<void> {
   const caller = byCertificate(request.socket as TLSSocket) ?? (await byToken(transport, request));
   if (!caller) throw new StreamError(401, "the agent needs a client certificate or token that the API server accepts");
   const { namespace, resource, name, stream } = route;
@@ -31,7 +34,10 @@ export async function authorize(transport: Transport, request: IncomingMessage, 
     body: { spec: { ...caller, resourceAttributes } },
   });
   if (!status.allowed)
-    throw new StreamError(403, `${caller.user} may not get ${resource}/${stream} of "${name}" in ${namespace}`);
+    throw new StreamError(
+      403,
+      `${caller.user} may not get ${resource}/${stream} of "${name}"${namespace ? ` in ${namespace}` : ""}`,
+    );
 }
 
 function byCertificate(socket: TLSSocket): Caller | undefined {

@@ -2,13 +2,19 @@ import { once, setMaxListeners } from "node:events";
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 import { createServer } from "node:https";
 import type { Socket } from "node:net";
+import { join } from "node:path";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { isTwoWay, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
+import type { SecureContextOptions } from "node:tls";
+import { MachineImages } from "../../api/kinds.ts";
+import { isTwoWay, parseImagePath, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
+import type { Connection } from "../../kube/kubeconfig.ts";
 import type { Transport } from "../../kube/transport.ts";
 import { messageOf } from "../../system/errors.ts";
+import { exists } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
+import { packedImage } from "../disk/peer.ts";
 import { authorize, StreamError } from "./authorize.ts";
 import { openSource, type Source } from "./sources.ts";
 
@@ -20,16 +26,26 @@ export interface StreamServerOptions {
   address: string;
   port: number;
   /** `ca` signs the API server's clients. */
-  tls: { ca: string; cert: string; key: string };
+  tls: Connection;
 }
 
 /** Serves SSH, console, screen, log and export streams to callers whom the API server authorises. */
-export async function serveStreams(context: AgentContext, options: StreamServerOptions): Promise<void> {
+export async function serveStreams(
+  context: AgentContext,
+  options: StreamServerOptions,
+): Promise<{ renew(tls: Connection): void }> {
   /** The source is closed when the caller's connection is. */
   async function open(request: IncomingMessage, upgraded: boolean): Promise<Source> {
     const abort = new AbortController();
     setMaxListeners(0, abort.signal);
     request.socket.once("close", () => abort.abort());
+    const sha256 = upgraded ? undefined : parseImagePath(request.url ?? "");
+    if (sha256) {
+      await authorize(options.transport, request, { resource: MachineImages.plural, name: sha256, stream: "content" });
+      if (!(await exists(join(options.home.images, sha256))))
+        throw new StreamError(404, `host "${context.hostName}" no longer has the image`);
+      return { outputs: [packedImage(options.home, sha256)] };
+    }
     const route = parseStreamPath(request.url ?? "");
     if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
     await authorize(options.transport, request, route);
@@ -70,9 +86,14 @@ export async function serveStreams(context: AgentContext, options: StreamServerO
   }
 
   // A caller with a token has no certificate, so the handshake admits anyone and `authorize` decides.
-  const server = createServer({ ...options.tls, requestCert: true, rejectUnauthorized: false, minVersion: "TLSv1.3" });
+  const server = createServer({ ...secure(options.tls), requestCert: true, rejectUnauthorized: false });
   server.on("request", onRequest).on("upgrade", onUpgrade);
   await once(server.listen({ port: options.port, host: options.address, signal: context.signal }), "listening");
+  return { renew: (tls) => server.setSecureContext(secure(tls)) };
+}
+
+function secure({ ca, cert, key }: Connection): SecureContextOptions {
+  return { ca, cert, key, minVersion: "TLSv1.3" };
 }
 
 async function send({ outputs }: Source, to: Writable): Promise<void> {

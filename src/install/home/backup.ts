@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { plainFilePath } from "../../system/destination.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { flush, publish, readJson, readText, removeTree, writeAtomic } from "../../system/files.ts";
-import { cacheFolder, type Home, requireHomeConfig } from "../../system/home.ts";
+import { cacheFolder, type Home, readHomeConfig, requireFirstHost } from "../../system/home.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
 import { setup } from "../setup.ts";
@@ -29,7 +29,7 @@ interface BackupManifest {
 
 /** Writes the control plane's objects and keys as a gzipped tar that only its owner can read. Disks are not in it. */
 export async function backup(home: Home, file: string, progress: Progress): Promise<void> {
-  const config = await requireHomeConfig(home);
+  const config = await requireFirstHost(home);
   if (!(await answers(home, config, "etcd"))) throw new Error('etcd is not running; run "hearth up" first');
   const target = await plainFilePath(file);
   if ((await unlessMissing(stat(target)))?.size) {
@@ -58,6 +58,7 @@ export async function backup(home: Home, file: string, progress: Progress): Prom
 
 /** Replaces the control plane's objects and starts hearth, with every host held. Guests are not touched. */
 export async function restore(home: Home, file: string, progress: Progress): Promise<BackupManifest> {
+  if (await readHomeConfig(home)) await requireFirstHost(home);
   const tools = await setup(cacheFolder(), progress);
   return withHomeLock(home, progress, () =>
     inScratch(home, async (scratch) => {

@@ -1,5 +1,5 @@
 import "reflect-metadata";
-import { createPrivateKey, KeyObject, randomBytes } from "node:crypto";
+import { createHash, createPrivateKey, createPublicKey, KeyObject, randomBytes } from "node:crypto";
 import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
 
@@ -18,13 +18,13 @@ export interface Subject {
   /** The names and addresses that it may serve. */
   serves?: string[];
   client?: boolean;
-  days: number;
+  seconds: number;
 }
 
-export async function createAuthority(name: string, days: number): Promise<KeyPair> {
+export async function createAuthority(name: string, seconds: number): Promise<KeyPair> {
   const keys = await generateKeys();
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    ...validity(days),
+    ...validity(seconds),
     name: [{ CN: [name] }],
     keys,
     signingAlgorithm: ALGORITHM,
@@ -34,27 +34,31 @@ export async function createAuthority(name: string, days: number): Promise<KeyPa
       await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
     ],
   });
-  return encode(certificate, keys);
+  return { cert: `${certificate.toString("pem")}\n`, key: exportKey(keys) };
 }
 
-export async function issue(
-  authority: KeyPair,
-  { name, groups = [], serves = [], client, days }: Subject,
-): Promise<KeyPair> {
+export async function issue(authority: KeyPair, subject: Subject): Promise<KeyPair> {
   const keys = await generateKeys();
+  return { cert: await certify(authority, subject, keys.publicKey), key: exportKey(keys) };
+}
+
+export async function certify(
+  authority: KeyPair,
+  { name, groups = [], serves = [], client, seconds }: Subject,
+  publicKey: CryptoKey | x509.PublicKey,
+): Promise<string> {
   const issuer = new x509.X509Certificate(authority.cert);
-  const der = new Uint8Array(createPrivateKey(authority.key).export({ format: "der", type: "pkcs8" }));
   const usages = [
     ...(serves.length > 0 ? [x509.ExtendedKeyUsage.serverAuth] : []),
     ...(client ? [x509.ExtendedKeyUsage.clientAuth] : []),
   ];
   const names = serves.map((value) => ({ type: isIP(value) ? ("ip" as const) : ("dns" as const), value }));
   const certificate = await x509.X509CertificateGenerator.create({
-    ...validity(days),
+    ...validity(seconds),
     subject: [...groups.map((group) => ({ O: [group] })), { CN: [name] }] as x509.JsonName,
     issuer: issuer.subjectName,
-    publicKey: keys.publicKey,
-    signingKey: await crypto.subtle.importKey("pkcs8", der, ALGORITHM, false, ["sign"]),
+    publicKey,
+    signingKey: (await importKeys(authority.key)).privateKey,
     signingAlgorithm: ALGORITHM,
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
@@ -64,24 +68,51 @@ export async function issue(
       ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),
     ],
   });
-  return encode(certificate, keys);
+  return `${certificate.toString("pem")}\n`;
+}
+
+export async function signingRequest(name: string, key: string): Promise<string> {
+  const fields = { name: [{ CN: [name] }], keys: await importKeys(key), signingAlgorithm: ALGORITHM };
+  return (await x509.Pkcs10CertificateRequestGenerator.create(fields)).toString("pem");
+}
+
+/** Undefined unless it is a request that its own key has signed. */
+export async function readSigningRequest(
+  pem: string,
+): Promise<{ name: string; publicKey: x509.PublicKey; keyDigest: string } | undefined> {
+  try {
+    const request = new x509.Pkcs10CertificateRequest(pem);
+    const { publicKey, subjectName } = request;
+    const keyDigest = createHash("sha256").update(Buffer.from(publicKey.rawData)).digest("hex");
+    return (await request.verify()) ? { name: subjectName.getField("CN")[0] ?? "", publicKey, keyDigest } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+async function importKeys(pem: string): Promise<CryptoKeyPair> {
+  const pkcs8 = new Uint8Array(createPrivateKey(pem).export({ format: "der", type: "pkcs8" }));
+  const spki = new Uint8Array(createPublicKey(pem).export({ format: "der", type: "spki" }));
+  return {
+    privateKey: await crypto.subtle.importKey("pkcs8", pkcs8, ALGORITHM, false, ["sign"]),
+    publicKey: await crypto.subtle.importKey("spki", spki, ALGORITHM, true, ["verify"]),
+  };
 }
 
 function generateKeys(): Promise<CryptoKeyPair> {
   return crypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
 }
 
-/** It starts a day back, for clocks that disagree. */
-function validity(days: number): { serialNumber: string; notBefore: Date; notAfter: Date } {
+/** It starts up to a day back, for clocks that disagree. */
+function validity(seconds: number): { serialNumber: string; notBefore: Date; notAfter: Date } {
   const now = Date.now();
   return {
     serialNumber: `01${randomBytes(15).toString("hex")}`,
-    notBefore: new Date(now - DAY_MS),
-    notAfter: new Date(now + days * DAY_MS),
+    notBefore: new Date(now - Math.min(DAY_MS, seconds * 100)),
+    notAfter: new Date(now + seconds * 1000),
   };
 }
 
-function encode(certificate: x509.X509Certificate, { privateKey }: CryptoKeyPair): KeyPair {
-  const key = KeyObject.from(privateKey).export({ format: "pem", type: "pkcs8" }).toString();
-  return { cert: `${certificate.toString("pem")}\n`, key };
+function exportKey({ privateKey }: CryptoKeyPair): string {
+  return KeyObject.from(privateKey).export({ format: "pem", type: "pkcs8" }).toString();
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { UnitSpec } from "../../agent/process/supervisor.ts";
 import { shortID } from "../../api/names.ts";
 import {
+  addressOf,
   type Component,
   componentLog,
   type Home,
@@ -53,7 +54,9 @@ export function componentUnit(component: Component, installed: Installed): UnitS
     env,
     workDir: home.root,
     restartPolicy: "Always",
-    restartKey: shortID(JSON.stringify([argv, digest, config.ports, own && config.kit, settings.sort()])),
+    restartKey: shortID(
+      JSON.stringify([argv, digest, config.ports, config.address, own && config.kit, settings.sort()]),
+    ),
     // Only etcd has state. The API server would spend a minute waiting for its watchers.
     stop: { signal: "SIGTERM", graceSeconds: component === "etcd" ? 15 : 1 },
     limits: {},
@@ -96,8 +99,9 @@ function commandLine(component: Component, { home, config, command }: Installed)
       });
     case "apiserver":
       return withFlags(join(home.bin, "kube-apiserver"), {
-        "bind-address": "127.0.0.1",
-        "advertise-address": "127.0.0.1",
+        "bind-address": addressOf(config),
+        "advertise-address": addressOf(config),
+        "enable-bootstrap-token-auth": true,
         "secure-port": config.ports.apiserver,
         "tls-cert-file": "pki/apiserver.crt",
         "tls-private-key-file": "pki/apiserver.key",
@@ -123,7 +127,15 @@ function commandLine(component: Component, { home, config, command }: Installed)
     case "controller-manager":
       return withFlags(join(home.bin, "kube-controller-manager"), {
         kubeconfig: "kubeconfig",
-        controllers: "garbage-collector-controller,namespace-controller,resourcequota-controller",
+        controllers: [
+          "garbage-collector",
+          "namespace",
+          "resourcequota",
+          "token-cleaner",
+          "certificatesigningrequest-cleaner",
+        ]
+          .map((name) => `${name}-controller`)
+          .join(),
         "leader-elect": false,
         "secure-port": 0,
         "kube-api-qps": 200,

@@ -37,7 +37,10 @@ export async function withHomeLock<T>(home: Home, progress: Progress, work: () =
 }
 
 /** Reads the home's choices, or makes them if it is new. */
-export async function openConfig(home: Home, identity: Partial<Pick<HomeConfig, "hostName">>): Promise<HomeConfig> {
+export async function openConfig(
+  home: Home,
+  identity: Partial<Pick<HomeConfig, "hostName" | "joined">>,
+): Promise<HomeConfig> {
   const kept = await readHomeConfig(home);
   if (kept && identity.hostName && identity.hostName !== kept.hostName) {
     throw new Error(`this installation's host is named "${kept.hostName}", and can't be renamed; leave out --name`);
@@ -50,7 +53,15 @@ export async function openConfig(home: Home, identity: Partial<Pick<HomeConfig, 
   const ports = {} as HomeConfig["ports"];
   for (const name of COMPONENTS.flatMap((component) => PORTS_OF[component])) ports[name] = await pickPort(taken);
   const [id, hostName] = [randomBytes(4).toString("hex"), identity.hostName ?? "local"];
-  const config = { version: HOME_VERSION, id, hostName, supervisor: await detectBackend(), ports, kit: "" };
+  const config = {
+    version: HOME_VERSION,
+    id,
+    hostName,
+    supervisor: await detectBackend(),
+    ports,
+    kit: "",
+    joined: identity.joined,
+  };
   await saveConfig(home, config);
   return config;
 }

@@ -35,7 +35,8 @@ export async function down(home: Home, { keepGuests, purge }: DownOptions, progr
       await withSupervisor(home, config, async (supervisor) => {
         if (!keepGuests) {
           await writeFile(home.shutdown, "", { mode: 0o600 });
-          if ((await stopWorkloads(home, config, supervisor, progress)) && !purge) await letStatusCatchUp(home, config);
+          if ((await stopWorkloads(home, config, supervisor, progress)) && !purge && !config.joined)
+            await letStatusCatchUp(home, config);
         }
         progress("Stopping hearth");
         await stopComponents(config, supervisor);

@@ -5,7 +5,14 @@ import { isReady, keyFor } from "../../api/meta.ts";
 import { createHttpApi } from "../../kube/http-api.ts";
 import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
-import { COMPONENTS, type Component, type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
+import {
+  agentKubeconfig,
+  type Component,
+  componentsOf,
+  type Home,
+  type HomeConfig,
+  unitPrefix,
+} from "../../system/home.ts";
 
 const ANSWER_MS = 3000;
 
@@ -21,7 +28,7 @@ export interface ComponentHealth {
 
 export function inspectComponents(home: Home, config: HomeConfig, supervisor: Supervisor): Promise<ComponentHealth[]> {
   return Promise.all(
-    COMPONENTS.map(async (name) => {
+    componentsOf(config).map(async (name) => {
       const unit = await supervisor.inspect(unitPrefix(config) + name);
       const port = healthPort(config, name);
       return {
@@ -38,7 +45,7 @@ export function inspectComponents(home: Home, config: HomeConfig, supervisor: Su
 
 /** Why this home's Host starts nothing, if it says that it does not. */
 export async function hostHold(home: Home, { hostName }: HomeConfig): Promise<string | undefined> {
-  const transport = createTransport(await loadKubeconfig(home.kubeconfig));
+  const transport = createTransport(await loadKubeconfig(agentKubeconfig(home)));
   const host = await createHttpApi(transport).get(Hosts, keyFor(hostName)).finally(transport.close);
   return host && !isReady(host) ? host.status?.message : undefined;
 }

@@ -1,22 +1,25 @@
 import { createHash, createPrivateKey, generateKeyPairSync, X509Certificate } from "node:crypto";
 import { mkdir } from "node:fs/promises";
+import { isIP } from "node:net";
 import { join } from "node:path";
 import { agentUser, MANAGER_USER } from "../../api/access.ts";
 import { agentServerName } from "../../api/names.ts";
 import { renderKubeconfig } from "../../kube/kubeconfig.ts";
 import { exists, readText, writeAtomic } from "../../system/files.ts";
-import type { Home, HomeConfig } from "../../system/home.ts";
+import { addressOf, agentKubeconfig, type Home, type HomeConfig } from "../../system/home.ts";
 import type { KeyPair, Subject } from "./certificates.ts";
 
-const AUTHORITY_DAYS = 20 * 365;
-const LEAF_DAYS = 5 * 365;
-const RENEW_WITHIN_MS = 365 * 86_400_000;
+const YEAR_SECONDS = 365 * 86_400;
+const AUTHORITY_SECONDS = 20 * YEAR_SECONDS;
+const LEAF_SECONDS = 5 * YEAR_SECONDS;
+const RENEW_WITHIN_MS = YEAR_SECONDS * 1000;
 
 /** The files that can't be made again, and that a backup therefore holds. */
 export const AUTHORITY_FILES = ["ca.crt", "ca.key", "etcd-ca.crt", "etcd-ca.key", "service-account.key"];
 
 /** Makes or renews the home's keys, certificates and kubeconfigs. Returns a digest that changes when any does. */
-export async function ensurePki(home: Home, { id, hostName, ports }: HomeConfig): Promise<string> {
+export async function ensurePki(home: Home, config: HomeConfig): Promise<string> {
+  const { id, hostName, ports } = config;
   await mkdir(home.pki, { recursive: true });
   const digest = createHash("sha256");
 
@@ -42,13 +45,13 @@ export async function ensurePki(home: Home, { id, hostName, ports }: HomeConfig)
     ensure(
       file,
       () => true,
-      async () => (await import("./certificates.ts")).createAuthority(`hearth-${id}-${file}`, AUTHORITY_DAYS),
+      async () => (await import("./certificates.ts")).createAuthority(`hearth-${id}-${file}`, AUTHORITY_SECONDS),
     );
-  const leaf = (file: string, issuer: KeyPair, subject: Omit<Subject, "days">): Promise<KeyPair> =>
+  const leaf = (file: string, issuer: KeyPair, subject: Omit<Subject, "seconds">): Promise<KeyPair> =>
     ensure(
       file,
-      (pair) => isGood(pair, issuer),
-      async () => (await import("./certificates.ts")).issue(issuer, { ...subject, days: LEAF_DAYS }),
+      (pair) => isGood(pair, issuer, subject.serves),
+      async () => (await import("./certificates.ts")).issue(issuer, { ...subject, seconds: LEAF_SECONDS }),
     );
 
   // etcd trusts every client of its authority, so it must not share one with users.
@@ -57,16 +60,15 @@ export async function ensurePki(home: Home, { id, hostName, ports }: HomeConfig)
   await leaf("etcd-client", etcdCA, { name: "apiserver", client: true });
 
   const ca = await authority("ca");
-  await leaf("apiserver", ca, { name: "apiserver", serves: ["127.0.0.1", "localhost"] });
-  await leaf("streams", ca, { name: "streams", serves: [agentServerName(hostName)] });
+  await leaf("apiserver", ca, { name: "apiserver", serves: [addressOf(config), "localhost"] });
   const users = [
     { file: "admin", name: "hearth:admin", groups: ["system:masters"], path: home.kubeconfig },
     { file: "manager", name: MANAGER_USER, path: join(home.pki, "manager.kubeconfig") },
-    { file: "agent", name: agentUser(hostName), path: join(home.pki, "agent.kubeconfig") },
+    { file: "agent", name: agentUser(hostName), serves: [agentServerName(hostName)], path: agentKubeconfig(home) },
   ];
-  for (const { file, name, groups, path } of users) {
-    const pair = await leaf(file, ca, { name, groups, client: true });
-    const server = `https://127.0.0.1:${ports.apiserver}`;
+  for (const { file, path, ...subject } of users) {
+    const pair = await leaf(file, ca, { ...subject, client: true });
+    const server = `https://${addressOf(config)}:${ports.apiserver}`;
     const kept = await readText(path);
     // A kubeconfig that still fits is left alone, since kubectl keeps the user's namespace in it.
     const fits = kept?.includes(server) && kept.includes(Buffer.from(pair.cert).toString("base64"));
@@ -81,12 +83,13 @@ export async function ensurePki(home: Home, { id, hostName, ports }: HomeConfig)
   return digest.digest("hex");
 }
 
-function isGood(pair: KeyPair, issuer: KeyPair): boolean {
+function isGood(pair: KeyPair, issuer: KeyPair, serves: string[] = []): boolean {
   const certificate = new X509Certificate(pair.cert);
   const current =
     Date.parse(certificate.validFrom) <= Date.now() && Date.parse(certificate.validTo) - Date.now() > RENEW_WITHIN_MS;
   return (
     current &&
+    serves.every((name) => (isIP(name) ? certificate.checkIP(name) : certificate.checkHost(name))) &&
     certificate.checkPrivateKey(createPrivateKey(pair.key)) &&
     certificate.verify(new X509Certificate(issuer.cert).publicKey)
   );

@@ -38,7 +38,7 @@ export async function setDefaultVmm(api: Api, vmm: Vmm): Promise<void> {
 }
 
 /** A server-side apply, which writes nothing when nothing changed. */
-function apply(transport: Transport, manifest: Manifest): Promise<unknown> {
+export function apply(transport: Transport, manifest: Manifest): Promise<unknown> {
   const { apiVersion, kind, metadata } = manifest;
   const plural = `${kind.toLowerCase().replace(/y$/, "ie")}s`;
   const collection = collectionPath({ apiVersion, plural, namespaced: true }, { namespace: metadata.namespace });

@@ -11,13 +11,16 @@ import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import { exists, flush, listFolder, removeTree } from "../../system/files.ts";
 import {
-  COMPONENTS,
+  addressOf,
+  agentKubeconfig,
   type Component,
   cacheFolder,
   componentLog,
+  componentsOf,
   type Home,
   type HomeConfig,
   readHomeConfig,
+  requireFirstHost,
   unitPrefix,
 } from "../../system/home.ts";
 import { isPortFree, pickPort } from "../../system/ports.ts";
@@ -39,14 +42,19 @@ const CRASHES_TOLERATED = 3;
 /** Brings a home to running from any state: new, down, half started, or running an older build. */
 export async function up(
   home: Home,
-  options: { hostName?: string; atBoot?: boolean; defaultVmm?: Vmm },
+  options: { hostName?: string; address?: string; atBoot?: boolean; defaultVmm?: Vmm },
   progress: Progress,
 ): Promise<Installed> {
   if (options.atBoot) await requireSystemd();
   const tools = await setup(cacheFolder(), progress);
   return withHomeLock(home, progress, async () => {
     const config = await openConfig(home, options);
-    return bringUp(home, { ...config, atBoot: options.atBoot ?? config.atBoot }, tools, progress, options.defaultVmm);
+    const { address = config.address, atBoot = config.atBoot, defaultVmm } = options;
+    if (defaultVmm) await requireFirstHost(home);
+    if (config.joined && !(await exists(agentKubeconfig(home)))) {
+      throw new Error('this machine has not finished joining; repeat "hearth host join", or run "hearth down --purge"');
+    }
+    return bringUp(home, { ...config, address, atBoot }, tools, progress, defaultVmm);
   });
 }
 
@@ -63,31 +71,42 @@ export async function bringUp(
   return withSupervisor(home, kept, async (supervisor) => {
     const config = { ...kept, kit: stock.kit, ports: await usablePorts(kept, supervisor) };
     if (JSON.stringify(config) !== JSON.stringify(await readHomeConfig(home))) await saveConfig(home, config);
-    const digest = stock.digest + (await ensurePki(home, config));
+    const digest = stock.digest + (await credentialsDigest(home, config));
     const installed = { home, config, digest, command: join(home.builds, stock.build, "hearth.js") };
     const start = (component: Component): Promise<void> => ensureUnit(supervisor, componentUnit(component, installed));
     const ready = (...components: Component[]): Promise<void> => waitUntilReady(installed, supervisor, components);
 
-    // An empty store beside existing disks is as good as a restore: its silence about them proves nothing.
-    if (!(await exists(home.etcd)) && (await listFolder(home.disks)).length > 0) await markRestoring(home);
-    progress("Starting etcd and the API server");
-    await start("etcd");
-    await start("apiserver");
-    await Promise.all([ready("etcd", "apiserver"), chooseAccelerator(join(home.kits, config.kit), home.accelerator)]);
-    progress("Registering hearth's kinds and this host");
-    await registerHome(installed, defaultVmm);
+    const probed = chooseAccelerator(join(home.kits, config.kit), home.accelerator);
+    async function startStore(): Promise<void> {
+      // An empty store beside existing disks is as good as a restore: its silence about them proves nothing.
+      if (!(await exists(home.etcd)) && (await listFolder(home.disks)).length > 0) await markRestoring(home);
+      progress("Starting etcd and the API server");
+      await start("etcd");
+      await start("apiserver");
+      await ready("etcd", "apiserver");
+      progress("Registering hearth's kinds and this host");
+      await registerHome(installed, defaultVmm);
+    }
+    await Promise.all([probed, config.joined || startStore()]);
     await removeTree(home.shutdown);
-    progress("Starting the agent and the manager");
+    progress(config.joined ? "Starting the agent" : "Starting the agent and the manager");
     await start("agent");
     // The manager comes second, so that it never passes on a status from before a reboot.
     await ready("agent");
-    await start("manager");
-    await ready("manager");
-    await start("controller-manager");
+    if (!config.joined) {
+      await start("manager");
+      await ready("manager");
+      await start("controller-manager");
+    }
     if (config.atBoot) await startAtBoot(installed);
     await dropOldStock(home, stock);
     return installed;
   });
+}
+
+/** Makes the first host's certificates. A joined host's are its agent's to renew. */
+async function credentialsDigest(home: Home, config: HomeConfig): Promise<string> {
+  return config.joined ? JSON.stringify(await loadKubeconfig(agentKubeconfig(home))) : ensurePki(home, config);
 }
 
 export async function markRestoring(home: Home): Promise<void> {
@@ -99,9 +118,18 @@ export async function markRestoring(home: Home): Promise<void> {
 async function usablePorts(config: HomeConfig, supervisor: Supervisor): Promise<HomeConfig["ports"]> {
   const ports = { ...config.ports };
   const taken = new Set(Object.values(ports));
-  for (const component of COMPONENTS) {
+  await isPortFree(0, addressOf(config));
+  for (const component of componentsOf(config)) {
     if (isActive(await supervisor.inspect(unitPrefix(config) + component))) continue;
-    for (const name of PORTS_OF[component]) if (!(await isPortFree(ports[name]))) ports[name] = await pickPort(taken);
+    for (const name of PORTS_OF[component]) {
+      const address = name === "apiserver" || name === "streams" ? addressOf(config) : undefined;
+      if (await isPortFree(ports[name], address)) continue;
+      // Other hosts and users know the API server by its port.
+      if (name === "apiserver" && config.address && config.kit) {
+        throw new Error(`the API server's port, ${ports[name]} on ${address}, is in use; free it`);
+      }
+      ports[name] = await pickPort(taken, address);
+    }
   }
   return ports;
 }

@@ -11,3 +11,8 @@ export function whyUnavailable(host: Host): string | undefined {
 export function isSilent(host: Host | undefined): boolean {
   return !host || conditionOf(host.status, "Ready")?.status === "Unknown";
 }
+
+export function agentOf(host: Host | undefined): { hostName: string; address: string; port: number } | undefined {
+  const { address, streamPort: port } = host?.status ?? {};
+  return host && address && port ? { hostName: host.metadata.name, address, port } : undefined;
+}

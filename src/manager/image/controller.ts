@@ -1,11 +1,11 @@
 import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
-import { keyOf, ownedBy } from "../../api/meta.ts";
+import { keyFor, keyOf, ownedBy } from "../../api/meta.ts";
 import { DOCKER_CONFIG, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
 import { decideImage, type ImageAction } from "./decide.ts";
-import { observeImage } from "./observe.ts";
+import { createImageObserver } from "./observe.ts";
 
 export function startImageController(context: ManagerContext): RunningController {
   const { api, disks, hosts, secrets } = context;
@@ -35,13 +35,16 @@ export function startImageController(context: ManagerContext): RunningController
   const controller = startController(context, {
     cache: context.images,
     finalizer: FINALIZERS.image,
-    observe: (image) => observeImage(context, image),
+    observe: createImageObserver(context),
     decide: decideImage,
     act,
   });
   disks.onChange((disk) => {
     const parent = parentOf(disk);
     if (parent && disk.spec.image) controller.wake(parent.key);
+  });
+  context.volumes.onChange(({ spec, status }) => {
+    if (spec.image && status?.sizeBytes === undefined) controller.wake(keyFor(spec.image));
   });
   hosts.onChange(controller.wakeAll);
   return controller;

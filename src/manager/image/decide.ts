@@ -16,7 +16,7 @@ type ImageDecision = Decision<MachineImageStatus, ImageAction>;
 /** Users' Secrets are not watched. */
 const RECHECK_MS = 2000;
 
-export function decideImage({ image, disk, order, login, loginCopied }: SeenImage): ImageDecision {
+export function decideImage({ image, disk, order, login, loginCopied, copies, wanted }: SeenImage): ImageDecision {
   const before = image.status ?? {};
   const notReady = (phase: MachineImageStatus["phase"], reason: string, message: string): MachineImageStatus => ({
     ...{ phase, message, hostName: before.hostName, content: before.content },
@@ -28,9 +28,10 @@ export function decideImage({ image, disk, order, login, loginCopied }: SeenImag
   });
 
   if (isDeleting(image)) {
-    if (!disk) return { status: before, release: true };
-    const status = notReady(before.phase, "Terminating", `waiting for host "${before.hostName}" to remove its copy`);
-    return { status, actions: isDeleting(disk) ? [] : [{ do: "delete", disk }] };
+    const all = disk ? [disk, ...copies] : copies;
+    if (!all[0]) return { status: before, release: true };
+    const status = notReady(before.phase, "Terminating", `waiting for its copy in ${all[0].metadata.namespace} to go`);
+    return { status, actions: deletions(all) };
   }
   if (isObstacle(order)) return blocked(order);
   if (isObstacle(login)) return blocked(login);
@@ -53,7 +54,16 @@ export function decideImage({ image, disk, order, login, loginCopied }: SeenImag
   }
   return {
     status: { phase, hostName: before.hostName, content, conditions: [condition("Ready", true, "Imported")] },
-    actions: tidy,
+    // A copy that failed is made again, since the other host may be back.
+    actions: [
+      ...tidy,
+      ...deletions(copies.filter(({ status }) => status?.phase === "Failed")),
+      ...wanted.map((copy) => ({ do: "import", order: copy }) as const),
+    ],
     event: normal("Imported", `its sha256 is ${content.sha256}`),
   };
+}
+
+function deletions(disks: Disk[]): ImageAction[] {
+  return disks.filter((disk) => !isDeleting(disk)).map((disk) => ({ do: "delete", disk }));
 }

@@ -1,11 +1,11 @@
 import type { Disk, DiskImage } from "../../api/disk.ts";
-import { Secrets } from "../../api/kinds.ts";
+import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
 import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
-import { DOCKER_CONFIG, diskName, hostNamespace } from "../../api/names.ts";
+import { childrenOf, DOCKER_CONFIG, diskName, hostNamespace, parentOf } from "../../api/names.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
-import { whyUnavailable } from "../host/availability.ts";
+import { agentOf, whyUnavailable } from "../host/availability.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 
 /** Where an image is to be imported, and from what. */
@@ -24,9 +24,38 @@ export interface SeenImage {
   login?: { dockerConfig: string } | Obstacle;
   /** Whether the host has a copy of the login. */
   loginCopied: boolean;
+  /** Its Disks on other hosts. Their absence is confirmed while it is being deleted. */
+  copies: Disk[];
+  /** The copies that Volumes are waiting for. */
+  wanted: Order[];
 }
 
-export async function observeImage(context: ManagerContext, image: MachineImage): Promise<SeenImage> {
+export function createImageObserver(context: ManagerContext): (image: MachineImage) => Promise<SeenImage> {
+  const disksOf = context.disks.index((disk) => [disk.spec.image?.copyOf && parentOf(disk)?.uid]);
+  const awaiting = context.volumes.index(({ spec, status }) => [
+    status?.sizeBytes === undefined ? spec.image : undefined,
+  ]);
+  return async (image) => {
+    const { hostName, content } = image.status ?? {};
+    const all = isDeleting(image)
+      ? (await context.api.list(Disks, { labels: childrenOf(image) })).items
+      : disksOf(image.metadata.uid);
+    const copies = all.filter(({ spec }) => spec.image?.copyOf);
+    const agent = agentOf(context.hosts.get(keyFor(hostName ?? "")));
+    const hosts = new Set(awaiting(image.metadata.name).flatMap(({ status }) => status?.hostName ?? []));
+    const lacking = [...hosts].filter(
+      (host) => host !== hostName && !copies.some(({ metadata }) => metadata.namespace === hostNamespace(host)),
+    );
+    const wanted =
+      agent && content ? lacking.map((host) => ({ hostName: host, image: { copyOf: { agent, content } } })) : [];
+    return { ...(await observeImport(context, image)), copies, wanted };
+  };
+}
+
+async function observeImport(
+  context: ManagerContext,
+  image: MachineImage,
+): Promise<Omit<SeenImage, "copies" | "wanted">> {
   const { api, disks, secrets } = context;
   const hostName = image.status?.hostName;
   const key = hostName === undefined ? undefined : keyFor(diskName(image), hostNamespace(hostName));

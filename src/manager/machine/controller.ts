@@ -5,7 +5,7 @@ import type { ManagerContext } from "../context.ts";
 import { claimOn } from "../volume/claim.ts";
 import { actOnMachine } from "./act.ts";
 import { decideMachine } from "./decide.ts";
-import { createMachineObserver, occupiedHost } from "./observe.ts";
+import { createMachineObserver, roomOf } from "./observe.ts";
 import { UNPLACED } from "./place.ts";
 
 export function startMachineController(context: ManagerContext): RunningController {
@@ -13,6 +13,7 @@ export function startMachineController(context: ManagerContext): RunningControll
   const controller = startController(context, {
     cache: vms,
     finalizer: FINALIZERS.virtualMachine,
+    contends: ({ spec, status }) => spec.action === "start" && !status?.run,
     observe: createMachineObserver(context),
     decide: decideMachine,
     act: (action, vm) => actOnMachine(context.api, action, vm),
@@ -48,7 +49,7 @@ export function startMachineController(context: ManagerContext): RunningControll
     wakeAbout("room");
   });
   vms.onChange((vm, previous, gone) => {
-    const freedRoom = previous && occupiedHost(previous) && (gone || !occupiedHost(vm));
+    const freedRoom = previous && roomOf(previous) && (gone || !roomOf(vm));
     if (freedRoom) wakeAbout("room");
   });
   return controller;

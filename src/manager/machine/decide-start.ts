@@ -39,15 +39,18 @@ export function decideStart(seen: SeenMachine): MachineDecision {
   const memoryBytes = memoryBytesOf(vm, image);
   const { architecture } = image;
   const volumes = root ? [root, ...seen.volumes] : seen.volumes;
-  const host = place({ spec: vm.spec, vmm, memoryBytes, architecture, volumes }, seen.candidates);
+  const reserved = vm.status?.reservation?.hostName;
+  const host = place({ spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved }, seen.candidates);
   if (isObstacle(host)) return blocked(seen, host);
 
   const hostName = host.metadata.name;
   const actions = [...claimVolumes(seen.volumes, hostName), ...prepare(seen, image, vmm, hostName)];
+  // Its disks will tie it to this host, so its room there is kept from now on.
+  const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
   if (!secret || actions.length > 0)
-    return { status: notReady({ ...status, vmm }, "Pending", "Preparing", "preparing its disks"), actions };
+    return { status: notReady(kept, "Pending", "Preparing", "preparing its disks"), actions };
   const unready = unreadyVolume(seen);
-  if (unready) return { status: notReady(status, "Pending", unready.reason, unready.message) };
+  if (unready) return { status: notReady(kept, "Pending", unready.reason, unready.message) };
 
   const runs = (status.runs ?? 0) + 1;
   const name = childName(vm, `${runs}`);

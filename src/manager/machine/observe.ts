@@ -46,23 +46,24 @@ export interface SeenMachine extends Lifetime {
   strays: MicroVM[];
   /** The host of its run, or else of its root disk. */
   host?: Host;
-  /** Seen while it has no run. */
+  /** Seen while it should run and has no run. */
   candidates: Candidate[];
 }
 
 export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
 export const secretName = (vm: VirtualMachine): string => childName(vm, "ssh");
 
-/** Whether a run's memory counts against its host. */
-export function occupiedHost({ status }: VirtualMachine): string | undefined {
-  return status?.run && (!status.run.end || status.phase === "Stopping") ? status.run.hostName : undefined;
+/** The room that a VM takes up on a host: for its run, or while its disks are prepared there. */
+export function roomOf({ status }: VirtualMachine): { hostName: string; memoryBytes: number } | undefined {
+  if (!status?.run) return status?.reservation;
+  return !status.run.end || status.phase === "Stopping" ? status.run : undefined;
 }
 
 export function createMachineObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<SeenMachine> {
   const { api, clock, vms, hosts, microVMs, secrets } = context;
   const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
   const withID = vms.index((vm) => [vm.status?.id]);
-  const placedOn = vms.index((vm) => [occupiedHost(vm)]);
+  const placedOn = vms.index((vm) => [roomOf(vm)?.hostName]);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
   const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
   vms.onChange((vm, _previous, gone) => {
@@ -81,12 +82,14 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     }
   }
 
-  function candidate(host: Host): Candidate {
-    const usedBytes = placedOn(host.metadata.name).reduce(
-      (sum, { status }) => sum + (status?.run?.memoryBytes ?? 0),
-      0,
-    );
-    return { host, usedBytes };
+  function candidate(host: Host, { metadata }: VirtualMachine): Candidate {
+    const used = { host, usedBytes: 0, usedCpus: 0 };
+    for (const other of placedOn(host.metadata.name)) {
+      if (other.metadata.uid === metadata.uid) continue;
+      used.usedBytes += roomOf(other)?.memoryBytes ?? 0;
+      used.usedCpus += other.status?.cpus ?? 0;
+    }
+    return used;
   }
 
   return async (vm) => {
@@ -116,7 +119,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
       claimed: claimedBy(vm.metadata.uid),
       strays: all.filter(({ metadata }) => metadata.name !== run?.name),
       host: hostName === undefined ? undefined : hosts.get(keyFor(hostName)),
-      candidates: run ? [] : hosts.list().map(candidate),
+      candidates: starting && !run ? hosts.list().map((host) => candidate(host, vm)) : [],
       now: markNow(clock),
       wallMs: clock.now(),
       knownMs: known.unchangedMs(vm.metadata.uid, ""),

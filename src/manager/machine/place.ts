@@ -17,8 +17,9 @@ const unsuitable = (message: string): Obstacle => ({ reason: UNSUITABLE, message
 
 export interface Candidate {
   host: Host;
-  /** The memory of the other runs that are placed on it. */
+  /** What the other VMs on it take up. */
   usedBytes: number;
+  usedCpus: number;
 }
 
 export interface Needs {
@@ -28,9 +29,13 @@ export interface Needs {
   architecture: string;
   /** Those that have a host tie it to that host. */
   volumes: Volume[];
+  /** The host that it was placed on a moment ago. */
+  reserved?: string;
 }
 
-/** The host with the most free memory that can run it, or why none can. CPUs are shared, and memory is not. */
+const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
+
+/** The host that can run it and would be least full, or why none can. */
 export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
   const { hostName } = needs.spec;
   const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
@@ -44,15 +49,24 @@ export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
   const considered = candidates.filter(({ host }) => !only || host.metadata.name === only);
   if (considered.length === 0) return only ? unsuitable(`there is no host "${only}"`) : busy("there are no hosts");
   const objections = considered.map((candidate) => objection(needs, candidate));
-  const [best] = considered.filter((_, index) => !objections[index]).sort((a, b) => freeBytes(b) - freeBytes(a));
+  const able = considered.filter((_, index) => !objections[index]);
+  const fullness = (candidate: Candidate): number => Math.max(...Object.values(shares(needs, candidate)));
+  const best =
+    able.find(({ host }) => host.metadata.name === needs.reserved) ?? able.sort((a, b) => fullness(a) - fullness(b))[0];
   if (best) return best.host;
   const passing = objections.filter((each) => each?.reason === BUSY);
   const told = (passing.length > 0 ? passing : objections).slice(0, 3).map((each) => each?.message);
   return (passing.length > 0 ? busy : unsuitable)(told.join("; "));
 }
 
-function freeBytes({ host, usedBytes }: Candidate): number {
-  return parseBytes(host.status?.capacity?.memory ?? "0Mi") - usedBytes;
+/** How much of what the host may give out would be taken, with this VM on it. */
+function shares(
+  needs: Needs,
+  { host: { spec, status }, usedBytes, usedCpus }: Candidate,
+): { memory: number; cpus: number } {
+  const memory = spec.allocatable?.memory ?? status?.capacity?.memory ?? "0Mi";
+  const cpus = spec.allocatable?.cpus ?? (status?.capacity?.cpus ?? 0) * DEFAULT_VIRTUAL_CPUS_PER_CPU;
+  return { memory: (usedBytes + needs.memoryBytes) / parseBytes(memory), cpus: (usedCpus + needs.spec.cpus) / cpus };
 }
 
 function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
@@ -62,7 +76,10 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
   const lack = whyUnsuitable(needs, candidate.host);
   if (lack) return unsuitable(`${host} ${lack}`);
   // The amount that is free changes often, and naming it would rewrite every waiting VM each time.
-  if (needs.memoryBytes <= freeBytes(candidate)) return undefined;
+  const { memory, cpus } = shares(needs, candidate);
+  if (cpus > 1)
+    return busy(`${host} has fewer than ${needs.spec.cpus} virtual CPUs free; its spec.allocatable.cpus is the limit`);
+  if (memory <= 1) return undefined;
   return busy(`${host} has less than ${formatBytes(needs.memoryBytes)} of memory free`);
 }
 

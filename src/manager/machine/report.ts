@@ -4,6 +4,7 @@ import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
+import { agentOf } from "../host/availability.ts";
 import { birthOf } from "./expiry.ts";
 import type { SeenMachine } from "./observe.ts";
 
@@ -26,7 +27,6 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
   const { vm, id, root, host } = seen;
   const { architecture, vmm, cpus, memory, sshHostKeys, sshSecret, rootVolume, runs, failures, run, agent } =
     vm.status ?? {};
-  const { address, streamPort: port } = host?.status ?? {};
   return {
     ...{ id, architecture, vmm, cpus, memory, sshHostKeys, sshSecret, runs, failures, run },
     // Locally administered, and as unique as the id.
@@ -35,7 +35,7 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
     diskBytes: root?.status?.sizeBytes ?? vm.status?.diskBytes,
     born: birthOf(vm, seen),
     rootVolume: rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),
-    agent: host && address && port ? { hostName: host.metadata.name, address, port } : agent,
+    agent: agentOf(host) ?? agent,
   };
 }
 

@@ -36,8 +36,10 @@ export function volumeObstacle({ vm, volumes }: SeenMachine): Obstacle | undefin
   return undefined;
 }
 
-export function unreadyVolume({ volumes }: SeenMachine): Obstacle | undefined {
-  const volume = volumes.find((candidate) => !isReady(candidate));
+export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
+  // A run otherwise waits for its root on the host, which saves a round trip.
+  const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
+  const volume = copying ? root : volumes.find((candidate) => !isReady(candidate));
   if (!volume) return undefined;
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
   return { reason: "VolumeNotReady", message: `waiting for Volume "${volume.metadata.name}"${why}` };

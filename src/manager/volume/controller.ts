@@ -1,5 +1,5 @@
 import { Disks, VirtualMachines } from "../../api/kinds.ts";
-import { beside, controllerOf, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts";
+import { beside, controllerOf, isDeleting, isReady, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
 import type { Volume } from "../../api/volume.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
@@ -30,6 +30,15 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     );
   }
 
+  function copyingFor({ spec, status }: Volume, hostName: string | undefined): string | undefined {
+    const image = images.get(keyFor(spec.image ?? ""));
+    if (!image || !hostName || hostName === image.status?.hostName || status?.sizeBytes !== undefined) return undefined;
+    const copy = disks.get(keyFor(diskName(image), hostNamespace(hostName)));
+    return isReady(copy)
+      ? undefined
+      : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
+  }
+
   async function observe(volume: Volume): Promise<SeenVolume> {
     const { spec, status } = volume;
     const claim = claimOn(volume);
@@ -42,7 +51,8 @@ export function startVolumeController(context: ManagerContext): RunningControlle
       : undefined;
     const holder = (await holderOf(volume)) ?? claim?.name;
     const hostExists = hosts.get(keyFor(hostName ?? "")) !== undefined;
-    return { volume, hostName, hostExists, image, disk, holder, abandoned: await isAbandoned(volume) };
+    const copying = copyingFor(volume, hostName);
+    return { volume, hostName, hostExists, image, disk, holder, copying, abandoned: await isAbandoned(volume) };
   }
 
   function act(action: VolumeAction, volume: Volume): Promise<unknown> {
@@ -85,7 +95,7 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     controllerOf(volume, VirtualMachines)?.uid,
     claimOn(volume)?.uid,
     volume.status?.hostName ? undefined : "hosts",
-    volume.status?.image ? undefined : `image/${volume.spec.image}`,
+    volume.status?.sizeBytes !== undefined ? undefined : `image/${volume.spec.image}`,
   ]);
   const wakeDependents = (thing: string): void => {
     for (const volume of dependingOn(thing)) controller.wake(keyOf(volume));
@@ -97,6 +107,7 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   disks.onChange((disk) => {
     const parent = parentOf(disk);
     if (parent && disk.spec.volume) controller.wake(parent.key);
+    if (parent && disk.spec.image?.copyOf) wakeDependents(`image/${parent.key.name}`);
   });
   return controller;
 }

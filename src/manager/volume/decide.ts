@@ -16,6 +16,8 @@ export interface SeenVolume {
   image?: ImageContent | Obstacle;
   /** Its absence is confirmed. */
   disk?: Disk;
+  /** How far its host is from having the image. */
+  copying?: string;
   holder?: string;
   /** Its claim is that of a VM that is gone, and so are that VM's runs. */
   abandoned: boolean;
@@ -30,7 +32,7 @@ export type VolumeAction =
 type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
 
 export function decideVolume(seen: SeenVolume): VolumeDecision {
-  const { volume, hostName, image, disk, holder, abandoned } = seen;
+  const { volume, hostName, image, disk, holder, abandoned, copying } = seen;
   const before = volume.status ?? {};
   const sizeBytes = wholeMebibytes(volume.spec.size);
   const notReady = (phase: VolumeStatus["phase"], reason: string, message: string): VolumeStatus => ({
@@ -56,6 +58,7 @@ export function decideVolume(seen: SeenVolume): VolumeDecision {
     return { status: notReady("Pending", "NoHost", `there is no host "${hostName}"`) };
 
   const placed = { hostName, image };
+  if (!disk && copying) return { status: { ...notReady("Pending", "CopyingImage", copying), ...placed } };
   if (!disk) {
     const wanted = { sizeBytes, format: volume.spec.format, base: image, existing: before.sizeBytes !== undefined };
     const status = { ...notReady("Pending", "Creating", "being created"), ...placed };

@@ -1,12 +1,13 @@
+// The calling side of an agent's stream server.
 import { request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { KubeObject } from "../api/meta.ts";
 import { agentServerName } from "../api/names.ts";
-import { isTwoWay, RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
-import type { Connection } from "../kube/kubeconfig.ts";
+import { RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
+import type { Connection } from "./kubeconfig.ts";
 
 const ANSWER_MS = 20_000;
 /** An agent that is being restarted is back well within this. */
@@ -28,18 +29,18 @@ export function routeTo(
 }
 
 export function openDownload(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
-  return open(connection, agent, route);
+  return openPath(connection, agent, streamPath(route));
 }
 
 export async function openRawStream(connection: Connection, agent: Agent, route: StreamRoute): Promise<Duplex> {
-  return (await open(connection, agent, route)) as Duplex;
+  return (await openPath(connection, agent, streamPath(route), true)) as Duplex;
 }
 
-async function open(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
+export async function openPath(connection: Connection, agent: Agent, path: string, twoWay = false): Promise<Readable> {
   const deadline = performance.now() + PATIENCE_MS;
   for (;;) {
     try {
-      return await attempt(connection, agent, route);
+      return await attempt(connection, agent, path, twoWay);
     } catch (error) {
       if (error instanceof Refusal) throw error;
       if (!hasCode(error, "ECONNREFUSED", "ECONNRESET") || performance.now() > deadline) {
@@ -52,16 +53,16 @@ async function open(connection: Connection, agent: Agent, route: StreamRoute): P
 
 class Refusal extends Error {}
 
-function attempt({ ca, cert, key, token }: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
+function attempt({ ca, cert, key, token }: Connection, agent: Agent, path: string, twoWay: boolean): Promise<Readable> {
   const headers = {
     ...(token && { authorization: `Bearer ${token}` }),
-    ...(isTwoWay(route.stream) && { connection: "Upgrade", upgrade: RAW_STREAM }),
+    ...(twoWay && { connection: "Upgrade", upgrade: RAW_STREAM }),
   };
   const target = {
     host: agent.address,
     port: agent.port,
     servername: agentServerName(agent.hostName),
-    path: streamPath(route),
+    path,
   };
   return new Promise((resolve, reject) => {
     const outgoing = request({ ...target, ca, cert, key, headers, agent: false });

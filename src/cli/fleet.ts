@@ -1,0 +1,39 @@
+import { text } from "node:stream/consumers";
+import { openSession } from "../client/session.ts";
+import { homeAt, requireHomeConfig } from "../system/home.ts";
+import { checkHostName, checkListenAddress } from "./installation.ts";
+import { withProgress } from "./progress.ts";
+import { type GlobalOptions, UsageError } from "./usage.ts";
+
+const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+
+export async function tokenCommand(options: GlobalOptions & { ttl: number }): Promise<void> {
+  const { api, connection } = await openSession(options);
+  if (!options.kubeconfig && !(await requireHomeConfig(homeAt())).address) {
+    throw new Error('no other machine can reach this installation; run "hearth up --listen ADDRESS" first');
+  }
+  console.log(await (await import("../install/fleet/token.ts")).createJoinToken(api, connection, options.ttl));
+}
+
+export async function joinCommand(
+  token: string,
+  options: { name: string; listen: string; atBoot?: boolean },
+): Promise<void> {
+  const { name: hostName, listen: address, atBoot } = options;
+  checkHostName(hostName);
+  checkListenAddress(address);
+  const invitation = token === "-" ? await text(process.stdin) : token;
+  const { joinFleet } = await import("../install/fleet/join.ts");
+  await withProgress((progress) => joinFleet(homeAt(), invitation, { hostName, address, atBoot }, progress));
+  console.log(`This machine has joined as host "${hostName}".`);
+}
+
+export async function userCommand(
+  name: string,
+  { namespace = "default", ttl }: GlobalOptions & { ttl: number },
+): Promise<void> {
+  const bad = [name, namespace].find((word) => !DNS_LABEL.test(word));
+  if (bad !== undefined) throw new UsageError(`"${bad}" must be up to 63 lower-case letters, digits and inner hyphens`);
+  const { userKubeconfig } = await import("../install/fleet/user.ts");
+  process.stdout.write(await userKubeconfig(homeAt(), name, namespace, ttl));
+}

@@ -1,0 +1,91 @@
+import { generateKeyPairSync } from "node:crypto";
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { Hosts } from "../../api/kinds.ts";
+import { isReady, keyFor } from "../../api/meta.ts";
+import { isApiError } from "../../kube/api.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
+import { type Connection, loadKubeconfig, renderKubeconfig } from "../../kube/kubeconfig.ts";
+import { createTransport } from "../../kube/transport.ts";
+import { exists, readText, writeAtomic } from "../../system/files.ts";
+import { agentKubeconfig, cacheFolder, type Home, type HomeConfig, readHomeConfig } from "../../system/home.ts";
+import { isPortFree } from "../../system/ports.ts";
+import type { Progress } from "../../system/progress.ts";
+import { requireSystemd } from "../home/at-boot.ts";
+import { openConfig, saveConfig, withHomeLock } from "../home/config.ts";
+import { bringUp } from "../home/up.ts";
+import { setup } from "../setup.ts";
+import { requestCertificate } from "./request.ts";
+import { parseJoinToken } from "./token.ts";
+
+export interface JoinOptions {
+  hostName: string;
+  address: string;
+  atBoot?: boolean;
+}
+
+/** Makes this machine a Host of the token's installation. It is safe to repeat, also with a new token. */
+export async function joinFleet(
+  home: Home,
+  token: string,
+  options: JoinOptions,
+  progress: Progress,
+): Promise<HomeConfig> {
+  const invitation = parseJoinToken(token);
+  await isPortFree(0, options.address);
+  if (options.atBoot) await requireSystemd();
+  const tools = await setup(cacheFolder(), progress);
+  return withHomeLock(home, progress, async () => {
+    const kept = await readHomeConfig(home);
+    const member = await exists(agentKubeconfig(home));
+    if (kept && !kept.joined) {
+      throw new Error(`${home.root} holds an installation of its own; set HEARTH_HOME to an empty folder`);
+    }
+    if (member && (await loadKubeconfig(agentKubeconfig(home))).ca !== invitation.ca) {
+      throw new Error(`${home.root} has joined another installation; "hearth down --purge" leaves it`);
+    }
+    // Until a join has succeeded, the name may still be changed.
+    const opened = await openConfig(home, {
+      ...options,
+      joined: true,
+      hostName: member || !kept ? options.hostName : undefined,
+    });
+    progress(`Asking ${invitation.server} for a certificate`);
+    const connection = await enrol(home, invitation, options.hostName);
+    const config = { ...opened, ...options, atBoot: options.atBoot ?? opened.atBoot };
+    await saveConfig(home, config);
+    await writeAtomic(agentKubeconfig(home), renderKubeconfig(connection));
+    const installed = await bringUp(home, config, tools, progress);
+    await requireReady(connection, config.hostName);
+    return installed.config;
+  });
+}
+
+async function enrol(home: Home, invitation: Connection, hostName: string): Promise<Connection> {
+  const keyFile = join(home.pki, "agent.key");
+  let key = await readText(keyFile);
+  if (!key) {
+    key = generateKeyPairSync("ec", { namedCurve: "P-256" })
+      .privateKey.export({ format: "pem", type: "pkcs8" })
+      .toString();
+    await mkdir(home.pki, { recursive: true, mode: 0o700 });
+    await writeAtomic(keyFile, key);
+  }
+  const transport = createTransport(invitation);
+  try {
+    const cert = await requestCertificate(createHttpApi(transport), hostName, key);
+    return { server: invitation.server, ca: invitation.ca, cert, key };
+  } catch (error) {
+    if (!isApiError(error, "Unauthorized")) throw error;
+    throw new Error('the token has expired or was revoked; "hearth host token" on the first host prints a new one');
+  } finally {
+    transport.close();
+  }
+}
+
+async function requireReady(connection: Connection, name: string): Promise<void> {
+  const transport = createTransport(connection);
+  const host = await createHttpApi(transport).get(Hosts, keyFor(name)).finally(transport.close);
+  if (!isReady(host))
+    throw new Error(`host "${name}" has joined, but is not Ready: ${host?.status?.message ?? "it has not reported"}`);
+}
