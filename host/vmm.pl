@@ -13,12 +13,17 @@
 #   tap-fd=NUMBER     hands the tap over open, as this descriptor; without it the VMM opens it by name
 #   outer=NAME        the tap that slirp4netns serves,
 #   outer-cidr=CIDR   and its network
+#   outer-gid=GID     and its group
+#   plug=WORDS        ip's arguments, less this pid, for making a link into the namespace,
+#   plug-in=FILE      from this one; by default from the host's
+#   service=WORD      a command to keep running in the namespace, as the VMM's user with CAP_NET_ADMIN; a word each
 #   forward=JSON      a request for slirp4netns's API; may repeat
 #   ip=, nft=, slirp4netns=, setpriv=   where those programs are
 use strict;
 
 use constant {
     SYS_DUP2 => 33, SYS_SENDMSG => 46, SYS_MKNOD => 133, SYS_MOUNT => 165, SYS_LINKAT => 265, SYS_UNSHARE => 272,
+    SYS_SETNS => 308, WNOHANG => 1,
     AT_FDCWD => -100, AT_SYMLINK_FOLLOW => 0x400, SOL_SOCKET => 1, SCM_RIGHTS => 1,
     MS_REC => 0x4000, MS_SLAVE => 0x80000, CLONE_NEWNS => 0x20000, CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
     O_WRONLY => 1, O_RDWR => 2, O_CREAT => 0100, O_EXCL => 0200, S_IFIFO => 010000,
@@ -43,6 +48,16 @@ sub write_to {
     my ($path, $text) = @_;
     my $file;
     open($file, '>', $path) && syswrite($file, $text) or fail "can't write $path: $!";
+}
+
+# setpriv's arguments for becoming the VMM's user, with one capability or none.
+sub unprivileged {
+    my $kept = @_ ? "-all,+@_" : '-all';
+    my @words = '--no-new-privs';
+    # In a user namespace it stays uid 0, so the capabilities themselves have to go.
+    push @words, map { "--$_=$kept" } qw(bounding-set inh-caps ambient-caps) if $> == 0;
+    push @words, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
+    @words;
 }
 
 sub lock_disk {
@@ -122,6 +137,7 @@ sub mind_slirp {
         if (!$slirp) {
             open STDERR, '>', 'slirp.log';
             shield_host_mounts;
+            $) = "$one{'outer-gid'} $one{'outer-gid'}" if $one{'outer-gid'};
             exec $one{slirp4netns}, qw(--disable-host-loopback --enable-sandbox --enable-seccomp --api-socket slirp.sock),
                 '--cidr', $one{'outer-cidr'}, '--ready-fd', fileno inheritable($says_ready), '--exit-fd', fileno $life,
                 $vmm, $one{outer};
@@ -151,6 +167,39 @@ sub enter_namespace {
     write_to '/proc/sys/net/ipv6/conf/default/disable_ipv6', 1 if -d '/proc/sys/net/ipv6';
 }
 
+# Takes the namespace that the link comes from, open.
+sub plug {
+    my ($from, $vmm) = (@_, $$);
+    my $ip = fork // fail "fork: $!";
+    if (!$ip) {
+        syscall(SYS_SETNS, fileno $from, CLONE_NEWNET) == 0 or fail "the Network is not set up on this host: $!";
+        exec $one{ip}, split(' ', $one{plug}), $vmm;
+        fail "can't run ip: $!";
+    }
+    waitpid $ip, 0;
+    $? == 0 or fail "the guest could not be joined to its Network";
+    # Or else what only crosses the namespace's bridge would meet the rules for its way out.
+    write_to $_, 0 for grep { -e } '/proc/sys/net/bridge/bridge-nf-call-iptables';
+}
+
+# Keeps the service running until the VMM's end of $life closes.
+sub mind_service {
+    my ($life) = @_;
+    write_to '/proc/sys/net/ipv4/ip_unprivileged_port_start', 0;
+    open $_, '>', '/dev/null' for \*STDOUT, \*STDERR;
+    local $SIG{CHLD} = sub {};
+    while (1) {
+        my $service = fork // exit;
+        exec $one{setpriv}, unprivileged('net_admin'), '--', @{ $many{service} } or exit if !$service;
+        for (my $wait = 1;; $wait = 60) {
+            vec(my $ended = '', fileno $life, 1) = 1;
+            exit !kill KILL => $service if select($ended, undef, undef, $wait) > 0;
+            last if waitpid $service, WNOHANG;
+        }
+        sleep 1;
+    }
+}
+
 sub make_tap {
     sysopen my $tap, '/dev/net/tun', O_RDWR or fail "can't open /dev/net/tun: $!";
     ioctl $tap, TUNSETIFF, my $request = pack('Z16 s x22', $one{tap}, TAP_WITH_VNET_HEADER) or fail "can't make a tap: $!";
@@ -169,8 +218,12 @@ sub make_network {
         close $_ for $alive, $reported;
         mind_slirp $vmm, $life, $report;
     }
-    close $_ for $life, $report;
+    close $report;
+    my $plug_in;
+    open $plug_in, '<', $one{'plug-in'} // '/proc/self/ns/net' or fail "the Network is not set up on this host: $!" if $one{plug};
     enter_namespace;
+    plug $plug_in if $plug_in;
+    undef $plug_in;
     # The filter names its links only as text, so it loads while they are made. Both mostly wait for the kernel.
     open my $filter, '-|', $one{nft}, qw(-f filter.nft) or fail "can't run nft: $!";
     make_tap;
@@ -179,6 +232,10 @@ sub make_network {
     close $filter or fail "the guest's filter could not be loaded";
     sysread $reported, my $outcome, 4096;
     $outcome eq 'ok' or fail $outcome || 'slirp4netns did not start';
+    if ($one{service} && !(fork // fail "fork: $!")) {
+        close $_ for $alive, $one{'tap-fd'} ? do { open my $tap, '<&=', $one{'tap-fd'}; $tap } : ();
+        mind_service $life;
+    }
     $alive;
 }
 
@@ -191,14 +248,6 @@ read_console_from 'console.in';
 
 name_stderr $one{log} if $one{log};
 
-my @privileges = '--no-new-privs';
-if ($one{jailer}) {
-    keep_through_jailer @locks, $network || ();
-    push @privileges, '--clear-groups';
-} else {
-    # In a user namespace it stays uid 0, so the capabilities themselves have to go.
-    push @privileges, qw(--bounding-set=-all --inh-caps=-all) if $> == 0;
-    push @privileges, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
-}
-exec $one{setpriv}, @privileges, '--', @ARGV;
+keep_through_jailer @locks, $network || () if $one{jailer};
+exec $one{setpriv}, $one{jailer} ? qw(--no-new-privs --clear-groups) : unprivileged(), '--', @ARGV;
 fail "can't run setpriv: $!";

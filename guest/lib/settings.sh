@@ -41,7 +41,7 @@ apply_names() {
   [ -d /etc ] || mkdir /etc
   set_line /etc/hostname "$hostname"
   manage_lines /etc/hosts "127.0.0.1 localhost$NEWLINE::1 localhost$NEWLINE$address $hostname"
-  set_line /etc/resolv.conf "nameserver $dns"
+  [ -f "$SETTINGS/dhcp" ] || set_line /etc/resolv.conf "nameserver $dns"
 }
 
 apply_network() {
@@ -52,8 +52,14 @@ apply_network() {
   read -r mtu <"$SETTINGS/mtu"
   # With IPv6 on, the link would announce itself and ask for routers.
   echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
-  ifconfig lo up &&
-    ifconfig eth0 "$address" netmask "$netmask" mtu "$mtu" up &&
+  ifconfig lo up || return
+  if [ -f "$SETTINGS/dhcp" ]; then
+    # The host reaches SSH by this second address, whatever the LAN does.
+    ifconfig eth0 up && ifconfig eth0:host "$address" netmask "$netmask" || return
+    spawn udhcpc -f -i eth0 -A 3 -O mtu -x "hostname:$(cat "$SETTINGS/hostname")" -s /.hearth/lib/lease.sh
+    return
+  fi
+  ifconfig eth0 "$address" netmask "$netmask" mtu "$mtu" up &&
     route add default gw "$gateway"
 }
 

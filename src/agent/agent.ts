@@ -1,8 +1,10 @@
+import type { RunningController } from "../kube/controller.ts";
 import type { Runtime } from "../kube/runtime.ts";
 import { type AgentContext, createAgentContext, type Machine } from "./context.ts";
 import { startDiskController } from "./disk/controller.ts";
 import { startHostReporter } from "./host/reporter.ts";
 import { startMicroVMController } from "./microvm/controller.ts";
+import { startNetworkController } from "./network/controller.ts";
 import { startProcessController } from "./process/controller.ts";
 import { startMirrors } from "./process/mirrors.ts";
 import { startSweep } from "./sweep.ts";
@@ -18,9 +20,14 @@ export async function startAgent(runtime: Runtime, machine: Machine): Promise<Ag
   context.gauges.watch(wakeAll);
   context.hosts.onChange(wakeAll);
   startMirrors(context);
+  let reporter: RunningController | undefined;
+  startNetworkController(context, () => {
+    wakeAll();
+    reporter?.wakeAll();
+  });
   await Promise.all(controllers.map((controller) => controller.caughtUp));
   // The Host turns Ready last, so that the manager never trusts statuses from before a reboot.
-  const reporter = startHostReporter(context);
+  reporter = startHostReporter(context);
   startSweep(context, reporter.wakeAll);
   await reporter.caughtUp;
   return context;

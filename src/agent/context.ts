@@ -1,14 +1,17 @@
 import type { Disk } from "../api/disk.ts";
 import type { Host, HostStatus } from "../api/host.ts";
 import type { HostProcess } from "../api/host-process.ts";
-import { Disks, HostProcesses, Hosts, MicroVMs, type Secret, Secrets } from "../api/kinds.ts";
+import { Disks, HostProcesses, Hosts, MicroVMs, Networks, type Secret, Secrets } from "../api/kinds.ts";
 import type { MicroVM } from "../api/microvm.ts";
 import { hostNamespace } from "../api/names.ts";
+import type { Network } from "../api/network.ts";
 import type { Cache } from "../kube/cache.ts";
 import type { Runtime } from "../kube/runtime.ts";
 import { createStore, type Store } from "../kube/store.ts";
 import type { DiskStore } from "./disk/store.ts";
 import type { Runs } from "./microvm/runs.ts";
+import type { Wiring } from "./network/controller.ts";
+import type { Fabric } from "./network/fabric.ts";
 import type { Launcher } from "./process/launcher.ts";
 import type { Supervisor } from "./process/supervisor.ts";
 
@@ -28,6 +31,7 @@ export interface Machine {
   launcher: Launcher;
   runs: Runs;
   diskStore: DiskStore;
+  fabric: Fabric;
   gauges: Gauges;
 }
 
@@ -38,6 +42,9 @@ export interface AgentContext extends Store, Machine {
   microVMs: Cache<MicroVM>;
   disks: Cache<Disk>;
   secrets: Cache<Secret>;
+  networks: Cache<Network>;
+  /** By the Network's UID, once this process has tried. */
+  wirings: Map<string, Wiring>;
   /** The exports under way. The disk's lock is what keeps a VMM out; this lets a run wait instead of failing. */
   exports: Set<{ disk: string }>;
 }
@@ -50,6 +57,8 @@ export function createAgentContext(runtime: Runtime, machine: Machine): AgentCon
     ...machine,
     namespace,
     exports: new Set(),
+    wirings: new Map(),
+    networks: store.cache(Networks),
     hosts: store.cache(Hosts, { name: machine.hostName }),
     processes: store.cache(HostProcesses, { namespace }),
     microVMs: store.cache(MicroVMs, { namespace }),

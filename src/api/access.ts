@@ -1,8 +1,9 @@
 // Who may do what: roles, their bindings, and the admission policy that roles can't express.
 import type { Manifest } from "./crds.ts";
-import { Disks, HostProcesses, MicroVMs } from "./kinds.ts";
+import { Disks, HostProcesses, MicroVMs, Migrations } from "./kinds.ts";
 import { GROUP, type KubeObject, ownedBy, VERSION } from "./meta.ts";
 import { hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
+import { PEER_SUBRESOURCE } from "./peers.ts";
 import { STREAMS } from "./streams.ts";
 
 export const MANAGER_USER = "hearth:manager";
@@ -77,20 +78,16 @@ function statusOf(resources: string[]): PolicyRule {
   );
 }
 
-function hostNamespacePolicy(): Manifest[] {
+/** Refuses to create objects of these kinds unless `expression` holds. */
+function admission(name: string, kinds: { plural: string }[], expression: string, message: string): Manifest[] {
   const apiVersion = "admissionregistration.k8s.io/v1";
-  const metadata = { name: `host-namespaces.${GROUP}` };
-  const resources = [HostProcesses, MicroVMs, Disks].map((kind) => kind.plural);
+  const metadata = { name: `${name}.${GROUP}` };
+  const resources = kinds.map((kind) => kind.plural);
   const spec = {
     matchConstraints: {
       resourceRules: [{ apiGroups: [GROUP], apiVersions: [VERSION], operations: ["CREATE"], resources }],
     },
-    validations: [
-      {
-        expression: `has(namespaceObject.metadata.labels) && '${LABELS.host}' in namespaceObject.metadata.labels`,
-        message: "metadata.namespace must be a host's namespace, such as host-local, since it picks the host",
-      },
-    ],
+    validations: [{ expression, message }],
   };
   const binding = { policyName: metadata.name, validationActions: ["Deny"] };
   return [
@@ -99,10 +96,15 @@ function hostNamespacePolicy(): Manifest[] {
   ];
 }
 
+function labelled(object: string, label: string): string {
+  return `has(${object}.metadata.labels) && '${label}' in ${object}.metadata.labels`;
+}
+
 function userRole(): Manifest {
   const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
   return role("hearth-user", [
     allow(GROUP, ["virtualmachines", "volumes", "credentials"], WRITE),
+    allow(GROUP, ["migrations"], READ),
     allow(GROUP, streams, ["get"]),
     allow("", ["secrets", "events"], READ),
   ]);
@@ -119,14 +121,29 @@ export function installationAccess(): Manifest[] {
   const manager: Grantee = { kind: "User", name: MANAGER_USER };
   return [
     namespace(SYSTEM_NAMESPACE),
-    ...hostNamespacePolicy(),
+    ...admission(
+      "migrations",
+      [Migrations],
+      labelled("object", LABELS.parent),
+      'a Migration only records a move; use "hearth migrate", or change spec.hostName',
+    ),
+    ...admission(
+      "host-namespaces",
+      [HostProcesses, MicroVMs, Disks],
+      labelled("namespaceObject", LABELS.host),
+      "metadata.namespace must be a host's namespace, such as host-local, since it picks the host",
+    ),
     userRole(),
     ...grant({ kind: "Group", name: JOINERS }, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
     ...grant(manager, "hearth-manager", [
-      allow(GROUP, ["virtualmachines", "volumes", "machineimages", "microvms", "disks"], WRITE),
+      allow(
+        GROUP,
+        ["virtualmachines", "volumes", "migrations", "machineimages", "networks", "microvms", "disks"],
+        WRITE,
+      ),
       allow(GROUP, ["hosts", "credentials"], READ),
       allow("", ["namespaces"], READ, [SYSTEM_NAMESPACE]),
-      statusOf(["virtualmachines", "volumes", "credentials", "machineimages", "hosts"]),
+      statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),
       allow("", ["secrets"], WRITE),
       allow("", ["events"], ["create"]),
       allow("coordination.k8s.io", ["leases"], READ),
@@ -154,7 +171,8 @@ export function hostAccess(host: string, joined?: KubeObject): Manifest[] {
       allow(GROUP, ["hosts/status"], ["update"], [host]),
       allow("authentication.k8s.io", ["tokenreviews"], ["create"]),
       allow("authorization.k8s.io", ["subjectaccessreviews"], ["create"]),
-      allow(GROUP, ["machineimages/content"], ["get"]),
+      allow(GROUP, ["networks"], READ),
+      allow(GROUP, [`hosts/${PEER_SUBRESOURCE}`], ["get"]),
       ASK_FOR_CERTIFICATE,
     ]),
   ];

@@ -8,6 +8,8 @@ import { definition as hostProcess } from "./host-process.ts";
 import { definition as machineImage } from "./machine-image.ts";
 import { GROUP, type OwnerReference, VERSION } from "./meta.ts";
 import { definition as microVM } from "./microvm.ts";
+import { definition as migration } from "./migration.ts";
+import { definition as network } from "./network.ts";
 import { definition as virtualMachine } from "./virtual-machine.ts";
 import { definition as volume } from "./volume.ts";
 
@@ -15,7 +17,9 @@ export const DEFINITIONS: Definition[] = [
   virtualMachine,
   volume,
   credential,
+  migration,
   machineImage,
+  network,
   host,
   hostProcess,
   microVM,

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
-import { agentAddress, bytes, commonStatus, fixed, objectName, rules } from "./fields.ts";
+import { agentAddress, bytes, commonStatus, fixed, iscsiEndpoint, objectName, rules } from "./fields.ts";
 import { imageContent } from "./image-content.ts";
 import { Disks } from "./kinds.ts";
 import { imageSource } from "./machine-image.ts";
@@ -11,6 +11,15 @@ const volume = z.object({
   format: z.enum(["raw", "qcow2"]),
   base: imageContent.optional().describe("The image that it starts from."),
   existing: z.boolean().default(false).describe("Its bytes were made before, so missing ones are a failure."),
+  remote: z
+    .object({ endpoint: iscsiEndpoint, node: z.string().describe("The Longhorn node that serves it.") })
+    .optional()
+    .describe("Its bytes are on shared storage, and not on this host."),
+  arrival: z
+    .object({ move: z.string(), vm: objectName, from: agentAddress, live: z.boolean() })
+    .optional()
+    .describe("It was made for a move. A live one's bytes are written by the guest's VMM, and else it fetches them."),
+  readableBy: objectName.optional().describe("The host that may fetch it."),
 });
 
 const image = imageSource.extend({

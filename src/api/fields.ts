@@ -69,6 +69,12 @@ export type Mark = z.output<typeof mark>;
 
 /** Where a host's streams are served. */
 export const agentAddress = z.object({ hostName: z.string(), address: z.string(), port: z.int() });
+export type AgentAddress = z.output<typeof agentAddress>;
+
+export const iscsiEndpoint = z
+  .string()
+  .max(400)
+  .regex(/^iscsi:\/\/[0-9.]+:[0-9]+\/[a-zA-Z0-9.:-]+\/[0-9]+$/);
 
 const condition = z.object({
   type: z.string(),

@@ -16,9 +16,13 @@ export const display = z.boolean().default(false).describe("Adds a screen, serve
 
 export const egress = z
   .enum(["internet", "none", "all"])
-  .default("internet")
   .describe("What the guest may connect to. internet bars the host, private and link-local addresses.");
 export type Egress = z.output<typeof egress>;
+
+export const linkName = z
+  .string()
+  .max(15)
+  .regex(/^[a-zA-Z0-9][a-zA-Z0-9_.-]*$/);
 
 const port = z.object({
   guest: portNumber.describe("The port in the guest."),

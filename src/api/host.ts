@@ -4,9 +4,15 @@ import { commonStatus, size } from "./fields.ts";
 import { vmm } from "./guest.ts";
 import { Hosts } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
+import { platform } from "./platform.ts";
 
 const spec = z.object({
   unschedulable: z.boolean().default(false).describe("Keeps new runs off it."),
+  drain: z.boolean().default(false).describe("Also moves or stops its guests, as each VM's onDrain says."),
+  fence: z
+    .enum(["Storage", "PoweredOff"])
+    .optional()
+    .describe("While it is silent, lets its VMs on shared storage start elsewhere: once cut off from it, or at once."),
   allocatable: z
     .object({
       cpus: z.int().min(0).optional().describe("Virtual CPUs in all. By default 32 for each of its own."),
@@ -22,9 +28,12 @@ const status = z.object({
   architecture: z.string().optional(),
   accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),
   vmms: z.array(vmm).optional().describe("The VMMs that work on it."),
+  platform: platform.optional(),
   supervisor: z.enum(["builtin", "systemd"]).optional(),
   unitPrefix: z.string().optional().describe("Begins the name of every unit that hearth may start or stop on it."),
   capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),
+  bridged: z.boolean().optional().describe("Whether it can carry Networks."),
+  unusableNetworks: z.record(z.string(), z.string()).optional().describe("For each Network that it can't carry, why."),
   unclaimed: z
     .object({
       units: z.array(z.string()),
@@ -46,6 +55,7 @@ export const definition: Definition = {
   status,
   columns: [
     READY,
+    { name: "Cordoned", jsonPath: ".spec.unschedulable" },
     { name: "Address", jsonPath: ".status.address" },
     { name: "CPUs", jsonPath: ".status.capacity.cpus", type: "integer" },
     { name: "Memory", jsonPath: ".status.capacity.memory" },

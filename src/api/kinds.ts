@@ -6,6 +6,8 @@ import type { HostProcess } from "./host-process.ts";
 import type { MachineImage } from "./machine-image.ts";
 import { API_VERSION, type Condition, type Kind, type KubeObject } from "./meta.ts";
 import type { MicroVM } from "./microvm.ts";
+import type { Migration } from "./migration.ts";
+import type { Network } from "./network.ts";
 import type { VirtualMachine } from "./virtual-machine.ts";
 import type { Volume } from "./volume.ts";
 
@@ -48,10 +50,12 @@ function kind<T extends KubeObject>(
 export const VirtualMachines = kind<VirtualMachine>("VirtualMachine", "virtualmachines", true);
 export const Volumes = kind<Volume>("Volume", "volumes", true);
 export const Credentials = kind<Credential>("Credential", "credentials", true);
+export const Migrations = kind<Migration>("Migration", "migrations", true);
 export const MicroVMs = kind<MicroVM>("MicroVM", "microvms", true);
 export const HostProcesses = kind<HostProcess>("HostProcess", "hostprocesses", true);
 export const Disks = kind<Disk>("Disk", "disks", true);
 export const Hosts = kind<Host>("Host", "hosts", false);
+export const Networks = kind<Network>("Network", "networks", false);
 export const MachineImages = kind<MachineImage>("MachineImage", "machineimages", false);
 
 export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");

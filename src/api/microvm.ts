@@ -1,10 +1,11 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE, READY } from "./definition.ts";
-import { bytes, commonStatus, fixed, mark, objectName, rules } from "./fields.ts";
-import { accelerator, cpus, display, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import { agentAddress, bytes, commonStatus, fixed, iscsiEndpoint, mark, objectName, rules } from "./fields.ts";
+import { accelerator, cpus, display, egress, linkName, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
 import { boot } from "./image-content.ts";
 import { MicroVMs } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
+import { platform } from "./platform.ts";
 
 const disk = z.object({
   name: objectName.describe("A Disk in this namespace."),
@@ -15,7 +16,30 @@ const disk = z.object({
     .describe("What the guest knows it by."),
   volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
   sizeBytes: bytes.describe("The run waits until the Disk is this large."),
+  endpoint: iscsiEndpoint.optional().describe("Where its bytes are, on shared storage."),
 });
+
+const ipv4 = z
+  .string()
+  .max(18)
+  .regex(/^[0-9./]+$/);
+
+const network = z.object({
+  name: objectName,
+  uid: z.string().max(64),
+  bridge: linkName.optional(),
+  lease: z
+    .object({ address: ipv4.describe("With the prefix's length."), gateway: ipv4, mtu: z.int() })
+    .optional()
+    .describe("Absent on an existing bridge."),
+});
+
+const incoming = z.object({
+  from: objectName.describe("The host that sends the guest."),
+  resume: z.boolean().default(false).describe("The disks are now this run's, so the guest may go on."),
+});
+
+const outgoing = z.object({ to: agentAddress, uid: z.string().describe("That of the MicroVM there.") });
 
 const fields = z.object({
   vmm,
@@ -32,12 +56,18 @@ const fields = z.object({
     .regex(/^([0-9a-f]{2}:){5}[0-9a-f]{2}$/),
   disks: z.array(disk).min(1).max(13).describe("The first is the root."),
   secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
-  egress,
+  network: network.optional().describe("By default it has a private one."),
+  egress: egress.default("internet"),
   ports,
+  platform: platform.optional(),
   stopGraceSeconds,
+  incoming: incoming.optional().describe("It does not boot, and takes over a running guest."),
+  outgoing: outgoing.optional().describe("It sends its guest. Once sent, that goes on here only if this is removed."),
 });
 
-const bootFields = Object.keys(fields.shape).filter((field) => field !== "stopGraceSeconds");
+const bootFields = Object.keys(fields.shape).filter(
+  (field) => !["stopGraceSeconds", "incoming", "outgoing"].includes(field),
+);
 const spec = fields.meta(rules(...bootFields.map((field) => fixed(field, "a MicroVM is one run"))));
 
 const lostReason = z.enum([
@@ -61,11 +91,16 @@ const status = z.object({
   runtime: z
     .object({ pid: z.int().describe("The VMM's."), invocationID: z.string(), accelerator: z.enum(["kvm", "tcg"]) })
     .optional(),
+  transfer: z
+    .object({ stage: z.enum(["Waiting", "Received", "Sending", "Sent", "Failed"]), message: z.string().optional() })
+    .optional()
+    .describe("Its part in a live migration."),
   releasingSince: mark.optional().describe("When the guest was first asked to shut down."),
   ...commonStatus,
 });
 
 export type MicroVMLostReason = z.output<typeof lostReason>;
+export type Outgoing = z.output<typeof outgoing>;
 export type MicroVMSpec = z.output<typeof spec>;
 export type MicroVMStatus = z.output<typeof status>;
 export type MicroVM = Resource<MicroVMSpec, MicroVMStatus>;

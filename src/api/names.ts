@@ -20,6 +20,8 @@ export const ANNOTATIONS = {
   virtualMachine: `${GROUP}/virtual-machine`,
   /** On a VirtualMachine: it is deleted once this stops changing. */
   keepAlive: `${GROUP}/keep-alive`,
+  /** On a VirtualMachine: a request to move it once, as HOST/TOKEN. A new token makes a new request. */
+  migrate: `${GROUP}/migrate`,
   /** On a Volume: the VirtualMachine that has claimed it. */
   claim: `${GROUP}/claim`,
   /** On the system namespace: the VMM of VMs that name none. */
@@ -34,6 +36,7 @@ export const FINALIZERS = {
   virtualMachine: `${GROUP}/virtual-machine`,
   volume: `${GROUP}/volume`,
   image: `${GROUP}/image`,
+  network: `${GROUP}/network`,
   microVM: `${GROUP}/microvm`,
   hostProcess: `${GROUP}/host-process`,
   disk: `${GROUP}/disk`,
@@ -59,6 +62,10 @@ export const DOCKER_CONFIG = ".dockerconfigjson";
 
 export function hostNamespace(host: string): string {
   return `host-${host}`;
+}
+
+export function hostOf({ metadata }: KubeObject): string {
+  return metadata.namespace?.slice(hostNamespace("").length) ?? "";
 }
 
 /** The name in an agent's serving certificate. It is never looked up. */

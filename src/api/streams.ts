@@ -38,12 +38,3 @@ export function parseStreamPath(path: string): StreamRoute | undefined {
   const [uid, follow] = [parameters.get("uid") ?? "", parameters.get("follow") === "true"];
   return { resource, namespace, name, stream, uid, follow };
 }
-
-/** Where other hosts get an image's bytes, as gzip. */
-export function imagePath(sha256: string): string {
-  return `/v1/images/${sha256}`;
-}
-
-export function parseImagePath(path: string): string | undefined {
-  return /^\/v1\/images\/([0-9a-f]{64})$/.exec(path)?.[1];
-}

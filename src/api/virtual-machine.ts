@@ -16,7 +16,10 @@ import {
 import { accelerator, cpus, display, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
 import { VirtualMachines } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
+import { move } from "./migration.ts";
 import { STARTER_IMAGE } from "./names.ts";
+import { platform } from "./platform.ts";
+import { REPLICAS_RULE, storage } from "./volume.ts";
 
 const NEW_VM = "create a new VM instead";
 
@@ -66,10 +69,7 @@ const spec = z
     disk: size("64Mi", "16Ti")
       .optional()
       .describe("The size of the root disk. By default the image's size plus 512Mi, rounded up to whole Gi."),
-    root: z
-      .object({ driver: z.enum(["local"]).default("local") })
-      .prefault({})
-      .describe("Where the root disk is kept."),
+    root: z.object(storage).meta(rules(REPLICAS_RULE)).prefault({}).describe("Where the root disk is kept."),
     vmm: vmm.optional().describe("The virtual machine monitor. By default the installation's, or else qemu."),
     accelerator,
     credentials: names(64).optional().describe("Credentials whose keys may log in."),
@@ -84,10 +84,21 @@ const spec = z
       .describe("Runs a container image's entrypoint at each boot. {} takes it as it is."),
     volumes: names(12).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
     display,
-    egress,
+    network: objectName.optional().describe("A Network to join. By default it has a private one."),
+    egress: egress.optional().describe("What the guest may connect to. By default its Network's, or else internet."),
     ports,
-    hostName: objectName.optional().describe("The only host that may run it."),
+    hostName: objectName.optional().describe("The only host that may run it. Changing it moves the VM."),
     hostSelector: z.record(z.string(), z.string()).optional().describe("Labels that its host must have."),
+    onDrain: z
+      .enum(["Migrate", "Stop", "Block"])
+      .default("Migrate")
+      .describe("What a drain of its host does. A VM with hostName stops rather than move."),
+    migrationDeadlineSeconds: z
+      .int()
+      .min(1)
+      .max(604_800)
+      .optional()
+      .describe("How long a move may copy before it is rolled back. By default 600, and 60 more for each Gi."),
     restartPolicy: restartPolicy
       .default("OnFailure")
       .describe("When a run that ended is replaced. The guest's own poweroff is not a failure."),
@@ -97,7 +108,7 @@ const spec = z
   })
   .meta(
     rules(
-      ...["image", "vmm", "root"].map((field) => fixed(field, NEW_VM)),
+      ...["image", "vmm", "root", "network"].map((field) => fixed(field, NEW_VM)),
       {
         rule: "!has(self.userDataSecret) || !has(self.userData) || self.userData == ''",
         message: "can't be set together with spec.userData",
@@ -122,7 +133,7 @@ const run = z.object({
   since: mark,
   end: z
     .object({
-      cause: z.enum(["Requested", "Interrupted", "Poweroff", "Failure"]),
+      cause: z.enum(["Requested", "Interrupted", "Poweroff", "Failure", "Fenced"]),
       message: z.string(),
       at: mark,
     })
@@ -130,7 +141,7 @@ const run = z.object({
 });
 
 const status = z.object({
-  phase: z.enum(["Pending", "Running", "Stopping", "Stopped", "Terminating", "Error"]).optional(),
+  phase: z.enum(["Pending", "Running", "Stopping", "Stopped", "Migrating", "Terminating", "Error"]).optional(),
   id: z.string().optional().describe("Its lasting instance id."),
   mac: z.string().optional(),
   ip: z.string().optional().describe("The guest's address on its own network."),
@@ -151,6 +162,12 @@ const status = z.object({
     .object({ hostName: z.string(), memoryBytes: z.int() })
     .optional()
     .describe("The room that is kept for it while its disks are prepared."),
+  platform: platform.optional().describe("Pinned at its first start, and again only on a host that can't build it."),
+  move: move.optional().describe("Its latest move between hosts."),
+  answered: z
+    .object({ request: z.string(), refusal: z.string().optional() })
+    .optional()
+    .describe("The last request of hearth migrate that was taken up or refused."),
   runs: z.int().optional().describe("How many runs it has begun."),
   failures: z.int().optional().describe("How many runs in a row have failed soon after starting."),
   run: run.optional().describe("The latest run, until it is cleared away."),

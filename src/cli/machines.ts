@@ -6,7 +6,7 @@ import { waitOn } from "./waiting.ts";
 
 interface RunOptions
   extends GlobalOptions,
-    Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress" | "display"> {
+    Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress" | "display" | "network"> {
   vmm?: Vmm;
   host?: string;
   publish?: string[];
@@ -34,6 +34,7 @@ export async function runCommand(name: string, options: RunOptions, command: str
       vmm,
       egress,
       display,
+      network: options.network,
       volumes: options.volume,
       hostName: options.host,
       ttlSeconds: options.ttl,
@@ -80,4 +81,13 @@ export async function changeCommand(
   const vm = await (await connect(options)).get(name);
   await waitOn(name, options.timeout, (wait) => vm[change](wait));
   console.log(`VM "${name}" is ${change === "stop" ? "stopped" : "ready"}.`);
+}
+
+export async function migrateCommand(
+  name: string,
+  options: GlobalOptions & { to: string; timeout: number },
+): Promise<void> {
+  const vm = await (await connect(options)).get(name);
+  await waitOn(name, options.timeout, (wait) => vm.migrate(options.to, wait));
+  console.log(`VM "${name}" is on host "${options.to}".`);
 }

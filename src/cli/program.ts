@@ -13,6 +13,7 @@ const machines = (): Promise<typeof import("./machines.ts")> => import("./machin
 const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
 const images = (): Promise<typeof import("./images.ts")> => import("./images.ts");
 const fleet = (): Promise<typeof import("./fleet.ts")> => import("./fleet.ts");
+const maintenance = (): Promise<typeof import("./maintenance.ts")> => import("./maintenance.ts");
 const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
 
 /** `guestCommand` is what followed `--`. */
@@ -77,8 +78,8 @@ function addInstallation(program: Command): void {
     .action(async () => (await import("./doctor.ts")).doctorCommand());
 }
 
-function timeout(): Option {
-  return new Option("--timeout <seconds>", "how long to wait").argParser(wholeNumber).default(600);
+function timeout(seconds = 600): Option {
+  return new Option("--timeout <seconds>", "how long to wait").argParser(wholeNumber).default(seconds);
 }
 
 function addMachines(program: Command, guestCommand: string[]): void {
@@ -98,7 +99,10 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .option("-v, --volume <name>", "attach a Volume; may be repeated", repeated)
     .option("--display", "add a screen, for hearth vnc")
     .option("--host <name>", "the host to run it on")
-    .addOption(new Option("--egress <reach>", "what it may connect to (default: internet)").choices(EGRESS))
+    .option("--network <name>", "a Network to join (default: a private one)")
+    .addOption(
+      new Option("--egress <reach>", "what it may connect to (default: its Network's, or internet)").choices(EGRESS),
+    )
     .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
     .option("--ttl <seconds>", "delete it after this long", wholeNumber)
     .option("--rm", "delete it when the command or shell ends, even if hearth run is killed")
@@ -122,6 +126,13 @@ function addMachines(program: Command, guestCommand: string[]): void {
         (await machines()).changeCommand(change, name, command.optsWithGlobals()),
       );
   }
+  program
+    .command("migrate")
+    .addArgument(machineName())
+    .description("move a VM and its disks to another host; a running QEMU guest keeps running")
+    .requiredOption("--to <host>", "the host to move it to")
+    .addOption(timeout(86_400))
+    .action(async (name, _options, command) => (await machines()).migrateCommand(name, command.optsWithGlobals()));
 }
 
 function addAccess(program: Command, guestCommand: string[]): void {
@@ -231,6 +242,24 @@ function addFleet(program: Command): void {
     .requiredOption("--listen <address>", "the address at which other hosts and users reach this machine")
     .option("--at-boot", "also start it whenever this machine boots; needs systemd")
     .action(async (token, options) => (await fleet()).joinCommand(token, options));
+  host
+    .command("drain <name>")
+    .description("keep new guests off a host, and move or stop those on it")
+    .addOption(timeout(86_400))
+    .action(async (name, _options, command) => (await maintenance()).drainCommand(name, command.optsWithGlobals()));
+  host
+    .command("uncordon <name>")
+    .description("end a drain or a fence")
+    .action(async (name, _options, command) => (await maintenance()).uncordonCommand(name, command.optsWithGlobals()));
+  host
+    .command("fence <name>")
+    .description("cut a silent host off from shared storage, so that its VMs there start elsewhere")
+    .option(
+      "--powered-off",
+      "state that the machine is off, in place of cutting it off; a wrong word can corrupt disks",
+    )
+    .addOption(timeout())
+    .action(async (name, _options, command) => (await maintenance()).fenceCommand(name, command.optsWithGlobals()));
   host
     .command("settle <name>")
     .description("let a host start and collect things again after a restore")

@@ -7,6 +7,7 @@ import { connect } from "../client/index.ts";
 import { waitFor } from "../client/wait.ts";
 import type { Api } from "../kube/api.ts";
 import { homeAt } from "../system/home.ts";
+import { requireHost } from "./maintenance.ts";
 import { withProgress } from "./progress.ts";
 import type { GlobalOptions } from "./usage.ts";
 
@@ -42,8 +43,7 @@ export async function restoreCommand(file: string): Promise<void> {
 /** What was started since the backup runs on, until this is repeated with `stopUnclaimed`. */
 export async function settleCommand(name: string, options: SettleOptions): Promise<void> {
   const { api } = await connect(options);
-  const host = await api.get(Hosts, keyFor(name));
-  if (!host) throw new Error(`there is no host "${name}"; "hearth get hosts" lists them`);
+  const host = await requireHost(api, name);
   const endsSparing = options.stopUnclaimed && sparedUnits(host).length > 0;
   if (!isRestored(host) && !endsSparing) return console.log(`Host "${name}" is already settled.`);
   const isHeld = (latest: Host | undefined): boolean => conditionOf(latest?.status, "Ready")?.reason === "Restored";

@@ -11,11 +11,15 @@ export {
   Hosts,
   MachineImages,
   MicroVMs,
+  Migrations,
+  Networks,
   VirtualMachines,
   Volumes,
 } from "../api/kinds.ts";
 export type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 export type { MicroVM } from "../api/microvm.ts";
+export type { Migration } from "../api/migration.ts";
+export type { Network } from "../api/network.ts";
 export type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
 export type { Volume } from "../api/volume.ts";
 export { ApiError } from "../kube/api.ts";

@@ -16,6 +16,8 @@ const HOPELESS = [
   "MemoryTooSmall",
   "Unsupported",
   "VolumeNotFound",
+  "NetworkNotFound",
+  "NetworkNotAllowed",
   "CredentialNotFound",
   "CredentialInvalid",
   "SecretNotFound",
@@ -49,10 +51,12 @@ async function waitUntil(
 export function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
   const { name } = vm.metadata;
   const ready = (latest: VirtualMachine): boolean => {
-    if (isReady(latest)) return true;
+    // At the switch, neither host serves its streams for a moment.
+    if (isReady(latest)) return latest.status?.move?.phase !== "Switched";
     const { phase, message, failures = 0 } = latest.status ?? {};
     const reason = conditionOf(latest.status, "Ready")?.reason ?? "";
     if (isDeleting(latest)) throw new Error(`VM "${name}" is being deleted`);
+    if (reason === "Drained") throw new Error(`VM "${name}" is stopped: ${message}`);
     if (phase === "Stopped") throw new Error(`VM "${name}" is stopped (${message}); run "hearth start ${name}"`);
     const hopeless =
       phase === "Error" || HOPELESS.includes(reason) || (reason === "BackOff" && failures >= FAILURES_TOLERATED);

@@ -15,6 +15,7 @@ import {
   spawnScript,
 } from "./command.ts";
 import * as lifecycle from "./lifecycle.ts";
+import { migrate } from "./moves.ts";
 import type { Session } from "./session.ts";
 import { agentOf, startSsh } from "./ssh.ts";
 import { download, type TransferOptions, upload } from "./transfer.ts";
@@ -69,6 +70,13 @@ export class Vm {
 
   async restart(options: lifecycle.WaitOptions = {}): Promise<void> {
     this.#object = await lifecycle.restart(this.#session.api, this.#object, options);
+  }
+
+  /** Moves it to a host: live where it can, and else by a stop and a start. Rejects if it stays where it was. */
+  async migrate(host: string, options: lifecycle.WaitOptions = {}): Promise<void> {
+    const wasRunning = (await this.refresh()).status?.phase === "Running";
+    this.#object = await migrate(this.#session.api, this.#object, host, options);
+    if (wasRunning && this.#object.status?.move?.live === false) await this.waitUntilReady(options);
   }
 
   /** Resolves once the VM and its root disk are gone. */

@@ -2,6 +2,7 @@
 import { request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import type { AgentAddress } from "../api/fields.ts";
 import type { KubeObject } from "../api/meta.ts";
 import { agentServerName } from "../api/names.ts";
 import { RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
@@ -13,11 +14,7 @@ const ANSWER_MS = 20_000;
 /** An agent that is being restarted is back well within this. */
 const PATIENCE_MS = 10_000;
 
-export interface Agent {
-  hostName: string;
-  address: string;
-  port: number;
-}
+export type Agent = AgentAddress;
 
 export function routeTo(
   resource: string,

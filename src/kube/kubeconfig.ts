@@ -25,6 +25,11 @@ interface Kubeconfig {
 export async function loadKubeconfig(path: string): Promise<Connection> {
   const text = await readText(path);
   if (text === undefined) throw new Error(`there is no kubeconfig at ${path}`);
+  return parseKubeconfig(text, path, dirname(path));
+}
+
+/** `path` names it in errors. Without a `folder`, it may name no file. */
+export async function parseKubeconfig(text: string, path: string, folder?: string): Promise<Connection> {
   const config = await parse(text.replace(/^\uFEFF/, ""), path);
   const context = config?.contexts?.find(({ name }) => name === config["current-context"])?.context;
   const cluster = config?.clusters?.find(({ name }) => name === context?.cluster)?.cluster;
@@ -34,8 +39,11 @@ export async function loadKubeconfig(path: string): Promise<Connection> {
     throw new Error(`${path} signs in through a plugin; hearth needs a client certificate or a token`);
   }
 
-  const file = (name?: string): Promise<string> | undefined =>
-    name ? readFile(resolve(dirname(path), name), "utf8") : undefined;
+  const file = (name?: string): Promise<string> | undefined => {
+    if (name && !folder)
+      throw new Error(`${path} names the file ${name}; embed it with "kubectl config view --flatten"`);
+    return name && folder ? readFile(resolve(folder, name), "utf8") : undefined;
+  };
   const pem = async (fields: Fields, name: string): Promise<string | undefined> => {
     const data = fields[`${name}-data`];
     return data ? Buffer.from(data, "base64").toString() : file(fields[name]);

@@ -9,7 +9,9 @@ import {
   Leases,
   MachineImages,
   MicroVMs,
+  Migrations,
   Namespaces,
+  Networks,
   type Secret,
   Secrets,
   VirtualMachines,
@@ -18,7 +20,9 @@ import {
 import type { MachineImage } from "../api/machine-image.ts";
 import type { KubeObject } from "../api/meta.ts";
 import type { MicroVM } from "../api/microvm.ts";
+import type { Migration } from "../api/migration.ts";
 import { LABELS, SYSTEM_NAMESPACE } from "../api/names.ts";
+import type { Network } from "../api/network.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import type { Volume } from "../api/volume.ts";
 import type { Cache } from "../kube/cache.ts";
@@ -33,6 +37,8 @@ export interface ManagerContext extends Store {
   namespaces: Cache<KubeObject>;
   images: Cache<MachineImage>;
   hosts: Cache<Host>;
+  networks: Cache<Network>;
+  migrations: Cache<Migration>;
   leases: Cache<Lease>;
   microVMs: Cache<MicroVM>;
   disks: Cache<Disk>;
@@ -50,6 +56,8 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     namespaces: store.cache(Namespaces, { name: SYSTEM_NAMESPACE }),
     images: store.cache(MachineImages),
     hosts: store.cache(Hosts),
+    networks: store.cache(Networks),
+    migrations: store.cache(Migrations),
     leases: store.cache(Leases),
     microVMs: store.cache(MicroVMs),
     disks: store.cache(Disks),

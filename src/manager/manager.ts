@@ -4,10 +4,12 @@ import { runElection } from "../kube/leader.ts";
 import type { Runtime } from "../kube/runtime.ts";
 import { createManagerContext, type ManagerContext } from "./context.ts";
 import { startCredentialController } from "./credential/controller.ts";
+import { startDeadHostSweep } from "./host/dead-hosts.ts";
 import { startHostMonitor } from "./host/monitor.ts";
 import { startImageController } from "./image/controller.ts";
 import { startMachineController } from "./machine/controller.ts";
 import { startStrayRunSweep } from "./machine/stray-runs.ts";
+import { startNetworkController } from "./network/controller.ts";
 import { startVolumeController } from "./volume/controller.ts";
 import { startStrayDiskSweep } from "./volume/stray-disks.ts";
 
@@ -25,11 +27,13 @@ export function startManager(runtime: Runtime, identity: string, onLeading?: (co
       startHostMonitor,
       startImageController,
       startCredentialController,
+      startNetworkController,
       startVolumeController,
       startMachineController,
     ].map((start) => start(context));
     startStrayRunSweep(context);
     startStrayDiskSweep(context);
+    startDeadHostSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));
     if (!term.signal.aborted) onLeading?.(context);
   });

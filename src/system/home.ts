@@ -44,6 +44,8 @@ const LAYOUT = {
   runs: "runs",
   disks: "disks",
   images: "images",
+  /** A mounted network namespace for each Network. */
+  networks: "networks",
   accelerator: "accelerator.json",
   reserve: "reserve",
   /** Present from the start of `hearth down` until the next `hearth up`. */

@@ -9,12 +9,18 @@ export interface RunOptions {
   input?: string | Buffer;
   timeoutMs?: number;
   signal?: AbortSignal;
+  /** It is killed if this process is. */
+  endsWithCaller?: boolean;
 }
 
 /** Runs a program without a shell and returns its output. A failure carries the end of its stderr. */
 export function run(program: string, args: string[], options: RunOptions = {}): Promise<string> {
   return new Promise((done, fail) => {
-    const child = spawn(program.includes("/") ? program : requireProgram(program), args, {
+    const argv = [program.includes("/") ? program : requireProgram(program), ...args];
+    const [first = "", ...rest] = options.endsWithCaller
+      ? [requireProgram("setpriv"), "--pdeathsig=KILL", ...argv]
+      : argv;
+    const child = spawn(first, rest, {
       cwd: options.cwd,
       env: { ...process.env, ...options.env },
       timeout: options.timeoutMs,

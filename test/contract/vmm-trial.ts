@@ -8,7 +8,7 @@ import { DRIVERS } from "../../src/agent/microvm/drivers.ts";
 import { kitKernelArguments, settingsDrive } from "../../src/agent/microvm/guest-settings.ts";
 import { CONSOLE_INPUT, spawnLaunch } from "../../src/agent/microvm/launch.ts";
 import { readFarewell } from "../../src/agent/microvm/runs.ts";
-import { GUEST_NETWORK, GUEST_TAP } from "../../src/agent/network/private-network.ts";
+import { GUEST_NETWORK, GUEST_TAP } from "../../src/agent/network/layout.ts";
 import type { Vmm } from "../../src/api/guest.ts";
 import { copySparse, linkOrCopy, readText, removeTree } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";

@@ -34,7 +34,7 @@ describe("an image with no init, shell or /etc", () => {
   });
 
   it("runs its entrypoint as a user with no account, and gives its status", async () => {
-    await guest.shows("hearth: the entrypoint exited");
+    await guest.shows("hearth: the entrypoint exited with status 3");
     expect(guest.output()).toMatch(
       /hello from 1234:0 in \/new\/work, image\s+hearth: the entrypoint exited with status 3/,
     );
@@ -81,7 +81,7 @@ describe("an image with no init, shell or /etc", () => {
     guest = await guests.boot(disks);
     await guest.exited;
     expect(guest.output()).toMatch(
-      /there is no ls on its PATH, \/app\/bin\s+hearth: the entrypoint exited with status 127/,
+      /there is no ls on its PATH, \/app\/bin\s+(hearth: poweroff\s+)?hearth: the entrypoint exited with status 127/,
     );
     expect(guest.output()).toContain("Power down");
   });

@@ -38,8 +38,7 @@ httpd -h /srv
 });
 
 it("lets user data format a volume and serve from it", async () => {
-  await guest.shows("user data exited");
-  expect(guest.output()).toContain("user data exited with status 0");
+  await guest.shows("user data exited with status 0");
   expect(await guest.sh("wget -qO- 127.0.0.1; ls /proc/fs/jbd2")).toMatch(/^served\n.*vdc/s);
 });
 

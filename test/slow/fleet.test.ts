@@ -7,7 +7,7 @@ import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { loadKubeconfig } from "../../src/kube/kubeconfig.ts";
 import { readText } from "../../src/system/files.ts";
 import { agentKubeconfig, isRoot } from "../../src/system/home.ts";
-import { type Fleet, type FleetHost, wireFleet } from "../support/fleet.ts";
+import { type Fleet, type FleetHost, wireFleet } from "../support/fleet-wiring.ts";
 import { boot, machine, remove } from "../support/suite.ts";
 import { until } from "../support/wait.ts";
 
@@ -26,8 +26,8 @@ describe.runIf(isRoot())("three hosts", () => {
   let firstCertificate: X509Certificate;
 
   beforeAll(async () => {
-    fleet = await wireFleet(3, { env: { HEARTH_HOST_CERTIFICATE_SECONDS: "150", HEARTH_ACCELERATOR: "tcg" } });
-    [a, b, c] = fleet.hosts as [FleetHost, FleetHost, FleetHost];
+    fleet = await wireFleet({ HEARTH_HOST_CERTIFICATE_SECONDS: "150" });
+    ({ a, b, c } = fleet);
   });
   afterAll(() => fleet.destroy());
 

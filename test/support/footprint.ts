@@ -19,7 +19,15 @@ export async function footprintOf(at: Installation): Promise<string[]> {
   for (const kind of KINDS) {
     for (const { metadata } of (await api.list(kind)).items) found.push(`${kind.kind} ${metadata.name}`);
   }
-  for (const folder of [home.runs, home.processes, home.disks, home.images, home.units, `${home.units}/.pipes`]) {
+  for (const folder of [
+    home.runs,
+    home.processes,
+    home.disks,
+    home.images,
+    home.networks,
+    home.units,
+    `${home.units}/.pipes`,
+  ]) {
     for (const name of await listFolder(folder)) found.push(`${folder}/${name}`);
   }
   for (const { command } of await processesUnder(home.root))

@@ -88,8 +88,9 @@ export async function prepareInstallation(options: InstallationOptions = {}): Pr
   async function api(): Promise<Api> {
     const connection = await loadKubeconfig(home.kubeconfig);
     const open = async () => {
-      const port = await island.expose(Number(new URL(connection.server).port));
-      return createTransport({ ...connection, server: `https://127.0.0.1:${port}` });
+      const { port: inner, hostname } = new URL(connection.server);
+      const port = await island.expose(Number(inner), hostname);
+      return createTransport({ ...connection, serverName: "localhost", server: `https://127.0.0.1:${port}` });
     };
     const key = `${connection.server} ${connection.cert}`;
     if (!transports.has(key)) transports.set(key, open());

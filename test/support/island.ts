@@ -20,7 +20,7 @@ export interface Island {
   listen(server: Server, port?: number, host?: string): Promise<number>;
   connect(port: number, host?: string): Promise<Socket>;
   /** Relays a free port of this process's loopback to one inside. Resolves to that port. */
-  expose(port: number): Promise<number>;
+  expose(port: number, host?: string): Promise<number>;
   close(): Promise<void>;
 }
 
@@ -60,10 +60,10 @@ export async function makeIsland(ifAbandoned: string[] = []): Promise<Island> {
       return (inside.address() as AddressInfo).port;
     },
     connect: (port, host) => ask<Socket>("connect", port, host),
-    async expose(port) {
+    async expose(port, host) {
       const relay = createServer({ noDelay: true }, (outer) => {
         outer.on("error", () => {});
-        ask<Socket>("connect", port).then(
+        ask<Socket>("connect", port, host).then(
           (inner) => pipeline(outer, inner.setNoDelay(), outer, () => {}),
           () => outer.destroy(),
         );

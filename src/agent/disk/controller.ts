@@ -39,10 +39,22 @@ export function startDiskController(context: AgentContext): RunningController {
 
   async function act(action: DiskAction, disk: Disk): Promise<void> {
     const [id, { name }, { volume, image }] = [diskID(disk), disk.metadata, disk.spec];
-    if (action === "remove") await imports.end(disk).then(() => diskStore.remove(id));
-    else if (image) imports.begin(disk, { ...image, dockerConfig: loginOf(disk) });
-    else if (volume)
-      await (action === "grow" ? diskStore.grow(id, volume.sizeBytes) : diskStore.createVolume(id, name, volume));
+    const { arrival, remote } = volume ?? {};
+    if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
+    if (action === "retry") return imports.end(disk);
+    if (!volume)
+      return imports.begin(disk, (job) =>
+        diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job),
+      );
+    if (remote) {
+      const existing = volume.existing || disk.status?.sizeBytes !== undefined;
+      return imports.begin(disk, (job) =>
+        diskStore.connectVolume(id, name, { ...volume, existing }, remote.endpoint, job),
+      );
+    }
+    if (action === "grow") return diskStore.grow(id, volume.sizeBytes);
+    if (arrival) return imports.begin(disk, (job) => diskStore.receiveVolume(id, name, volume, arrival, job));
+    return diskStore.createVolume(id, name, volume);
   }
 
   const controller = startController(context, {
@@ -63,6 +75,9 @@ export function startDiskController(context: AgentContext): RunningController {
     if (status?.lostReason) for (const { name } of spec.disks) wakeAbout(name);
   });
   secrets.onChange(({ metadata }) => wakeAbout(metadata.name));
-  disks.onChange((disk, _previous, gone) => gone && void imports.end(disk));
+  disks.onChange((disk, previous, gone) => {
+    const moved = previous && previous.spec.volume?.remote?.endpoint !== disk.spec.volume?.remote?.endpoint;
+    if (gone || moved) void imports.end(disk).then(() => controller.wake(keyOf(disk)));
+  });
   return controller;
 }

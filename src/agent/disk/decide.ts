@@ -17,7 +17,7 @@ export interface SeenDisk {
   awaiting?: string;
 }
 
-export type DiskAction = "create" | "grow" | "remove";
+export type DiskAction = "create" | "grow" | "retry" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
 export function decideDisk({ disk, record, holder, hold, importing, awaiting }: SeenDisk): DiskDecision {
@@ -28,6 +28,20 @@ export function decideDisk({ disk, record, holder, hold, importing, awaiting }: 
 
   if (isDeleting(disk) && holder) return notReady("Terminating", "InUse", `in use by MicroVM "${holder}"`);
   if (isDeleting(disk)) return { status: disk.status ?? {}, actions: ["remove"], release: true };
+  const stale =
+    volume?.remote && (record?.endpoint !== volume.remote.endpoint || (record.sizeBytes < volume.sizeBytes && !holder));
+  const arriving =
+    volume?.arrival && !volume.remote && disk.status?.sizeBytes === undefined && record?.move !== volume.arrival.move;
+  if (arriving && disk.status?.phase === "Failed") return { status: disk.status };
+  if (arriving && holder) return notReady("Pending", "InUse", `an earlier copy is in use by MicroVM "${holder}"`);
+  if (stale || arriving) {
+    if (importing?.failed && arriving) return notReady("Failed", "CopyFailed", importing.message);
+    if (importing?.failed)
+      return { ...notReady("Pending", "Unreachable", importing.message), actions: ["retry"], recheckMs: 10_000 };
+    if (importing) return notReady("Pending", "Preparing", importing.message);
+    if (hold) return notReady("Pending", hold.reason, hold.message);
+    return { ...notReady("Pending", "Preparing", "being prepared"), actions: ["create"] };
+  }
   if (!record && volume && (volume.existing || disk.status?.sizeBytes !== undefined)) {
     const message = "its data is missing from the host; put its folder back, or delete it";
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };

@@ -1,11 +1,11 @@
-// Imports run beside the Disk controller's turns, so that a status can show their progress.
+// Imports and other long copies run beside the Disk controller's turns, so that a status can show their progress.
 import type { Disk } from "../../api/disk.ts";
 import { backoffMs, sleep } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { AgentContext } from "../context.ts";
 import { ImageRefused } from "../image/job.ts";
 import { diskID } from "../names.ts";
-import type { Source } from "./sources.ts";
+import type { Job } from "./store.ts";
 
 const REPORT_EVERY_MS = 1000;
 /** How many attempts in a row may fail without getting further. */
@@ -20,7 +20,7 @@ export interface ImportState {
 /** A restart forgets them. They begin again, and a download resumes. */
 export interface Imports {
   stateOf(disk: Disk): ImportState | undefined;
-  begin(disk: Disk, source: Source): void;
+  begin(disk: Disk, attempt: (job: Job) => Promise<void>): void;
   /** Resolves once nothing more is written for it. */
   end(disk: Disk): Promise<void>;
 }
@@ -32,13 +32,13 @@ interface Task {
 }
 
 export function createImports(context: AgentContext, onChange: (disk: Disk) => void): Imports {
-  const { clock, diskStore } = context;
+  const { clock } = context;
   const tasks = new Map<string, Task>();
   context.signal.addEventListener("abort", () => {
     for (const { abort } of tasks.values()) abort.abort();
   });
 
-  async function work(disk: Disk, source: Source, task: Task): Promise<void> {
+  async function work(disk: Disk, attemptOnce: (job: Job) => Promise<void>, task: Task): Promise<void> {
     const { signal } = task.abort;
     let due = false;
     const report = (message: string): void => {
@@ -53,7 +53,7 @@ export function createImports(context: AgentContext, onChange: (disk: Disk) => v
     let [reached, fruitless] = ["", 0];
     for (let attempt = 1; !signal.aborted; attempt++) {
       try {
-        await diskStore.importImage(diskID(disk), disk.metadata.name, source, { progress: report, signal });
+        await attemptOnce({ progress: report, signal });
         return void tasks.delete(diskID(disk));
       } catch (error) {
         fruitless = task.state.message === reached ? fruitless + 1 : 1;
@@ -68,11 +68,14 @@ export function createImports(context: AgentContext, onChange: (disk: Disk) => v
 
   return {
     stateOf: (disk) => tasks.get(diskID(disk))?.state,
-    begin(disk, source) {
+    begin(disk, attempt) {
       if (tasks.has(diskID(disk))) return;
-      const task: Task = { state: { message: "importing" }, abort: new AbortController() };
+      const task: Task = {
+        state: { message: disk.spec.image ? "importing" : "being prepared" },
+        abort: new AbortController(),
+      };
       tasks.set(diskID(disk), task);
-      task.ended = work(disk, source, task)
+      task.ended = work(disk, attempt, task)
         .catch((error) => {
           task.state = { message: messageOf(error), failed: true };
         })

@@ -8,6 +8,8 @@ export const BASE_FILE = "base.img";
 export const CONSOLE_FILE = "console.log";
 /** The UEFI variables of the VM whose root this is. */
 export const VARIABLES_FILE = "uefi-variables.fd";
+/** What a cold move takes along, beside the base. */
+export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE];
 export const RECORD_FILE = "disk.json";
 
 /** disk.json. A folder that has one is whole. */
@@ -19,6 +21,10 @@ export interface DiskRecord {
   sizeBytes: number;
   /** The image in base.img: what an image Disk is, or what an overlay rests on. */
   base?: ImageContent;
+  /** The move that brought it. */
+  move?: string;
+  /** Where this host last found its bytes, if they are on shared storage. disk.img is then only a lock. */
+  endpoint?: string;
 }
 
 export function readRecord(folder: string): Promise<DiskRecord | undefined> {

@@ -3,6 +3,7 @@ import { stat } from "node:fs/promises";
 import { machine } from "node:os";
 import { join } from "node:path";
 import type { DiskImage } from "../../api/disk.ts";
+import type { AgentAddress } from "../../api/fields.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { copySparse, sha256File } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
@@ -10,25 +11,31 @@ import { importDiskImage } from "../image/disk-image.ts";
 import { ImageRefused, type Imported, type ImportJob } from "../image/job.ts";
 import { importOciImage } from "../image/oci/import.ts";
 import { diskID } from "../names.ts";
+import { fetchFromPeer } from "../peers.ts";
 import { flatten } from "./flatten.ts";
-import { fetchFromPeer } from "./peer.ts";
 import { readRecord } from "./record.ts";
 
 /** An image's source, with the registry login that its pullSecret stands for. */
 export type Source = DiskImage & { dockerConfig?: Buffer };
 
 export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
-  if (source.copyOf) {
-    const { agent, content } = source.copyOf;
-    await fetchFromPeer(home, source.copyOf, job);
-    if ((await sha256File(job.target, job.signal)) === content.sha256) return content;
-    throw new ImageRefused(`the copy on host "${agent.hostName}" is damaged`);
-  }
+  if (source.copyOf) return copyImage(home, source.copyOf.agent, source.copyOf.content, job);
   const { format, sizeBytes, architecture = machine(), ...found } = await fetchSource(home, kit, source, job);
   const boot = source.boot ?? found.boot;
   const recommendedMemory = source.recommendedMemory ?? (source.builtin ? "128Mi" : boot === "kit" ? "256Mi" : "1Gi");
   job.progress("computing its sha256");
   return { sha256: await sha256File(job.target, job.signal), format, sizeBytes, boot, architecture, recommendedMemory };
+}
+
+export async function copyImage(
+  home: Home,
+  agent: AgentAddress,
+  content: ImageContent,
+  job: Omit<ImportJob, "work">,
+): Promise<ImageContent> {
+  await fetchFromPeer(home, agent, { what: "images", name: content.sha256 }, job);
+  if ((await sha256File(job.target, job.signal)) === content.sha256) return content;
+  throw new ImageRefused(`the copy of the image on host "${agent.hostName}" is damaged`);
 }
 
 async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {

@@ -3,22 +3,36 @@ import { join } from "node:path";
 import type { DiskVolume } from "../../api/disk.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { hasCode, unlessMissing } from "../../system/errors.ts";
-import { copySparse, flush, listFolder, publish, removeTree } from "../../system/files.ts";
+import { copySparse, exists, flush, listFolder, publish, removeTree } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
 import type { ImportJob } from "../image/job.ts";
+import { fetchFromPeer } from "../peers.ts";
 import { chainOf } from "./chain.ts";
-import { BASE_FILE, DATA_FILE, type DiskRecord, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
-import { resolveSource, type Source } from "./sources.ts";
+import { BASE_FILE, DATA_FILE, type DiskRecord, MOVING_FILES, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
+import { fillRemote, probeRemote } from "./remote.ts";
+import { copyImage, resolveSource, type Source } from "./sources.ts";
 
 /** Names the folder where an import keeps what its next attempt can use. */
 const WORK_SUFFIX = ".import";
+
+export type Job = Pick<ImportJob, "progress" | "signal">;
 
 /** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
 export interface DiskStore {
   read(id: string): Promise<DiskRecord | undefined>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
-  importImage(id: string, name: string, source: Source, job: Pick<ImportJob, "progress" | "signal">): Promise<void>;
+  /** For a live move it is left blank, over the same base. */
+  receiveVolume(
+    id: string,
+    name: string,
+    volume: DiskVolume,
+    arrival: NonNullable<DiskVolume["arrival"]>,
+    job: Job,
+  ): Promise<void>;
+  /** Checks that a volume on shared storage can be opened, and writes its image there if it is new. */
+  connectVolume(id: string, name: string, volume: DiskVolume, endpoint: string, job: Job): Promise<void>;
+  importImage(id: string, name: string, source: Source, job: Job): Promise<void>;
   grow(id: string, sizeBytes: number): Promise<void>;
   remove(id: string): Promise<void>;
   list(): Promise<string[]>;
@@ -71,30 +85,67 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
     }
   }
 
+  async function layOut(folder: string, name: string, { base, format, sizeBytes }: DiskVolume): Promise<DiskRecord> {
+    const data = join(folder, DATA_FILE);
+    if (format === "qcow2") {
+      if (base) await link(await stored(base), join(folder, BASE_FILE));
+      const backing = base ? ["-u", "-b", BASE_FILE, "-F", base.format] : [];
+      await run("qemu-img", ["create", "-q", "-f", "qcow2", ...backing, DATA_FILE, `${sizeBytes}`], {
+        cwd: folder,
+      });
+    } else {
+      if (base?.format === "qcow2")
+        await run("qemu-img", ["convert", "-f", "qcow2", "-O", "raw", await stored(base), data]);
+      else await (base ? copySparse(await stored(base), data) : writeFile(data, ""));
+      await truncate(data, sizeBytes);
+    }
+    await chmod(data, 0o600);
+    await flush(data);
+    return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
+  }
+
   return {
     read,
     remove,
     list: async () => [...new Set((await listFolder(home.disks)).map((name) => name.replace(/\..*/, "")))],
 
-    createVolume: (id, name, { base, format, sizeBytes }) =>
-      make(id, async (folder) => {
-        const data = join(folder, DATA_FILE);
-        if (format === "qcow2") {
-          if (base) await link(await stored(base), join(folder, BASE_FILE));
-          const backing = base ? ["-u", "-b", BASE_FILE, "-F", base.format] : [];
-          await run("qemu-img", ["create", "-q", "-f", "qcow2", ...backing, DATA_FILE, `${sizeBytes}`], {
-            cwd: folder,
-          });
-        } else {
-          if (base?.format === "qcow2")
-            await run("qemu-img", ["convert", "-f", "qcow2", "-O", "raw", await stored(base), data]);
-          else await (base ? copySparse(await stored(base), data) : writeFile(data, ""));
-          await truncate(data, sizeBytes);
+    createVolume: (id, name, volume) => make(id, (folder) => layOut(folder, name, volume)),
+
+    async receiveVolume(id, name, volume, { move, from, live }, job) {
+      // What an earlier move left under this name is out of date.
+      if ((await read(id))?.move !== move) await remove(id);
+      await make(id, async (folder) => {
+        const base = volume.format === "qcow2" ? volume.base : undefined;
+        const copy = join(folder, "image");
+        if (base && !(await exists(join(home.images, base.sha256)))) {
+          await copyImage(home, from, base, { ...job, target: copy });
+          await share(copy, base.sha256);
         }
-        await chmod(data, 0o600);
-        await flush(data);
-        return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
-      }),
+        const record = await layOut(folder, name, { ...volume, base });
+        await removeTree(copy);
+        for (const part of live ? [] : MOVING_FILES) {
+          const target = join(folder, part);
+          const size = await fetchFromPeer(home, from, { what: "disks", name, part }, { ...job, target });
+          if (size === 0 && part === DATA_FILE) throw new Error(`host "${from.hostName}" sent an empty disk`);
+          if (size === 0) await removeTree(target);
+        }
+        return { ...record, move };
+      });
+    },
+
+    async connectVolume(id, name, { base, existing, sizeBytes }, endpoint, { progress, signal }) {
+      if ((await probeRemote(endpoint, signal)) < sizeBytes) throw new Error("Longhorn has not grown it yet");
+      const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes, endpoint };
+      await make(id, async (folder) => {
+        if (base && !existing) {
+          progress("writing the image to it");
+          await fillRemote(endpoint, await stored(base), base, signal);
+        }
+        await writeFile(join(folder, DATA_FILE), "", { mode: 0o600 });
+        return record;
+      });
+      await writeRecord(join(home.disks, id), record);
+    },
 
     async importImage(id, name, source, { progress, signal }) {
       const work = join(home.disks, id + WORK_SUFFIX);

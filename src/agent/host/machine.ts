@@ -3,14 +3,18 @@ import { join } from "node:path";
 import { condition } from "../../api/meta.ts";
 import { formatBytes } from "../../api/quantity.ts";
 import type { Runtime } from "../../kube/runtime.ts";
+import { messageOf } from "../../system/errors.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
+import { findProgram } from "../../system/run.ts";
 import type { Machine } from "../context.ts";
 import { createDiskStore } from "../disk/store.ts";
 import { probeFirecracker } from "../microvm/firecracker/probe.ts";
 import { probePrivateNetwork } from "../microvm/launch.ts";
 import { chooseAccelerator } from "../microvm/qemu/kvm-probe.ts";
+import { probePlatform } from "../microvm/qemu/platform.ts";
 import { openRuns } from "../microvm/runs.ts";
 import { slotUser } from "../microvm/slots.ts";
+import { createFabric } from "../network/fabric.ts";
 import { openSupervisor } from "../process/backends.ts";
 import { createLauncher } from "../process/launcher.ts";
 import { createGauges } from "./gauges.ts";
@@ -24,7 +28,12 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     probePrivateNetwork(),
   ]);
   const user = isRoot() ? slotUser(config.id, 0) : undefined;
-  const noFirecracker = await probeFirecracker({ bin: home.bin, kit, accelerator, noPrivateNetwork, user });
+  const [noFirecracker, platform] = await Promise.all([
+    probeFirecracker({ bin: home.bin, kit, accelerator, noPrivateNetwork, user }),
+    probePlatform(accelerator).catch(
+      (error) => void runtime.log.warn({ cause: messageOf(error) }, "QEMU did not describe itself"),
+    ),
+  ]);
   const diskStore = createDiskStore(home, kit);
   return {
     hostName: config.hostName,
@@ -35,6 +44,8 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       architecture: machine(),
       accelerator,
       vmms: noFirecracker ? ["qemu"] : ["qemu", "firecracker"],
+      platform,
+      bridged: isRoot() && !noPrivateNetwork && findProgram("dnsmasq") !== undefined,
       supervisor: config.supervisor,
       unitPrefix: prefix,
       capacity: { cpus: availableParallelism(), memory: formatBytes(totalmem()) },
@@ -46,8 +57,9 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     },
     supervisor: openSupervisor(config.supervisor, { folder: home.units, prefix }),
     launcher: createLauncher(home, config),
-    runs: await openRuns({ home, config, kit, diskStore, accelerator, noPrivateNetwork, noFirecracker }),
+    runs: await openRuns({ home, config, kit, diskStore, accelerator, platform, noPrivateNetwork, noFirecracker }),
     diskStore,
+    fabric: createFabric(home, config),
     gauges: createGauges(runtime, home),
   };
 }

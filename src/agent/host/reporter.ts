@@ -45,13 +45,28 @@ async function observeHost(context: AgentContext, host: Host): Promise<HostStatu
   const names = (await context.runs.plans()).map(({ id, microVM }) => [vmmUnit(context.unitPrefix, id), microVM]);
   const runs = names.filter(([unit = ""]) => live.includes(unit));
   const unclaimed = { units: live, disks, runs: runs.length > 0 ? Object.fromEntries(runs) : undefined };
+  const wirings = [...context.wirings.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const unusable = wirings.flatMap(({ name, problem }) => (problem ? [[name, problem]] : []));
+  const troubles = wirings.flatMap(({ name, problem, warning = problem }) =>
+    warning ? [`Network "${name}": ${warning}`] : [],
+  );
+  const networks = context.facts.bridged
+    ? condition(
+        "Networks",
+        troubles.length === 0,
+        troubles.length > 0 ? "Impaired" : "Wired",
+        troubles.slice(0, 10).join("; ") || undefined,
+      )
+    : condition("Networks", false, "Unsupported", "carrying Networks needs root, nft, ip, slirp4netns and dnsmasq");
   return {
     ...context.facts,
+    unusableNetworks: unusable.length > 0 ? Object.fromEntries(unusable) : undefined,
     unclaimed: unclaimed.units.length + disks.length > 0 ? unclaimed : undefined,
     message: hold?.message,
     conditions: [
       condition("Ready", !hold, hold?.reason ?? "AgentReady", hold?.message),
       ...(context.facts.conditions ?? []),
+      networks,
     ],
   };
 }

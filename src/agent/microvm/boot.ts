@@ -8,7 +8,7 @@ import { exists, linkOrCopy, writeAtomic } from "../../system/files.ts";
 import { findOvmf } from "../../system/ovmf.ts";
 import { VARIABLES_FILE } from "../disk/record.ts";
 import { diskID } from "../names.ts";
-import { GUEST_NETWORK } from "../network/private-network.ts";
+import { layoutOf } from "../network/layout.ts";
 import { writeSeedDrive } from "./cloud-init/seed-drive.ts";
 import type { Boot, Drive } from "./driver.ts";
 import { type GuestSettings, kitKernelArguments, settingsDrive } from "./guest-settings.ts";
@@ -75,7 +75,7 @@ function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
   return {
     hostname: spec.hostname,
     instanceID: spec.instanceID,
-    network: GUEST_NETWORK,
+    network: layoutOf(spec.network).guest,
     sshHostKey: secretBytes(secret, SSH_SECRET.hostKey).toString(),
     authorizedKeys: [
       secretBytes(secret, SSH_SECRET.clientPublicKey).toString().trim(),

@@ -47,6 +47,9 @@ export function startMicroVMController(context: AgentContext): RunningController
     if (action === "boot") return createChild(microVM, await inTurn(() => plan(microVM)));
     if (action === "adopt") return createChild(microVM, await runs.plan(id));
     if (action === "resume") return runs.resume(id);
+    if (action === "send") return microVM.spec.outgoing && runs.send(id, microVM.spec.outgoing);
+    if (action === "withdraw") return runs.withdraw(id);
+    if (action === "takeOver") return runs.takeOver(id);
     if (action === "pressPower") return runs.pressPower(id);
     if (action === "stopUnit") return supervisor.stop(vmmUnit(unitPrefix, id));
     if (action === "clear") return supervisor.remove(vmmUnit(unitPrefix, id)).then(() => runs.remove(id));

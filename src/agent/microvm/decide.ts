@@ -1,4 +1,4 @@
-import { type Condition, condition, isDeleting, isReady } from "../../api/meta.ts";
+import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVMLostReason, MicroVMStatus } from "../../api/microvm.ts";
 import { FINALIZERS } from "../../api/names.ts";
 import type { Decision } from "../../kube/controller.ts";
@@ -7,11 +7,12 @@ import { normal, warning } from "../../kube/events.ts";
 import { hasFinalizer } from "../../kube/finalizers.ts";
 import { describeEnding } from "../process/observed.ts";
 import type { Identity, Unit } from "../process/supervisor.ts";
+import { decideTransfer, isHusk, type TransferAction } from "./decide-transfer.ts";
 import { LAUNCH_FAILED } from "./launch.ts";
 import type { SeenMicroVM } from "./observe.ts";
 
 export type MicroVMAction =
-  "boot" | "adopt" | "resume" | "pressPower" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
+  TransferAction | "boot" | "adopt" | "resume" | "pressPower" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
 type MicroVMDecision = Decision<MicroVMStatus, MicroVMAction>;
 
 const POLL_MS = 15_000;
@@ -33,7 +34,7 @@ export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
   }
   const decision = running(seen, unit.identity);
   // A child that was removed by force is made again. It adopts the unit, and the guest never notices.
-  return child || !seen.plan ? decision : { ...decision, actions: ["adopt"] };
+  return child || !seen.plan ? decision : { ...decision, actions: [...(decision.actions ?? []), "adopt"] };
 }
 
 function isFinal({ phase }: MicroVMStatus): boolean {
@@ -67,11 +68,18 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
     return unknown(seen, "VMMSilent", `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`);
   }
 
+  const { transfer, action } = decideTransfer(seen);
+  const arrived = before.transfer?.stage === "Received";
   let ready = condition("Ready", false, "Booting", "waiting for SSH");
-  if (guest.vmm === "out-of-space")
+  if (transfer?.stage === "Waiting" || transfer?.stage === "Received")
+    ready = condition("Ready", false, "Migrating", "receiving the guest");
+  else if (transfer) ready = conditionOf(before, "Ready") ?? ready;
+  else if (guest.vmm === "out-of-space")
     ready = condition("Ready", false, "DiskFull", "paused until the host has disk space again");
   else if (guest.vmm === "paused") ready = condition("Ready", false, "Paused", "the VMM has paused the guest");
-  else if (guest.ssh ?? isReady(microVM)) ready = condition("Ready", true, "SSHAnswers");
+  else if (guest.ssh ?? (arrived || isReady(microVM))) ready = condition("Ready", true, "SSHAnswers");
+  const ip = plan.ip ?? guest.ip ?? before.ip;
+  const refilled = !transfer && guest.vmm === "out-of-space" && hold?.reason !== "DiskFull";
   const network: Condition[] = plan.networkLimit
     ? [condition("PrivateNetwork", false, "UserMode", plan.networkLimit)]
     : [];
@@ -81,16 +89,17 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
       message: ready.message,
       bootedAt: before.bootedAt ?? seen.wallTime,
       runtime: { pid, invocationID, accelerator: plan.accelerator },
-      ip: plan.ip,
+      ip,
+      transfer,
       ports: plan.ports.length > 0 ? plan.ports : undefined,
       conditions: [ready, ...network],
     },
-    actions: guest.vmm === "out-of-space" && hold?.reason !== "DiskFull" ? ["resume"] : [],
+    actions: action ? [action] : refilled ? ["resume"] : [],
     event:
       before.phase === "Running"
         ? undefined
         : normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`),
-    recheckMs: POLL_MS,
+    recheckMs: ip ? POLL_MS : 2 * RETRY_MS,
   };
 }
 
@@ -114,15 +123,22 @@ function decideRelease(seen: SeenMicroVM): MicroVMDecision {
   const { microVM, unit, child, now } = seen;
   const before = microVM.status ?? {};
   const releasingSince = before.releasingSince ?? now;
+  const { transfer, action } = decideTransfer(seen);
+  // A guest that a migration left paused must go on, to hear the power button.
+  const waking = action && action !== "send" ? [action] : [];
   const releasing = (message: string, ...actions: MicroVMAction[]): MicroVMDecision => {
     const status = isFinal(before) ? before : notReady(seen, "Releasing", "Releasing", message).status;
-    return { status: { ...status, releasingSince }, actions, recheckMs: RETRY_MS };
+    return {
+      status: { ...status, releasingSince, transfer: action === "send" ? undefined : transfer },
+      actions,
+      recheckMs: RETRY_MS,
+    };
   };
 
   const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
-  if (unit.state === "running" && graceLeftMs > 0) {
+  if (unit.state === "running" && graceLeftMs > 0 && !isHusk(seen)) {
     return {
-      ...releasing("waiting for the guest to shut down", "pressPower"),
+      ...releasing("waiting for the guest to shut down", ...waking, "pressPower"),
       recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),
     };
   }

@@ -1,4 +1,7 @@
+import type { Socket } from "node:net";
 import type { PublishedPort } from "../../api/guest.ts";
+import type { Channel } from "../../api/peers.ts";
+import type { Platform } from "../../api/platform.ts";
 
 export type Accelerator = "kvm" | "tcg";
 
@@ -10,6 +13,8 @@ export interface Drive {
   format: "raw" | "qcow2";
   serial: string;
   readOnly: boolean;
+  /** An iSCSI URL. The file is then only a lock. */
+  endpoint?: string;
   base?: { file: string; format: "raw" | "qcow2" };
 }
 
@@ -36,6 +41,10 @@ export interface Hardware {
   drives: Drive[];
   mac: string;
   link: GuestLink;
+  /** What the VM was pinned to, and what this host has. */
+  platform?: { pinned: Platform; own?: Platform };
+  /** It waits, paused, for a guest from another host. */
+  incoming?: boolean;
 }
 
 /** Where a run is on this host. */
@@ -74,13 +83,40 @@ export interface Farewell {
   words: string;
 }
 
-export type VmmState = "running" | "paused" | "out-of-space";
+export type VmmState = "running" | "paused" | "out-of-space" | "receiving";
+
+/** A drive whose bytes a live migration copies. `index` is its place among the hardware's. */
+export interface MirroredDrive {
+  index: number;
+  /** It rests on a base, which the other host has too. */
+  layered: boolean;
+}
+
+export interface Sending {
+  drives: MirroredDrive[];
+  /** Resolves to a socket in the run's folder that leads, once, to that channel of the other VMM. */
+  open(channel: Channel): Promise<string>;
+  report(progress: string): void;
+  signal: AbortSignal;
+}
+
+export interface LiveMigration {
+  /** Resolves with the guest paused, and all of it sent. */
+  send(sending: Sending): Promise<void>;
+  /** Undoes any part of `send`, by any process, and has the guest go on. */
+  withdraw(): Promise<void>;
+  accept(channel: Channel, drives: MirroredDrive[]): Promise<Socket>;
+  /** Has a guest that was received go on. */
+  takeOver(): Promise<void>;
+}
 
 /** A standing connection to one VMM. */
 export interface VmmSession {
   /** Rejects when the VMM does not answer, or is another run's. */
   state(): Promise<VmmState>;
   resume(): Promise<void>;
+  /** Absent from a VMM that has none. */
+  migration?: LiveMigration;
   close(): void;
 }
 

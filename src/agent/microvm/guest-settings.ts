@@ -8,8 +8,8 @@ import { type Workload, workloadFiles } from "./guest-settings-workload.ts";
 export interface GuestSettings extends Workload {
   hostname: string;
   instanceID: string;
-  /** `address` is in CIDR form, such as 10.0.2.15/24. */
-  network: { address: string; gateway: string; dns: string; mtu: number };
+  /** `address` is in CIDR form, such as 10.0.2.15/24. With `dhcp` it is a second one, and the LAN gives all else. */
+  network: { address: string; gateway: string; dns: string; mtu: number; dhcp?: boolean };
   /** An ed25519 private key, as PKCS#8 PEM. */
   sshHostKey: string;
   /** Lines of authorized_keys for root. */
@@ -73,7 +73,7 @@ function lines(field: string, values: string[]): string {
   return values.map((value) => `${value}\n`).join("");
 }
 
-function networkFiles({ address: cidr, gateway, dns, mtu }: GuestSettings["network"]): Record<string, string> {
+function networkFiles({ address: cidr, gateway, dns, mtu, dhcp }: GuestSettings["network"]): Record<string, string> {
   const [, address = "", prefix] = /^(.*)\/([1-9]|[12]\d|3[0-2])$/.exec(cidr) ?? [];
   if (!isIPv4(address)) throw new Error(`network.address must be like 10.0.2.15/24, but is "${cidr}"`);
   if (!isIPv4(gateway)) throw new Error(`network.gateway must be an IPv4 address, but is "${gateway}"`);
@@ -89,6 +89,7 @@ function networkFiles({ address: cidr, gateway, dns, mtu }: GuestSettings["netwo
     gateway: `${gateway}\n`,
     dns: `${dns}\n`,
     mtu: `${mtu}\n`,
+    ...(dhcp && { dhcp: "" }),
   };
 }
 

@@ -9,7 +9,9 @@ import { assetPath } from "../../system/assets.ts";
 import { messageOf } from "../../system/errors.ts";
 import { removeTree } from "../../system/files.ts";
 import { requireProgram, run } from "../../system/run.ts";
-import { filterRules, GUEST_TAP, hostAddresses, linkCommands, OUTER } from "../network/private-network.ts";
+import { type Attachment, bridgeRules, dnsmasqCommand, makeNamesFolder, plugWords } from "../network/attachment.ts";
+import { filterRules, hostAddresses, linkCommands } from "../network/gateway.ts";
+import { GUEST_TAP, GUESTS_GID, type Layout, layoutOf, OUTER_TAP } from "../network/layout.ts";
 import { VMM_LOG } from "./plan.ts";
 
 export const LAUNCH_FAILED = 125;
@@ -24,14 +26,16 @@ export interface Launch {
   group?: number;
   jailer?: boolean;
   log?: string;
-  network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number };
+  network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
 }
+
+type Setting = [string, string | number | undefined];
 
 /** The folder gets its own copy of the script, so a run starts even if an upgrade removed this build. */
 export async function prepareLaunch(folder: string, launch: Launch): Promise<string[]> {
   const { argv, locks, user, group, network } = launch;
   await copyFile(assetPath("host", SCRIPT), join(folder, SCRIPT));
-  const settings: [string, string | number | undefined][] = [
+  const settings: Setting[] = [
     ["setpriv", requireProgram("setpriv")],
     ["user", user],
     ["group", group],
@@ -39,15 +43,29 @@ export async function prepareLaunch(folder: string, launch: Launch): Promise<str
     ["log", launch.log],
   ];
   for (const lock of locks) settings.push(["lock", lock]);
-  if (network) {
-    await writeFile(join(folder, "links.ip"), linkCommands());
-    await writeFile(join(folder, "filter.nft"), filterRules(network.egress, hostAddresses()));
-    settings.push(["tap", GUEST_TAP], ["tap-fd", network.tapFd], ["outer", OUTER.tap], ["outer-cidr", OUTER.cidr]);
-    for (const program of ["ip", "nft", "slirp4netns"]) settings.push([program, requireProgram(program)]);
-    for (const port of network.forwards) settings.push(["forward", forwardRequest(port)]);
-  }
+  if (network) settings.push(...(await prepareNetwork(folder, network)), ["outer-gid", user && GUESTS_GID]);
   const words = settings.filter(([, value]) => value !== undefined).map(([name, value]) => `${name}=${value}`);
   return [SCRIPT, ...words, "--", ...argv];
+}
+
+async function prepareNetwork(folder: string, network: NonNullable<Launch["network"]>): Promise<Setting[]> {
+  const { egress, layout = layoutOf(undefined), attachment } = network;
+  const rules = filterRules(layout, egress, hostAddresses()) + (attachment ? bridgeRules(layout, attachment.mac) : "");
+  await writeFile(join(folder, "links.ip"), linkCommands(layout));
+  await writeFile(join(folder, "filter.nft"), rules);
+  const settings: Setting[] = [
+    ["tap", GUEST_TAP],
+    ["tap-fd", network.tapFd],
+    ["outer", OUTER_TAP],
+    ["outer-cidr", layout.outer.cidr],
+  ];
+  for (const program of ["ip", "nft", "slirp4netns"]) settings.push([program, requireProgram(program)]);
+  for (const port of network.forwards) settings.push(["forward", forwardRequest(port, layout)]);
+  if (!attachment) return settings;
+  settings.push(["plug-in", attachment.namespace], ["plug", plugWords(attachment).join(" ")]);
+  if (layout.kind !== "managed") return settings;
+  await makeNamesFolder(folder);
+  return [...settings, ...dnsmasqCommand(layout, attachment, egress).map((word): Setting => ["service", word])];
 }
 
 /** Starts a VMM as this process's own child, for a trial. No supervisor holds it, so the caller must end it. */
@@ -61,12 +79,12 @@ export async function spawnLaunch(folder: string, launch: Launch, consoleLog: st
   }
 }
 
-function forwardRequest({ protocol, address, host, guest }: PublishedPort): string {
+function forwardRequest({ protocol, address, host, guest }: PublishedPort, { outer }: Layout): string {
   const forward = {
     proto: protocol.toLowerCase(),
     host_addr: address,
     host_port: host,
-    guest_addr: OUTER.address,
+    guest_addr: outer.address,
     guest_port: guest,
   };
   return JSON.stringify({ execute: "add_hostfwd", arguments: forward });

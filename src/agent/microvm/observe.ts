@@ -36,7 +36,8 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   // The child comes first: once it is seen to be released, no unit can start after the one seen below.
   const child = isDeleting(microVM) ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
   const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, id));
-  const guest = unit.state === "running" && !isDeleting(microVM) ? await runs.observe(id, isReady(microVM)) : undefined;
+  const matters = !isDeleting(microVM) || microVM.status?.transfer !== undefined;
+  const guest = unit.state === "running" && matters ? await runs.observe(id, isReady(microVM)) : undefined;
   return {
     ...{ microVM, child, unit, guest },
     plan: await runs.plan(id),
@@ -58,7 +59,10 @@ export async function awaited(context: AgentContext, microVM: MicroVM): Promise<
     if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
     return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
   }
-  const { secret } = microVM.spec;
+  const { secret, network } = microVM.spec;
+  const wiring = network && context.wirings.get(network.uid);
+  if (network && (!wiring || wiring.problem))
+    return `waiting for Network "${network.name}"${wiring ? `: ${wiring.problem}` : ""}`;
   return secrets.get(beside(microVM, secret)) ? undefined : `waiting for Secret "${secret}"`;
 }
 

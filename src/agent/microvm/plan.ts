@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { PublishedPort, Vmm } from "../../api/guest.ts";
 import type { HostProcessInput } from "../../api/host-process.ts";
 import { listFolder, readJson } from "../../system/files.ts";
-import type { Accelerator } from "./driver.ts";
+import type { Accelerator, MirroredDrive } from "./driver.ts";
 
 export const PLAN_FILE = "run.json";
 export const VMM_LOG = "vmm.log";
@@ -19,7 +19,12 @@ export interface RunPlan {
   accelerator: Accelerator;
   /** The names of the Disks that it holds until its folder is removed. The first is the root. */
   disks: string[];
-  ip: string;
+  /** Absent where the guest's LAN gives it one. */
+  ip?: string;
+  network?: { uid: string };
+  /** The VMM's uid, when the agent is root. */
+  user?: number;
+  mirrored?: MirroredDrive[];
   /** The loopback port that leads to the guest's SSH. */
   sshPort: number;
   ports: PublishedPort[];

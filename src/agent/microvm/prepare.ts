@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { PublishedPort } from "../../api/guest.ts";
 import type { Secret } from "../../api/kinds.ts";
 import type { MicroVM } from "../../api/microvm.ts";
+import type { Platform } from "../../api/platform.ts";
 import { formatBytes, MIB } from "../../api/quantity.ts";
 import { systemClock } from "../../system/clock.ts";
 import { unlessMissing } from "../../system/errors.ts";
@@ -12,7 +13,8 @@ import { requireProgram } from "../../system/run.ts";
 import { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "../disk/record.ts";
 import type { DiskStore } from "../disk/store.ts";
 import { diskID, runID, vmmUnit } from "../names.ts";
-import { GUEST_IP, GUEST_TAP } from "../network/private-network.ts";
+import { socketFor } from "../network/fabric.ts";
+import { GUEST_TAP, layoutOf } from "../network/layout.ts";
 import { publishPorts } from "../network/publish.ts";
 import { writeBootFiles } from "./boot.ts";
 import { type Accelerator, type Drive, type Hardware, SOCKETS } from "./driver.ts";
@@ -31,6 +33,7 @@ export interface RunHost {
   kit: string;
   diskStore: DiskStore;
   accelerator: Accelerator;
+  platform?: Platform;
   /** Why guests get the VMM's user-mode network. */
   noPrivateNetwork?: string;
   /** Why Firecracker does not work here. */
@@ -72,7 +75,8 @@ export async function prepareRun(
 
   const hardware: Hardware = {
     ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
-    ...{ boot, display: spec.display },
+    ...{ boot, display: spec.display, incoming: spec.incoming !== undefined },
+    platform: spec.platform && { pinned: spec.platform, own: host.platform },
     drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", open: spec.egress === "all", forwards } : { kind: "tap", name: GUEST_TAP },
   };
@@ -81,7 +85,14 @@ export async function prepareRun(
   const place = { folder, bin: home.bin, consoleLog: stdout, user };
   const { tapFd, overheadBytes, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
   const group = user && accelerator === "kvm" ? (await stat("/dev/kvm")).gid || undefined : undefined;
-  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd };
+  const layout = layoutOf(spec.network);
+  const attachment = spec.network && {
+    ...(await socketFor(home, config, spec.network)),
+    port: `hv${id}`,
+    mac: spec.mac,
+  };
+  if (attachment) layout.guest = { ...layout.guest, mtu: attachment.mtu };
+  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd, layout, attachment };
   // A new log, so that what the last run printed is not taken for this one's.
   await unlessMissing(rename(stdout, `${stdout}.1`));
 
@@ -96,7 +107,12 @@ export async function prepareRun(
       vmm: spec.vmm,
       accelerator,
     },
-    ...{ disks, ip: GUEST_IP, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
+    ip: layout.kind === "bridged" ? undefined : layout.ip,
+    network: spec.network && { uid: spec.network.uid },
+    mirrored: hardware.drives.flatMap(({ readOnly, endpoint, base }, index) =>
+      readOnly || endpoint ? [] : [{ index, layered: base !== undefined }],
+    ),
+    ...{ disks, user, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
     networkLimit: networkLimit(microVM, noPrivateNetwork),
     process: {
       exec: requireProgram("perl"),
@@ -116,14 +132,14 @@ export async function prepareRun(
 
 async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder: string): Promise<Drive[]> {
   return Promise.all(
-    microVM.spec.disks.map(async ({ name, serial }, index): Promise<Drive> => {
+    microVM.spec.disks.map(async ({ name, serial, endpoint }, index): Promise<Drive> => {
       const record = await diskStore.read(diskID(name));
       if (!record) throw new Error(`the data of Disk "${name}" is missing from this host`);
       const file = `disk${index}.img`;
       const base = record.base && { file: `base${index}.img`, format: record.base.format };
       await link(join(home.disks, diskID(name), DATA_FILE), join(folder, file));
       if (base) await link(join(home.disks, diskID(name), BASE_FILE), join(folder, base.file));
-      return { file, format: record.format, serial, readOnly: false, base };
+      return { file, format: record.format, serial, readOnly: false, base, endpoint };
     }),
   );
 }

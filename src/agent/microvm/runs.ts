@@ -1,19 +1,25 @@
+import type { Socket } from "node:net";
 import { join } from "node:path";
 import type { Secret } from "../../api/kinds.ts";
-import type { MicroVM } from "../../api/microvm.ts";
+import type { MicroVM, Outgoing } from "../../api/microvm.ts";
+import type { Channel } from "../../api/peers.ts";
 import { messageOf } from "../../system/errors.ts";
 import { listFolder, removeTree } from "../../system/files.ts";
 import { lastWords, readTail } from "../../system/tail.ts";
-import type { Farewell, VmmDriver, VmmSession, VmmState } from "./driver.ts";
+import { claimedAddress } from "../network/attachment.ts";
+import { openPeer } from "../peers.ts";
+import type { Farewell, LiveMigration, VmmDriver, VmmSession, VmmState } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
 import { FAILURE_MARKER } from "./guest-settings.ts";
+import { PID_FILE } from "./launch.ts";
 import { type RunPlan, readPlans, VMM_LOG } from "./plan.ts";
 import { consoleLog, prepareRun, type RunHost } from "./prepare.ts";
+import { type Sender, type SenderState, startSender } from "./sender.ts";
 import { probeSsh } from "./ssh-probe.ts";
 
 export type Guest =
-  /** `ssh` is undefined until the first attempt has ended. */
-  { vmm: VmmState; ssh: boolean | undefined } | { vmm: "silent"; cause: string };
+  /** `ssh` is undefined until the first attempt has ended. `ip` is one that was observed. */
+  { vmm: VmmState; ssh: boolean | undefined; ip?: string; sender?: SenderState } | { vmm: "silent"; cause: string };
 
 export type { Farewell };
 
@@ -31,6 +37,12 @@ export interface Runs {
   /** A VMM that does not answer is no failure: the grace deals with it. */
   pressPower(id: string): Promise<void>;
   resume(id: string): Promise<void>;
+  /** Begins to send the guest. `observe` tells how that goes, until this process ends. */
+  send(id: string, outgoing: Outgoing): Promise<void>;
+  /** Ends any sending, and has the guest go on here. */
+  withdraw(id: string): Promise<void>;
+  accept(id: string, channel: Channel): Promise<Socket>;
+  takeOver(id: string): Promise<void>;
   remove(id: string): Promise<void>;
   /** Reports when `observe` may have something new to say. */
   watch(onChange: (id: string) => void): void;
@@ -54,6 +66,7 @@ interface Attachment {
   session: VmmSession;
   ssh?: boolean;
   endProbe(): void;
+  sender?: Sender;
 }
 
 export async function openRuns(host: RunHost): Promise<Runs> {
@@ -66,26 +79,41 @@ export async function openRuns(host: RunHost): Promise<Runs> {
   const folderOf = (id: string): string => join(home.runs, id);
   const logOf = (plan: RunPlan): string => consoleLog(home, plan.disks[0] ?? "");
 
+  const notify = (id: string): void => {
+    for (const watcher of watchers) watcher(id);
+  };
+
   function attach(plan: RunPlan, wasReady: boolean): Attachment {
-    const report = (ssh: boolean | undefined): void => {
-      attachment.ssh = ssh;
-      for (const watcher of watchers) watcher(plan.id);
-    };
-    const probe = (atOnce: boolean): (() => void) =>
-      probeSsh(plan.sshPort, logOf(plan), atOnce, (answers) => answers !== attachment.ssh && report(answers));
     const session = DRIVERS[plan.vmm].attach(folderOf(plan.id), plan.id, (event) => {
-      if (event === "changed") return report(attachment.ssh);
-      attachment.endProbe();
-      attachment.endProbe = probe(true);
-      report(false);
+      if (event === "reset") probe(plan, attachment, true, false);
+      notify(plan.id);
     });
-    const attachment: Attachment = { session, endProbe: probe(wasReady) };
+    const attachment: Attachment = { session, endProbe() {} };
+    probe(plan, attachment, wasReady);
     attachments.set(plan.id, attachment);
     return attachment;
   }
 
+  function probe(plan: RunPlan, attachment: Attachment, atOnce: boolean, meanwhile?: boolean): void {
+    attachment.endProbe();
+    attachment.ssh = meanwhile;
+    attachment.endProbe = probeSsh(plan.sshPort, logOf(plan), atOnce, (answers) => {
+      if (answers === attachment.ssh) return;
+      attachment.ssh = answers;
+      notify(plan.id);
+    });
+  }
+
+  function migrating(id: string): { plan: RunPlan; attachment: Attachment; migration: LiveMigration } {
+    const plan = plans.get(id);
+    const attachment = plan && (attachments.get(id) ?? attach(plan, false));
+    if (!attachment?.session.migration || !plan) throw new Error("this run can't migrate");
+    return { plan, attachment, migration: attachment.session.migration };
+  }
+
   function detach(id: string): void {
     attachments.get(id)?.endProbe();
+    void attachments.get(id)?.sender?.end();
     attachments.get(id)?.session.close();
     attachments.delete(id);
   }
@@ -107,7 +135,8 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       if (!plan) return { vmm: "silent", cause: "the run's folder is missing" };
       const attachment = attachments.get(id) ?? attach(plan, wasReady);
       try {
-        return { vmm: await attachment.session.state(), ssh: attachment.ssh };
+        const ip = plan.ip ? undefined : await claimedAddress(join(folderOf(id), PID_FILE));
+        return { vmm: await attachment.session.state(), ssh: attachment.ssh, ip, sender: attachment.sender?.state };
       } catch (error) {
         return { vmm: "silent", cause: messageOf(error) };
       }
@@ -125,6 +154,34 @@ export async function openRuns(host: RunHost): Promise<Runs> {
     },
 
     resume: async (id) => attachments.get(id)?.session.resume(),
+
+    async send(id, { to, uid }) {
+      const { plan, attachment, migration } = migrating(id);
+      attachment.sender = startSender(migration, {
+        ...{ folder: folderOf(id), user: plan.user, drives: plan.mirrored ?? [] },
+        connect: (part) => openPeer(home, to, { what: "runs", name: uid, part }),
+        onChange: () => notify(id),
+      });
+    },
+
+    async withdraw(id) {
+      const { attachment, migration } = migrating(id);
+      await attachment.sender?.end();
+      await migration.withdraw();
+      attachment.sender = { state: { stage: "Withdrawn" }, end: async () => {} };
+      notify(id);
+    },
+
+    accept(id, channel) {
+      const { plan, migration } = migrating(id);
+      return migration.accept(channel, plan.mirrored ?? []);
+    },
+
+    async takeOver(id) {
+      const { plan, attachment, migration } = migrating(id);
+      await migration.takeOver();
+      probe(plan, attachment, true);
+    },
 
     async remove(id) {
       detach(id);

@@ -11,12 +11,15 @@ const O_PATH = 0o10000000;
  */
 export async function connectToVmm(path: string): Promise<Socket> {
   const handle = await open(path, O_PATH | constants.O_NOFOLLOW);
+  let socket: Socket;
   try {
     if (!(await handle.stat()).isSocket()) throw new Error(`${path} is not a socket`);
-    const socket = connect(`/proc/self/fd/${handle.fd}`);
+    // The VMM may end before the caller has the socket.
+    socket = connect(`/proc/self/fd/${handle.fd}`).on("error", () => {});
     await once(socket, "connect");
-    return socket;
   } finally {
     await handle.close();
   }
+  if (socket.errored) throw socket.errored;
+  return socket;
 }

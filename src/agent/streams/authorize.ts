@@ -1,6 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
+import { agentUser } from "../../api/access.ts";
+import { Hosts } from "../../api/kinds.ts";
 import { GROUP } from "../../api/meta.ts";
+import { PEER_SUBRESOURCE } from "../../api/peers.ts";
 import type { Transport } from "../../kube/transport.ts";
 
 /** A refusal, with the HTTP status to answer with. */
@@ -38,6 +41,14 @@ export async function authorize(
       403,
       `${caller.user} may not get ${resource}/${stream} of "${name}"${namespace ? ` in ${namespace}` : ""}`,
     );
+}
+
+/** Resolves to the calling host's name. A certificate alone would not do, since it outlasts its Host. */
+export async function authorizePeer(transport: Transport, request: IncomingMessage, hostName: string): Promise<string> {
+  const user = byCertificate(request.socket as TLSSocket)?.user;
+  if (!user?.startsWith(agentUser(""))) throw new StreamError(403, "this needs a host's certificate");
+  await authorize(transport, request, { resource: Hosts.plural, name: hostName, stream: PEER_SUBRESOURCE });
+  return user.slice(agentUser("").length);
 }
 
 function byCertificate(socket: TLSSocket): Caller | undefined {

@@ -2,20 +2,18 @@ import { once, setMaxListeners } from "node:events";
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 import { createServer } from "node:https";
 import type { Socket } from "node:net";
-import { join } from "node:path";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { SecureContextOptions } from "node:tls";
-import { MachineImages } from "../../api/kinds.ts";
-import { isTwoWay, parseImagePath, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
+import { parsePeerPath } from "../../api/peers.ts";
+import { isTwoWay, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
 import type { Connection } from "../../kube/kubeconfig.ts";
 import type { Transport } from "../../kube/transport.ts";
 import { messageOf } from "../../system/errors.ts";
-import { exists } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
-import { packedImage } from "../disk/peer.ts";
-import { authorize, StreamError } from "./authorize.ts";
+import { authorize, authorizePeer, StreamError } from "./authorize.ts";
+import { openPeerSource } from "./peer-sources.ts";
 import { openSource, type Source } from "./sources.ts";
 
 const WORKING_EVERY_MS = 2000;
@@ -29,27 +27,34 @@ export interface StreamServerOptions {
   tls: Connection;
 }
 
-/** Serves SSH, console, screen, log and export streams to callers whom the API server authorises. */
+/** Serves SSH, console, screen, log and export streams to callers whom the API server authorises, and other hosts' requests. */
 export async function serveStreams(
   context: AgentContext,
   options: StreamServerOptions,
 ): Promise<{ renew(tls: Connection): void }> {
+  async function find(request: IncomingMessage, upgraded: boolean, signal: AbortSignal): Promise<Source> {
+    const { transport, home } = options;
+    const [route, peerRoute] = [parseStreamPath(request.url ?? ""), parsePeerPath(request.url ?? "")];
+    if (peerRoute && upgraded === (peerRoute.what === "runs")) {
+      return openPeerSource(
+        context,
+        home,
+        peerRoute,
+        await authorizePeer(transport, request, context.hostName),
+        signal,
+      );
+    }
+    if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
+    await authorize(transport, request, route);
+    return openSource(context, home, route, signal);
+  }
+
   /** The source is closed when the caller's connection is. */
   async function open(request: IncomingMessage, upgraded: boolean): Promise<Source> {
     const abort = new AbortController();
     setMaxListeners(0, abort.signal);
     request.socket.once("close", () => abort.abort());
-    const sha256 = upgraded ? undefined : parseImagePath(request.url ?? "");
-    if (sha256) {
-      await authorize(options.transport, request, { resource: MachineImages.plural, name: sha256, stream: "content" });
-      if (!(await exists(join(options.home.images, sha256))))
-        throw new StreamError(404, `host "${context.hostName}" no longer has the image`);
-      return { outputs: [packedImage(options.home, sha256)] };
-    }
-    const route = parseStreamPath(request.url ?? "");
-    if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
-    await authorize(options.transport, request, route);
-    const source = await openSource(context, options.home, route, abort.signal);
+    const source = await find(request, upgraded, abort.signal);
     source.input?.on("error", () => request.socket.destroy());
     if (abort.signal.aborted) source.input?.destroy();
     else abort.signal.addEventListener("abort", () => source.input?.destroy());

@@ -63,6 +63,7 @@ export async function openSource(
 }
 
 function hasVmm(microVM: MicroVM | undefined): boolean {
+  if (microVM?.spec.incoming?.resume === false) return false;
   return microVM?.status?.phase === "Running" || microVM?.status?.phase === "Releasing";
 }
 

@@ -16,7 +16,9 @@ export async function buildInitrd(tree: string, release: string, guest: GuestFil
     { kind: "device", path: "dev/console", mode: 0o600, major: 5, minor: 1 },
     { kind: "link", path: "etc/mtab", target: "/proc/mounts" },
     ...filesUnder(guest, "initrd").map(([path, data]) => file(path, path === "init" ? 0o755 : 0o644, data)),
-    ...filesUnder(guest, "lib").map(([path, data]) => file(`.hearth/lib/${path}`, 0o644, data)),
+    ...filesUnder(guest, "lib").map(([path, data]) =>
+      file(`.hearth/lib/${path}`, path === "lease.sh" ? 0o755 : 0o644, data),
+    ),
     ...(await moduleFiles(tree, release)).map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),
     ...(await programEntries(tree)),
     file(".hearth/bin/listen", 0o755, vsockListener()),

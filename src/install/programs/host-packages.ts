@@ -26,6 +26,7 @@ export const HOST_PACKAGES: HostPackage[] = [
   { name: "nftables", programs: ["nft"], without: USER_MODE },
   { name: "slirp4netns", programs: ["slirp4netns"], without: USER_MODE },
   { name: "iproute2", programs: ["ip"], without: USER_MODE },
+  { name: "dnsmasq-base", programs: ["dnsmasq"], without: "this host can't carry Networks" },
   { name: "skopeo", programs: ["skopeo"], without: "container images can't be imported" },
   {
     name: "ca-certificates",

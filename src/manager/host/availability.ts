@@ -1,3 +1,4 @@
+import type { AgentAddress } from "../../api/fields.ts";
 import type { Host } from "../../api/host.ts";
 import { conditionOf, isReady } from "../../api/meta.ts";
 
@@ -5,14 +6,20 @@ import { conditionOf, isReady } from "../../api/meta.ts";
 export function whyUnavailable(host: Host): string | undefined {
   const name = `host "${host.metadata.name}"`;
   if (!isReady(host)) return conditionOf(host.status, "Ready")?.message ?? `${name} has not reported yet`;
-  return host.spec.unschedulable ? `${name} is unschedulable` : undefined;
+  if (host.spec.fence) return `${name} is fenced`;
+  return host.spec.unschedulable || host.spec.drain ? `${name} is unschedulable` : undefined;
 }
 
 export function isSilent(host: Host | undefined): boolean {
   return !host || conditionOf(host.status, "Ready")?.status === "Unknown";
 }
 
-export function agentOf(host: Host | undefined): { hostName: string; address: string; port: number } | undefined {
+/** An agent that is heard from again outweighs the operator's word. */
+export function isPoweredOff(host: Host | undefined): boolean {
+  return host?.spec.fence === "PoweredOff" && isSilent(host);
+}
+
+export function agentOf(host: Host | undefined): AgentAddress | undefined {
   const { address, streamPort: port } = host?.status ?? {};
   return host && address && port ? { hostName: host.metadata.name, address, port } : undefined;
 }

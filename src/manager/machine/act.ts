@@ -4,12 +4,15 @@ import type { MicroVM } from "../../api/microvm.ts";
 import { FINALIZERS, hostNamespace, parentLink } from "../../api/names.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Api } from "../../kube/api.ts";
+import type { Runtime } from "../../kube/runtime.ts";
 import { setClaim } from "../volume/claim.ts";
+import { actOnMove } from "./move/act.ts";
 import { rootName, secretName } from "./observe.ts";
 import type { MachineAction } from "./report.ts";
 import { generateSshSecretData } from "./ssh-keys.ts";
 
-export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualMachine): Promise<unknown> {
+export async function actOnMachine(runtime: Runtime, action: MachineAction, vm: VirtualMachine): Promise<unknown> {
+  const { api } = runtime;
   const { workspace } = vm;
   const owned = { namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) };
   switch (action.do) {
@@ -60,6 +63,8 @@ export async function actOnMachine(api: Api, action: MachineAction, vm: VirtualM
     }
     case "deleteSelf":
       return api.delete(VirtualMachines, vm);
+    default:
+      return actOnMove(runtime, action, vm);
   }
 }
 

@@ -1,20 +1,23 @@
 import type { Boot } from "../../api/image-content.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
-import { diskName, SSH_SECRET } from "../../api/names.ts";
-import { wholeMebibytes } from "../../api/quantity.ts";
+import { SSH_SECRET } from "../../api/names.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { elapsedMs } from "../../kube/deadline.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { backoffMs } from "../../system/clock.ts";
 import { isSilent } from "../host/availability.ts";
+import type { Connectivity } from "../network/usable.ts";
 import { isObstacle } from "../obstacle.ts";
+import { isOnSharedStorage } from "./harmless.ts";
+import { restsForDrain } from "./move/wish.ts";
 import type { SeenMachine } from "./observe.ts";
+import { lackedLabel } from "./place.ts";
 import { refusedKeys } from "./refused-keys.ts";
 import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady, whereabouts } from "./report.ts";
 import { changedSince } from "./settings.ts";
-import { claimVolumes, dataDisk, volumeObstacle } from "./volumes.ts";
+import { claimVolumes, dataDisk, diskOf, volumeObstacle } from "./volumes.ts";
 
 type End = NonNullable<Run["end"]>;
 
@@ -42,6 +45,9 @@ function newEnd(seen: SeenMachine, run: Run): End | undefined {
   const end = (cause: End["cause"], message: string): End => ({ cause, message, at: now });
   if (vm.spec.action === "stop") return end("Requested", "spec.action is stop");
   if (vm.spec.restartKey !== run.restartKey) return end("Requested", "restartKey changed");
+  if (seen.host?.spec.fence && microVM && isOnSharedStorage(microVM))
+    return end("Fenced", `host "${run.hostName}" is fenced`);
+  if (restsForDrain(vm, seen.host)) return end("Requested", `host "${run.hostName}" is being drained`);
   const { phase, lostReason, message = "" } = microVM?.status ?? {};
   if (lostReason === "GuestPoweroff") return end("Poweroff", message);
   if (lostReason === "HostShutdown" || lostReason === "GuestReboot") return end("Interrupted", message);
@@ -53,24 +59,32 @@ function newEnd(seen: SeenMachine, run: Run): End | undefined {
   if (notBegun && changedSince(seen, run.settings).length > 0) return end("Requested", "the spec changed");
   if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
   const lacking = isObstacle(inputs) ? inputs : microVM ? undefined : volumeObstacle(seen);
+  if (!microVM && isObstacle(seen.connectivity)) return end("Requested", seen.connectivity.message);
   if (notBegun && lacking) return end("Requested", lacking.message);
   return undefined;
 }
 
 function create(seen: SeenMachine, run: Run): MachineDecision {
-  const { root, image } = seen;
+  const { root, image, connectivity } = seen;
   const status = { ...lasting(seen), ...whereabouts(seen, run) };
   if (isObstacle(image)) return { status: notReady(status, "Pending", image.reason, image.message) };
   const secretData = runSecretData(seen);
   const actions: MachineAction[] =
-    root && secretData
-      ? [{ do: "createRun", run, secretData, spec: runSpec(seen, status, run, root, image.boot) }]
+    root && secretData && !isObstacle(connectivity)
+      ? [
+          {
+            do: "createRun",
+            run,
+            secretData,
+            spec: { ...runSpec(seen, status, run, root, image.boot), ...connectivity },
+          },
+        ]
       : [];
   return { status: notReady(status, "Pending", "Booting", "starting"), actions };
 }
 
 /** The host gets what its guest needs, and never the key that logs in. */
-function runSecretData({ secret, inputs }: SeenMachine): Record<string, string> | undefined {
+export function runSecretData({ secret, inputs }: SeenMachine): Record<string, string> | undefined {
   if (!secret || !inputs || isObstacle(inputs)) return undefined;
   const { [SSH_SECRET.clientKey]: _, ...keys } = secret.data ?? {};
   return { ...keys, ...inputs.entries };
@@ -82,19 +96,17 @@ function runSpec(
   run: Run,
   root: Volume,
   boot: Boot,
-): MicroVMSpec {
-  const { accelerator, cpus, display, egress, ports, stopGraceSeconds } = vm.spec;
+): Omit<MicroVMSpec, keyof Connectivity> {
+  const { accelerator, cpus, display, ports, stopGraceSeconds } = vm.spec;
   return {
-    ...{ accelerator, cpus, display, egress, ports, stopGraceSeconds, boot },
+    ...{ accelerator, cpus, display, ports, stopGraceSeconds, boot },
     vmm: status.vmm ?? "qemu",
     memoryBytes: run.memoryBytes,
+    platform: status.platform,
     hostname: vm.metadata.name,
     instanceID: id,
     mac: status.mac ?? "",
-    disks: [
-      { name: diskName(root), serial: "root", sizeBytes: wholeMebibytes(root.spec.size) },
-      ...volumes.map(dataDisk),
-    ],
+    disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],
     secret: run.name,
   };
 }
@@ -108,7 +120,12 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
   if (isSilent(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
   const others: Condition[] = conditions.filter(({ type }) => type !== "Ready");
   // A restart would change nothing for a pin to where it runs, and would leave it waiting for a missing Credential.
-  const moot = [vm.spec.hostName === run.hostName && "hostName", isObstacle(seen.keys) && "credentials"];
+  const moot = [
+    (vm.spec.hostName ?? run.hostName) === run.hostName && "hostName",
+    host && !lackedLabel(vm.spec, host) && "hostSelector",
+    isObstacle(seen.keys) && "credentials",
+    isObstacle(seen.connectivity) && "egress",
+  ];
   const changed = changedSince(seen, run.settings).filter((field) => !moot.includes(field));
   const restart = `${changed.join(", ")} changed; run "hearth restart ${vm.metadata.name}" to apply`;
   others.push(
@@ -118,7 +135,9 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
   );
   // Replacing a Volume's manifest drops the claim on it.
   const attached = seen.volumes.filter(({ metadata }) => run.volumes?.includes(metadata.name));
-  const reclaims = claimVolumes(attached, run.hostName);
+  const mends = claimVolumes(attached, run.hostName);
+  // A paused manager may ask for a migration after it was rolled back.
+  if (microVM.spec.outgoing) mends.push({ do: "setOutgoing", microVM });
   return {
     status: {
       ...{ ...lasting(seen), ...whereabouts(seen, run), ip, ports },
@@ -127,7 +146,7 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       message: ready.message ?? (changed.length > 0 ? restart : undefined),
       conditions: [ready, ...others, ...refusedKeys(seen)],
     },
-    actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...reclaims],
+    actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...mends],
     event: ready.status === "True" && !isReady(vm) ? normal("Ready", "SSH answers") : undefined,
   };
 }
@@ -140,11 +159,12 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
   const restarts =
     end.cause === "Interrupted" ||
     restartPolicy === "Always" ||
-    (restartPolicy === "OnFailure" && end.cause === "Failure");
+    (restartPolicy === "OnFailure" && (end.cause === "Failure" || end.cause === "Fenced"));
 
+  const fenced = end.cause === "Fenced" && microVM ? deleteRuns(seen, [microVM]) : [];
   if (!asked && !restarts) {
     const phase = end.cause === "Poweroff" ? "Stopped" : "Error";
-    const actions: MachineAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : [];
+    const actions: MachineAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : fenced;
     return { status: notReady(status, phase, end.cause, end.message), actions };
   }
   const mended = changedSince(seen, run.settings).length > 0;
@@ -156,8 +176,14 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
     return { status: notReady(status, "Pending", "BackOff", `${end.message}; starting again soon`), recheckMs: waitMs };
 
   const phase = asked ? "Stopping" : "Pending";
-  if (!microVM) return { status: notReady({ ...status, run: undefined }, phase, "Stopping", end.message) };
-  const message = isSilent(seen.host) ? `waiting for host "${run.hostName}", which is silent` : end.message;
+  if (!microVM || seen.harmless.includes(microVM))
+    return { status: notReady({ ...status, run: undefined }, phase, "Stopping", end.message) };
+  const silent = isSilent(seen.host) ? `waiting for host "${run.hostName}", which is silent` : undefined;
+  const cutting = [seen.root, ...seen.volumes].find(
+    (volume) => volume?.status?.longhorn && !volume.status.longhorn.endpoint,
+  );
+  const message =
+    (cutting && `waiting for Volume "${cutting.metadata.name}": ${cutting.status?.message}`) ?? silent ?? end.message;
   return {
     status: notReady({ ...status, ...whereabouts(seen, run) }, phase, "Stopping", message),
     actions: deleteRuns(seen, [microVM]),

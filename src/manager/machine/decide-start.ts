@@ -3,16 +3,18 @@ import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
 import { conditionOf } from "../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../api/names.ts";
+import { platformLack } from "../../api/platform.ts";
 import { formatBytes, MIB, wholeMebibytes } from "../../api/quantity.ts";
 import type { Run } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { restsForDrain } from "./move/wish.ts";
 import type { SeenMachine } from "./observe.ts";
 import { place } from "./place.ts";
 import { lasting, type MachineAction, type MachineDecision, notReady } from "./report.ts";
 import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
-import { claimVolumes, unreadyVolume, volumeObstacle } from "./volumes.ts";
+import { claimVolumes, fetchSharedVolumes, unreadyVolume, volumeObstacle } from "./volumes.ts";
 
 const FIRECRACKER_MAX_CPUS = 32;
 /** With less, its kernel panics while it unpacks the initramfs. */
@@ -28,7 +30,12 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
     return blocked(seen, { reason: "RootGone", message }, "Error");
   }
+  if (status.runs && restsForDrain(vm, seen.host)) {
+    const message = `host "${seen.host?.metadata.name}" is drained; it starts again after "hearth host uncordon"`;
+    return { status: notReady(status, "Stopped", "Drained", message) };
+  }
   if (isObstacle(image)) return blocked(seen, image);
+  if (isObstacle(seen.connectivity)) return blocked(seen, seen.connectivity);
   if (isObstacle(inputs)) {
     return { ...blocked(seen, inputs), recheckMs: vm.spec.userDataSecret ? SECRET_RECHECK_MS : undefined };
   }
@@ -44,7 +51,11 @@ export function decideStart(seen: SeenMachine): MachineDecision {
   if (isObstacle(host)) return blocked(seen, host);
 
   const hostName = host.metadata.name;
-  const actions = [...claimVolumes(seen.volumes, hostName), ...prepare(seen, image, vmm, hostName)];
+  const actions = [
+    ...claimVolumes(seen.volumes, hostName),
+    ...fetchSharedVolumes(seen, hostName),
+    ...prepare(seen, image, vmm, hostName),
+  ];
   // Its disks will tie it to this host, so its room there is kept from now on.
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
   if (!secret || actions.length > 0)
@@ -68,6 +79,10 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     ...{ runs, run, vmm, architecture, hostName, microVM: name, hostIP: host.status?.address },
     cpus: vm.spec.cpus,
     memory: formatBytes(memoryBytes),
+    platform:
+      status.platform && !platformLack(status.platform, host.status?.platform)
+        ? status.platform
+        : host.status?.platform,
     sshSecret: secret.metadata.name,
     sshHostKeys: [secretBytes(secret, SSH_SECRET.hostPublicKey).toString()],
   };
@@ -77,16 +92,18 @@ export function decideStart(seen: SeenMachine): MachineDecision {
   };
 }
 
-function blocked(seen: SeenMachine, obstacle: Obstacle, phase: "Pending" | "Error" = "Pending"): MachineDecision {
+export function blocked(
+  seen: SeenMachine,
+  obstacle: Obstacle,
+  phase: "Pending" | "Error" = "Pending",
+): MachineDecision {
   const { reason, message } = obstacle;
-  // An import's progress changes the message often, and is no cause for alarm.
-  const importing = reason === "ImageNotReady";
-  const told = importing
-    ? conditionOf(seen.vm.status, "Ready")?.reason === reason
-    : message === seen.vm.status?.message;
+  // Waiting is no cause for alarm, and an import's progress changes the message often.
+  const waits = message.startsWith("waiting");
+  const told = waits ? conditionOf(seen.vm.status, "Ready")?.reason === reason : message === seen.vm.status?.message;
   return {
     status: notReady(lasting(seen), phase, reason, message),
-    event: told ? undefined : (importing ? normal : warning)(reason, message),
+    event: told ? undefined : (waits ? normal : warning)(reason, message),
   };
 }
 
@@ -113,6 +130,9 @@ function unsupported({ vm: { spec }, volumes }: SeenMachine, image: ImageContent
   if (image.boot !== "kit") return needsQemu(`image "${spec.image}" boots by firmware, and Firecracker has none`);
   if (spec.display) return needsQemu("spec.display is set, and Firecracker has no screen");
   if (spec.cpus > FIRECRACKER_MAX_CPUS) return needsQemu(`Firecracker has ${FIRECRACKER_MAX_CPUS} CPUs at most`);
+  if ([spec.root, ...volumes.map((volume) => volume.spec)].some(({ driver }) => driver === "longhorn")) {
+    return needsQemu("a disk is on Longhorn, and Firecracker has no iSCSI driver");
+  }
   const qcow2 = volumes.find((volume) => volume.spec.format === "qcow2");
   return qcow2 && needsQemu(`Volume "${qcow2.metadata.name}" is qcow2, and Firecracker reads only raw`);
 }
@@ -121,9 +141,10 @@ function prepare(seen: SeenMachine, image: ImageContent, vmm: Vmm, hostName: str
   const { vm, root, secret } = seen;
   const rootBytes = rootBytesOf(seen, image);
   const size = formatBytes(rootBytes);
-  const format = vmm === "qemu" ? "qcow2" : "raw";
+  const storage =
+    vm.spec.root.driver === "local" ? ({ format: vmm === "qemu" ? "qcow2" : "raw", hostName } as const) : vm.spec.root;
   const actions: MachineAction[] = secret ? [] : [{ do: "createSecret" }];
-  if (!root) actions.push({ do: "createRoot", spec: { size, image: vm.spec.image, format, hostName } });
+  if (!root) actions.push({ do: "createRoot", spec: { size, image: vm.spec.image, ...storage } });
   else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });
   return actions;
 }

@@ -1,33 +1,70 @@
 import { isDeleting } from "../../api/meta.ts";
+import { openRequest } from "../../api/moves.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
 import { normal } from "../../kube/events.ts";
+import { isObstacle } from "../obstacle.ts";
 import { decideRun } from "./decide-run.ts";
-import { decideStart } from "./decide-start.ts";
+import { blocked, decideStart } from "./decide-start.ts";
 import { nextExpiry } from "./expiry.ts";
+import { migratable, planMove } from "./move/begin.ts";
+import { decideMove, moving } from "./move/decide.ts";
+import { recordMove } from "./move/record.ts";
 import type { SeenMachine } from "./observe.ts";
 import { deleteRuns, lasting, type MachineDecision, notReady, whereabouts } from "./report.ts";
 import { releaseVolumes } from "./volumes.ts";
 
 export function decideMachine(seen: SeenMachine): MachineDecision {
-  const { vm, strays } = seen;
-  if (isDeleting(vm)) {
+  const { vm, strays, transit } = seen;
+  if (isDeleting(vm) && !transit) {
     const decision = decideDeletion(seen);
     return { ...decision, actions: [...(decision.actions ?? []), ...releaseVolumes(seen, decision.status)] };
   }
   // What deletes a VM may have been edited since the backup, and deletion takes the disk.
   const restored = seen.host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
-  const expiry = restored ? undefined : nextExpiry(vm, seen);
+  const expiry = restored || isDeleting(vm) ? undefined : nextExpiry(vm, seen);
   if (expiry && expiry.leftMs <= 0) {
     const status = { ...vm.status, message: expiry.why };
     return { status, actions: [{ do: "deleteSelf" }], event: normal("Expired", expiry.why) };
   }
-  const decision = decideLife(seen);
+  const decision = transit ? decideMove(seen, transit) : decideWish(seen);
   const actions = (decision.actions ?? []).filter((action) => !restored || action.do !== "deleteSelf");
   const rechecks = [decision.recheckMs, expiry?.leftMs].filter((ms) => ms !== undefined);
   return {
     ...decision,
-    actions: [...deleteRuns(seen, strays), ...actions, ...releaseVolumes(seen, decision.status)],
+    actions: [
+      ...deleteRuns(seen, strays),
+      ...actions,
+      ...releaseVolumes(seen, decision.status),
+      ...recordMove(seen, decision.status.move),
+    ],
     recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
+  };
+}
+
+/** Begins a move if one is wanted and can be made. Otherwise life goes on, and says why it can't. */
+function decideWish(seen: SeenMachine): MachineDecision {
+  const { vm, wish } = seen;
+  const { run, move, runs = 0 } = vm.status ?? {};
+  const life = decideLife(seen);
+  // A change in its run is recorded first, and so is the end of its last move.
+  const settled =
+    life.status.run?.uid === run?.uid && !life.status.run?.end === !run?.end && recordMove(seen, move).length === 0;
+  const plan = wish && settled ? planMove(seen, wish) : undefined;
+  const refusal = isObstacle(plan) ? plan : undefined;
+  const asked = settled ? openRequest(vm) : undefined;
+  const answered = asked ? { request: asked.request, refusal: refusal?.message } : vm.status?.answered;
+  if (plan && !isObstacle(plan)) {
+    const status = { ...moving(seen, plan), answered, runs: plan.live ? runs + 1 : vm.status?.runs };
+    return { status, event: normal("Moving", `from host "${plan.from}" to "${plan.to}"`) };
+  }
+  const lasts = wish?.cause === "Request" ? undefined : refusal;
+  const decision = lasts && !run && vm.spec.action === "start" ? blocked(seen, lasts) : life;
+  const conditions = [...(decision.status.conditions ?? []), ...migratable(seen, lasts)];
+  const message = decision.status.message ?? lasts?.message;
+  return {
+    ...decision,
+    status: { ...decision.status, message, answered, conditions },
+    recheckMs: decision.recheckMs ?? lasts?.retryMs,
   };
 }
 
@@ -47,7 +84,7 @@ function decideLife(seen: SeenMachine): MachineDecision {
 
 function decideDeletion(seen: SeenMachine): MachineDecision {
   const { vm, microVM, strays, root } = seen;
-  const runs = microVM ? [microVM, ...strays] : strays;
+  const runs = [...new Set([...(microVM ? [microVM] : []), ...strays, ...seen.harmless])];
   const run = vm.status?.run;
   if (runs[0]) {
     const status = { ...lasting(seen), ...(run && whereabouts(seen, run)) };

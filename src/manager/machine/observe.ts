@@ -4,11 +4,15 @@ import type { ImageContent } from "../../api/image-content.ts";
 import { MicroVMs, type Secret } from "../../api/kinds.ts";
 import { beside, isDeleting, keyFor } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
+import type { Migration } from "../../api/migration.ts";
+import { moveUnderWay } from "../../api/moves.ts";
 import {
   ANNOTATIONS,
   childName,
   childrenOf,
+  diskName,
   hostNamespace,
+  hostOf,
   parentOf,
   SYSTEM_NAMESPACE,
   shortID,
@@ -19,11 +23,16 @@ import { markNow, Stillness } from "../../kube/deadline.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
+import { type Connectivity, connectivityOf } from "../network/usable.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 import { claimOn } from "../volume/claim.ts";
 import type { Lifetime } from "./expiry.ts";
+import { isHarmless } from "./harmless.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
+import { observeTransit, type Transit } from "./move/observe.ts";
+import { type Wish, wishOf } from "./move/wish.ts";
 import type { Candidate } from "./place.ts";
+import { candidateFor, roomsOf } from "./room.ts";
 
 export interface SeenMachine extends Lifetime {
   vm: VirtualMachine;
@@ -42,28 +51,35 @@ export interface SeenMachine extends Lifetime {
   root?: Volume;
   secret?: Secret;
   microVM?: MicroVM;
-  /** MicroVMs of this VM other than the current run. */
+  /** Its other MicroVMs that may write its disks, but for the one that a move is sending it to. */
   strays: MicroVM[];
+  /** Those that are being deleted and need not be waited for, perhaps the current one among them. */
+  harmless: MicroVM[];
+  connectivity: Connectivity | Obstacle;
+  /** It has one of these two at most. */
+  wish?: Wish;
+  transit?: Transit;
+  migrations: Migration[];
+  /** How many VMs are moving off its host. */
+  leaving: number;
+  hostNamed(name: string): Host | undefined;
   /** The host of its run, or else of its root disk. */
   host?: Host;
-  /** Seen while it should run and has no run. */
+  /** Seen while it has a wish, or should run and has no run. */
   candidates: Candidate[];
 }
 
 export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
 export const secretName = (vm: VirtualMachine): string => childName(vm, "ssh");
 
-/** The room that a VM takes up on a host: for its run, or while its disks are prepared there. */
-export function roomOf({ status }: VirtualMachine): { hostName: string; memoryBytes: number } | undefined {
-  if (!status?.run) return status?.reservation;
-  return !status.run.end || status.phase === "Stopping" ? status.run : undefined;
-}
-
 export function createMachineObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<SeenMachine> {
   const { api, clock, vms, hosts, microVMs, secrets } = context;
   const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
   const withID = vms.index((vm) => [vm.status?.id]);
-  const placedOn = vms.index((vm) => [roomOf(vm)?.hostName]);
+  const placedOn = vms.index((vm) => roomsOf(vm).map(({ hostName }) => hostName));
+  const leaving = vms.index((vm) => [moveUnderWay(vm)?.from]);
+  const volumeWith = context.volumes.index((volume) => [diskName(volume)]);
+  const migrationsOf = context.migrations.index((migration) => [parentOf(migration)?.uid]);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
   const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
   vms.onChange((vm, _previous, gone) => {
@@ -82,14 +98,13 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     }
   }
 
-  function candidate(host: Host, { metadata }: VirtualMachine): Candidate {
-    const used = { host, usedBytes: 0, usedCpus: 0 };
-    for (const other of placedOn(host.metadata.name)) {
-      if (other.metadata.uid === metadata.uid) continue;
-      used.usedBytes += roomOf(other)?.memoryBytes ?? 0;
-      used.usedCpus += other.status?.cpus ?? 0;
-    }
-    return used;
+  const hostNamed = (name: string): Host | undefined => hosts.get(keyFor(name));
+  const harmless = (run: MicroVM): boolean => isHarmless(run, hostNamed(hostOf(run)), (disk) => volumeWith(disk)[0]);
+
+  function candidatesFor({ metadata }: VirtualMachine): Candidate[] {
+    const others = (host: Host): VirtualMachine[] =>
+      placedOn(host.metadata.name).filter((other) => other.metadata.uid !== metadata.uid);
+    return hosts.list().map((host) => candidateFor(host, others(host)));
   }
 
   return async (vm) => {
@@ -104,7 +119,13 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     // The last look before the finalizer goes is a live one.
     const lastLook = isDeleting(vm) && !microVM && !root;
     const all = lastLook ? (await api.list(MicroVMs, { labels: childrenOf(vm) })).items : runsOf(vm.metadata.uid);
-    const hostName = run?.hostName ?? root?.spec.hostName;
+    const hostName =
+      (run && (!run.end || microVM) ? run.hostName : undefined) ?? root?.status?.hostName ?? root?.spec.hostName;
+    const host = hostName === undefined ? undefined : hostNamed(hostName);
+    const move = moveUnderWay(vm);
+    const transit = move && (await observeTransit(context, vm, move));
+    const awaited = move?.phase === "Copying" ? move.targetRun : undefined;
+    const others = all.filter(({ metadata }) => metadata.name !== run?.name && metadata.name !== awaited);
     const image = root?.status?.image ?? (await usableImage(context, vm.spec.image, vm));
     const runSecret = runKey && secrets.get(runKey);
     const keys = await readKeys(context, vm);
@@ -112,14 +133,19 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const named = (vm.spec.volumes ?? []).map((name) => getConfirmed(api, context.volumes, beside(vm, name)));
     const volumes = (await Promise.all(named)).filter((volume) => volume !== undefined);
     const inputs = starting ? await readInputs(api, vm, keys, image.boot) : undefined;
+    const connectivity = await connectivityOf(context, vm);
+    const wish = move || isDeleting(vm) ? undefined : wishOf(vm, host, root, volumes);
     const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
     return {
       ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
+      ...{ host, hostNamed, connectivity, wish, transit },
+      leaving: leaving(hostName ?? "").length,
+      migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),
       claimed: claimedBy(vm.metadata.uid),
-      strays: all.filter(({ metadata }) => metadata.name !== run?.name),
-      host: hostName === undefined ? undefined : hosts.get(keyFor(hostName)),
-      candidates: starting && !run ? hosts.list().map((host) => candidate(host, vm)) : [],
+      strays: others.filter((other) => !harmless(other)),
+      harmless: [...others, ...(microVM ? [microVM] : [])].filter(harmless),
+      candidates: wish || (starting && !run) ? candidatesFor(vm) : [],
       now: markNow(clock),
       wallMs: clock.now(),
       knownMs: known.unchangedMs(vm.metadata.uid, ""),

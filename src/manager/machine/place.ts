@@ -27,10 +27,12 @@ export interface Needs {
   vmm: Vmm;
   memoryBytes: number;
   architecture: string;
-  /** Those that have a host tie it to that host. */
+  /** Local ones that have a host tie it to that host. */
   volumes: Volume[];
   /** The host that it was placed on a moment ago. */
   reserved?: string;
+  /** What else a host may lack, as words that follow its name. */
+  lacks?(host: Host): string | undefined;
 }
 
 const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
@@ -39,7 +41,7 @@ const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
 export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
   const { hostName } = needs.spec;
   const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
-    const host = status?.hostName ?? spec.hostName;
+    const host = spec.driver === "local" && (status?.hostName ?? spec.hostName);
     return host ? [{ host, why: `Volume "${metadata.name}" is on host "${host}"` }] : [];
   });
   if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
@@ -49,7 +51,10 @@ export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
   const considered = candidates.filter(({ host }) => !only || host.metadata.name === only);
   if (considered.length === 0) return only ? unsuitable(`there is no host "${only}"`) : busy("there are no hosts");
   const objections = considered.map((candidate) => objection(needs, candidate));
-  const able = considered.filter((_, index) => !objections[index]);
+  const fitting = considered.filter((_, index) => !objections[index]);
+  const unreaching = needs.volumes.flatMap(({ status }) => status?.unreachableFrom ?? []);
+  const reaching = fitting.filter(({ host }) => !unreaching.includes(host.metadata.name));
+  const able = reaching.length > 0 ? reaching : fitting;
   const fullness = (candidate: Candidate): number => Math.max(...Object.values(shares(needs, candidate)));
   const best =
     able.find(({ host }) => host.metadata.name === needs.reserved) ?? able.sort((a, b) => fullness(a) - fullness(b))[0];
@@ -66,6 +71,7 @@ function shares(
 ): { memory: number; cpus: number } {
   const memory = spec.allocatable?.memory ?? status?.capacity?.memory ?? "0Mi";
   const cpus = spec.allocatable?.cpus ?? (status?.capacity?.cpus ?? 0) * DEFAULT_VIRTUAL_CPUS_PER_CPU;
+  if (needs.memoryBytes === 0) return { memory: 0, cpus: 0 };
   return { memory: (usedBytes + needs.memoryBytes) / parseBytes(memory), cpus: (usedCpus + needs.spec.cpus) / cpus };
 }
 
@@ -73,7 +79,7 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
   const unavailable = whyUnavailable(candidate.host);
   if (unavailable) return busy(unavailable);
   const host = `host "${candidate.host.metadata.name}"`;
-  const lack = whyUnsuitable(needs, candidate.host);
+  const lack = whyUnsuitable(needs, candidate.host) ?? needs.lacks?.(candidate.host);
   if (lack) return unsuitable(`${host} ${lack}`);
   // The amount that is free changes often, and naming it would rewrite every waiting VM each time.
   const { memory, cpus } = shares(needs, candidate);
@@ -84,12 +90,14 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
 }
 
 function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Host): string | undefined {
-  const { metadata, status = {} } = host;
+  const { status = {} } = host;
   const { cpus = 0, memory = "0Mi" } = status.capacity ?? {};
-  const unmatched = Object.entries(spec.hostSelector ?? {}).find(
-    ([label, value]) => metadata.labels?.[label] !== value,
-  );
-  if (unmatched) return `lacks the label ${unmatched.join("=")}`;
+  const label = lackedLabel(spec, host);
+  if (label) return `lacks the label ${label}`;
+  const unusable =
+    spec.network &&
+    (status.bridged ? status.unusableNetworks?.[spec.network] : conditionOf(status, "Networks")?.message);
+  if (unusable) return `can't carry Network "${spec.network}": ${unusable}`;
   if (status.architecture !== architecture) return `is ${status.architecture}, and the image is ${architecture}`;
   if (!status.vmms?.includes(vmm))
     return `can't run ${vmm}: ${conditionOf(status, "Firecracker")?.message ?? '"hearth doctor" there says why'}`;
@@ -98,4 +106,10 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
   if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;
   if (memoryBytes > parseBytes(memory)) return `has ${memory} of memory, and the VM needs ${formatBytes(memoryBytes)}`;
   return undefined;
+}
+
+export function lackedLabel({ hostSelector = {} }: VirtualMachine["spec"], { metadata }: Host): string | undefined {
+  return Object.entries(hostSelector)
+    .find(([label, value]) => metadata.labels?.[label] !== value)
+    ?.join("=");
 }

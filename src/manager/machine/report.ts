@@ -1,21 +1,24 @@
 // The parts of a VirtualMachine decision that every phase shares.
 import { type Condition, condition } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
+import { hostOf } from "../../api/names.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { agentOf } from "../host/availability.ts";
 import { birthOf } from "./expiry.ts";
+import type { MoveAction } from "./move/act.ts";
 import type { SeenMachine } from "./observe.ts";
 
 export type MachineAction =
+  | MoveAction
   | { do: "createSecret" }
   | { do: "createRoot"; spec: Partial<Volume["spec"]> }
   | { do: "resizeRoot"; root: Volume; size: string }
   | { do: "deleteRoot"; root: Volume }
   | { do: "claimVolume"; volume: Volume; hostName: string }
   | { do: "releaseVolume"; volume: Volume }
-  | { do: "createRun"; run: Run; spec: MicroVMSpec; secretData: Record<string, string> }
+  | { do: "createRun"; run: Pick<Run, "name" | "hostName">; spec: MicroVMSpec; secretData: Record<string, string> }
   | { do: "copySecret"; microVM: MicroVM; secretData: Record<string, string> }
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
   | { do: "deleteSelf" };
@@ -29,6 +32,7 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
     vm.status ?? {};
   return {
     ...{ id, architecture, vmm, cpus, memory, sshHostKeys, sshSecret, runs, failures, run },
+    ...{ platform: vm.status?.platform, move: vm.status?.move, answered: vm.status?.answered },
     // Locally administered, and as unique as the id.
     mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
     ip: vm.status?.ip,
@@ -55,8 +59,13 @@ export function whereabouts({ host }: SeenMachine, run: Run): VirtualMachineStat
 }
 
 export function deleteRuns(seen: SeenMachine, microVMs: MicroVM[]): MachineAction[] {
-  const { stopGraceSeconds } = seen.vm.spec;
-  return microVMs
-    .filter(({ metadata, spec }) => !metadata.deletionTimestamp || spec.stopGraceSeconds !== stopGraceSeconds)
-    .map((microVM) => ({ do: "deleteRun", microVM, stopGraceSeconds }));
+  return microVMs.flatMap((microVM): MachineAction[] => {
+    const { metadata, spec } = microVM;
+    // A guest that is cut off from its disks has nothing to save.
+    const fenced = seen.hostNamed(hostOf(microVM))?.spec.fence && spec.disks.some(({ endpoint }) => endpoint);
+    const stopGraceSeconds = fenced ? 0 : seen.vm.spec.stopGraceSeconds;
+    return metadata.deletionTimestamp && spec.stopGraceSeconds === stopGraceSeconds
+      ? []
+      : [{ do: "deleteRun", microVM, stopGraceSeconds }];
+  });
 }

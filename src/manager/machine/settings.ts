@@ -17,13 +17,16 @@ export function rootBytesOf({ vm: { spec }, root }: SeenMachine, image: ImageCon
 
 /** A digest of each thing that is set and takes effect only at a start. */
 export function startSettings(seen: SeenMachine): Record<string, string> {
-  const { vm, image, keys, volumes } = seen;
+  const { vm, image, keys, root, volumes, connectivity } = seen;
   const [memory, disk] = isObstacle(image) ? [] : [memoryBytesOf(vm, image), rootBytesOf(seen, image)];
-  const { cpus, accelerator, egress, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
+  const { cpus, accelerator, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
   const sizeOf = (name: string): string | undefined =>
     volumes.find(({ metadata }) => metadata.name === name)?.spec.size;
+  const egress = isObstacle(connectivity) ? vm.spec.egress : connectivity.egress;
+  const endpoints = [root, ...volumes].flatMap((volume) => volume?.status?.longhorn?.endpoint ?? []);
   const settings = Object.entries({
     ...{ cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, entrypoint },
+    "storage endpoints": endpoints.length > 0 ? endpoints : undefined,
     display: display || undefined,
     // A stop uses a new one at once, but the guest and `hearth down` have the one that the run began with.
     stopGraceSeconds: vm.spec.stopGraceSeconds,

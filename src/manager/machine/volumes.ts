@@ -2,6 +2,7 @@
 import { VirtualMachines } from "../../api/kinds.ts";
 import { conditionOf, controllerOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
+import { moveUnderWay } from "../../api/moves.ts";
 import { diskName, shortID } from "../../api/names.ts";
 import { wholeMebibytes } from "../../api/quantity.ts";
 import type { VirtualMachineStatus } from "../../api/virtual-machine.ts";
@@ -37,9 +38,10 @@ export function volumeObstacle({ vm, volumes }: SeenMachine): Obstacle | undefin
 }
 
 export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
-  // A run otherwise waits for its root on the host, which saves a round trip.
+  // A run otherwise waits for its root on the host, which saves a round trip. It must be told a shared one's endpoint.
+  const awaited = root?.spec.driver === "longhorn" && !isReady(root);
   const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
-  const volume = copying ? root : volumes.find((candidate) => !isReady(candidate));
+  const volume = awaited || copying ? root : volumes.find((candidate) => !isReady(candidate));
   if (!volume) return undefined;
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
   return { reason: "VolumeNotReady", message: `waiting for Volume "${volume.metadata.name}"${why}` };
@@ -56,9 +58,12 @@ export function claimVolumes(volumes: Volume[], hostName: string): MachineAction
 /** A claim lasts while a VMM may have the Volume open, and from one run to the next of a VM that should run. */
 export function releaseVolumes(seen: SeenMachine, decided: VirtualMachineStatus): MachineAction[] {
   const { vm, microVM, strays, claimed } = seen;
-  if (strays.length > 0) return [];
+  if (strays.length > 0 || moveUnderWay({ ...vm, status: decided })) return [];
   const { phase } = microVM?.status ?? {};
-  const open = microVM && phase !== "Lost" && phase !== "Failed" ? (vm.status?.run?.volumes ?? []) : [];
+  const open =
+    microVM && !seen.harmless.includes(microVM) && phase !== "Lost" && phase !== "Failed"
+      ? (vm.status?.run?.volumes ?? [])
+      : [];
   const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
   // One that waits for another VM's Volume holds none, or two could wait for each other.
   const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
@@ -72,5 +77,17 @@ export function dataDisk(volume: Volume): MicroVMSpec["disks"][number] {
   const { name } = volume.metadata;
   const fits = name.length <= LONGEST_SERIAL && !RESERVED_SERIALS.includes(name);
   const serial = fits ? name : `${name.slice(0, 11)}-${shortID(name, 8)}`;
-  return { name: diskName(volume), serial, volume: name, sizeBytes: wholeMebibytes(volume.spec.size) };
+  return { ...diskOf(volume, serial), volume: name };
+}
+
+export function diskOf(volume: Volume, serial: string): MicroVMSpec["disks"][number] {
+  const endpoint = volume.status?.longhorn?.endpoint;
+  return { name: diskName(volume), serial, sizeBytes: wholeMebibytes(volume.spec.size), endpoint };
+}
+
+/** Volumes on shared storage follow the VM that has claimed them. */
+export function fetchSharedVolumes({ root, volumes }: SeenMachine, hostName: string): MachineAction[] {
+  return [...(root ? [root] : []), ...volumes.filter(claimOn)]
+    .filter(({ spec, status }) => spec.driver !== "local" && status?.hostName !== hostName)
+    .map((volume) => ({ do: "handVolume", volume, hostName }));
 }

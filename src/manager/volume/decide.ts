@@ -1,85 +1,145 @@
 import type { Disk, DiskVolume } from "../../api/disk.ts";
-import type { ImageContent } from "../../api/image-content.ts";
-import { condition, isDeleting, isReady } from "../../api/meta.ts";
+import { condition, conditionOf, isCurrent, isDeleting, isReady } from "../../api/meta.ts";
 import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
-import type { Volume, VolumeStatus } from "../../api/volume.ts";
+import type { VolumeStatus } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
-import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { isObstacle } from "../obstacle.ts";
+import type { LonghornAction } from "./longhorn/client.ts";
+import { decideLonghorn } from "./longhorn/decide.ts";
+import type { SeenVolume } from "./observe.ts";
 import { isAdopted } from "./stray-disks.ts";
-
-export interface SeenVolume {
-  volume: Volume;
-  /** Where its bytes are, or are to be. */
-  hostName?: string;
-  hostExists: boolean;
-  /** What it starts from, or why that is not known yet. */
-  image?: ImageContent | Obstacle;
-  /** Its absence is confirmed. */
-  disk?: Disk;
-  /** How far its host is from having the image. */
-  copying?: string;
-  holder?: string;
-  /** Its claim is that of a VM that is gone, and so are that VM's runs. */
-  abandoned: boolean;
-}
 
 export type VolumeAction =
   | { do: "create"; hostName: string; volume: DiskVolume }
-  | { do: "resize"; disk: Disk; sizeBytes: number }
+  | { do: "edit"; disk: Disk; volume: Pick<DiskVolume, "sizeBytes" | "remote"> }
   | { do: "adopt"; disk: Disk }
   | { do: "dropClaim" }
-  | { do: "delete"; disk: Disk };
+  | { do: "delete"; disk: Disk }
+  | { do: "longhorn"; action: LonghornAction };
 type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
 
+/** Longhorn's objects are not watched. */
+const LONGHORN_RECHECK_MS = { waiting: 1000, settled: 30_000 };
+
 export function decideVolume(seen: SeenVolume): VolumeDecision {
-  const { volume, hostName, image, disk, holder, abandoned, copying } = seen;
+  const { volume, abandoned } = seen;
+  if (abandoned) return { status: volume.status ?? {}, actions: [{ do: "dropClaim" }] };
+  if (isDeleting(volume)) return decideDeletion(seen);
+  if (!seen.longhorn) return decideDisk(seen);
+
+  const { longhorn, obstacle, actions: steps } = decideLonghorn(volume, seen.longhorn, seen.barred);
+  const actions = steps.map((action): VolumeAction => ({ do: "longhorn", action }));
+  if (obstacle) {
+    const status = notReady(
+      seen,
+      obstacle.reason === "DataMissing" ? "Failed" : "Pending",
+      obstacle.reason,
+      obstacle.message,
+    );
+    return { status: { ...status, longhorn }, actions, recheckMs: LONGHORN_RECHECK_MS.waiting };
+  }
+  const decision = decideDisk(seen, { node: longhorn?.node ?? "", endpoint: longhorn?.endpoint ?? "" });
+  return {
+    status: { ...decision.status, longhorn },
+    actions: [...actions, ...(decision.actions ?? [])],
+    recheckMs: LONGHORN_RECHECK_MS.settled,
+  };
+}
+
+function notReady(
+  { volume, holder }: SeenVolume,
+  phase: VolumeStatus["phase"],
+  reason: string,
+  message: string,
+): VolumeStatus {
+  return { ...volume.status, phase, message, holder, conditions: [condition("Ready", false, reason, message)] };
+}
+
+function deletions(disks: Disk[]): VolumeAction[] {
+  return disks.filter((disk) => !isDeleting(disk)).map((disk) => ({ do: "delete", disk }));
+}
+
+function decideDeletion(seen: SeenVolume): VolumeDecision {
+  const { volume, holder, disk, leftovers, longhorn } = seen;
+  const terminating = (message: string): VolumeStatus => notReady(seen, "Terminating", "Terminating", message);
+  if (holder) return { status: notReady(seen, "Terminating", "InUse", `in use by VM "${holder}"`) };
+  const disks = disk ? [disk, ...leftovers] : leftovers;
+  if (disks[0])
+    return {
+      status: terminating(`waiting for its Disk in ${disks[0].metadata.namespace} to be removed`),
+      actions: deletions(disks),
+    };
+  const released = { status: volume.status ?? {}, release: true };
+  if (!longhorn || !volume.status?.longhorn) return released;
+  const recheckMs = LONGHORN_RECHECK_MS.waiting;
+  if (isObstacle(longhorn)) return { status: terminating(longhorn.message), recheckMs };
+  const { backing } = longhorn;
+  if (!backing) return released;
+  const actions: VolumeAction[] = isDeleting(backing)
+    ? []
+    : [{ do: "longhorn", action: { do: "deleteBacking", backing } }];
+  return { status: terminating("waiting for Longhorn to delete it"), actions, recheckMs };
+}
+
+function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDecision {
+  const { volume, hostName, image, disk, leftovers, holder, copying } = seen;
   const before = volume.status ?? {};
   const sizeBytes = wholeMebibytes(volume.spec.size);
-  const notReady = (phase: VolumeStatus["phase"], reason: string, message: string): VolumeStatus => ({
-    ...{ ...before, phase, message, holder },
-    conditions: [condition("Ready", false, reason, message)],
-  });
+  const pending = (reason: string, message: string): VolumeStatus => notReady(seen, "Pending", reason, message);
+  const conditions = [condition("Ready", true, "Ready")];
 
-  if (abandoned) return { status: before, actions: [{ do: "dropClaim" }] };
-  if (isDeleting(volume)) {
-    if (holder) return { status: notReady("Terminating", "InUse", `in use by VM "${holder}"`) };
-    if (!disk) return { status: before, release: true };
-    const status = notReady("Terminating", "Terminating", `waiting for host "${hostName}" to remove its data`);
-    return { status, actions: isDeleting(disk) ? [] : [{ do: "delete", disk }] };
-  }
-  if (isObstacle(image)) return { status: notReady("Pending", image.reason, image.message) };
+  if (isObstacle(image)) return { status: pending(image.reason, image.message) };
   if (image && image.sizeBytes > sizeBytes) {
     const message = `image "${volume.spec.image}" needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
-    return { status: notReady("Pending", "TooSmall", message) };
+    return { status: pending("TooSmall", message) };
   }
-  if (!hostName)
-    return { status: notReady("Pending", "NoHost", "it is made on the host of the first VM that uses it") };
-  if (!before.hostName && !seen.hostExists)
-    return { status: notReady("Pending", "NoHost", `there is no host "${hostName}"`) };
+  if (!hostName && remote && !image) return { status: { phase: "Ready", holder, sizeBytes, conditions } };
+  if (!hostName) return { status: pending("NoHost", "it is made on the host of the first VM that uses it") };
+  if (!before.hostName && !seen.hostExists) return { status: pending("NoHost", `there is no host "${hostName}"`) };
+  // A fenced host is never told the new endpoint.
+  if (remote && seen.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
 
   const placed = { hostName, image };
-  if (!disk && copying) return { status: { ...notReady("Pending", "CopyingImage", copying), ...placed } };
-  if (!disk) {
-    const wanted = { sizeBytes, format: volume.spec.format, base: image, existing: before.sizeBytes !== undefined };
-    const status = { ...notReady("Pending", "Creating", "being created"), ...placed };
-    return { status, actions: [{ do: "create", hostName, volume: wanted }] };
-  }
-  const actions: VolumeAction[] = disk.spec.volume?.sizeBytes === sizeBytes ? [] : [{ do: "resize", disk, sizeBytes }];
-  const { phase, message } = disk.status ?? {};
-  if (!isReady(disk)) {
+  if (remote && before.sizeBytes === undefined && leftovers.length > 0) {
     return {
-      status: notReady(
-        phase === "Failed" ? phase : "Pending",
-        phase === "Failed" ? "DiskFailed" : "Creating",
-        message ?? "being created",
-      ),
+      status: pending("Creating", "waiting for another host to stop writing its image"),
+      actions: deletions(leftovers),
+    };
+  }
+  if (!disk && copying) return { status: { ...pending("CopyingImage", copying), ...placed } };
+  if (!disk) {
+    const wanted = {
+      sizeBytes,
+      format: volume.spec.format,
+      base: image,
+      existing: before.sizeBytes !== undefined,
+      remote,
+    };
+    return {
+      status: { ...pending("Creating", "being created"), ...placed },
+      actions: [{ do: "create", hostName, volume: wanted }],
+    };
+  }
+  const same = disk.spec.volume?.sizeBytes === sizeBytes && disk.spec.volume.remote?.endpoint === remote?.endpoint;
+  const actions: VolumeAction[] = same ? [] : [{ do: "edit", disk, volume: { sizeBytes, remote } }];
+  const { phase, message } = disk.status ?? {};
+  if (phase === "Failed") return { status: notReady(seen, phase, "DiskFailed", message ?? ""), actions };
+  if (!isReady(disk) || isDeleting(disk) || (remote && !(same && isCurrent(disk)))) {
+    const unreachable = conditionOf(disk.status, "Ready")?.reason === "Unreachable" ? [hostName] : [];
+    const unreachableFrom = [...new Set([...(before.unreachableFrom ?? []), ...unreachable])];
+    const status = pending(
+      "Creating",
+      remote && message ? `on host "${hostName}": ${message}` : (message ?? "being created"),
+    );
+    return {
+      status: { ...status, unreachableFrom: unreachableFrom.length > 0 ? unreachableFrom : undefined },
       actions,
     };
   }
-  if (!isAdopted(disk) && actions.length === 0) actions.push({ do: "adopt", disk });
-  const conditions = [condition("Ready", true, "Ready")];
+  if (!isAdopted(disk) && same) actions.push({ do: "adopt", disk });
+  // Other copies go only once its own is known to be whole.
   return {
     status: { phase: "Ready", message, ...placed, holder, sizeBytes: disk.status?.sizeBytes, conditions },
-    actions,
+    actions: [...actions, ...deletions(leftovers)],
   };
 }

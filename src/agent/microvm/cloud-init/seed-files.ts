@@ -35,9 +35,14 @@ export function seedFiles(settings: SeedSettings): Record<string, string> {
 }
 
 /** Version 1 is the one that every renderer of cloud-init takes in full. */
-function networkConfig({ mac, network: { address, gateway, dns, mtu } }: SeedSettings): object {
-  const subnets = [{ type: "static", address, gateway, dns_nameservers: [dns] }];
-  return { version: 1, config: [{ type: "physical", name: "eth0", mac_address: mac.toLowerCase(), mtu, subnets }] };
+function networkConfig({ mac, network: { address, gateway, dns, mtu, dhcp } }: SeedSettings): object {
+  const subnets = dhcp
+    ? [{ type: "dhcp4" }, { type: "static", address }]
+    : [{ type: "static", address, gateway, dns_nameservers: [dns] }];
+  return {
+    version: 1,
+    config: [{ type: "physical", name: "eth0", mac_address: mac.toLowerCase(), mtu: dhcp ? undefined : mtu, subnets }],
+  };
 }
 
 /** cloud-init reads YAML 1.1, where a bare "no" is false and a bare MAC address can be a number. */

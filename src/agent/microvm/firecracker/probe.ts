@@ -10,7 +10,7 @@ import { messageOf, unlessMissing } from "../../../system/errors.ts";
 import { linkOrCopy, readText, removeTree, writeAtomic } from "../../../system/files.ts";
 import { withLock } from "../../../system/lock.ts";
 import { lastWords, readTail } from "../../../system/tail.ts";
-import { GUEST_TAP } from "../../network/private-network.ts";
+import { GUEST_TAP } from "../../network/layout.ts";
 import type { Accelerator, Hardware } from "../driver.ts";
 import { FAILURE_MARKER, kitKernelArguments } from "../guest-settings.ts";
 import { spawnLaunch } from "../launch.ts";

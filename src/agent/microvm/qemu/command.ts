@@ -1,10 +1,10 @@
 import { MIB } from "../../../api/quantity.ts";
 import { requireProgram } from "../../../system/run.ts";
 import { blockChain } from "../../disk/chain.ts";
-import { GUEST_IP } from "../../network/private-network.ts";
+import { GUEST_IP } from "../../network/layout.ts";
 import { type Boot, type Drive, type GuestLink, type Hardware, SOCKETS, type VmmCommand } from "../driver.ts";
+import { cpuOption, paddingKiB, QEMU } from "./platform.ts";
 
-export const QEMU = "qemu-system-x86_64";
 /** A monitor serves one client, and the agent keeps the first. */
 export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` };
 export const SCREEN = `${SOCKETS}/vnc`;
@@ -12,27 +12,31 @@ export const SCREEN = `${SOCKETS}/vnc`;
 const TAP_FD = 64;
 /** QEMU's default cache of translated code is 1Gi, which an emulated guest slowly fills. */
 const TRANSLATION_CACHE_MIB = 128;
-/** Emulated, the fast string instructions and five-level paging only slow a guest down. */
-const EMULATED_CPU = "max,-erms,-fsrm,-la57";
 const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
 
 const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
 export const BARE_MACHINE = ["-M", "microvm", ...NOTHING_UNASKED];
 /** Hibernation and suspend would look like a poweroff and a hang. */
-const PC = ["-M", "q35", ...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
+const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
 export function qemuCommand(hardware: Hardware): VmmCommand {
-  const { accelerator, cpus, memoryBytes, boot, display, link } = hardware;
+  const { accelerator, cpus, memoryBytes, boot, display, link, platform } = hardware;
   const emulated = accelerator === "tcg";
   const pc = display || boot.kind === "firmware";
   const bus = pc ? "pci" : "device";
   const argv = [
     requireProgram(QEMU),
-    ...["-name", hardware.id, "-sandbox", SANDBOX, ...(pc ? PC : BARE_MACHINE)],
-    ...(emulated
-      ? ["-accel", `tcg,tb-size=${TRANSLATION_CACHE_MIB}`, "-cpu", EMULATED_CPU]
-      : ["-accel", "kvm", "-cpu", "host"]),
-    ...["-smp", `${cpus}`, "-m", `${memoryBytes / MIB}`],
+    ...[
+      "-name",
+      hardware.id,
+      "-sandbox",
+      SANDBOX,
+      ...(pc ? ["-M", platform?.pinned.pcMachine ?? "q35", ...PC] : BARE_MACHINE),
+    ],
+    ...["-accel", emulated ? `tcg,tb-size=${TRANSLATION_CACHE_MIB}` : "kvm"],
+    ...["-cpu", cpuOption(accelerator, platform?.pinned, platform?.own)],
+    ...["-smp", `${cpus}`, "-m", `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`],
+    ...(hardware.incoming ? ["-S", "-incoming", "defer"] : []),
     ...bootArguments(boot, pc),
     ...["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"],
     ...Object.values(MONITORS).flatMap((path) => ["-qmp", `unix:${path},server=on,wait=off`]),

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { VmmDriver, VmmSession } from "../driver.ts";
 import { MONITORS, qemuCommand } from "./command.ts";
+import { qemuMigration } from "./migration.ts";
 import { connectQmp, type Qmp } from "./qmp.ts";
 
 export const qemuDriver: VmmDriver = {
@@ -17,10 +18,14 @@ export const qemuDriver: VmmDriver = {
 function attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession {
   let connection: Promise<Qmp> | undefined;
 
+  let listeners: (() => void)[] = [];
+
   async function open(): Promise<Qmp> {
     const relay = (event: string): void => {
       if (event === "RESET") onEvent("reset");
-      if (event === "STOP" || event === "RESUME") onEvent("changed");
+      if (event === "STOP" || event === "RESUME" || event === "MIGRATION") onEvent("changed");
+      for (const listener of listeners) listener();
+      listeners = [];
     };
     const qmp = await connectQmp(join(folder, MONITORS.session), relay, () => {
       connection = undefined;
@@ -31,21 +36,23 @@ function attach(folder: string, id: string, onEvent: (event: "changed" | "reset"
     throw new Error("another QEMU answers on this run's monitor");
   }
 
-  async function execute<T>(command: string): Promise<T> {
+  async function execute<T>(command: string, args?: object): Promise<T> {
     connection ??= open().catch((error) => {
       connection = undefined;
       throw error;
     });
-    return (await connection).execute<T>(command);
+    return (await connection).execute<T>(command, args);
   }
 
   return {
     async state() {
       const { status } = await execute<{ status: string }>("query-status");
       if (status === "running") return "running";
+      if (status === "inmigrate") return "receiving";
       return status === "io-error" ? "out-of-space" : "paused";
     },
     resume: () => execute("cont"),
+    migration: qemuMigration(folder, { execute, nextEvent: () => new Promise((resolve) => listeners.push(resolve)) }),
     close: () =>
       void connection?.then(
         (qmp) => qmp.close(),

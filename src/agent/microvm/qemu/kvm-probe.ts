@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { systemClock } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { readJson, writeAtomic } from "../../../system/files.ts";
-import { requireProgram, run } from "../../../system/run.ts";
+import { run } from "../../../system/run.ts";
 import type { Accelerator } from "../driver.ts";
-import { BARE_MACHINE, QEMU } from "./command.ts";
+import { BARE_MACHINE } from "./command.ts";
+import { QEMU } from "./platform.ts";
 
 const PROBE_MS = 4000;
 
@@ -42,14 +43,11 @@ async function probe(kit: string): Promise<AcceleratorChoice> {
   const kernel = ["-kernel", join(kit, "vmlinux"), "-append", "console=ttyS0 quiet panic=-1"];
   try {
     // A guest that hangs would spin for ever if this process were killed meanwhile.
-    const mortal = ["--pdeathsig=KILL", requireProgram(QEMU)];
-    const output = await run("setpriv", [...mortal, ...machine, ...kernel], { timeoutMs: PROBE_MS });
+    const output = await run(QEMU, [...machine, ...kernel], { timeoutMs: PROBE_MS, endsWithCaller: true });
     if (output.includes("Unable to mount root")) return { accelerator: "kvm", why: "a test guest booted under KVM" };
     return { accelerator: "tcg", why: "a test guest crashed under KVM" };
   } catch (error) {
-    const cause = messageOf(error).includes("SIGKILL")
-      ? `it was not up in ${PROBE_MS / 1000} s`
-      : messageOf(error).replace(/^setpriv/, "QEMU");
+    const cause = messageOf(error).includes("SIGKILL") ? `it was not up in ${PROBE_MS / 1000} s` : messageOf(error);
     return { accelerator: "tcg", why: `a test guest did not boot under KVM: ${cause}` };
   }
 }

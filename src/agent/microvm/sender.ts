@@ -1,0 +1,88 @@
+// Sends a run's guest to another host, beside the controller's turns. A restart of the agent ends it.
+
+import { once } from "node:events";
+import { chown, open } from "node:fs/promises";
+import { createServer } from "node:net";
+import { type Duplex, pipeline } from "node:stream";
+import type { Channel } from "../../api/peers.ts";
+import { messageOf } from "../../system/errors.ts";
+import { pathOf, removeTree } from "../../system/files.ts";
+import type { LiveMigration, MirroredDrive } from "./driver.ts";
+
+const REPORT_EVERY_MS = 1000;
+
+export interface SenderState {
+  stage: "Sending" | "Sent" | "Failed" | "Withdrawn";
+  message?: string;
+}
+
+export interface Sender {
+  state: SenderState;
+  /** Resolves once it asks nothing more of the VMM. */
+  end(): Promise<void>;
+}
+
+export interface SenderOptions {
+  folder: string;
+  /** The VMM's uid, when the agent is root. */
+  user?: number;
+  drives: MirroredDrive[];
+  connect(channel: Channel): Promise<Duplex>;
+  onChange(): void;
+}
+
+export function startSender(migration: LiveMigration, options: SenderOptions): Sender {
+  const abort = new AbortController();
+  const { signal } = abort;
+  let [sockets, reportedAt] = [0, performance.now()];
+
+  /** The other host is connected first, since the guest's devices stand still while its VMM waits for an answer. */
+  async function relay(channel: Channel): Promise<string> {
+    const peer = (await options.connect(channel)).on("error", () => {});
+    if (signal.aborted) peer.destroy();
+    signal.throwIfAborted();
+    signal.addEventListener("abort", () => peer.destroy());
+    // In the run's folder, which the VMM can't write, and by a descriptor, since socket paths must be short.
+    const name = `relay-${sockets++}.sock`;
+    const folder = await open(options.folder);
+    const path = `${pathOf(folder)}/${name}`;
+    const server = createServer({ allowHalfOpen: true }, (socket) => {
+      server.close();
+      signal.addEventListener("abort", () => socket.destroy());
+      pipeline(socket, peer, socket, () => {});
+    });
+    server.once("close", () => void folder.close());
+    await removeTree(path);
+    await once(server.listen({ path, signal }), "listening");
+    if (options.user) await chown(path, options.user, options.user);
+    return name;
+  }
+
+  function settle(state: SenderState): void {
+    sender.state = state;
+    options.onChange();
+  }
+
+  function report(message: string): void {
+    if (performance.now() - reportedAt < REPORT_EVERY_MS) return;
+    reportedAt = performance.now();
+    settle({ stage: "Sending", message });
+  }
+
+  // Once all is sent, the channels close by themselves, and some of it may still be in them.
+  const ended = migration.send({ drives: options.drives, open: relay, report, signal }).then(
+    () => settle({ stage: "Sent" }),
+    (error) => {
+      abort.abort();
+      settle({ stage: "Failed", message: messageOf(error) });
+    },
+  );
+  const sender: Sender = {
+    state: { stage: "Sending" },
+    end() {
+      abort.abort();
+      return ended;
+    },
+  };
+  return sender;
+}

@@ -1,0 +1,111 @@
+// A Network on one host: a bridge in a namespace of its own, where no other program's rules apply.
+// Its VXLAN link sends and receives in the host's namespace.
+import { existsSync } from "node:fs";
+import { mkdir, statfs, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { DEFAULT_MTU } from "../../api/addresses.ts";
+import type { MicroVMSpec } from "../../api/microvm.ts";
+import { shortID } from "../../api/names.ts";
+import type { Network } from "../../api/network.ts";
+import { unlessMissing } from "../../system/errors.ts";
+import { listFolder, removeTree } from "../../system/files.ts";
+import type { Home, HomeConfig } from "../../system/home.ts";
+import { run } from "../../system/run.ts";
+import { type Socket, writeNames } from "./attachment.ts";
+import { forwardingHazard, requireBridge } from "./existing-bridge.ts";
+import { removeHostLink, wireHostLink } from "./host-link.ts";
+import { VXLAN_PORT } from "./layout.ts";
+import { batch, linksIn, runIn, SWITCH } from "./links.ts";
+
+const TUNNEL = "vx0";
+const FLOOD = "00:00:00:00:00:00";
+const NSFS_MAGIC = 0x6e736673;
+const IPV6_SWITCH = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
+
+/** The Networks that this host carries. Each call is safe to repeat. */
+export interface Fabric {
+  idOf(uid: string): string;
+  /** Rejects if guests can't use it here. Resolves to what else an administrator should know. */
+  wire(network: Network): Promise<string | undefined>;
+  list(): Promise<string[]>;
+  remove(id: string): Promise<void>;
+  setNames(run: string, hostsFile: string): Promise<void>;
+}
+
+function idOf(config: HomeConfig, uid: string): string {
+  return shortID(`${config.id}/${uid}`);
+}
+
+export async function socketFor(
+  home: Home,
+  config: HomeConfig,
+  network: NonNullable<MicroVMSpec["network"]>,
+): Promise<Socket> {
+  const { bridge = "", lease, uid } = network;
+  if (!lease) return { bridge, mtu: await requireBridge(bridge) };
+  return { namespace: join(home.networks, idOf(config, uid)), bridge: SWITCH, mtu: lease.mtu };
+}
+
+export function createFabric(home: Home, config: HomeConfig): Fabric {
+  return {
+    idOf: (uid) => idOf(config, uid),
+    list: () => listFolder(home.networks),
+    setNames: (id, hostsFile) => writeNames(join(home.runs, id), hostsFile),
+
+    async wire(network) {
+      const { bridge, mtu = DEFAULT_MTU } = network.spec;
+      if (bridge) return requireBridge(bridge).then(() => forwardingHazard(bridge));
+      const id = idOf(config, network.metadata.uid);
+      const namespace = join(home.networks, id);
+      if (!(await isNamespace(namespace))) {
+        await mkdir(home.networks, { recursive: true });
+        await writeFile(namespace, "");
+        await run("unshare", [`--net=${namespace}`, "true"]);
+      }
+      const links = await linksIn(namespace);
+      if (!links.includes(SWITCH)) {
+        if (existsSync(IPV6_SWITCH)) await runIn(namespace, ["tee", IPV6_SWITCH], "1");
+        await batch(namespace, [`link add ${SWITCH} mtu ${mtu} up type bridge mcast_snooping 0`]);
+      }
+      const { hosts = [], vni } = network.status ?? {};
+      const peers = hosts.filter(({ name }) => name !== config.hostName).map(({ address }) => address);
+      if (peers.length > 0 && !links.includes(TUNNEL)) {
+        const options = ["type", "vxlan", "id", `${vni}`, "dstport", `${VXLAN_PORT}`];
+        await run("ip", ["link", "add", TUNNEL, "netns", namespace, "mtu", `${mtu}`, ...options]);
+      }
+      if (peers.length > 0 || links.includes(TUNNEL)) await setPeers(namespace, peers);
+      return wireHostLink(id, namespace, network, hosts.find(({ name }) => name === config.hostName)?.ip);
+    },
+
+    async remove(id) {
+      const namespace = join(home.networks, id);
+      await removeHostLink(id);
+      if (await isNamespace(namespace)) {
+        // The kernel frees a namespace in its own time, and until then the identifier would stay taken.
+        if ((await linksIn(namespace)).includes(TUNNEL)) await batch(namespace, [`link delete ${TUNNEL}`]);
+        await run("umount", ["--lazy", namespace]);
+      }
+      await removeTree(namespace);
+    },
+  };
+}
+
+/** After a reboot the file is there, and the namespace is not. */
+async function isNamespace(path: string): Promise<boolean> {
+  return (await unlessMissing(statfs(path)))?.type === NSFS_MAGIC;
+}
+
+/** Broadcasts and frames for unknown addresses go to every peer. The link learns the rest. */
+async function setPeers(namespace: string, peers: string[]): Promise<void> {
+  await batch(namespace, [`link set ${TUNNEL} master ${SWITCH} up`]);
+  const entries: { mac: string; dst?: string }[] = JSON.parse(
+    await runIn(namespace, ["bridge", "-json", "fdb", "show", "dev", TUNNEL]),
+  );
+  const known = entries.flatMap(({ mac, dst }) => (mac === FLOOD && dst ? [dst] : []));
+  const change = (verb: string) => (peer: string) => `fdb ${verb} ${FLOOD} dev ${TUNNEL} dst ${peer}\n`;
+  const lines = [
+    ...peers.filter((peer) => !known.includes(peer)).map(change("append")),
+    ...known.filter((peer) => !peers.includes(peer)).map(change("delete")),
+  ];
+  if (lines.length > 0) await runIn(namespace, ["bridge", "-batch", "-"], lines.join(""));
+}

@@ -1,0 +1,44 @@
+// Calls other hosts' agents, over mutual TLS.
+import { addAbortSignal, type Duplex } from "node:stream";
+import type { AgentAddress } from "../api/fields.ts";
+import { type PeerRoute, peerPath } from "../api/peers.ts";
+import { openPath } from "../kube/agent-streams.ts";
+import { loadKubeconfig } from "../kube/kubeconfig.ts";
+import { agentKubeconfig, type Home } from "../system/home.ts";
+import { saveSparseStream } from "./disk/sparse-stream.ts";
+import type { ImportJob } from "./image/job.ts";
+import { meter } from "./image/meter.ts";
+
+const STALL_MS = 60_000;
+
+/** The credential is read each time, since it is renewed. */
+export async function openPeer(home: Home, agent: AgentAddress, route: PeerRoute): Promise<Duplex> {
+  const connection = await loadKubeconfig(agentKubeconfig(home));
+  return (await openPath(connection, agent, peerPath(route), route.what === "runs")) as Duplex;
+}
+
+/** Resolves to the file's size. */
+export async function fetchFromPeer(
+  home: Home,
+  agent: AgentAddress,
+  route: PeerRoute,
+  { target, progress, signal }: Omit<ImportJob, "work">,
+): Promise<number> {
+  const response = addAbortSignal(signal, await openPeer(home, agent, route));
+  // Reading begins a moment later, and finds the error then.
+  response.on("error", () => {});
+  const stall = setTimeout(() => response.destroy(new Error(`host "${agent.hostName}" stopped sending`)), STALL_MS);
+  const show = meter(
+    `copying ${route.what === "images" ? "the image" : "the disk"} from host "${agent.hostName}"`,
+    progress,
+  );
+  try {
+    return await saveSparseStream(response, target, (done, total) => {
+      stall.refresh();
+      show(done, total);
+    });
+  } finally {
+    clearTimeout(stall);
+    response.destroy();
+  }
+}

@@ -1,0 +1,48 @@
+// What this host serves to other hosts. Beyond an image, each needs an object here that names the caller.
+import { join } from "node:path";
+import { isDeleting, keyFor } from "../../api/meta.ts";
+import type { PeerRoute } from "../../api/peers.ts";
+import { exists } from "../../system/files.ts";
+import type { Home } from "../../system/home.ts";
+import type { AgentContext } from "../context.ts";
+import { holderOf } from "../disk/holder.ts";
+import { MOVING_FILES } from "../disk/record.ts";
+import { sparseStream } from "../disk/sparse-stream.ts";
+import { diskID, runID } from "../names.ts";
+import { StreamError } from "./authorize.ts";
+import type { Source } from "./sources.ts";
+
+export async function openPeerSource(
+  context: AgentContext,
+  home: Home,
+  route: PeerRoute,
+  caller: string,
+  signal: AbortSignal,
+): Promise<Source> {
+  const here = `host "${context.hostName}"`;
+  if (route.what === "images") {
+    const path = join(home.images, route.name);
+    if (!(await exists(path))) throw new StreamError(404, `${here} no longer has the image`);
+    return { outputs: [sparseStream(path)] };
+  }
+  if (route.what === "runs") {
+    const microVM = context.microVMs.list().find(({ metadata }) => metadata.uid === route.name);
+    if (microVM?.spec.incoming?.from !== caller || microVM.spec.incoming.resume || isDeleting(microVM)) {
+      throw new StreamError(403, `${here} awaits no such guest from host "${caller}"`);
+    }
+    const channel = await context.runs.accept(runID(microVM), route.part);
+    return { outputs: [channel], input: channel };
+  }
+  const disk = context.disks.get(keyFor(route.name, context.namespace));
+  if (disk?.spec.volume?.readableBy !== caller || !MOVING_FILES.includes(route.part)) {
+    throw new StreamError(403, `${here} has no such disk for host "${caller}"`);
+  }
+  const copying = { disk: route.name };
+  context.exports.add(copying);
+  if (signal.aborted) context.exports.delete(copying);
+  signal.addEventListener("abort", () => context.exports.delete(copying));
+  if (await holderOf(context, route.name)) throw new StreamError(409, `a guest on ${here} still has the disk open`);
+  if (!(await context.diskStore.read(diskID(disk))))
+    throw new StreamError(404, `the disk's data is missing from ${here}`);
+  return { outputs: [sparseStream(join(home.disks, diskID(disk), route.part))] };
+}

@@ -1,0 +1,15 @@
+// How a move is asked for, and how far one has come.
+import type { Move } from "./migration.ts";
+import { ANNOTATIONS } from "./names.ts";
+import type { VirtualMachine } from "./virtual-machine.ts";
+
+export function moveUnderWay(vm: VirtualMachine | undefined): Move | undefined {
+  const move = vm?.status?.move;
+  return move && move.phase !== "Succeeded" && move.phase !== "Failed" ? move : undefined;
+}
+
+/** The request of `hearth migrate` that the manager has yet to answer. */
+export function openRequest({ metadata, status }: VirtualMachine): { request: string; to: string } | undefined {
+  const request = metadata.annotations?.[ANNOTATIONS.migrate];
+  return request && request !== status?.answered?.request ? { request, to: request.split("/")[0] ?? "" } : undefined;
+}

@@ -1,0 +1,34 @@
+import { Disks, Hosts, MicroVMs } from "../../api/kinds.ts";
+import { isDeleting, type Kind, type KubeObject, keyOf } from "../../api/meta.ts";
+import { FINALIZERS, hostOf } from "../../api/names.ts";
+import { hasFinalizer, removeFinalizer } from "../../kube/finalizers.ts";
+import { startPeriodic } from "../../kube/periodic.ts";
+import type { ManagerContext } from "../context.ts";
+import { isPoweredOff } from "./availability.ts";
+
+/**
+ * Completes deletions for hosts that are stated to be powered off, whose agents never will. Should
+ * one return, its sweep stops what has no object, and reports the disks.
+ */
+export function startDeadHostSweep(context: ManagerContext): void {
+  const { api, hosts, microVMs, disks } = context;
+  async function release<T extends KubeObject>(
+    kind: Kind<T>,
+    objects: T[],
+    host: string,
+    finalizer: string,
+  ): Promise<void> {
+    for (const object of objects.filter(
+      (each) => hostOf(each) === host && isDeleting(each) && hasFinalizer(each, finalizer),
+    )) {
+      await removeFinalizer(api, kind, object, finalizer);
+    }
+  }
+  startPeriodic(context, { name: "dead host sweep", firstMs: 0, everyMs: 5000 }, async () => {
+    for (const host of hosts.list().filter(isPoweredOff)) {
+      if (!isPoweredOff(await api.get(Hosts, keyOf(host)))) continue;
+      await release(MicroVMs, microVMs.list(), host.metadata.name, FINALIZERS.microVM);
+      await release(Disks, disks.list(), host.metadata.name, FINALIZERS.disk);
+    }
+  });
+}

@@ -1,0 +1,55 @@
+import { VirtualMachines } from "../../api/kinds.ts";
+import { isDeleting, keyFor } from "../../api/meta.ts";
+import { FINALIZERS, parentOf, shortID } from "../../api/names.ts";
+import type { Network, NetworkMember } from "../../api/network.ts";
+import { type RunningController, startController } from "../../kube/controller.ts";
+import type { ManagerContext } from "../context.ts";
+import { decideNetwork, type SeenNetwork } from "./decide.ts";
+import { admits } from "./usable.ts";
+
+export function startNetworkController(context: ManagerContext): RunningController {
+  const { api, hosts, microVMs, networks, vms } = context;
+  const vmsOn = vms.index(({ spec }) => [spec.network]);
+  const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
+
+  function freshVni({ metadata }: Network): number {
+    for (let attempt = 0; ; attempt++) {
+      const vni = Number.parseInt(shortID(`${metadata.uid}/${attempt}`, 6), 16);
+      if (vni > 0 && !networks.list().some(({ status }) => status?.vni === vni)) return vni;
+    }
+  }
+
+  async function remains({ namespace, name, uid }: NetworkMember): Promise<boolean> {
+    const key = keyFor(name, namespace);
+    if (vms.get(key)?.metadata.uid === uid || runsOf(uid).length > 0) return true;
+    return (await api.get(VirtualMachines, key))?.metadata.uid === uid;
+  }
+
+  async function observe(network: Network): Promise<SeenNetwork> {
+    const { members = [], vni = freshVni(network) } = network.status ?? {};
+    const staying = await Promise.all(members.map(remains));
+    const known = new Set(members.map(({ uid }) => uid));
+    return {
+      ...{ network, vni, hosts: hosts.list() },
+      remaining: members.filter((_, index) => staying[index]),
+      joining: vmsOn(network.metadata.name).filter(
+        (vm) => !known.has(vm.metadata.uid) && !isDeleting(vm) && admits(network, vm),
+      ),
+    };
+  }
+
+  const controller = startController(context, {
+    cache: networks,
+    finalizer: FINALIZERS.network,
+    observe,
+    decide: decideNetwork,
+    act: async (_action: never) => {},
+  });
+  vms.onChange(({ spec, metadata }, previous, gone) => {
+    if (previous && previous.metadata.uid !== metadata.uid) controller.wakeAll();
+    else if (spec.network && (gone || !previous)) controller.wake(keyFor(spec.network));
+  });
+  microVMs.onChange(({ spec }, _previous, gone) => gone && spec.network && controller.wake(keyFor(spec.network.name)));
+  hosts.onChange(controller.wakeAll);
+  return controller;
+}

@@ -1,0 +1,71 @@
+import { parseRange, usableAddresses } from "../../api/addresses.ts";
+import type { Host } from "../../api/host.ts";
+import { condition, isDeleting } from "../../api/meta.ts";
+import type { Network, NetworkMember, NetworkStatus } from "../../api/network.ts";
+import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import type { Decision } from "../../kube/controller.ts";
+
+/** Every host reads the whole list, and an object has a size limit. */
+export const MOST_MEMBERS = 4096;
+
+export interface SeenNetwork {
+  network: Network;
+  vni: number;
+  /** The members whose VM or run still exists. The others' absence is confirmed. */
+  remaining: NetworkMember[];
+  /** The VMs that may join it, and have not. */
+  joining: VirtualMachine[];
+  hosts: Host[];
+}
+
+/** Addresses are given out here and nowhere else, so one write settles who has which. */
+export function decideNetwork({
+  network,
+  vni,
+  remaining,
+  joining,
+  hosts,
+}: SeenNetwork): Decision<NetworkStatus, never> {
+  const { cidr } = network.spec;
+  const before = network.status ?? {};
+  if (isDeleting(network) && remaining.length === 0) return { status: before, release: true };
+
+  const carriers = hosts
+    .filter(({ status }) => status?.bridged && status.address)
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  const peers = carriers.map(({ metadata: { name }, status }) => ({
+    ...{ name, address: status?.address ?? "" },
+    ip: before.hosts?.find((peer) => peer.name === name)?.ip,
+  }));
+  const usable = cidr ? usableAddresses(parseRange(cidr)) : [];
+  const taken = new Set([...remaining, ...peers].map(({ ip }) => ip));
+  const free = new Set(usable.filter((ip) => !taken.has(ip)));
+  const take = (ip: string | undefined): string | undefined => (ip !== undefined && free.delete(ip) ? ip : undefined);
+
+  // After the Network was removed by force and made again, VMs get back the addresses that they had.
+  const returning = new Map(joining.map((vm) => [vm, take(vm.status?.ip)]));
+  // Hosts can do without, so they take from the top quarter alone.
+  const forHosts = usable.slice(usable.length - Math.floor(usable.length / 4)).reverse();
+  for (const peer of peers) peer.ip ??= take(forHosts.find((ip) => free.has(ip)));
+  const members = [...remaining];
+  for (const vm of isDeleting(network) ? [] : joining) {
+    const { namespace = "", name, uid } = vm.metadata;
+    const ip = returning.get(vm) ?? take(free.values().next().value);
+    if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip });
+  }
+
+  const status = (ready: boolean, reason: string, message?: string): NetworkStatus => ({
+    ...{ vni, members, message, hosts: cidr ? peers : undefined },
+    conditions: [condition("Ready", ready, reason, message)],
+  });
+  const [first] = remaining;
+  if (isDeleting(network))
+    return { status: status(false, "InUse", `waiting for VM ${first?.namespace}/${first?.name} to be deleted`) };
+  const problemOn = (host: Host): string | undefined => host.status?.unusableNetworks?.[network.metadata.name];
+  const [failing] = carriers.filter(problemOn);
+  const trouble = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;
+  if (carriers.every(problemOn))
+    return { status: status(false, "NoHost", trouble ?? "no host can carry it; that needs hearth to run as root") };
+  const full = members.length < remaining.length + joining.length;
+  return { status: status(true, full ? "Full" : "Ready", full ? "it has no address left" : trouble) };
+}

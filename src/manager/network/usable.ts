@@ -1,0 +1,57 @@
+import { DEFAULT_MTU, gatewayOf, parseRange } from "../../api/addresses.ts";
+import type { Egress } from "../../api/guest.ts";
+import { conditionOf, isDeleting, keyFor } from "../../api/meta.ts";
+import type { MicroVMSpec } from "../../api/microvm.ts";
+import type { Network } from "../../api/network.ts";
+import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { ManagerContext } from "../context.ts";
+import type { Obstacle } from "../obstacle.ts";
+
+export type Connectivity = Pick<MicroVMSpec, "network" | "egress">;
+
+const STRICTEST_FIRST: Egress[] = ["none", "internet", "all"];
+
+export function admits({ spec }: Network, { metadata }: VirtualMachine): boolean {
+  return spec.namespaces?.includes(metadata.namespace ?? "") ?? true;
+}
+
+/** How a run of a VM is connected, or why none can be yet. */
+export async function connectivityOf(
+  { api, networks }: ManagerContext,
+  vm: VirtualMachine,
+): Promise<Connectivity | Obstacle> {
+  const { network: name, egress } = vm.spec;
+  if (!name) return { egress: egress ?? "internet" };
+  const network = await getConfirmed(api, networks, keyFor(name));
+  const member = network?.status?.members?.find(({ uid }) => uid === vm.metadata.uid);
+  const subject = `Network "${name}"`;
+  if (!network || (isDeleting(network) && !member)) {
+    return { reason: "NetworkNotFound", message: `${subject} ${network ? "is being deleted" : "does not exist"}` };
+  }
+  if (!admits(network, vm)) {
+    return {
+      reason: "NetworkNotAllowed",
+      message: `${subject} does not list ${vm.metadata.namespace} in its spec.namespaces`,
+    };
+  }
+  const { cidr, bridge, mtu = DEFAULT_MTU, egress: most = "internet" } = network.spec;
+  if (bridge && egress && egress !== "all") {
+    return {
+      reason: "Unsupported",
+      message: `${subject} is an existing bridge, where spec.egress can't be enforced; remove it`,
+    };
+  }
+  if (!member) {
+    const full = conditionOf(network.status, "Ready")?.reason === "Full";
+    return { reason: "NoAddress", message: full ? `${subject} has no address left` : `waiting to join ${subject}` };
+  }
+  const { uid } = network.metadata;
+  if (!cidr) return { egress: "all", network: { name, uid, bridge } };
+  const range = parseRange(cidr);
+  const lease = { address: `${member.ip}/${range.prefix}`, gateway: gatewayOf(range), mtu };
+  return {
+    egress: STRICTEST_FIRST.find((each) => each === egress || each === most) ?? most,
+    network: { name, uid, lease },
+  };
+}

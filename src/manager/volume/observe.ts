@@ -1,0 +1,114 @@
+import type { Disk, DiskVolume } from "../../api/disk.ts";
+import type { ImageContent } from "../../api/image-content.ts";
+import { Disks, VirtualMachines } from "../../api/kinds.ts";
+import { beside, controllerOf, isDeleting, isReady, keyFor } from "../../api/meta.ts";
+import { moveUnderWay } from "../../api/moves.ts";
+import { ANNOTATIONS, childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
+import type { Volume } from "../../api/volume.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { ManagerContext } from "../context.ts";
+import { usableImage } from "../image/usable.ts";
+import type { Obstacle } from "../obstacle.ts";
+import { claimOn } from "./claim.ts";
+import type { Longhorn, SeenLonghorn } from "./longhorn/client.ts";
+
+export interface SeenVolume {
+  volume: Volume;
+  /** Where its bytes are, or are to be. */
+  hostName?: string;
+  hostExists: boolean;
+  /** What it starts from, or why that is not known yet. */
+  image?: ImageContent | Obstacle;
+  /** Its absence is confirmed. */
+  disk?: Disk;
+  /** Its Disks on other hosts, but for the copies of a move under way. That is confirmed. */
+  leftovers: Disk[];
+  /** How far its host is from having the image. */
+  copying?: string;
+  holder?: string;
+  /** Its claim is that of a VM that is gone, and so are that VM's runs. */
+  abandoned: boolean;
+  /** Seen if that is its driver. */
+  longhorn?: SeenLonghorn | Obstacle;
+  /** What its Disks on hosts that are fenced off from storage were told. */
+  barred: NonNullable<DiskVolume["remote"]>[];
+  hostFenced: boolean;
+}
+
+export function createVolumeObserver(
+  context: ManagerContext,
+  longhorn: Longhorn,
+): (volume: Volume) => Promise<SeenVolume> {
+  const { api, disks, hosts, images, microVMs, vms } = context;
+  const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
+  const disksOf = disks.index((disk) => [disk.spec.volume && parentOf(disk)?.uid]);
+  const isFenced = (name = ""): boolean => hosts.get(keyFor(name))?.spec.fence === "Storage";
+  const isRestored = (name = ""): boolean =>
+    hosts.get(keyFor(name))?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
+
+  /** A root is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
+  async function holderOf(volume: Volume): Promise<string | undefined> {
+    const owner = controllerOf(volume, VirtualMachines);
+    const vm = owner && (await getConfirmed(api, vms, beside(volume, owner.name)));
+    return vm && vm.metadata.uid === owner?.uid && !isDeleting(vm) ? owner.name : undefined;
+  }
+
+  async function isAbandoned(volume: Volume): Promise<boolean> {
+    const claim = claimOn(volume);
+    if (!claim || runsOf(claim.uid).length > 0) return false;
+    const key = beside(volume, claim.name);
+    return (
+      vms.get(key)?.metadata.uid !== claim.uid && (await api.get(VirtualMachines, key))?.metadata.uid !== claim.uid
+    );
+  }
+
+  function copyingFor({ spec, status }: Volume, hostName: string | undefined): string | undefined {
+    const image = images.get(keyFor(spec.image ?? ""));
+    if (!image || !hostName || hostName === image.status?.hostName || status?.sizeBytes !== undefined) return undefined;
+    const copy = disks.get(keyFor(diskName(image), hostNamespace(hostName)));
+    return isReady(copy)
+      ? undefined
+      : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
+  }
+
+  async function isLeftOver(volume: Volume, disk: Disk): Promise<boolean> {
+    const { arrival } = disk.spec.volume ?? {};
+    const home = volume.status?.hostName;
+    if (hostOf(disk) === home) return false;
+    if (isDeleting(volume) || isDeleting(disk)) return true;
+    // The move may have been finished since the backup.
+    if (isRestored(home) || isRestored(hostOf(disk))) return false;
+    return !arrival || moveUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move;
+  }
+
+  return async (volume) => {
+    const { spec, status } = volume;
+    const claim = claimOn(volume);
+    const [host, another] = hosts.list();
+    const shared = spec.driver !== "local";
+    const hostName =
+      status?.hostName ??
+      (shared ? undefined : (spec.hostName ?? claim?.hostName ?? (another ? undefined : host?.metadata.name)));
+    const image = status?.image ?? (spec.image ? await usableImage(context, spec.image, volume) : undefined);
+    const disk = status?.hostName
+      ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
+      : undefined;
+    // The last look before the finalizer goes is a live one.
+    const all =
+      isDeleting(volume) && !disk
+        ? (await api.list(Disks, { labels: childrenOf(volume) })).items
+        : disksOf(volume.metadata.uid);
+    const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each)));
+    return {
+      ...{ volume, hostName, image, disk },
+      leftovers: all.filter((_, index) => leftOver[index]),
+      holder: (await holderOf(volume)) ?? claim?.name,
+      hostExists: hosts.get(keyFor(hostName ?? "")) !== undefined,
+      hostFenced: isFenced(hostName),
+      copying: copyingFor(volume, hostName),
+      abandoned: await isAbandoned(volume),
+      longhorn: shared ? await longhorn.observe(volume) : undefined,
+      barred: all.flatMap((each) => (isFenced(hostOf(each)) && each.spec.volume?.remote) || []),
+    };
+  };
+}

@@ -1,0 +1,149 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Hosts, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
+import { conditionOf, isReady } from "../../src/api/meta.ts";
+import { LonghornVolumes } from "../../src/manager/volume/longhorn/kinds.ts";
+import { isRoot } from "../../src/system/home.ts";
+import { succeed } from "../support/command.ts";
+import { sharedFleet } from "../support/fleet.ts";
+import type { FleetHost } from "../support/fleet-wiring.ts";
+import { vmmsOf } from "../support/footprint.ts";
+import { NODES, startLonghorn } from "../support/longhorn.ts";
+import { boot, machine, remove } from "../support/suite.ts";
+import { until } from "../support/wait.ts";
+import { addTester, startWorkload } from "../support/workload.ts";
+
+const FILES = ["/written", "/dev/disk/by-id/virtio-data"];
+const volume = (size: string) => ({
+  kind: "Volume",
+  metadata: { name: "data" },
+  spec: { size, driver: "longhorn", replicas: 3 },
+});
+
+describe.runIf(isRoot())("volumes on shared storage", () => {
+  const fleet = sharedFleet();
+  let longhorn: Awaited<ReturnType<typeof startLonghorn>>;
+  const when = (vm: string, check) => fleet.a.until(VirtualMachines, vm, check, 180_000);
+  const backings = async () => (await (await fleet.a.api()).list(LonghornVolumes)).items;
+  const nft = (host: FleetHost, input: string) => succeed([...host.island.enter, "nft", "-f", "-"], { input });
+  const bar = (host: FleetHost, rule: string) =>
+    nft(host, `table ip cut { chain leaving { type filter hook output priority 0; ${rule}; }; }`);
+  const unbar = (host: FleetHost) => nft(host, "delete table ip cut");
+  const loseApi = async (host: FleetHost) => {
+    const { server } = JSON.parse(await host.hearth(["status", "-o", "json"]));
+    await bar(host, `ip daddr ${fleet.a.address} tcp dport ${new URL(server).port} drop`);
+  };
+
+  beforeAll(async () => {
+    longhorn = await startLonghorn(fleet);
+    await addTester(fleet.a);
+    await fleet.a.apply({ kind: "Network", metadata: { name: "lab" }, spec: { cidr: "10.77.0.0/24" } });
+  });
+  afterAll(() => longhorn?.stop());
+
+  test("a Volume says that Longhorn is not set up, and is then made with its replicas and the iSCSI frontend", async () => {
+    const { a } = fleet;
+    await a.apply(volume("63Mi"));
+    await a.until(Volumes, "data", ({ status }) => status?.message?.includes("create secret generic longhorn"));
+    await a.hearth([
+      "kubectl",
+      "-n",
+      "hearth-system",
+      "create",
+      "secret",
+      "generic",
+      "longhorn",
+      `--from-file=kubeconfig=${a.home.kubeconfig}`,
+    ]);
+    await a.until(Volumes, "data", isReady);
+    expect(await backings()).toMatchObject([
+      { spec: { size: `${64 * 2 ** 20}`, numberOfReplicas: 3, frontend: "iscsi" } },
+    ]);
+    await expect(
+      a.apply({ ...volume("1Gi"), metadata: { name: "x" }, spec: { size: "1Gi", replicas: 2 } }),
+    ).rejects.toThrow(/goes with driver: longhorn/);
+  });
+
+  test("a host that can't reach the endpoint says so, and the VM starts on one that can", async () => {
+    const { a, b, c } = fleet;
+    await a.hearth(["kubectl", "label", "host", "b", "c", "role=worker"]);
+    await a.apply({ kind: "Host", metadata: { name: "c" }, spec: { allocatable: { memory: "256Mi" } } });
+    await bar(b, `ip daddr { ${Object.values(NODES)} } reject`);
+    const spec = {
+      root: { driver: "longhorn", replicas: 2 },
+      disk: "256Mi",
+      volumes: ["data"],
+      network: "lab",
+      credentials: ["tester"],
+    };
+    await a.apply(machine("db", { ...spec, hostSelector: { role: "worker" } }));
+    await when("db", ({ status }) => /on host "b": this host can't reach Longhorn's endpoint/.test(status?.message));
+    expect((await when("db", isReady)).status.hostName).toBe("c");
+    expect(await longhorn.initiators()).toEqual([c.address]);
+    await unbar(b);
+  });
+
+  test("it migrates live without copying its disks", async () => {
+    const workload = await startWorkload(fleet.a, "db", FILES);
+    await until("a write", workload.acknowledged);
+    await fleet.a.hearth(["migrate", "db", "--to", "b"]);
+    await workload.close();
+    expect(workload.broken()).toBe(false);
+    await workload.verify();
+    await until("the source to log out", async () => (await longhorn.initiators()).join() === fleet.b.address);
+  });
+
+  test("a host that has lost only the API keeps its guests until it is fenced, and then can't write the shared disks", async () => {
+    const { a, b, c } = fleet;
+    await boot(a, { tied: { hostName: "b" } });
+    await expect(a.hearth(["host", "fence", "b"])).rejects.toThrow(/is not silent/);
+    const [{ status: old }, { status: tied }] = [await fleet.runOf("db"), await fleet.runOf("tied")];
+    const workload = await startWorkload(a, "db", FILES);
+    await loseApi(b);
+    for (const vm of ["db", "tied"]) await when(vm, ({ status }) => conditionOf(status, "Ready").status === "Unknown");
+    const written = workload.acknowledged();
+    await until("the guest to write on", () => workload.acknowledged() > written);
+    expect((await when("db", () => true)).status.hostName).toBe("b");
+
+    expect(await a.hearth(["host", "fence", "b"])).toContain("wait for it: default/tied");
+    const cutAt = workload.acknowledged();
+    await when("db", (vm) => isReady(vm) && vm.status.hostName === "c");
+    expect(process.kill(old.runtime.pid, 0)).toBe(true);
+    expect(await longhorn.initiators()).toEqual([c.address]);
+    expect(workload.acknowledged()).toBe(cutAt);
+    await expect(a.hearth(["host", "uncordon", "b"])).rejects.toThrow(/has not yet come back/);
+
+    await unbar(b);
+    await until(
+      "the old copy to be stopped",
+      async () => [...(await vmmsOf(b)).values()].join() === `${tied.runtime.pid}`,
+    );
+    await workload.close().catch(() => {});
+    await workload.verify();
+    await when("tied", isReady);
+    await until("the fence to be lifted", () => a.hearth(["host", "uncordon", "b"]));
+    await remove(a, "tied");
+  });
+
+  test("on the word that a host is powered off, its VM starts elsewhere, and deletions there complete", async () => {
+    const { a, c } = fleet;
+    await a.sh("db", "echo kept >/root/file; sync");
+    await loseApi(c);
+    for (const pids of (await vmmsOf(c)).values()) process.kill(pids[0], "SIGKILL");
+    await a.until(Hosts, "c", (host) => !isReady(host));
+    await a.hearth(["host", "fence", "c", "--powered-off"]);
+    await when("db", (vm) => isReady(vm) && vm.status.hostName === "b");
+    expect(await a.sh("db", "cat /root/file")).toBe("kept");
+  });
+
+  test("a Volume grows, and deletion removes the root from Longhorn and keeps the Volume", async () => {
+    const { a } = fleet;
+    await a.hearth(["stop", "db"]);
+    await a.apply(volume("128Mi"));
+    await a.hearth(["start", "db"]);
+    expect(await a.sh("db", "blockdev --getsize64 /dev/disk/by-id/virtio-data")).toBe(`${128 * 2 ** 20}`);
+    await remove(a, "db");
+    expect(await backings()).toHaveLength(1);
+    await a.hearth(["delete", "volumes.hearth.internal", "data"]);
+    expect(await backings()).toEqual([]);
+  });
+});
