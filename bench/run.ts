@@ -1,5 +1,6 @@
-// npm run bench [-- start|prepare|units]
+// npm run bench [-- start|prepare|units|migrate]
 import { type Installation, startInstallation } from "../test/support/installation.ts";
+import { benchMigrate } from "./migrate.ts";
 import { benchPrepare } from "./prepare.ts";
 import { benchStart } from "./start.ts";
 import { benchUnits } from "./units.ts";
@@ -9,7 +10,12 @@ const installed = (bench: (installation: Installation) => Promise<string>) => as
   return bench(installation).finally(installation.destroy);
 };
 
-const BENCHES = { start: installed(benchStart), prepare: installed(benchPrepare), units: benchUnits };
+const BENCHES = {
+  start: installed(benchStart),
+  prepare: installed(benchPrepare),
+  units: benchUnits,
+  migrate: benchMigrate,
+};
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !(name in BENCHES));
 if (unknown) throw new Error(`there is no benchmark "${unknown}"; choose from ${Object.keys(BENCHES).join(", ")}`);

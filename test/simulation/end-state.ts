@@ -1,10 +1,10 @@
 // What a settled world has come to.
 import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "../../src/agent/names.ts";
-import { Disks, Events, HostProcesses, Hosts, Leases, MicroVMs, Secrets } from "../../src/api/kinds.ts";
+import { Disks, Events, HostProcesses, Hosts, Leases, MicroVMs, Migrations, Secrets } from "../../src/api/kinds.ts";
 import { type CommonStatus, controllerOf, isCurrent, isDeleting, type Resource } from "../../src/api/meta.ts";
 import { parentOf } from "../../src/api/names.ts";
 import { IMPOSTOR } from "./faults.ts";
-import { PREFIX } from "./host.ts";
+import { PREFIX, type SimulatedHost } from "./host.ts";
 import type { World } from "./world.ts";
 
 type Any = Resource<unknown, CommonStatus & { phase?: string; lostReason?: string }>;
@@ -16,23 +16,34 @@ function objectsOf({ api }: World): Any[] {
 /** One line for each object and unit, without what may differ between two good runs: ids, counts and times. */
 export function endState(world: World): string[] {
   // A run needs its Secret only to boot, so one that is removed later is not made again.
-  const lasting = objectsOf(world).filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs));
+  const lasting = objectsOf(world)
+    .filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs))
+    .filter(({ kind }) => kind !== Migrations.kind);
   const objects = lasting.map(({ kind, metadata, status }) => {
     const name = metadata.name.replace(/-[0-9a-f]{10,12}(-\d+)?/g, "");
     const conditions = status?.conditions?.map((condition) => `${condition.type}=${condition.status}`) ?? [];
     const words = [status?.phase, status?.lostReason, ...conditions, status?.message && `(${status.message})`];
-    return [kind, name, ...words].filter(Boolean).join(" ");
+    return [kind, metadata.namespace, name, ...words].filter(Boolean).join(" ");
   });
-  const units = [...world.host.supervisor.entries.values()].map(
-    ({ spec, unit }) => `unit ${spec.argv[0]} ${unit.state}`,
-  );
+  const units = world.hosts
+    .flatMap(({ supervisor }) => [...supervisor.entries.values()])
+    .map(({ spec, unit }) => `unit ${spec.argv[0]} ${unit.state}`);
   return [...objects, ...units].sort();
 }
 
 /** What is left that nothing accounts for, and each status that is not true. */
 export function leaks(world: World): string[] {
-  const { api, host } = world;
-  const [objects, processes, microVMs] = [objectsOf(world), api.all(HostProcesses), api.all(MicroVMs)];
+  const unfinished = world.api.all(Migrations).filter(({ status }) => !status?.endedAt);
+  return [
+    ...new Set(world.hosts.flatMap((host) => leaksOn(world, host))),
+    ...unfinished.map(({ metadata }) => `${metadata.name} is unfinished`),
+  ];
+}
+
+function leaksOn(world: World, host: SimulatedHost): string[] {
+  const { api } = world;
+  const here = (kind) => api.all(kind).filter(({ metadata }) => metadata.namespace === host.namespace);
+  const [objects, processes, microVMs] = [objectsOf(world), here(HostProcesses), here(MicroVMs)];
   const uids = objects.map(({ metadata }) => metadata.uid);
   const reported = api.peek(Hosts, { name: host.name })?.status?.unclaimed?.disks ?? [];
   const units = [
@@ -57,7 +68,7 @@ export function leaks(world: World): string[] {
     ),
     ...strays("run folder", host.runs.folders.keys(), microVMs.map(runID)),
     ...strays("process folder", host.processFolders, processes.map(processID)),
-    ...strays("disk", host.disks.keys(), [...api.all(Disks).map(diskID), ...excusedDisks]),
+    ...strays("disk", host.disks.keys(), [...here(Disks).map(diskID), ...excusedDisks]),
     ...impostors.map(({ spec }) => `impostor ${spec.name}`),
     ...those(objects, "is still being deleted", isDeleting),
     ...those(objects, "has no parent", (object) => parentOf(object) && !uids.includes(parentOf(object)?.uid ?? "")),

@@ -78,12 +78,13 @@ export const FAULTS = {
   },
 
   "paused agent"(world) {
-    if (world.host.agent.life) pause(world, world.host.agent, "paused agent");
+    const { agent } = world.random.pick(world.hosts);
+    if (agent.life) pause(world, agent, "paused agent");
   },
 
   /** A VMM that hearth has identified dies, and someone starts its unit again under the very same pid. */
   "pid reuse"(world) {
-    const { api, host } = world;
+    const [api, host] = [world.api, world.random.pick(world.hosts)];
     const identified = host
       .livingGuests()
       .filter(({ microVM }) => api.peek(MicroVMs, microVM.metadata)?.status?.runtime);
@@ -99,8 +100,9 @@ export const FAULTS = {
   },
 
   "host reboot"(world) {
-    world.count("host reboot", world.host.name);
-    world.host.reboot(world.random.span(60_000));
+    const host = world.random.pick(world.hosts);
+    world.count("host reboot", host.name);
+    host.reboot(world.random.span(60_000));
   },
 } satisfies Record<string, Fault>;
 

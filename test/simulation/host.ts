@@ -1,11 +1,13 @@
 import { startAgent } from "../../src/agent/agent.ts";
 import type { Machine } from "../../src/agent/context.ts";
 import type { DiskRecord } from "../../src/agent/disk/record.ts";
+import { diskID } from "../../src/agent/names.ts";
 import { hostNamespace } from "../../src/api/names.ts";
 import { Actor, type Life } from "./actor.ts";
 import { memoryDiskStore, memoryLauncher } from "./stand-ins/files.ts";
 import { type Guest, MemoryRuns } from "./stand-ins/runs.ts";
 import { MemorySupervisor } from "./stand-ins/supervisor.ts";
+import { memoryTransfers } from "./stand-ins/transfers.ts";
 import { SteppedClock } from "./timeline.ts";
 import type { World } from "./world.ts";
 
@@ -19,6 +21,8 @@ export class SimulatedHost {
   readonly supervisor: MemorySupervisor;
   readonly runs: MemoryRuns;
   readonly disks = new Map<string, DiskRecord>();
+  /** By a disk's name: which of the writes to it this host's copy has last. */
+  readonly data = new Map<string, number>();
   readonly processFolders = new Set<string>();
   readonly agent: Actor;
   readonly #world: World;
@@ -35,11 +39,17 @@ export class SimulatedHost {
     this.supervisor.obstacle = (spec) => this.runs.obstacle(spec.name);
     this.supervisor.onSpawn = (spec, identity) =>
       world.events.emit("spawn", spec, this.runs.boot(spec.name, identity), this);
+    this.runs.onRunning = (guest) => world.events.emit("running", guest, this);
     this.agent = new Actor(world, `agent ${name}`, this.clock, (life) => startAgent(life.runtime, this.#machine(life)));
   }
 
   livingGuests(): Guest[] {
     return this.runs.guests.filter((guest) => this.runs.lives(guest));
+  }
+
+  copyData(disk: string, from: SimulatedHost): void {
+    if (!from.disks.has(diskID(disk))) throw new Error(`host ${from.name} has no such disk`);
+    this.data.set(disk, from.data.get(disk) ?? 0);
   }
 
   setGauges(changes: { shuttingDown?: boolean; spaceLow?: boolean }): void {
@@ -59,6 +69,11 @@ export class SimulatedHost {
   #machine(life: Life): Machine {
     const { supervisor, runs } = this;
     const [read, effect, direct] = ["read", "effect", "direct"] as const;
+    const fetch = (disk: string, from: string) =>
+      this.copyData(
+        disk,
+        this.#world.hosts.find(({ name }) => name === from),
+      );
     return {
       hostName: this.name,
       unitPrefix: PREFIX,
@@ -68,6 +83,7 @@ export class SimulatedHost {
         architecture: "x86_64",
         accelerator: "tcg",
         vmms: ["qemu"],
+        platform: { qemu: "9.0.0", pcMachine: "q35", accelerator: "tcg", cpuVendor: "none", cpuFeatures: "" },
         capacity: { cpus: 4, memory: "4Gi" },
       },
       supervisor: {
@@ -77,7 +93,13 @@ export class SimulatedHost {
         watch: (onChange) => supervisor.watch(this.#unitListener(life, onChange)),
       },
       runs: {
-        ...life.connect("runs", runs, { plans: direct, plan: direct, list: read, observe: read, farewell: read }),
+        ...life.connect("runs", runs, { plans: direct, plan: direct, list: read, farewell: read }),
+        ...life.connect("runs", memoryTransfers(this.#world, this, life), {
+          observe: read,
+          send: direct,
+          withdraw: effect,
+          takeOver: effect,
+        }),
         ...life.connect("runs", runs, { prepare: effect, pressPower: effect, resume: effect, remove: effect }),
         watch: (onChange) => runs.watch(life.listener(onChange)),
         onRemoved: (listener) => runs.onRemoved(life.listener(listener)),
@@ -86,8 +108,8 @@ export class SimulatedHost {
         ...{ prepare: "chore", remove: effect },
         ...{ check: read, list: read, collectAssets: direct },
       }),
-      diskStore: life.connect("diskStore", memoryDiskStore(this.disks), {
-        ...{ createVolume: effect, importImage: effect, grow: effect, remove: effect },
+      diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
+        ...{ createVolume: effect, receiveVolume: effect, importImage: effect, grow: effect, remove: effect },
         ...{ read, list: read, collectImages: direct },
       }),
       gauges: {

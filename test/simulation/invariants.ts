@@ -1,10 +1,11 @@
 import { diskID, processUnit } from "../../src/agent/names.ts";
 import { decodeStamp } from "../../src/agent/process/stamp.ts";
-import { HostProcesses, MicroVMs, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
+import { HostProcesses, Hosts, MicroVMs, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting, type Kind, type KubeObject } from "../../src/api/meta.ts";
 import { diskName, parentOf } from "../../src/api/names.ts";
+import type { Actor } from "./actor.ts";
 import { IMPOSTOR } from "./faults.ts";
-import { PREFIX } from "./host.ts";
+import { PREFIX, type SimulatedHost } from "./host.ts";
 import type { Change } from "./stand-ins/api.ts";
 import type { World } from "./world.ts";
 
@@ -17,8 +18,16 @@ function onChange<T extends KubeObject>(world: World, kind: Kind<T>, listener: (
   });
 }
 
-function onIntent<T = string>(world: World, names: string[], listener: (subject: T) => void): void {
-  world.events.on("intent", ({ name, subject }) => names.includes(name) && listener(subject as T));
+function onIntent<T = string>(
+  world: World,
+  names: string[],
+  listener: (subject: T, host: SimulatedHost) => void,
+): void {
+  const hostOf = (actor: Actor) => world.hosts.find(({ agent }) => agent === actor);
+  world.events.on(
+    "intent",
+    ({ name, subject }, actor) => names.includes(name) && listener(subject as T, hostOf(actor)),
+  );
 }
 
 export const INVARIANTS: Record<string, Invariant> = {
@@ -27,6 +36,29 @@ export const INVARIANTS: Record<string, Invariant> = {
       const { instanceID } = guest?.microVM.spec ?? {};
       const copies = host.livingGuests().filter(({ microVM }) => microVM.spec.instanceID === instanceID);
       if (copies.length > 1) fail(copies.map(({ plan }) => plan.microVM).join(" and "));
+    });
+  },
+
+  "never two copies of a guest running"(world, fail) {
+    world.events.on("running", (guest) => {
+      const copies = world
+        .livingGuests()
+        .filter(
+          ({ microVM, held, refused }) =>
+            !held && !refused && microVM.spec.instanceID === guest.microVM.spec.instanceID,
+        );
+      if (copies.length > 1) fail(copies.map(({ plan }) => plan.microVM).join(" and "));
+    });
+  },
+
+  "a guest runs only on disks that have every write"(world, fail) {
+    const latest = new Map<string, number>();
+    world.events.on("running", ({ plan }, host) => {
+      for (const disk of plan.disks) {
+        const had = host.data.get(disk) ?? 0;
+        if (had !== (latest.get(disk) ?? 0)) fail(`${plan.microVM} on ${host.name}`);
+        for (const writes of [latest, host.data]) writes.set(disk, had + 1);
+      }
     });
   },
 
@@ -52,15 +84,21 @@ export const INVARIANTS: Record<string, Invariant> = {
   },
 
   "no healthy guest is stopped"(world, fail) {
-    const { api, host } = world;
+    const { api } = world;
     const unwanted = new Set<string>();
     onChange(world, VirtualMachines, ({ after: vm }) => {
       const run = vm?.status?.run;
       if (run && (vm.spec.action === "stop" || vm.spec.restartKey !== run.restartKey)) unwanted.add(run.name);
+      const drained = api.peek(Hosts, { name: run?.hostName })?.spec.drain;
+      const leaves = drained || (vm?.spec.hostName ?? run?.hostName) !== run?.hostName;
+      if (run?.end?.cause === "Requested" && leaves) unwanted.add(run.name);
     });
-    onIntent(world, ["supervisor.stop", "runs.pressPower", "runs.remove", "runs.prepare"], (subject) => {
+    onIntent(world, ["supervisor.stop", "runs.pressPower", "runs.remove", "runs.prepare"], (subject, host) => {
       const guest = host.livingGuests().find(({ unit, plan }) => subject === unit || subject === plan.id);
       if (!guest || unwanted.has(guest.plan.microVM) || world.doomed.has(guest.microVM.metadata.uid)) return;
+      // The end of a migration that lost. The VM's own run is never that.
+      if (guest.held && !api.all(VirtualMachines).some(({ status }) => status?.run?.name === guest.plan.microVM))
+        return;
       // Its files were not flushed before the host went down.
       if (guest.plan.bootID !== guest.identity.hostBootID) return;
       const parent = parentOf(guest.microVM);
@@ -94,10 +132,15 @@ export const INVARIANTS: Record<string, Invariant> = {
   },
 
   "no data is removed that is in use or wanted"(world, fail) {
-    onIntent(world, ["diskStore.remove"], (id) => {
-      const guest = world.host.livingGuests().find(({ plan }) => plan.disks.map(diskID).includes(id));
+    onIntent(world, ["diskStore.remove"], (id, host) => {
+      const guest = host.livingGuests().find(({ plan }) => plan.disks.map(diskID).includes(id));
       const volume = world.api.all(Volumes).find((volume) => diskID(diskName(volume)) === id && !isDeleting(volume));
-      if (guest || volume) fail(guest?.plan.microVM ?? `${volume?.metadata.name}`);
+      const disk = volume ? diskName(volume) : "";
+      const elsewhere = world.hosts.some(
+        (other) => other !== host && other.disks.has(id) && (other.data.get(disk) ?? 0) >= (host.data.get(disk) ?? 0),
+      );
+      if (guest || (volume && (volume.status.hostName === host.name || !elsewhere)))
+        fail(guest?.plan.microVM ?? `${volume?.metadata.name}`);
     });
   },
 

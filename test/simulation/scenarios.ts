@@ -3,11 +3,14 @@ import { Hosts, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf } from "../../src/api/meta.ts";
 import type { FaultName } from "./faults.ts";
 import { PREFIX } from "./host.ts";
+import { MOVE_SCENARIOS } from "./move-scenarios.ts";
 import { PROGRAMS, signalled } from "./stand-ins/supervisor.ts";
 import type { User } from "./user.ts";
 
 export interface Scenario {
   name: string;
+  /** By default one. */
+  hosts?: 1 | 2;
   play(user: User): Promise<unknown>;
   /** The phase in which each VirtualMachine and each HostProcess of the user's must end. No others may be left. */
   outcome: Record<string, string>;
@@ -18,6 +21,7 @@ export interface Scenario {
 const END_A_RUN: FaultName[] = ["host reboot", "forced deletion", "pid reuse"];
 
 export const SCENARIOS: Scenario[] = [
+  ...MOVE_SCENARIOS,
   {
     name: "a VM is stopped, started and restarted beside one that is left alone",
     outcome: { web: "Running", bystander: "Running" },

@@ -23,7 +23,7 @@ export async function settle(world: World, isBusy = () => false): Promise<void> 
 
 /** Plays a scenario to its end under every invariant. `arm` sets up the faults. */
 export async function play(scenario: Scenario, seed: number, arm?: (world: World) => void, trace?: Trace) {
-  const world = new World(seed, trace);
+  const world = new World(seed, trace, scenario.hosts);
   if (trace) traceWorld(world);
   for (const [name, watch] of Object.entries(INVARIANTS)) watch(world, (detail) => world.violate(`${name}: ${detail}`));
   arm?.(world);

@@ -25,7 +25,7 @@ export function userOf(world: World) {
   }
 
   function readyGuest(name: string): Guest | undefined {
-    const guest = host.livingGuests().find(({ plan }) => plan.microVM === vm(name)?.status?.microVM);
+    const guest = world.livingGuests().find(({ plan }) => plan.microVM === vm(name)?.status?.microVM);
     return isReady(vm(name)) && guest?.state === "up" && !world.doomed.has(guest.microVM.metadata.uid)
       ? guest
       : undefined;

@@ -20,16 +20,19 @@ interface WorldEvents {
   /** It has had one, and does not know yet. */
   effect: [Call, Actor];
   spawn: [UnitSpec, Guest | undefined, SimulatedHost];
+  /** A guest runs, and so writes its disks. */
+  running: [Guest, SimulatedHost];
 }
 
 export type Trace = (who: string, what: string) => void;
 
-/** An API server, a host, and two managers: one on that host, and one on a machine that has been up for a day. */
+/** An API server, one or two hosts, and two managers: one on the first host, and one on a machine that has been up for a day. */
 export class World {
   readonly timeline = new Timeline();
   readonly events = new EventEmitter<WorldEvents>();
   readonly random: Random;
   readonly api: MemoryApi;
+  readonly hosts: SimulatedHost[];
   readonly host: SimulatedHost;
   readonly managers: Actor[];
   readonly actors: Actor[];
@@ -42,24 +45,32 @@ export class World {
   busyUntil = 0;
   violation?: string;
 
-  constructor(seed: number, trace?: Trace) {
+  constructor(seed: number, trace?: Trace, hosts = 1) {
     this.random = new Random(seed);
     this.trace = trace && ((who, what) => trace(`${(this.timeline.now / 1000).toFixed(3).padStart(8)} ${who}`, what));
     this.api = new MemoryApi(new SteppedClock(this.timeline), () => this.random.span(5000));
     this.api.onChange = (change) => this.events.emit("change", change);
     this.events.setMaxListeners(0);
-    this.host = new SimulatedHost(this, "local");
+    this.hosts = ["local", "other"].slice(0, hosts).map((name) => new SimulatedHost(this, name));
+    this.host = this.hosts[0];
     this.managers = [this.host.clock, new SteppedClock(this.timeline, "remote", DAY_MS)].map((clock, index) => {
       const name = `manager ${index + 1}`;
       return new Actor(this, name, clock, ({ runtime }) => startManager(runtime, name));
     });
-    this.actors = [this.host.agent, ...this.managers];
+    this.actors = [...this.hosts.map(({ agent }) => agent), ...this.managers];
   }
 
   async start(): Promise<void> {
-    await this.api.create(Hosts, { metadata: { name: this.host.name } });
-    await this.api.create(MachineImages, { metadata: { name: STARTER_IMAGE }, spec: { builtin: "starter" } });
+    for (const { name } of this.hosts) await this.api.create(Hosts, { metadata: { name } });
+    await this.api.create(MachineImages, {
+      metadata: { name: STARTER_IMAGE },
+      spec: { builtin: "starter", hostName: this.host.name },
+    });
     for (const actor of this.actors) actor.restart(this.random.span(50));
+  }
+
+  livingGuests(): Guest[] {
+    return this.hosts.flatMap((host) => host.livingGuests());
   }
 
   /** How long one leg of a call takes. */

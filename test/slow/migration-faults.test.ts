@@ -1,4 +1,6 @@
 // Kills each party to a live migration at each of its steps.
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
@@ -18,8 +20,18 @@ const CASES = STEPS.flatMap((step) => VICTIMS.map((victim) => [victim, step] as 
   ([victim, step]) => victim !== "target VMM" || step !== "begun",
 );
 
+const COMPARISONS = 3;
+const MEMORY_BYTES = 128 * 2 ** 20;
+
+async function memoryOf(folder: string): Promise<Buffer> {
+  await ask(folder, "pmemsave", { val: 0, size: MEMORY_BYTES, filename: "sockets/dump" });
+  return readFile(join(folder, "sockets/dump"));
+}
+
 describe.runIf(isRoot())("a live migration under fire", () => {
   const fleet = sharedFleet();
+  const stageOn = async ({ name }) =>
+    (await (await fleet.a.api()).list(MicroVMs, { namespace: hostNamespace(name) })).items[0]?.status?.transfer?.stage;
 
   beforeAll(async () => {
     const { a } = fleet;
@@ -27,6 +39,43 @@ describe.runIf(isRoot())("a live migration under fire", () => {
     await a.apply({ kind: "Network", metadata: { name: "lab" }, spec: { cidr: "10.77.0.0/24" } });
     await a.hearth(["kubectl", "patch", "host", "a", "--type=merge", "-p", '{"spec":{"unschedulable":true}}']);
     await boot(a, { web: { network: "lab", credentials: ["tester"] } });
+  });
+
+  test("the target's memory is the source's, page for page, though the guest wrote it all the while", async () => {
+    const { a, b, c } = fleet;
+    const manager = await a.pidOf("manager");
+    const workload = await startWorkload(a, "web");
+    const differing: number[] = [];
+    for (let round = 0; round < COMPARISONS; round++) {
+      const [source, target] = (await fleet.runOf("web")).metadata.namespace === "host-b" ? [b, c] : [c, b];
+      const targetAgent = await target.pidOf("agent");
+      const moving = a.hearth(["migrate", "web", "--to", target.name]);
+      await until("the target to wait", () => stageOn(target));
+      process.kill(targetAgent, "SIGSTOP");
+      await until("the source to be told", () => stageOn(source));
+      process.kill(manager, "SIGSTOP");
+      process.kill(targetAgent, "SIGCONT");
+      try {
+        await until(
+          "all to be sent",
+          async () => (await stageOn(source)) === "Sent" && (await stageOn(target)) === "Received",
+        );
+        const [theirs, ours] = await Promise.all((await runFolders(fleet, "web")).map(memoryOf));
+        const page = (memory: Buffer, index: number) => memory.subarray(index * 4096, (index + 1) * 4096);
+        expect(ours.length).toBe(MEMORY_BYTES);
+        differing.push(
+          Array.from({ length: MEMORY_BYTES / 4096 }).filter(
+            (_, index) => !page(ours, index).equals(page(theirs, index)),
+          ).length,
+        );
+      } finally {
+        process.kill(manager, "SIGCONT");
+      }
+      await moving;
+      await holdsOnly(fleet, "web", 1);
+      expect(differing).toEqual(Array(round + 1).fill(0));
+    }
+    await workload.close();
   });
 
   test.each(CASES)("the %s is killed when the step is: %s", async (victim, step) => {
@@ -45,8 +94,6 @@ describe.runIf(isRoot())("a live migration under fire", () => {
     const workload = await startWorkload(a, "web");
     await until("a write", workload.acknowledged);
     const copies = watchCopies(fleet, "web");
-    const stageOn = async ({ name }) =>
-      (await api.list(MicroVMs, { namespace: hostNamespace(name) })).items[0]?.status?.transfer?.stage;
     const frozen = new Set<number>();
     const freeze = (pid: number) => frozen.add(pid) && process.kill(pid, "SIGSTOP");
     const thaw = (pid: number) => frozen.delete(pid) && process.kill(pid, "SIGCONT");

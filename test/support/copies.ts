@@ -22,10 +22,10 @@ export async function runFolders({ hosts }: Fleet, vm: string): Promise<string[]
 }
 
 /** Undefined if it does not answer. */
-export async function ask(folder: string, command: string) {
+export async function ask(folder: string, command: string, args?: object) {
   try {
     const qmp = await connectQmp(join(folder, MONITORS.power));
-    return await qmp.execute(command).finally(qmp.close);
+    return await qmp.execute(command, args).finally(qmp.close);
   } catch {
     return undefined;
   }

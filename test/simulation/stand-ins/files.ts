@@ -17,7 +17,11 @@ const STARTER = imageContent.parse({
   recommendedMemory: "128Mi",
 });
 
-export function memoryDiskStore(disks: Map<string, DiskRecord>): DiskStore {
+/** `fetch` copies a disk's data from another host. */
+export function memoryDiskStore(
+  disks: Map<string, DiskRecord>,
+  fetch: (name: string, host: string) => void,
+): Omit<DiskStore, "connectVolume"> {
   const make = async (id: string, record: Omit<DiskRecord, "version">) => {
     if (!disks.has(id)) disks.set(id, { version: 1, ...record });
   };
@@ -25,6 +29,11 @@ export function memoryDiskStore(disks: Map<string, DiskRecord>): DiskStore {
     read: async (id) => disks.get(id),
     list: async () => [...disks.keys()],
     createVolume: (id, name, { format, sizeBytes, base }) => make(id, { name, format, sizeBytes, base }),
+    async receiveVolume(id, name, { format, sizeBytes, base }, { move, from, live }) {
+      if (disks.get(id)?.move === move) return;
+      if (!live) fetch(name, from.hostName);
+      disks.set(id, { version: 1, name, format, sizeBytes, base, move });
+    },
     importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),
     async grow(id, sizeBytes) {
       const record = disks.get(id);

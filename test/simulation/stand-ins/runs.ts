@@ -17,11 +17,16 @@ export interface Guest {
   microVM: MicroVM;
   plan: RunPlan;
   state: "launching" | "booting" | "up" | "off";
+  /** Why it does not run, in a migration. */
+  held?: "receiving" | "paused";
+  refused?: boolean;
   ignoresPower?: boolean;
 }
 
 /** Run folders, and imaginary guests in the supervisor's VMM units. */
-export class MemoryRuns implements Runs {
+export class MemoryRuns implements Omit<Runs, "send" | "withdraw" | "accept" | "takeOver"> {
+  /** Hears when a guest begins to run, or goes on after being held. */
+  onRunning: (guest: Guest) => void = () => {};
   readonly folders = new Map<string, { plan: RunPlan; microVM: MicroVM; guest?: Guest }>();
   readonly guests: Guest[] = [];
   readonly #watchers: ((id: string) => void)[] = [];
@@ -46,22 +51,37 @@ export class MemoryRuns implements Runs {
     return id === undefined || this.folders.has(id) ? undefined : `the folder of run ${id} is missing`;
   }
 
-  /** Boots a guest in a process that has just begun, if that is a VMM. */
+  /** Boots a guest in a process that has just begun, if that is a VMM. As in vmm.pl, a folder's guest runs only the first time. */
   boot(unit: string, identity: Identity): Guest | undefined {
     const folder = this.folders.get(runOfUnit(this.#prefix, unit) ?? "");
     if (!folder) return undefined;
     const guest: Guest = { unit, identity, microVM: folder.microVM, plan: folder.plan, state: "launching" };
+    guest.refused = folder.guest !== undefined;
     folder.guest = guest;
     this.guests.push(guest);
+    if (folder.microVM.spec.incoming) guest.held = "receiving";
+    else if (!guest.refused) this.onRunning(guest);
     this.#clock.after(MONITOR_MS, () => {
-      guest.state = "booting";
+      guest.state = folder.microVM.spec.incoming ? "up" : "booting";
     });
     this.#clock.after(BOOT_MS, () => {
       if (!this.lives(guest)) return;
       guest.state = "up";
-      for (const watcher of this.#watchers) watcher(guest.plan.id);
+      this.notify(guest.plan.id);
     });
     return guest;
+  }
+
+  notify(id: string): void {
+    for (const watcher of this.#watchers) watcher(id);
+  }
+
+  release(guest: Guest): void {
+    if (guest.held === "receiving") throw new Error("the guest has not arrived");
+    if (!guest.held) return;
+    guest.held = undefined;
+    this.onRunning(guest);
+    this.notify(guest.plan.id);
   }
 
   powerOff(guest: Guest): void {
@@ -97,7 +117,7 @@ export class MemoryRuns implements Runs {
   async observe(id: string): ReturnType<Runs["observe"]> {
     const guest = this.folders.get(id)?.guest;
     if (!guest || !this.lives(guest) || guest.state === "launching") return { vmm: "silent", cause: "no monitor" };
-    return { vmm: "running", ssh: guest.state === "up" };
+    return { vmm: guest.held ?? "running", ssh: guest.state === "up" };
   }
 
   async farewell(id: string): ReturnType<Runs["farewell"]> {
@@ -106,7 +126,8 @@ export class MemoryRuns implements Runs {
 
   async pressPower(id: string) {
     const guest = this.folders.get(id)?.guest;
-    if (guest?.state === "up" && !guest.ignoresPower) this.#clock.after(SHUTDOWN_MS, () => this.powerOff(guest));
+    if (guest?.state === "up" && !guest.ignoresPower && !guest.held)
+      this.#clock.after(SHUTDOWN_MS, () => this.powerOff(guest));
   }
 
   async resume() {}

@@ -1,0 +1,96 @@
+import { Hosts, Volumes } from "../../src/api/kinds.ts";
+import { keyFor } from "../../src/api/meta.ts";
+import type { Scenario } from "./scenarios.ts";
+import { signalled } from "./stand-ins/supervisor.ts";
+import type { User } from "./user.ts";
+
+const runsOn = ({ until, vm, guestOf }: User, name: string, host: string) =>
+  until(
+    `${name} to run on ${host}`,
+    () => vm(name).status.hostName === host && vm(name).status.phase === "Running",
+  ).then(() => guestOf(name));
+
+export const MOVE_SCENARIOS: Scenario[] = [
+  {
+    name: "a VM with a Volume migrates live, and back again",
+    hosts: 2,
+    outcome: { web: "Running" },
+    async play(user) {
+      const spec = { size: "1Gi" };
+      await user.world.api.create(Volumes, { metadata: { name: "data", namespace: "default" }, spec });
+      await user.createVM("web", { hostName: "local", volumes: ["data"] });
+      await user.guestOf("web");
+      for (const hostName of ["other", "local"]) {
+        await user.editVM("web", { hostName });
+        await runsOn(user, "web", hostName);
+      }
+    },
+  },
+  {
+    name: "hostName is changed, changed back and changed again without waiting",
+    hosts: 2,
+    outcome: { web: "Running" },
+    async play(user) {
+      await user.createVM("web", { hostName: "local" });
+      await user.guestOf("web");
+      for (const hostName of ["other", "local", "other"]) {
+        await user.editVM("web", { hostName });
+        await user.dawdle(3000);
+      }
+      await runsOn(user, "web", "other");
+    },
+  },
+  {
+    name: "the target's VMM dies at any point of a migration",
+    hosts: 2,
+    outcome: { web: "Running" },
+    async play(user) {
+      const target = user.world.hosts[1];
+      await user.createVM("web", { hostName: "local" });
+      await user.guestOf("web");
+      await user.editVM("web", { hostName: "other" });
+      await user.until("a VMM on the target", () => target.livingGuests()[0]);
+      await user.dawdle(2000);
+      for (const { unit } of target.livingGuests()) target.supervisor.end(unit, signalled("SIGKILL"));
+      await runsOn(user, "web", "other");
+    },
+  },
+  {
+    name: "a VM is stopped while it migrates, moves with its disks, and is deleted while it moves back",
+    hosts: 2,
+    outcome: {},
+    async play(user) {
+      await user.createVM("web", { hostName: "local" });
+      await user.guestOf("web");
+      await user.editVM("web", { hostName: "other" });
+      await user.dawdle(2000);
+      await user.editVM("web", { action: "stop" });
+      await user.until(
+        "it to rest there",
+        () => user.vm("web").status.agent.hostName === "other" && user.vm("web").status.phase === "Stopped",
+      );
+      await user.editVM("web", { action: "start" });
+      await user.guestOf("web");
+      await user.editVM("web", { hostName: "local" });
+      await user.dawdle(2000);
+      await user.deleteVM("web");
+    },
+  },
+  {
+    name: "a drain moves one VM and stops a pinned one, which starts again afterwards",
+    hosts: 2,
+    outcome: { mover: "Running", pinned: "Running" },
+    async play(user) {
+      const edit = (host: string, spec: object) => user.world.api.patch(Hosts, keyFor(host), { spec });
+      await edit("other", { unschedulable: true });
+      await user.createVM("mover");
+      await user.createVM("pinned", { hostName: "local" });
+      for (const name of ["mover", "pinned"]) await user.guestOf(name);
+      await edit("other", { unschedulable: false });
+      await edit("local", { drain: true });
+      await runsOn(user, "mover", "other");
+      await user.vmReaches("pinned", "Stopped");
+      await edit("local", { drain: false });
+    },
+  },
+];
