@@ -16,6 +16,8 @@
 #   outer-gid=GID     and its group
 #   plug=WORDS        ip's arguments, less this pid, for making a link into the namespace,
 #   plug-in=FILE      from this one; by default from the host's
+#   announce=HEX      a frame to send on
+#   announce-on=NAME  this link, once it is up
 #   service=WORD      a command to keep running in the namespace, as the VMM's user with CAP_NET_ADMIN; a word each
 #   forward=JSON      a request for slirp4netns's API; may repeat
 #   ip=, nft=, slirp4netns=, setpriv=   where those programs are
@@ -27,9 +29,9 @@ use constant {
     AT_FDCWD => -100, AT_SYMLINK_FOLLOW => 0x400, SOL_SOCKET => 1, SCM_RIGHTS => 1,
     MS_REC => 0x4000, MS_SLAVE => 0x80000, CLONE_NEWNS => 0x20000, CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
     O_WRONLY => 1, O_RDWR => 2, O_CREAT => 0100, O_EXCL => 0200, S_IFIFO => 010000,
-    F_SETFD => 2, LOCK_EX_NOW => 6, AF_UNIX => 1, SOCK_STREAM => 1,
+    F_SETFD => 2, LOCK_EX_NOW => 6, AF_UNIX => 1, AF_PACKET => 17, SOCK_RAW => 3, SOCK_STREAM => 1,
     TUNSETIFF => 0x400454ca, TUNSETPERSIST => 0x400454cb, TUNSETOWNER => 0x400454cc,
-    TAP_WITH_VNET_HEADER => 0x5002,
+    TAP_WITH_VNET_HEADER => 0x5002, SIOCGIFINDEX => 0x8933,
     # Tells a failure here from one of the VMM's own.
     LAUNCH_FAILED => 125,
 };
@@ -182,6 +184,13 @@ sub plug {
     write_to $_, 0 for grep { -e } '/proc/sys/net/bridge/bridge-nf-call-iptables';
 }
 
+# Without it the bridges still learn, only later.
+sub announce {
+    socket my $raw, AF_PACKET, SOCK_RAW, 0 or return;
+    ioctl $raw, SIOCGIFINDEX, my $request = pack('Z16 x24', $one{'announce-on'}) or return;
+    send $raw, pack('H*', $one{announce}), 0, pack('S x2 i x12', AF_PACKET, unpack 'x16 i', $request);
+}
+
 # Keeps the service running until the VMM's end of $life closes.
 sub mind_service {
     my ($life) = @_;
@@ -232,6 +241,7 @@ sub make_network {
     close $filter or fail "the guest's filter could not be loaded";
     sysread $reported, my $outcome, 4096;
     $outcome eq 'ok' or fail $outcome || 'slirp4netns did not start';
+    announce if $one{announce};
     if ($one{service} && !(fork // fail "fork: $!")) {
         close $_ for $alive, $one{'tap-fd'} ? do { open my $tap, '<&=', $one{'tap-fd'}; $tap } : ();
         mind_service $life;

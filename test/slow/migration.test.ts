@@ -136,6 +136,10 @@ describe.runIf(isRoot())("moving VMs between three hosts", () => {
   test("a stopped VM moves with its disks and its log, though its image is gone", async () => {
     const { a } = fleet;
     await a.sh("web", "echo root >/root/file; echo volume >/dev/disk/by-id/virtio-data; echo last words >/dev/console");
+    const { ip } = (await when("web", isReady)).status;
+    const bannerFrom = async (host) =>
+      (await host.beginInside(["timeout", "7", "bash", "-c", `head -c 4 </dev/tcp/${ip}/22`]).ended).stdout;
+    expect(await bannerFrom(fleet.b)).toBe("SSH-");
     await a.hearth(["stop", "web"]);
     await a.hearth(["image", "import", "own", "vm/web"]);
     await a.hearth(["run", "heir", "--image", "own", "--host", "c", "--display", "--", "true"]);
@@ -143,6 +147,7 @@ describe.runIf(isRoot())("moving VMs between three hosts", () => {
     await migrate("web", "a");
     expect(await a.hearth(["logs", "web"])).toContain("last words");
     await a.hearth(["start", "web"]);
+    expect(await bannerFrom(fleet.b)).toBe("SSH-");
     expect([await hostOf("web"), await a.sh("web", "cat /root/file; head -1 /dev/disk/by-id/virtio-data")]).toEqual([
       "a",
       "root\nvolume",

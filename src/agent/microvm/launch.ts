@@ -9,9 +9,16 @@ import { assetPath } from "../../system/assets.ts";
 import { messageOf } from "../../system/errors.ts";
 import { removeTree } from "../../system/files.ts";
 import { requireProgram, run } from "../../system/run.ts";
-import { type Attachment, bridgeRules, dnsmasqCommand, makeNamesFolder, plugWords } from "../network/attachment.ts";
+import {
+  type Attachment,
+  announcement,
+  bridgeRules,
+  dnsmasqCommand,
+  makeNamesFolder,
+  plugWords,
+} from "../network/attachment.ts";
 import { filterRules, hostAddresses, linkCommands } from "../network/gateway.ts";
-import { GUEST_TAP, GUESTS_GID, type Layout, layoutOf, OUTER_TAP } from "../network/layout.ts";
+import { GUEST_TAP, GUESTS_GID, LAN_LINK, type Layout, layoutOf, OUTER_TAP } from "../network/layout.ts";
 import { VMM_LOG } from "./plan.ts";
 
 export const LAUNCH_FAILED = 125;
@@ -63,6 +70,7 @@ async function prepareNetwork(folder: string, network: NonNullable<Launch["netwo
   for (const port of network.forwards) settings.push(["forward", forwardRequest(port, layout)]);
   if (!attachment) return settings;
   settings.push(["plug-in", attachment.namespace], ["plug", plugWords(attachment).join(" ")]);
+  if (!attachment.incoming) settings.push(["announce", announcement(attachment)], ["announce-on", LAN_LINK]);
   if (layout.kind !== "managed") return settings;
   await makeNamesFolder(folder);
   return [...settings, ...dnsmasqCommand(layout, attachment, egress).map((word): Setting => ["service", word])];

@@ -88,6 +88,7 @@ export async function prepareRun(
   const layout = layoutOf(spec.network);
   const attachment = spec.network && {
     ...(await socketFor(home, config, spec.network)),
+    incoming: spec.incoming !== undefined,
     port: `hv${id}`,
     mac: spec.mac,
   };

@@ -23,6 +23,8 @@ export interface Attachment extends Socket {
   /** The name of the link's end on that bridge. */
   port: string;
   mac: string;
+  /** The guest is still running on another host. */
+  incoming: boolean;
 }
 
 /** Words for `ip`, run where the bridge is, and lacking only the run's pid at the end. */
@@ -32,6 +34,12 @@ export function plugWords({ port, bridge, mtu, mac }: Attachment): string[] {
   return `link add ${port} address ${address} mtu ${mtu} master ${bridge} up type veth peer name ${LAN_LINK} netns`.split(
     " ",
   );
+}
+
+/** A RARP broadcast, in hex. Bridges that last saw the guest on another host would go on sending its frames there. */
+export function announcement({ mac }: Attachment): string {
+  const [own, noAddress] = [mac.replaceAll(":", ""), "00000000"];
+  return ["ffffffffffff", own, "8035", "0001080006040003", own, noAddress, own, noAddress].join("").padEnd(120, "0");
 }
 
 /** Holds the guest to its own addresses, and keeps its gateway to itself. QEMU announces a migrated guest by RARP. */
