@@ -23,7 +23,11 @@ const spec = z.object({
 });
 
 const status = z.object({
-  address: z.string().optional(),
+  address: z
+    .string()
+    .max(15)
+    .regex(/^[0-9]{1,3}(\.[0-9]{1,3}){3}$/)
+    .optional(),
   streamPort: z.int().optional().describe("Where its agent serves SSH, console and log streams."),
   architecture: z.string().optional(),
   accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),

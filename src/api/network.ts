@@ -45,6 +45,10 @@ const status = z.object({
   vni: z.int().optional().describe("Its VXLAN network identifier."),
   members: z.array(member).optional().describe("Its VMs. Each keeps its address until it is deleted."),
   hosts: z.array(peer).optional(),
+  barred: z
+    .array(z.object({ address: z.string(), mac: z.string() }))
+    .optional()
+    .describe("Old copies of guests on fenced hosts, whose frames the other hosts drop."),
   ...commonStatus,
 });
 

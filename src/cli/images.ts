@@ -4,6 +4,7 @@ import { isReady, keyFor } from "../api/meta.ts";
 import { shortID } from "../api/names.ts";
 import { connect, type Hearth, type MachineImage, type MachineImageSpec, MachineImages } from "../client/index.ts";
 import { unlessMissing } from "../system/errors.ts";
+import { homeAt, readHomeConfig } from "../system/home.ts";
 import { withProgress } from "./progress.ts";
 import type { GlobalOptions } from "./usage.ts";
 
@@ -39,7 +40,7 @@ export async function importCommand(name: string, source: string, options: Impor
       insecure,
       boot,
       recommendedMemory,
-      hostName,
+      hostName: hostName ?? (version && (await thisHost())),
       pullSecret: pullSecret && qualified(pullSecret),
     },
     version,
@@ -50,12 +51,13 @@ export async function importCommand(name: string, source: string, options: Impor
 }
 
 /** The MachineImage for `run --image`. A source gets one named after it, so that it is imported once. */
-export async function imageFor(hearth: Hearth, text: string, hostName?: string): Promise<string> {
+export async function imageFor(hearth: Hearth, text: string, runsOn?: string): Promise<string> {
   if (OBJECT_NAME.test(text)) {
     const isFile = (await unlessMissing(stat(text)))?.isFile();
     if (!isFile || (await hearth.api.get(MachineImages, keyFor(text)))) return text;
   }
   const { spec, version } = await sourceSpec(text);
+  const hostName = version ? await thisHost() : runsOn;
   const last =
     text
       .replace(/[?#@].*/s, "")
@@ -65,6 +67,12 @@ export async function imageFor(hearth: Hearth, text: string, hostName?: string):
   const name = `${stem}-${shortID(JSON.stringify([spec, version, hostName]), 8)}`;
   await importWithProgress(hearth, name, { spec: { ...spec, hostName } });
   return name;
+}
+
+/** A file is read by the agent of this machine. The first host is the default. */
+async function thisHost(): Promise<string | undefined> {
+  const config = await readHomeConfig(homeAt()).catch(() => undefined);
+  return config?.joined && config.hostName;
 }
 
 function importWithProgress(hearth: Hearth, name: string, { spec, version }: Source): Promise<MachineImage> {

@@ -4,6 +4,7 @@ import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { LonghornVolumes } from "../../src/manager/volume/longhorn/kinds.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { succeed } from "../support/command.ts";
+import { ask, runFolders } from "../support/copies.ts";
 import { sharedFleet } from "../support/fleet.ts";
 import type { FleetHost } from "../support/fleet-wiring.ts";
 import { vmmsOf } from "../support/footprint.ts";
@@ -110,6 +111,13 @@ describe.runIf(isRoot())("volumes on shared storage", () => {
     expect(process.kill(old.runtime.pid, 0)).toBe(true);
     expect(await longhorn.initiators()).toEqual([c.address]);
     expect(workload.acknowledged()).toBe(cutAt);
+    // Only the new copy has this listener, and the old one is made to speak up.
+    await a.sh("db", "setsid nc -ll -p 7000 -e echo new </dev/null >/dev/null 2>&1 &");
+    const dial = (host: FleetHost) =>
+      host.beginInside(["timeout", "3", "bash", "-c", `cat </dev/tcp/${old.ip}/7000`]).ended;
+    await until("the listener", async () => (await dial(a)).stdout);
+    await ask((await runFolders(fleet, "db")).at(-1), "announce-self", { initial: 50, max: 50, rounds: 100, step: 1 });
+    for (const _ of [1, 2, 3]) expect((await dial(a)).stdout).toBe("new\n");
     await expect(a.hearth(["host", "uncordon", "b"])).rejects.toThrow(/has not yet come back/);
 
     await unbar(b);

@@ -30,7 +30,7 @@ export function startNetworkController(context: AgentContext, onChange: () => vo
 
   async function wire(network: Network): Promise<void> {
     const { uid, name } = network.metadata;
-    const wanted = JSON.stringify([network.status?.vni, network.status?.hosts]);
+    const wanted = JSON.stringify([network.status?.vni, network.status?.hosts, network.status?.barred]);
     const last = wired.get(uid);
     if (last?.wanted === wanted && clock.uptimeMs() < last.dueMs) return;
     const wiring = await fabric.wire(network).then(

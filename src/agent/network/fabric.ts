@@ -14,6 +14,7 @@ import { run } from "../../system/run.ts";
 import { type Socket, writeNames } from "./attachment.ts";
 import { forwardingHazard, requireBridge } from "./existing-bridge.ts";
 import { removeHostLink, wireHostLink } from "./host-link.ts";
+import { setHostRules } from "./host-rules.ts";
 import { VXLAN_PORT } from "./layout.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 
@@ -74,12 +75,14 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
         await run("ip", ["link", "add", TUNNEL, "netns", namespace, "mtu", `${mtu}`, ...options]);
       }
       if (peers.length > 0 || links.includes(TUNNEL)) await setPeers(namespace, peers);
+      await setHostRules(id, network);
       return wireHostLink(id, namespace, network, hosts.find(({ name }) => name === config.hostName)?.ip);
     },
 
     async remove(id) {
       const namespace = join(home.networks, id);
       await removeHostLink(id);
+      await setHostRules(id);
       if (await isNamespace(namespace)) {
         // The kernel frees a namespace in its own time, and until then the identifier would stay taken.
         if ((await linksIn(namespace)).includes(TUNNEL)) await batch(namespace, [`link delete ${TUNNEL}`]);

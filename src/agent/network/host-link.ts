@@ -2,14 +2,11 @@
 import { DEFAULT_MTU, overlaps, parseRange } from "../../api/addresses.ts";
 import type { Network } from "../../api/network.ts";
 import { run } from "../../system/run.ts";
-import { GUESTS_GID } from "./layout.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 
 const PORT = "host0";
 
-const linkOf = (id: string): string => `hn${id}`;
-/** Declaring a table first lets it be deleted whether or not it was there. */
-const dropTable = (table: string): string => `table ${table}\ndelete table ${table}\n`;
+export const linkOf = (id: string): string => `hn${id}`;
 
 /** Resolves to why the host has no such link, if it has none. */
 export async function wireHostLink(
@@ -26,7 +23,6 @@ export async function wireHostLink(
     return `this host can't reach its guests by their addresses, since ${clash ?? "it has no address to spare"}`;
   }
   await runIn(namespace, ["nft", "-f", "-"], switchRules(ip));
-  await runIn(undefined, ["nft", "-f", "-"], hostRules(id));
   if (!(await linksIn(undefined)).includes(link)) {
     await run("ip", ["link", "add", link, "mtu", `${mtu}`, "type", "veth", "peer", "name", PORT, "netns", namespace]);
   }
@@ -41,7 +37,6 @@ export async function wireHostLink(
 
 export async function removeHostLink(id: string): Promise<void> {
   if ((await linksIn(undefined)).includes(linkOf(id))) await batch(undefined, [`link delete ${linkOf(id)}`]);
-  await runIn(undefined, ["nft", "-f", "-"], dropTable(`ip hearth-${id}`));
 }
 
 /** A route to the Network must not take addresses that the host reaches some other way. */
@@ -79,17 +74,6 @@ table bridge hearth {
     tcp flags & (syn | ack) != syn accept
     ip protocol udp ip saddr . udp sport . udp dport @asked accept
     drop
-  }
-}
-`;
-}
-
-/** Guests' connections leave through slirp4netns as the host's own, and must not enter a Network that way. */
-function hostRules(id: string): string {
-  return `${dropTable(`ip hearth-${id}`)}table ip hearth-${id} {
-  chain leaving {
-    type filter hook output priority filter
-    oifname ${linkOf(id)} meta skgid ${GUESTS_GID} reject
   }
 }
 `;

@@ -1,13 +1,14 @@
 import { Disks, Hosts, MicroVMs } from "../../api/kinds.ts";
-import { isDeleting, type Kind, type KubeObject, keyOf } from "../../api/meta.ts";
+import { isDeleting, type Kind, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
 import { FINALIZERS, hostOf } from "../../api/names.ts";
 import { hasFinalizer, removeFinalizer } from "../../kube/finalizers.ts";
 import { startPeriodic } from "../../kube/periodic.ts";
+import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { isPoweredOff } from "./availability.ts";
 
 /**
- * Completes deletions for hosts that are stated to be powered off, whose agents never will. Should
+ * Completes deletions for hosts that are stated to be powered off or were removed, whose agents never will. Should
  * one return, its sweep stops what has no object, and reports the disks.
  */
 export function startDeadHostSweep(context: ManagerContext): void {
@@ -29,6 +30,10 @@ export function startDeadHostSweep(context: ManagerContext): void {
       if (!isPoweredOff(await api.get(Hosts, keyOf(host)))) continue;
       await release(MicroVMs, microVMs.list(), host.metadata.name, FINALIZERS.microVM);
       await release(Disks, disks.list(), host.metadata.name, FINALIZERS.disk);
+    }
+    // Not its MicroVMs: a guest may run on, though its Host was deleted.
+    for (const name of new Set(disks.list().filter(isDeleting).map(hostOf))) {
+      if (!(await getConfirmed(api, hosts, keyFor(name)))) await release(Disks, disks.list(), name, FINALIZERS.disk);
     }
   });
 }

@@ -2,7 +2,7 @@ import type { Disk, DiskImage } from "../../api/disk.ts";
 import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
 import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
-import { childrenOf, DOCKER_CONFIG, diskName, hostNamespace, parentOf } from "../../api/names.ts";
+import { ANNOTATIONS, childrenOf, DOCKER_CONFIG, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { agentOf, whyUnavailable } from "../host/availability.ts";
@@ -41,7 +41,10 @@ export function createImageObserver(context: ManagerContext): (image: MachineIma
       ? (await context.api.list(Disks, { labels: childrenOf(image) })).items
       : disksOf(image.metadata.uid);
     const copies = all.filter(({ spec }) => spec.image?.copyOf);
-    const agent = agentOf(context.hosts.get(keyFor(hostName ?? "")));
+    const holders = [hostName ?? "", ...copies.filter(isReady).map(hostOf)].map((name) =>
+      context.hosts.get(keyFor(name)),
+    );
+    const agent = agentOf(holders.find(isReady) ?? holders[0]);
     const hosts = new Set(awaiting(image.metadata.name).flatMap(({ status }) => status?.hostName ?? []));
     const lacking = [...hosts].filter(
       (host) => host !== hostName && !copies.some(({ metadata }) => metadata.namespace === hostNamespace(host)),
@@ -93,9 +96,12 @@ async function orderFor(context: ManagerContext, image: MachineImage): Promise<O
     }
     return { hostName: root.hostName, image: { ...root.image, ...source } };
   }
-  const only = image.status?.hostName ?? pinned;
+  // A path means nothing on an arbitrary host.
+  const isFile = source.path !== undefined || /^(\/|oci:|oci-archive:|docker-archive:)/.test(source.oci ?? "");
+  const first = context.hosts.list().find(({ metadata }) => !metadata.annotations?.[ANNOTATIONS.hostKey]);
+  const only = image.status?.hostName ?? pinned ?? (isFile || source.builtin ? first?.metadata.name : undefined);
   const hosts = context.hosts.list().filter(({ metadata }) => !only || metadata.name === only);
-  const host = hosts.find((candidate) => !whyUnavailable(candidate));
+  const host = hosts.find((candidate) => !whyUnavailable(candidate)) ?? hosts.find(isReady);
   if (host) return { hostName: host.metadata.name, image: { ...source, pullSecret: pullSecret && diskName(image) } };
   const absent = only ? `there is no host "${only}"` : "there are no hosts";
   return { reason: "NoHost", message: (hosts[0] && whyUnavailable(hosts[0])) ?? absent };

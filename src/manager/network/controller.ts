@@ -1,6 +1,6 @@
 import { VirtualMachines } from "../../api/kinds.ts";
 import { isDeleting, keyFor } from "../../api/meta.ts";
-import { FINALIZERS, parentOf, shortID } from "../../api/names.ts";
+import { FINALIZERS, hostOf, parentOf, shortID } from "../../api/names.ts";
 import type { Network, NetworkMember } from "../../api/network.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
@@ -11,6 +11,8 @@ export function startNetworkController(context: ManagerContext): RunningControll
   const { api, hosts, microVMs, networks, vms } = context;
   const vmsOn = vms.index(({ spec }) => [spec.network]);
   const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
+
+  const endingOn = microVMs.index((microVM) => [isDeleting(microVM) ? microVM.spec.network?.uid : undefined]);
 
   function freshVni({ metadata }: Network): number {
     for (let attempt = 0; ; attempt++) {
@@ -31,6 +33,12 @@ export function startNetworkController(context: ManagerContext): RunningControll
     const known = new Set(members.map(({ uid }) => uid));
     return {
       ...{ network, vni, hosts: hosts.list() },
+      barred: endingOn(network.metadata.uid)
+        .flatMap((microVM) => {
+          const { spec, status } = hosts.get(keyFor(hostOf(microVM))) ?? {};
+          return spec?.fence && status?.address ? [{ address: status.address, mac: microVM.spec.mac }] : [];
+        })
+        .sort((a, b) => (a.mac + a.address < b.mac + b.address ? -1 : 1)),
       remaining: members.filter((_, index) => staying[index]),
       joining: vmsOn(network.metadata.name).filter(
         (vm) => !known.has(vm.metadata.uid) && !isDeleting(vm) && admits(network, vm),
@@ -49,7 +57,10 @@ export function startNetworkController(context: ManagerContext): RunningControll
     if (previous && previous.metadata.uid !== metadata.uid) controller.wakeAll();
     else if (spec.network && (gone || !previous)) controller.wake(keyFor(spec.network));
   });
-  microVMs.onChange(({ spec }, _previous, gone) => gone && spec.network && controller.wake(keyFor(spec.network.name)));
+  microVMs.onChange((microVM, _previous, gone) => {
+    const { network } = microVM.spec;
+    if (network && (gone || isDeleting(microVM))) controller.wake(keyFor(network.name));
+  });
   hosts.onChange(controller.wakeAll);
   return controller;
 }

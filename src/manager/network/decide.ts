@@ -16,6 +16,7 @@ export interface SeenNetwork {
   /** The VMs that may join it, and have not. */
   joining: VirtualMachine[];
   hosts: Host[];
+  barred: NonNullable<NetworkStatus["barred"]>;
 }
 
 /** Addresses are given out here and nowhere else, so one write settles who has which. */
@@ -25,6 +26,7 @@ export function decideNetwork({
   remaining,
   joining,
   hosts,
+  barred,
 }: SeenNetwork): Decision<NetworkStatus, never> {
   const { cidr } = network.spec;
   const before = network.status ?? {};
@@ -55,7 +57,7 @@ export function decideNetwork({
   }
 
   const status = (ready: boolean, reason: string, message?: string): NetworkStatus => ({
-    ...{ vni, members, message, hosts: cidr ? peers : undefined },
+    ...{ vni, members, message, hosts: cidr ? peers : undefined, barred: barred.length > 0 ? barred : undefined },
     conditions: [condition("Ready", ready, reason, message)],
   });
   const [first] = remaining;

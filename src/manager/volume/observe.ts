@@ -66,6 +66,9 @@ export function createVolumeObserver(
     const image = images.get(keyFor(spec.image ?? ""));
     if (!image || !hostName || hostName === image.status?.hostName || status?.sizeBytes !== undefined) return undefined;
     const copy = disks.get(keyFor(diskName(image), hostNamespace(hostName)));
+    if (!copy && !hosts.get(keyFor(image.status?.hostName ?? ""))) {
+      return `image "${spec.image}": the host that imported it is gone; unless another has a copy, import it again`;
+    }
     return isReady(copy)
       ? undefined
       : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
