@@ -78,14 +78,20 @@ function statusOf(resources: string[]): PolicyRule {
   );
 }
 
-/** Refuses to create objects of these kinds unless `expression` holds. */
-function admission(name: string, kinds: { plural: string }[], expression: string, message: string): Manifest[] {
+/** Refuses an operation on objects of these kinds unless `expression` holds. */
+function admission(
+  name: string,
+  kinds: { plural: string }[],
+  expression: string,
+  message: string,
+  operation = "CREATE",
+): Manifest[] {
   const apiVersion = "admissionregistration.k8s.io/v1";
   const metadata = { name: `${name}.${GROUP}` };
   const resources = kinds.map((kind) => kind.plural);
   const spec = {
     matchConstraints: {
-      resourceRules: [{ apiGroups: [GROUP], apiVersions: [VERSION], operations: ["CREATE"], resources }],
+      resourceRules: [{ apiGroups: [GROUP], apiVersions: [VERSION], operations: [operation], resources }],
     },
     validations: [{ expression, message }],
   };
@@ -98,6 +104,21 @@ function admission(name: string, kinds: { plural: string }[], expression: string
 
 function labelled(object: string, label: string): string {
   return `has(${object}.metadata.labels) && '${label}' in ${object}.metadata.labels`;
+}
+
+/** An agent may patch these for their finalizers. Their labels tie them to VMs, and their specs are copied to other hosts. */
+function agentsEditNothing(): Manifest[] {
+  const same = ["metadata.?labels", "metadata.?annotations", "spec"].map(
+    (field) => `object.${field} == oldObject.${field}`,
+  );
+  const expression = `!request.userInfo.username.startsWith('${agentUser("")}') || (${same.join(" && ")})`;
+  return admission(
+    "agents",
+    [MicroVMs, Disks],
+    expression,
+    "an agent may change only its finalizers and status",
+    "UPDATE",
+  );
 }
 
 function userRole(): Manifest {
@@ -133,6 +154,7 @@ export function installationAccess(): Manifest[] {
       labelled("namespaceObject", LABELS.host),
       "metadata.namespace must be a host's namespace, such as host-local, since it picks the host",
     ),
+    ...agentsEditNothing(),
     userRole(),
     ...grant({ kind: "Group", name: JOINERS }, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
     ...grant(manager, "hearth-manager", [

@@ -1,6 +1,7 @@
 // IPv4 ranges, and how a Network divides its own.
 
 export const DEFAULT_MTU = 1450;
+export const VXLAN_PORT = 4799;
 
 export interface Range {
   first: number;

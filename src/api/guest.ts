@@ -1,5 +1,7 @@
 // The fields that a VirtualMachine hands down to its runs unchanged.
+
 import * as z from "zod";
+import { VXLAN_PORT } from "./addresses.ts";
 import { portNumber, rules } from "./fields.ts";
 
 export const vmm = z.enum(["qemu", "firecracker"]);
@@ -37,7 +39,18 @@ const port = z.object({
 });
 export type Port = z.output<typeof port>;
 
-export const ports = z.array(port).max(64).optional().describe("Guest ports to publish on the host.");
+export const ports = z
+  .array(
+    port.meta(
+      rules({
+        rule: `self.protocol != 'UDP' || !has(self.host) || self.host != ${VXLAN_PORT}`,
+        message: `UDP port ${VXLAN_PORT} carries Networks between hosts; choose another`,
+      }),
+    ),
+  )
+  .max(64)
+  .optional()
+  .describe("Guest ports to publish on the host.");
 
 const publishedPort = z.object({
   guest: z.int(),

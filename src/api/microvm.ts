@@ -17,6 +17,7 @@ const disk = z.object({
   volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
   sizeBytes: bytes.describe("The run waits until the Disk is this large."),
   endpoint: iscsiEndpoint.optional().describe("Where its bytes are, on shared storage."),
+  node: z.string().max(253).optional().describe("The Longhorn node that serves them."),
 });
 
 const ipv4 = z

@@ -1,10 +1,12 @@
 // Taking a host out of service, and back into it.
+
 import { setTimeout as delay } from "node:timers/promises";
 import type { Host } from "../api/host.ts";
 import { Hosts, MicroVMs, VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, keyFor } from "../api/meta.ts";
 import { moveUnderWay } from "../api/moves.ts";
 import { hostNamespace } from "../api/names.ts";
+import { isOnSharedStorage, isSilent } from "../api/standing.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import { openSession } from "../client/session.ts";
 import type { Api } from "../kube/api.ts";
@@ -30,7 +32,6 @@ function edit(api: Api, { metadata: { name, uid } }: Host, spec: object): Promis
 }
 
 const nameOf = ({ metadata }: VirtualMachine): string => `${metadata.namespace}/${metadata.name}`;
-const isSilent = ({ status }: Host): boolean => conditionOf(status, "Ready")?.status === "Unknown";
 
 /** Shows the VMs that `pending` picks until there are none. Resolves to all VMs. */
 function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
@@ -96,9 +97,7 @@ export async function fenceCommand(name: string, options: Options): Promise<void
     throw new Error(`host "${name}" is not silent; "hearth host drain ${name}" moves its guests safely`);
   await edit(api, host, { unschedulable: true, fence: options.poweredOff ? "PoweredOff" : "Storage" });
   const runs = (await api.list(MicroVMs, { namespace: hostNamespace(name) })).items;
-  const shared = runs
-    .filter(({ spec }) => spec.disks.every(({ endpoint }) => endpoint))
-    .map(({ metadata }) => metadata.name);
+  const shared = runs.filter(isOnSharedStorage).map(({ metadata }) => metadata.name);
   const vms = await awaitMachines(api, options.timeout, (vm) => shared.includes(vm.status?.microVM ?? ""));
   console.log(`Host "${name}" is fenced. Its VMs on shared storage may now start elsewhere.`);
   const tied = vms.filter(({ status }) => status?.hostName === name).map(nameOf);

@@ -1,8 +1,9 @@
-import { isRestored, SPARED, sparedUnits } from "../agent/host/hold.ts";
+import { SPARED, sparedUnits } from "../agent/host/hold.ts";
 import type { Host } from "../api/host.ts";
 import { Hosts, VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, keyFor } from "../api/meta.ts";
 import { ANNOTATIONS } from "../api/names.ts";
+import { isRestored } from "../api/standing.ts";
 import { connect } from "../client/index.ts";
 import { waitFor } from "../client/wait.ts";
 import type { Api } from "../kube/api.ts";

@@ -77,6 +77,35 @@ export const MOVE_SCENARIOS: Scenario[] = [
     },
   },
   {
+    name: "a VM that moves cold keeps its room from one that waits for it",
+    hosts: 2,
+    outcome: { mover: "Running", rival: "Pending" },
+    spared: ["forced deletion"],
+    async play(user) {
+      await user.world.api.patch(Hosts, keyFor("other"), { spec: { allocatable: { memory: "128Mi" } } });
+      await user.createVM("mover", { hostName: "local" });
+      await user.guestOf("mover");
+      await user.editVM("mover", { action: "stop" });
+      await user.vmReaches("mover", "Stopped");
+      await user.editVM("mover", { action: "start", hostName: "other" });
+      await user.until("the switch", () => ["Switched", "Succeeded"].includes(user.vm("mover").status.move?.phase));
+      await user.createVM("rival", { hostName: "other" });
+    },
+  },
+  {
+    name: "a VM whose VMM hangs while it migrates can still be deleted",
+    hosts: 2,
+    outcome: {},
+    async play(user) {
+      await user.createVM("web", { hostName: "local", stopGraceSeconds: 2 });
+      const guest = await user.guestOf("web");
+      await user.editVM("web", { hostName: "other" });
+      await user.dawdle(2000);
+      guest.state = "launching";
+      await user.deleteVM("web");
+    },
+  },
+  {
     name: "a drain moves one VM and stops a pinned one, which starts again afterwards",
     hosts: 2,
     outcome: { mover: "Running", pinned: "Running" },

@@ -120,6 +120,22 @@ export const SCENARIOS: Scenario[] = [
     },
   },
   {
+    name: "a Volume whose claim is edited away stays with the VM that has it open",
+    outcome: { first: "Running", next: "Pending" },
+    spared: END_A_RUN,
+    async play({ createVM, guestOf, until, vm, world }) {
+      const { metadata } = await world.api.create(Volumes, {
+        metadata: { name: "a", namespace: "default" },
+        spec: { size: "1Gi" },
+      });
+      await createVM("first", { volumes: ["a"] });
+      await guestOf("first");
+      await createVM("next", { volumes: ["a"] });
+      await until("it to wait", () => vm("next").status?.message?.includes("in use"));
+      await world.api.patch(Volumes, { workspace: "", ...metadata }, { metadata: { annotations: null } });
+    },
+  },
+  {
     name: "ttlSeconds deletes a VM, and not before its time",
     outcome: { lasting: "Stopped" },
     async play({ createVM, until, vm }) {

@@ -2,8 +2,10 @@ import { X509Certificate } from "node:crypto";
 import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { Hosts, MachineImages, MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
+import { Disks, Hosts, MachineImages, MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
+import { peerPath } from "../../src/api/peers.ts";
+import { openPath, openRawStream, routeTo } from "../../src/kube/agent-streams.ts";
 import { loadKubeconfig } from "../../src/kube/kubeconfig.ts";
 import { readText } from "../../src/system/files.ts";
 import { agentKubeconfig, isRoot } from "../../src/system/home.ts";
@@ -127,6 +129,38 @@ describe.runIf(isRoot())("three hosts", () => {
     ]) {
       await expect(asC(...words.split(" "))).rejects.toThrow(/Forbidden/);
     }
+    const [own] = (await (await a.api()).list(Disks, { namespace: "host-c" })).items;
+    const relabel = asC(
+      "label",
+      "disks.hearth.internal",
+      own.metadata.name,
+      "-n",
+      "host-c",
+      "hearth.internal/parent-uid=x",
+      "--overwrite",
+    );
+    await expect(relabel).rejects.toThrow(/may change only its finalizers/);
+    const { metadata, spec } = await fleet.runOf("far");
+    const agent = (await a.until(VirtualMachines, "far", isReady)).status.agent;
+    const there = { ...agent, address: "127.0.0.1", port: await c.island.expose(agent.port, agent.address) };
+    const connection = await loadKubeconfig(agentKubeconfig(c.home));
+    await expect(
+      openPath(connection, there, peerPath({ what: "disks", name: spec.disks[0].name, part: "disk.img" })),
+    ).rejects.toThrow(/no such disk for host "c"/);
+    await expect(
+      openPath(connection, there, peerPath({ what: "runs", name: metadata.uid, part: "memory" }), true),
+    ).rejects.toThrow(/awaits no such guest/);
+    const vm = await a.until(VirtualMachines, "far", isReady);
+    await expect(openRawStream(connection, there, routeTo("virtualmachines", vm, "console"))).rejects.toThrow(
+      /may not get/,
+    );
+    await expect(
+      openPath(
+        { ...connection, cert: undefined, key: undefined },
+        there,
+        peerPath({ what: "images", name: "0".repeat(64) }),
+      ),
+    ).rejects.toThrow(/needs a host's certificate/);
     expect(
       (await c.attempt(["--kubeconfig", agentKubeconfig(c.home), "-n", "host-b", "logs", "process/hearth-agent"]))
         .status,

@@ -143,6 +143,22 @@ describe.runIf(isRoot())("volumes on shared storage", () => {
     expect(await a.sh("db", "cat /root/file")).toBe("kept");
   });
 
+  test("fencing a host that a VM has left takes nothing from the VM", async () => {
+    const { a, b, c } = fleet;
+    await unbar(c);
+    await until("the fence to be lifted", () => a.hearth(["host", "uncordon", "c"]));
+    await a.hearth(["migrate", "db", "--to", "c"]);
+    await a.hearth(["stop", "db"]);
+    await loseApi(c);
+    await a.apply({ kind: "Host", metadata: { name: "c" }, spec: { unschedulable: true } });
+    await a.hearth(["start", "db"]);
+    const before = await backings();
+    await a.apply({ kind: "Host", metadata: { name: "c" }, spec: { fence: "Storage" } });
+    expect(await a.sh("db", "echo 3 >/proc/sys/vm/drop_caches; cat /root/file; sync")).toBe("kept");
+    expect([await backings(), await longhorn.initiators()]).toEqual([before, [b.address]]);
+    await unbar(c);
+  });
+
   test("a Volume grows, and deletion removes the root from Longhorn and keeps the Volume", async () => {
     const { a } = fleet;
     await a.hearth(["stop", "db"]);

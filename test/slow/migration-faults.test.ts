@@ -20,7 +20,10 @@ const CASES = STEPS.flatMap((step) => VICTIMS.map((victim) => [victim, step] as 
   ([victim, step]) => victim !== "target VMM" || step !== "begun",
 );
 
-const COMPARISONS = 3;
+const COMPARISONS = Number(process.env.HEARTH_TEST_COMPARISONS ?? 3);
+/** It seldom changes process, so its pages stay in the TLB. */
+const CHURN =
+  "while [ -e /dev/shm/on ]; do dd if=/dev/urandom of=/dev/shm/churn bs=64k count=64 conv=notrunc; i=0; while [ $i -lt 3000 ]; do i=$((i+1)); done; done";
 const MEMORY_BYTES = 128 * 2 ** 20;
 
 async function memoryOf(folder: string): Promise<Buffer> {
@@ -44,11 +47,13 @@ describe.runIf(isRoot())("a live migration under fire", () => {
   test("the target's memory is the source's, page for page, though the guest wrote it all the while", async () => {
     const { a, b, c } = fleet;
     const manager = await a.pidOf("manager");
-    const workload = await startWorkload(a, "web");
+    await a.sh("web", `touch /dev/shm/on; setsid sh -c '${CHURN}' </dev/null >/dev/null 2>&1 &`);
     const differing: number[] = [];
     for (let round = 0; round < COMPARISONS; round++) {
       const [source, target] = (await fleet.runOf("web")).metadata.namespace === "host-b" ? [b, c] : [c, b];
       const targetAgent = await target.pidOf("agent");
+      // As over a slow link, memory then takes several passes.
+      await ask((await runFolders(fleet, "web"))[0], "migrate-set-parameters", { "downtime-limit": 1 });
       const moving = a.hearth(["migrate", "web", "--to", target.name]);
       await until("the target to wait", () => stageOn(target));
       process.kill(targetAgent, "SIGSTOP");
@@ -75,7 +80,7 @@ describe.runIf(isRoot())("a live migration under fire", () => {
       await holdsOnly(fleet, "web", 1);
       expect(differing).toEqual(Array(round + 1).fill(0));
     }
-    await workload.close();
+    await a.sh("web", "rm /dev/shm/on");
   });
 
   test.each(CASES)("the %s is killed when the step is: %s", async (victim, step) => {

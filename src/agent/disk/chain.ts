@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import { refuseDataFile } from "../image/qcow2.ts";
 import { BASE_FILE, DATA_FILE, type DiskRecord } from "./record.ts";
 
 export interface Layer {
@@ -23,6 +25,7 @@ function iscsi(endpoint: string): object {
 }
 
 /** Names a disk to a qemu-img that runs in its folder. */
-export function chainOf({ format, base, endpoint }: DiskRecord): string {
+export async function chainOf(folder: string, { format, base, endpoint }: DiskRecord): Promise<string> {
+  if (format === "qcow2") await refuseDataFile(join(folder, DATA_FILE));
   return `json:${JSON.stringify(blockChain({ file: DATA_FILE, format, endpoint }, base && { file: BASE_FILE, format: base.format }))}`;
 }

@@ -1,10 +1,11 @@
 import type { Disk, DiskStatus } from "../../api/disk.ts";
-import { condition, isDeleting } from "../../api/meta.ts";
+import { condition, conditionOf, isDeleting } from "../../api/meta.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { warning } from "../../kube/events.ts";
 import type { Hold } from "../host/hold.ts";
 import type { ImportState } from "./imports.ts";
 import type { DiskRecord } from "./record.ts";
+import { FILLING } from "./remote.ts";
 
 export interface SeenDisk {
   disk: Disk;
@@ -37,7 +38,10 @@ export function decideDisk({ disk, record, holder, hold, importing, awaiting }: 
   if (stale || arriving) {
     if (importing?.failed && arriving) return notReady("Failed", "CopyFailed", importing.message);
     if (importing?.failed)
-      return { ...notReady("Pending", "Unreachable", importing.message), actions: ["retry"], recheckMs: 10_000 };
+      return { ...notReady("Pending", "Unreachable", importing.message), actions: ["retry"], recheckMs: 0 };
+    // It stays Unreachable while it is tried again.
+    const unreachable = conditionOf(disk.status, "Ready")?.reason === "Unreachable" && importing?.message !== FILLING;
+    if (unreachable) return { status: disk.status ?? {}, actions: importing ? [] : ["create"] };
     if (importing) return notReady("Pending", "Preparing", importing.message);
     if (hold) return notReady("Pending", hold.reason, hold.message);
     return { ...notReady("Pending", "Preparing", "being prepared"), actions: ["create"] };
@@ -62,6 +66,7 @@ export function decideDisk({ disk, record, holder, hold, importing, awaiting }: 
     conditions: [condition("Ready", true, "Ready")],
   };
   if (!volume || record.sizeBytes >= volume.sizeBytes) return { status };
+  if (volume.readableBy) return { status: { ...status, message: "it grows when it has moved" } };
   if (holder) return { status: { ...status, message: "it grows when its guest has stopped" } };
   return { status, actions: ["grow"], recheckMs: 0 };
 }

@@ -7,6 +7,8 @@ import { run } from "../../system/run.ts";
 
 const ANSWER_MS = 5000;
 
+export const FILLING = "writing the image to it";
+
 /** Resolves to the disk's size. Rejects, saying why, if this host can't open it. */
 export async function probeRemote(endpoint: string, signal: AbortSignal): Promise<number> {
   const { hostname, port } = new URL(endpoint);

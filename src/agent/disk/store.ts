@@ -7,10 +7,11 @@ import { copySparse, exists, flush, listFolder, publish, removeTree } from "../.
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
 import type { ImportJob } from "../image/job.ts";
+import { refuseDataFile } from "../image/qcow2.ts";
 import { fetchFromPeer } from "../peers.ts";
 import { chainOf } from "./chain.ts";
 import { BASE_FILE, DATA_FILE, type DiskRecord, MOVING_FILES, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
-import { fillRemote, probeRemote } from "./remote.ts";
+import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { copyImage, resolveSource, type Source } from "./sources.ts";
 
 /** Names the folder where an import keeps what its next attempt can use. */
@@ -129,6 +130,7 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
           if (size === 0 && part === DATA_FILE) throw new Error(`host "${from.hostName}" sent an empty disk`);
           if (size === 0) await removeTree(target);
         }
+        if (record.format === "qcow2") await refuseDataFile(join(folder, DATA_FILE));
         return { ...record, move };
       });
     },
@@ -138,7 +140,7 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
       const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes, endpoint };
       await make(id, async (folder) => {
         if (base && !existing) {
-          progress("writing the image to it");
+          progress(FILLING);
           await fillRemote(endpoint, await stored(base), base, signal);
         }
         await writeFile(join(folder, DATA_FILE), "", { mode: 0o600 });
@@ -164,7 +166,7 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
       if (!record || record.sizeBytes >= sizeBytes) return;
       const folder = join(home.disks, id);
       // qemu-img refuses to shrink, which matters if a crash kept an earlier growth out of the record.
-      await run("qemu-img", ["resize", "-q", chainOf(record), `${sizeBytes}`], { cwd: folder });
+      await run("qemu-img", ["resize", "-q", await chainOf(folder, record), `${sizeBytes}`], { cwd: folder });
       await flush(join(folder, DATA_FILE));
       await writeRecord(folder, { ...record, sizeBytes });
     },

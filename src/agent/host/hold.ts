@@ -1,6 +1,6 @@
 import type { Host } from "../../api/host.ts";
 import { GROUP, keyFor } from "../../api/meta.ts";
-import { ANNOTATIONS } from "../../api/names.ts";
+import { isRestored } from "../../api/standing.ts";
 import type { AgentContext } from "../context.ts";
 
 /** On a Host: the names that `sparedUnits` returns, with spaces between. */
@@ -10,10 +10,6 @@ export const SPARED = `${GROUP}/spared`;
 export interface Hold {
   reason: "Restored" | "ShuttingDown" | "DiskFull" | "NotRegistered";
   message: string;
-}
-
-export function isRestored(host: Host | undefined): boolean {
-  return host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
 }
 
 /** The units that were running without an object when the host was settled. The sweep lets them run on. */

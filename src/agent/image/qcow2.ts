@@ -1,6 +1,7 @@
 // A qcow2 can name other files, which QEMU's tools then open. So it is read here before any of them sees it.
 import { open } from "node:fs/promises";
 import { ImageRefused } from "./job.ts";
+import { readAt } from "./sparse-file.ts";
 
 const INCOMPATIBLE = { corrupt: 2n, dataFile: 4n, subclusters: 16n, known: 31n };
 const DATA_FILE_EXTENSION = 0x44415441;
@@ -32,10 +33,7 @@ export function readQcow2Header(head: Buffer): Qcow2 {
   if (![2, 3].includes(version) || clusterBits < 9 || clusterBits > 21) throw damaged("its header is not valid");
   const features = version === 3 ? head.readBigUInt64BE(72) : 0n;
   if (head.readBigUInt64BE(8) !== 0n) throw new ImageRefused(`the qcow2 names a backing file; ${FLATTEN}`);
-  const extensions = head.subarray(version === 3 ? head.readUInt32BE(100) : 72, 1 << clusterBits);
-  if (features & INCOMPATIBLE.dataFile || namesDataFile(extensions)) {
-    throw new ImageRefused(`the qcow2 names an external data file; ${FLATTEN}`);
-  }
+  if (namesDataFile(head)) throw new ImageRefused(`the qcow2 names an external data file; ${FLATTEN}`);
   if (head.readUInt32BE(32) !== 0) throw new ImageRefused('the qcow2 is encrypted; decrypt it with "qemu-img convert"');
   if (features & INCOMPATIBLE.corrupt) throw damaged("it is marked corrupt");
   if (features & ~INCOMPATIBLE.known)
@@ -49,7 +47,16 @@ export function readQcow2Header(head: Buffer): Qcow2 {
   };
 }
 
-function namesDataFile(extensions: Buffer): boolean {
+/** For a disk that a VMM or another host has written. Its backing file is always overridden, and this can't be. */
+export async function refuseDataFile(path: string): Promise<void> {
+  if (namesDataFile(await readAt(path, 0, QCOW2_HEADER_BYTES)))
+    throw new ImageRefused("the disk was tampered with: it names an external data file");
+}
+
+function namesDataFile(head: Buffer): boolean {
+  const latest = head.readUInt32BE(4) >= 3;
+  if (latest && head.readBigUInt64BE(72) & INCOMPATIBLE.dataFile) return true;
+  const extensions = head.subarray(latest ? head.readUInt32BE(100) : 72, 2 ** head.readUInt32BE(20));
   for (let at = 0; at + 8 <= extensions.length; at += 8 + Math.ceil(extensions.readUInt32BE(at + 4) / 8) * 8) {
     if (extensions.readUInt32BE(at) === 0) return false;
     if (extensions.readUInt32BE(at) === DATA_FILE_EXTENSION) return true;

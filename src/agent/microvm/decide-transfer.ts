@@ -28,11 +28,3 @@ export function decideTransfer({ microVM, guest }: SeenMicroVM): TransferStep {
   if (sender && sender.stage !== "Withdrawn") return { transfer: { stage: sender.stage, message: sender.message } };
   return { transfer: { stage: "Failed", message: "the source's agent was interrupted" } };
 }
-
-/** Whether its guest lives in another run, so that there is nothing here to shut down. */
-export function isHusk({ microVM: { spec, status } }: SeenMicroVM): boolean {
-  return (
-    (spec.incoming !== undefined && !spec.incoming.resume) ||
-    (spec.outgoing !== undefined && status?.transfer?.stage === "Sent")
-  );
-}

@@ -1,13 +1,14 @@
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVMLostReason, MicroVMStatus } from "../../api/microvm.ts";
 import { FINALIZERS } from "../../api/names.ts";
+import { isHusk } from "../../api/standing.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { elapsedMs } from "../../kube/deadline.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { hasFinalizer } from "../../kube/finalizers.ts";
 import { describeEnding } from "../process/observed.ts";
 import type { Identity, Unit } from "../process/supervisor.ts";
-import { decideTransfer, isHusk, type TransferAction } from "./decide-transfer.ts";
+import { decideTransfer, type TransferAction } from "./decide-transfer.ts";
 import { LAUNCH_FAILED } from "./launch.ts";
 import type { SeenMicroVM } from "./observe.ts";
 
@@ -136,7 +137,7 @@ function decideRelease(seen: SeenMicroVM): MicroVMDecision {
   };
 
   const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
-  if (unit.state === "running" && graceLeftMs > 0 && !isHusk(seen)) {
+  if (unit.state === "running" && graceLeftMs > 0 && !isHusk(microVM)) {
     return {
       ...releasing("waiting for the guest to shut down", ...waking, "pressPower"),
       recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),

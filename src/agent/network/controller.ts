@@ -1,12 +1,14 @@
 // Keeps this host's side of each Network. Networks' statuses are the manager's, so it reports through the Host.
+
 import { Networks } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
 import { parentOf } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
+import { isRestored } from "../../api/standing.ts";
 import { WorkQueue } from "../../kube/queue.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { AgentContext } from "../context.ts";
-import { isRestored, observeHold } from "../host/hold.ts";
+import { observeHold } from "../host/hold.ts";
 import { runID } from "../names.ts";
 import { namesFor } from "./attachment.ts";
 

@@ -1,13 +1,14 @@
 // A Network on one host: a bridge in a namespace of its own, where no other program's rules apply.
 // Its VXLAN link sends and receives in the host's namespace.
+
 import { existsSync } from "node:fs";
 import { mkdir, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { DEFAULT_MTU } from "../../api/addresses.ts";
+import { DEFAULT_MTU, VXLAN_PORT } from "../../api/addresses.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
 import { shortID } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
-import { unlessMissing } from "../../system/errors.ts";
+import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { listFolder, removeTree } from "../../system/files.ts";
 import type { Home, HomeConfig } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
@@ -15,7 +16,6 @@ import { type Socket, writeNames } from "./attachment.ts";
 import { forwardingHazard, requireBridge } from "./existing-bridge.ts";
 import { removeHostLink, wireHostLink } from "./host-link.ts";
 import { setHostRules } from "./host-rules.ts";
-import { VXLAN_PORT } from "./layout.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 
 const TUNNEL = "vx0";
@@ -74,9 +74,14 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
         const options = ["type", "vxlan", "id", `${vni}`, "dstport", `${VXLAN_PORT}`];
         await run("ip", ["link", "add", TUNNEL, "netns", namespace, "mtu", `${mtu}`, ...options]);
       }
-      if (peers.length > 0 || links.includes(TUNNEL)) await setPeers(namespace, peers);
+      // One host's bad address must not keep guests from starting on the others.
+      const unpeered =
+        peers.length > 0 || links.includes(TUNNEL)
+          ? await setPeers(namespace, peers).then(() => undefined, messageOf)
+          : undefined;
       await setHostRules(id, network);
-      return wireHostLink(id, namespace, network, hosts.find(({ name }) => name === config.hostName)?.ip);
+      const own = hosts.find(({ name }) => name === config.hostName);
+      return (await wireHostLink(id, namespace, network, own?.ip)) ?? unpeered;
     },
 
     async remove(id) {
@@ -110,5 +115,5 @@ async function setPeers(namespace: string, peers: string[]): Promise<void> {
     ...peers.filter((peer) => !known.includes(peer)).map(change("append")),
     ...known.filter((peer) => !peers.includes(peer)).map(change("delete")),
   ];
-  if (lines.length > 0) await runIn(namespace, ["bridge", "-batch", "-"], lines.join(""));
+  if (lines.length > 0) await runIn(namespace, ["bridge", "-force", "-batch", "-"], lines.join(""));
 }

@@ -1,7 +1,9 @@
 // A run's namespace as its guest's gateway: the way out, and the way in for SSH and published ports.
+
 import { networkInterfaces } from "node:os";
+import { VXLAN_PORT } from "../../api/addresses.ts";
 import type { Egress } from "../../api/guest.ts";
-import { GATEWAY_MAC, GUEST_TAP, INNER_BRIDGE, LAN_LINK, type Layout, OUTER_TAP, VXLAN_PORT } from "./layout.ts";
+import { GATEWAY_MAC, GUEST_TAP, INNER_BRIDGE, LAN_LINK, type Layout, OUTER_TAP } from "./layout.ts";
 
 /** Addresses that mean the host itself, under any `egress`. */
 const HOST_ALIASES = ["0.0.0.0/8", "127.0.0.0/8"];

@@ -1,7 +1,8 @@
 // A Network's one nftables table in the host's own namespace.
+import { VXLAN_PORT } from "../../api/addresses.ts";
 import type { Network } from "../../api/network.ts";
 import { linkOf } from "./host-link.ts";
-import { GUESTS_GID, VXLAN_PORT } from "./layout.ts";
+import { GUESTS_GID } from "./layout.ts";
 import { runIn } from "./links.ts";
 
 /** Where VXLAN's identifier and the inner frame's source are, in bits from the start of the UDP header. */

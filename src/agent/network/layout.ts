@@ -13,7 +13,6 @@ export const OUTER_TAP = "out0";
 export const LAN_LINK = "lan0";
 export const INNER_BRIDGE = "br0";
 
-export const VXLAN_PORT = 4799;
 /** Under root, slirp4netns has this group, by which the host tells guests' connections from its own. */
 export const GUESTS_GID = 39_999;
 

@@ -1,6 +1,7 @@
 import type { AgentAddress } from "../../api/fields.ts";
 import type { Host } from "../../api/host.ts";
 import { conditionOf, isReady } from "../../api/meta.ts";
+import { isSilent } from "../../api/standing.ts";
 
 /** Why a host takes no new work, if it does not. */
 export function whyUnavailable(host: Host): string | undefined {
@@ -8,10 +9,6 @@ export function whyUnavailable(host: Host): string | undefined {
   if (!isReady(host)) return conditionOf(host.status, "Ready")?.message ?? `${name} has not reported yet`;
   if (host.spec.fence) return `${name} is fenced`;
   return host.spec.unschedulable || host.spec.drain ? `${name} is unschedulable` : undefined;
-}
-
-export function isSilent(host: Host | undefined): boolean {
-  return !host || conditionOf(host.status, "Ready")?.status === "Unknown";
 }
 
 /** An agent that is heard from again outweighs the operator's word. */

@@ -1,6 +1,7 @@
-import { beside, conditionOf, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
+import { beside, conditionOf, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay, openRequest } from "../../api/moves.ts";
 import { FINALIZERS, parentOf } from "../../api/names.ts";
+import { hasEnded } from "../../api/standing.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
@@ -52,7 +53,13 @@ export function startMachineController(context: ManagerContext): RunningControll
     const parent = parentOf(child);
     if (parent) controller.wake(parent.key);
   };
-  context.microVMs.onChange(wakeParent);
+  context.microVMs.onChange((microVM, _previous, gone) => {
+    wakeParent(microVM);
+    const parent = parentOf(microVM);
+    if (!parent || !(gone || hasEnded(microVM) || isDeleting(microVM))) return;
+    for (const { volume: name } of microVM.spec.disks)
+      if (name) wakeAbout(`volume/${keyText({ ...parent.key, name })}`);
+  });
   context.volumes.onChange((volume) => {
     wakeParent(volume);
     wakeAbout(`volume/${keyText(keyOf(volume))}`);

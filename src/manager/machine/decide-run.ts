@@ -2,15 +2,14 @@ import type { Boot } from "../../api/image-content.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
 import { SSH_SECRET } from "../../api/names.ts";
+import { isOnSharedStorage, isSilent } from "../../api/standing.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { elapsedMs } from "../../kube/deadline.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { backoffMs } from "../../system/clock.ts";
-import { isSilent } from "../host/availability.ts";
 import type { Connectivity } from "../network/usable.ts";
 import { isObstacle } from "../obstacle.ts";
-import { isOnSharedStorage } from "./harmless.ts";
 import { restsForDrain } from "./move/wish.ts";
 import type { SeenMachine } from "./observe.ts";
 import { lackedLabel } from "./place.ts";
@@ -175,9 +174,10 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
   if (waitMs > 0)
     return { status: notReady(status, "Pending", "BackOff", `${end.message}; starting again soon`), recheckMs: waitMs };
 
+  const reservation = action === "start" ? vm.status?.reservation : undefined;
   const phase = asked ? "Stopping" : "Pending";
   if (!microVM || seen.harmless.includes(microVM))
-    return { status: notReady({ ...status, run: undefined }, phase, "Stopping", end.message) };
+    return { status: notReady({ ...status, run: undefined, reservation }, phase, "Stopping", end.message) };
   const silent = isSilent(seen.host) ? `waiting for host "${run.hostName}", which is silent` : undefined;
   const cutting = [seen.root, ...seen.volumes].find(
     (volume) => volume?.status?.longhorn && !volume.status.longhorn.endpoint,

@@ -1,6 +1,6 @@
 import { isDeleting } from "../../api/meta.ts";
 import { openRequest } from "../../api/moves.ts";
-import { ANNOTATIONS } from "../../api/names.ts";
+import { isRestored } from "../../api/standing.ts";
 import { normal } from "../../kube/events.ts";
 import { isObstacle } from "../obstacle.ts";
 import { decideRun } from "./decide-run.ts";
@@ -20,7 +20,7 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
     return { ...decision, actions: [...(decision.actions ?? []), ...releaseVolumes(seen, decision.status)] };
   }
   // What deletes a VM may have been edited since the backup, and deletion takes the disk.
-  const restored = seen.host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
+  const restored = isRestored(seen.host);
   const expiry = restored || isDeleting(vm) ? undefined : nextExpiry(vm, seen);
   if (expiry && expiry.leftMs <= 0) {
     const status = { ...vm.status, message: expiry.why };

@@ -17,6 +17,7 @@ import {
   SYSTEM_NAMESPACE,
   shortID,
 } from "../../api/names.ts";
+import { hasEnded } from "../../api/standing.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { markNow, Stillness } from "../../kube/deadline.ts";
@@ -45,6 +46,8 @@ export interface SeenMachine extends Lifetime {
   inputs?: Inputs | Obstacle;
   /** Those of spec.volumes that exist. */
   volumes: Volume[];
+  /** By a Volume's name: another VM whose run has it open. A claim can be edited away, and this can't. */
+  openIn: Record<string, string | undefined>;
   /** The Volumes that it has claimed. */
   claimed: Volume[];
   /** Absences of these three are confirmed wherever the status says that they existed. */
@@ -79,6 +82,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
   const placedOn = vms.index((vm) => roomsOf(vm).map(({ hostName }) => hostName));
   const leaving = vms.index((vm) => [moveUnderWay(vm)?.from]);
   const volumeWith = context.volumes.index((volume) => [diskName(volume)]);
+  const runsWith = microVMs.index(({ spec }) => spec.disks.map(({ name }) => name));
   const migrationsOf = context.migrations.index((migration) => [parentOf(migration)?.uid]);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
   const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
@@ -100,6 +104,13 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
 
   const hostNamed = (name: string): Host | undefined => hosts.get(keyFor(name));
   const harmless = (run: MicroVM): boolean => isHarmless(run, hostNamed(hostOf(run)), (disk) => volumeWith(disk)[0]);
+
+  function otherUserOf(volume: Volume, vm: VirtualMachine): string | undefined {
+    const parents = runsWith(diskName(volume))
+      .filter((run) => !hasEnded(run) && !harmless(run))
+      .map(parentOf);
+    return parents.find((parent) => parent?.uid !== vm.metadata.uid)?.key.name;
+  }
 
   function candidatesFor({ metadata }: VirtualMachine): Candidate[] {
     const others = (host: Host): VirtualMachine[] =>
@@ -142,6 +153,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
       leaving: leaving(hostName ?? "").length,
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),
+      openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),
       claimed: claimedBy(vm.metadata.uid),
       strays: others.filter((other) => !harmless(other)),
       harmless: [...others, ...(microVM ? [microVM] : [])].filter(harmless),

@@ -13,7 +13,7 @@ interface Room {
 export function roomsOf(vm: VirtualMachine): Room[] {
   const { run, reservation, phase } = vm.status ?? {};
   const move = moveUnderWay(vm);
-  const own = run ? (!run.end || phase === "Stopping" || move) && run : reservation;
+  const own = reservation ?? (run && (!run.end || phase === "Stopping" || move) && run);
   const coming = move &&
     move.memoryBytes > 0 &&
     move.to !== (own || undefined)?.hostName && { hostName: move.to, memoryBytes: move.memoryBytes };

@@ -18,7 +18,7 @@ const LONGEST_SERIAL = 20;
 const RESERVED_SERIALS = ["root", "settings"];
 
 /** Why the VM can't claim all of its Volumes, if it can't. */
-export function volumeObstacle({ vm, volumes }: SeenMachine): Obstacle | undefined {
+export function volumeObstacle({ vm, volumes, openIn }: SeenMachine): Obstacle | undefined {
   for (const name of vm.spec.volumes ?? []) {
     const volume = volumes.find(({ metadata }) => metadata.name === name);
     if (!volume || isDeleting(volume)) {
@@ -30,8 +30,9 @@ export function volumeObstacle({ vm, volumes }: SeenMachine): Obstacle | undefin
     const owner = controllerOf(volume, VirtualMachines);
     if (owner) return { reason: IN_USE, message: `Volume "${name}" is the root disk of VM "${owner.name}"` };
     const claim = claimOn(volume);
-    if (claim && claim.uid !== vm.metadata.uid) {
-      return { reason: IN_USE, message: `Volume "${name}" is in use by VM "${claim.name}"; stop that VM to free it` };
+    const user = claim && claim.uid !== vm.metadata.uid ? claim.name : openIn[name];
+    if (user) {
+      return { reason: IN_USE, message: `Volume "${name}" is in use by VM "${user}"; stop that VM to free it` };
     }
   }
   return undefined;
@@ -81,8 +82,8 @@ export function dataDisk(volume: Volume): MicroVMSpec["disks"][number] {
 }
 
 export function diskOf(volume: Volume, serial: string): MicroVMSpec["disks"][number] {
-  const endpoint = volume.status?.longhorn?.endpoint;
-  return { name: diskName(volume), serial, sizeBytes: wholeMebibytes(volume.spec.size), endpoint };
+  const { endpoint, node } = volume.status?.longhorn ?? {};
+  return { name: diskName(volume), serial, sizeBytes: wholeMebibytes(volume.spec.size), endpoint, node };
 }
 
 /** Volumes on shared storage follow the VM that has claimed them. */

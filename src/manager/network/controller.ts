@@ -1,3 +1,4 @@
+import { isIPv4 } from "node:net";
 import { VirtualMachines } from "../../api/kinds.ts";
 import { isDeleting, keyFor } from "../../api/meta.ts";
 import { FINALIZERS, hostOf, parentOf, shortID } from "../../api/names.ts";
@@ -36,7 +37,9 @@ export function startNetworkController(context: ManagerContext): RunningControll
       barred: endingOn(network.metadata.uid)
         .flatMap((microVM) => {
           const { spec, status } = hosts.get(keyFor(hostOf(microVM))) ?? {};
-          return spec?.fence && status?.address ? [{ address: status.address, mac: microVM.spec.mac }] : [];
+          return spec?.fence && status?.address && isIPv4(status.address)
+            ? [{ address: status.address, mac: microVM.spec.mac }]
+            : [];
         })
         .sort((a, b) => (a.mac + a.address < b.mac + b.address ? -1 : 1)),
       remaining: members.filter((_, index) => staying[index]),

@@ -1,3 +1,4 @@
+import { isIPv4 } from "node:net";
 import { parseRange, usableAddresses } from "../../api/addresses.ts";
 import type { Host } from "../../api/host.ts";
 import { condition, isDeleting } from "../../api/meta.ts";
@@ -33,7 +34,7 @@ export function decideNetwork({
   if (isDeleting(network) && remaining.length === 0) return { status: before, release: true };
 
   const carriers = hosts
-    .filter(({ status }) => status?.bridged && status.address)
+    .filter(({ status }) => status?.bridged && isIPv4(status.address ?? ""))
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   const peers = carriers.map(({ metadata: { name }, status }) => ({
     ...{ name, address: status?.address ?? "" },

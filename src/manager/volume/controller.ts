@@ -2,6 +2,7 @@ import { Disks, VirtualMachines } from "../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay } from "../../api/moves.ts";
 import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
+import { isRestored } from "../../api/standing.ts";
 import type { Volume } from "../../api/volume.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
@@ -70,8 +71,7 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   microVMs.onChange((microVM, _previous, gone) => gone && wakeDependents(parentOf(microVM)?.uid ?? ""));
   hosts.onChange((host, previous) => {
     wakeDependents("hosts");
-    if (previous?.metadata.annotations?.[ANNOTATIONS.restored] !== host.metadata.annotations?.[ANNOTATIONS.restored])
-      controller.wakeAll();
+    if (isRestored(previous) !== isRestored(host)) controller.wakeAll();
   });
   images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
   disks.onChange((disk) => {

@@ -3,7 +3,8 @@ import type { ImageContent } from "../../api/image-content.ts";
 import { Disks, VirtualMachines } from "../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, isReady, keyFor } from "../../api/meta.ts";
 import { moveUnderWay } from "../../api/moves.ts";
-import { ANNOTATIONS, childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
+import { childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
+import { isHusk, isRestored } from "../../api/standing.ts";
 import type { Volume } from "../../api/volume.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
@@ -30,7 +31,7 @@ export interface SeenVolume {
   abandoned: boolean;
   /** Seen if that is its driver. */
   longhorn?: SeenLonghorn | Obstacle;
-  /** What its Disks on hosts that are fenced off from storage were told. */
+  /** What was told to whoever may still write it from a host that is fenced off from storage. */
   barred: NonNullable<DiskVolume["remote"]>[];
   hostFenced: boolean;
 }
@@ -41,10 +42,9 @@ export function createVolumeObserver(
 ): (volume: Volume) => Promise<SeenVolume> {
   const { api, disks, hosts, images, microVMs, vms } = context;
   const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
+  const runsWith = microVMs.index(({ spec }) => spec.disks.map(({ name }) => name));
   const disksOf = disks.index((disk) => [disk.spec.volume && parentOf(disk)?.uid]);
   const isFenced = (name = ""): boolean => hosts.get(keyFor(name))?.spec.fence === "Storage";
-  const isRestored = (name = ""): boolean =>
-    hosts.get(keyFor(name))?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
 
   /** A root is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
   async function holderOf(volume: Volume): Promise<string | undefined> {
@@ -74,13 +74,27 @@ export function createVolumeObserver(
       : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
   }
 
+  /** A copy that is merely left over counts for nothing, or a fence would take the disk from a guest elsewhere. */
+  function barredFor(volume: Volume, all: Disk[]): SeenVolume["barred"] {
+    const name = diskName(volume);
+    const runs = runsWith(name).filter((run) => isFenced(hostOf(run)) && !isHusk(run));
+    const mayWrite = (disk: Disk): boolean =>
+      hostOf(disk) === volume.status?.hostName || volume.status?.sizeBytes === undefined;
+    return [
+      ...runs
+        .flatMap(({ spec }) => spec.disks)
+        .flatMap(({ endpoint, node, ...disk }) => (disk.name === name && endpoint && node ? [{ endpoint, node }] : [])),
+      ...all.flatMap((disk) => (isFenced(hostOf(disk)) && mayWrite(disk) && disk.spec.volume?.remote) || []),
+    ];
+  }
+
   async function isLeftOver(volume: Volume, disk: Disk): Promise<boolean> {
     const { arrival } = disk.spec.volume ?? {};
     const home = volume.status?.hostName;
     if (hostOf(disk) === home) return false;
     if (isDeleting(volume) || isDeleting(disk)) return true;
     // The move may have been finished since the backup.
-    if (isRestored(home) || isRestored(hostOf(disk))) return false;
+    if ([home ?? "", hostOf(disk)].some((name) => isRestored(hosts.get(keyFor(name))))) return false;
     return !arrival || moveUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move;
   }
 
@@ -111,7 +125,7 @@ export function createVolumeObserver(
       copying: copyingFor(volume, hostName),
       abandoned: await isAbandoned(volume),
       longhorn: shared ? await longhorn.observe(volume) : undefined,
-      barred: all.flatMap((each) => (isFenced(hostOf(each)) && each.spec.volume?.remote) || []),
+      barred: barredFor(volume, all),
     };
   };
 }

@@ -13,7 +13,7 @@ export function memoryTransfers(world: World, host: SimulatedHost, life: Life): 
   const senders = new Map<string, { state: SenderState }>();
   const guestOf = (id: string) => {
     const guest = runs.folders.get(id)?.guest;
-    if (!guest || !runs.lives(guest)) throw new Error("no monitor");
+    if (!guest || !runs.lives(guest) || guest.state === "launching") throw new Error("no monitor");
     return guest;
   };
 
@@ -24,7 +24,7 @@ export function memoryTransfers(world: World, host: SimulatedHost, life: Life): 
     },
 
     async send(id, { to, uid }) {
-      const [source, there] = [guestOf(id), world.hosts.find(({ name }) => name === to.hostName)];
+      const [source, there] = [runs.folders.get(id).guest, world.hosts.find(({ name }) => name === to.hostName)];
       const target = there.livingGuests().find(({ microVM }) => microVM.metadata.uid === uid);
       const [sender, theirLife] = [{ state: { stage: "Sending" } as SenderState }, there.agent.life];
       senders.set(id, sender);

@@ -1,8 +1,10 @@
 // QEMU's two ends of a live migration. The bytes pass through unix sockets, which the agents join by TLS.
+
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Channel } from "../../../api/peers.ts";
 import { formatBytes, MIB } from "../../../api/quantity.ts";
+import { messageOf } from "../../../system/errors.ts";
 import { type LiveMigration, type Sending, SOCKETS } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
 import type { Qmp } from "./qmp.ts";
@@ -113,7 +115,12 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       }, signal);
     await reaches("pre-switchover");
     // The guest is paused from here on.
-    sound(await endMirrors(false, signal));
+    const flushed = endMirrors(false, AbortSignal.any([signal, AbortSignal.timeout(STALL_MS)]));
+    sound(
+      await flushed.catch((error) =>
+        Promise.reject(new Error(`the disks' last writes did not arrive: ${messageOf(error)}`)),
+      ),
+    );
     await execute("migrate-continue", { state: "pre-switchover" });
     await reaches("completed");
     await until(async () => (await execute<{ status: string }>("query-status")).status === "postmigrate", signal);

@@ -1,19 +1,21 @@
 // A move under way. One write of the VM's status, from Copying to Switched, gives the target the disks.
 // Before it the source may go on, and after it only the target.
+
 import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
 import type { MicroVM } from "../../../api/microvm.ts";
 import type { Move } from "../../../api/migration.ts";
 import { GIB } from "../../../api/quantity.ts";
+import { hasEnded, isSilent } from "../../../api/standing.ts";
 import type { VirtualMachineStatus } from "../../../api/virtual-machine.ts";
 import { elapsedMs } from "../../../kube/deadline.ts";
 import { normal, warning } from "../../../kube/events.ts";
-import { agentOf, isSilent } from "../../host/availability.ts";
+import { agentOf } from "../../host/availability.ts";
 import { runSecretData } from "../decide-run.ts";
 import type { SeenMachine } from "../observe.ts";
 import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady } from "../report.ts";
 import { claimVolumes } from "../volumes.ts";
 import type { Transit } from "./observe.ts";
-import { hasEnded, troubleWith } from "./trouble.ts";
+import { troubleWith } from "./trouble.ts";
 
 export function decideMove(seen: SeenMachine, transit: Transit): MachineDecision {
   const { move } = transit;
@@ -147,7 +149,7 @@ function finish(seen: SeenMachine, { move, target, volumes }: Transit): MachineD
   if (actions.length > 0 || isBusy(seen, ours, move.to)) return { status: moving(seen, move), actions };
   const message = `moved from host "${move.from}" to "${move.to}"`;
   return {
-    status: moving(seen, { ...move, phase: "Succeeded", message, since: seen.now }),
+    status: over(seen, { ...move, phase: "Succeeded", message }, move.to),
     event: normal("Moved", message),
   };
 }
@@ -162,13 +164,22 @@ function rollBack(seen: SeenMachine, { move, source, volumes }: Transit): Machin
   if (actions.length > 0 || isBusy(seen, source, move.from)) return { status: moving(seen, move), actions };
   const message = `the move to host "${move.to}" failed: ${move.message}`;
   return {
-    status: { ...moving(seen, { ...move, phase: "Failed", message, since: seen.now }), message },
+    status: { ...over(seen, { ...move, phase: "Failed", message }, move.from), message },
     event: warning("MoveFailed", message),
   };
 }
 
-/** Whether a run has yet to let its guest go on. A silent host is not waited for: it does so when it returns. */
+/** A guest that a cold move stopped keeps its room until it has started again. */
+function over(seen: SeenMachine, move: Move, hostName: string): VirtualMachineStatus {
+  const { memoryBytes, live } = move;
+  const hadRoom = move.phase === "Succeeded" || seen.vm.status?.run?.end !== undefined;
+  const reservation = !live && memoryBytes > 0 && hadRoom ? { hostName, memoryBytes } : undefined;
+  return { ...moving(seen, { ...move, since: seen.now }), reservation };
+}
+
+/** Whether a run has yet to let its guest go on. Its agent needs no more orders, so a hung VMM or a silent host is not waited for. */
 function isBusy(seen: SeenMachine, microVM: MicroVM | undefined, host: string): boolean {
   if (!microVM || hasEnded(microVM) || isDeleting(microVM) || isSilent(seen.hostNamed(host))) return false;
-  return !isCurrent(microVM) || microVM.status?.transfer !== undefined;
+  const hung = conditionOf(microVM.status, "Ready")?.status === "Unknown";
+  return !isCurrent(microVM) || (microVM.status?.transfer !== undefined && !hung);
 }

@@ -1,15 +1,12 @@
 // What rolls a move back before its switch.
+
 import { conditionOf, isDeleting } from "../../../api/meta.ts";
-import type { MicroVM } from "../../../api/microvm.ts";
+import { openRequest } from "../../../api/moves.ts";
 import { ANNOTATIONS } from "../../../api/names.ts";
-import { isSilent } from "../../host/availability.ts";
+import { hasEnded, isSilent } from "../../../api/standing.ts";
 import type { SeenMachine } from "../observe.ts";
 import { volumeObstacle } from "../volumes.ts";
 import type { Transit } from "./observe.ts";
-
-export function hasEnded({ status }: MicroVM): boolean {
-  return status?.phase === "Lost" || status?.phase === "Failed";
-}
 
 export function troubleWith(seen: SeenMachine, transit: Transit): string | undefined {
   const { move } = transit;
@@ -30,8 +27,9 @@ function changeOfMind({ vm, hostNamed }: SeenMachine, { move }: Transit): string
   if (hostName !== move.to && (hostName || move.cause === "HostName")) return "spec.hostName changed";
   if (move.cause === "Request" && vm.metadata.annotations?.[ANNOTATIONS.migrate] !== move.request)
     return "it was called off";
+  if ((openRequest(vm)?.to ?? move.to) !== move.to) return "it was called off";
   if (move.cause === "Drain" && !hostNamed(move.from)?.spec.drain) return "the drain was called off";
-  if (move.live && action === "stop") return "spec.action is stop";
+  if (move.memoryBytes > 0 && action === "stop") return "spec.action is stop";
   return move.live && restartKey !== vm.status?.run?.restartKey ? "restartKey changed" : undefined;
 }
 
@@ -55,6 +53,9 @@ function runTrouble({ vm }: SeenMachine, { source, target }: Transit): string | 
   if (hasEnded(source)) return source.status?.message;
   if (target && hasEnded(target)) return `on the target, ${target.status?.message}`;
   if (source.status?.transfer?.stage === "Failed") return source.status.transfer.message;
+  // The guest is paused, so the target is not given until the deadline.
+  const silent = conditionOf(target?.status, "Ready")?.status === "Unknown";
+  if (silent && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
   const { outgoing } = source.spec;
   const replaced = outgoing && outgoing.uid !== target?.metadata.uid;
   return replaced || (target && isDeleting(target)) ? "the target's MicroVM was deleted" : undefined;

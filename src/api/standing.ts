@@ -1,0 +1,26 @@
+// What hosts' and runs' objects mean, where the manager, the agents and the command line must agree.
+import type { Host } from "./host.ts";
+import { conditionOf } from "./meta.ts";
+import type { MicroVM } from "./microvm.ts";
+import { ANNOTATIONS } from "./names.ts";
+
+export function isSilent(host: Host | undefined): boolean {
+  return !host || conditionOf(host.status, "Ready")?.status === "Unknown";
+}
+
+export function isRestored(host: Host | undefined): boolean {
+  return host?.metadata.annotations?.[ANNOTATIONS.restored] !== undefined;
+}
+
+export function hasEnded({ status }: MicroVM): boolean {
+  return status?.phase === "Lost" || status?.phase === "Failed";
+}
+
+export function isOnSharedStorage({ spec }: MicroVM): boolean {
+  return spec.disks.every(({ endpoint }) => endpoint);
+}
+
+/** A paused end of a live migration. Its guest goes on only if the manager changes its spec. */
+export function isHusk({ spec, status }: MicroVM): boolean {
+  return spec.incoming?.resume === false || (spec.outgoing !== undefined && status?.transfer?.stage === "Sent");
+}
