@@ -1,6 +1,6 @@
 // Who may do what: roles, their bindings, and the admission policy that roles can't express.
 import type { Manifest } from "./crds.ts";
-import { Disks, HostProcesses, MicroVMs, Migrations } from "./kinds.ts";
+import { Disks, HostProcesses, Hosts, MicroVMs, Migrations } from "./kinds.ts";
 import { GROUP, type KubeObject, ownedBy, VERSION } from "./meta.ts";
 import { hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
 import { PEER_SUBRESOURCE } from "./peers.ts";
@@ -155,6 +155,13 @@ export function installationAccess(): Manifest[] {
       "metadata.namespace must be a host's namespace, such as host-local, since it picks the host",
     ),
     ...agentsEditNothing(),
+    ...admission(
+      "hosts-in-use",
+      [Hosts],
+      "has(oldObject.spec.fence) || !oldObject.?status.?inUse.orValue(false)",
+      'it still has guests or volumes; move or delete them, or if the machine is gone, run "hearth host fence --powered-off" first',
+      "DELETE",
+    ),
     userRole(),
     ...grant({ kind: "Group", name: JOINERS }, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
     ...grant(manager, "hearth-manager", [

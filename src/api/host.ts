@@ -36,6 +36,7 @@ const status = z.object({
   supervisor: z.enum(["builtin", "systemd"]).optional(),
   unitPrefix: z.string().optional().describe("Begins the name of every unit that hearth may start or stop on it."),
   capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),
+  inUse: z.boolean().optional().describe("Whether it has guests or volumes, so that deleting it needs a fence."),
   bridged: z.boolean().optional().describe("Whether it can carry Networks."),
   unusableNetworks: z.record(z.string(), z.string()).optional().describe("For each Network that it can't carry, why."),
   unclaimed: z

@@ -15,7 +15,12 @@ const spec = z
     cidr: z
       .string()
       .max(18)
-      .meta(rules({ rule: IS_RANGE, message: "must be an IPv4 range from /16 to /29, such as 10.77.0.0/24" }))
+      .meta(
+        rules({
+          rule: IS_RANGE,
+          message: "must be an IPv4 range from /16 to /29 with no host bits set, such as 10.77.0.0/24",
+        }),
+      )
       .optional()
       .describe("Its addresses. The first is the gateway, VMs take the lowest, and hosts the highest."),
     mtu: z.int().min(576).max(8950).optional().describe("At most 50 less than that between hosts. By default 1450."),

@@ -200,6 +200,7 @@ export const definition: Definition = {
     { name: "CPUs", jsonPath: ".status.cpus", type: "integer" },
     { name: "Memory", jsonPath: ".status.memory" },
     { name: "Host", jsonPath: ".status.hostName" },
+    { name: "Last host", jsonPath: ".status.agent.hostName", wide: true },
     { name: "IP", jsonPath: ".status.ip", wide: true },
     { name: "VMM", jsonPath: ".status.vmm", wide: true },
     { name: "ID", jsonPath: ".status.id", wide: true },

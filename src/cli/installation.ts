@@ -2,7 +2,7 @@ import { isIPv4 } from "node:net";
 import type { Vmm } from "../api/guest.ts";
 import { isHostName } from "../install/home/config.ts";
 import type { DownOptions } from "../install/home/down.ts";
-import { cacheFolder, homeAt } from "../system/home.ts";
+import { cacheFolder, homeAt, readHomeConfig } from "../system/home.ts";
 import { withProgress } from "./progress.ts";
 import { UsageError } from "./usage.ts";
 
@@ -37,9 +37,13 @@ export async function upCommand(options: {
   if (name !== undefined) checkHostName(name);
   if (address !== undefined) checkListenAddress(address);
   const { up } = await import("../install/home/up.ts");
+  const before = await readHomeConfig(homeAt());
   const { config, home } = await withProgress((progress) =>
     up(homeAt(), { hostName: name, address, atBoot, defaultVmm }, progress),
   );
+  if (before?.address && before.address !== config.address && !config.joined) {
+    console.error(`Joined hosts and users still call ${before.address}. Each needs a new token or kubeconfig.`);
+  }
   const kubeconfig = config.joined ? "" : ` Its kubeconfig is ${home.kubeconfig}.`;
   console.log(`hearth is up, with this machine as host "${config.hostName}".${kubeconfig}`);
 }

@@ -1,6 +1,7 @@
 import type { Vmm } from "../api/guest.ts";
 import { connect, type VirtualMachineSpec } from "../client/index.ts";
 import { isApiError } from "../kube/api.ts";
+import { interruptible } from "./interrupt.ts";
 import { type GlobalOptions, UsageError } from "./usage.ts";
 import { waitOn } from "./waiting.ts";
 
@@ -88,6 +89,13 @@ export async function migrateCommand(
   options: GlobalOptions & { to: string; timeout: number },
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
-  await waitOn(name, options.timeout, (wait) => vm.migrate(options.to, wait));
+  const from = vm.object.status?.agent?.hostName;
+  await interruptible(
+    (interrupt) =>
+      waitOn(name, options.timeout, ({ signal, onProgress }) =>
+        vm.migrate(options.to, { onProgress, signal: AbortSignal.any([interrupt, signal ?? interrupt]) }),
+      ),
+    `the move goes on; "hearth migrate ${name} --to ${from}" calls it off`,
+  );
   console.log(`VM "${name}" is on host "${options.to}".`);
 }

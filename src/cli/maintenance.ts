@@ -2,8 +2,8 @@
 
 import { setTimeout as delay } from "node:timers/promises";
 import type { Host } from "../api/host.ts";
-import { Hosts, MicroVMs, VirtualMachines } from "../api/kinds.ts";
-import { conditionOf, isDeleting, isReady, keyFor } from "../api/meta.ts";
+import { Hosts, MicroVMs, VirtualMachines, Volumes } from "../api/kinds.ts";
+import { conditionOf, isDeleting, isReady, type KubeObject, keyFor } from "../api/meta.ts";
 import { moveUnderWay } from "../api/moves.ts";
 import { hostNamespace } from "../api/names.ts";
 import { isOnSharedStorage, isSilent } from "../api/standing.ts";
@@ -31,7 +31,9 @@ function edit(api: Api, { metadata: { name, uid } }: Host, spec: object): Promis
   return api.patch(Hosts, keyFor(name), { metadata: { uid }, spec });
 }
 
-const nameOf = ({ metadata }: VirtualMachine): string => `${metadata.namespace}/${metadata.name}`;
+const nameOf = ({ metadata }: KubeObject): string => `${metadata.namespace}/${metadata.name}`;
+
+const isAway = (host: Host): boolean => isSilent(host) || conditionOf(host.status, "Ready")?.reason === "ShuttingDown";
 
 /** Shows the VMs that `pending` picks until there are none. Resolves to all VMs. */
 function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
@@ -46,7 +48,7 @@ function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) 
       const left = vms.list().filter(pending);
       const shown = left.find(moveUnderWay) ?? left[0];
       if (!shown) return vms.list();
-      const state = `${left.length} left; ${nameOf(shown)}: ${shown.status?.message ?? "waiting for the manager"}`;
+      const state = `${left.length} to go; ${nameOf(shown)}: ${shown.status?.message ?? "waiting for the manager"}`;
       if (performance.now() > deadline) throw new Error(`gave up after ${seconds} s, though hearth goes on: ${state}`);
       progress(state);
     }
@@ -55,9 +57,12 @@ function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) 
 
 export async function drainCommand(name: string, options: Options): Promise<void> {
   const { api } = await openSession(options);
-  const host = await edit(api, await requireHost(api, name), { unschedulable: true, drain: true });
-  if (isSilent(host))
-    throw new Error(`host "${name}" is silent, so its guests can't be moved; see "hearth host fence"`);
+  const host = await requireHost(api, name);
+  if (isAway(host))
+    throw new Error(
+      `host "${name}" is down or silent, so nothing can leave it; bring it back, or see "hearth host fence"`,
+    );
+  await edit(api, host, { unschedulable: true, drain: true });
   const whyStuck = (vm: VirtualMachine): string | undefined => {
     if (moveUnderWay(vm) || vm.status?.run?.end) return undefined;
     if (vm.spec.onDrain === "Block") return "spec.onDrain is Block";
@@ -73,9 +78,15 @@ export async function drainCommand(name: string, options: Options): Promise<void
   const stuck = vms.filter((vm) => vm.status?.hostName === name).map((vm) => `${nameOf(vm)}: ${whyStuck(vm)}`);
   if (stuck.length > 0)
     throw new Error([`host "${name}" takes no new guests, but these stay on it:`, ...stuck].join("\n  "));
-  console.log(
-    `Host "${name}" is drained of ${leaving.size} VM${leaving.size === 1 ? "" : "s"}. "hearth host uncordon ${name}" ends that.`,
+  console.log(`Host "${name}" is drained. "hearth host uncordon ${name}" ends that.`);
+  for (const vm of vms.filter(({ metadata }) => leaving.has(metadata.uid))) {
+    const to = vm.status?.agent?.hostName;
+    console.log(`  ${nameOf(vm)} ${to === name ? "is stopped" : `has moved to "${to}"`}`);
+  }
+  const kept = (await api.list(Volumes)).items.filter(
+    ({ spec, status }) => spec.driver === "local" && status?.hostName === name,
   );
+  if (kept.length > 0) console.log(`It still has the only copy of these Volumes: ${kept.map(nameOf).join(", ")}`);
 }
 
 export async function uncordonCommand(name: string, options: GlobalOptions): Promise<void> {
@@ -93,13 +104,15 @@ export async function uncordonCommand(name: string, options: GlobalOptions): Pro
 export async function fenceCommand(name: string, options: Options): Promise<void> {
   const { api } = await openSession(options);
   const host = await requireHost(api, name);
-  if (!isSilent(host))
+  if (!isAway(host))
     throw new Error(`host "${name}" is not silent; "hearth host drain ${name}" moves its guests safely`);
   await edit(api, host, { unschedulable: true, fence: options.poweredOff ? "PoweredOff" : "Storage" });
   const runs = (await api.list(MicroVMs, { namespace: hostNamespace(name) })).items;
   const shared = runs.filter(isOnSharedStorage).map(({ metadata }) => metadata.name);
   const vms = await awaitMachines(api, options.timeout, (vm) => shared.includes(vm.status?.microVM ?? ""));
-  console.log(`Host "${name}" is fenced. Its VMs on shared storage may now start elsewhere.`);
+  console.log(
+    `Host "${name}" is fenced.${shared.length > 0 ? " Its VMs on shared storage may now start elsewhere." : ""}`,
+  );
   const tied = vms.filter(({ status }) => status?.hostName === name).map(nameOf);
   if (tied.length > 0) console.log(`These have disks on the host itself, and wait for it: ${tied.join(", ")}`);
 }

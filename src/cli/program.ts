@@ -48,7 +48,7 @@ export function buildProgram(guestCommand: string[]): Command {
 function local(program: Command, name: string): Command {
   return program.command(name).hook("preAction", (command) => {
     if (command.optsWithGlobals().kubeconfig)
-      command.error(`error: ${command.name()} works on HEARTH_HOME, and takes no --kubeconfig`);
+      command.error(`error: this command works on HEARTH_HOME, and takes no --kubeconfig`);
   });
 }
 
@@ -98,7 +98,7 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .option("--entrypoint", "run the container image's entrypoint at each boot")
     .option("-v, --volume <name>", "attach a Volume; may be repeated", repeated)
     .option("--display", "add a screen, for hearth vnc")
-    .option("--host <name>", "the host to run it on")
+    .option("--host <name>", "the host to pin it to; a drain stops a pinned VM")
     .option("--network <name>", "a Network to join (default: a private one)")
     .addOption(
       new Option("--egress <reach>", "what it may connect to (default: its Network's, or internet)").choices(EGRESS),

@@ -1,7 +1,7 @@
-import { hostHold, inspectComponents } from "../install/home/health.ts";
+import { checkContact } from "../install/fleet/contact.ts";
+import { inspectComponents } from "../install/home/health.ts";
 import { withSupervisor } from "../install/home/units.ts";
 import { loadKubeconfig } from "../kube/kubeconfig.ts";
-import { messageOf } from "../system/errors.ts";
 import { agentKubeconfig, homeAt, requireHomeConfig } from "../system/home.ts";
 import { table } from "./table.ts";
 import { EXIT } from "./usage.ts";
@@ -10,14 +10,15 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   const home = homeAt();
   const config = await requireHomeConfig(home);
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
-  const ready = components.every((component) => component.ready);
+  const running = components.every((component) => component.ready);
+  const { lost, hold } = running || config.joined ? await checkContact(home, config) : {};
+  const ready = running && !lost;
   if (!ready) process.exitCode = EXIT.failed;
-  const hold = ready ? await hostHold(home, config).catch(messageOf) : undefined;
   const server = (await loadKubeconfig(agentKubeconfig(home)).catch(() => undefined))?.server;
   if (output === "json") {
     const { hostName, supervisor } = config;
     return console.log(
-      JSON.stringify({ ready, hold, home: home.root, hostName, supervisor, server, components }, null, 2),
+      JSON.stringify({ ready, hold: lost ?? hold, home: home.root, hostName, supervisor, server, components }, null, 2),
     );
   }
   const rows = components.map((row) => [
@@ -32,5 +33,5 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
     `\nHost "${config.hostName}" in ${home.root}, under the ${config.supervisor} supervisor. API: ${server ?? "none yet"}`,
   );
   if (hold) console.error(hold);
-  if (!ready) console.error(`hearth is not ready; run "hearth up", or read the logs in ${home.logs}`);
+  if (!ready) console.error(lost ?? `hearth is not ready; run "hearth up", or read the logs in ${home.logs}`);
 }

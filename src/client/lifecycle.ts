@@ -16,6 +16,7 @@ const HOPELESS = [
   "MemoryTooSmall",
   "Unsupported",
   "VolumeNotFound",
+  "LonghornNotSetUp",
   "NetworkNotFound",
   "NetworkNotAllowed",
   "CredentialNotFound",

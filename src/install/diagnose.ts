@@ -10,7 +10,8 @@ import { formatBytes, GIB } from "../api/quantity.ts";
 import { exists } from "../system/files.ts";
 import { type Home, isRoot, readHomeConfig } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
-import { hostHold, inspectComponents } from "./home/health.ts";
+import { checkContact } from "./fleet/contact.ts";
+import { inspectComponents } from "./home/health.ts";
 import { withSupervisor } from "./home/units.ts";
 import { isKitWhole, kitFolder } from "./kit/kit.ts";
 import { findFirecracker } from "./programs/firecracker.ts";
@@ -75,14 +76,13 @@ export async function diagnose(home: Home, cache: string, progress: Progress): P
 
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
   const unready = components.filter(({ ready }) => !ready).map(({ name }) => name);
-  if (components.every(({ state }) => state === "stopped"))
+  const { lost, hold } = unready.length === 0 || config.joined ? await checkContact(home, config) : {};
+  if (lost) add("installation", "FAIL", lost);
+  else if (components.every(({ state }) => state === "stopped"))
     add("installation", "warn", 'hearth is down; run "hearth up"');
   else if (unready.length > 0)
     add("installation", "FAIL", `not ready: ${unready.join(", ")}; run "hearth up", or read ${home.logs}`);
-  else {
-    const hold = await hostHold(home, config);
-    add("installation", hold ? "warn" : "ok", hold ?? "every component is ready");
-  }
+  else add("installation", hold ? "warn" : "ok", hold ?? "every component is ready");
   return findings;
 }
 

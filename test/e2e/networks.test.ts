@@ -148,6 +148,9 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
       /Network "nowhere" does not exist/,
     );
     await expect(a.hearth(["run", "x", "--rm", "--network", "closed"])).rejects.toThrow(/does not list default/);
+    await expect(a.hearth(["run", "x", "-p", "4799:53/udp"])).rejects.toThrow(/carries Networks/);
+    await a.apply(network("jumbo", { cidr: "10.80.0.0/24", mtu: 8950 }));
+    await a.until(Hosts, "b", ({ status }) => status.message?.includes("its mtu is 8950, and eth0 has room for 1450"));
     const names = ["f1", "f2", "f3", "f4"];
     await a.apply(...names.map((name) => machine(name, { network: "tiny", action: "stop" })));
     await a.apply(machine("f5", { network: "tiny" }));

@@ -10,6 +10,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vite
 import { type DiskSource, importDiskImage } from "../../src/agent/image/disk-image.ts";
 import { ImageRefused } from "../../src/agent/image/job.ts";
 import { LIMITS, type Limits } from "../../src/agent/image/limits.ts";
+import { refuseDataFile } from "../../src/agent/image/qcow2.ts";
 import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { until } from "../support/wait.ts";
 
@@ -215,6 +216,7 @@ describe("refusals", () => {
     await expect(newJob().start(fileOf(qcow2))).rejects.toThrow(/qemu-img failed/);
     expect(await refusal(fileOf(backed))).toMatch(/names a backing file/);
     expect(await refusal(fileOf(external))).toMatch(/external data file/);
+    await expect(refuseDataFile(await fileOf(external))).rejects.toThrow(/external data file/);
     expect(await refusal(fileOf(patched(external, 79, [0])))).toMatch(/external data file/);
     expect(await refusal(fileOf(patched(qcow2, 35, [2])))).toMatch(/encrypted/);
     expect(await refusal(fileOf(patched(qcow2, 79, [2])))).toMatch(/marked corrupt/);

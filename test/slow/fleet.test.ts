@@ -52,6 +52,9 @@ describe.runIf(isRoot())("three hosts", () => {
     const forged = good.replace(new X509Certificate(ca).raw.toString("base64url"), otherAuthority);
     await expect(joinAs(b, "b", forged)).rejects.toThrow(/certificate/);
     await expect(joinAs(b, "a", good)).rejects.toThrow(/already a host "a"/);
+    await expect(b.hearth(["host", "join", good, "--name", "b", "--listen", "127.0.0.1"])).rejects.toThrow(
+      /can't reach 127.0.0.1/,
+    );
     await expect(joinAs(b, "b", brief)).rejects.toThrow(/expired/);
     await Promise.all([joinAs(b, "b", good), joinAs(c, "c", good)]);
     firstCertificate = await certificateOf(b);
@@ -198,6 +201,12 @@ describe.runIf(isRoot())("three hosts", () => {
     await fleet.setLink(b, "down");
     await a.until(VirtualMachines, "far", ({ status }) => conditionOf(status, "Ready")?.status === "Unknown");
     expect(process.kill(pid, 0)).toBe(true);
+    await expect(a.hearth(["host", "drain", "b"])).rejects.toThrow(/down or silent/);
+    expect((await a.until(Hosts, "b", () => true)).spec).toMatchObject({ drain: false, unschedulable: false });
+    expect(await b.attempt(["status"])).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining("check hearth on the first host"),
+    });
     await fleet.setLink(b, "up");
     expect(await vmm()).toBe(pid);
   });
@@ -217,12 +226,24 @@ describe.runIf(isRoot())("three hosts", () => {
     expect(await a.sh("far", "cat /root/file")).toBe("kept");
   });
 
+  test("VMs that name one host port are placed apart, and one is not moved onto the other", async () => {
+    const spec = { ports: [{ guest: 22, host: 2222 }], stopGraceSeconds: 0 };
+    await boot(a, { first: { ...spec, hostName: "b" } });
+    await boot(a, { second: spec });
+    await expect(a.hearth(["migrate", "second", "--to", "b"])).rejects.toThrow(
+      /port 2222 on 127.0.0.1 is in use by another VM/,
+    );
+    await remove(a, "first", "second");
+  });
+
   test("deleting a Host takes its rights away, even from a later host of its name", async () => {
     const stolen = join(a.folder, "stolen.kubeconfig");
     await writeFile(stolen, (await readText(agentKubeconfig(c.home))) ?? "");
+    await expect(a.hearth(["delete", "host", "c"])).rejects.toThrow(/still has guests or volumes/);
     await a.hearth(["delete", "volume", "data"]);
+    await until("the Host to be deleted", () => a.hearth(["delete", "host", "c"]));
+    await until("the host to know", async () => (await c.attempt(["status"])).stderr.includes('host "c" was removed'));
     await c.hearth(["down", "--purge"]);
-    await a.hearth(["delete", "host", "c"]);
     await joinAs(c, "c", await token());
     await a.until(Hosts, "c", isReady);
     await expect(kubectlAs(stolen, "get", "secrets", "-n", "host-c")).rejects.toThrow(/Forbidden|logged in/);

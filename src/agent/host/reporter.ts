@@ -32,7 +32,19 @@ export function startHostReporter(context: AgentContext): RunningController {
     act: async (_action: never) => {},
   });
   context.gauges.watch(controller.wakeAll);
+  for (const cache of [context.microVMs, context.disks]) {
+    cache.onChange((_object, previous, gone) => (gone || !previous) && controller.wakeAll());
+  }
   return controller;
+}
+
+function isInUse({ microVMs, disks }: AgentContext): boolean {
+  return microVMs.list().length > 0 || disks.list().some(({ spec }) => spec.volume && !spec.volume.remote);
+}
+
+function withdrawn({ metadata, spec }: Host): string | undefined {
+  const state = spec.fence ? "fenced" : spec.drain && "drained";
+  return state ? `${state}; "hearth host uncordon ${metadata.name}" ends that` : undefined;
 }
 
 async function observeHost(context: AgentContext, host: Host): Promise<HostStatus> {
@@ -62,7 +74,8 @@ async function observeHost(context: AgentContext, host: Host): Promise<HostStatu
     ...context.facts,
     unusableNetworks: unusable.length > 0 ? Object.fromEntries(unusable) : undefined,
     unclaimed: unclaimed.units.length + disks.length > 0 ? unclaimed : undefined,
-    message: hold?.message,
+    inUse: isInUse(context) || undefined,
+    message: hold?.message ?? withdrawn(host) ?? (troubles.length > 0 ? networks.message : undefined),
     conditions: [
       condition("Ready", !hold, hold?.reason ?? "AgentReady", hold?.message),
       ...(context.facts.conditions ?? []),

@@ -19,6 +19,7 @@ import { setHostRules } from "./host-rules.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 
 const TUNNEL = "vx0";
+const VXLAN_BYTES = 50;
 const FLOOD = "00:00:00:00:00:00";
 const NSFS_MAGIC = 0x6e736673;
 const IPV6_SWITCH = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
@@ -81,7 +82,11 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
           : undefined;
       await setHostRules(id, network);
       const own = hosts.find(({ name }) => name === config.hostName);
-      return (await wireHostLink(id, namespace, network, own?.ip)) ?? unpeered;
+      return (
+        (await wireHostLink(id, namespace, network, own?.ip)) ??
+        unpeered ??
+        (peers.length > 0 ? await tooLarge(mtu, own?.address) : undefined)
+      );
     },
 
     async remove(id) {
@@ -96,6 +101,15 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
       await removeTree(namespace);
     },
   };
+}
+
+async function tooLarge(mtu: number, address: string | undefined): Promise<string | undefined> {
+  const links: { ifname: string; mtu: number; addr_info: { local: string }[] }[] = JSON.parse(
+    await run("ip", ["-json", "-4", "address"]),
+  );
+  const link = links.find(({ addr_info }) => addr_info.some(({ local }) => local === address));
+  if (!link || mtu <= link.mtu - VXLAN_BYTES) return undefined;
+  return `its mtu is ${mtu}, and ${link.ifname} has room for ${link.mtu - VXLAN_BYTES}, so larger packets between hosts are lost`;
 }
 
 /** After a reboot the file is there, and the namespace is not. */

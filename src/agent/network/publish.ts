@@ -1,3 +1,4 @@
+import { portsClash } from "../../api/addresses.ts";
 import type { Port, PublishedPort } from "../../api/guest.ts";
 import { isPortFree, pickPort } from "../../system/ports.ts";
 
@@ -10,16 +11,11 @@ export async function publishPorts(ports: Port[], promised: PublishedPort[]): Pr
   const published: PublishedPort[] = [];
   for (const { guest, host, address, protocol } of ports) {
     const port = { guest, address, protocol, host: host ?? (await pickPort(taken, address, protocol)) };
-    const clashes = [...promised, ...published].some((other) => overlap(port, other));
+    const clashes = [...promised, ...published].some((other) => portsClash(port, other));
     if (host && (clashes || !(await isPortFree(host, address, protocol)))) {
       throw new Error(`${protocol} port ${host} on ${address} is in use; free it, or choose another in spec.ports`);
     }
     published.push(port);
   }
   return published;
-}
-
-function overlap(a: PublishedPort, b: PublishedPort): boolean {
-  const sameAddress = a.address === b.address || a.address === "0.0.0.0" || b.address === "0.0.0.0";
-  return sameAddress && a.host === b.host && a.protocol === b.protocol;
 }

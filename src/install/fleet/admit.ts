@@ -15,7 +15,7 @@ export function whyDenied(
   if (groups.includes(JOINERS)) {
     // The same key is the same machine, repeating a join that was cut short or a certificate that ran out.
     if (!host || sameKey) return undefined;
-    return `there is already a host "${name}"; choose another --name, or "hearth delete host ${name}" first`;
+    return `there is already a host "${name}"; choose another --name, or remove that host first`;
   }
   if (host && sameKey && username === agentUser(name) && groups.includes(hostGroup(host))) return undefined;
   return `${username} may not have the certificate of host "${name}"; join again with a new token`;

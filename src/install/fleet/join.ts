@@ -13,7 +13,7 @@ import { isPortFree } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { requireSystemd } from "../home/at-boot.ts";
 import { openConfig, saveConfig, withHomeLock } from "../home/config.ts";
-import { bringUp } from "../home/up.ts";
+import { bringUp, requireReachable } from "../home/up.ts";
 import { setup } from "../setup.ts";
 import { requestCertificate } from "./request.ts";
 import { parseJoinToken } from "./token.ts";
@@ -32,6 +32,7 @@ export async function joinFleet(
   progress: Progress,
 ): Promise<HomeConfig> {
   const invitation = parseJoinToken(token);
+  requireReachable(options.address, invitation);
   await isPortFree(0, options.address);
   if (options.atBoot) await requireSystemd();
   const tools = await setup(cacheFolder(), progress);

@@ -1,8 +1,5 @@
 import { get } from "node:http";
 import type { Supervisor } from "../../agent/process/supervisor.ts";
-import { Hosts } from "../../api/kinds.ts";
-import { isReady, keyFor } from "../../api/meta.ts";
-import { createHttpApi } from "../../kube/http-api.ts";
 import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import {
@@ -41,13 +38,6 @@ export function inspectComponents(home: Home, config: HomeConfig, supervisor: Su
       };
     }),
   );
-}
-
-/** Why this home's Host starts nothing, if it says that it does not. */
-export async function hostHold(home: Home, { hostName }: HomeConfig): Promise<string | undefined> {
-  const transport = createTransport(await loadKubeconfig(agentKubeconfig(home)));
-  const host = await createHttpApi(transport).get(Hosts, keyFor(hostName)).finally(transport.close);
-  return host && !isReady(host) ? host.status?.message : undefined;
 }
 
 function healthPort({ ports }: HomeConfig, component: Component): number | undefined {

@@ -7,7 +7,7 @@ import { Hosts } from "../../api/kinds.ts";
 import { keyOf } from "../../api/meta.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
 import { createHttpApi } from "../../kube/http-api.ts";
-import { loadKubeconfig } from "../../kube/kubeconfig.ts";
+import { type Connection, loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import { exists, flush, listFolder, removeTree } from "../../system/files.ts";
 import {
@@ -26,6 +26,7 @@ import {
 import { isPortFree, pickPort } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { lastWords } from "../../system/tail.ts";
+import { checkContact, UNFINISHED } from "../fleet/contact.ts";
 import { type Setup, setup } from "../setup.ts";
 import { requireSystemd, startAtBoot } from "./at-boot.ts";
 import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
@@ -37,6 +38,7 @@ import { dropOldStock, stockHome } from "./stock.ts";
 import { ensureUnit, rest, withSupervisor } from "./units.ts";
 
 const READY_MS = 300_000;
+const CONTACT_MS = 15_000;
 const CRASHES_TOLERATED = 3;
 
 /** Brings a home to running from any state: new, down, half started, or running an older build. */
@@ -51,9 +53,8 @@ export async function up(
     const config = await openConfig(home, options);
     const { address = config.address, atBoot = config.atBoot, defaultVmm } = options;
     if (defaultVmm) await requireFirstHost(home);
-    if (config.joined && !(await exists(agentKubeconfig(home)))) {
-      throw new Error('this machine has not finished joining; repeat "hearth host join", or run "hearth down --purge"');
-    }
+    if (config.joined && !(await exists(agentKubeconfig(home)))) throw new Error(UNFINISHED);
+    if (config.joined && address) requireReachable(address, await loadKubeconfig(agentKubeconfig(home)));
     return bringUp(home, { ...config, address, atBoot }, tools, progress, defaultVmm);
   });
 }
@@ -91,6 +92,7 @@ export async function bringUp(
     await removeTree(home.shutdown);
     progress(config.joined ? "Starting the agent" : "Starting the agent and the manager");
     await start("agent");
+    if (config.joined) await awaitContact(installed, progress);
     // The manager comes second, so that it never passes on a status from before a reboot.
     await ready("agent");
     if (!config.joined) {
@@ -102,6 +104,22 @@ export async function bringUp(
     await dropOldStock(home, stock);
     return installed;
   });
+}
+
+/** A host on loopback would look Ready, and nobody could reach its guests. */
+export function requireReachable(address: string, { server }: Connection): void {
+  if (!address.startsWith("127.") || new URL(server).hostname.startsWith("127.")) return;
+  throw new Error(`other hosts can't reach ${address}; give --listen this machine's address on their network`);
+}
+
+/** New rights take a moment to come into force. */
+async function awaitContact({ home, config }: Installed, progress: Progress): Promise<void> {
+  for (const since = performance.now(); ; await rest(since)) {
+    const { lost } = await checkContact(home, config);
+    if (!lost) return;
+    if (performance.now() - since > CONTACT_MS) throw new Error(`the agent has started, and keeps trying, but ${lost}`);
+    progress("Waiting for the API server");
+  }
 }
 
 /** Makes the first host's certificates. A joined host's are its agent's to renew. */

@@ -118,9 +118,9 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
   let ready = conditionOf(microVM.status, "Ready") ?? condition("Ready", false, "Booting", "starting");
   if (isSilent(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
   const others: Condition[] = conditions.filter(({ type }) => type !== "Ready");
-  // A restart would change nothing for a pin to where it runs, and would leave it waiting for a missing Credential.
+  // A new hostName is a move. For the others a restart would change nothing, or leave it waiting.
   const moot = [
-    (vm.spec.hostName ?? run.hostName) === run.hostName && "hostName",
+    "hostName",
     host && !lackedLabel(vm.spec, host) && "hostSelector",
     isObstacle(seen.keys) && "credentials",
     isObstacle(seen.connectivity) && "egress",
@@ -178,7 +178,11 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
   const phase = asked ? "Stopping" : "Pending";
   if (!microVM || seen.harmless.includes(microVM))
     return { status: notReady({ ...status, run: undefined, reservation }, phase, "Stopping", end.message) };
-  const silent = isSilent(seen.host) ? `waiting for host "${run.hostName}", which is silent` : undefined;
+  const silent = isSilent(seen.host)
+    ? `waiting for host "${run.hostName}", which is silent`
+    : isReady(seen.host)
+      ? undefined
+      : seen.host?.status?.message;
   const cutting = [seen.root, ...seen.volumes].find(
     (volume) => volume?.status?.longhorn && !volume.status.longhorn.endpoint,
   );

@@ -1,4 +1,4 @@
-import { isDeleting } from "../../api/meta.ts";
+import { isDeleting, isReady } from "../../api/meta.ts";
 import { openRequest } from "../../api/moves.ts";
 import { isRestored } from "../../api/standing.ts";
 import { normal } from "../../kube/events.ts";
@@ -60,7 +60,7 @@ function decideWish(seen: SeenMachine): MachineDecision {
   const lasts = wish?.cause === "Request" ? undefined : refusal;
   const decision = lasts && !run && vm.spec.action === "start" ? blocked(seen, lasts) : life;
   const conditions = [...(decision.status.conditions ?? []), ...migratable(seen, lasts)];
-  const message = decision.status.message ?? lasts?.message;
+  const message = (isReady(decision) ? lasts?.message : undefined) ?? decision.status.message ?? lasts?.message;
   return {
     ...decision,
     status: { ...decision.status, message, answered, conditions },

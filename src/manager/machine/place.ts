@@ -1,4 +1,5 @@
-import type { Vmm } from "../../api/guest.ts";
+import { portsClash } from "../../api/addresses.ts";
+import type { Port, Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import { conditionOf } from "../../api/meta.ts";
 import { formatBytes, parseBytes } from "../../api/quantity.ts";
@@ -20,6 +21,7 @@ export interface Candidate {
   /** What the other VMs on it take up. */
   usedBytes: number;
   usedCpus: number;
+  usedPorts: Port[];
 }
 
 export interface Needs {
@@ -81,6 +83,11 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
   const host = `host "${candidate.host.metadata.name}"`;
   const lack = whyUnsuitable(needs, candidate.host) ?? needs.lacks?.(candidate.host);
   if (lack) return unsuitable(`${host} ${lack}`);
+  const taken =
+    needs.memoryBytes > 0 &&
+    needs.spec.ports?.find((port) => candidate.usedPorts.some((used) => portsClash(port, used)));
+  if (taken)
+    return busy(`on ${host}, ${taken.protocol} port ${taken.host} on ${taken.address} is in use by another VM`);
   // The amount that is free changes often, and naming it would rewrite every waiting VM each time.
   const { memory, cpus } = shares(needs, candidate);
   if (cpus > 1)
@@ -104,7 +111,8 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
   if (spec.accelerator === "kvm" && status.accelerator !== "kvm")
     return "has no working KVM, and spec.accelerator is kvm";
   if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;
-  if (memoryBytes > parseBytes(memory)) return `has ${memory} of memory, and the VM needs ${formatBytes(memoryBytes)}`;
+  const most = host.spec.allocatable?.memory ?? memory;
+  if (memoryBytes > parseBytes(most)) return `has ${most} of memory, and the VM needs ${formatBytes(memoryBytes)}`;
   return undefined;
 }
 

@@ -21,7 +21,8 @@ export function roomsOf(vm: VirtualMachine): Room[] {
 }
 
 export function candidateFor(host: Host, others: VirtualMachine[]): Candidate {
-  const candidate = { host, usedBytes: 0, usedCpus: 0 };
+  const usedPorts = others.flatMap(({ spec, status }) => status?.ports ?? spec.ports ?? []);
+  const candidate = { host, usedBytes: 0, usedCpus: 0, usedPorts };
   for (const other of others) {
     candidate.usedBytes += roomsOf(other).find(({ hostName }) => hostName === host.metadata.name)?.memoryBytes ?? 0;
     candidate.usedCpus += other.status?.cpus ?? 0;

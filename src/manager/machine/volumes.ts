@@ -45,7 +45,11 @@ export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefi
   const volume = awaited || copying ? root : volumes.find((candidate) => !isReady(candidate));
   if (!volume) return undefined;
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
-  return { reason: "VolumeNotReady", message: `waiting for Volume "${volume.metadata.name}"${why}` };
+  const unset = conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp";
+  return {
+    reason: unset ? "LonghornNotSetUp" : "VolumeNotReady",
+    message: `waiting for Volume "${volume.metadata.name}"${why}`,
+  };
 }
 
 /** In the order of their names, so that of two VMs that want the same Volumes, one gets them all. */

@@ -82,7 +82,7 @@ function copyDisks(seen: SeenMachine, { move, volumes }: Transit): MachineDecisi
     message ??=
       copy && !own
         ? "waiting for an earlier copy of a disk to be removed"
-        : (copy?.status?.message ?? `preparing host "${move.to}"`);
+        : `Volume "${volume.metadata.name}": ${copy?.status?.message ?? "being prepared"}`;
     const from = agentOf(seen.hostNamed(volume.status?.hostName ?? ""));
     if (copy || !disk || !from) continue;
     if (!move.live && disk.spec.volume?.readableBy !== move.to) actions.push({ do: "offerDisk", disk, to: move.to });

@@ -24,7 +24,8 @@ export function troubleWith(seen: SeenMachine, transit: Transit): string | undef
 function changeOfMind({ vm, hostNamed }: SeenMachine, { move }: Transit): string | undefined {
   const { hostName, action, restartKey } = vm.spec;
   if (isDeleting(vm)) return "the VM is being deleted";
-  if (hostName !== move.to && (hostName || move.cause === "HostName")) return "spec.hostName changed";
+  if (hostName !== move.to && (hostName || move.cause === "HostName"))
+    return "it was called off, since spec.hostName changed";
   if (move.cause === "Request" && vm.metadata.annotations?.[ANNOTATIONS.migrate] !== move.request)
     return "it was called off";
   if ((openRequest(vm)?.to ?? move.to) !== move.to) return "it was called off";

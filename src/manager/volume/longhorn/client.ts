@@ -81,7 +81,7 @@ export function openLonghorn(own: Api): Longhorn {
       } catch (error) {
         const cause = messageOf(error);
         return {
-          reason: "LonghornUnreachable",
+          reason: cause === UNSET ? "LonghornNotSetUp" : "LonghornUnreachable",
           message: cause === UNSET ? cause : `Longhorn's API can't be used: ${cause}`,
         };
       }

@@ -1,0 +1,38 @@
+// Whether a host's agent can use the API server, and what its Host says.
+import { Hosts } from "../../api/kinds.ts";
+import { isReady, keyFor } from "../../api/meta.ts";
+import { isApiError } from "../../kube/api.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
+import { loadKubeconfig } from "../../kube/kubeconfig.ts";
+import { createTransport } from "../../kube/transport.ts";
+import { messageOf } from "../../system/errors.ts";
+import { exists } from "../../system/files.ts";
+import { agentKubeconfig, type Home, type HomeConfig } from "../../system/home.ts";
+
+export const UNFINISHED =
+  'this machine has not finished joining; repeat "hearth host join", or run "hearth down --purge"';
+
+export interface Contact {
+  /** Why the API server can't be used. */
+  lost?: string;
+  /** Why the Host starts nothing. */
+  hold?: string;
+}
+
+export async function checkContact(home: Home, { hostName, joined }: HomeConfig): Promise<Contact> {
+  if (joined && !(await exists(agentKubeconfig(home)))) return { lost: UNFINISHED };
+  const transport = createTransport(await loadKubeconfig(agentKubeconfig(home)));
+  try {
+    const host = await createHttpApi(transport).get(Hosts, keyFor(hostName));
+    return { hold: host && !isReady(host) ? host.status?.message : undefined };
+  } catch (error) {
+    if (!joined) return { lost: messageOf(error) };
+    if (!isApiError(error, "Forbidden", "Unauthorized"))
+      return { lost: `${messageOf(error)}; check hearth on the first host` };
+    return {
+      lost: `host "${hostName}" was removed, or its certificate ran out; repeat "hearth host join" with a new token, or run "hearth down --purge"`,
+    };
+  } finally {
+    transport.close();
+  }
+}
