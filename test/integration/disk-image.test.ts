@@ -216,7 +216,7 @@ describe("refusals", () => {
     await expect(newJob().start(fileOf(qcow2))).rejects.toThrow(/qemu-img failed/);
     expect(await refusal(fileOf(backed))).toMatch(/names a backing file/);
     expect(await refusal(fileOf(external))).toMatch(/external data file/);
-    await expect(refuseDataFile(await fileOf(external))).rejects.toThrow(/external data file/);
+    await expect(refuseDataFile(fileOf(external).path)).rejects.toThrow(/external data file/);
     expect(await refusal(fileOf(patched(external, 79, [0])))).toMatch(/external data file/);
     expect(await refusal(fileOf(patched(qcow2, 35, [2])))).toMatch(/encrypted/);
     expect(await refusal(fileOf(patched(qcow2, 79, [2])))).toMatch(/marked corrupt/);

@@ -2,14 +2,7 @@ import { get } from "node:http";
 import type { Supervisor } from "../../agent/process/supervisor.ts";
 import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
-import {
-  agentKubeconfig,
-  type Component,
-  componentsOf,
-  type Home,
-  type HomeConfig,
-  unitPrefix,
-} from "../../system/home.ts";
+import { type Component, componentsOf, type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
 
 const ANSWER_MS = 3000;
 
