@@ -59,11 +59,13 @@ describe.runIf(isRoot())("three hosts", () => {
     await Promise.all([joinAs(b, "b", good), joinAs(c, "c", good)]);
     firstCertificate = await certificateOf(b);
     expect(
-      (await a.hearth(["get", "hosts", "--no-headers"])).match(/^\w +True +[\d.]+/gm)?.map((row) => row.split(/ +/)),
+      (await a.hearth(["get", "hosts", "--no-headers"]))
+        .match(/^\w +True +false +[\d.]+/gm)
+        ?.map((row) => row.split(/ +/)),
     ).toEqual([
-      ["a", "True", a.address],
-      ["b", "True", b.address],
-      ["c", "True", c.address],
+      ["a", "True", "false", a.address],
+      ["b", "True", "false", b.address],
+      ["c", "True", "false", c.address],
     ]);
     await expect(b.hearth(["get", "vm"])).rejects.toThrow(/only joined an installation/);
     expect(JSON.parse(await b.hearth(["status", "-o", "json"])).components).toMatchObject([{ name: "agent" }]);
