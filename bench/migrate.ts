@@ -38,7 +38,7 @@ export async function benchMigrate(): Promise<string> {
     await a.hearth(["run", "timed", "--network", "lab", "--host", "b"]);
     const { ip } = (await fleet.runOf("timed")).status;
     let moves = 0;
-    return await compare("longest ping gap", 15, 1.5, {
+    return await compare("longest ping gap", 31, 1.5, {
       hearth: () => longestGap(fleet, ip, () => a.hearth(["migrate", "timed", "--to", moves++ % 2 ? "b" : "c"])),
       "by hand": () => longestGap(fleet, bare.address, bare.migrate),
     });

@@ -77,6 +77,14 @@ export function startMicroVMController(context: AgentContext): RunningController
   const wakeUsersOf = (thing: string): void => {
     for (const microVM of using(thing)) controller.wake(keyOf(microVM));
   };
+  // The guest is paused, and this order is never taken back, so it need not wait for a status write. A turn repeats it.
+  microVMs.onChange((microVM, previous, gone) => {
+    const ordered =
+      previous?.metadata.uid === microVM.metadata.uid &&
+      previous.spec.incoming?.resume === false &&
+      microVM.spec.incoming?.resume;
+    if (ordered && !gone) runs.takeOver(runID(microVM)).catch(() => {});
+  });
   processes.onChange(({ metadata }) => wakeUsersOf(`process/${metadata.name}`));
   context.secrets.onChange(({ metadata }) => wakeUsersOf(`secret/${metadata.name}`));
   context.disks.onChange(({ metadata }) => wakeUsersOf(`disk/${metadata.name}`));

@@ -67,6 +67,7 @@ interface Attachment {
   ssh?: boolean;
   endProbe(): void;
   sender?: Sender;
+  takingOver?: Promise<void>;
 }
 
 export async function openRuns(host: RunHost): Promise<Runs> {
@@ -179,8 +180,13 @@ export async function openRuns(host: RunHost): Promise<Runs> {
 
     async takeOver(id) {
       const { plan, attachment, migration } = migrating(id);
-      await migration.takeOver();
-      probe(plan, attachment, true);
+      attachment.takingOver ??= migration
+        .takeOver()
+        .then(() => probe(plan, attachment, true))
+        .finally(() => {
+          attachment.takingOver = undefined;
+        });
+      await attachment.takingOver;
     },
 
     async remove(id) {

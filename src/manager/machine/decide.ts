@@ -27,6 +27,7 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
     return { status, actions: [{ do: "deleteSelf" }], event: normal("Expired", expiry.why) };
   }
   const decision = transit ? decideMove(seen, transit) : decideWish(seen);
+  if (decision.paused) return decision;
   const actions = (decision.actions ?? []).filter((action) => !restored || action.do !== "deleteSelf");
   const rechecks = [decision.recheckMs, expiry?.leftMs].filter((ms) => ms !== undefined);
   return {

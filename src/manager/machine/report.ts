@@ -23,7 +23,10 @@ export type MachineAction =
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
   | { do: "deleteSelf" };
 
-export type MachineDecision = Decision<VirtualMachineStatus, MachineAction>;
+export type MachineDecision = Decision<VirtualMachineStatus, MachineAction> & {
+  /** The guest is waiting to be resumed, so all tidying is put off. */
+  paused?: true;
+};
 
 /** The status with what lasts from run to run, and nothing of a live one. */
 export function lasting(seen: SeenMachine): VirtualMachineStatus {

@@ -63,10 +63,6 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       ended = await jobs();
       return ended.every(({ status }) => status === "concluded");
     }, signal);
-    for (const { id } of ended) await execute("job-dismiss", { id });
-    const nodes = await execute<{ "node-name": string }[]>("query-named-block-nodes", { flat: true });
-    for (const { "node-name": name } of nodes)
-      if (name.startsWith("copy-")) await execute("blockdev-del", { "node-name": name });
     return ended;
   }
 
@@ -141,7 +137,10 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       const signal = AbortSignal.timeout(TIDY_MS);
       await execute("migrate_cancel");
       await until(async () => SETTLED.includes((await execute<Progress>("query-migrate")).status), signal);
-      await endMirrors(true, signal);
+      for (const { id } of await endMirrors(true, signal)) await execute("job-dismiss", { id });
+      const nodes = await execute<{ "node-name": string }[]>("query-named-block-nodes", { flat: true });
+      for (const { "node-name": name } of nodes)
+        if (name.startsWith("copy-")) await execute("blockdev-del", { "node-name": name });
       await until(async () => {
         const { status } = await execute<{ status: string }>("query-status");
         if (status === "postmigrate" || status === "paused") await execute("cont");

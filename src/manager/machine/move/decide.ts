@@ -135,18 +135,20 @@ function handOver(seen: SeenMachine, { move, target }: Transit): MachineDecision
   return {
     status: { ...status, ...whereabouts, run: { ...status.run, name, uid, hostName: move.to } },
     actions: [{ do: "resumeRun", microVM: target }],
+    paused: true,
   };
 }
 
 function finish(seen: SeenMachine, { move, target, volumes }: Transit): MachineDecision {
   const ours = target?.metadata.uid === seen.vm.status?.run?.uid ? target : undefined;
-  const actions: MachineAction[] = [
-    ...(ours && !ours.spec.incoming?.resume ? [{ do: "resumeRun", microVM: ours } as const] : []),
-    ...volumes
-      .filter(({ volume }) => volume.status?.hostName !== move.to)
-      .map(({ volume }): MachineAction => ({ do: "handVolume", volume, hostName: move.to })),
-  ];
-  if (actions.length > 0 || isBusy(seen, ours, move.to)) return { status: moving(seen, move), actions };
+  const status = moving(seen, move);
+  if (ours && !ours.spec.incoming?.resume)
+    return { status, actions: [{ do: "resumeRun", microVM: ours }], paused: true };
+  if (isBusy(seen, ours, move.to)) return { status, paused: true };
+  const actions = volumes
+    .filter(({ volume }) => volume.status?.hostName !== move.to)
+    .map(({ volume }): MachineAction => ({ do: "handVolume", volume, hostName: move.to }));
+  if (actions.length > 0) return { status, actions };
   const message = `moved from host "${move.from}" to "${move.to}"`;
   return {
     status: over(seen, { ...move, phase: "Succeeded", message }, move.to),
