@@ -161,7 +161,7 @@ const status = z.object({
   reservation: z
     .object({ hostName: z.string(), memoryBytes: z.int() })
     .optional()
-    .describe("The room that is kept for it while its disks are prepared."),
+    .describe("The room that is kept for it while its disks are prepared, and between two runs."),
   platform: platform.optional().describe("Pinned at its first start, and again only on a host that can't build it."),
   move: move.optional().describe("Its latest move between hosts."),
   answered: z

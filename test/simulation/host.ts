@@ -69,11 +69,11 @@ export class SimulatedHost {
   #machine(life: Life): Machine {
     const { supervisor, runs } = this;
     const [read, effect, direct] = ["read", "effect", "direct"] as const;
-    const fetch = (disk: string, from: string) =>
-      this.copyData(
-        disk,
-        this.#world.hosts.find(({ name }) => name === from),
-      );
+    const fetch = (disk: string, from: string) => {
+      const source = this.#world.hosts.find(({ name }) => name === from);
+      if (source.livingGuests().some(({ plan }) => plan.disks.includes(disk))) throw new Error("a guest has it open");
+      this.copyData(disk, source);
+    };
     return {
       hostName: this.name,
       unitPrefix: PREFIX,

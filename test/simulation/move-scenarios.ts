@@ -80,7 +80,6 @@ export const MOVE_SCENARIOS: Scenario[] = [
     name: "a VM that moves cold keeps its room from one that waits for it",
     hosts: 2,
     outcome: { mover: "Running", rival: "Pending" },
-    spared: ["forced deletion"],
     async play(user) {
       await user.world.api.patch(Hosts, keyFor("other"), { spec: { allocatable: { memory: "128Mi" } } });
       await user.createVM("mover", { hostName: "local" });

@@ -93,6 +93,36 @@ describe.runIf(isRoot())("volumes on shared storage", () => {
     await until("the source to log out", async () => (await longhorn.initiators()).join() === fleet.b.address);
   });
 
+  test("a guest whose MicroVM was removed by force has gone before the VM starts on another host", async () => {
+    const { a, b, c } = fleet;
+    const { metadata, status } = await fleet.runOf("db");
+    const agent = await b.pidOf("agent");
+    process.kill(agent, "SIGSTOP");
+    try {
+      await a.apply({ kind: "Host", metadata: { name: "b" }, spec: { unschedulable: true } });
+      await a.hearth(["delete", "mvm", metadata.name, "-n", "host-b", "--wait=false"]);
+      await a.hearth([
+        "kubectl",
+        "patch",
+        "mvm",
+        metadata.name,
+        "-n",
+        "host-b",
+        "--type=merge",
+        "-p",
+        '{"metadata":{"finalizers":null}}',
+      ]);
+      await when("db", (vm) => vm.status.message?.includes('waiting for host "b" to let go of it'));
+    } finally {
+      process.kill(agent, "SIGCONT");
+    }
+    await when("db", (vm) => vm.status.hostName === c.name);
+    expect([...(await vmmsOf(b)).values()].flat()).not.toContain(status.runtime.pid);
+    await a.hearth(["host", "uncordon", "b"]);
+    await when("db", isReady);
+    await a.hearth(["migrate", "db", "--to", "b"]);
+  });
+
   test("a host that has lost only the API keeps its guests until it is fenced, and then can't write the shared disks", async () => {
     const { a, b, c } = fleet;
     await boot(a, { tied: { hostName: "b" } });

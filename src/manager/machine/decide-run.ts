@@ -166,32 +166,31 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
     const actions: MachineAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : fenced;
     return { status: notReady(status, phase, end.cause, end.message), actions };
   }
+  // Its room is kept for the next run. A cold move has already kept some where it went.
+  const { hostName, memoryBytes } = vm.status?.reservation ?? run;
+  const kept = { ...status, reservation: action === "start" ? { hostName, memoryBytes } : undefined };
   const mended = changedSince(seen, run.settings).length > 0;
   const waitMs =
     asked || mended || !status.failures
       ? 0
       : retryDelayMs(status.failures) - (elapsedMs(end.at, seen.now) ?? Number.POSITIVE_INFINITY);
   if (waitMs > 0)
-    return { status: notReady(status, "Pending", "BackOff", `${end.message}; starting again soon`), recheckMs: waitMs };
+    return { status: notReady(kept, "Pending", "BackOff", `${end.message}; starting again soon`), recheckMs: waitMs };
 
-  const reservation = action === "start" ? vm.status?.reservation : undefined;
   const phase = asked ? "Stopping" : "Pending";
   if (!microVM || seen.harmless.includes(microVM))
-    return { status: notReady({ ...status, run: undefined, reservation }, phase, "Stopping", end.message) };
-  const silent = isSilent(seen.host)
-    ? `waiting for host "${run.hostName}", which is silent`
-    : isReady(seen.host)
-      ? undefined
-      : seen.host?.status?.message;
-  const cutting = [seen.root, ...seen.volumes].find(
-    (volume) => volume?.status?.longhorn && !volume.status.longhorn.endpoint,
-  );
-  const message =
-    (cutting && `waiting for Volume "${cutting.metadata.name}": ${cutting.status?.message}`) ?? silent ?? end.message;
+    return { status: notReady({ ...kept, run: undefined }, phase, "Stopping", end.message) };
   return {
-    status: notReady({ ...status, ...whereabouts(seen, run) }, phase, "Stopping", message),
+    status: notReady({ ...kept, ...whereabouts(seen, run) }, phase, "Stopping", whyLingering(seen, run) ?? end.message),
     actions: deleteRuns(seen, [microVM]),
   };
+}
+
+function whyLingering({ root, volumes, host }: SeenMachine, run: Run): string | undefined {
+  const detached = [root, ...volumes].find((volume) => volume?.status?.longhorn && !volume.status.longhorn.endpoint);
+  if (detached) return `waiting for Volume "${detached.metadata.name}": ${detached.status?.message}`;
+  if (isSilent(host)) return `waiting for host "${run.hostName}", which is silent`;
+  return isReady(host) ? undefined : host?.status?.message;
 }
 
 /** The first failure is retried at once. */

@@ -1,7 +1,7 @@
 import type { Vmm } from "../../api/guest.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
-import { conditionOf } from "../../api/meta.ts";
+import { conditionOf, isReady } from "../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../api/names.ts";
 import { platformLack } from "../../api/platform.ts";
 import { formatBytes, MIB, wholeMebibytes } from "../../api/quantity.ts";
@@ -101,8 +101,11 @@ export function blocked(
   // Waiting is no cause for alarm, and an import's progress changes the message often.
   const waits = message.startsWith("waiting");
   const told = waits ? conditionOf(seen.vm.status, "Ready")?.reason === reason : message === seen.vm.status?.message;
+  // A host that comes back has room for the VMs that it had, before any that are new.
+  const { reservation } = seen.vm.status ?? {};
+  const away = reservation && !isReady(seen.hostNamed(reservation.hostName));
   return {
-    status: notReady(lasting(seen), phase, reason, message),
+    status: notReady({ ...lasting(seen), reservation: away ? reservation : undefined }, phase, reason, message),
     event: told ? undefined : (waits ? normal : warning)(reason, message),
   };
 }

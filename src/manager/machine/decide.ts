@@ -73,7 +73,14 @@ function decideLife(seen: SeenMachine): MachineDecision {
   const { vm, strays } = seen;
   if (vm.status?.run) return decideRun(seen, vm.status.run);
   if (strays.length > 0)
-    return { status: notReady(lasting(seen), "Stopping", "Stopping", "waiting for an earlier run to end") };
+    return {
+      status: notReady(
+        { ...lasting(seen), reservation: vm.status?.reservation },
+        "Stopping",
+        "Stopping",
+        "waiting for an earlier run to end",
+      ),
+    };
   if (vm.spec.action === "start") return decideStart(seen);
   const status = notReady({ ...lasting(seen), failures: undefined }, "Stopped", "Stopped", "spec.action is stop");
   return {

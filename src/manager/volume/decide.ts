@@ -1,5 +1,6 @@
 import type { Disk, DiskVolume } from "../../api/disk.ts";
 import { condition, conditionOf, isCurrent, isDeleting, isReady } from "../../api/meta.ts";
+import { hostOf } from "../../api/names.ts";
 import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
 import type { VolumeStatus } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
@@ -100,12 +101,13 @@ function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDeci
   if (remote && seen.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
 
   const placed = { hostName, image };
-  if (remote && before.sizeBytes === undefined && leftovers.length > 0) {
+  // No lock spans hosts. The last may still be writing its image, or run a guest whose objects were removed by force.
+  const user = remote && !disk && (before.sizeBytes === undefined ? leftovers[0] : seen.answerable);
+  if (user)
     return {
-      status: pending("Creating", "waiting for another host to stop writing its image"),
+      status: pending("Creating", `waiting for host "${hostOf(user)}" to let go of it`),
       actions: deletions(leftovers),
     };
-  }
   if (!disk && copying) return { status: { ...pending("CopyingImage", copying), ...placed } };
   if (!disk) {
     const wanted = {

@@ -4,7 +4,7 @@ import { Disks, VirtualMachines } from "../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, isReady, keyFor } from "../../api/meta.ts";
 import { moveUnderWay } from "../../api/moves.ts";
 import { childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
-import { isHusk, isRestored } from "../../api/standing.ts";
+import { isHusk, isRestored, isSilent } from "../../api/standing.ts";
 import type { Volume } from "../../api/volume.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
@@ -24,6 +24,8 @@ export interface SeenVolume {
   disk?: Disk;
   /** Its Disks on other hosts, but for the copies of a move under way. That is confirmed. */
   leftovers: Disk[];
+  /** One of those whose host can still say whether a guest has it open. */
+  answerable?: Disk;
   /** How far its host is from having the image. */
   copying?: string;
   holder?: string;
@@ -116,9 +118,11 @@ export function createVolumeObserver(
         ? (await api.list(Disks, { labels: childrenOf(volume) })).items
         : disksOf(volume.metadata.uid);
     const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each)));
+    const leftovers = all.filter((_, index) => leftOver[index]);
     return {
       ...{ volume, hostName, image, disk },
-      leftovers: all.filter((_, index) => leftOver[index]),
+      leftovers,
+      answerable: leftovers.find((each) => !isSilent(hosts.get(keyFor(hostOf(each))))),
       holder: (await holderOf(volume)) ?? claim?.name,
       hostExists: hosts.get(keyFor(hostName ?? "")) !== undefined,
       hostFenced: isFenced(hostName),
