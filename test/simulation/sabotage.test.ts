@@ -43,7 +43,7 @@ test("taking a failed read for an absent unit stops a healthy guest", async () =
 test("booting on a disk that another run holds makes two VMMs", async () => {
   // The VM's controller starts a new run once the old one's object is gone, so the host is the last guard.
   vi.mocked(holderOf).mockResolvedValue(undefined);
-  expect(await exposure("never two VMMs for one VM", "forced deletion")).toContain("broke never two VMMs");
+  expect(await exposure("never two copies of a guest running", "forced deletion")).toContain("broke never two copies");
 });
 
 test("a sweep that overlooks children without a MicroVM leaks them", async () => {
