@@ -51,13 +51,16 @@ export const FAULTS = {
   /** Removes something that hearth made, or a VM that is on its way out, in spite of its finalizers. */
   "forced deletion"(world) {
     const { api } = world;
-    const victim = world.random.pick([
+    // The one that matters most would otherwise seldom be drawn.
+    const inhabited = world.livingGuests().flatMap(({ microVM }) => api.peek(MicroVMs, microVM.metadata) ?? []);
+    const any = [
       ...api.all(MicroVMs),
       ...api.all(HostProcesses).filter((process) => controllerOf(process, MicroVMs) || isDeleting(process)),
       ...api.all(Secrets).filter((secret) => controllerOf(secret, MicroVMs)),
       ...api.all(Disks).filter((disk) => disk.spec.volume),
       ...api.all(VirtualMachines).filter(isDeleting),
-    ]);
+    ];
+    const victim = world.random.pick(inhabited.length > 0 && world.random.chance(0.4) ? inhabited : any);
     if (!victim) return;
     world.count("forced deletion", `${victim.kind} ${victim.metadata.name}`);
     world.doomed.add(victim.kind === Disks.kind ? victim.metadata.name : victim.metadata.uid);
