@@ -3,9 +3,13 @@ import type { Move } from "./migration.ts";
 import { ANNOTATIONS } from "./names.ts";
 import type { VirtualMachine } from "./virtual-machine.ts";
 
+export function isOver({ phase }: Move): boolean {
+  return phase === "Succeeded" || phase === "Failed";
+}
+
 export function moveUnderWay(vm: VirtualMachine | undefined): Move | undefined {
   const move = vm?.status?.move;
-  return move && move.phase !== "Succeeded" && move.phase !== "Failed" ? move : undefined;
+  return move && !isOver(move) ? move : undefined;
 }
 
 /** The request of `hearth migrate` that the manager has yet to answer. */

@@ -3,7 +3,7 @@
 /** The subresource of a Host that another host must be allowed to `get`. */
 export const PEER_SUBRESOURCE = "peer";
 
-export const CHANNELS = ["memory", "disks"] as const;
+const CHANNELS = ["memory", "disks"] as const;
 export type Channel = (typeof CHANNELS)[number];
 
 export type PeerRoute =

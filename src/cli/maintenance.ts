@@ -9,9 +9,8 @@ import { hostNamespace } from "../api/names.ts";
 import { isOnSharedStorage, isSilent } from "../api/standing.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import { openSession } from "../client/session.ts";
+import { follow } from "../client/wait.ts";
 import type { Api } from "../kube/api.ts";
-import { Cache } from "../kube/cache.ts";
-import { systemClock } from "../system/clock.ts";
 import { withProgress } from "./progress.ts";
 import type { GlobalOptions } from "./usage.ts";
 
@@ -38,10 +37,7 @@ const isAway = (host: Host): boolean => isSilent(host) || conditionOf(host.statu
 /** Shows the VMs that `pending` picks until there are none. Resolves to all VMs. */
 function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
   const ended = new AbortController();
-  const vms = new Cache(
-    { api, clock: systemClock, log: { info() {}, warn() {} }, signal: ended.signal },
-    VirtualMachines,
-  );
+  const vms = follow(api, VirtualMachines, {}, ended.signal);
   const deadline = performance.now() + seconds * 1000;
   return withProgress(async (progress) => {
     for (await vms.synced; ; await delay(LOOK_EVERY_MS)) {

@@ -1,9 +1,14 @@
 import { type Kind, type KubeObject, keyOf } from "../api/meta.ts";
-import type { Api } from "../kube/api.ts";
+import type { Api, Scope } from "../kube/api.ts";
 import { Cache } from "../kube/cache.ts";
 import { systemClock } from "../system/clock.ts";
 
 const QUIET = { info() {}, warn() {} };
+
+/** A cache that is kept until `signal` aborts. */
+export function follow<T extends KubeObject>(api: Api, kind: Kind<T>, scope: Scope, signal: AbortSignal): Cache<T> {
+  return new Cache({ api, clock: systemClock, log: QUIET, signal }, kind, scope);
+}
 
 /**
  * Watches an object until `done` is true of it, and rejects with whatever `done` throws. `done` gets
@@ -22,7 +27,7 @@ export function waitFor<T extends KubeObject>(
     if (done(object)) return resolve(object);
     signal?.addEventListener("abort", () => reject(signal.reason), { signal: ended.signal });
     const key = keyOf(object);
-    const cache = new Cache({ api, clock: systemClock, log: QUIET, signal: ended.signal }, kind, key);
+    const cache = follow(api, kind, key, ended.signal);
     const check = (): void => {
       const cached = cache.get(key);
       const latest = cached?.metadata.uid === object.metadata.uid ? cached : undefined;

@@ -1,7 +1,7 @@
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVMLostReason, MicroVMStatus } from "../../api/microvm.ts";
 import { FINALIZERS } from "../../api/names.ts";
-import { isHusk } from "../../api/standing.ts";
+import { hasEnded, isHusk } from "../../api/standing.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { elapsedMs } from "../../kube/deadline.ts";
 import { normal, warning } from "../../kube/events.ts";
@@ -26,7 +26,7 @@ export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
   const before = microVM.status ?? {};
   if (unit.state === "unknown") return unknown(seen, "SupervisorUnreachable", unit.cause);
   if (isDeleting(microVM)) return decideRelease(seen);
-  if (isFinal(before)) return stayFinal(seen);
+  if (hasEnded(microVM)) return stayFinal(seen);
   if (unit.state === "ended") return ended(seen, unit);
   if (unit.state === "absent") return decideBoot(seen);
   if (unit.state !== "running") return { status: before, recheckMs: RETRY_MS };
@@ -36,10 +36,6 @@ export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
   const decision = running(seen, unit.identity);
   // A child that was removed by force is made again. It adopts the unit, and the guest never notices.
   return child || !seen.plan ? decision : { ...decision, actions: [...(decision.actions ?? []), "adopt"] };
-}
-
-function isFinal({ phase }: MicroVMStatus): boolean {
-  return phase === "Lost" || phase === "Failed";
 }
 
 /** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
@@ -128,7 +124,7 @@ function decideRelease(seen: SeenMicroVM): MicroVMDecision {
   // A guest that a migration left paused must go on, to hear the power button.
   const waking = action && action !== "send" ? [action] : [];
   const releasing = (message: string, ...actions: MicroVMAction[]): MicroVMDecision => {
-    const status = isFinal(before) ? before : notReady(seen, "Releasing", "Releasing", message).status;
+    const status = hasEnded(microVM) ? before : notReady(seen, "Releasing", "Releasing", message).status;
     return {
       status: { ...status, releasingSince, transfer: action === "send" ? undefined : transfer },
       actions,
@@ -162,7 +158,7 @@ function notReady(
 
 function unknown({ microVM }: SeenMicroVM, reason: string, message: string): MicroVMDecision {
   const before = microVM.status ?? { phase: "Pending" };
-  const status = isFinal(before)
+  const status = hasEnded(microVM)
     ? before
     : { ...before, message, conditions: [condition("Ready", "Unknown", reason, message)] };
   return { status, recheckMs: RETRY_MS };

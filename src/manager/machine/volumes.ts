@@ -5,6 +5,7 @@ import type { MicroVMSpec } from "../../api/microvm.ts";
 import { moveUnderWay } from "../../api/moves.ts";
 import { diskName, shortID } from "../../api/names.ts";
 import { wholeMebibytes } from "../../api/quantity.ts";
+import { hasEnded } from "../../api/standing.ts";
 import type { VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import type { Obstacle } from "../obstacle.ts";
@@ -64,11 +65,7 @@ export function claimVolumes(volumes: Volume[], hostName: string): MachineAction
 export function releaseVolumes(seen: SeenMachine, decided: VirtualMachineStatus): MachineAction[] {
   const { vm, microVM, strays, claimed } = seen;
   if (strays.length > 0 || moveUnderWay({ ...vm, status: decided })) return [];
-  const { phase } = microVM?.status ?? {};
-  const open =
-    microVM && !seen.harmless.includes(microVM) && phase !== "Lost" && phase !== "Failed"
-      ? (vm.status?.run?.volumes ?? [])
-      : [];
+  const open = microVM && !seen.harmless.includes(microVM) && !hasEnded(microVM) ? (vm.status?.run?.volumes ?? []) : [];
   const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
   // One that waits for another VM's Volume holds none, or two could wait for each other.
   const waits = conditionOf(decided, "Ready")?.reason === IN_USE;

@@ -7,7 +7,7 @@ import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Decision } from "../../kube/controller.ts";
 
 /** Every host reads the whole list, and an object has a size limit. */
-export const MOST_MEMBERS = 4096;
+const MOST_MEMBERS = 4096;
 
 export interface SeenNetwork {
   network: Network;

@@ -4,6 +4,7 @@ import { Disks, MicroVMs, Migrations, Volumes } from "../../../api/kinds.ts";
 import { condition, keyOf, ownedBy } from "../../../api/meta.ts";
 import type { MicroVM, Outgoing } from "../../../api/microvm.ts";
 import type { Migration, Move } from "../../../api/migration.ts";
+import { isOver } from "../../../api/moves.ts";
 import { FINALIZERS, hostNamespace, parentLink } from "../../../api/names.ts";
 import type { VirtualMachine } from "../../../api/virtual-machine.ts";
 import type { Volume } from "../../../api/volume.ts";
@@ -73,7 +74,7 @@ async function record(
       metadata: { name, namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) },
       spec: { virtualMachine: vm.metadata.name, from, to, live, cause },
     }));
-  const endedAt = phase === "Succeeded" || phase === "Failed" ? new Date(runtime.clock.now()).toISOString() : undefined;
+  const endedAt = isOver(move) ? new Date(runtime.clock.now()).toISOString() : undefined;
   const status = { phase, message, endedAt, conditions: [condition("Ready", phase === "Succeeded", phase, message)] };
   return writeStatus(runtime, Migrations, migration, status);
 }

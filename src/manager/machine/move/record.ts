@@ -1,5 +1,6 @@
 // Copies a VM's move into its Migration.
 import type { Move } from "../../../api/migration.ts";
+import { isOver } from "../../../api/moves.ts";
 import type { SeenMachine } from "../observe.ts";
 import type { MoveAction } from "./act.ts";
 
@@ -8,10 +9,9 @@ const RECORDS_KEPT = 10;
 export function recordMove({ migrations }: SeenMachine, move: Move | undefined): MoveAction[] {
   if (!move) return [];
   const migration = migrations.find(({ metadata }) => metadata.name === move.name);
-  const over = move.phase === "Succeeded" || move.phase === "Failed";
   const current = migration
     ? migration.status?.phase === move.phase && migration.status.message === move.message
-    : over;
+    : isOver(move);
   const old = migrations.filter(
     ({ metadata }) => Number(metadata.name.split("-").at(-1)) <= move.number - RECORDS_KEPT,
   );
