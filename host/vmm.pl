@@ -22,44 +22,23 @@
 #   forward=JSON      a request for slirp4netns's API; may repeat
 #   ip=, nft=, slirp4netns=, setpriv=   where those programs are
 use strict;
+our (%one, %many);
+BEGIN { require './launch.pl' }
 
 use constant {
-    SYS_DUP2 => 33, SYS_SENDMSG => 46, SYS_MKNOD => 133, SYS_MOUNT => 165, SYS_LINKAT => 265, SYS_UNSHARE => 272,
-    SYS_SETNS => 308, WNOHANG => 1,
+    SYS_DUP2 => 33, SYS_SENDMSG => 46, SYS_MKNOD => 133, SYS_LINKAT => 265, WNOHANG => 1,
     AT_FDCWD => -100, AT_SYMLINK_FOLLOW => 0x400, SOL_SOCKET => 1, SCM_RIGHTS => 1,
-    MS_REC => 0x4000, MS_SLAVE => 0x80000, CLONE_NEWNS => 0x20000, CLONE_NEWUSER => 0x10000000, CLONE_NEWNET => 0x40000000,
+    CLONE_NEWUSER => 0x10000000,
     O_WRONLY => 1, O_RDWR => 2, O_CREAT => 0100, O_EXCL => 0200, S_IFIFO => 010000,
-    F_SETFD => 2, LOCK_EX_NOW => 6, AF_UNIX => 1, AF_PACKET => 17, SOCK_RAW => 3, SOCK_STREAM => 1,
+    LOCK_EX_NOW => 6, AF_PACKET => 17, SOCK_RAW => 3,
     TUNSETIFF => 0x400454ca, TUNSETPERSIST => 0x400454cb, TUNSETOWNER => 0x400454cc,
     TAP_WITH_VNET_HEADER => 0x5002, SIOCGIFINDEX => 0x8933,
-    # Tells a failure here from one of the VMM's own.
-    LAUNCH_FAILED => 125,
 };
-
-my (%one, %many);
-while (@ARGV && (my $word = shift) ne '--') {
-    my ($name, $value) = split /=/, $word, 2;
-    push @{ $many{$name} }, $one{$name} = $value;
-}
-
-sub fail { print STDERR "@_\n"; exit LAUNCH_FAILED }
-
-sub inheritable { fcntl $_[0], F_SETFD, 0 or fail "fcntl: $!"; $_[0] }
 
 sub write_to {
     my ($path, $text) = @_;
     my $file;
     open($file, '>', $path) && syswrite($file, $text) or fail "can't write $path: $!";
-}
-
-# setpriv's arguments for becoming the VMM's user, with one capability or none.
-sub unprivileged {
-    my $kept = @_ ? "-all,+@_" : '-all';
-    my @words = '--no-new-privs';
-    # In a user namespace it stays uid 0, so the capabilities themselves have to go.
-    push @words, map { "--$_=$kept" } qw(bounding-set inh-caps ambient-caps) if $> == 0;
-    push @words, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
-    @words;
 }
 
 sub lock_disk {
@@ -104,57 +83,6 @@ sub keep_through_jailer {
         exit;
     }
     syscall(SYS_DUP2, fileno $vmms, 2) == 2 or fail "dup2: $!";
-}
-
-sub request_forward {
-    my ($request) = @_;
-    socket my $api, AF_UNIX, SOCK_STREAM, 0 or return "socket: $!";
-    connect $api, pack('S Z108', AF_UNIX, 'slirp.sock') or return "slirp4netns does not answer: $!";
-    syswrite $api, $request;
-    shutdown $api, 1;
-    sysread $api, my $answer, 4096;
-    $answer =~ /"return"/ ? '' : "a port could not be published: $request: $answer";
-}
-
-# slirp4netns's sandbox unmounts everything, and version 1.2 lets that spread to the host's shared
-# mounts. Without root it is in a user namespace by then, from which nothing spreads.
-sub shield_host_mounts {
-    return if $>;
-    my $root = '/';
-    syscall(SYS_UNSHARE, CLONE_NEWNS) == 0 && syscall(SYS_MOUNT, 0, $root, 0, MS_REC | MS_SLAVE, 0) == 0
-        or fail "can't make a mount namespace: $!";
-}
-
-# Stays in the host's network, and keeps slirp4netns running until the VMM's end of $life closes.
-# It reports the first start on $report: "ok", or the cause of the failure.
-sub mind_slirp {
-    my ($vmm, $life, $report) = @_;
-    open STDOUT, '>', '/dev/null';
-    sysread $life, my $go, 1 or exit;
-    inheritable $life;
-    while (1) {
-        unlink 'slirp.sock';
-        pipe my $ready, my $says_ready or fail "pipe: $!";
-        my $slirp = fork // fail "fork: $!";
-        if (!$slirp) {
-            open STDERR, '>', 'slirp.log';
-            shield_host_mounts;
-            $) = "$one{'outer-gid'} $one{'outer-gid'}" if $one{'outer-gid'};
-            exec $one{slirp4netns}, qw(--disable-host-loopback --enable-sandbox --enable-seccomp --api-socket slirp.sock),
-                '--cidr', $one{'outer-cidr'}, '--ready-fd', fileno inheritable($says_ready), '--exit-fd', fileno $life,
-                $vmm, $one{outer};
-            fail "can't run slirp4netns: $!";
-        }
-        close $says_ready;
-        my $problem = sysread($ready, $go, 1) ? '' : 'slirp4netns did not start: ' . do { local @ARGV = 'slirp.log'; join '', <> };
-        $problem ||= request_forward($_) for @{ $many{forward} };
-        syswrite $report, $problem || 'ok' if $report;
-        undef $report;
-        kill KILL => $slirp if $problem;
-        waitpid $slirp, 0;
-        vec(my $ended = '', fileno $life, 1) = 1;
-        exit if select($ended, undef, undef, 0.5) > 0;
-    }
 }
 
 sub enter_namespace {
@@ -221,13 +149,7 @@ sub make_tap {
 
 # Returns the pipe that the VMM must hold open to keep its network.
 sub make_network {
-    my $vmm = $$;
-    pipe(my $life, my $alive) && pipe(my $reported, my $report) or fail "pipe: $!";
-    if (!(fork // fail "fork: $!")) {
-        close $_ for $alive, $reported;
-        mind_slirp $vmm, $life, $report;
-    }
-    close $report;
+    my ($life, $alive, $reported) = fork_slirp;
     my $plug_in;
     open $plug_in, '<', $one{'plug-in'} // '/proc/self/ns/net' or fail "the Network is not set up on this host: $!" if $one{plug};
     enter_namespace;
@@ -239,8 +161,7 @@ sub make_network {
     system($one{ip}, qw(-batch links.ip)) == 0 or fail "the guest's links could not be set up";
     syswrite $alive, 'g';
     close $filter or fail "the guest's filter could not be loaded";
-    sysread $reported, my $outcome, 4096;
-    $outcome eq 'ok' or fail $outcome || 'slirp4netns did not start';
+    await_slirp $reported;
     announce if $one{announce};
     if ($one{service} && !(fork // fail "fork: $!")) {
         close $_ for $alive, $one{'tap-fd'} ? do { open my $tap, '<&=', $one{'tap-fd'}; $tap } : ();

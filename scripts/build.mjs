@@ -26,7 +26,7 @@ try {
       js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
     },
   });
-  for (const folder of ["guest", "host"]) cpSync(folder, join(out, folder), { recursive: true });
+  for (const folder of ["guest", "host", "worker"]) cpSync(folder, join(out, folder), { recursive: true });
   writeFileSync(join(out, "package.json"), '{ "type": "module" }\n');
   chmodSync(join(out, "hearth.js"), 0o755);
 

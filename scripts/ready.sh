@@ -16,7 +16,7 @@ if [ ! -e $installed ] || [ -n "$(find package-lock.json -newer $installed)" ]; 
   npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2
 fi
 built=dist/types/client/index.d.ts
-if [ ! -e $built ] || [ -n "$(find src guest host scripts package.json $installed -newer $built | head -n 1)" ]; then
+if [ ! -e $built ] || [ -n "$(find src guest host worker scripts package.json $installed -newer $built | head -n 1)" ]; then
   echo "Building" >&2
   npm run --silent build >&2
 fi

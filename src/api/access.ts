@@ -1,7 +1,7 @@
 // Who may do what: roles, their bindings, and the admission policy that roles can't express.
 import type { Manifest } from "./crds.ts";
 import { Disks, HostProcesses, Hosts, MicroVMs, Migrations } from "./kinds.ts";
-import { GROUP, type KubeObject, ownedBy, VERSION } from "./meta.ts";
+import { GROUP, type KubeObject, ownedBy } from "./meta.ts";
 import { hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
 import { PEER_SUBRESOURCE } from "./peers.ts";
 import { STREAMS } from "./streams.ts";
@@ -38,11 +38,11 @@ const WRITE = [...READ, "create", "update", "patch", "delete"];
 
 const ASK_FOR_CERTIFICATE = allow("certificates.k8s.io", ["certificatesigningrequests"], ["create", "get"]);
 
-function allow(group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule {
+export function allow(group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule {
   return { apiGroups: [group], resources, verbs, resourceNames };
 }
 
-function role(name: string, rules: PolicyRule[], namespace?: string): Manifest {
+export function role(name: string, rules: PolicyRule[], namespace?: string): Manifest {
   return { apiVersion: `${RBAC}/v1`, kind: namespace ? "Role" : "ClusterRole", metadata: { name, namespace }, rules };
 }
 
@@ -51,7 +51,7 @@ interface Grantee {
   name: string;
 }
 
-function binding(grantee: Grantee, granted: Manifest, metadata = granted.metadata): Manifest {
+export function binding(grantee: Grantee, granted: Manifest, metadata = granted.metadata): Manifest {
   return {
     apiVersion: granted.apiVersion,
     kind: metadata.namespace ? "RoleBinding" : "ClusterRoleBinding",
@@ -78,10 +78,10 @@ function statusOf(resources: string[]): PolicyRule {
   );
 }
 
-/** Refuses an operation on objects of these kinds unless `expression` holds. */
-function admission(
+/** Refuses an operation on objects of these kinds, all of one API group, unless `expression` holds. */
+export function admission(
   name: string,
-  kinds: { plural: string }[],
+  kinds: { plural: string; apiVersion: string }[],
   expression: string,
   message: string,
   operation = "CREATE",
@@ -89,9 +89,10 @@ function admission(
   const apiVersion = "admissionregistration.k8s.io/v1";
   const metadata = { name: `${name}.${GROUP}` };
   const resources = kinds.map((kind) => kind.plural);
+  const [version, group = ""] = (kinds[0]?.apiVersion ?? "").split("/").reverse();
   const spec = {
     matchConstraints: {
-      resourceRules: [{ apiGroups: [GROUP], apiVersions: [VERSION], operations: [operation], resources }],
+      resourceRules: [{ apiGroups: [group], apiVersions: [version], operations: [operation], resources }],
     },
     validations: [{ expression, message }],
   };
@@ -124,8 +125,8 @@ function agentsEditNothing(): Manifest[] {
 function userRole(): Manifest {
   const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
   return role("hearth-user", [
-    allow(GROUP, ["virtualmachines", "volumes", "credentials"], WRITE),
-    allow(GROUP, ["migrations"], READ),
+    allow(GROUP, ["virtualmachines", "volumes", "credentials", "clusters"], WRITE),
+    allow(GROUP, ["migrations", "nodeclaims", "rentals"], READ),
     allow(GROUP, streams, ["get"]),
     allow("", ["secrets", "events"], READ),
   ]);
@@ -135,6 +136,28 @@ function userRole(): Manifest {
 export function userAccess(name: string, own: string): Manifest[] {
   const metadata = { name: `hearth-user-${name}`, namespace: own };
   return [namespace(own), binding({ kind: "User", name: userName(name, own) }, userRole(), metadata)];
+}
+
+export function buyerNamespace(name: string): string {
+  return `buyer-${name}`;
+}
+
+export function buyerName(name: string): string {
+  return `hearth:buyer:${name}`;
+}
+
+/** Both hang on the namespace, so deleting that ends a buyer's rentals and rights. It can't edit a Rental's finalizers. */
+export function buyerAccess(name: string, own: KubeObject): Manifest[] {
+  const buyer: Grantee = { kind: "User", name: buyerName(name) };
+  return ownedAll(own, [
+    ...grant(buyer, "hearth-buyer", [allow(GROUP, ["rentals"], [...READ, "create", "delete"])], own.metadata.name),
+    ...grant(buyer, `hearth-buyer-${name}`, [allow(GROUP, ["offers"], READ)]),
+  ]);
+}
+
+function ownedAll(owner: KubeObject | undefined, manifests: Manifest[]): Manifest[] {
+  const ownerReferences = owner && ownedBy(owner);
+  return manifests.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, ownerReferences } }));
 }
 
 /** What an installation needs once. */
@@ -170,6 +193,8 @@ export function installationAccess(): Manifest[] {
         ["virtualmachines", "volumes", "migrations", "machineimages", "networks", "microvms", "disks"],
         WRITE,
       ),
+      allow(GROUP, ["clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"], WRITE),
+      statusOf(["clusters", "nodeclaims", "rentals", "providers", "offers"]),
       allow(GROUP, ["hosts", "credentials"], READ),
       allow("", ["namespaces"], READ, [SYSTEM_NAMESPACE]),
       statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),
@@ -205,7 +230,5 @@ export function hostAccess(host: string, joined?: KubeObject): Manifest[] {
       ASK_FOR_CERTIFICATE,
     ]),
   ];
-  const ownerReferences = joined && ownedBy(joined);
-  const owned = rights.map((right) => ({ ...right, metadata: { ...right.metadata, ownerReferences } }));
-  return [namespace(own, { [LABELS.host]: host }), ...owned];
+  return [namespace(own, { [LABELS.host]: host }), ...ownedAll(joined, rights)];
 }

@@ -18,7 +18,7 @@ export function parseRange(cidr: string): Range {
   return { first: value - (value % size), size, prefix: Number(length) };
 }
 
-function addressAt({ first }: Range, offset: number): string {
+export function addressAt({ first }: Range, offset: number): string {
   return [24, 16, 8, 0].map((shift) => ((first + offset) >>> shift) & 255).join(".");
 }
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { definition as cluster } from "./cluster.ts";
 import { definition as credential } from "./credential.ts";
 import type { Definition } from "./definition.ts";
 import { definition as disk } from "./disk.ts";
@@ -10,6 +11,10 @@ import { GROUP, type OwnerReference, VERSION } from "./meta.ts";
 import { definition as microVM } from "./microvm.ts";
 import { definition as migration } from "./migration.ts";
 import { definition as network } from "./network.ts";
+import { definition as nodeClaim } from "./node-claim.ts";
+import { definition as offer } from "./offer.ts";
+import { definition as provider } from "./provider.ts";
+import { definition as rental } from "./rental.ts";
 import { definition as virtualMachine } from "./virtual-machine.ts";
 import { definition as volume } from "./volume.ts";
 
@@ -18,6 +23,11 @@ export const DEFINITIONS: Definition[] = [
   volume,
   credential,
   migration,
+  cluster,
+  nodeClaim,
+  rental,
+  provider,
+  offer,
   machineImage,
   network,
   host,

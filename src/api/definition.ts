@@ -5,7 +5,7 @@ import type { Kind, KubeObject } from "./meta.ts";
 export interface Column {
   name: string;
   jsonPath: string;
-  type?: "string" | "integer" | "date";
+  type?: "string" | "integer" | "number" | "date";
   /** Shown only by `-o wide`. */
   wide?: boolean;
 }

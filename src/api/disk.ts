@@ -1,6 +1,15 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
-import { agentAddress, bytes, commonStatus, fixed, iscsiEndpoint, objectName, rules } from "./fields.ts";
+import {
+  agentAddress,
+  bytes,
+  commonStatus,
+  fixed,
+  iscsiEndpoint,
+  kubernetesVersion,
+  objectName,
+  rules,
+} from "./fields.ts";
 import { imageContent } from "./image-content.ts";
 import { Disks } from "./kinds.ts";
 import { imageSource } from "./machine-image.ts";
@@ -31,14 +40,23 @@ const image = imageSource.extend({
   fromDisk: objectName.optional().describe("A Disk in this namespace to copy, while no guest has it open."),
 });
 
+const folder = z.object({
+  kubernetes: kubernetesVersion.describe("The version of the programs that it keeps beside the data."),
+  existing: z.boolean().default(false).describe("It was made before, so a missing one is a failure."),
+});
+
 const spec = z
   .object({
     volume: volume.optional().describe("A writable disk."),
     image: image.optional().describe("An image to import."),
+    folder: folder.optional().describe("A tenant control plane's data."),
   })
   .meta(
     rules(
-      { rule: "has(self.volume) != has(self.image)", message: "needs exactly one of volume and image" },
+      {
+        rule: "[has(self.volume), has(self.image), has(self.folder)].exists_one(set, set)",
+        message: "needs exactly one of volume, image and folder",
+      },
       fixed("image", "create a new Disk instead"),
     ),
   );
@@ -57,7 +75,7 @@ export type Disk = Resource<z.output<typeof spec>, DiskStatus>;
 
 export const definition: Definition = {
   kind: Disks,
-  description: "Bytes on one host: a volume, or a copy of an image.",
+  description: "Bytes on one host: a volume, a copy of an image, or a control plane's data.",
   spec,
   status,
   columns: [PHASE, { name: "Bytes", jsonPath: ".status.sizeBytes", type: "integer" }, AGE, MESSAGE],

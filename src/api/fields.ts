@@ -52,6 +52,23 @@ export const objectName = z
   .max(253)
   .regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/);
 
+export function nameSet(most: number): z.ZodArray<z.ZodString> {
+  return z.array(objectName).max(most).meta({ "x-kubernetes-list-type": "set" });
+}
+
+export const ipv4Range = z
+  .string()
+  .max(18)
+  .regex(/^[0-9./]+$/);
+
+export const kubernetesVersion = z
+  .string()
+  .max(8)
+  .regex(/^1\.[0-9]+$/)
+  .describe('In quotes, such as "1.34".');
+
+export const price = z.number().min(0).max(1e9);
+
 export const absolutePath = z
   .string()
   .max(4095)

@@ -4,6 +4,7 @@ import {
   absolutePath,
   commonStatus,
   fixed,
+  ipv4Range,
   objectName,
   portNumber,
   restartKey,
@@ -12,6 +13,7 @@ import {
   sha256,
   size,
 } from "./fields.ts";
+import { egress } from "./guest.ts";
 import { HostProcesses } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
 
@@ -42,6 +44,22 @@ const readiness = z
       message: "needs exactly one of exec, tcp, http and unixSocket",
     }),
   );
+
+const sandbox = z.object({
+  disk: objectName.describe("A folder Disk. The processes that name it share its user, data and network namespace."),
+  network: z.object({
+    name: objectName,
+    uid: z.string().max(64),
+    address: ipv4Range.describe("With the prefix's length."),
+    mtu: z.int(),
+    egress,
+    pods: ipv4Range.describe("The range that it routes between its Network and its tunnel."),
+  }),
+  publish: z
+    .object({ address: ipv4Range, port: portNumber })
+    .optional()
+    .describe("This process keeps the way out, and this port of the host: TCP for the API, UDP for the tunnel."),
+});
 
 const spec = z
   .object({
@@ -92,6 +110,7 @@ const spec = z
       .regex(/^[A-Za-z0-9][A-Za-z0-9.-]*$/)
       .optional()
       .describe("A hostname that only it sees."),
+    sandbox: sandbox.optional().describe("Confines it as a part of a tenant control plane. Needs root."),
     placement: z
       .enum(["managed", "mirror"])
       .default("managed")
@@ -133,6 +152,10 @@ const spec = z
     rules(
       { rule: "!(has(self.exec) && has(self.asset))", message: "takes exec or asset, not both" },
       { rule: "self.placement != 'mirror' || has(self.unit)", message: "a mirror needs it", fieldPath: ".unit" },
+      {
+        rule: "!has(self.sandbox) || !(has(self.user) || has(self.workDir) || has(self.asset))",
+        message: "sandbox takes no user, workDir or asset",
+      },
       fixed("unit", "create a new HostProcess instead"),
       fixed("placement", "create a new HostProcess instead"),
     ),
@@ -159,6 +182,7 @@ const status = z.object({
   ...commonStatus,
 });
 
+export type Sandbox = z.output<typeof sandbox>;
 export type Readiness = z.output<typeof readiness>;
 export type ProcessLostReason = z.output<typeof lostReason>;
 export type HostProcessInput = z.input<typeof spec>;

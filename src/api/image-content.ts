@@ -12,6 +12,7 @@ export const imageContent = z.object({
   format: z.enum(["raw", "qcow2"]),
   sizeBytes: bytes.describe("The size of the disk that the guest sees."),
   boot: boot.default("kit"),
+  modules: z.boolean().optional().describe("It needs the boot kit's modules for containers."),
   architecture: z.string(),
   recommendedMemory: z.string(),
 });

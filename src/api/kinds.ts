@@ -1,4 +1,5 @@
 // Types alone come from the schema files, so that using a kind does not load zod.
+import type { Cluster } from "./cluster.ts";
 import type { Credential } from "./credential.ts";
 import type { Disk } from "./disk.ts";
 import type { Host } from "./host.ts";
@@ -8,6 +9,10 @@ import { API_VERSION, type Condition, type Kind, type KubeObject } from "./meta.
 import type { MicroVM } from "./microvm.ts";
 import type { Migration } from "./migration.ts";
 import type { Network } from "./network.ts";
+import type { NodeClaim } from "./node-claim.ts";
+import type { Offer } from "./offer.ts";
+import type { Provider } from "./provider.ts";
+import type { Rental } from "./rental.ts";
 import type { VirtualMachine } from "./virtual-machine.ts";
 import type { Volume } from "./volume.ts";
 
@@ -38,7 +43,7 @@ export interface Event extends KubeObject {
   count: number;
 }
 
-function kind<T extends KubeObject>(
+export function kind<T extends KubeObject>(
   name: string,
   plural: string,
   namespaced: boolean,
@@ -57,6 +62,11 @@ export const Disks = kind<Disk>("Disk", "disks", true);
 export const Hosts = kind<Host>("Host", "hosts", false);
 export const Networks = kind<Network>("Network", "networks", false);
 export const MachineImages = kind<MachineImage>("MachineImage", "machineimages", false);
+export const Clusters = kind<Cluster>("Cluster", "clusters", true);
+export const NodeClaims = kind<NodeClaim>("NodeClaim", "nodeclaims", true);
+export const Rentals = kind<Rental>("Rental", "rentals", true);
+export const Providers = kind<Provider>("Provider", "providers", false);
+export const Offers = kind<Offer>("Offer", "offers", false);
 
 export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");
 export const Events = kind<Event>("Event", "events", true, "v1");
@@ -68,6 +78,13 @@ export const SigningRequests = kind<SigningRequest>(
   false,
   "certificates.k8s.io/v1",
 );
+
+/** A Secret's `data`, from text. */
+export function secretData(entries: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(entries).map(([name, text]) => [name, Buffer.from(text).toString("base64")]),
+  );
+}
 
 export function secretBytes(secret: Secret, entry: string): Buffer {
   const value = secret.data?.[entry];

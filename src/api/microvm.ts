@@ -1,6 +1,16 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE, READY } from "./definition.ts";
-import { agentAddress, bytes, commonStatus, fixed, iscsiEndpoint, mark, objectName, rules } from "./fields.ts";
+import {
+  agentAddress,
+  bytes,
+  commonStatus,
+  fixed,
+  ipv4Range,
+  iscsiEndpoint,
+  mark,
+  objectName,
+  rules,
+} from "./fields.ts";
 import { accelerator, cpus, display, egress, linkName, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
 import { boot } from "./image-content.ts";
 import { MicroVMs } from "./kinds.ts";
@@ -20,17 +30,17 @@ const disk = z.object({
   node: z.string().max(253).optional().describe("The Longhorn node that serves them."),
 });
 
-const ipv4 = z
-  .string()
-  .max(18)
-  .regex(/^[0-9./]+$/);
-
 const network = z.object({
   name: objectName,
   uid: z.string().max(64),
   bridge: linkName.optional(),
   lease: z
-    .object({ address: ipv4.describe("With the prefix's length."), gateway: ipv4, mtu: z.int() })
+    .object({
+      address: ipv4Range.describe("With the prefix's length."),
+      gateway: ipv4Range,
+      mtu: z.int(),
+      subnet: ipv4Range.optional().describe("A worker's pods, which it may also send for."),
+    })
     .optional()
     .describe("Absent on an existing bridge."),
 });
@@ -48,6 +58,7 @@ const fields = z.object({
   cpus,
   memoryBytes: bytes,
   boot: boot.default("kit"),
+  modules: z.boolean().optional().describe("It gets the boot kit's modules for containers."),
   display,
   hostname: objectName,
   instanceID: objectName,

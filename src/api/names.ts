@@ -11,6 +11,10 @@ export const LABELS = {
   parent: `${GROUP}/parent-uid`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
+  /** On a Rental or a vault entry: its Cluster's UID. */
+  cluster: `${GROUP}/cluster-uid`,
+  /** On a Rental: the UID of the buyer's system namespace, which stands for that installation. */
+  buyer: `${GROUP}/buyer`,
 } as const;
 
 export const ANNOTATIONS = {
@@ -40,6 +44,11 @@ export const FINALIZERS = {
   microVM: `${GROUP}/microvm`,
   hostProcess: `${GROUP}/host-process`,
   disk: `${GROUP}/disk`,
+  cluster: `${GROUP}/cluster`,
+  nodeClaim: `${GROUP}/node-claim`,
+  rental: `${GROUP}/rental`,
+  offer: `${GROUP}/offer`,
+  provider: `${GROUP}/provider`,
 } as const;
 
 /** The entries of a VM's SSH Secret. A run's copy lacks the client's private key. */

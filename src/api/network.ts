@@ -39,7 +39,13 @@ const spec = z
     ),
   );
 
-const member = z.object({ namespace: z.string(), name: z.string(), uid: z.string(), ip: z.string().optional() });
+const member = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  uid: z.string(),
+  ip: z.string().optional(),
+  cluster: z.boolean().optional().describe("It is a Cluster's control plane, and not a VM."),
+});
 const peer = z.object({
   name: z.string(),
   address: z.string().describe("Where it receives VXLAN."),

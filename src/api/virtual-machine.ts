@@ -5,6 +5,7 @@ import {
   commonStatus,
   fixed,
   mark,
+  nameSet,
   noShrinking,
   objectName,
   type Rule,
@@ -43,10 +44,6 @@ const entrypoint = z.object({
   powerOffOnExit: z.boolean().default(false),
 });
 
-function names(most: number): z.ZodArray<z.ZodString> {
-  return z.array(objectName).max(most).meta({ "x-kubernetes-list-type": "set" });
-}
-
 /** A rule for the whole object: the field may be removed, but not set once the guest has booted, or while it may. */
 function firstBootOnly(field: string): Rule {
   const unchanged = `has(oldSelf.spec.${field}) && self.spec.${field} == oldSelf.spec.${field}`;
@@ -72,7 +69,7 @@ const spec = z
     root: z.object(storage).meta(rules(REPLICAS_RULE)).prefault({}).describe("Where the root disk is kept."),
     vmm: vmm.optional().describe("The virtual machine monitor. By default the installation's, or else qemu."),
     accelerator,
-    credentials: names(64).optional().describe("Credentials whose keys may log in."),
+    credentials: nameSet(64).optional().describe("Credentials whose keys may log in."),
     userData: z
       .string()
       .max(196_608)
@@ -82,7 +79,7 @@ const spec = z
     entrypoint: entrypoint
       .optional()
       .describe("Runs a container image's entrypoint at each boot. {} takes it as it is."),
-    volumes: names(12).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
+    volumes: nameSet(12).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
     display,
     network: objectName.optional().describe("A Network to join. By default it has a private one."),
     egress: egress.optional().describe("What the guest may connect to. By default its Network's, or else internet."),

@@ -1,4 +1,5 @@
 import { text } from "node:stream/consumers";
+import { LOCAL_PROVIDER } from "../api/tenancy.ts";
 import { openSession } from "../client/session.ts";
 import { homeAt, requireHomeConfig } from "../system/home.ts";
 import { checkHostName, checkListenAddress } from "./installation.ts";
@@ -7,11 +8,14 @@ import { type GlobalOptions, UsageError } from "./usage.ts";
 
 const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
+async function requireListening(): Promise<void> {
+  if ((await requireHomeConfig(homeAt())).address) return;
+  throw new Error('no other machine can reach this installation; run "hearth up --listen ADDRESS" first');
+}
+
 export async function tokenCommand(options: GlobalOptions & { ttl: number }): Promise<void> {
   const { api, connection } = await openSession(options);
-  if (!options.kubeconfig && !(await requireHomeConfig(homeAt())).address) {
-    throw new Error('no other machine can reach this installation; run "hearth up --listen ADDRESS" first');
-  }
+  if (!options.kubeconfig) await requireListening();
   console.log(await (await import("../install/fleet/token.ts")).createJoinToken(api, connection, options.ttl));
 }
 
@@ -36,4 +40,13 @@ export async function userCommand(
   if (bad !== undefined) throw new UsageError(`"${bad}" must be up to 63 lower-case letters, digits and inner hyphens`);
   const { userKubeconfig } = await import("../install/fleet/user.ts");
   process.stdout.write(await userKubeconfig(homeAt(), name, namespace, ttl));
+}
+
+export async function inviteCommand(buyer: string, { name, ttl }: { name: string; ttl: number }): Promise<void> {
+  const bad = [buyer, name].find((word) => !DNS_LABEL.test(word) || word.length > 48);
+  if (bad !== undefined) throw new UsageError(`"${bad}" must be up to 48 lower-case letters, digits and inner hyphens`);
+  if (name === LOCAL_PROVIDER) throw new UsageError(`to a buyer, "${name}" means itself; choose another --name`);
+  await requireListening();
+  const items = await (await import("../install/fleet/buyer.ts")).inviteBuyer(homeAt(), buyer, name, ttl);
+  console.log(JSON.stringify({ apiVersion: "v1", kind: "List", items }, null, 2));
 }

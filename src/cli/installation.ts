@@ -2,17 +2,24 @@ import { isIPv4 } from "node:net";
 import type { Vmm } from "../api/guest.ts";
 import { isHostName } from "../install/home/config.ts";
 import type { DownOptions } from "../install/home/down.ts";
+import { ensurePackages, TUNNEL_PACKAGE } from "../install/programs/host-packages.ts";
 import { cacheFolder, homeAt, readHomeConfig } from "../system/home.ts";
 import { withProgress } from "./progress.ts";
 import { UsageError } from "./usage.ts";
 
-export async function setupCommand(options: { firecracker?: boolean }): Promise<void> {
-  const { setup, setupFirecracker } = await import("../install/setup.ts");
+export async function setupCommand(options: { firecracker?: boolean; clusters?: boolean }): Promise<void> {
+  const { setup, setupFirecracker, setupWorkerImage } = await import("../install/setup.ts");
   const firecracker = await withProgress(async (progress) => {
     const tools = await setup(cacheFolder(), progress);
+    if (options.clusters) {
+      await setupWorkerImage(cacheFolder(), progress);
+      await ensurePackages([TUNNEL_PACKAGE], progress);
+    }
     return options.firecracker ? setupFirecracker(cacheFolder(), progress) : tools.firecracker;
   });
-  console.log(`The programs, boot kit and starter image are ready in ${cacheFolder()}.`);
+  console.log(
+    `The programs, boot kit and ${options.clusters ? "images" : "starter image"} are ready in ${cacheFolder()}.`,
+  );
   if (firecracker.programs) console.log(`Firecracker ${firecracker.version} is ${firecracker.programs.firecracker}.`);
   else console.log(`Optional: ${firecracker.problem}.`);
 }

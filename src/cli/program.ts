@@ -1,10 +1,11 @@
 // The command line. Each action loads its own code, which keeps start-up short.
 import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
-import { duration, machineName, repeated, size, wholeNumber } from "./usage.ts";
+import { EGRESS, local, timeout } from "./options.ts";
+import { addClusters, addFleet } from "./program-fleet.ts";
+import { machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
-const EGRESS = ["internet", "none", "all"];
 const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
 const VMMS = ["qemu", "firecracker"];
 
@@ -12,8 +13,6 @@ const installation = (): Promise<typeof import("./installation.ts")> => import("
 const machines = (): Promise<typeof import("./machines.ts")> => import("./machines.ts");
 const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
 const images = (): Promise<typeof import("./images.ts")> => import("./images.ts");
-const fleet = (): Promise<typeof import("./fleet.ts")> => import("./fleet.ts");
-const maintenance = (): Promise<typeof import("./maintenance.ts")> => import("./maintenance.ts");
 const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
 
 /** `guestCommand` is what followed `--`. */
@@ -37,6 +36,7 @@ export function buildProgram(guestCommand: string[]): Command {
     .description("run kubectl on this installation");
   for (const verb of KUBECTL_VERBS)
     program.command(verb).argument("[arguments...]").description(`short for: hearth kubectl ${verb}`);
+  addClusters(program.commandsGroup("Kubernetes clusters:"));
   addFleet(program.commandsGroup("Hosts and users:"));
   addRecovery(program.commandsGroup("Backup and recovery:"));
   program.command("manager", { hidden: true }).action(async () => (await import("./services.ts")).manager());
@@ -44,18 +44,11 @@ export function buildProgram(guestCommand: string[]): Command {
   return program;
 }
 
-/** These act on HEARTH_HOME, so a kubeconfig would mislead: `down --purge` must never seem to aim elsewhere. */
-function local(program: Command, name: string): Command {
-  return program.command(name).hook("preAction", (command) => {
-    if (command.optsWithGlobals().kubeconfig)
-      command.error(`error: this command works on HEARTH_HOME, and takes no --kubeconfig`);
-  });
-}
-
 function addInstallation(program: Command): void {
   local(program, "setup")
     .description("install the programs, boot kit and starter image")
     .option("--firecracker", "download Firecracker even if the cache is warm, and fail if that fails")
+    .option("--clusters", "also build the worker image, and install what renting from other installations needs")
     .action(async (options) => (await installation()).setupCommand(options));
   local(program, "up")
     .description("start hearth in the background, with this machine as a Host")
@@ -76,10 +69,6 @@ function addInstallation(program: Command): void {
   local(program, "doctor")
     .description("check this machine, and say how to mend it")
     .action(async () => (await import("./doctor.ts")).doctorCommand());
-}
-
-function timeout(seconds = 600): Option {
-  return new Option("--timeout <seconds>", "how long to wait").argParser(wholeNumber).default(seconds);
 }
 
 function addMachines(program: Command, guestCommand: string[]): void {
@@ -221,49 +210,4 @@ function addRecovery(program: Command): void {
   local(program, "restore <file>")
     .description("replace the objects with a backup's; guests keep running")
     .action(async (file) => (await recovery()).restoreCommand(file));
-}
-
-function addFleet(program: Command): void {
-  const lifetime = (seconds: number, shown: string): Option =>
-    new Option("--ttl <duration>", "how long it is good for").argParser(duration).default(seconds, shown);
-  local(program.command("user").description("let people in"), "kubeconfig <name>")
-    .description("print a credential that has the hearth-user role in one namespace")
-    .addOption(lifetime(30 * 86_400, "30d"))
-    .action(async (name, _options, command) => (await fleet()).userCommand(name, command.optsWithGlobals()));
-  const host = program.command("host").description("add and maintain hosts");
-  host
-    .command("token")
-    .description("print a token with which other machines can join")
-    .addOption(lifetime(900, "15m"))
-    .action(async (_options, command) => (await fleet()).tokenCommand(command.optsWithGlobals()));
-  local(host, "join <token>")
-    .description('make this machine a Host of the token\'s installation; "-" reads the token from stdin')
-    .requiredOption("--name <name>", "the Host's name")
-    .requiredOption("--listen <address>", "the address at which other hosts and users reach this machine")
-    .option("--at-boot", "also start it whenever this machine boots; needs systemd")
-    .action(async (token, options) => (await fleet()).joinCommand(token, options));
-  host
-    .command("drain <name>")
-    .description("keep new guests off a host, and move or stop those on it")
-    .addOption(timeout(86_400))
-    .action(async (name, _options, command) => (await maintenance()).drainCommand(name, command.optsWithGlobals()));
-  host
-    .command("uncordon <name>")
-    .description("end a drain or a fence")
-    .action(async (name, _options, command) => (await maintenance()).uncordonCommand(name, command.optsWithGlobals()));
-  host
-    .command("fence <name>")
-    .description("cut a silent host off from shared storage, so that its VMs there start elsewhere")
-    .option(
-      "--powered-off",
-      "state that the machine is off, in place of cutting it off; a wrong word can corrupt disks",
-    )
-    .addOption(timeout())
-    .action(async (name, _options, command) => (await maintenance()).fenceCommand(name, command.optsWithGlobals()));
-  host
-    .command("settle <name>")
-    .description("let a host start and collect things again after a restore")
-    .option("--stop-unclaimed [units...]", "also stop the guests and processes that have no object, or these of them")
-    .option("--allow-deletion", "go ahead although restored VMs have ttlSeconds or deleteOnStop")
-    .action(async (name, _options, command) => (await recovery()).settleCommand(name, command.optsWithGlobals()));
 }

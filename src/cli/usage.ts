@@ -17,6 +17,11 @@ export function wholeNumber(text: string): number {
   return Number(text);
 }
 
+export function count(text: string): number {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("It must be a whole number, 0 or more.");
+  return Number(text);
+}
+
 export function size(text: string): string {
   if (!new RegExp(SIZE_PATTERN).test(text)) throw new InvalidArgumentError("It must be a size such as 512Mi or 2Gi.");
   return text;

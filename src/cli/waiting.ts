@@ -1,11 +1,12 @@
 import type { WaitOptions } from "../client/index.ts";
 import { withProgress } from "./progress.ts";
 
-/** Waits on a VM with its progress shown. Running out of time is an error that says what it was waiting for. */
+/** Waits on an object with its progress shown. Running out of time is an error that says what it was waiting for. */
 export function waitOn(
   name: string,
   timeoutSeconds: number,
   wait: (options: WaitOptions) => Promise<void>,
+  kind = "VM",
 ): Promise<void> {
   return withProgress(async (progress) => {
     const signal = AbortSignal.timeout(Math.min(timeoutSeconds * 1000, 2 ** 31 - 1));
@@ -16,7 +17,7 @@ export function waitOn(
     };
     onProgress(last);
     await wait({ signal, onProgress }).catch((error) => {
-      throw signal.aborted ? new Error(`gave up on VM "${name}" after ${timeoutSeconds} s: ${last}`) : error;
+      throw signal.aborted ? new Error(`gave up on ${kind} "${name}" after ${timeoutSeconds} s: ${last}`) : error;
     });
   });
 }

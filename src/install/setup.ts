@@ -2,12 +2,12 @@ import { randomBytes } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { hasCode, messageOf } from "../system/errors.ts";
-import { listFolder, PARTIAL_SUFFIX, removeTree } from "../system/files.ts";
+import { exists, listFolder, PARTIAL_SUFFIX, removeTree } from "../system/files.ts";
 import { withLock } from "../system/lock.ts";
 import type { Progress } from "../system/progress.ts";
 import { isExecutable, requireProgram } from "../system/run.ts";
 import { buildKit, isKitWhole, kitFolder } from "./kit/kit.ts";
-import { checkProgram, PROGRAM_NAMES } from "./programs/catalog.ts";
+import { checkProgram, PROGRAM_NAMES, WORKER_PROGRAMS } from "./programs/catalog.ts";
 import {
   type FoundFirecracker,
   fetchFirecracker,
@@ -24,6 +24,7 @@ import {
   programPaths,
   programsFolder,
 } from "./programs/programs.ts";
+import { buildWorkerImage, workerImagePath } from "./worker/image.ts";
 
 export interface Setup {
   /** Absolute paths of single files, each of which runs wherever it is linked or copied. */
@@ -66,6 +67,20 @@ export async function setupFirecracker(cacheFolder: string, progress: Progress):
   const found = await findFirecracker(cache);
   if (!found.programs) throw new Error(found.problem);
   return found;
+}
+
+/** Resolves to the path of the worker image, which it builds if the cache has none. */
+export async function setupWorkerImage(cacheFolder: string, progress: Progress): Promise<string> {
+  const cache = resolve(cacheFolder);
+  const image = await workerImagePath(cache);
+  if (await exists(image)) return image;
+  await whileFilling(cache, [programsFolder(cache), dirname(image)], progress, async () => {
+    if (await exists(image)) return;
+    if (missingPrograms(cache, WORKER_PROGRAMS).length > 0)
+      await inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress, WORKER_PROGRAMS));
+    await inScratch(dirname(image), (work) => buildWorkerImage(cache, image, work, progress));
+  });
+  return image;
 }
 
 /** Reports on each thing that `setup` provides, and changes nothing. */

@@ -73,9 +73,11 @@ async function parse(text: string, path: string): Promise<Kubeconfig | undefined
   }
 }
 
-export function renderKubeconfig({ server, ca = "", cert = "", key = "", namespace }: Connection): string {
+export function renderKubeconfig(
+  { server, ca = "", cert = "", key = "", namespace }: Connection,
+  name = "hearth",
+): string {
   const encode = (pem: string): string => Buffer.from(pem).toString("base64");
-  const name = "hearth";
   const config = {
     apiVersion: "v1",
     kind: "Config",

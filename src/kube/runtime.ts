@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Clock } from "../system/clock.ts";
 import type { Api } from "./api.ts";
 
@@ -14,4 +15,17 @@ export interface Runtime {
   /** Ends every loop that was started with this runtime. */
   signal: AbortSignal;
   onReconciled?(controller: string, outcome: "done" | "outdated" | "failed", seconds: number): void;
+}
+
+/** A signal that aborts with its parent, or sooner by `end`. */
+export function childScope(parent: AbortSignal): { signal: AbortSignal; end(): void } {
+  const child = new AbortController();
+  const end = (): void => {
+    parent.removeEventListener("abort", end);
+    child.abort();
+  };
+  setMaxListeners(0, child.signal);
+  if (parent.aborted) end();
+  else parent.addEventListener("abort", end);
+  return { signal: child.signal, end };
 }

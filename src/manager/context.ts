@@ -1,9 +1,13 @@
+import type { Cluster } from "../api/cluster.ts";
 import type { Credential } from "../api/credential.ts";
 import type { Disk } from "../api/disk.ts";
 import type { Host } from "../api/host.ts";
+import type { HostProcess } from "../api/host-process.ts";
 import {
+  Clusters,
   Credentials,
   Disks,
+  HostProcesses,
   Hosts,
   type Lease,
   Leases,
@@ -12,6 +16,10 @@ import {
   Migrations,
   Namespaces,
   Networks,
+  NodeClaims,
+  Offers,
+  Providers,
+  Rentals,
   type Secret,
   Secrets,
   VirtualMachines,
@@ -23,6 +31,10 @@ import type { MicroVM } from "../api/microvm.ts";
 import type { Migration } from "../api/migration.ts";
 import { LABELS, SYSTEM_NAMESPACE } from "../api/names.ts";
 import type { Network } from "../api/network.ts";
+import type { NodeClaim } from "../api/node-claim.ts";
+import type { Offer } from "../api/offer.ts";
+import type { Provider } from "../api/provider.ts";
+import type { Rental } from "../api/rental.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import type { Volume } from "../api/volume.ts";
 import type { Cache } from "../kube/cache.ts";
@@ -42,6 +54,13 @@ export interface ManagerContext extends Store {
   leases: Cache<Lease>;
   microVMs: Cache<MicroVM>;
   disks: Cache<Disk>;
+  /** Only those of tenant control planes. */
+  processes: Cache<HostProcess>;
+  clusters: Cache<Cluster>;
+  claims: Cache<NodeClaim>;
+  rentals: Cache<Rental>;
+  offers: Cache<Offer>;
+  providers: Cache<Provider>;
   /** Only those that the manager made. */
   secrets: Cache<Secret>;
 }
@@ -61,6 +80,12 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     leases: store.cache(Leases),
     microVMs: store.cache(MicroVMs),
     disks: store.cache(Disks),
+    processes: store.cache(HostProcesses, { labels: { [LABELS.cluster]: true } }),
+    clusters: store.cache(Clusters),
+    claims: store.cache(NodeClaims),
+    rentals: store.cache(Rentals),
+    offers: store.cache(Offers),
+    providers: store.cache(Providers),
     secrets: store.cache(Secrets, { labels: { [LABELS.parent]: true } }),
   };
 }

@@ -1,7 +1,14 @@
+import { messageOf } from "../system/errors.ts";
+
 /** Why something can't go ahead yet, as its Ready condition will say. */
 export interface Obstacle {
   reason: string;
   message: string;
+}
+
+/** For `catch`, where a read that fails should show in a status and not end the turn. */
+export function obstacleOf(reason: string, subject: string): (error: unknown) => Obstacle {
+  return (error) => ({ reason, message: `${subject}: ${messageOf(error)}` });
 }
 
 export function isObstacle(value: object | undefined): value is Obstacle {

@@ -46,6 +46,8 @@ const LAYOUT = {
   images: "images",
   /** A mounted network namespace for each Network. */
   networks: "networks",
+  /** And one for each tenant control plane. */
+  sandboxes: "sandboxes",
   accelerator: "accelerator.json",
   reserve: "reserve",
   /** Present from the start of `hearth down` until the next `hearth up`. */

@@ -14,6 +14,8 @@ export function startDiskController(context: AgentContext): RunningController {
   const { diskStore, runs, disks, secrets } = context;
   const imports = createImports(context, (disk) => controller.wake(keyOf(disk)));
 
+  const sandboxedOn = context.processes.index(({ spec }) => [spec.sandbox?.disk]);
+
   function loginOf(disk: Disk): Buffer | undefined {
     const secret = secrets.get(beside(disk, disk.spec.image?.pullSecret ?? ""));
     return secret && secretBytes(secret, DOCKER_CONFIG);
@@ -32,16 +34,18 @@ export function startDiskController(context: AgentContext): RunningController {
       ...{ disk, importing },
       record: await diskStore.read(diskID(disk)),
       holder: await holderOf(context, disk.metadata.name),
+      process: sandboxedOn(disk.metadata.name)[0]?.metadata.name,
       hold: await observeHold(context),
       awaiting: await awaited(disk),
     };
   }
 
   async function act(action: DiskAction, disk: Disk): Promise<void> {
-    const [id, { name }, { volume, image }] = [diskID(disk), disk.metadata, disk.spec];
+    const [id, { name }, { volume, image, folder }] = [diskID(disk), disk.metadata, disk.spec];
     const { arrival, remote } = volume ?? {};
     if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
     if (action === "retry") return imports.end(disk);
+    if (folder) return diskStore.createFolder(id, name, folder.kubernetes);
     if (!volume)
       return imports.begin(disk, (job) =>
         diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job),
@@ -74,6 +78,7 @@ export function startDiskController(context: AgentContext): RunningController {
   context.microVMs.onChange(({ spec, status }) => {
     if (status?.lostReason) for (const { name } of spec.disks) wakeAbout(name);
   });
+  context.processes.onChange(({ spec }, _previous, gone) => gone && spec.sandbox && wakeAbout(spec.sandbox.disk));
   secrets.onChange(({ metadata }) => wakeAbout(metadata.name));
   disks.onChange((disk, previous, gone) => {
     const moved = previous && previous.spec.volume?.remote?.endpoint !== disk.spec.volume?.remote?.endpoint;

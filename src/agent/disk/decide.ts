@@ -12,6 +12,8 @@ export interface SeenDisk {
   record?: DiskRecord;
   /** The MicroVM whose VMM may have it open. */
   holder?: string;
+  /** A HostProcess that works in it. */
+  process?: string;
   hold?: Hold;
   importing?: ImportState;
   /** What its import needs before it can begin. */
@@ -21,13 +23,14 @@ export interface SeenDisk {
 export type DiskAction = "create" | "grow" | "retry" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
-export function decideDisk({ disk, record, holder, hold, importing, awaiting }: SeenDisk): DiskDecision {
-  const { volume } = disk.spec;
+export function decideDisk({ disk, record, holder, process, hold, importing, awaiting }: SeenDisk): DiskDecision {
+  const { volume, image, folder } = disk.spec;
   const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
   });
 
   if (isDeleting(disk) && holder) return notReady("Terminating", "InUse", `in use by MicroVM "${holder}"`);
+  if (isDeleting(disk) && process) return notReady("Terminating", "InUse", `in use by HostProcess "${process}"`);
   if (isDeleting(disk)) return { status: disk.status ?? {}, actions: ["remove"], release: true };
   const stale =
     volume?.remote && (record?.endpoint !== volume.remote.endpoint || (record.sizeBytes < volume.sizeBytes && !holder));
@@ -46,17 +49,17 @@ export function decideDisk({ disk, record, holder, hold, importing, awaiting }: 
     if (hold) return notReady("Pending", hold.reason, hold.message);
     return { ...notReady("Pending", "Preparing", "being prepared"), actions: ["create"] };
   }
-  if (!record && volume && (volume.existing || disk.status?.sizeBytes !== undefined)) {
+  if (!record && !image && ((volume ?? folder)?.existing || disk.status?.sizeBytes !== undefined)) {
     const message = "its data is missing from the host; put its folder back, or delete it";
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
   }
-  if (!record && !volume && disk.status?.phase === "Failed") return { status: disk.status, actions: ["remove"] };
+  if (!record && image && disk.status?.phase === "Failed") return { status: disk.status, actions: ["remove"] };
   if (!record && importing?.failed)
     return { ...notReady("Failed", "ImportFailed", importing.message), actions: ["remove"] };
   if (!record && importing) return notReady("Importing", "Importing", importing.message);
   if (!record && hold) return notReady("Pending", hold.reason, hold.message);
   if (!record && awaiting) return notReady("Pending", "Waiting", awaiting);
-  if (!record && !volume) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
+  if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
   if (!record) return { ...notReady("Pending", "Creating", "being created"), actions: ["create"], recheckMs: 0 };
 
   const status: DiskStatus = {

@@ -10,6 +10,8 @@ export const CONSOLE_FILE = "console.log";
 export const VARIABLES_FILE = "uefi-variables.fd";
 /** What a cold move takes along, beside the base. */
 export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE];
+/** What a control plane's folder holds. */
+export const FOLDER_PARTS = { data: "data", programs: "bin" } as const;
 export const RECORD_FILE = "disk.json";
 
 /** disk.json. A folder that has one is whole. */
@@ -21,6 +23,8 @@ export interface DiskRecord {
   sizeBytes: number;
   /** The image in base.img: what an image Disk is, or what an overlay rests on. */
   base?: ImageContent;
+  /** Set if it is a control plane's folder, and no disk. This uid owns its data. */
+  user?: number;
   /** The move that brought it. */
   move?: string;
   /** Where this host last found its bytes, if they are on shared storage. disk.img is then only a lock. */

@@ -6,7 +6,7 @@ import type { DiskImage } from "../../api/disk.ts";
 import type { AgentAddress } from "../../api/fields.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { copySparse, sha256File } from "../../system/files.ts";
-import type { Home } from "../../system/home.ts";
+import { cacheFolder, type Home } from "../../system/home.ts";
 import { importDiskImage } from "../image/disk-image.ts";
 import { ImageRefused, type Imported, type ImportJob } from "../image/job.ts";
 import { importOciImage } from "../image/oci/import.ts";
@@ -18,13 +18,23 @@ import { readRecord } from "./record.ts";
 /** An image's source, with the registry login that its pullSecret stands for. */
 export type Source = DiskImage & { dockerConfig?: Buffer };
 
+const MEMORY = { starter: "128Mi", worker: "512Mi", kit: "256Mi", bios: "1Gi", uefi: "1Gi" };
+
 export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
   if (source.copyOf) return copyImage(home, source.copyOf.agent, source.copyOf.content, job);
-  const { format, sizeBytes, architecture = machine(), ...found } = await fetchSource(home, kit, source, job);
+  const { format, sizeBytes, architecture = machine(), modules, ...found } = await fetchSource(home, kit, source, job);
   const boot = source.boot ?? found.boot;
-  const recommendedMemory = source.recommendedMemory ?? (source.builtin ? "128Mi" : boot === "kit" ? "256Mi" : "1Gi");
+  const recommendedMemory = source.recommendedMemory ?? MEMORY[source.builtin ?? boot];
   job.progress("computing its sha256");
-  return { sha256: await sha256File(job.target, job.signal), format, sizeBytes, boot, architecture, recommendedMemory };
+  return {
+    sha256: await sha256File(job.target, job.signal),
+    format,
+    sizeBytes,
+    boot,
+    modules,
+    architecture,
+    recommendedMemory,
+  };
 }
 
 export async function copyImage(
@@ -43,8 +53,14 @@ async function fetchSource(home: Home, kit: string, source: Source, job: ImportJ
   if (oci !== undefined) return importOciImage({ ...source, oci }, job);
   if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), job);
   if (!builtin) return importDiskImage(source, job);
-  await copySparse(join(kit, "starter.img"), job.target);
-  return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit" };
+  const worker = builtin === "worker";
+  await copySparse(worker ? await workerImage(job) : join(kit, "starter.img"), job.target);
+  return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit", ...(worker && { modules: true }) };
+}
+
+async function workerImage({ progress }: ImportJob): Promise<string> {
+  const { setupWorkerImage } = await import("../../install/setup.ts");
+  return setupWorkerImage(cacheFolder(), progress);
 }
 
 async function copyDisk(folder: string, { target, progress, signal }: ImportJob): Promise<Imported> {

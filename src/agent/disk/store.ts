@@ -6,10 +6,14 @@ import { hasCode, unlessMissing } from "../../system/errors.ts";
 import { copySparse, exists, flush, listFolder, publish, removeTree } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
+import { oneAtATime } from "../../system/serial.ts";
 import type { ImportJob } from "../image/job.ts";
 import { refuseDataFile } from "../image/qcow2.ts";
+import { freeSandboxUser } from "../microvm/slots.ts";
+import { removeHub } from "../network/hub.ts";
 import { fetchFromPeer } from "../peers.ts";
 import { chainOf } from "./chain.ts";
+import { layOutFolder } from "./folder.ts";
 import { BASE_FILE, DATA_FILE, type DiskRecord, MOVING_FILES, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { copyImage, resolveSource, type Source } from "./sources.ts";
@@ -23,6 +27,7 @@ export type Job = Pick<ImportJob, "progress" | "signal">;
 export interface DiskStore {
   read(id: string): Promise<DiskRecord | undefined>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
+  createFolder(id: string, name: string, kubernetes: string): Promise<void>;
   /** For a live move it is left blank, over the same base. */
   receiveVolume(
     id: string,
@@ -45,8 +50,13 @@ export interface DiskStore {
  * Every disk's folder holds a hard link to its base, so it needs nothing outside that folder, and
  * an image's link count tells whether anything rests on it.
  */
-export function createDiskStore(home: Home, kit: string): DiskStore {
+export function createDiskStore(home: Home, kit: string, homeID: string): DiskStore {
   const read = (id: string): Promise<DiskRecord | undefined> => readRecord(join(home.disks, id));
+
+  const inTurn = oneAtATime();
+  const list = async (): Promise<string[]> => [
+    ...new Set((await listFolder(home.disks)).map((name) => name.replace(/\..*/, ""))),
+  ];
 
   async function make(id: string, fill: (folder: string) => Promise<DiskRecord>): Promise<void> {
     if (await read(id)) return;
@@ -107,8 +117,15 @@ export function createDiskStore(home: Home, kit: string): DiskStore {
 
   return {
     read,
-    remove,
-    list: async () => [...new Set((await listFolder(home.disks)).map((name) => name.replace(/\..*/, "")))],
+    list,
+    remove: (id) => removeHub(home, id).then(() => remove(id)),
+
+    // One at a time, so that no two get the same user.
+    createFolder: (id, name, kubernetes) =>
+      inTurn(async () => {
+        const taken = (await Promise.all((await list()).map(read))).flatMap((record) => record?.user ?? []);
+        await make(id, (folder) => layOutFolder(home, folder, name, kubernetes, freeSandboxUser(homeID, taken)));
+      }),
 
     createVolume: (id, name, volume) => make(id, (folder) => layOut(folder, name, volume)),
 

@@ -8,7 +8,7 @@ export const SPARED = `${GROUP}/spared`;
 
 /** Why a host starts nothing for now. */
 export interface Hold {
-  reason: "Restored" | "ShuttingDown" | "DiskFull" | "NotRegistered";
+  reason: "Restored" | "ShuttingDown" | "DiskFull" | "NotRegistered" | "Waiting";
   message: string;
 }
 

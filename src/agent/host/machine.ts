@@ -34,7 +34,7 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       (error) => void runtime.log.warn({ cause: messageOf(error) }, "QEMU did not describe itself"),
     ),
   ]);
-  const diskStore = createDiskStore(home, kit);
+  const diskStore = createDiskStore(home, kit, config.id);
   return {
     hostName: config.hostName,
     unitPrefix: prefix,

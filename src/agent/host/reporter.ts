@@ -39,7 +39,9 @@ export function startHostReporter(context: AgentContext): RunningController {
 }
 
 function isInUse({ microVMs, disks }: AgentContext): boolean {
-  return microVMs.list().length > 0 || disks.list().some(({ spec }) => spec.volume && !spec.volume.remote);
+  return (
+    microVMs.list().length > 0 || disks.list().some(({ spec }) => spec.folder || (spec.volume && !spec.volume.remote))
+  );
 }
 
 function withdrawn({ metadata, spec }: Host): string | undefined {

@@ -17,6 +17,8 @@ export interface Imported {
   sizeBytes: number;
   /** kit is a bare ext4 root for hearth's own kernel. The others have a boot loader. */
   boot: "kit" | "bios" | "uefi";
+  /** It needs the boot kit's modules for containers. */
+  modules?: boolean;
   /** As uname -m gives it, where the source says. */
   architecture?: string;
 }

@@ -46,7 +46,8 @@ async function bootKit(
 ): Promise<BootFiles> {
   // Only the kernel's own start-up code sets up a screen.
   const [kernel, initrd] = [spec.display ? "bzImage" : "vmlinux", "initrd"];
-  for (const name of [kernel, initrd]) await linkOrCopy(join(kit, name), join(folder, name));
+  await linkOrCopy(join(kit, kernel), join(folder, kernel));
+  await linkOrCopy(join(kit, spec.modules ? "initrd-modules" : initrd), join(folder, initrd));
   await writeFile(join(folder, drive.file), settingsDrive(settings), { mode: 0o400 });
   const words = await kitKernelArguments({ accelerator, display: spec.display });
   return { boot: { kind: "kernel", kernel, initrd, arguments: words }, drive, privateFiles: [drive.file] };

@@ -1,14 +1,14 @@
 // The command line of host/vmm.pl, and the files that it expects in a run's folder.
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
-import { copyFile, mkdtemp, writeFile } from "node:fs/promises";
+import { mkdtemp, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Egress, PublishedPort } from "../../api/guest.ts";
-import { assetPath } from "../../system/assets.ts";
 import { messageOf } from "../../system/errors.ts";
 import { removeTree } from "../../system/files.ts";
 import { requireProgram, run } from "../../system/run.ts";
+import { forwardRequest, type Setting, scriptWords } from "../launch-script.ts";
 import {
   type Attachment,
   announcement,
@@ -24,7 +24,6 @@ import { VMM_LOG } from "./plan.ts";
 export const LAUNCH_FAILED = 125;
 export const CONSOLE_INPUT = "console.in";
 export const PID_FILE = "booted";
-const SCRIPT = "vmm.pl";
 
 export interface Launch {
   argv: string[];
@@ -36,14 +35,9 @@ export interface Launch {
   network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
 }
 
-type Setting = [string, string | number | undefined];
-
-/** The folder gets its own copy of the script, so a run starts even if an upgrade removed this build. */
 export async function prepareLaunch(folder: string, launch: Launch): Promise<string[]> {
   const { argv, locks, user, group, network } = launch;
-  await copyFile(assetPath("host", SCRIPT), join(folder, SCRIPT));
   const settings: Setting[] = [
-    ["setpriv", requireProgram("setpriv")],
     ["user", user],
     ["group", group],
     ["jailer", launch.jailer ? 1 : undefined],
@@ -51,8 +45,7 @@ export async function prepareLaunch(folder: string, launch: Launch): Promise<str
   ];
   for (const lock of locks) settings.push(["lock", lock]);
   if (network) settings.push(...(await prepareNetwork(folder, network)), ["outer-gid", user && GUESTS_GID]);
-  const words = settings.filter(([, value]) => value !== undefined).map(([name, value]) => `${name}=${value}`);
-  return [SCRIPT, ...words, "--", ...argv];
+  return scriptWords(folder, "vmm.pl", settings, argv);
 }
 
 async function prepareNetwork(folder: string, network: NonNullable<Launch["network"]>): Promise<Setting[]> {
@@ -67,7 +60,7 @@ async function prepareNetwork(folder: string, network: NonNullable<Launch["netwo
     ["outer-cidr", layout.outer.cidr],
   ];
   for (const program of ["ip", "nft", "slirp4netns"]) settings.push([program, requireProgram(program)]);
-  for (const port of network.forwards) settings.push(["forward", forwardRequest(port, layout)]);
+  for (const port of network.forwards) settings.push(["forward", forwardRequest(port, layout.outer)]);
   if (!attachment) return settings;
   settings.push(["plug-in", attachment.namespace], ["plug", plugWords(attachment).join(" ")]);
   if (!attachment.incoming) settings.push(["announce", announcement(attachment)], ["announce-on", LAN_LINK]);
@@ -85,17 +78,6 @@ export async function spawnLaunch(folder: string, launch: Launch, consoleLog: st
   } finally {
     for (const fd of logs) closeSync(fd);
   }
-}
-
-function forwardRequest({ protocol, address, host, guest }: PublishedPort, { outer }: Layout): string {
-  const forward = {
-    proto: protocol.toLowerCase(),
-    host_addr: address,
-    host_port: host,
-    guest_addr: outer.address,
-    guest_port: guest,
-  };
-  return JSON.stringify({ execute: "add_hostfwd", arguments: forward });
 }
 
 /** Why guests can't have a private network here, if they can't. It finds out by making one. */

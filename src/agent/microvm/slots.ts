@@ -12,8 +12,28 @@ const WIDE = { first: 0x7000_0000, ranges: 60_000, slots: 4096 };
 /** For containers that have only 65536 uids. */
 const NARROW = { first: 40_000, ranges: 40, slots: 500 };
 
+/** The top of each range, which is for tenant control planes. */
+const SANDBOX_SHARE = 1 / 16;
+
 /** The uid and gid of the VMM in a slot, within a range that the home's id picks. */
-export function slotUser(homeID: string, slot: number, uidMap = readFileSync("/proc/self/uid_map", "utf8")): number {
+export function slotUser(homeID: string, slot: number, uidMap?: string): number {
+  const { first, machines } = rangeOf(homeID, uidMap);
+  if (slot >= machines) throw new Error(`this host already runs ${machines} VMs, which is its limit`);
+  return first + slot;
+}
+
+/** A uid and gid for a new control plane. */
+export function freeSandboxUser(homeID: string, taken: number[]): number {
+  const { first, machines, slots } = rangeOf(homeID);
+  const slot = machines + lowestFreeSlot(taken.map((user) => user - first - machines));
+  if (slot >= slots) throw new Error(`this host already has ${slots - machines} control planes, which is its limit`);
+  return first + slot;
+}
+
+function rangeOf(
+  homeID: string,
+  uidMap = readFileSync("/proc/self/uid_map", "utf8"),
+): { first: number; machines: number; slots: number } {
   const mapsWide = uidMap
     .trim()
     .split("\n")
@@ -22,6 +42,6 @@ export function slotUser(homeID: string, slot: number, uidMap = readFileSync("/p
       return start <= WIDE.first && start + count >= WIDE.first + WIDE.ranges * WIDE.slots;
     });
   const { first, ranges, slots } = mapsWide ? WIDE : NARROW;
-  if (slot >= slots) throw new Error(`this host already runs ${slots} VMs, which is its limit`);
-  return first + (Number.parseInt(homeID, 16) % ranges) * slots + slot;
+  const machines = Math.ceil(slots * (1 - SANDBOX_SHARE));
+  return { first: first + (Number.parseInt(homeID, 16) % ranges) * slots, machines, slots };
 }

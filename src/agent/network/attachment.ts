@@ -28,7 +28,7 @@ export interface Attachment extends Socket {
 }
 
 /** Words for `ip`, run where the bridge is, and lacking only the run's pid at the end. */
-export function plugWords({ port, bridge, mtu, mac }: Attachment): string[] {
+export function plugWords({ port, bridge, mtu, mac }: Omit<Attachment, "incoming">): string[] {
   // A bridge takes the lowest address among its ports for its own, so this one is high.
   const address = mac.replace(/^../, "fe");
   return `link add ${port} address ${address} mtu ${mtu} master ${bridge} up type veth peer name ${LAN_LINK} netns`.split(
@@ -43,13 +43,14 @@ export function announcement({ mac }: Attachment): string {
 }
 
 /** Holds the guest to its own addresses, and keeps its gateway to itself. QEMU announces a migrated guest by RARP. */
-export function bridgeRules({ kind, guest, ip }: Layout, mac: string): string {
+export function bridgeRules({ kind, guest, ip, subnet }: Layout, mac: string): string {
   const managed = kind === "managed";
+  const own = subnet ? `${ip}, ${subnet}` : ip;
   const fromGuest = managed
     ? [
         "ether type vlan drop",
-        `arp saddr ether ${mac} arp saddr ip { ${ip}, 0.0.0.0 } accept`,
-        `ip saddr ${ip} accept`,
+        `arp saddr ether ${mac} arp saddr ip { ${own}, 0.0.0.0 } accept`,
+        `ip saddr { ${own} } accept`,
         "ip saddr 0.0.0.0 udp dport 67 accept",
         `ether type ${RARP} accept`,
         "drop",
@@ -98,7 +99,7 @@ export function namesFor(members: NetworkMember[], namespace: string): string {
   const line = ({ ip, name, namespace: theirs }: NetworkMember): string =>
     `${ip} ${name}.${theirs}.${DOMAIN}${theirs === namespace && !name.includes(".") ? ` ${name}` : ""}\n`;
   return members
-    .filter(({ ip }) => ip)
+    .filter(({ ip, cluster }) => ip && !cluster)
     .map(line)
     .join("");
 }

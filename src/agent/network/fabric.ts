@@ -1,15 +1,13 @@
 // A Network on one host: a bridge in a namespace of its own, where no other program's rules apply.
 // Its VXLAN link sends and receives in the host's namespace.
 
-import { existsSync } from "node:fs";
-import { mkdir, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { DEFAULT_MTU, VXLAN_PORT } from "../../api/addresses.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
 import { shortID } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
-import { messageOf, unlessMissing } from "../../system/errors.ts";
-import { listFolder, removeTree } from "../../system/files.ts";
+import { messageOf } from "../../system/errors.ts";
+import { listFolder } from "../../system/files.ts";
 import type { Home, HomeConfig } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
 import { type Socket, writeNames } from "./attachment.ts";
@@ -17,12 +15,11 @@ import { forwardingHazard, requireBridge } from "./existing-bridge.ts";
 import { removeHostLink, wireHostLink } from "./host-link.ts";
 import { setHostRules } from "./host-rules.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
+import { disableIPv6, ensureNamespace, removeNamespace } from "./namespaces.ts";
 
 const TUNNEL = "vx0";
 const VXLAN_BYTES = 50;
 const FLOOD = "00:00:00:00:00:00";
-const NSFS_MAGIC = 0x6e736673;
-const IPV6_SWITCH = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
 
 /** The Networks that this host carries. Each call is safe to repeat. */
 export interface Fabric {
@@ -38,6 +35,10 @@ function idOf(config: HomeConfig, uid: string): string {
   return shortID(`${config.id}/${uid}`);
 }
 
+export function switchNamespace(home: Home, config: HomeConfig, uid: string): string {
+  return join(home.networks, idOf(config, uid));
+}
+
 export async function socketFor(
   home: Home,
   config: HomeConfig,
@@ -45,7 +46,7 @@ export async function socketFor(
 ): Promise<Socket> {
   const { bridge = "", lease, uid } = network;
   if (!lease) return { bridge, mtu: await requireBridge(bridge) };
-  return { namespace: join(home.networks, idOf(config, uid)), bridge: SWITCH, mtu: lease.mtu };
+  return { namespace: switchNamespace(home, config, uid), bridge: SWITCH, mtu: lease.mtu };
 }
 
 export function createFabric(home: Home, config: HomeConfig): Fabric {
@@ -59,14 +60,10 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
       if (bridge) return requireBridge(bridge).then(() => forwardingHazard(bridge));
       const id = idOf(config, network.metadata.uid);
       const namespace = join(home.networks, id);
-      if (!(await isNamespace(namespace))) {
-        await mkdir(home.networks, { recursive: true });
-        await writeFile(namespace, "");
-        await run("unshare", [`--net=${namespace}`, "true"]);
-      }
+      await ensureNamespace(namespace);
       const links = await linksIn(namespace);
       if (!links.includes(SWITCH)) {
-        if (existsSync(IPV6_SWITCH)) await runIn(namespace, ["tee", IPV6_SWITCH], "1");
+        await disableIPv6(namespace);
         await batch(namespace, [`link add ${SWITCH} mtu ${mtu} up type bridge mcast_snooping 0`]);
       }
       const { hosts = [], vni } = network.status ?? {};
@@ -93,12 +90,7 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
       const namespace = join(home.networks, id);
       await removeHostLink(id);
       await setHostRules(id);
-      if (await isNamespace(namespace)) {
-        // The kernel frees a namespace in its own time, and until then the identifier would stay taken.
-        if ((await linksIn(namespace)).includes(TUNNEL)) await batch(namespace, [`link delete ${TUNNEL}`]);
-        await run("umount", ["--lazy", namespace]);
-      }
-      await removeTree(namespace);
+      await removeNamespace(namespace, TUNNEL);
     },
   };
 }
@@ -110,11 +102,6 @@ async function tooLarge(mtu: number, address: string | undefined): Promise<strin
   const link = links.find(({ addr_info }) => addr_info.some(({ local }) => local === address));
   if (!link || mtu <= link.mtu - VXLAN_BYTES) return undefined;
   return `its mtu is ${mtu}, and ${link.ifname} has room for ${link.mtu - VXLAN_BYTES}, so larger packets between hosts are lost`;
-}
-
-/** After a reboot the file is there, and the namespace is not. */
-async function isNamespace(path: string): Promise<boolean> {
-  return (await unlessMissing(statfs(path)))?.type === NSFS_MAGIC;
 }
 
 /** Broadcasts and frames for unknown addresses go to every peer. The link learns the rest. */

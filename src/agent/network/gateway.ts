@@ -37,39 +37,47 @@ export function linkCommands({ kind, guest, outer }: Layout): string {
   ].join("\n");
 }
 
-/** The nftables rules for what the namespace routes. Replies to published ports pass under any `egress`. */
-export function filterRules({ kind, guest, ip, outer }: Layout, egress: Egress, hostAddresses: string[]): string {
+const DNS = "meta l4proto { tcp, udp } th dport 53";
+
+export const REFUSE_CHAIN = `chain refuse {
+    meta l4proto tcp reject with tcp reset
+    reject
+  }`;
+
+/** The verdicts on new connections that would leave through slirp4netns. Their table needs `REFUSE_CHAIN`. */
+export function egressRules(outer: Layout["outer"], egress: Egress, hostAddresses: string[]): string {
+  if (egress === "none") return "goto refuse";
   const barred = [...HOST_ALIASES, outer.cidr, ...(egress === "all" ? [] : [...NOT_INTERNET, ...hostAddresses])];
-  const dns = "meta l4proto { tcp, udp } th dport 53";
-  const outward = [
-    `ip daddr ${outer.dns} ${dns} accept`,
+  return [
+    `ip daddr ${outer.dns} ${DNS} accept`,
     // It would leave from the host's own address, and so get onto any Network.
     `udp dport ${VXLAN_PORT} goto refuse`,
     ...barred.map((range) => `ip daddr ${range} goto refuse`),
     "accept",
-  ];
+  ].join("\n    ");
+}
+
+/** The nftables rules for what the namespace routes. Replies to published ports pass under any `egress`. */
+export function filterRules({ kind, guest, ip, outer }: Layout, egress: Egress, hostAddresses: string[]): string {
   return `table ip hearth {
   chain arriving {
     type nat hook prerouting priority dstnat
     iifname ${OUTER_TAP} dnat to ${ip}
-    ${kind === "private" ? `ip daddr ${guest.dns} ${dns} dnat to ${outer.dns}` : ""}
+    ${kind === "private" ? `ip daddr ${guest.dns} ${DNS} dnat to ${outer.dns}` : ""}
   }
   chain leaving {
     type nat hook postrouting priority srcnat
     oifname ${OUTER_TAP} masquerade
     ${kind === "bridged" ? `oifname ${INNER_BRIDGE} masquerade` : ""}
   }
-  chain refuse {
-    meta l4proto tcp reject with tcp reset
-    reject
-  }
+  ${REFUSE_CHAIN}
   chain passing {
     type filter hook forward priority filter; policy drop
     ct state established,related accept
     ct state invalid drop
     iifname ${OUTER_TAP} accept
     ip saddr != ${ip} drop
-    ${(egress === "none" || kind === "bridged" ? ["goto refuse"] : outward).join("\n    ")}
+    ${egressRules(outer, kind === "bridged" ? "none" : egress, hostAddresses)}
   }
 }
 `;

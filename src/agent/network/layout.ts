@@ -22,16 +22,21 @@ export interface Layout {
   guest: typeof GUEST_NETWORK & { dhcp?: boolean };
   /** Where the namespace reaches the guest. */
   ip: string;
+  /** The other addresses that the guest may send from. */
+  subnet?: string;
   outer: { cidr: string; address: string; gateway: string; dns: string };
 }
 
+/** No Network can have link-local addresses. */
+export const OUTER_ON_NETWORK = outerAt("169.254.253");
+
 export function layoutOf(network: MicroVMSpec["network"]): Layout {
   if (!network) return { kind: "private", guest: GUEST_NETWORK, ip: GUEST_IP, outer: outerAt("10.0.3") };
-  // No Network can have link-local addresses.
-  const outer = outerAt("169.254.253");
+  const outer = OUTER_ON_NETWORK;
   if (network.lease) {
-    const { address, gateway } = network.lease;
-    return { kind: "managed", guest: { ...network.lease, dns: gateway }, ip: address.replace(/\/.*/, ""), outer };
+    const { subnet, ...lease } = network.lease;
+    const ip = lease.address.replace(/\/.*/, "");
+    return { kind: "managed", guest: { ...lease, dns: lease.gateway }, ip, subnet, outer };
   }
   const [gateway, ip] = ["169.254.254.1", "169.254.254.2"];
   return { kind: "bridged", guest: { address: `${ip}/30`, gateway, dns: gateway, mtu: 1500, dhcp: true }, ip, outer };

@@ -1,11 +1,11 @@
 import type { HostProcess } from "../../api/host-process.ts";
 import { secretBytes } from "../../api/kinds.ts";
-import { beside, keyOf } from "../../api/meta.ts";
+import { beside, isReady, keyOf } from "../../api/meta.ts";
 import { FINALIZERS } from "../../api/names.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { AgentContext } from "../context.ts";
-import { observeHold } from "../host/hold.ts";
+import { type Hold, observeHold } from "../host/hold.ts";
 import { componentOfUnit, processID, processUnit } from "../names.ts";
 import { decideProcess, type SeenProcess } from "./decide.ts";
 import { observeUnit } from "./observed.ts";
@@ -27,6 +27,18 @@ export function startProcessController(context: AgentContext): RunningController
     return `unit ${unit} belongs to HostProcess "${holder.metadata.name}"`;
   }
 
+  function awaitedBy(process: HostProcess): Hold | undefined {
+    const { sandbox } = process.spec;
+    if (!sandbox) return undefined;
+    const [disk, wiring] = [context.disks.get(beside(process, sandbox.disk)), context.wirings.get(sandbox.network.uid)];
+    const waiting = (what: string, why?: string): Hold => ({
+      reason: "Waiting",
+      message: `waiting for ${what}${why ? `: ${why}` : ""}`,
+    });
+    if (!isReady(disk)) return waiting(`Disk "${sandbox.disk}"`, disk?.status?.message);
+    return wiring && !wiring.problem ? undefined : waiting(`Network "${sandbox.network.name}"`, wiring?.problem);
+  }
+
   async function observe(process: HostProcess, failure: string | undefined): Promise<SeenProcess> {
     const unitName = unitOf(process);
     const foreign = whyForeign(process);
@@ -35,7 +47,7 @@ export function startProcessController(context: AgentContext): RunningController
         ? ({ state: "absent" } as const)
         : await observeUnit(supervisor, unitName);
     const unready = unit.state === "running" && process.spec.readiness ? await launcher.check(process) : undefined;
-    const hold = await observeHold(context);
+    const hold = (await observeHold(context)) ?? awaitedBy(process);
     return {
       process,
       backend: supervisor.backend,
@@ -81,6 +93,10 @@ export function startProcessController(context: AgentContext): RunningController
   const unwatch = supervisor.watch((unit) => (unit === undefined ? controller.wakeAll() : wakeUnit(unit)));
   context.signal.addEventListener("abort", unwatch);
   processes.onChange((process, _previous, gone) => gone && wakeUnit(unitOf(process)));
+  const sandboxedOn = processes.index(({ spec }) => [spec.sandbox?.disk]);
+  context.disks.onChange(({ metadata }) => {
+    for (const process of sandboxedOn(metadata.name)) controller.wake(keyOf(process));
+  });
   return controller;
 }
 

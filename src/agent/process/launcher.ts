@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import type { HostProcess } from "../../api/host-process.ts";
 import { parseBytes } from "../../api/quantity.ts";
+import { SANDBOX_PATHS } from "../../api/tenancy.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { linkOrCopy, listFolder, removeTree } from "../../system/files.ts";
 import { type Home, type HomeConfig, sharedFolder } from "../../system/home.ts";
@@ -12,6 +13,7 @@ import { processID } from "../names.ts";
 import { createAssets } from "./assets.ts";
 import { readEnvFile } from "./env-file.ts";
 import { checkReadiness, type Surroundings } from "./readiness.ts";
+import { createSandboxes } from "./sandbox.ts";
 import { encodeStamp, stampOf } from "./stamp.ts";
 import type { UnitSpec } from "./supervisor.ts";
 import { resolveUser } from "./user.ts";
@@ -39,6 +41,7 @@ export function outputOf(home: Home, process: HostProcess): { stdout: string; st
 
 export function createLauncher(home: Home, config: HomeConfig): Launcher {
   const assets = createAssets(home.assets);
+  const sandboxes = createSandboxes(home, config);
 
   function folderOf(process: HostProcess, user: UnitSpec["user"]): string {
     return join(user ? sharedFolder(config) : home.processes, processID(process));
@@ -51,7 +54,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     const folder = folderOf(process, user);
     const env = new Map([["PATH", DEFAULT_PATH]]);
     for (const path of spec.envFiles ?? []) for (const [key, value] of await readEnvFile(path)) env.set(key, value);
-    if (spec.files) env.set("HEARTH_FILES", join(folder, "files"));
+    if (spec.files) env.set("HEARTH_FILES", spec.sandbox ? SANDBOX_PATHS.files : join(folder, "files"));
     for (const { name, value } of spec.env ?? []) env.set(name, value);
     return { user, env: Object.fromEntries(env), workDir: spec.workDir ?? join(folder, "work") };
   }
@@ -65,15 +68,18 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     const { spec } = process;
     const { user, env, workDir } = await surroundingsOf(process);
     const folder = folderOf(process, user);
+    const sandbox = spec.sandbox && (await sandboxes.open(spec.sandbox));
+    const owner = sandbox ? { uid: sandbox.user, gid: sandbox.user } : user;
     const give = async (path: string, mode: number): Promise<void> => {
       await chmod(path, mode);
-      if (user) await chown(path, user.uid, user.gid);
+      if (owner) await chown(path, owner.uid, owner.gid);
     };
     await mkdir(folderOf(process, undefined), { recursive: true });
     await mkdir(join(folder, "work"), { recursive: true });
     // The process may pass through these and change neither, so it can't redirect what is written below.
     if (user) for (const path of [dirname(folder), folder]) await chmod(path, 0o711);
-    await give(join(folder, "work"), 0o700);
+    // A sandbox is entered from there, as root.
+    if (!sandbox) await give(join(folder, "work"), 0o700);
 
     if (spec.files) {
       const files = join(folder, "files");
@@ -92,10 +98,11 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
       program = join(folder, "program");
       await removeTree(program);
       await linkOrCopy(fetched, program);
-    } else program = locate(spec.exec);
+    } else program = (await sandbox?.program(spec.exec)) ?? locate(spec.exec);
     await requireInterpreter(program);
 
-    const argv = [program, ...(spec.args ?? [])];
+    const plain = [program, ...(spec.args ?? [])];
+    const argv = sandbox ? await sandbox.confine(plain, workDir, spec.files && join(folder, "files")) : plain;
     if ([...argv, ...Object.entries(env).flat()].some((word) => word.includes("\0"))) {
       throw new Error("spec.args or spec.env holds a NUL byte, which Linux can't pass to a program");
     }

@@ -3,19 +3,20 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { agentUser, HOST_SIGNER, hostAccess, hostGroup } from "../../api/access.ts";
 import { Hosts, type SigningRequest, SigningRequests } from "../../api/kinds.ts";
-import { condition, conditionOf, keyFor } from "../../api/meta.ts";
+import { conditionOf, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, agentServerName } from "../../api/names.ts";
+import { apply } from "../../kube/apply.ts";
 import { Cache } from "../../kube/cache.ts";
-import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
 import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { WorkQueue } from "../../kube/queue.ts";
 import type { Runtime } from "../../kube/runtime.ts";
+import { judge } from "../../kube/signing.ts";
 import { createTransport } from "../../kube/transport.ts";
+import { certify, readSigningRequest } from "../../system/certificates.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Home } from "../../system/home.ts";
-import { certify, readSigningRequest } from "../home/certificates.ts";
 import { isHostName } from "../home/config.ts";
-import { apply } from "../home/register.ts";
 import { whyDenied } from "./admit.ts";
 
 const YEAR_SECONDS = 365 * 86_400;
@@ -28,18 +29,12 @@ export async function startEnrolment(runtime: Runtime, home: Home): Promise<void
   const authority = { cert: await pem("ca.crt"), key: await pem("ca.key") };
   const seconds = Number(process.env.HEARTH_HOST_CERTIFICATE_SECONDS) || YEAR_SECONDS;
 
-  /** Approval has a route of its own, and comes before the certificate. */
-  function judge(request: SigningRequest, verdict: "Approved" | "Denied", message: string): Promise<SigningRequest> {
-    const path = `${collectionPath(SigningRequests, {})}/${request.metadata.name}/approval`;
-    const status = { conditions: [...(request.status?.conditions ?? []), condition(verdict, true, "Hearth", message)] };
-    return transport.json({ method: "PUT", path, body: { ...request, status } });
-  }
-
   async function answer(request: SigningRequest): Promise<unknown> {
     const asked = await readSigningRequest(Buffer.from(request.spec.request, "base64").toString());
     const name = asked?.name.slice(agentUser("").length) ?? "";
     const approved = conditionOf(request.status, "Approved") !== undefined;
-    const deny = (why: string): Promise<unknown> | undefined => (approved ? undefined : judge(request, "Denied", why));
+    const deny = (why: string): Promise<unknown> | undefined =>
+      approved ? undefined : judge(transport, request, "Denied", why);
     if (asked?.name !== agentUser(name) || !isHostName(name))
       return deny("it is not a request for a host's certificate");
     const existing = await api.get(Hosts, keyFor(name));
@@ -54,7 +49,7 @@ export async function startEnrolment(runtime: Runtime, home: Home): Promise<void
     const certificate = Buffer.from(await certify(authority, { ...subject, seconds }, asked.publicKey)).toString(
       "base64",
     );
-    const latest = approved ? request : await judge(request, "Approved", `for host "${name}"`);
+    const latest = approved ? request : await judge(transport, request, "Approved", `for host "${name}"`);
     runtime.log.info({ host: name, by: request.spec.username }, "certificate signed");
     return api.replaceStatus(SigningRequests, { ...latest, status: { ...latest.status, certificate } });
   }

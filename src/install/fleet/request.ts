@@ -4,7 +4,7 @@ import { agentUser, HOST_SIGNER } from "../../api/access.ts";
 import { SigningRequests } from "../../api/kinds.ts";
 import { conditionOf, keyOf } from "../../api/meta.ts";
 import type { Api } from "../../kube/api.ts";
-import { signingRequest } from "../home/certificates.ts";
+import { signingRequest } from "../../system/certificates.ts";
 
 const ANSWER_MS = 60_000;
 const POLL_MS = 100;

@@ -1,6 +1,7 @@
 // A join token: where the API server is, its authority, and a Kubernetes bootstrap token.
-import { randomInt, X509Certificate } from "node:crypto";
+import { X509Certificate } from "node:crypto";
 import { JOINERS } from "../../api/access.ts";
+import { bootstrapSecret, randomWord } from "../../api/bootstrap-token.ts";
 import { Secrets } from "../../api/kinds.ts";
 import type { Api } from "../../kube/api.ts";
 import type { Connection } from "../../kube/kubeconfig.ts";
@@ -10,18 +11,7 @@ const PREFIX = "hearth1.";
 export async function createJoinToken(api: Api, { server, ca }: Connection, ttlSeconds: number): Promise<string> {
   if (!ca) throw new Error("this kubeconfig names no certificate authority for a token to pin");
   const [id, secret] = [randomWord(6), randomWord(16)];
-  const entries = Object.entries({
-    "token-id": id,
-    "token-secret": secret,
-    expiration: new Date(Date.now() + ttlSeconds * 1000).toISOString(),
-    "usage-bootstrap-authentication": "true",
-    "auth-extra-groups": JOINERS,
-  });
-  await api.create(Secrets, {
-    metadata: { name: `bootstrap-token-${id}`, namespace: "kube-system" },
-    type: "bootstrap.kubernetes.io/token",
-    data: Object.fromEntries(entries.map(([name, value]) => [name, Buffer.from(value).toString("base64")])),
-  });
+  await api.create(Secrets, bootstrapSecret(`${id}.${secret}`, JOINERS, Date.now() + ttlSeconds * 1000));
   const parts = [Buffer.from(server), new X509Certificate(ca).raw].map((part) => part.toString("base64url"));
   return PREFIX + [id, secret, ...parts].join(".");
 }
@@ -36,8 +26,4 @@ export function parseJoinToken(text: string): Connection & { ca: string } {
   } catch {
     throw new Error('that is not a whole join token; "hearth host token" on the first host prints one');
   }
-}
-
-function randomWord(length: number): string {
-  return Array.from({ length }, () => randomInt(36).toString(36)).join("");
 }

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import type { UnitSpec } from "../../agent/process/supervisor.ts";
 import { shortID } from "../../api/names.ts";
+import { type Flags, flagWords, QUIET_API_SERVER } from "../../kube/flags.ts";
 import {
   addressOf,
   type Component,
@@ -69,8 +70,8 @@ export function etcdMember({ ports }: HomeConfig): Record<string, string> {
   return { name: "hearth", "initial-cluster": `hearth=${peer}`, "initial-advertise-peer-urls": peer };
 }
 
-export function withFlags(program: string, flags: Record<string, string | number | boolean>): string[] {
-  return [program, ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)];
+export function withFlags(program: string, flags: Flags): string[] {
+  return [program, ...flagWords(flags)];
 }
 
 /** Paths are relative to the home, since these programs split some flags at commas and colons. */
@@ -118,11 +119,7 @@ function commandLine(component: Component, { home, config, command }: Installed)
         "service-cluster-ip-range": "10.96.0.0/24",
         "endpoint-reconciler-type": "none",
         "enable-priority-and-fairness": false,
-        // It serves only priority and fairness, and with etcd 3.4 it fails and logs that for each kind, each minute.
-        "feature-gates": "SizeBasedListCostEstimate=false",
-        "etcd-count-metric-poll-period": 0,
-        "etcd-db-metric-poll-interval": 0,
-        profiling: false,
+        ...QUIET_API_SERVER,
       });
     case "controller-manager":
       return withFlags(join(home.bin, "kube-controller-manager"), {

@@ -5,6 +5,7 @@ import { DRIVERS } from "../../agent/microvm/drivers.ts";
 import { type RunPlan, readPlans } from "../../agent/microvm/plan.ts";
 import { componentOfUnit, vmmUnit } from "../../agent/names.ts";
 import { createFabric } from "../../agent/network/fabric.ts";
+import { removeHub } from "../../agent/network/hub.ts";
 import { dismantleSupervisor } from "../../agent/process/backends.ts";
 import { isActive, type Supervisor } from "../../agent/process/supervisor.ts";
 import { VirtualMachines } from "../../api/kinds.ts";
@@ -45,6 +46,7 @@ export async function down(home: Home, { keepGuests, purge }: DownOptions, progr
         if (!keepGuests) await stopWorkloads(home, config, supervisor, progress);
         if (purge) for (const name of await supervisor.list()) await supervisor.remove(name);
       });
+      for (const id of keepGuests ? [] : await listFolder(home.sandboxes)) await removeHub(home, id);
       const fabric = createFabric(home, config);
       for (const id of keepGuests ? [] : await fabric.list()) await fabric.remove(id);
       if (!keepGuests) await dismantleSupervisor(config.supervisor, { folder: home.units, prefix: unitPrefix(config) });

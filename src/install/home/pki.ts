@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { agentUser, MANAGER_USER } from "../../api/access.ts";
 import { agentServerName } from "../../api/names.ts";
 import { renderKubeconfig } from "../../kube/kubeconfig.ts";
+import type { KeyPair, Subject } from "../../system/certificates.ts";
 import { exists, readText, writeAtomic } from "../../system/files.ts";
 import { addressOf, agentKubeconfig, type Home, type HomeConfig } from "../../system/home.ts";
-import type { KeyPair, Subject } from "./certificates.ts";
 
 const YEAR_SECONDS = 365 * 86_400;
 const AUTHORITY_SECONDS = 20 * YEAR_SECONDS;
@@ -45,13 +45,14 @@ export async function ensurePki(home: Home, config: HomeConfig): Promise<string>
     ensure(
       file,
       () => true,
-      async () => (await import("./certificates.ts")).createAuthority(`hearth-${id}-${file}`, AUTHORITY_SECONDS),
+      async () =>
+        (await import("../../system/certificates.ts")).createAuthority(`hearth-${id}-${file}`, AUTHORITY_SECONDS),
     );
   const leaf = (file: string, issuer: KeyPair, subject: Omit<Subject, "seconds">): Promise<KeyPair> =>
     ensure(
       file,
       (pair) => isGood(pair, issuer, subject.serves),
-      async () => (await import("./certificates.ts")).issue(issuer, { ...subject, seconds: LEAF_SECONDS }),
+      async () => (await import("../../system/certificates.ts")).issue(issuer, { ...subject, seconds: LEAF_SECONDS }),
     );
 
   // etcd trusts every client of its authority, so it must not share one with users.

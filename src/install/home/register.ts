@@ -1,11 +1,12 @@
 // Puts hearth's kinds, roles and first objects into the API server.
 import { hostAccess, installationAccess } from "../../api/access.ts";
-import { crdOf, DEFINITIONS, type Manifest } from "../../api/crds.ts";
+import { crdOf, DEFINITIONS } from "../../api/crds.ts";
 import type { Vmm } from "../../api/guest.ts";
 import { HostProcesses, Hosts, MachineImages, Namespaces } from "../../api/kinds.ts";
 import { API_VERSION, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, STARTER_IMAGE, SYSTEM_NAMESPACE } from "../../api/names.ts";
 import { type Api, isApiError } from "../../kube/api.ts";
+import { apply } from "../../kube/apply.ts";
 import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
 import type { Transport } from "../../kube/transport.ts";
 import { rest } from "./units.ts";
@@ -35,21 +36,6 @@ export async function register(transport: Transport, hostName: string): Promise<
 export async function setDefaultVmm(api: Api, vmm: Vmm): Promise<void> {
   const annotations = { [ANNOTATIONS.defaultVmm]: vmm };
   await api.patch(Namespaces, keyFor(SYSTEM_NAMESPACE), { metadata: { annotations } });
-}
-
-/** A server-side apply, which writes nothing when nothing changed. */
-export function apply(transport: Transport, manifest: Manifest): Promise<unknown> {
-  const { apiVersion, kind, metadata } = manifest;
-  const plural = `${kind.toLowerCase().replace(/y$/, "ie")}s`;
-  const collection = collectionPath({ apiVersion, plural, namespaced: true }, { namespace: metadata.namespace });
-  const path = `${collection}/${metadata.name}?fieldManager=hearth&force=true`;
-  return transport.json({
-    method: "PATCH",
-    path,
-    body: manifest,
-    contentType: "application/apply-patch+yaml",
-    silenceLimitMs: 60_000,
-  });
 }
 
 /** A new policy takes a moment to come into force. */

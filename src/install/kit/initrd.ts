@@ -7,7 +7,12 @@ import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
 import { librariesOf, treeLoader, treeProgram } from "./tree.ts";
 
 /** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
-export async function buildInitrd(tree: string, release: string, guest: GuestFiles): Promise<Buffer> {
+export async function buildInitrd(
+  tree: string,
+  release: string,
+  guest: GuestFiles,
+  forContainers = false,
+): Promise<Buffer> {
   const modules = `lib/modules/${release}`;
   const folders = ["dev", "proc", "sys", "root", "etc", "lib", "lib/modules", modules];
   return cpioArchive([
@@ -19,10 +24,23 @@ export async function buildInitrd(tree: string, release: string, guest: GuestFil
     ...filesUnder(guest, "lib").map(([path, data]) =>
       file(`.hearth/lib/${path}`, path === "lease.sh" ? 0o755 : 0o644, data),
     ),
-    ...(await moduleFiles(tree, release)).map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),
+    ...(await moduleFiles(tree, release, RECIPE.modules)).map(([name, data]) =>
+      file(`${modules}/${name}`, 0o644, data),
+    ),
+    ...(forContainers ? await containerModules(tree, release) : []),
     ...(await programEntries(tree)),
     file(".hearth/bin/listen", 0o755, vsockListener()),
   ]);
+}
+
+/** Within the kit's own folder, which is all of the initramfs that the root sees. */
+async function containerModules(tree: string, release: string): Promise<ArchiveEntry[]> {
+  const modules = `.hearth/modules/${release}`;
+  const files = await moduleFiles(tree, release, RECIPE.containerModules, true);
+  return [
+    ...[".hearth/modules", modules].map((path) => folder(path, 0o755)),
+    ...files.map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),
+  ];
 }
 
 async function programEntries(tree: string): Promise<ArchiveEntry[]> {

@@ -5,10 +5,10 @@ import type { Progress } from "../../system/progress.ts";
 import { buildInitrd } from "./initrd.ts";
 import { extractKernel } from "./kernel.ts";
 import { unpackPackages } from "./packages.ts";
-import { kitName, readGuestFiles } from "./recipe.ts";
+import { RECIPE, readGuestFiles, recipeName } from "./recipe.ts";
 import { buildStarter } from "./starter.ts";
 
-export const KIT_FILES = ["vmlinux", "bzImage", "initrd", "starter.img", "kit.json"];
+export const KIT_FILES = ["vmlinux", "bzImage", "initrd", "initrd-modules", "starter.img", "kit.json"];
 
 /** What kit.json holds. */
 export interface KitManifest {
@@ -21,7 +21,7 @@ export interface KitManifest {
 
 /** Where the kit of this version of hearth belongs in `cache`. */
 export async function kitFolder(cache: string): Promise<string> {
-  return join(cache, "kits", kitName(await readGuestFiles()));
+  return join(cache, "kits", recipeName(RECIPE, await readGuestFiles()));
 }
 
 export async function isKitWhole(kit: string): Promise<boolean> {
@@ -32,7 +32,7 @@ export async function isKitWhole(kit: string): Promise<boolean> {
 export async function buildKit(kit: string, work: string, progress: Progress): Promise<void> {
   const tree = join(work, "tree");
   const guest = await readGuestFiles();
-  const packages = await unpackPackages(work, tree, progress);
+  const packages = await unpackPackages(RECIPE, work, tree, progress);
   progress("Assembling the boot kit");
   await removeTree(kit);
   await publish(kit, async (partial) => {
@@ -40,6 +40,7 @@ export async function buildKit(kit: string, work: string, progress: Progress): P
     await chmod(partial, 0o755);
     const kernelRelease = await extractKernel(tree, partial);
     await writeFile(join(partial, "initrd"), await buildInitrd(tree, kernelRelease, guest));
+    await writeFile(join(partial, "initrd-modules"), await buildInitrd(tree, kernelRelease, guest, true));
     await buildStarter(tree, guest, join(work, "starter"), join(partial, "starter.img"));
     const manifest: KitManifest = { version: 1, architecture: "amd64", kernelRelease, packages };
     await writeFile(join(partial, "kit.json"), `${JSON.stringify(manifest, null, 2)}\n`);

@@ -1,7 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { run } from "../../system/run.ts";
-import { RECIPE } from "./recipe.ts";
 import { findInTree, treeProgram } from "./tree.ts";
 
 interface Module {
@@ -10,8 +9,13 @@ interface Module {
   needs: string[];
 }
 
-/** The files of a flat /lib/modules/<release> that holds the recipe's modules and those they need. */
-export async function moduleFiles(tree: string, release: string): Promise<[string, string | Buffer][]> {
+/** The files of a flat /lib/modules/<release> that holds these modules and those they need. The kernel asks for modules by their aliases. */
+export async function moduleFiles(
+  tree: string,
+  release: string,
+  names: string[],
+  withAliases = false,
+): Promise<[string, string | Buffer][]> {
   const folder = await findInTree(tree, ["usr/lib/modules", "lib/modules"], release);
   const files = (await readdir(folder, { recursive: true })).filter((path) => /\.ko(\.xz)?$/.test(path));
   const paths = new Map(files.map((path) => [moduleName(path), join(folder, path)]));
@@ -32,11 +36,15 @@ export async function moduleFiles(tree: string, release: string): Promise<[strin
     return [name, ...module.needs].reverse();
   }
 
-  const wanted = RECIPE.modules.map(moduleName);
+  const wanted = names.map(moduleName);
   for (const name of wanted) if (!builtIn.includes(name)) await add(name);
   const dependencies = [...modules].map(([name, { needs }]) => `${name}.ko:${needs.map((n) => ` ${n}.ko`).join("")}\n`);
   const present = wanted.filter((name) => builtIn.includes(name)).map((name) => `${name}.ko\n`);
+  const aliases = [...modules].flatMap(([name, { data }]) =>
+    [...data.toString("latin1").matchAll(/\0alias=([^\0]+)/g)].map(([, alias]) => `alias ${alias} ${name}\n`),
+  );
   return [
+    ...(withAliases ? [["modules.alias", aliases.join("")] as [string, string]] : []),
     ...[...modules].map(([name, { data }]): [string, Buffer] => [`${name}.ko`, data]),
     ["modules.dep", dependencies.join("")],
     ["modules.builtin", present.join("")],

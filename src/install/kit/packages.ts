@@ -4,15 +4,19 @@ import { messageOf } from "../../system/errors.ts";
 import { exists, listFolder } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { findProgram, run } from "../../system/run.ts";
-import { RECIPE } from "./recipe.ts";
 
 const SOURCES_MEND = "set HEARTH_APT_SOURCES to an apt sources file that names Debian 12 or later";
 
 /**
- * Unpacks the kit's Debian packages, with the libraries they need, into `tree`, and returns their
+ * Unpacks a recipe's Debian packages, with the libraries they need, into `tree`, and returns their
  * file names. apt checks their signatures, keeps its state in `work`, and changes nothing on the host.
  */
-export async function unpackPackages(work: string, tree: string, progress: Progress): Promise<string[]> {
+export async function unpackPackages(
+  recipe: { packages: string[]; kernelPackage?: string },
+  work: string,
+  tree: string,
+  progress: Progress,
+): Promise<string[]> {
   const absent = ["apt-get", "apt-cache", "dpkg-deb"].find((program) => !findProgram(program));
   if (absent) throw new Error(`the boot kit is made with ${absent}; install apt and dpkg, and ${SOURCES_MEND}`);
   const archives = join(work, "archives");
@@ -21,20 +25,22 @@ export async function unpackPackages(work: string, tree: string, progress: Progr
     run(program, ["--config-file", config, ...args], { cwd: archives, env: { LC_ALL: "C" } });
 
   progress("Reading Debian's package lists");
-  // One broken source fails the update, and matters only if the kernel then can't be found.
+  // One broken source fails the update, and matters only if a package then can't be found.
   const updateFailure = await apt("apt-get", "update").then(() => "", messageOf);
-  const depends = await apt("apt-cache", "depends", RECIPE.kernelPackage).catch(() => "");
-  const kernel = /Depends: (linux-image-\S+)/.exec(depends)?.[1];
-  if (!kernel) {
+  const { kernelPackage } = recipe;
+  const probed = kernelPackage ?? recipe.packages[0] ?? "";
+  const depends = await apt("apt-cache", "depends", probed).catch(() => "");
+  const kernel = kernelPackage && /Depends: (linux-image-\S+)/.exec(depends)?.[1];
+  if (kernelPackage ? !kernel : !depends) {
     const cause = updateFailure && ` (${updateFailure})`;
-    throw new Error(`apt can't find ${RECIPE.kernelPackage}${cause}; check the network, or ${SOURCES_MEND}`);
+    throw new Error(`apt can't find ${probed}${cause}; check the network, or ${SOURCES_MEND}`);
   }
 
-  progress(`Downloading ${kernel} and the guest's programs`);
-  await apt("apt-get", "install", "--yes", "--download-only", "--no-install-recommends", ...RECIPE.packages);
-  await apt("apt-get", "download", kernel);
+  progress(`Downloading ${kernel ?? probed} and the guest's programs`);
+  await apt("apt-get", "install", "--yes", "--download-only", "--no-install-recommends", ...recipe.packages);
+  if (kernel) await apt("apt-get", "download", kernel);
 
-  progress("Unpacking the guest's kernel and programs");
+  progress(`Unpacking the guest's ${kernel ? "kernel and " : ""}programs`);
   const packages = (await listFolder(archives)).filter((name) => name.endsWith(".deb")).sort();
   for (const name of packages) await run("dpkg-deb", ["--extract", join(archives, name), tree]);
   return packages.map(decodeURIComponent);

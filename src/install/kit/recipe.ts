@@ -19,6 +19,14 @@ export const RECIPE = {
     "evdev",
     "vmw_vsock_virtio_transport",
   ],
+  /** What container runtimes and their networks ask for. They come with the kit, so that they always match its kernel. */
+  containerModules: [
+    ...["overlay", "veth", "bridge", "br_netfilter", "tun", "dummy", "loop", "crc32c_generic"],
+    ...["nf_conntrack", "nf_conntrack_netlink", "nf_nat", "nf_tables", "nft_chain_nat", "nft_compat", "nft_ct"],
+    ...["nft_nat", "nft_masq", "nft_redir", "nft_numgen", "nft_hash", "nft_limit", "nft_log", "nft_fib_ipv4"],
+    ...["nft_reject_ipv4", "nft_reject_inet", "ipt_REJECT", "xt_MASQUERADE", "xt_REDIRECT", "xt_addrtype"],
+    ...["xt_comment", "xt_conntrack", "xt_mark", "xt_multiport", "xt_nat", "xt_tcpudp"],
+  ],
   starter: {
     programs: ["mke2fs", "e2fsck"],
     sizeMiB: 32,
@@ -33,11 +41,11 @@ export const RECIPE = {
   },
 };
 
-/** The contents of guest/, by relative path, in a fixed order. */
+/** The contents of guest/ or worker/, by relative path, in a fixed order. */
 export type GuestFiles = Map<string, Buffer>;
 
-export async function readGuestFiles(): Promise<GuestFiles> {
-  const root = assetPath("guest");
+export async function readGuestFiles(folder: "guest" | "worker" = "guest"): Promise<GuestFiles> {
+  const root = assetPath(folder);
   const entries = await readdir(root, { recursive: true, withFileTypes: true });
   const paths = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
   return new Map(
@@ -45,8 +53,8 @@ export async function readGuestFiles(): Promise<GuestFiles> {
   );
 }
 
-export function kitName(guest: GuestFiles): string {
-  const hash = createHash("sha256").update(JSON.stringify(RECIPE));
+export function recipeName(recipe: object, guest: GuestFiles): string {
+  const hash = createHash("sha256").update(JSON.stringify(recipe));
   for (const [path, data] of guest) hash.update(`\0${path}\0${data.length}\0`).update(data);
   return hash.digest("hex").slice(0, 16);
 }

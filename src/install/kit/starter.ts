@@ -1,7 +1,8 @@
-import { chmod, copyFile, mkdir, readdir, symlink, writeFile } from "node:fs/promises";
-import { basename, join, relative } from "node:path";
+import { chmod, copyFile, mkdir, symlink, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { run } from "../../system/run.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
+import { makeRoot } from "./root.ts";
 import { librariesOf, treeProgram } from "./tree.ts";
 
 const FOLDERS = {
@@ -18,18 +19,7 @@ const LINKS = { "etc/mtab": "/proc/mounts", "var/run": "/run" };
 /** Makes the `starter` root filesystem at `image`, laying its files out in the new folder `stage`. */
 export async function buildStarter(tree: string, guest: GuestFiles, stage: string, image: string): Promise<void> {
   await layOut(tree, guest, stage);
-  const { sizeMiB, journalMiB, inodes, features } = RECIPE.starter;
-  await run("mke2fs", [
-    ...["-q", "-t", "ext4", "-L", "root", "-b", "4096", "-I", "256", "-N", `${inodes}`, "-m", "1"],
-    ...["-O", `none,${features.join(",")}`, "-J", `size=${journalMiB}`, "-E", "root_owner=0:0,no_copy_xattrs"],
-    ...["-d", stage, image, `${sizeMiB}M`],
-  ]);
-  // mke2fs copies each file's owner, who is whoever runs this.
-  const entries = await readdir(stage, { recursive: true, withFileTypes: true });
-  const paths = entries.map((entry) => relative(stage, join(entry.parentPath, entry.name)));
-  const commands = paths.flatMap((path) => [`sif "/${path}" uid 0\n`, `sif "/${path}" gid 0\n`]);
-  await run("debugfs", ["-w", "-f", "-", image], { input: commands.join("") });
-  await run("e2fsck", ["-f", "-n", image]);
+  await makeRoot(stage, image, RECIPE.starter);
 }
 
 async function layOut(tree: string, guest: GuestFiles, stage: string): Promise<void> {

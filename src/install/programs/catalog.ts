@@ -1,9 +1,12 @@
+import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
 import { run } from "../../system/run.ts";
 
-export const PROGRAM_NAMES = ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kubectl"] as const;
-export type ProgramName = (typeof PROGRAM_NAMES)[number];
-
-export const KUBERNETES_MINOR = "1.34";
+export const CONTROL_PLANE_PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] as const;
+/** What every host has. */
+export const PROGRAM_NAMES = [...CONTROL_PLANE_PROGRAMS, "etcdctl", "kubectl"] as const;
+/** Fetched only for the worker image. */
+export const WORKER_PROGRAMS = ["kubelet", "kube-proxy"] as const;
+export type ProgramName = (typeof PROGRAM_NAMES | typeof WORKER_PROGRAMS)[number];
 
 /** The versions taken from the makers' release pages. */
 export const RELEASES = { kubernetes: "v1.34.3", etcd: "v3.5.21", firecracker: "v1.16.1" };

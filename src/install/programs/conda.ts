@@ -1,13 +1,17 @@
 import { join } from "node:path";
+import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
 import type { Progress } from "../../system/progress.ts";
 import { findProgram, run } from "../../system/run.ts";
-import { KUBERNETES_MINOR, type ProgramName } from "./catalog.ts";
+import type { ProgramName } from "./catalog.ts";
 
 const PACKAGES: Record<ProgramName, string> = {
   etcd: "etcd>=3.4,<4",
   etcdctl: "etcd>=3.4,<4",
   "kube-apiserver": `kubernetes-server=${KUBERNETES_MINOR}`,
   "kube-controller-manager": `kubernetes-server=${KUBERNETES_MINOR}`,
+  "kube-scheduler": `kubernetes-server=${KUBERNETES_MINOR}`,
+  kubelet: `kubernetes-node=${KUBERNETES_MINOR}`,
+  "kube-proxy": `kubernetes-node=${KUBERNETES_MINOR}`,
   kubectl: `kubernetes-client=${KUBERNETES_MINOR}`,
 };
 

@@ -40,6 +40,9 @@ export const HOST_PACKAGES: HostPackage[] = [
   { name: "ovmf", programs: [], isPresent: () => findOvmf() !== undefined, without: "UEFI images can't boot" },
 ];
 
+/** Only "hearth setup --clusters" installs it. */
+export const TUNNEL_PACKAGE: HostPackage = { name: "openvpn", programs: ["openvpn"] };
+
 export function missingPackages(packages: HostPackage[]): HostPackage[] {
   return packages.filter(
     ({ programs, isPresent }) => !programs.every((program) => findProgram(program)) || isPresent?.() === false,

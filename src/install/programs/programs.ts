@@ -1,14 +1,15 @@
 import { chmod, copyFile } from "node:fs/promises";
 import { join } from "node:path";
+import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
 import { messageOf } from "../../system/errors.ts";
 import { publish } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { findProgram, isExecutable, programSetting, requireProgram } from "../../system/run.ts";
-import { checkProgram, KUBERNETES_MINOR, PROGRAM_NAMES, type ProgramName } from "./catalog.ts";
+import { checkProgram, PROGRAM_NAMES, type ProgramName } from "./catalog.ts";
 import { fetchFromConda, findConda } from "./conda.ts";
 import { fetchFromReleases } from "./releases.ts";
 
-export type Programs = Record<ProgramName, string>;
+export type Programs = Record<(typeof PROGRAM_NAMES)[number], string>;
 
 export function programsFolder(cache: string): string {
   return join(cache, "programs", KUBERNETES_MINOR);
@@ -23,16 +24,21 @@ export function programPaths(cache: string): Programs {
   return Object.fromEntries(PROGRAM_NAMES.map((name) => [name, programPath(cache, name)])) as Programs;
 }
 
-export function missingPrograms(cache: string): ProgramName[] {
-  return PROGRAM_NAMES.filter((name) => !isExecutable(programPath(cache, name)));
+export function missingPrograms(cache: string, wanted: readonly ProgramName[] = PROGRAM_NAMES): ProgramName[] {
+  return wanted.filter((name) => !isExecutable(programPath(cache, name)));
 }
 
 /**
  * Fills the cache with the missing programs: from PATH, else conda-forge, else their makers.
  * `work` is an empty folder, which the caller removes.
  */
-export async function fetchPrograms(cache: string, work: string, progress: Progress): Promise<void> {
-  for (const name of missingPrograms(cache)) {
+export async function fetchPrograms(
+  cache: string,
+  work: string,
+  progress: Progress,
+  wanted: readonly ProgramName[] = PROGRAM_NAMES,
+): Promise<void> {
+  for (const name of missingPrograms(cache, wanted)) {
     const onPath = findProgram(name);
     // One of another version, or a wrapper that can't be moved, is passed over.
     if (onPath) await adopt(cache, name, onPath).catch(() => {});
@@ -44,7 +50,7 @@ export async function fetchPrograms(cache: string, work: string, progress: Progr
   ];
   const failures: string[] = [];
   for (const source of sources) {
-    const names = missingPrograms(cache);
+    const names = missingPrograms(cache, wanted);
     if (names.length === 0) return;
     try {
       const folder = await source(names);
@@ -54,7 +60,7 @@ export async function fetchPrograms(cache: string, work: string, progress: Progr
       failures.push(messageOf(error));
     }
   }
-  const names = missingPrograms(cache);
+  const names = missingPrograms(cache, wanted);
   const mend = `check the network, put them on PATH, or set ${names.map(programSetting).join(", ")}`;
   throw new Error(`can't get ${names.join(", ")} (${failures.join("; then ")}); ${mend}`);
 }

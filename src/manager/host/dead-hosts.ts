@@ -1,4 +1,4 @@
-import { Disks, Hosts, MicroVMs } from "../../api/kinds.ts";
+import { Disks, HostProcesses, Hosts, MicroVMs } from "../../api/kinds.ts";
 import { isDeleting, type Kind, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
 import { FINALIZERS, hostOf } from "../../api/names.ts";
 import { hasFinalizer, removeFinalizer } from "../../kube/finalizers.ts";
@@ -12,7 +12,7 @@ import { isPoweredOff } from "./availability.ts";
  * one return, its sweep stops what has no object, and reports the disks.
  */
 export function startDeadHostSweep(context: ManagerContext): void {
-  const { api, hosts, microVMs, disks } = context;
+  const { api, hosts, microVMs, disks, processes } = context;
   async function release<T extends KubeObject>(
     kind: Kind<T>,
     objects: T[],
@@ -29,11 +29,14 @@ export function startDeadHostSweep(context: ManagerContext): void {
     for (const host of hosts.list().filter(isPoweredOff)) {
       if (!isPoweredOff(await api.get(Hosts, keyOf(host)))) continue;
       await release(MicroVMs, microVMs.list(), host.metadata.name, FINALIZERS.microVM);
+      await release(HostProcesses, processes.list(), host.metadata.name, FINALIZERS.hostProcess);
       await release(Disks, disks.list(), host.metadata.name, FINALIZERS.disk);
     }
     // Not its MicroVMs: a guest may run on, though its Host was deleted.
-    for (const name of new Set(disks.list().filter(isDeleting).map(hostOf))) {
-      if (!(await getConfirmed(api, hosts, keyFor(name)))) await release(Disks, disks.list(), name, FINALIZERS.disk);
+    for (const name of new Set([...processes.list(), ...disks.list()].filter(isDeleting).map(hostOf))) {
+      if (await getConfirmed(api, hosts, keyFor(name))) continue;
+      await release(HostProcesses, processes.list(), name, FINALIZERS.hostProcess);
+      await release(Disks, disks.list(), name, FINALIZERS.disk);
     }
   });
 }

@@ -75,7 +75,7 @@ function create(seen: SeenMachine, run: Run): MachineDecision {
             do: "createRun",
             run,
             secretData,
-            spec: { ...runSpec(seen, status, run, root, image.boot), ...connectivity },
+            spec: { ...runSpec(seen, status, run, root, image.boot), modules: image.modules, ...connectivity },
           },
         ]
       : [];

@@ -1,5 +1,5 @@
 import { isIPv4 } from "node:net";
-import { VirtualMachines } from "../../api/kinds.ts";
+import { Clusters, VirtualMachines } from "../../api/kinds.ts";
 import { isDeleting, keyFor } from "../../api/meta.ts";
 import { FINALIZERS, hostOf, parentOf, shortID } from "../../api/names.ts";
 import type { Network, NetworkMember } from "../../api/network.ts";
@@ -9,8 +9,10 @@ import { decideNetwork, type SeenNetwork } from "./decide.ts";
 import { admits } from "./usable.ts";
 
 export function startNetworkController(context: ManagerContext): RunningController {
-  const { api, hosts, microVMs, networks, vms } = context;
+  const { api, clusters, hosts, microVMs, networks, vms } = context;
   const vmsOn = vms.index(({ spec }) => [spec.network]);
+  const clustersOn = clusters.index(({ status }) => [status?.site?.network]);
+  const processesOf = context.processes.index((process) => [parentOf(process)?.uid]);
   const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
 
   const endingOn = microVMs.index((microVM) => [isDeleting(microVM) ? microVM.spec.network?.uid : undefined]);
@@ -22,8 +24,12 @@ export function startNetworkController(context: ManagerContext): RunningControll
     }
   }
 
-  async function remains({ namespace, name, uid }: NetworkMember): Promise<boolean> {
+  async function remains({ namespace, name, uid, cluster }: NetworkMember): Promise<boolean> {
     const key = keyFor(name, namespace);
+    if (cluster) {
+      if (clusters.get(key)?.metadata.uid === uid || processesOf(uid).length > 0) return true;
+      return (await api.get(Clusters, key))?.metadata.uid === uid;
+    }
     if (vms.get(key)?.metadata.uid === uid || runsOf(uid).length > 0) return true;
     return (await api.get(VirtualMachines, key))?.metadata.uid === uid;
   }
@@ -43,8 +49,8 @@ export function startNetworkController(context: ManagerContext): RunningControll
         })
         .sort((a, b) => (a.mac + a.address < b.mac + b.address ? -1 : 1)),
       remaining: members.filter((_, index) => staying[index]),
-      joining: vmsOn(network.metadata.name).filter(
-        (vm) => !known.has(vm.metadata.uid) && !isDeleting(vm) && admits(network, vm),
+      joining: [...clustersOn(network.metadata.name), ...vmsOn(network.metadata.name)].filter(
+        (each) => !known.has(each.metadata.uid) && !isDeleting(each) && admits(network, each),
       ),
     };
   }
@@ -63,6 +69,12 @@ export function startNetworkController(context: ManagerContext): RunningControll
   microVMs.onChange((microVM, _previous, gone) => {
     const { network } = microVM.spec;
     if (network && (gone || isDeleting(microVM))) controller.wake(keyFor(network.name));
+  });
+  clusters.onChange(({ status }, previous, gone) => {
+    if (status?.site && (gone || !previous?.status?.site)) controller.wake(keyFor(status.site.network));
+  });
+  context.processes.onChange(({ spec }, _previous, gone) => {
+    if (gone && spec.sandbox) controller.wake(keyFor(spec.sandbox.network.name));
   });
   hosts.onChange(controller.wakeAll);
   return controller;

@@ -1,6 +1,8 @@
 import { isIPv4 } from "node:net";
 import { parseRange, usableAddresses } from "../../api/addresses.ts";
+import type { Cluster } from "../../api/cluster.ts";
 import type { Host } from "../../api/host.ts";
+import { Clusters } from "../../api/kinds.ts";
 import { condition, isDeleting } from "../../api/meta.ts";
 import type { Network, NetworkMember, NetworkStatus } from "../../api/network.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
@@ -14,8 +16,8 @@ export interface SeenNetwork {
   vni: number;
   /** The members whose VM or run still exists. The others' absence is confirmed. */
   remaining: NetworkMember[];
-  /** The VMs that may join it, and have not. */
-  joining: VirtualMachine[];
+  /** Those that may join it, and have not. */
+  joining: (VirtualMachine | Cluster)[];
   hosts: Host[];
   barred: NonNullable<NetworkStatus["barred"]>;
 }
@@ -54,7 +56,8 @@ export function decideNetwork({
   for (const vm of isDeleting(network) ? [] : joining) {
     const { namespace = "", name, uid } = vm.metadata;
     const ip = returning.get(vm) ?? take(free.values().next().value);
-    if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip });
+    const cluster = vm.kind === Clusters.kind || undefined;
+    if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip, cluster });
   }
 
   const status = (ready: boolean, reason: string, message?: string): NetworkStatus => ({
@@ -62,8 +65,8 @@ export function decideNetwork({
     conditions: [condition("Ready", ready, reason, message)],
   });
   const [first] = remaining;
-  if (isDeleting(network))
-    return { status: status(false, "InUse", `waiting for VM ${first?.namespace}/${first?.name} to be deleted`) };
+  const holder = `${first?.cluster ? "Cluster" : "VM"} ${first?.namespace}/${first?.name}`;
+  if (isDeleting(network)) return { status: status(false, "InUse", `waiting for ${holder} to be deleted`) };
   const problemOn = (host: Host): string | undefined => host.status?.unusableNetworks?.[network.metadata.name];
   const [failing] = carriers.filter(problemOn);
   const trouble = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;

@@ -1,26 +1,25 @@
 import { DEFAULT_MTU, gatewayOf, parseRange } from "../../api/addresses.ts";
 import type { Egress } from "../../api/guest.ts";
-import { conditionOf, isDeleting, keyFor } from "../../api/meta.ts";
+import { conditionOf, isDeleting, type KubeObject, keyFor } from "../../api/meta.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
 import type { Network } from "../../api/network.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
+import { podSubnetOf } from "../market/rental/own.ts";
 import type { Obstacle } from "../obstacle.ts";
 
 export type Connectivity = Pick<MicroVMSpec, "network" | "egress">;
 
 const STRICTEST_FIRST: Egress[] = ["none", "internet", "all"];
 
-export function admits({ spec }: Network, { metadata }: VirtualMachine): boolean {
+export function admits({ spec }: Network, { metadata }: KubeObject): boolean {
   return spec.namespaces?.includes(metadata.namespace ?? "") ?? true;
 }
 
 /** How a run of a VM is connected, or why none can be yet. */
-export async function connectivityOf(
-  { api, networks }: ManagerContext,
-  vm: VirtualMachine,
-): Promise<Connectivity | Obstacle> {
+export async function connectivityOf(context: ManagerContext, vm: VirtualMachine): Promise<Connectivity | Obstacle> {
+  const { api, networks } = context;
   const { network: name, egress } = vm.spec;
   if (!name) return { egress: egress ?? "internet" };
   const network = await getConfirmed(api, networks, keyFor(name));
@@ -49,7 +48,12 @@ export async function connectivityOf(
   const { uid } = network.metadata;
   if (!cidr) return { egress: "all", network: { name, uid, bridge } };
   const range = parseRange(cidr);
-  const lease = { address: `${member.ip}/${range.prefix}`, gateway: gatewayOf(range), mtu };
+  const lease = {
+    address: `${member.ip}/${range.prefix}`,
+    gateway: gatewayOf(range),
+    mtu,
+    subnet: podSubnetOf(context, vm),
+  };
   return {
     egress: STRICTEST_FIRST.find((each) => each === egress || each === most) ?? most,
     network: { name, uid, lease },

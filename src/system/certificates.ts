@@ -76,15 +76,36 @@ export async function signingRequest(name: string, key: string): Promise<string>
   return (await x509.Pkcs10CertificateRequestGenerator.create(fields)).toString("pem");
 }
 
+export interface Asked {
+  /** Empty unless it has exactly one. */
+  name: string;
+  groups: string[];
+  /** Each alternative name, as "dns:NAME", "ip:ADDRESS" and so on. */
+  serves: string[];
+  publicKey: x509.PublicKey;
+  keyDigest: string;
+}
+
 /** Undefined unless it is a request that its own key has signed. */
-export async function readSigningRequest(
-  pem: string,
-): Promise<{ name: string; publicKey: x509.PublicKey; keyDigest: string } | undefined> {
+export async function readSigningRequest(pem: string): Promise<Asked | undefined> {
   try {
     const request = new x509.Pkcs10CertificateRequest(pem);
     const { publicKey, subjectName } = request;
     const keyDigest = createHash("sha256").update(Buffer.from(publicKey.rawData)).digest("hex");
-    return (await request.verify()) ? { name: subjectName.getField("CN")[0] ?? "", publicKey, keyDigest } : undefined;
+    const [name = "", another] = subjectName.getField("CN");
+    const serves = request.extensions
+      .flatMap((extension) =>
+        extension instanceof x509.SubjectAlternativeNameExtension ? extension.names.toJSON() : [],
+      )
+      .map(({ type, value }) => `${type}:${value}`);
+    const asked = {
+      name: another === undefined ? name : "",
+      groups: subjectName.getField("O"),
+      serves,
+      publicKey,
+      keyDigest,
+    };
+    return (await request.verify()) ? asked : undefined;
   } catch {
     return undefined;
   }

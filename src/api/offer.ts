@@ -1,0 +1,44 @@
+import * as z from "zod";
+import { workerSize } from "./cluster.ts";
+import { AGE, type Definition, MESSAGE } from "./definition.ts";
+import { commonStatus, objectName, price } from "./fields.ts";
+import { egress } from "./guest.ts";
+import { Offers } from "./kinds.ts";
+import type { Resource } from "./meta.ts";
+
+const spec = z.object({
+  ...workerSize,
+  pricePerHour: price.describe("In whatever unit buyer and seller have agreed on. A Rental keeps its price."),
+  count: z.int().min(0).max(4096).default(1).describe("How many may be rented at once."),
+  egress: egress
+    .default("internet")
+    .describe("For other installations' workers. A buyer on a private address needs all."),
+  hostSelector: z.record(z.string(), z.string()).optional().describe("Labels that its VMs' hosts must have."),
+  namespaces: z.array(objectName).max(1024).optional().describe("The only namespaces that may rent it."),
+});
+
+const status = z.object({
+  sold: z.array(z.string()).optional().describe("The UIDs of its Rentals. A Rental gets no VM until it is here."),
+  available: z.int().optional(),
+  ...commonStatus,
+});
+
+export type OfferStatus = z.output<typeof status>;
+export type Offer = Resource<z.output<typeof spec>, OfferStatus>;
+
+export const definition: Definition = {
+  kind: Offers,
+  description: "A size of worker that this installation sells, and its price.",
+  spec,
+  status,
+  columns: [
+    { name: "CPUs", jsonPath: ".spec.cpus", type: "integer" },
+    { name: "Memory", jsonPath: ".spec.memory" },
+    { name: "Disk", jsonPath: ".spec.disk" },
+    { name: "Price/h", jsonPath: ".spec.pricePerHour", type: "number" },
+    { name: "Count", jsonPath: ".spec.count", type: "integer" },
+    { name: "Available", jsonPath: ".status.available", type: "integer" },
+    AGE,
+    MESSAGE,
+  ],
+};

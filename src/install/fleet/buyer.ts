@@ -1,0 +1,34 @@
+// Lets another installation rent from this one.
+import { buyerAccess, buyerName, buyerNamespace } from "../../api/access.ts";
+import type { Manifest } from "../../api/crds.ts";
+import { Providers, Secrets, secretData } from "../../api/kinds.ts";
+import { API_VERSION, type KubeObject } from "../../api/meta.ts";
+import { SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { publicKeyLine } from "../../api/ssh-keys.ts";
+import { apply } from "../../kube/apply.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
+import { createProviderKey, readProviderKey } from "../../manager/market/key.ts";
+import type { Home } from "../../system/home.ts";
+import { grantCredential } from "./user.ts";
+
+/** The objects for the buyer to apply. `provider` is what it will call this installation. */
+export async function inviteBuyer(home: Home, buyer: string, provider: string, seconds: number): Promise<Manifest[]> {
+  const namespace = buyerNamespace(buyer);
+  let publicKey = "";
+  const kubeconfig = await grantCredential(home, { name: buyerName(buyer), namespace, seconds }, async (transport) => {
+    const own = await apply(transport, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
+    for (const manifest of buyerAccess(buyer, own as KubeObject)) await apply(transport, manifest);
+    const api = createHttpApi(transport);
+    publicKey = publicKeyLine((await readProviderKey(api)) ?? (await createProviderKey(api)));
+  });
+  const secret = `provider-${provider}-credential`;
+  return [
+    {
+      apiVersion: Secrets.apiVersion,
+      kind: Secrets.kind,
+      metadata: { name: secret, namespace: SYSTEM_NAMESPACE },
+      data: secretData({ kubeconfig }),
+    },
+    { apiVersion: API_VERSION, kind: Providers.kind, metadata: { name: provider }, spec: { secret, publicKey } },
+  ];
+}

@@ -1,0 +1,43 @@
+import { condition } from "../../../api/meta.ts";
+import type { Choice, NodeClaimStatus } from "../../../api/node-claim.ts";
+import type { Rental } from "../../../api/rental.ts";
+import type { Decision } from "../../../kube/controller.ts";
+import { warning } from "../../../kube/events.ts";
+import type { Obstacle } from "../../obstacle.ts";
+import type { Admission } from "../tenant/join.ts";
+import type { Node } from "../tenant/kinds.ts";
+import type { SeenClaim } from "./observe.ts";
+import type { Order } from "./rental.ts";
+
+/** For what no watch reports: a vault, other providers' Offers, or a provider that is back. */
+export const RETRY_MS = 3000;
+
+export type ClaimAction =
+  | { do: "addEntry"; choice: Choice }
+  | { do: "grantToken"; token: string }
+  | { do: "grantBinding" }
+  | { do: "revoke"; admission: Admission }
+  | { do: "rent"; order: Order }
+  | { do: "release"; choice: Choice; rental: Rental }
+  | { do: "removeEntry"; choice: Choice }
+  | { do: "deleteNode"; node: Node }
+  | { do: "deleteSelf" };
+
+export type ClaimDecision = Decision<NodeClaimStatus, ClaimAction>;
+export type Phase = NonNullable<NodeClaimStatus["phase"]>;
+
+export function notReady(
+  { claim }: Pick<SeenClaim, "claim">,
+  phase: Phase,
+  { reason, message }: Obstacle,
+  more?: NodeClaimStatus,
+): NodeClaimStatus {
+  const { choice, rental, machine } = claim.status ?? {};
+  return { choice, rental, machine, ...more, phase, message, conditions: [condition("Ready", false, reason, message)] };
+}
+
+/** A worker that once ran is Lost. */
+export function end(seen: Pick<SeenClaim, "claim">, reason: string, message: string): ClaimDecision {
+  const phase = seen.claim.status?.phase === "Running" ? "Lost" : "Failed";
+  return { status: notReady(seen, phase, { reason, message }), event: warning(reason, message) };
+}

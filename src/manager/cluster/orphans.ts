@@ -1,0 +1,85 @@
+// Releases what no claim accounts for: vault entries, and Rentals at any provider.
+import type { Cluster } from "../../api/cluster.ts";
+import { Clusters, NodeClaims, Rentals } from "../../api/kinds.ts";
+import { beside, isDeleting, keyFor } from "../../api/meta.ts";
+import { LABELS } from "../../api/names.ts";
+import type { Rental } from "../../api/rental.ts";
+import { isRestored } from "../../api/standing.ts";
+import { LOCAL_PROVIDER, rentalName } from "../../api/tenancy.ts";
+import { startPeriodic } from "../../kube/periodic.ts";
+import { messageOf } from "../../system/errors.ts";
+import { isObstacle } from "../obstacle.ts";
+import { buyerID } from "./claim/rental.ts";
+import { type Tenancy, vaultOf } from "./tenancy.ts";
+import { readAdmission, revoke } from "./tenant/join.ts";
+import { Nodes } from "./tenant/kinds.ts";
+
+const EVERY_MS = 20_000;
+
+/** The entry names the provider, so it goes only once the Rental has. It may take several calls. */
+export async function releaseEntry(tenancy: Tenancy, cluster: Cluster, node: string): Promise<void> {
+  const vault = vaultOf(tenancy, cluster);
+  const provider = (await vault.read(node))?.role.choice.provider;
+  const known =
+    provider === LOCAL_PROVIDER || (provider && (await tenancy.api.get(tenancy.providers.kind, keyFor(provider))));
+  if (provider && known) {
+    const { api, namespace } = await tenancy.sellers.open(provider, cluster.metadata.namespace ?? "");
+    const rental = await api.get(Rentals, keyFor(rentalName(cluster.metadata.uid, node), namespace));
+    if (rental) return isDeleting(rental) ? undefined : api.delete(Rentals, rental);
+  }
+  await vault.remove(node);
+}
+
+export function startOrphanSweep(tenancy: Tenancy): void {
+  const { api, claims, clusters, log, providers, sellers, tenants } = tenancy;
+
+  /** False also where that can't be told. One with a Node is for adoption. */
+  async function isOrphan(cluster: Cluster, node: string): Promise<boolean> {
+    if (claims.get(beside(cluster, node))) return false;
+    const tenant = await tenants.of(cluster);
+    if (isObstacle(tenant)) return false;
+    const hasNode = async (): Promise<unknown> => tenant.link.api.get(Nodes, keyFor(node));
+    // In this order, since adoption makes a claim from a Node.
+    if ((await hasNode()) || (await api.get(NodeClaims, beside(cluster, node)))) return false;
+    // It must not join between this look and its release.
+    await revoke(tenant.link.api, await readAdmission(tenant.link.api, cluster.metadata.name, node));
+    return !(await hasNode());
+  }
+
+  async function pruneVault(cluster: Cluster): Promise<void> {
+    for (const node of await vaultOf(tenancy, cluster).list()) {
+      if (await isOrphan(cluster, node)) await releaseEntry(tenancy, cluster, node);
+    }
+  }
+
+  async function isStray({ spec }: Rental): Promise<boolean> {
+    const isBuyer = ({ metadata }: Cluster): boolean => metadata.uid === spec.clusterUID;
+    const cluster = clusters.list().find(isBuyer) ?? (await api.list(Clusters)).items.find(isBuyer);
+    return !cluster || isOrphan(cluster, spec.join.node);
+  }
+
+  async function sweepRentals(provider: string): Promise<void> {
+    const { api: theirs, namespace } = await sellers.open(provider, "");
+    const buyer = buyerID(tenancy);
+    const rentals =
+      provider === LOCAL_PROVIDER ? tenancy.rentals.list() : (await theirs.list(Rentals, { namespace })).items;
+    for (const rental of rentals.filter(
+      (each) => each.metadata.labels?.[LABELS.buyer] === buyer && !isDeleting(each),
+    )) {
+      if (await isStray(rental)) await theirs.delete(Rentals, rental);
+    }
+  }
+
+  startPeriodic(tenancy, { name: "orphan sweep", firstMs: 0, everyMs: EVERY_MS }, async () => {
+    if (tenancy.hosts.list().some(isRestored)) return;
+    const outcomes = await Promise.allSettled([
+      ...clusters
+        .list()
+        .filter((cluster) => cluster.status?.lastNode && !isDeleting(cluster))
+        .map(pruneVault),
+      ...[LOCAL_PROVIDER, ...providers.list().map(({ metadata }) => metadata.name)].map(sweepRentals),
+    ]);
+    for (const outcome of outcomes)
+      if (outcome.status === "rejected") log.warn({ cause: messageOf(outcome.reason) }, "orphan sweep failed");
+  });
+}

@@ -1,0 +1,65 @@
+import type { Cluster, Site } from "../../../api/cluster.ts";
+import type { Disk } from "../../../api/disk.ts";
+import type { Host } from "../../../api/host.ts";
+import type { HostProcess } from "../../../api/host-process.ts";
+import { type Secret, Secrets } from "../../../api/kinds.ts";
+import { beside, isDeleting, type KubeObject, keyFor } from "../../../api/meta.ts";
+import { diskName, LABELS } from "../../../api/names.ts";
+import type { Network } from "../../../api/network.ts";
+import type { Cache } from "../../../kube/cache.ts";
+import { getConfirmed } from "../../../kube/store.ts";
+import type { ManagerContext } from "../../context.ts";
+import { VAULT_SETTINGS } from "../vault/http.ts";
+import { authorityName, onHost } from "./names.ts";
+import type { Surroundings } from "./site.ts";
+
+export interface SeenPlane {
+  cluster: Cluster;
+  around: Surroundings;
+  host?: Host;
+  /** The absence of these three is confirmed. */
+  network?: Network;
+  authority?: Secret;
+  disk?: Disk;
+  /** These two are read live during deletion. */
+  pkis: Secret[];
+  processes: HostProcess[];
+  wallMs: number;
+  certificateSeconds: number;
+}
+
+export function createPlaneObserver(
+  context: ManagerContext,
+  certificateSeconds: number,
+): (cluster: Cluster) => Promise<SeenPlane> {
+  const { api, clock, clusters, hosts, networks, secrets } = context;
+
+  function partsIn<T extends KubeObject>(cache: Cache<T>): (cluster: Cluster) => Promise<T[]> {
+    const partsOf = cache.index(({ metadata }) => [metadata.labels?.[LABELS.cluster]]);
+    return async (cluster) => {
+      const { uid } = cluster.metadata;
+      const scope = { namespace: onHost(cluster, "").namespace, labels: { [LABELS.cluster]: uid } };
+      return isDeleting(cluster) ? (await api.list(cache.kind, scope)).items : partsOf(uid);
+    };
+  }
+  const [pkisOf, processesOf] = [partsIn(secrets), partsIn(context.processes)];
+
+  return async (cluster) => {
+    const site = cluster.status?.site;
+    const vault: Site["vault"] = site?.vault ?? ((await api.get(Secrets, VAULT_SETTINGS)) ? "Vault" : "Secrets");
+    const sites = clusters
+      .list()
+      .flatMap(({ metadata, status }) => (metadata.uid !== cluster.metadata.uid && status?.site) || []);
+    const around = { hosts: hosts.list(), networks: networks.list(), sites, vault };
+    const base = { cluster, around, wallMs: clock.now(), certificateSeconds };
+    if (!site) return { ...base, pkis: [], processes: [] };
+    const [network, authority, disk, pkis, processes] = await Promise.all([
+      getConfirmed(api, networks, keyFor(site.network)),
+      getConfirmed(api, secrets, beside(cluster, authorityName(cluster))),
+      getConfirmed(api, context.disks, onHost(cluster, diskName(cluster))),
+      pkisOf(cluster),
+      processesOf(cluster),
+    ]);
+    return { ...base, host: hosts.get(keyFor(site.hostName)), network, authority, disk, pkis, processes };
+  };
+}

@@ -1,0 +1,32 @@
+import { Clusters } from "../../../api/kinds.ts";
+import { isDeleting, type KubeObject, keyOf } from "../../../api/meta.ts";
+import { LABELS, parentOf } from "../../../api/names.ts";
+import { isRestored } from "../../../api/standing.ts";
+import type { Cache } from "../../../kube/cache.ts";
+import { startPeriodic } from "../../../kube/periodic.ts";
+import type { ManagerContext } from "../../context.ts";
+
+/** Removes the parts of Clusters that were removed by force. A Disk that may hold data is left for a person. */
+export function startStrayPartSweep(context: ManagerContext): void {
+  const { api, clusters } = context;
+  async function sweep<T extends KubeObject>(
+    cache: Cache<T>,
+    isKept: (part: T) => unknown = () => false,
+  ): Promise<void> {
+    for (const part of cache.list()) {
+      const parent = part.metadata.labels?.[LABELS.cluster] && parentOf(part);
+      if (!parent || isDeleting(part) || isKept(part) || clusters.get(parent.key)?.metadata.uid === parent.uid)
+        continue;
+      if ((await api.get(Clusters, parent.key))?.metadata.uid === parent.uid) continue;
+      const live = await api.get(cache.kind, keyOf(part));
+      if (live && !isKept(live)) await api.delete(cache.kind, part);
+    }
+  }
+  startPeriodic(context, { name: "stray part sweep", firstMs: 0, everyMs: 10_000 }, async () => {
+    if (context.hosts.list().some(isRestored)) return;
+    await sweep(context.processes);
+    await sweep(context.secrets);
+    await sweep(context.disks, ({ spec }) => spec.folder?.existing);
+    await sweep(context.networks);
+  });
+}

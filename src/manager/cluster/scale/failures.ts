@@ -1,0 +1,48 @@
+// What a Cluster remembers of launches that failed.
+import type { Cluster, ClusterStatus } from "../../../api/cluster.ts";
+import type { Mark } from "../../../api/fields.ts";
+import type { NodeClaim } from "../../../api/node-claim.ts";
+import { elapsedMs } from "../../../kube/deadline.ts";
+import { backoffMs } from "../../../system/clock.ts";
+import { numberOf } from "../claim/standing.ts";
+
+const BACKOFF_MS = { first: 5000, most: 300_000 };
+const PASSED_OVER_MS = 300_000;
+
+type Memory = Pick<ClusterStatus, "failures" | "passedOver">;
+
+export function backoffLeftMs(failures: ClusterStatus["failures"], now: Mark): number {
+  const sinceMs = failures && elapsedMs(failures.at, now);
+  return failures && sinceMs !== undefined ? backoffMs(failures.count, BACKOFF_MS.first, BACKOFF_MS.most) - sinceMs : 0;
+}
+
+export function isPassedOver({ passedOver }: Memory, provider: string, now: Mark): boolean {
+  const since = passedOver && Object.hasOwn(passedOver, provider) ? passedOver[provider] : undefined;
+  return ((since && elapsedMs(since, now)) ?? PASSED_OVER_MS) < PASSED_OVER_MS;
+}
+
+/** It is written before the Failed claims are deleted. Those that fail together count once. */
+export function noteFailures({ status = {} }: Cluster, claims: NodeClaim[], now: Mark): Memory {
+  const { failures, passedOver } = status;
+  const launched = claims.filter(({ spec }) => !spec.adoptJoinedNode);
+  const isNew = (claim: NodeClaim): boolean => numberOf(claim) > (failures?.lastNode ?? 0);
+  const failed = launched.filter(({ status, metadata }) => status?.phase === "Failed" && !metadata.deletionTimestamp);
+  const providers = failed
+    .flatMap((claim) => claim.status?.choice?.provider ?? [])
+    .filter((name) => !isPassedOver(status, name, now));
+  const memory = {
+    passedOver:
+      providers.length > 0
+        ? { ...passedOver, ...Object.fromEntries(providers.map((name) => [name, now])) }
+        : passedOver,
+  };
+  const [latest] = failed.filter(isNew);
+  if (!latest)
+    return {
+      ...memory,
+      failures: launched.some((claim) => isNew(claim) && claim.status?.phase === "Running") ? undefined : failures,
+    };
+  const lastNode = Math.max(status.lastNode ?? 0, ...claims.map(numberOf));
+  const message = `${latest.metadata.name} failed: ${latest.status?.message}`;
+  return { ...memory, failures: { count: (failures?.count ?? 0) + 1, lastNode, at: now, message } };
+}

@@ -1,0 +1,27 @@
+import type { RunningController } from "../../kube/controller.ts";
+import type { ManagerContext } from "../context.ts";
+import { startProviderController } from "../market/provider.ts";
+import { createSellers } from "../market/sellers.ts";
+import type { Outside } from "../outside.ts";
+import { startClaimController } from "./claim/controller.ts";
+import { startClusterController } from "./controller.ts";
+import { startOrphanSweep } from "./orphans.ts";
+import { startStrayPartSweep } from "./plane/strays.ts";
+import { createTenants } from "./tenant/sessions.ts";
+import { createVaults } from "./vault/vault.ts";
+
+/** The buyer's side. Only the Clusters' controller is returned to wait for, since the others wait on providers. */
+export function startClusters(context: ManagerContext, outside: Outside): RunningController {
+  const tenancy = {
+    ...context,
+    pki: outside.pki,
+    tenants: createTenants(context, outside),
+    sellers: createSellers(context, outside),
+    vaults: createVaults(context.api, context.clock),
+  };
+  startProviderController(context, tenancy.sellers);
+  startClaimController(tenancy);
+  startOrphanSweep(tenancy);
+  startStrayPartSweep(context);
+  return startClusterController(tenancy);
+}

@@ -1,0 +1,18 @@
+import type { Cluster } from "../../api/cluster.ts";
+import type { ManagerContext } from "../context.ts";
+import type { Sellers } from "../market/sellers.ts";
+import type { Pki } from "./plane/pki.ts";
+import type { Tenants } from "./tenant/sessions.ts";
+import type { Vault, Vaults } from "./vault/vault.ts";
+
+/** What the controllers of Clusters and NodeClaims share. */
+export interface Tenancy extends ManagerContext {
+  pki: Pki;
+  tenants: Tenants;
+  sellers: Sellers;
+  vaults: Vaults;
+}
+
+export function vaultOf({ vaults }: Tenancy, { metadata: { namespace = "", name, uid }, status }: Cluster): Vault {
+  return vaults(status?.site?.vault ?? "Secrets", { namespace, name, uid });
+}

@@ -1,0 +1,75 @@
+import { Rentals } from "../../api/kinds.ts";
+import { condition, controllerOf, isDeleting, keyFor } from "../../api/meta.ts";
+import { FINALIZERS } from "../../api/names.ts";
+import type { Offer, OfferStatus } from "../../api/offer.ts";
+import type { Rental } from "../../api/rental.ts";
+import { type Decision, type RunningController, startController } from "../../kube/controller.ts";
+import type { ManagerContext } from "../context.ts";
+
+export interface SeenOffer {
+  offer: Offer;
+  /** The UIDs of the sold Rentals that have, or may yet get, a VM. */
+  holding: string[];
+  /** All that name it. */
+  rentals: Rental[];
+}
+
+export function isOpenTo(offer: Offer, namespace = ""): boolean {
+  return !isDeleting(offer) && (offer.spec.namespaces?.includes(namespace) ?? true);
+}
+
+/** Why an Offer is not for sale on a Rental's terms, if that is so. */
+export function whyRefused(offer: Offer, { metadata, spec }: Rental): string | undefined {
+  const subject = `Offer "${offer.metadata.name}"`;
+  if (!isOpenTo(offer, metadata.namespace)) return `${subject} is not open to ${metadata.namespace}`;
+  const price = offer.spec.pricePerHour;
+  return price === spec.pricePerHour ? undefined : `${subject} costs ${price}, not ${spec.pricePerHour}`;
+}
+
+export function startOfferController(context: ManagerContext): RunningController {
+  const { api, offers, rentals, vms } = context;
+  const rentalsOf = rentals.index(({ spec }) => [spec.offer]);
+  const vmsOf = vms.index((vm) => [controllerOf(vm, Rentals)?.uid]);
+
+  async function observe(offer: Offer): Promise<SeenOffer> {
+    const { sold = [] } = offer.status ?? {};
+    const cached = rentalsOf(offer.metadata.name);
+    const find = (list: Rental[], uid: string): Rental | undefined => list.find(({ metadata }) => metadata.uid === uid);
+    const known = sold.every((uid) => find(cached, uid)) ? cached : (await api.list(Rentals)).items;
+    const holds = (uid: string): boolean => {
+      const rental = find(known, uid);
+      return vmsOf(uid).length > 0 || (rental !== undefined && rental.status?.phase !== "Failed");
+    };
+    return { offer, holding: sold.filter(holds), rentals: cached };
+  }
+
+  const controller = startController(context, {
+    cache: offers,
+    finalizer: FINALIZERS.offer,
+    observe,
+    decide: decideOffer,
+    act: async (_action: never) => {},
+  });
+  rentals.onChange(({ spec }) => spec.offer && controller.wake(keyFor(spec.offer)));
+  vms.onChange((vm, _previous, gone) => gone && controllerOf(vm, Rentals) && controller.wakeAll());
+  return controller;
+}
+
+/** Places are sold here and nowhere else, so one write settles who has them. */
+export function decideOffer({ offer, holding, rentals }: SeenOffer): Decision<OfferStatus, never> {
+  const { count } = offer.spec;
+  const age = ({ metadata }: Rental): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  const waiting = rentals
+    .filter((rental) => !isDeleting(rental) && rental.status?.phase !== "Failed" && !whyRefused(offer, rental))
+    .sort((a, b) => (age(a) < age(b) ? -1 : 1))
+    .map(({ metadata }) => metadata.uid)
+    .filter((uid) => !holding.includes(uid));
+  const sold = [...holding, ...waiting.slice(0, Math.max(0, count - holding.length))];
+  if (isDeleting(offer)) {
+    const message = `waiting for its ${sold.length} Rentals to end`;
+    const conditions = [condition("Ready", false, "InUse", message)];
+    return { status: { sold, available: 0, message, conditions }, release: sold.length === 0 };
+  }
+  const available = Math.max(0, count - sold.length);
+  return { status: { sold, available, conditions: [condition("Ready", true, available > 0 ? "ForSale" : "SoldOut")] } };
+}

@@ -1,0 +1,62 @@
+import { NodeClaims, Offers } from "../../api/kinds.ts";
+import { condition, isDeleting, keyFor } from "../../api/meta.ts";
+import { FINALIZERS } from "../../api/names.ts";
+import type { NodeClaim } from "../../api/node-claim.ts";
+import type { Provider, ProviderStatus } from "../../api/provider.ts";
+import { type Decision, startController } from "../../kube/controller.ts";
+import { warning } from "../../kube/events.ts";
+import type { ManagerContext } from "../context.ts";
+import { isObstacle, type Obstacle, obstacleOf } from "../obstacle.ts";
+import { isOpenTo } from "./offer.ts";
+import type { Sellers } from "./sellers.ts";
+
+const RECHECK_MS = { reachable: 30_000, unreachable: 5000 };
+
+interface SeenProvider {
+  provider: Provider;
+  stock: { offers: number } | Obstacle;
+  /** One that rents from it. It is looked for only during deletion. */
+  claim?: NodeClaim;
+}
+
+/** Reports whether each Provider can be used, and keeps one until nothing is rented from it. */
+export function startProviderController(context: ManagerContext, sellers: Sellers): void {
+  async function stockOf(name: string): Promise<{ offers: number }> {
+    const { api, namespace } = await sellers.open(name, "");
+    return { offers: (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace)).length };
+  }
+
+  async function observe(provider: Provider): Promise<SeenProvider> {
+    const { name } = provider.metadata;
+    if (!isDeleting(provider))
+      return { provider, stock: await stockOf(name).catch(obstacleOf("Unreachable", "it can't be used")) };
+    const { items } = await context.api.list(NodeClaims);
+    return { provider, stock: { offers: 0 }, claim: items.find(({ status }) => status?.choice?.provider === name) };
+  }
+
+  const controller = startController(context, {
+    cache: context.providers,
+    finalizer: FINALIZERS.provider,
+    observe,
+    decide: decideProvider,
+    act: async (_action: never) => {},
+  });
+  context.claims.onChange(({ status }, _previous, gone) => {
+    if (gone && status?.choice) controller.wake(keyFor(status.choice.provider));
+  });
+}
+
+function decideProvider({ provider, stock, claim }: SeenProvider): Decision<ProviderStatus, never> {
+  const notReady = ({ reason, message }: Obstacle): ProviderStatus => ({
+    message,
+    conditions: [condition("Ready", false, reason, message)],
+  });
+  if (claim) {
+    const message = `waiting for NodeClaim ${claim.metadata.namespace}/${claim.metadata.name} to be deleted`;
+    return { status: notReady({ reason: "InUse", message }) };
+  }
+  if (isDeleting(provider)) return { status: provider.status ?? {}, release: true };
+  if (isObstacle(stock))
+    return { status: notReady(stock), event: warning(stock.reason, stock.message), recheckMs: RECHECK_MS.unreachable };
+  return { status: { ...stock, conditions: [condition("Ready", true, "Reachable")] }, recheckMs: RECHECK_MS.reachable };
+}

@@ -1,0 +1,19 @@
+// What only this installation's own Clusters may have of a Rental. Users write no Rentals, and buyers no Clusters.
+import type { Cluster } from "../../../api/cluster.ts";
+import { Rentals } from "../../../api/kinds.ts";
+import { controllerOf, keyOf } from "../../../api/meta.ts";
+import type { Rental } from "../../../api/rental.ts";
+import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { ManagerContext } from "../../context.ts";
+
+export function isBuyerOf({ metadata }: Cluster, rental: Rental): boolean {
+  return metadata.uid === rental.spec.clusterUID && metadata.namespace === rental.metadata.namespace;
+}
+
+/** The pod addresses that a VM may send from, if it is a worker on its cluster's Network. */
+export function podSubnetOf({ rentals, clusters }: ManagerContext, vm: VirtualMachine): string | undefined {
+  const rental = rentals.get(keyOf(vm));
+  if (!rental || controllerOf(vm, Rentals)?.uid !== rental.metadata.uid) return undefined;
+  const cluster = clusters.list().find((each) => isBuyerOf(each, rental));
+  return cluster && cluster.status?.site?.network === vm.spec.network ? rental.spec.join.subnet : undefined;
+}

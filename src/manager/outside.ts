@@ -1,0 +1,35 @@
+import type { Api } from "../kube/api.ts";
+import { createHttpApi } from "../kube/http-api.ts";
+import { type Connection, parseKubeconfig } from "../kube/kubeconfig.ts";
+import { createTransport } from "../kube/transport.ts";
+import { createPki, type Pki } from "./cluster/plane/pki.ts";
+import { openTenantLink, type TenantLink } from "./cluster/tenant/link.ts";
+
+export interface ProviderLink {
+  api: Api;
+  /** The buyer's, there. */
+  namespace: string;
+  close(): void;
+}
+
+/** What the manager's controllers touch beyond their own API server. */
+export interface Outside {
+  pki: Pki;
+  tenant(connection: Connection): TenantLink;
+  provider(kubeconfig: string): Promise<ProviderLink>;
+}
+
+const YEAR_SECONDS = 365 * 86_400;
+
+export function realOutside(): Outside {
+  return {
+    pki: createPki(Number(process.env.HEARTH_CLUSTER_CERTIFICATE_SECONDS) || YEAR_SECONDS),
+    tenant: openTenantLink,
+    async provider(kubeconfig) {
+      const connection = await parseKubeconfig(kubeconfig, "its kubeconfig");
+      if (!connection.namespace) throw new Error("its kubeconfig names no namespace");
+      const transport = createTransport(connection);
+      return { api: createHttpApi(transport), namespace: connection.namespace, close: transport.close };
+    },
+  };
+}
