@@ -9,7 +9,7 @@ const real = { maxWorkers: 2, testTimeout: minutes(3), hookTimeout: minutes(10) 
 const slow = { maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
 
 /** The others run beside these, which would otherwise add their length at the end. */
-const LONGEST = /(power-cut|console)\.test/;
+const LONGEST = /(power-cut|console|workers)\.test/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -4,6 +4,7 @@ import type { Kind, KubeObject } from "../../src/api/meta.ts";
 import type { Api } from "../../src/kube/api.ts";
 import type { Runtime } from "../../src/kube/runtime.ts";
 import type { Clock } from "../../src/system/clock.ts";
+import type { MemoryApi } from "./stand-ins/api.ts";
 import type { SteppedClock } from "./timeline.ts";
 import type { World } from "./world.ts";
 
@@ -83,7 +84,7 @@ export class Life {
     setMaxListeners(0, signal);
     const clock: Clock = { ...actor.clock, after: (ms, callback) => this.after(ms, callback) };
     const say = (fields: object, text: string) => this.#world.trace?.(actor.name, `${text} ${JSON.stringify(fields)}`);
-    this.runtime = { api: this.#api(), clock, log: { info: say, warn: say }, signal };
+    this.runtime = { api: this.reach(this.#world.api), clock, log: { info: say, warn: say }, signal };
   }
 
   end(): void {
@@ -152,19 +153,23 @@ export class Life {
     return (value) => void (this.#alive && this.after(1, () => onEvent(value)));
   }
 
-  #api(): Api {
-    const { api } = this.#world;
+  /** An API server as this process sees it. */
+  reach(api: MemoryApi, isUp = () => true): Api {
+    const ifUp =
+      <T>(perform: () => Promise<T>) =>
+      () =>
+        isUp() ? perform() : Promise.reject(new Error("connection refused"));
     const read = <T>(verb: string, perform: () => Promise<T>) =>
-      this.call({ name: `api.${verb}`, type: "read" }, perform);
+      this.call({ name: `api.${verb}`, type: "read" }, ifUp(perform));
     const write = <T>(verb: string, kind: Kind<KubeObject>, subject: unknown, perform: () => Promise<T>) =>
       this.call(
         { name: `api.${verb}`, subject, type: kind === Leases || kind === Events ? "chore" : "effect" },
-        perform,
+        ifUp(perform),
       );
     return {
       get: (kind, key) => read("get", () => api.get(kind, key)),
       list: (kind, scope) => read("list", () => api.list(kind, scope)),
-      watch: this.#watch,
+      watch: (...args) => (isUp() ? this.#watch(api, ...args) : read("watch", async () => {})),
       create: (kind, draft) => write("create", kind, draft, () => api.create(kind, draft)),
       patch: (kind, key, patch) => write("patch", kind, key, () => api.patch(kind, key, patch)),
       replaceStatus: (kind, object) => write("replaceStatus", kind, object, () => api.replaceStatus(kind, object)),
@@ -173,8 +178,8 @@ export class Life {
   }
 
   /** Events come in order, however late. A watch that drops one delivers no more, and is found to have stalled. */
-  readonly #watch: Api["watch"] = (kind, scope, since, onEvent, signal) =>
-    new Promise((resolve, reject) => {
+  readonly #watch = (api: MemoryApi, ...[kind, scope, since, onEvent, signal]: Parameters<Api["watch"]>) =>
+    new Promise<void>((resolve, reject) => {
       const [actor, world] = [this.#actor, this.#world];
       if (!this.#alive) return;
       const backlog: { lagMs: number; deliver(): void }[] = [];
@@ -186,7 +191,7 @@ export class Life {
       const send = (lagMs: number, deliver: () => void) => {
         if (backlog.push({ lagMs, deliver }) === 1) this.after(lagMs, pump);
       };
-      const unsubscribe = world.api.subscribe(kind, scope, since, (event) => {
+      const unsubscribe = api.subscribe(kind, scope, since, (event) => {
         stalled ||= actor.suffers("dropped event");
         const lagMs = !stalled && actor.suffers("stale read") ? world.random.span(20_000) : world.latencyMs();
         if (stalled || lagMs > 1000) world.disturb(stalled ? STALL_MS : lagMs);

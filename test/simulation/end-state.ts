@@ -1,8 +1,19 @@
 // What a settled world has come to.
 import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "../../src/agent/names.ts";
-import { Disks, Events, HostProcesses, Hosts, Leases, MicroVMs, Migrations, Secrets } from "../../src/api/kinds.ts";
+import {
+  Clusters,
+  Disks,
+  Events,
+  HostProcesses,
+  Hosts,
+  Leases,
+  MicroVMs,
+  Migrations,
+  Secrets,
+} from "../../src/api/kinds.ts";
 import { type CommonStatus, controllerOf, isCurrent, isDeleting, type Resource } from "../../src/api/meta.ts";
 import { parentOf } from "../../src/api/names.ts";
+import { Nodes, RoleBindings } from "../../src/manager/cluster/tenant/kinds.ts";
 import { IMPOSTOR } from "./faults.ts";
 import { PREFIX, type SimulatedHost } from "./host.ts";
 import type { World } from "./world.ts";
@@ -13,14 +24,23 @@ function objectsOf({ api }: World): Any[] {
   return (api.all() as Any[]).filter(({ kind }) => kind !== Events.kind && kind !== Leases.kind);
 }
 
+export function plainName(name: string): string {
+  return name
+    .replace(/-\d+$/, (end) => (/-[0-9a-f]{10}-\d+$/.test(name) ? "" : end))
+    .replace(/-[0-9a-f]{8,12}\b/g, "")
+    .replace(/-node\d+/, "-node");
+}
+
 /** One line for each object and unit, without what may differ between two good runs: ids, counts and times. */
 export function endState(world: World): string[] {
   // A run needs its Secret only to boot, so one that is removed later is not made again.
   const lasting = objectsOf(world)
     .filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs))
-    .filter(({ kind }) => kind !== Migrations.kind);
+    .filter(({ kind }) => kind !== Migrations.kind)
+    // These are made for the first Rental, which a Cluster that is soon deleted may not get to.
+    .filter(({ metadata }) => !/^(worker-|provider-key$)/.test(metadata.name));
   const objects = lasting.map(({ kind, metadata, status }) => {
-    const name = metadata.name.replace(/-[0-9a-f]{10,12}(-\d+)?/g, "");
+    const name = plainName(metadata.name);
     const conditions = status?.conditions?.map((condition) => `${condition.type}=${condition.status}`) ?? [];
     const words = [status?.phase, status?.lostReason, ...conditions, status?.message && `(${status.message})`];
     return [kind, metadata.namespace, name, ...words].filter(Boolean).join(" ");
@@ -28,7 +48,14 @@ export function endState(world: World): string[] {
   const units = world.hosts
     .flatMap(({ supervisor }) => [...supervisor.entries.values()])
     .map(({ spec, unit }) => `unit ${spec.argv[0]} ${unit.state}`);
-  return [...objects, ...units].sort();
+  const inTenants = world.api.all(Clusters).flatMap((cluster) => {
+    const { api } = world.tenantOf(cluster);
+    return [Nodes, Secrets, RoleBindings].flatMap((kind) => api.all(kind));
+  });
+  const tenants = inTenants.map(
+    ({ kind, metadata, spec }) => `tenant ${kind} ${plainName(metadata.name)} ${spec?.unschedulable}`,
+  );
+  return [...objects, ...units, ...tenants].sort();
 }
 
 /** What is left that nothing accounts for, and each status that is not true. */
@@ -68,6 +95,7 @@ function leaksOn(world: World, host: SimulatedHost): string[] {
     ),
     ...strays("run folder", host.runs.folders.keys(), microVMs.map(runID)),
     ...strays("process folder", host.processFolders, processes.map(processID)),
+    ...strays("network", host.networks, uids),
     ...strays("disk", host.disks.keys(), [...here(Disks).map(diskID), ...excusedDisks]),
     ...impostors.map(({ spec }) => `impostor ${spec.name}`),
     ...those(objects, "is still being deleted", isDeleting),

@@ -1,4 +1,13 @@
-import { Disks, HostProcesses, Leases, MicroVMs, Secrets, VirtualMachines } from "../../src/api/kinds.ts";
+import {
+  Disks,
+  HostProcesses,
+  Leases,
+  MicroVMs,
+  NodeClaims,
+  Rentals,
+  Secrets,
+  VirtualMachines,
+} from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting } from "../../src/api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../src/api/names.ts";
 import type { Actor, Spell } from "./actor.ts";
@@ -56,6 +65,8 @@ export const FAULTS = {
     const any = [
       ...api.all(MicroVMs),
       ...api.all(HostProcesses).filter((process) => controllerOf(process, MicroVMs) || isDeleting(process)),
+      ...api.all(NodeClaims),
+      ...api.all(Rentals),
       ...api.all(Secrets).filter((secret) => controllerOf(secret, MicroVMs)),
       ...api.all(Disks).filter((disk) => disk.spec.volume),
       ...api.all(VirtualMachines).filter(isDeleting),

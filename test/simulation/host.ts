@@ -4,7 +4,7 @@ import type { DiskRecord } from "../../src/agent/disk/record.ts";
 import { diskID } from "../../src/agent/names.ts";
 import { hostNamespace } from "../../src/api/names.ts";
 import { Actor, type Life } from "./actor.ts";
-import { memoryDiskStore, memoryLauncher } from "./stand-ins/files.ts";
+import { memoryDiskStore, memoryFabric, memoryLauncher } from "./stand-ins/files.ts";
 import { type Guest, MemoryRuns } from "./stand-ins/runs.ts";
 import { MemorySupervisor } from "./stand-ins/supervisor.ts";
 import { memoryTransfers } from "./stand-ins/transfers.ts";
@@ -24,6 +24,7 @@ export class SimulatedHost {
   /** By a disk's name: which of the writes to it this host's copy has last. */
   readonly data = new Map<string, number>();
   readonly processFolders = new Set<string>();
+  readonly networks = new Set<string>();
   readonly agent: Actor;
   readonly #world: World;
   #gauges = { shuttingDown: false, spaceLow: false };
@@ -78,7 +79,8 @@ export class SimulatedHost {
       hostName: this.name,
       unitPrefix: PREFIX,
       facts: {
-        address: "127.0.0.1",
+        address: `192.0.2.${this.#world.hosts.indexOf(this) + 1}`,
+        bridged: true,
         streamPort: 7000,
         architecture: "x86_64",
         accelerator: "tcg",
@@ -109,8 +111,13 @@ export class SimulatedHost {
         ...{ check: read, list: read, collectAssets: direct },
       }),
       diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
+        ...{ createFolder: effect },
         ...{ createVolume: effect, receiveVolume: effect, importImage: effect, grow: effect, remove: effect },
         ...{ read, list: read, collectImages: direct },
+      }),
+      fabric: life.connect("fabric", memoryFabric(this.networks), {
+        ...{ idOf: direct, list: read, remove: effect },
+        ...{ wire: "chore", setNames: "chore" },
       }),
       gauges: {
         read: async () => this.#gauges,

@@ -1,36 +1,16 @@
 import { diskID, processUnit } from "../../src/agent/names.ts";
 import { decodeStamp } from "../../src/agent/process/stamp.ts";
-import { HostProcesses, Hosts, MicroVMs, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
-import { controllerOf, isDeleting, type Kind, type KubeObject } from "../../src/api/meta.ts";
+import { Clusters, HostProcesses, Hosts, MicroVMs, Rentals, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
+import { controllerOf, isDeleting, type KubeObject } from "../../src/api/meta.ts";
 import { diskName, parentOf } from "../../src/api/names.ts";
-import type { Actor } from "./actor.ts";
+import { CLUSTER_INVARIANTS } from "./cluster-invariants.ts";
 import { IMPOSTOR } from "./faults.ts";
-import { PREFIX, type SimulatedHost } from "./host.ts";
-import type { Change } from "./stand-ins/api.ts";
-import type { World } from "./world.ts";
-
-/** Listens to a world from its start, and calls `fail` the moment that its rule is broken. */
-type Invariant = (world: World, fail: (detail: string) => void) => void;
-
-function onChange<T extends KubeObject>(world: World, kind: Kind<T>, listener: (change: Change<T>) => void): void {
-  world.events.on("change", (change) => {
-    if ((change.after ?? change.before)?.kind === kind.kind) listener(change as Change<T>);
-  });
-}
-
-function onIntent<T = string>(
-  world: World,
-  names: string[],
-  listener: (subject: T, host: SimulatedHost) => void,
-): void {
-  const hostOf = (actor: Actor) => world.hosts.find(({ agent }) => agent === actor);
-  world.events.on(
-    "intent",
-    ({ name, subject }, actor) => names.includes(name) && listener(subject as T, hostOf(actor)),
-  );
-}
+import { PREFIX } from "./host.ts";
+import { type Invariant, onChange, onIntent } from "./listen.ts";
 
 export const INVARIANTS: Record<string, Invariant> = {
+  ...CLUSTER_INVARIANTS,
+
   "never two VMMs for one VM"(world, fail) {
     world.events.on("spawn", (_spec, guest, host) => {
       const { instanceID } = guest?.microVM.spec ?? {};
@@ -123,7 +103,7 @@ export const INVARIANTS: Record<string, Invariant> = {
     });
     onIntent<KubeObject>(world, ["api.delete"], ({ kind, metadata }) => {
       const vm = kind === VirtualMachines.kind ? world.api.peek(VirtualMachines, metadata) : undefined;
-      if (vm?.metadata.uid !== metadata.uid || isDeleting(vm)) return;
+      if (vm?.metadata.uid !== metadata.uid || isDeleting(vm) || controllerOf(vm, Rentals)) return;
       const ageMs = world.timeline.now - (births.get(metadata.uid) ?? 0);
       const runs = world.host.livingGuests().some(({ microVM }) => parentOf(microVM)?.uid === metadata.uid);
       const due = ageMs >= (vm.spec.ttlSeconds ?? Number.POSITIVE_INFINITY) * 1000 || (vm.spec.deleteOnStop && !runs);
@@ -133,6 +113,8 @@ export const INVARIANTS: Record<string, Invariant> = {
 
   "no data is removed that is in use or wanted"(world, fail) {
     onIntent(world, ["diskStore.remove"], (id, host) => {
+      const cluster = world.api.all(Clusters).find((each) => diskID(diskName(each)) === id && !isDeleting(each));
+      if (cluster) fail(cluster.metadata.name);
       const guest = host.livingGuests().find(({ plan }) => plan.disks.map(diskID).includes(id));
       const volume = world.api.all(Volumes).find((volume) => diskID(diskName(volume)) === id && !isDeleting(volume));
       const disk = volume ? diskName(volume) : "";

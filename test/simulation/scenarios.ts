@@ -1,6 +1,7 @@
 import { diskID, processUnit } from "../../src/agent/names.ts";
 import { Hosts, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf } from "../../src/api/meta.ts";
+import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";
 import type { FaultName } from "./faults.ts";
 import { PREFIX } from "./host.ts";
 import { MOVE_SCENARIOS } from "./move-scenarios.ts";
@@ -22,6 +23,7 @@ const END_A_RUN: FaultName[] = ["host reboot", "forced deletion", "pid reuse"];
 
 export const SCENARIOS: Scenario[] = [
   ...MOVE_SCENARIOS,
+  ...CLUSTER_SCENARIOS,
   {
     name: "a VM is stopped, started and restarted beside one that is left alone",
     outcome: { web: "Running", bystander: "Running" },

@@ -1,6 +1,6 @@
 import { HostProcesses, MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { controllerOf } from "../../src/api/meta.ts";
-import { endState, leaks } from "./end-state.ts";
+import { endState, leaks, plainName } from "./end-state.ts";
 import { armFaults, FAULT_NAMES } from "./faults.ts";
 import { INVARIANTS } from "./invariants.ts";
 import { SCENARIOS, type Scenario } from "./scenarios.ts";
@@ -46,8 +46,12 @@ export async function play(scenario: Scenario, seed: number, arm?: (world: World
 }
 
 function phases({ api }: World): string[] {
-  const processes = api.all(HostProcesses).filter((process) => !controllerOf(process, MicroVMs));
-  return [...api.all(VirtualMachines), ...processes].map(({ metadata, status }) => `${metadata.name},${status?.phase}`);
+  const processes = api
+    .all(HostProcesses)
+    .filter((process) => !controllerOf(process, MicroVMs) && !process.spec.sandbox);
+  return [...api.all(VirtualMachines), ...processes].map(
+    ({ metadata, status }) => `${plainName(metadata.name)},${status?.phase}`,
+  );
 }
 
 function compare(world: World, check: string, got: string[], wanted: string[]): void {

@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import type { UnitSpec } from "../../src/agent/process/supervisor.ts";
+import type { Cluster } from "../../src/api/cluster.ts";
 import { Hosts, MachineImages } from "../../src/api/kinds.ts";
 import { STARTER_IMAGE } from "../../src/api/names.ts";
 import { startManager } from "../../src/manager/manager.ts";
@@ -7,7 +8,9 @@ import { Actor, type Call } from "./actor.ts";
 import { SimulatedHost } from "./host.ts";
 import { Random } from "./random.ts";
 import { type Change, MemoryApi } from "./stand-ins/api.ts";
+import { memoryOutside } from "./stand-ins/outside.ts";
 import type { Guest } from "./stand-ins/runs.ts";
+import { SimulatedTenant } from "./stand-ins/tenant.ts";
 import { SteppedClock, Timeline } from "./timeline.ts";
 
 const DAY_MS = 86_400_000;
@@ -40,6 +43,9 @@ export class World {
   readonly struck = new Map<string, number>();
   /** What someone other than hearth has done away with: Disks by name, and all else by UID. */
   readonly doomed = new Set<string>();
+  /** The buyers' namespaces whose provider can't be reached. */
+  readonly cutOff = new Set<string>();
+  readonly tenants = new Map<string, SimulatedTenant>();
   effects = 0;
   /** When the last effect was, or the last disturbance will be over. */
   busyUntil = 0;
@@ -55,7 +61,7 @@ export class World {
     this.host = this.hosts[0];
     this.managers = [this.host.clock, new SteppedClock(this.timeline, "remote", DAY_MS)].map((clock, index) => {
       const name = `manager ${index + 1}`;
-      return new Actor(this, name, clock, ({ runtime }) => startManager(runtime, name));
+      return new Actor(this, name, clock, (life) => startManager(life.runtime, name, memoryOutside(this, life)));
     });
     this.actors = [...this.hosts.map(({ agent }) => agent), ...this.managers];
   }
@@ -67,6 +73,12 @@ export class World {
       spec: { builtin: "starter", hostName: this.host.name },
     });
     for (const actor of this.actors) actor.restart(this.random.span(50));
+  }
+
+  tenantOf(cluster: Cluster): SimulatedTenant {
+    const { uid } = cluster.metadata;
+    if (!this.tenants.has(uid)) this.tenants.set(uid, new SimulatedTenant(this, cluster));
+    return this.tenants.get(uid);
   }
 
   livingGuests(): Guest[] {

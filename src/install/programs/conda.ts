@@ -27,8 +27,11 @@ export async function fetchFromConda(
   progress: Progress,
 ): Promise<string> {
   progress(`Downloading ${names.join(", ")} from conda-forge`);
+  return fetchPackages(conda, new Set(names.map((name) => PACKAGES[name])), work);
+}
+
+export async function fetchPackages(conda: string, packages: Iterable<string>, work: string): Promise<string> {
   const prefix = join(work, "conda-env");
-  const packages = new Set(names.map((name) => PACKAGES[name]));
   const channel = ["--override-channels", "--channel", "conda-forge"];
   await run(conda, ["create", "--yes", "--quiet", "--no-deps", "--prefix", prefix, ...channel, ...packages], {
     env: {

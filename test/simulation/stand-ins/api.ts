@@ -197,8 +197,9 @@ function within({ namespace, name, labels }: Scope, { metadata }: KubeObject): b
 
 function parsed(kind: Kind<KubeObject>, part: "spec" | "status", value: unknown): unknown {
   const result = SCHEMAS.get(kind.kind)?.[part].safeParse(value);
-  if (result?.success) return result.data;
-  throw new ApiError(422, "Invalid", `the ${part} of a ${kind.kind} is invalid: ${result?.error.message}`);
+  if (!result) return value;
+  if (result.success) return result.data;
+  throw new ApiError(422, "Invalid", `the ${part} of a ${kind.kind} is invalid: ${result.error.message}`);
 }
 
 function stamped(object: Stored, version: number): Stored {

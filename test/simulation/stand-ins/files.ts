@@ -2,6 +2,7 @@
 import type { DiskRecord } from "../../../src/agent/disk/record.ts";
 import type { DiskStore } from "../../../src/agent/disk/store.ts";
 import { processID } from "../../../src/agent/names.ts";
+import type { Fabric } from "../../../src/agent/network/fabric.ts";
 import type { Launcher } from "../../../src/agent/process/launcher.ts";
 import { encodeStamp, stampOf } from "../../../src/agent/process/stamp.ts";
 import { imageContent } from "../../../src/api/image-content.ts";
@@ -34,6 +35,7 @@ export function memoryDiskStore(
       if (!live) fetch(name, from.hostName);
       disks.set(id, { version: 1, name, format, sizeBytes, base, move });
     },
+    createFolder: (id, name) => make(id, { name, format: "raw", sizeBytes: 0, user: 1 }),
     importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),
     async grow(id, sizeBytes) {
       const record = disks.get(id);
@@ -44,13 +46,24 @@ export function memoryDiskStore(
   };
 }
 
+export function memoryFabric(networks: Set<string>): Fabric {
+  return {
+    idOf: (uid) => uid,
+    wire: async ({ metadata }) => void networks.add(metadata.uid),
+    list: async () => [...networks],
+    remove: async (id) => void networks.delete(id),
+    setNames: async () => {},
+  };
+}
+
 const DOWNLOAD_MS = 3_600_000;
 
 /** An asset takes an hour to download, and is then a program that sleeps. */
 export function memoryLauncher(folders: Set<string>, clock: Clock): Launcher {
   return {
     async prepare(process, name, _readSecret, signal) {
-      const { asset, exec = PROGRAMS.sleeps, args = [], restartPolicy, stop } = process.spec;
+      const { asset, args = [], restartPolicy, stop, sandbox } = process.spec;
+      const exec = (!sandbox && process.spec.exec) || PROGRAMS.sleeps;
       folders.add(processID(process));
       if (asset) await sleep(clock, DOWNLOAD_MS, signal);
       if (!Object.values(PROGRAMS).includes(exec)) throw new Error(`spec.exec "${exec}" is not a program on this host`);
