@@ -8,7 +8,7 @@ import { kitFolder } from "../src/install/kit/kit.ts";
 import { cacheFolder } from "../src/system/home.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { compare } from "./ratio.ts";
-import { watchMachine } from "./watch.ts";
+import { watchFor } from "./watch.ts";
 
 export async function benchPrepare(h: Installation): Promise<string> {
   // Random bytes follow the starter's filesystem, so that no part of the image is a hole.
@@ -21,7 +21,7 @@ export async function benchPrepare(h: Installation): Promise<string> {
 
   const from = (image: string) => async (): Promise<number> => {
     const api = await h.api();
-    const { reached } = await watchMachine(h, "timed", ({ status }) => status?.phase === "Running");
+    const { reached } = await watchFor(await h.api(), VirtualMachines, ({ status }) => status?.phase === "Running");
     const startedAt = performance.now();
     const spec = { image, memory: "128Mi", stopGraceSeconds: 0 };
     await api.create(VirtualMachines, { metadata: { name: "timed", namespace: "default" }, spec });

@@ -1,5 +1,8 @@
-// npm run bench [-- start|prepare|units|migrate]
+// npm run bench [-- start|prepare|units|migrate|cluster|worker]
+
+import { setUpClusters } from "../test/support/clusters.ts";
 import { type Installation, startInstallation } from "../test/support/installation.ts";
+import { benchControlPlane, benchWorker } from "./cluster.ts";
 import { benchMigrate } from "./migrate.ts";
 import { benchPrepare } from "./prepare.ts";
 import { benchStart } from "./start.ts";
@@ -15,6 +18,8 @@ const BENCHES = {
   prepare: installed(benchPrepare),
   units: benchUnits,
   migrate: benchMigrate,
+  cluster: installed(benchControlPlane),
+  worker: () => setUpClusters().then(installed(benchWorker)),
 };
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !(name in BENCHES));

@@ -1,16 +1,15 @@
 // From kubectl apply to an SSH banner, beside the same QEMU run by hand.
 import { once } from "node:events";
-import { copyFile, mkdir, readdir, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { READY_MARKER } from "../src/agent/microvm/guest-settings.ts";
 import { type RunPlan, readPlans } from "../src/agent/microvm/plan.ts";
 import { VirtualMachines } from "../src/api/kinds.ts";
 import { API_VERSION, isReady } from "../src/api/meta.ts";
-import { removeTree } from "../src/system/files.ts";
-import { run } from "../src/system/run.ts";
 import type { Installation } from "../test/support/installation.ts";
+import { copyRun } from "./bare-guest.ts";
 import { compare } from "./ratio.ts";
-import { watchMachine } from "./watch.ts";
+import { watchFor } from "./watch.ts";
 
 const BARE_PORT = 2222;
 
@@ -33,7 +32,7 @@ export async function benchStart(h: Installation): Promise<string> {
   }
 
   async function hearth(): Promise<number> {
-    const { reached } = await watchMachine(h, "timed", isReady);
+    const { reached } = await watchFor(await h.api(), VirtualMachines, isReady);
     const startedAt = performance.now();
     const kubectl = [join(h.home.bin, "kubectl"), "--kubeconfig", h.home.kubeconfig, "apply", "-f", manifest];
     const { status, stderr } = await h.beginInside(kubectl).ended;
@@ -47,21 +46,12 @@ export async function benchStart(h: Installation): Promise<string> {
 
   // The bare guest gets a real run's files and command line. Only its network differs: with no namespace, it is QEMU's own.
   await h.hearth(["run", "model"]);
-  const plan = await onlyPlan();
-  const cwd = join(h.folder, "bare");
-  await mkdir(join(cwd, "sockets"), { recursive: true });
-  const folder = join(h.home.runs, plan.id);
-  for (const name of await readdir(folder)) {
-    if (/^(vmlinux|initrd|settings\.img|base0\.img)$/.test(name)) await copyFile(join(folder, name), join(cwd, name));
-  }
+  const guest = await copyRun(h);
   await h.hearth(["delete", "vm", "model"]);
-  const words = plan.process.args ?? [];
-  const network = `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${BARE_PORT}-:22`;
-  const argv = words.slice(words.indexOf("--") + 1).map((word) => (/^(tap|user),id=net/.test(word) ? network : word));
+  const argv = guest.argv(`user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${BARE_PORT}-:22`);
 
   async function bare(): Promise<number> {
-    await removeTree(join(cwd, "disk0.img"));
-    await run("qemu-img", ["create", "-q", "-f", "qcow2", "-b", "base0.img", "-F", "raw", "disk0.img", "1G"], { cwd });
+    const cwd = await guest.prepare("bare", "1G");
     const startedAt = performance.now();
     const { child, output, ended } = h.beginInside(argv, { cwd });
     const died = ended.then(() => Promise.reject(new Error(`QEMU ended: ${output.stderr}`)));

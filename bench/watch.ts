@@ -1,15 +1,14 @@
-import { VirtualMachines } from "../src/api/kinds.ts";
-import type { VirtualMachine } from "../src/api/virtual-machine.ts";
-import { Cache } from "../src/kube/cache.ts";
-import { systemClock } from "../src/system/clock.ts";
-import type { Installation } from "../test/support/installation.ts";
+import type { Kind, KubeObject } from "../src/api/meta.ts";
+import { follow } from "../src/client/wait.ts";
+import type { Api } from "../src/kube/api.ts";
 
-/** Resolves once it is watching. A watch, unlike polling, takes no CPU from the guest that is being timed. */
-export async function watchMachine(h: Installation, name: string, check: (vm: VirtualMachine) => boolean) {
+/** Resolves once it is watching. A watch, unlike polling, takes no CPU from what is being timed. */
+export async function watchFor<T extends KubeObject>(api: Api, kind: Kind<T>, check: (object: T) => unknown) {
   const abort = new AbortController();
-  const runtime = { api: await h.api(), clock: systemClock, log: { info() {}, warn() {} }, signal: abort.signal };
-  const cache = new Cache(runtime, VirtualMachines, { namespace: "default", name });
-  const reached = new Promise<void>((resolve) => cache.onChange((vm) => check(vm) && resolve()));
+  const cache = follow(api, kind, {}, abort.signal);
   await cache.synced;
+  const reached = new Promise<T>((resolve) =>
+    cache.onChange((object, _previous, gone) => !gone && check(object) && resolve(object)),
+  );
   return { reached: reached.finally(() => abort.abort()) };
 }

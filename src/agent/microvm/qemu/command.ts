@@ -10,8 +10,11 @@ export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` }
 export const SCREEN = `${SOCKETS}/vnc`;
 
 const TAP_FD = 64;
-/** QEMU's default cache of translated code is 1Gi, which an emulated guest slowly fills. */
-const TRANSLATION_CACHE_MIB = 128;
+/**
+ * An emulated guest slowly fills its cache of translated code, and one that outgrows it translates everything
+ * again and again. So the cache is as large as the guest's memory, within these bounds.
+ */
+const TRANSLATION_CACHE_MIB = { least: 128, most: 1024 };
 const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
 
 const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
@@ -22,6 +25,8 @@ const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "
 export function qemuCommand(hardware: Hardware): VmmCommand {
   const { accelerator, cpus, memoryBytes, boot, display, link, platform } = hardware;
   const emulated = accelerator === "tcg";
+  const { least, most } = TRANSLATION_CACHE_MIB;
+  const cacheMiB = emulated ? Math.min(most, Math.max(least, Math.floor(memoryBytes / MIB))) : 0;
   const pc = display || boot.kind === "firmware";
   const bus = pc ? "pci" : "device";
   const argv = [
@@ -33,7 +38,7 @@ export function qemuCommand(hardware: Hardware): VmmCommand {
       SANDBOX,
       ...(pc ? ["-M", platform?.pinned.pcMachine ?? "q35", ...PC] : BARE_MACHINE),
     ],
-    ...["-accel", emulated ? `tcg,tb-size=${TRANSLATION_CACHE_MIB}` : "kvm"],
+    ...["-accel", emulated ? `tcg,tb-size=${cacheMiB}` : "kvm"],
     ...["-cpu", cpuOption(accelerator, platform?.pinned, platform?.own)],
     ...["-smp", `${cpus}`, "-m", `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`],
     ...(hardware.incoming ? ["-S", "-incoming", "defer"] : []),
@@ -49,7 +54,7 @@ export function qemuCommand(hardware: Hardware): VmmCommand {
     ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
   ];
   // Room for QEMU itself, page tables, and the page cache that disk writes pass through.
-  const overheadMiB = 256 + 8 * cpus + (emulated ? TRANSLATION_CACHE_MIB : 0) + (pc ? 64 : 0);
+  const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
   return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
 }
 

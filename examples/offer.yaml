@@ -1,0 +1,12 @@
+# Sells up to four workers of this size to the installation that was invited as "acme".
+apiVersion: hearth.internal/v1alpha1
+kind: Offer
+metadata:
+  name: medium
+spec:
+  cpus: 2
+  memory: 2Gi
+  disk: 20Gi
+  pricePerHour: 0.04
+  count: 4
+  namespaces: [buyer-acme]
