@@ -39,6 +39,8 @@ export async function startVault(h: Installation) {
     });
     return { status: response.status, ...JSON.parse((await response.text()) || "{}") };
   }
+  // fetch can hang on a connection that is closed at once, as the relay's is until then.
+  await until("Vault to listen", async () => (await h.island.connect(PORT)).destroy(), 180_000);
   await until("Vault to start", async () => (await asRoot("GET", "secret/config")).status === 200, 180_000);
   const policy = `path "secret/data/hearth/*" { capabilities = ["create", "read", "update"] }
 path "secret/metadata/hearth/*" { capabilities = ["list", "delete"] }`;

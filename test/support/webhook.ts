@@ -4,7 +4,7 @@ import { service } from "./clusters.ts";
 
 const SCRIPT = `mkfifo /tmp/reply
 while :; do
-  chroot /host openssl s_server -quiet -accept 8443 -naccept 1 -cert /run/hook/cert -key /run/hook/key </tmp/reply | {
+  chroot /host /usr/bin/openssl s_server -quiet -accept 8443 -naccept 1 -cert /run/hook/cert -key /run/hook/key </tmp/reply | {
     uid=$(grep -m 1 -o '"request":{"uid":"[^"]*' | cut -d '"' -f 6)
     body='{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"'$uid'","allowed":false,"status":{"message":"the pod says no"}}}'
     printf 'HTTP/1.1 200 OK\\r\\nContent-Type: application/json\\r\\nConnection: close\\r\\nContent-Length: %s\\r\\n\\r\\n%s' \${#body} "$body"
