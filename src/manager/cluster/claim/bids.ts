@@ -9,7 +9,7 @@ import { sleep } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { isOpenTo } from "../../market/offer.ts";
 import type { Obstacle } from "../../obstacle.ts";
-import { isPassedOver } from "../scale/failures.ts";
+import { passedOverMs } from "../scale/failures.ts";
 import type { Tenancy } from "../tenancy.ts";
 
 const BID_MS = 5000;
@@ -86,8 +86,8 @@ export function chooseBid(
   }
 
   const answers = stocks.map(bidOf);
-  const lately = ({ provider }: Bid): number => Number(isPassedOver(cluster.status ?? {}, provider, now));
-  // One that failed lately is still better than none.
+  const lately = ({ provider }: Bid): number => passedOverMs(cluster.status ?? {}, provider, now);
+  // One that failed lately is still better than none, and such ones take turns.
   const [best] = answers
     .filter((answer) => typeof answer !== "string")
     .sort((a, b) => lately(a) - lately(b) || (a.pricePerHour ?? 0) - (b.pricePerHour ?? 0));

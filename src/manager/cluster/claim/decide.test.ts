@@ -76,7 +76,7 @@ test("a provider that failed is passed over for a while, unless no other bids", 
   const chosen = (seen) =>
     decide(claim(1, "Bidding"), { stocks, cluster: cluster({}, { passedOver: { a: at(0) } }), ...seen }).status.choice
       .provider;
-  expect([chosen({ now: at(299) }), chosen({ now: at(300) }), chosen({ stocks: stocks.slice(0, 1) })]).toEqual([
+  expect([chosen({ now: at(899) }), chosen({ now: at(900) }), chosen({ stocks: stocks.slice(0, 1) })]).toEqual([
     "b",
     "a",
     "a",

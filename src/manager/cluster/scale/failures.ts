@@ -6,8 +6,9 @@ import { elapsedMs } from "../../../kube/deadline.ts";
 import { backoffMs } from "../../../system/clock.ts";
 import { numberOf } from "../claim/standing.ts";
 
-const BACKOFF_MS = { first: 5000, most: 300_000 };
-const PASSED_OVER_MS = 300_000;
+const BACKOFF_MS = { first: 5000, most: 120_000 };
+/** Many times the longest backoff, or a cheap provider that always fails would be the only one ever tried. */
+const PASSED_OVER_MS = 900_000;
 
 type Memory = Pick<ClusterStatus, "failures" | "passedOver">;
 
@@ -16,9 +17,10 @@ export function backoffLeftMs(failures: ClusterStatus["failures"], now: Mark): n
   return failures && sinceMs !== undefined ? backoffMs(failures.count, BACKOFF_MS.first, BACKOFF_MS.most) - sinceMs : 0;
 }
 
-export function isPassedOver({ passedOver }: Memory, provider: string, now: Mark): boolean {
+/** For how much longer a provider is passed over. */
+export function passedOverMs({ passedOver }: Memory, provider: string, now: Mark): number {
   const since = passedOver && Object.hasOwn(passedOver, provider) ? passedOver[provider] : undefined;
-  return ((since && elapsedMs(since, now)) ?? PASSED_OVER_MS) < PASSED_OVER_MS;
+  return Math.max(0, PASSED_OVER_MS - ((since && elapsedMs(since, now)) ?? PASSED_OVER_MS));
 }
 
 /** It is written before the Failed claims are deleted. Those that fail together count once. */
@@ -27,9 +29,10 @@ export function noteFailures({ status = {} }: Cluster, claims: NodeClaim[], now:
   const launched = claims.filter(({ spec }) => !spec.adoptJoinedNode);
   const isNew = (claim: NodeClaim): boolean => numberOf(claim) > (failures?.lastNode ?? 0);
   const failed = launched.filter(({ status, metadata }) => status?.phase === "Failed" && !metadata.deletionTimestamp);
-  const providers = failed
-    .flatMap((claim) => claim.status?.choice?.provider ?? [])
-    .filter((name) => !isPassedOver(status, name, now));
+  const providers = failed.flatMap((claim) => {
+    const provider = claim.status?.choice?.provider;
+    return provider && (isNew(claim) || passedOverMs(status, provider, now) === 0) ? provider : [];
+  });
   const memory = {
     passedOver:
       providers.length > 0
