@@ -9,4 +9,5 @@ spec:
   disk: 20Gi
   pricePerHour: 0.04
   count: 4
+  egress: internet # a buyer on a private address needs all
   namespaces: [buyer-acme]

@@ -1,11 +1,11 @@
-# shellcheck shell=bash
-# How the host asks a guest to shut down.
+# shellcheck shell=bash disable=SC1091
+# How the host asks a guest to shut down, or to take a new identity.
 
 # Runs the command when the ACPI power button is pressed. A press after this returns is never missed.
 # Firecracker has no such button, so there the host asks over vsock, until the guest has gone.
 on_power_button() {
   local device name
-  [ -e /dev/vsock ] && spawn serve_control "$@"
+  if [ -e /dev/vsock ]; then spawn serve_vsock "$@"; else spawn serve_serial "$@"; fi
   for device in /sys/class/input/event*; do
     [ -e "$device" ] && read -r name <"$device/device/name" && [ "$name" = "Power Button" ] &&
       spawn after_input_event "$@" 4<"/dev/input/${device##*/}"
@@ -16,15 +16,26 @@ after_input_event() {
   while dd bs=4096 count=1 <&4; do "$@"; done
 }
 
-# A request is one line, "ping" or "poweroff", and its answer is "ok". Only the host gets through.
-serve_control() {
-  # shellcheck disable=SC2016
-  local answer='read -r -t 30 request && case $request in
+# Answers the line in $request and $argument. Only the host gets through. The command is the power button's.
+answer() {
+  case $request in
     ping) echo ok ;;
     poweroff) "$@" </dev/null >/dev/null; echo ok ;;
-  esac'
+    # It comes before a snapshot, so that each fork finds the terminal quiet.
+    hello) { [ ! -t 0 ] || stty -echo; } && echo forkable ;;
+    identity) . /.hearth/lib/identity.sh && take_identity "$argument" </dev/null >/dev/null && echo renewed ;;
+  esac
+}
+
+serve_vsock() {
+  # shellcheck disable=SC2016
+  local once='. /.hearth/lib/common.sh; . /.hearth/lib/control.sh; read -r -t 30 request argument && answer "$@"'
   while :; do
-    /.hearth/bin/listen "$BUSYBOX" sh -c "$answer" control "$@"
+    /.hearth/bin/listen "$BUSYBOX" sh -c "$once" control "$@"
     sleep 1
   done
+}
+
+serve_serial() {
+  while read -r request argument; do answer "$@"; done <>/dev/ttyS1 >&0
 }

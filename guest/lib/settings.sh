@@ -33,13 +33,14 @@ set_line() {
 }
 
 apply_names() {
-  local hostname address dns
+  local hostname address dns id
   read -r hostname <"$SETTINGS/hostname"
   read -r address <"$SETTINGS/address"
   read -r dns <"$SETTINGS/dns"
   echo "$hostname" >/proc/sys/kernel/hostname
   [ -d /etc ] || mkdir /etc
   set_line /etc/hostname "$hostname"
+  [ -f "$SETTINGS/machine-id" ] && read -r id <"$SETTINGS/machine-id" && set_line /etc/machine-id "$id"
   manage_lines /etc/hosts "127.0.0.1 localhost$NEWLINE::1 localhost$NEWLINE$address $hostname"
   [ -f "$SETTINGS/dhcp" ] || set_line /etc/resolv.conf "nameserver $dns"
 }

@@ -125,7 +125,7 @@ function agentsEditNothing(): Manifest[] {
 function userRole(): Manifest {
   const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
   return role("hearth-user", [
-    allow(GROUP, ["virtualmachines", "volumes", "credentials", "clusters"], WRITE),
+    allow(GROUP, ["virtualmachines", "volumes", "credentials", "snapshots", "clusters"], WRITE),
     allow(GROUP, ["migrations", "nodeclaims", "rentals"], READ),
     allow(GROUP, streams, ["get"]),
     allow("", ["secrets", "events"], READ),
@@ -193,8 +193,8 @@ export function installationAccess(): Manifest[] {
         ["virtualmachines", "volumes", "migrations", "machineimages", "networks", "microvms", "disks"],
         WRITE,
       ),
-      allow(GROUP, ["clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"], WRITE),
-      statusOf(["clusters", "nodeclaims", "rentals", "providers", "offers"]),
+      allow(GROUP, ["snapshots", "clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"], WRITE),
+      statusOf(["snapshots", "clusters", "nodeclaims", "rentals", "providers", "offers"]),
       allow(GROUP, ["hosts", "credentials"], READ),
       allow("", ["namespaces"], READ, [SYSTEM_NAMESPACE]),
       statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),

@@ -15,6 +15,7 @@ import { definition as nodeClaim } from "./node-claim.ts";
 import { definition as offer } from "./offer.ts";
 import { definition as provider } from "./provider.ts";
 import { definition as rental } from "./rental.ts";
+import { definition as snapshot } from "./snapshot.ts";
 import { definition as virtualMachine } from "./virtual-machine.ts";
 import { definition as volume } from "./volume.ts";
 
@@ -22,6 +23,7 @@ export const DEFINITIONS: Definition[] = [
   virtualMachine,
   volume,
   credential,
+  snapshot,
   migration,
   cluster,
   nodeClaim,

@@ -45,17 +45,25 @@ const folder = z.object({
   existing: z.boolean().default(false).describe("It was made before, so a missing one is a failure."),
 });
 
+const snapshot = z.object({
+  disk: objectName.describe("A Disk in this namespace to copy."),
+  microVM: objectName.optional().describe("The run whose memory to save with it."),
+  like: imageContent.describe("What its content has in common with the image that the Disk began as."),
+  existing: z.boolean().default(false).describe("It was saved before, so missing bytes are a failure."),
+});
+
 const spec = z
   .object({
     volume: volume.optional().describe("A writable disk."),
     image: image.optional().describe("An image to import."),
+    snapshot: snapshot.optional().describe("A root disk, and perhaps its guest, at one instant."),
     folder: folder.optional().describe("A tenant control plane's data."),
   })
   .meta(
     rules(
       {
-        rule: "[has(self.volume), has(self.image), has(self.folder)].exists_one(set, set)",
-        message: "needs exactly one of volume, image and folder",
+        rule: "[has(self.volume), has(self.image), has(self.snapshot), has(self.folder)].exists_one(set, set)",
+        message: "needs exactly one of volume, image, snapshot and folder",
       },
       fixed("image", "create a new Disk instead"),
     ),
@@ -64,18 +72,19 @@ const spec = z
 const status = z.object({
   phase: z.enum(["Pending", "Importing", "Ready", "Failed", "Terminating"]).optional(),
   sizeBytes: z.int().optional().describe("The size that a guest sees. Set once its bytes exist."),
-  content: imageContent.optional().describe("What an image resolved to."),
+  content: imageContent.optional().describe("What an image or a snapshot resolved to."),
   ...commonStatus,
 });
 
 export type DiskVolume = z.output<typeof volume>;
+export type DiskSnapshot = z.output<typeof snapshot>;
 export type DiskImage = z.output<typeof image>;
 export type DiskStatus = z.output<typeof status>;
 export type Disk = Resource<z.output<typeof spec>, DiskStatus>;
 
 export const definition: Definition = {
   kind: Disks,
-  description: "Bytes on one host: a volume, a copy of an image, or a control plane's data.",
+  description: "Bytes on one host: a volume, a copy of an image, a snapshot, or a control plane's data.",
   spec,
   status,
   columns: [PHASE, { name: "Bytes", jsonPath: ".status.sizeBytes", type: "integer" }, AGE, MESSAGE],

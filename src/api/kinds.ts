@@ -13,6 +13,7 @@ import type { NodeClaim } from "./node-claim.ts";
 import type { Offer } from "./offer.ts";
 import type { Provider } from "./provider.ts";
 import type { Rental } from "./rental.ts";
+import type { Snapshot } from "./snapshot.ts";
 import type { VirtualMachine } from "./virtual-machine.ts";
 import type { Volume } from "./volume.ts";
 
@@ -56,6 +57,7 @@ export const VirtualMachines = kind<VirtualMachine>("VirtualMachine", "virtualma
 export const Volumes = kind<Volume>("Volume", "volumes", true);
 export const Credentials = kind<Credential>("Credential", "credentials", true);
 export const Migrations = kind<Migration>("Migration", "migrations", true);
+export const Snapshots = kind<Snapshot>("Snapshot", "snapshots", true);
 export const MicroVMs = kind<MicroVM>("MicroVM", "microvms", true);
 export const HostProcesses = kind<HostProcess>("HostProcess", "hostprocesses", true);
 export const Disks = kind<Disk>("Disk", "disks", true);

@@ -66,6 +66,15 @@ const fields = z.object({
     .string()
     .max(17)
     .regex(/^([0-9a-f]{2}:){5}[0-9a-f]{2}$/),
+  machineID: z
+    .string()
+    .max(32)
+    .regex(/^[0-9a-f]{32}$/)
+    .optional()
+    .describe("Replaces the one that its disk came with."),
+  restore: objectName
+    .optional()
+    .describe("A snapshot's Disk. Unless a guest has run on its root, it goes on from that."),
   disks: z.array(disk).min(1).max(13).describe("The first is the root."),
   secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
   network: network.optional().describe("By default it has a private one."),

@@ -39,6 +39,7 @@ export const ANNOTATIONS = {
 export const FINALIZERS = {
   virtualMachine: `${GROUP}/virtual-machine`,
   volume: `${GROUP}/volume`,
+  snapshot: `${GROUP}/snapshot`,
   image: `${GROUP}/image`,
   network: `${GROUP}/network`,
   microVM: `${GROUP}/microvm`,
@@ -114,7 +115,7 @@ export function childrenOf(parent: KubeObject): Record<string, string> {
   return { [LABELS.parent]: parent.metadata.uid };
 }
 
-/** The name of the Disk for a Volume or MachineImage. One that is made again finds the same bytes by it. */
+/** The name of the Disk for a Volume, Snapshot, MachineImage or Cluster. One that is made again finds the same bytes by it. */
 export function diskName(owner: KubeObject): string {
   return childName(owner, "disk");
 }

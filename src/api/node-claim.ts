@@ -33,6 +33,7 @@ const status = z.object({
     .object({ vmID: z.string(), address: z.string(), hostKeys: z.array(z.string()) })
     .optional()
     .describe("From its verified receipt. The address is its Node's."),
+  cost: z.number().optional().describe("So far, by its provider's count."),
   waited: stopwatch.optional().describe("The time that counts toward its deadline."),
   ...commonStatus,
 });
@@ -59,6 +60,7 @@ export const definition: Definition = {
     { name: "Provider", jsonPath: ".status.choice.provider" },
     { name: "Offer", jsonPath: ".status.choice.offer" },
     { name: "Price/h", jsonPath: ".status.choice.pricePerHour", type: "number" },
+    { name: "Cost", jsonPath: ".status.cost", type: "number" },
     { name: "Address", jsonPath: ".status.machine.address", wide: true },
     { name: "Rental", jsonPath: ".status.rental.name", wide: true },
     AGE,

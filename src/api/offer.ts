@@ -38,6 +38,8 @@ export const definition: Definition = {
     { name: "Price/h", jsonPath: ".spec.pricePerHour", type: "number" },
     { name: "Count", jsonPath: ".spec.count", type: "integer" },
     { name: "Available", jsonPath: ".status.available", type: "integer" },
+    { name: "Egress", jsonPath: ".spec.egress", wide: true },
+    { name: "Namespaces", jsonPath: ".spec.namespaces", wide: true },
     AGE,
     MESSAGE,
   ],

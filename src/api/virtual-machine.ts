@@ -61,6 +61,7 @@ const spec = z
     action: z.enum(["start", "stop"]).default("start").describe("Whether it should run."),
     restartKey: restartKey.describe("Change it for a new run, also after the guest powered off."),
     image: objectName.default(STARTER_IMAGE).describe("The MachineImage that its root disk starts from."),
+    fromSnapshot: objectName.optional().describe("A Snapshot to go on from, in place of an image."),
     cpus,
     memory: size("64Mi", "4Ti").optional().describe("By default, what the image recommends."),
     disk: size("64Mi", "16Ti")
@@ -105,11 +106,16 @@ const spec = z
   })
   .meta(
     rules(
-      ...["image", "vmm", "root", "network"].map((field) => fixed(field, NEW_VM)),
+      ...["image", "fromSnapshot", "vmm", "root", "network"].map((field) => fixed(field, NEW_VM)),
       {
         rule: "!has(self.userDataSecret) || !has(self.userData) || self.userData == ''",
         message: "can't be set together with spec.userData",
         fieldPath: ".userDataSecret",
+      },
+      {
+        rule: "!has(self.fromSnapshot) || !has(self.root) || !has(self.root.driver) || self.root.driver == 'local'",
+        message: "needs a local root",
+        fieldPath: ".fromSnapshot",
       },
       {
         rule: "!self.display || !has(self.vmm) || self.vmm != 'firecracker'",
@@ -165,6 +171,7 @@ const status = z.object({
     .object({ request: z.string(), refusal: z.string().optional() })
     .optional()
     .describe("The last request of hearth migrate that was taken up or refused."),
+  forked: z.boolean().optional().describe("A run of it has gone on from its Snapshot, so later ones boot."),
   runs: z.int().optional().describe("How many runs it has begun."),
   failures: z.int().optional().describe("How many runs in a row have failed soon after starting."),
   run: run.optional().describe("The latest run, until it is cleared away."),

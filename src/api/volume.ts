@@ -23,14 +23,24 @@ const spec = z
     size: size("1Mi", "16Ti").describe("Growth takes effect while no guest has it open."),
     ...storage,
     image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
+    snapshot: objectName.optional().describe("A Snapshot whose disk to start from. It is made on that one's host."),
     format: z.enum(["raw", "qcow2"]).default("raw").describe("A qcow2 volume shares its image's blocks."),
     hostName: objectName.optional().describe("The host to keep it on. By default the only one, or its first VM's."),
   })
   .meta(
-    rules(...["driver", "image", "format", "hostName"].map((field) => fixed(field, NEW_VOLUME)), REPLICAS_RULE, {
-      rule: "self.driver == 'local' || (self.format == 'raw' && !has(self.hostName))",
-      message: "format and hostName go with driver: local",
-    }),
+    rules(
+      ...["driver", "image", "snapshot", "format", "hostName"].map((field) => fixed(field, NEW_VOLUME)),
+      REPLICAS_RULE,
+      {
+        rule: "self.driver == 'local' || (self.format == 'raw' && !has(self.hostName))",
+        message: "format and hostName go with driver: local",
+      },
+      {
+        rule: "!has(self.snapshot) || (self.driver == 'local' && !has(self.image))",
+        message: "goes with driver: local, and in place of image",
+        fieldPath: ".snapshot",
+      },
+    ),
   );
 
 const status = z.object({

@@ -1,7 +1,7 @@
 import type { ClusterSpec } from "../api/cluster.ts";
-import { Clusters, Secrets, secretBytes } from "../api/kinds.ts";
+import { Clusters, Providers, Secrets, secretBytes } from "../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, keyFor } from "../api/meta.ts";
-import { AUTHORITY } from "../api/tenancy.ts";
+import { AUTHORITY, LOCAL_PROVIDER } from "../api/tenancy.ts";
 import { openSession } from "../client/session.ts";
 import { waitFor } from "../client/wait.ts";
 import { isApiError } from "../kube/api.ts";
@@ -14,12 +14,18 @@ const HOPELESS = ["NoHost", "Unsupported", "NetworkNotFound", "NetworkNotAllowed
 
 type CreateOptions = GlobalOptions &
   NonNullable<ClusterSpec["workers"]> &
-  Pick<ClusterSpec, "network" | "egress"> & { host?: string; provider?: string[]; timeout: number };
+  Pick<ClusterSpec, "network" | "egress"> & { host?: string; provider?: string[]; maxPrice?: number; timeout: number };
 
 export async function createCommand(name: string, options: CreateOptions): Promise<void> {
   const { min, max, spare, cpus, memory, disk, idleSeconds, network, egress, host, provider } = options;
   const { api, namespace } = await openSession(options);
+  for (const each of provider?.filter((named) => named !== LOCAL_PROVIDER) ?? []) {
+    // A user may not read Providers.
+    const found = await api.get(Providers, keyFor(each)).catch(() => true);
+    if (!found) throw new Error(`there is no Provider "${each}"; "hearth get providers" lists them`);
+  }
   const spec = {
+    maxPricePerHour: options.maxPrice,
     workers: { min, max, spare, cpus, memory, disk, idleSeconds },
     network,
     egress,
@@ -27,7 +33,9 @@ export async function createCommand(name: string, options: CreateOptions): Promi
     controlPlane: { hostName: host },
   };
   const cluster = await api.create(Clusters, { metadata: { name, namespace }, spec }).catch((error) => {
-    throw isApiError(error, "Invalid") ? new UsageError(error.message) : error;
+    throw isApiError(error, "Invalid")
+      ? new UsageError(error.message.replace(/(<nil>: )?Invalid value: "(object)?": /g, ""))
+      : error;
   });
   const where = options.namespace ? ` -n ${namespace}` : "";
   await waitOn(

@@ -58,6 +58,12 @@ export async function upCommand(options: {
 export async function downCommand(options: DownOptions): Promise<void> {
   const { down } = await import("../install/home/down.ts");
   const home = homeAt();
+  const { stillRented } = await import("./rented.ts");
+  const rented = await withProgress((progress) => stillRented(options.purge ?? false, progress));
+  if (rented.length > 0) {
+    const mend = options.purge ? "ask their providers to delete them" : "delete their Clusters to end that";
+    console.error(`These stay rented, and go on costing: ${rented.join(", ")}; ${mend}.`);
+  }
   if (!(await withProgress((progress) => down(home, options, progress))))
     console.log(`There is no installation in ${home.root}.`);
   else if (options.purge) console.log("hearth is down, and its state is removed.");

@@ -1,7 +1,7 @@
 // The commands for hosts, users and clusters. Each action loads its own code.
 import { type Command, Option } from "commander";
 import { EGRESS, lifetime, local, timeout } from "./options.ts";
-import { count, repeated, size, wholeNumber } from "./usage.ts";
+import { count, price, repeated, size, wholeNumber } from "./usage.ts";
 
 const clusters = (): Promise<typeof import("./clusters.ts")> => import("./clusters.ts");
 const fleet = (): Promise<typeof import("./fleet.ts")> => import("./fleet.ts");
@@ -64,6 +64,7 @@ export function addClusters(program: Command): void {
     .option("--disk <size>", "each worker's disk (default: 4Gi)", size)
     .option("--idle-seconds <seconds>", "how long an idle worker stays (default: 120)", count)
     .option("--provider <name>", "rent only from this one; may be repeated (default: the cheapest of all)", repeated)
+    .option("--max-price <price>", "the most to pay for a worker each hour", price)
     .option("--host <name>", "the host for its control plane")
     .option("--network <name>", "a Network to be on (default: one of its own)")
     .addOption(

@@ -11,6 +11,7 @@ const VMMS = ["qemu", "firecracker"];
 
 const installation = (): Promise<typeof import("./installation.ts")> => import("./installation.ts");
 const machines = (): Promise<typeof import("./machines.ts")> => import("./machines.ts");
+const forks = (): Promise<typeof import("./forks.ts")> => import("./forks.ts");
 const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
 const images = (): Promise<typeof import("./images.ts")> => import("./images.ts");
 const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
@@ -115,6 +116,24 @@ function addMachines(program: Command, guestCommand: string[]): void {
         (await machines()).changeCommand(change, name, command.optsWithGlobals()),
       );
   }
+  program
+    .command("snapshot")
+    .addArgument(machineName())
+    .argument("<snapshot>")
+    .description("save a VM's root disk and memory, while it runs on")
+    .option("--no-memory", "save only its root disk, as for a stopped VM")
+    .addOption(timeout())
+    .action(async (name, snapshot, _options, command) =>
+      (await forks()).snapshotCommand(name, snapshot, command.optsWithGlobals()),
+    );
+  program
+    .command("fork")
+    .addArgument(machineName())
+    .description("make VMs that go on from a running VM or snapshot/NAME, and print their names when all are Ready")
+    .option("--count <count>", "how many", wholeNumber, 1)
+    .option("--ttl <seconds>", "delete them after this long", wholeNumber)
+    .addOption(timeout())
+    .action(async (name, _options, command) => (await forks()).forkCommand(name, command.optsWithGlobals()));
   program
     .command("migrate")
     .addArgument(machineName())

@@ -22,6 +22,11 @@ export function count(text: string): number {
   return Number(text);
 }
 
+export function price(text: string): number {
+  if (!/^\d{1,9}(\.\d+)?$/.test(text)) throw new InvalidArgumentError("It must be a number, such as 0.05.");
+  return Number(text);
+}
+
 export function size(text: string): string {
   if (!new RegExp(SIZE_PATTERN).test(text)) throw new InvalidArgumentError("It must be a size such as 512Mi or 2Gi.");
   return text;

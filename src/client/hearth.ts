@@ -1,11 +1,12 @@
 import type { Readable } from "node:stream";
-import { HostProcesses, Hosts, VirtualMachines } from "../api/kinds.ts";
+import { HostProcesses, Hosts, Snapshots, VirtualMachines } from "../api/kinds.ts";
 import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 import { keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { VirtualMachineSpec } from "../api/virtual-machine.ts";
 import { openDownload, routeTo } from "../kube/agent-streams.ts";
 import type { Api } from "../kube/api.ts";
+import { type ForkOptions, forkSnapshot } from "./forks.ts";
 import { type ImportOptions, importImage } from "./images.ts";
 import { keepAlive } from "./keep-alive.ts";
 import { createWithKeys } from "./keys.ts";
@@ -66,6 +67,16 @@ export class Hearth {
       await this.api.delete(VirtualMachines, vm.object).catch(() => {});
       throw error;
     }
+  }
+
+  /** Makes VMs from a Snapshot, and resolves when all are Ready. */
+  async fork(snapshot: string, options: ForkOptions = {}): Promise<Vm[]> {
+    const object = await this.api.get(Snapshots, keyFor(snapshot, this.namespace));
+    if (!object)
+      throw new Error(
+        `there is no Snapshot "${snapshot}" in namespace ${this.namespace}; "hearth get snapshots" lists them`,
+      );
+    return (await forkSnapshot(this.api, object, snapshot, options)).map((fork) => new Vm(this.#session, fork));
   }
 
   async get(name: string): Promise<Vm> {

@@ -12,6 +12,8 @@ const HOPELESS = [
   "ImageNotFound",
   "ImageNotAllowed",
   "ImageFailed",
+  "SnapshotNotFound",
+  "SnapshotFailed",
   "DiskTooSmall",
   "MemoryTooSmall",
   "Unsupported",

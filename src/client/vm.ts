@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { Duplex, Readable } from "node:stream";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, keyOf } from "../api/meta.ts";
+import type { Snapshot } from "../api/snapshot.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import { openDownload, openRawStream, routeTo } from "../kube/agent-streams.ts";
 import {
@@ -14,6 +15,7 @@ import {
   scriptFor,
   spawnScript,
 } from "./command.ts";
+import { type ForkOptions, forkMachine, takeSnapshot } from "./forks.ts";
 import * as lifecycle from "./lifecycle.ts";
 import { migrate } from "./moves.ts";
 import type { Session } from "./session.ts";
@@ -77,6 +79,20 @@ export class Vm {
     const wasRunning = (await this.refresh()).status?.phase === "Running";
     this.#object = await migrate(this.#session.api, this.#object, host, options);
     if (wasRunning && this.#object.status?.move?.live === false) await this.waitUntilReady(options);
+  }
+
+  /** Saves its root disk and, unless `memory` is false, its running guest. The Snapshot outlives it. */
+  async snapshot(
+    name: string,
+    { memory = true, ...options }: lifecycle.WaitOptions & { memory?: boolean } = {},
+  ): Promise<Snapshot> {
+    return takeSnapshot(this.#session.api, await this.refresh(), { name }, memory, options);
+  }
+
+  /** Makes new VMs that each go on from its present state, and resolves when all are Ready. */
+  async fork(options: ForkOptions = {}): Promise<Vm[]> {
+    const forks = await forkMachine(this.#session.api, await this.refresh(), options);
+    return forks.map((fork) => new Vm(this.#session, fork));
   }
 
   /** Resolves once the VM and its root disk are gone. */

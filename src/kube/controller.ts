@@ -5,6 +5,7 @@ import { ApiError, isOutdated } from "./api.ts";
 import type { Cache } from "./cache.ts";
 import { type Notice, recordEvent, warning } from "./events.ts";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
+import { createPace } from "./pace.ts";
 import { WorkQueue } from "./queue.ts";
 import type { Runtime } from "./runtime.ts";
 import { withFailure, writeStatus } from "./status.ts";
@@ -25,6 +26,8 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Act
   /** Added before the first decision. */
   finalizer?: string;
   concurrency?: number;
+  /** For one that a tenant or a provider can wake, or keep from settling: each object then gets two turns a second at most. */
+  paced?: boolean;
   /** Objects for which this holds are observed and have their status written one at a time, so each sees the last one's. */
   contends?(object: T): boolean;
   /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
@@ -53,6 +56,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   const { cache, finalizer } = controller;
   const { kind } = cache;
   const inTurn = oneAtATime();
+  const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
   /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
   const turns = new Map<string, AbortController>();
@@ -62,6 +66,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     if (object && finalizer && !hasFinalizer(object, finalizer)) {
       object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
     }
+    if (!object) pace.forget(key);
     if (!object) return void failures.delete(key);
 
     const current = object;
@@ -140,6 +145,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   }
 
   async function work(key: string): Promise<number | undefined> {
+    if (controller.paced) await pace.wait(key);
     const startedAt = performance.now();
     let outcome: "done" | "outdated" | "failed" = "done";
     const turn = new AbortController();
@@ -157,7 +163,12 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     }
   }
 
-  const queue = new WorkQueue({ clock, signal, concurrency: controller.concurrency ?? 32, work });
+  const queue = new WorkQueue({
+    clock,
+    signal,
+    concurrency: controller.concurrency ?? (controller.paced ? Number.POSITIVE_INFINITY : 32),
+    work,
+  });
   const wake = (key: Key): void => queue.add(keyText(key));
   const wakeAll = (): void => {
     for (const object of cache.list()) wake(keyOf(object));

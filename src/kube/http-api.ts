@@ -5,6 +5,7 @@ import type { Transport } from "./transport.ts";
 /** The server ends each watch after this long, so one that is silent for longer has stalled. */
 const WATCH_SECONDS = 18;
 const PAGE_SIZE = 500;
+const MOST_EVENT_LENGTH = 16 * 2 ** 20;
 
 interface Page<T> {
   items: T[];
@@ -77,6 +78,7 @@ export function createHttpApi(transport: Transport): Api {
       for await (const chunk of response.setEncoding("utf8")) {
         const lines = (rest + chunk).split("\n");
         rest = lines.pop() ?? "";
+        if (rest.length > MOST_EVENT_LENGTH) throw new Error("a watch event is too long");
         for (const line of lines) {
           const { type, object } = JSON.parse(line);
           if (type === "ERROR") throw new ApiError(object.code, object.reason, object.message);

@@ -7,6 +7,7 @@ import { ApiError } from "./api.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 const SILENCE_LIMIT_MS = 15_000;
+const MOST_ERROR_LENGTH = 4 * 2 ** 20;
 
 export interface Call {
   method?: string;
@@ -54,14 +55,22 @@ export function createTransport(connection: Connection): Transport {
       ...(body && { "content-type": call.contentType ?? "application/json", "content-length": body.length }),
     };
     return new Promise((resolve, reject) => {
-      const outgoing = request(server.replace(/\/$/, "") + call.path, { method, headers, agent, signal }, resolve);
+      let answered = false;
+      const outgoing = request(
+        server.replace(/\/$/, "") + call.path,
+        { method, headers, agent, signal },
+        (response) => {
+          answered = true;
+          resolve(response);
+        },
+      );
       outgoing.setTimeout(silenceLimitMs, () => {
         // Whatever stalled this connection has probably stalled the idle ones too.
         dropIdle();
         outgoing.destroy(new Error(`no answer in ${silenceLimitMs / 1000} s`));
       });
       outgoing.on("error", (error) => {
-        const closedWhileIdle = outgoing.reusedSocket && hasCode(error, "ECONNRESET", "EPIPE");
+        const closedWhileIdle = !answered && outgoing.reusedSocket && hasCode(error, "ECONNRESET", "EPIPE");
         if (closedWhileIdle && method === "GET") return resolve(send(call));
         reject(new UnreachableError(`can't reach the API server at ${server}: ${messageOf(error)}`));
       });
@@ -73,7 +82,12 @@ export function createTransport(connection: Connection): Transport {
     const response = await send(call);
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return response;
-    throw apiError(status, await text(response));
+    let body = "";
+    for await (const chunk of response.setEncoding("utf8")) {
+      body += chunk;
+      if (body.length > MOST_ERROR_LENGTH) break;
+    }
+    throw apiError(status, body);
   }
 
   return {

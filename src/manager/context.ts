@@ -22,6 +22,7 @@ import {
   Rentals,
   type Secret,
   Secrets,
+  Snapshots,
   VirtualMachines,
   Volumes,
 } from "../api/kinds.ts";
@@ -35,6 +36,7 @@ import type { NodeClaim } from "../api/node-claim.ts";
 import type { Offer } from "../api/offer.ts";
 import type { Provider } from "../api/provider.ts";
 import type { Rental } from "../api/rental.ts";
+import type { Snapshot } from "../api/snapshot.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import type { Volume } from "../api/volume.ts";
 import type { Cache } from "../kube/cache.ts";
@@ -50,6 +52,7 @@ export interface ManagerContext extends Store {
   images: Cache<MachineImage>;
   hosts: Cache<Host>;
   networks: Cache<Network>;
+  snapshots: Cache<Snapshot>;
   migrations: Cache<Migration>;
   leases: Cache<Lease>;
   microVMs: Cache<MicroVM>;
@@ -76,6 +79,7 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     images: store.cache(MachineImages),
     hosts: store.cache(Hosts),
     networks: store.cache(Networks),
+    snapshots: store.cache(Snapshots),
     migrations: store.cache(Migrations),
     leases: store.cache(Leases),
     microVMs: store.cache(MicroVMs),

@@ -14,6 +14,7 @@ import { startOfferController } from "./market/offer.ts";
 import { startRentalController } from "./market/rental/controller.ts";
 import { startNetworkController } from "./network/controller.ts";
 import type { Outside } from "./outside.ts";
+import { startSnapshotController } from "./snapshot/controller.ts";
 import { startVolumeController } from "./volume/controller.ts";
 import { startStrayDiskSweep } from "./volume/stray-disks.ts";
 
@@ -39,6 +40,7 @@ export function startManager(
       startNetworkController,
       startVolumeController,
       startMachineController,
+      startSnapshotController,
     ].map((start) => start(context));
     controllers.push(startOfferController(context), startRentalController(context), startClusters(context, outside));
     startStrayRunSweep(context);

@@ -14,3 +14,9 @@ export function obstacleOf(reason: string, subject: string): (error: unknown) =>
 export function isObstacle(value: object | undefined): value is Obstacle {
   return value !== undefined && "reason" in value;
 }
+
+/** Keeps the stored message where only its numbers differ, as a request's id does. Each new one would be a write. */
+export function steady({ reason, message }: Obstacle, stored: string | undefined): Obstacle {
+  const gist = (text: string): string => text.replace(/[\w-]*\d[\w-]*/g, "");
+  return { reason, message: stored !== undefined && gist(stored) === gist(message) ? stored : message };
+}

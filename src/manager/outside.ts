@@ -1,9 +1,9 @@
 import type { Api } from "../kube/api.ts";
-import { createHttpApi } from "../kube/http-api.ts";
 import { type Connection, parseKubeconfig } from "../kube/kubeconfig.ts";
 import { createTransport } from "../kube/transport.ts";
 import { createPki, type Pki } from "./cluster/plane/pki.ts";
 import { openTenantLink, type TenantLink } from "./cluster/tenant/link.ts";
+import { foreignApi } from "./market/foreign.ts";
 
 export interface ProviderLink {
   api: Api;
@@ -29,7 +29,7 @@ export function realOutside(): Outside {
       const connection = await parseKubeconfig(kubeconfig, "its kubeconfig");
       if (!connection.namespace) throw new Error("its kubeconfig names no namespace");
       const transport = createTransport(connection);
-      return { api: createHttpApi(transport), namespace: connection.namespace, close: transport.close };
+      return { api: foreignApi(transport), namespace: connection.namespace, close: transport.close };
     },
   };
 }

@@ -28,7 +28,7 @@ export function plainName(name: string): string {
   return name
     .replace(/-\d+$/, (end) => (/-[0-9a-f]{10}-\d+$/.test(name) ? "" : end))
     .replace(/-[0-9a-f]{8,12}\b/g, "")
-    .replace(/-node\d+/, "-node");
+    .replace(/(-node|-pki-)\d+/, "$1");
 }
 
 /** One line for each object and unit, without what may differ between two good runs: ids, counts and times. */

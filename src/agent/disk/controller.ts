@@ -1,4 +1,4 @@
-import type { Disk } from "../../api/disk.ts";
+import type { Disk, DiskSnapshot } from "../../api/disk.ts";
 import { secretBytes } from "../../api/kinds.ts";
 import { beside, keyFor, keyOf } from "../../api/meta.ts";
 import { DOCKER_CONFIG, FINALIZERS } from "../../api/names.ts";
@@ -7,8 +7,10 @@ import type { AgentContext } from "../context.ts";
 import { observeHold } from "../host/hold.ts";
 import { diskID } from "../names.ts";
 import { type DiskAction, decideDisk, type SeenDisk } from "./decide.ts";
-import { holderOf } from "./holder.ts";
+import { holderOf, planHolding } from "./holder.ts";
 import { createImports } from "./imports.ts";
+import type { Capture } from "./snapshot.ts";
+import type { Job } from "./store.ts";
 
 export function startDiskController(context: AgentContext): RunningController {
   const { diskStore, runs, disks, secrets } = context;
@@ -40,12 +42,22 @@ export function startDiskController(context: AgentContext): RunningController {
     };
   }
 
+  async function captureFor({ disk, microVM }: DiskSnapshot, { signal }: Job): Promise<Capture> {
+    const plan = await planHolding(context, disk);
+    if (!plan || (microVM && plan.microVM !== microVM)) return undefined;
+    return (into) => runs.save(plan.id, microVM !== undefined, { into, signal });
+  }
+
   async function act(action: DiskAction, disk: Disk): Promise<void> {
-    const [id, { name }, { volume, image, folder }] = [diskID(disk), disk.metadata, disk.spec];
+    const [id, { name }, { volume, image, snapshot, folder }] = [diskID(disk), disk.metadata, disk.spec];
     const { arrival, remote } = volume ?? {};
     if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
     if (action === "retry") return imports.end(disk);
     if (folder) return diskStore.createFolder(id, name, folder.kubernetes);
+    if (snapshot)
+      return imports.begin(disk, async (job) =>
+        diskStore.saveSnapshot(id, name, snapshot, await captureFor(snapshot, job), job),
+      );
     if (!volume)
       return imports.begin(disk, (job) =>
         diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job),

@@ -24,7 +24,7 @@ export type DiskAction = "create" | "grow" | "retry" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
 export function decideDisk({ disk, record, holder, process, hold, importing, awaiting }: SeenDisk): DiskDecision {
-  const { volume, image, folder } = disk.spec;
+  const { volume, image, snapshot, folder } = disk.spec;
   const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
   });
@@ -49,16 +49,18 @@ export function decideDisk({ disk, record, holder, process, hold, importing, awa
     if (hold) return notReady("Pending", hold.reason, hold.message);
     return { ...notReady("Pending", "Preparing", "being prepared"), actions: ["create"] };
   }
-  if (!record && !image && ((volume ?? folder)?.existing || disk.status?.sizeBytes !== undefined)) {
+  if (!record && !image && ((volume ?? snapshot ?? folder)?.existing || disk.status?.sizeBytes !== undefined)) {
     const message = "its data is missing from the host; put its folder back, or delete it";
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
   }
-  if (!record && image && disk.status?.phase === "Failed") return { status: disk.status, actions: ["remove"] };
+  if (!record && (image || snapshot) && disk.status?.phase === "Failed")
+    return { status: disk.status, actions: ["remove"] };
   if (!record && importing?.failed)
     return { ...notReady("Failed", "ImportFailed", importing.message), actions: ["remove"] };
   if (!record && importing) return notReady("Importing", "Importing", importing.message);
   if (!record && hold) return notReady("Pending", hold.reason, hold.message);
   if (!record && awaiting) return notReady("Pending", "Waiting", awaiting);
+  if (!record && snapshot) return { ...notReady("Importing", "Importing", "saving"), actions: ["create"] };
   if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
   if (!record) return { ...notReady("Pending", "Creating", "being created"), actions: ["create"], recheckMs: 0 };
 

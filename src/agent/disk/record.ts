@@ -8,8 +8,13 @@ export const BASE_FILE = "base.img";
 export const CONSOLE_FILE = "console.log";
 /** The UEFI variables of the VM whose root this is. */
 export const VARIABLES_FILE = "uefi-variables.fd";
+/** Beside a snapshot's image: its guest's RAM, and all else that its VMM needs to go on. */
+export const MEMORY_FILE = "memory.img";
+export const STATE_FILE = "state.img";
+/** Beside a fork's root: a guest has run on it. */
+export const BEGUN_FILE = "begun";
 /** What a cold move takes along, beside the base. */
-export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE];
+export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE, BEGUN_FILE];
 /** What a control plane's folder holds. */
 export const FOLDER_PARTS = { data: "data", programs: "bin" } as const;
 export const RECORD_FILE = "disk.json";

@@ -1,6 +1,6 @@
 import { chmod, link, mkdir, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { DiskVolume } from "../../api/disk.ts";
+import type { DiskSnapshot, DiskVolume } from "../../api/disk.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { hasCode, unlessMissing } from "../../system/errors.ts";
 import { copySparse, exists, flush, listFolder, publish, removeTree } from "../../system/files.ts";
@@ -10,12 +10,14 @@ import { oneAtATime } from "../../system/serial.ts";
 import type { ImportJob } from "../image/job.ts";
 import { refuseDataFile } from "../image/qcow2.ts";
 import { freeSandboxUser } from "../microvm/slots.ts";
+import { diskID } from "../names.ts";
 import { removeHub } from "../network/hub.ts";
 import { fetchFromPeer } from "../peers.ts";
 import { chainOf } from "./chain.ts";
 import { layOutFolder } from "./folder.ts";
 import { BASE_FILE, DATA_FILE, type DiskRecord, MOVING_FILES, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
+import { type Capture, layOutSnapshot } from "./snapshot.ts";
 import { copyImage, resolveSource, type Source } from "./sources.ts";
 
 /** Names the folder where an import keeps what its next attempt can use. */
@@ -39,6 +41,7 @@ export interface DiskStore {
   /** Checks that a volume on shared storage can be opened, and writes its image there if it is new. */
   connectVolume(id: string, name: string, volume: DiskVolume, endpoint: string, job: Job): Promise<void>;
   importImage(id: string, name: string, source: Source, job: Job): Promise<void>;
+  saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: Job): Promise<void>;
   grow(id: string, sizeBytes: number): Promise<void>;
   remove(id: string): Promise<void>;
   list(): Promise<string[]>;
@@ -177,6 +180,13 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
         return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base };
       });
     },
+
+    saveSnapshot: (id, name, snapshot, capture, job) =>
+      make(id, async (folder) => {
+        const record = await layOutSnapshot(folder, join(home.disks, diskID(snapshot.disk)), snapshot, capture, job);
+        await share(join(folder, BASE_FILE), record.base.sha256);
+        return { version: 1, name, ...record };
+      }),
 
     async grow(id, sizeBytes) {
       const record = await read(id);

@@ -40,7 +40,8 @@ export function startHostReporter(context: AgentContext): RunningController {
 
 function isInUse({ microVMs, disks }: AgentContext): boolean {
   return (
-    microVMs.list().length > 0 || disks.list().some(({ spec }) => spec.folder || (spec.volume && !spec.volume.remote))
+    microVMs.list().length > 0 ||
+    disks.list().some(({ spec }) => spec.folder || spec.snapshot || (spec.volume && !spec.volume.remote))
   );
 }
 

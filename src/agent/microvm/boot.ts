@@ -1,5 +1,5 @@
 // How a guest boots, and how it learns its settings.
-import { link, readFile, writeFile } from "node:fs/promises";
+import { link, open, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Secret, secretBytes } from "../../api/kinds.ts";
 import type { MicroVM } from "../../api/microvm.ts";
@@ -21,6 +21,9 @@ export interface BootFiles {
   /** The files that are this run's alone. The VMM's user gets them; it must be able to read the rest already. */
   privateFiles: string[];
 }
+
+/** A restored guest believes its settings disk to be as large as the one that it was saved with. */
+const LEAST_SETTINGS_BYTES = 16 * 2 ** 20;
 
 const drive: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
 
@@ -48,7 +51,12 @@ async function bootKit(
   const [kernel, initrd] = [spec.display ? "bzImage" : "vmlinux", "initrd"];
   await linkOrCopy(join(kit, kernel), join(folder, kernel));
   await linkOrCopy(join(kit, spec.modules ? "initrd-modules" : initrd), join(folder, initrd));
-  await writeFile(join(folder, drive.file), settingsDrive(settings), { mode: 0o400 });
+  const archive = settingsDrive(settings);
+  const file = await open(join(folder, drive.file), "wx", 0o400);
+  await file
+    .writeFile(archive)
+    .then(() => file.truncate(Math.max(archive.length, LEAST_SETTINGS_BYTES)))
+    .finally(() => file.close());
   const words = await kitKernelArguments({ accelerator, display: spec.display });
   return { boot: { kind: "kernel", kernel, initrd, arguments: words }, drive, privateFiles: [drive.file] };
 }
@@ -76,6 +84,8 @@ function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
   return {
     hostname: spec.hostname,
     instanceID: spec.instanceID,
+    mac: spec.mac,
+    machineID: spec.machineID,
     network: layoutOf(spec.network).guest,
     sshHostKey: secretBytes(secret, SSH_SECRET.hostKey).toString(),
     authorizedKeys: [

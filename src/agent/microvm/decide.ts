@@ -71,6 +71,8 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
   if (transfer?.stage === "Waiting" || transfer?.stage === "Received")
     ready = condition("Ready", false, "Migrating", "receiving the guest");
   else if (transfer) ready = conditionOf(before, "Ready") ?? ready;
+  else if (guest.waking?.problem) ready = condition("Ready", false, "RestoreFailed", guest.waking.problem);
+  else if (guest.waking) ready = condition("Ready", false, "Booting", "waiting for SSH");
   else if (guest.vmm === "out-of-space")
     ready = condition("Ready", false, "DiskFull", "paused until the host has disk space again");
   else if (guest.vmm === "paused") ready = condition("Ready", false, "Paused", "the VMM has paused the guest");

@@ -45,6 +45,8 @@ export interface Hardware {
   platform?: { pinned: Platform; own?: Platform };
   /** It waits, paused, for a guest from another host. */
   incoming?: boolean;
+  /** It waits for `Saver.load`. The saved memory and state are in the run's folder. */
+  restored?: boolean;
 }
 
 /** Where a run is on this host. */
@@ -110,6 +112,32 @@ export interface LiveMigration {
   takeOver(): Promise<void>;
 }
 
+export interface Saving {
+  /** The folder that gets the memory and the state. */
+  into: string;
+  memoryBytes: number;
+  /** The VMM's uid, when the agent is root. */
+  user?: number;
+  signal: AbortSignal;
+}
+
+export interface Saver {
+  /** Resolves with the guest paused, and all that it wrote in its disks' files. So does `saveMemory`. */
+  pause(): Promise<unknown>;
+  saveMemory(saving: Saving): Promise<void>;
+  /** Undoes any part of those two, by any process. */
+  goOn(): Promise<void>;
+  /** Gives a restored VMM its guest, unless it has it, and leaves that paused. */
+  load(): Promise<void>;
+}
+
+/** A line for the boot kit's control channel, and the line that says that it was done. */
+export interface Request {
+  line: string;
+  answer: string;
+  timeoutMs: number;
+}
+
 /** A standing connection to one VMM. */
 export interface VmmSession {
   /** Rejects when the VMM does not answer, or is another run's. */
@@ -117,6 +145,7 @@ export interface VmmSession {
   resume(): Promise<void>;
   /** Absent from a VMM that has none. */
   migration?: LiveMigration;
+  saver: Saver;
   close(): void;
 }
 
@@ -127,6 +156,8 @@ export interface VmmDriver {
   attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession;
   /** Asks the guest to shut down, and is to be repeated until the VMM has ended. Works from any process, beside the agent's session. */
   pressPower(folder: string): Promise<void>;
+  /** Says whether the guest answered. */
+  ask(folder: string, request: Request): Promise<boolean>;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
   /** What the ends of the console and of the VMM's stderr add to that, or put right. */

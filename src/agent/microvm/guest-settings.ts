@@ -8,6 +8,9 @@ import { type Workload, workloadFiles } from "./guest-settings-workload.ts";
 export interface GuestSettings extends Workload {
   hostname: string;
   instanceID: string;
+  /** A restored guest must be told these two, which it otherwise has from its hardware and its disk. */
+  mac?: string;
+  machineID?: string;
   /** `address` is in CIDR form, such as 10.0.2.15/24. With `dhcp` it is a second one, and the LAN gives all else. */
   network: { address: string; gateway: string; dns: string; mtu: number; dhcp?: boolean };
   /** An ed25519 private key, as PKCS#8 PEM. */
@@ -31,6 +34,8 @@ export function settingsDrive(settings: GuestSettings): Buffer {
     version: lines("version", [String(SETTINGS_VERSION)]),
     hostname: lines("hostname", [settings.hostname.slice(0, MAX_HOSTNAME_LENGTH)]),
     "instance-id": lines("instanceID", [settings.instanceID]),
+    ...(settings.mac && { mac: lines("mac", [settings.mac]) }),
+    ...(settings.machineID && { "machine-id": lines("machineID", [settings.machineID]) }),
     ...networkFiles(settings.network),
     "host-key": dropbearKey(settings.sshHostKey),
     "authorized-keys": lines("authorizedKeys", settings.authorizedKeys),

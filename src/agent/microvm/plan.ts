@@ -24,6 +24,9 @@ export interface RunPlan {
   network?: { uid: string };
   /** The VMM's uid, when the agent is root. */
   user?: number;
+  memoryBytes?: number;
+  /** Its guest goes on from a snapshot, and does not boot. */
+  restored?: boolean;
   mirrored?: MirroredDrive[];
   /** The loopback port that leads to the guest's SSH. */
   sshPort: number;

@@ -6,11 +6,11 @@ import type { MicroVM } from "../../api/microvm.ts";
 import type { Platform } from "../../api/platform.ts";
 import { formatBytes, MIB } from "../../api/quantity.ts";
 import { systemClock } from "../../system/clock.ts";
-import { unlessMissing } from "../../system/errors.ts";
-import { removeTree, writeAtomic } from "../../system/files.ts";
+import { hasCode, unlessMissing } from "../../system/errors.ts";
+import { exists, removeTree, writeAtomic } from "../../system/files.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
 import { requireProgram } from "../../system/run.ts";
-import { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "../disk/record.ts";
+import { BASE_FILE, BEGUN_FILE, CONSOLE_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../disk/record.ts";
 import type { DiskStore } from "../disk/store.ts";
 import { diskID, runID, vmmUnit } from "../names.ts";
 import { socketFor } from "../network/fabric.ts";
@@ -21,6 +21,7 @@ import { type Accelerator, type Drive, type Hardware, SOCKETS } from "./driver.t
 import { DRIVERS } from "./drivers.ts";
 import { prepareLaunch } from "./launch.ts";
 import { PLAN_FILE, type RunPlan, VMM_LOG } from "./plan.ts";
+import { mapsReadOnly } from "./qemu/platform.ts";
 import { slotUser } from "./slots.ts";
 
 const CONSOLE_CAP_BYTES = 4 * MIB;
@@ -73,9 +74,11 @@ export async function prepareRun(
   const locks = drives.map(({ file }) => file);
   await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
 
+  const restored = await linkSavedGuest(host, microVM, folder);
+
   const hardware: Hardware = {
     ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
-    ...{ boot, display: spec.display, incoming: spec.incoming !== undefined },
+    ...{ boot, display: spec.display, incoming: spec.incoming !== undefined, restored },
     platform: spec.platform && { pinned: spec.platform, own: host.platform },
     drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", open: spec.egress === "all", forwards } : { kind: "tap", name: GUEST_TAP },
@@ -114,6 +117,7 @@ export async function prepareRun(
       readOnly || endpoint ? [] : [{ index, layered: base !== undefined }],
     ),
     ...{ disks, user, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
+    ...{ memoryBytes: spec.memoryBytes, restored },
     networkLimit: networkLimit(microVM, noPrivateNetwork),
     process: {
       exec: requireProgram("perl"),
@@ -143,6 +147,22 @@ async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder:
       return { file, format: record.format, serial, readOnly: false, base, endpoint };
     }),
   );
+}
+
+/** Says whether the run goes on from it. */
+async function linkSavedGuest({ home, platform }: RunHost, { spec }: MicroVM, folder: string): Promise<boolean> {
+  if (!spec.restore || spec.incoming) return false;
+  if (await exists(join(home.disks, diskID(spec.disks[0]?.name ?? ""), BEGUN_FILE))) return false;
+  for (const file of [MEMORY_FILE, STATE_FILE]) {
+    await link(join(home.disks, diskID(spec.restore), file), join(folder, file)).catch((error) => {
+      throw hasCode(error, "ENOENT")
+        ? new Error(`the memory of Disk "${spec.restore}" is missing from this host`)
+        : error;
+    });
+  }
+  // Only this snapshot's forks have a path to it.
+  await chmod(join(folder, MEMORY_FILE), spec.vmm === "qemu" && !mapsReadOnly(platform) ? 0o666 : 0o444);
+  return true;
 }
 
 function networkLimit({ spec }: MicroVM, cause: string | undefined): string | undefined {

@@ -1,15 +1,17 @@
 import type { Socket } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Secret } from "../../api/kinds.ts";
 import type { MicroVM, Outgoing } from "../../api/microvm.ts";
 import type { Channel } from "../../api/peers.ts";
 import { messageOf } from "../../system/errors.ts";
-import { listFolder, removeTree } from "../../system/files.ts";
+import { exists, listFolder, removeTree } from "../../system/files.ts";
+import { oneAtATime } from "../../system/serial.ts";
 import { lastWords, readTail } from "../../system/tail.ts";
 import { claimedAddress } from "../network/attachment.ts";
 import { openPeer } from "../peers.ts";
-import type { Farewell, LiveMigration, VmmDriver, VmmSession, VmmState } from "./driver.ts";
+import type { Farewell, LiveMigration, Saving, VmmDriver, VmmSession, VmmState } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
+import { endSave, type Forkable, SAVING_FILE, saveRun, wakeFork } from "./fork.ts";
 import { FAILURE_MARKER } from "./guest-settings.ts";
 import { PID_FILE } from "./launch.ts";
 import { type RunPlan, readPlans, VMM_LOG } from "./plan.ts";
@@ -17,9 +19,15 @@ import { consoleLog, prepareRun, type RunHost } from "./prepare.ts";
 import { type Sender, type SenderState, startSender } from "./sender.ts";
 import { probeSsh } from "./ssh-probe.ts";
 
+/** A restored guest that has yet to take its identity. */
+export interface Waking {
+  problem?: string;
+}
+
 export type Guest =
   /** `ssh` is undefined until the first attempt has ended. `ip` is one that was observed. */
-  { vmm: VmmState; ssh: boolean | undefined; ip?: string; sender?: SenderState } | { vmm: "silent"; cause: string };
+  | { vmm: VmmState; ssh: boolean | undefined; ip?: string; sender?: SenderState; waking?: Waking }
+  | { vmm: "silent"; cause: string };
 
 export type { Farewell };
 
@@ -37,6 +45,8 @@ export interface Runs {
   /** A VMM that does not answer is no failure: the grace deals with it. */
   pressPower(id: string): Promise<void>;
   resume(id: string): Promise<void>;
+  /** As `saveRun`. The guest counts as running throughout. */
+  save(id: string, memory: boolean, saving: Pick<Saving, "into" | "signal">): Promise<void>;
   /** Begins to send the guest. `observe` tells how that goes, until this process ends. */
   send(id: string, outgoing: Outgoing): Promise<void>;
   /** Ends any sending, and has the guest go on here. */
@@ -68,6 +78,13 @@ interface Attachment {
   endProbe(): void;
   sender?: Sender;
   takingOver?: Promise<void>;
+  waking?: Waking;
+  /** How many saves are under way or waiting, and their turns. */
+  saves: number;
+  inTurn: ReturnType<typeof oneAtATime>;
+  /** Whether it is known that no save has left the guest paused. */
+  unpaused?: boolean;
+  ended: AbortController;
 }
 
 export async function openRuns(host: RunHost): Promise<Runs> {
@@ -89,16 +106,50 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       if (event === "reset") probe(plan, attachment, true, false);
       notify(plan.id);
     });
-    const attachment: Attachment = { session, endProbe() {} };
-    probe(plan, attachment, wasReady);
+    const attachment: Attachment = {
+      session,
+      endProbe() {},
+      saves: 0,
+      inTurn: oneAtATime(),
+      ended: new AbortController(),
+    };
+    if (plan.restored && !wasReady) void wake(plan, attachment);
+    else probe(plan, attachment, wasReady);
     attachments.set(plan.id, attachment);
     return attachment;
   }
 
-  function probe(plan: RunPlan, attachment: Attachment, atOnce: boolean, meanwhile?: boolean): void {
+  function forkable(plan: RunPlan, { session }: Attachment): Forkable {
+    return { plan, session, driver: DRIVERS[plan.vmm], folder: folderOf(plan.id), root: dirname(logOf(plan)) };
+  }
+
+  async function wake(plan: RunPlan, attachment: Attachment): Promise<void> {
+    const { signal } = attachment.ended;
+    const onProblem = (problem: string): void => {
+      attachment.waking = { problem };
+      notify(plan.id);
+    };
+    attachment.waking = {};
+    await wakeFork(forkable(plan, attachment), onProblem, signal);
+    attachment.waking = undefined;
+    if (!signal.aborted) probe(plan, attachment, true, undefined, true);
+  }
+
+  async function stateOf(plan: RunPlan, attachment: Attachment): Promise<VmmState> {
+    if (attachment.saves === 0 && !attachment.unpaused) {
+      await attachment.inTurn(async () => {
+        if (await exists(join(folderOf(plan.id), SAVING_FILE))) await endSave(forkable(plan, attachment));
+        attachment.unpaused = true;
+      });
+    }
+    const state = attachment.saves > 0 ? "running" : await attachment.session.state();
+    return attachment.saves > 0 ? "running" : state;
+  }
+
+  function probe(plan: RunPlan, attachment: Attachment, atOnce: boolean, meanwhile?: boolean, booted?: boolean): void {
     attachment.endProbe();
     attachment.ssh = meanwhile;
-    attachment.endProbe = probeSsh(plan.sshPort, logOf(plan), atOnce, (answers) => {
+    attachment.endProbe = probeSsh(plan.sshPort, booted ? undefined : logOf(plan), atOnce, (answers) => {
       if (answers === attachment.ssh) return;
       attachment.ssh = answers;
       notify(plan.id);
@@ -113,6 +164,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
   }
 
   function detach(id: string): void {
+    attachments.get(id)?.ended.abort();
     attachments.get(id)?.endProbe();
     void attachments.get(id)?.sender?.end();
     attachments.get(id)?.session.close();
@@ -137,7 +189,8 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       const attachment = attachments.get(id) ?? attach(plan, wasReady);
       try {
         const ip = plan.ip ? undefined : await claimedAddress(join(folderOf(id), PID_FILE));
-        return { vmm: await attachment.session.state(), ssh: attachment.ssh, ip, sender: attachment.sender?.state };
+        const vmm = await stateOf(plan, attachment);
+        return { vmm, ssh: attachment.ssh, ip, sender: attachment.sender?.state, waking: attachment.waking };
       } catch (error) {
         return { vmm: "silent", cause: messageOf(error) };
       }
@@ -156,8 +209,30 @@ export async function openRuns(host: RunHost): Promise<Runs> {
 
     resume: async (id) => attachments.get(id)?.session.resume(),
 
+    async save(id, memory, { into, signal }) {
+      const plan = plans.get(id);
+      const attachment = plan && (attachments.get(id) ?? attach(plan, true));
+      if (!plan || !attachment) throw new Error("the VM has stopped");
+      attachment.saves++;
+      const saved = attachment.inTurn(async () => {
+        const isMoving = attachment.sender && attachment.sender.state.stage !== "Withdrawn";
+        if (isMoving || (await attachment.session.state()) !== "running")
+          throw new Error("the guest is moving or paused");
+        attachment.unpaused = false;
+        await saveRun(forkable(plan, attachment), memory, {
+          into,
+          signal: AbortSignal.any([signal, attachment.ended.signal]),
+        });
+      });
+      await saved.finally(() => {
+        attachment.saves--;
+        notify(id);
+      });
+    },
+
     async send(id, { to, uid }) {
       const { plan, attachment, migration } = migrating(id);
+      while (attachment.saves > 0) await attachment.inTurn(async () => {});
       attachment.sender = startSender(migration, {
         ...{ folder: folderOf(id), user: plan.user, drives: plan.mirrored ?? [] },
         connect: (part) => openPeer(home, to, { what: "runs", name: uid, part }),

@@ -1,13 +1,10 @@
 // Sends a run's guest to another host, beside the controller's turns. A restart of the agent ends it.
 
-import { once } from "node:events";
-import { chown, open } from "node:fs/promises";
-import { createServer } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import type { Channel } from "../../api/peers.ts";
 import { messageOf } from "../../system/errors.ts";
-import { pathOf, removeTree } from "../../system/files.ts";
 import type { LiveMigration, MirroredDrive } from "./driver.ts";
+import { listenForVmm } from "./socket.ts";
 
 const REPORT_EVERY_MS = 1000;
 
@@ -42,19 +39,11 @@ export function startSender(migration: LiveMigration, options: SenderOptions): S
     if (signal.aborted) peer.destroy();
     signal.throwIfAborted();
     signal.addEventListener("abort", () => peer.destroy());
-    // In the run's folder, which the VMM can't write, and by a descriptor, since socket paths must be short.
     const name = `relay-${sockets++}.sock`;
-    const folder = await open(options.folder);
-    const path = `${pathOf(folder)}/${name}`;
-    const server = createServer({ allowHalfOpen: true }, (socket) => {
-      server.close();
+    (await listenForVmm(options.folder, name, options.user, signal)).on("connection", (socket) => {
       signal.addEventListener("abort", () => socket.destroy());
       pipeline(socket, peer, socket, () => {});
     });
-    server.once("close", () => void folder.close());
-    await removeTree(path);
-    await once(server.listen({ path, signal }), "listening");
-    if (options.user) await chown(path, options.user, options.user);
     return name;
   }
 

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { constants } from "node:fs";
-import { open } from "node:fs/promises";
-import { connect, type Socket } from "node:net";
+import { chown, open } from "node:fs/promises";
+import { connect, createServer, type Server, type Socket } from "node:net";
+import { pathOf, removeTree } from "../../system/files.ts";
 
 const O_PATH = 0o10000000;
 
@@ -22,4 +23,21 @@ export async function connectToVmm(path: string): Promise<Socket> {
   }
   if (socket.errored) throw socket.errored;
   return socket;
+}
+
+/** Listens in a run's folder, which its VMM can't write, for one connection from the VMM or until `signal` aborts. */
+export async function listenForVmm(
+  runFolder: string,
+  name: string,
+  user: number | undefined,
+  signal: AbortSignal,
+): Promise<Server> {
+  const folder = await open(runFolder);
+  const path = `${pathOf(folder)}/${name}`;
+  const server = createServer({ allowHalfOpen: true }, () => server.close());
+  server.once("close", () => void folder.close());
+  await removeTree(path);
+  await once(server.listen({ path, signal }), "listening");
+  if (user) await chown(path, user, user);
+  return server;
 }

@@ -23,16 +23,17 @@ export function answersSsh(port: number): Promise<boolean> {
 
 /**
  * Calls `onResult` after each attempt until the guest's SSH answers. Each attempt costs a booting
- * guest CPU, so it tries when the console says to, and otherwise seldom. Returns a function that ends it.
+ * guest CPU, so it tries when the console says to, and otherwise seldom. A guest that is known to have booted
+ * needs no console. Returns a function that ends it.
  */
 export function probeSsh(
   port: number,
-  consoleLog: string,
+  consoleLog: string | undefined,
   atOnce: boolean,
   onResult: (answers: boolean) => void,
 ): () => void {
   let ended = false;
-  let announced = false;
+  let announced = consoleLog === undefined;
   let timer = setTimeout(attempt, atOnce ? 0 : FALLBACK_MS);
   let watcher: FSWatcher | undefined;
 
@@ -52,13 +53,14 @@ export function probeSsh(
   }
 
   async function readConsole(): Promise<void> {
-    const printed = await readTail(consoleLog, 8192).catch(() => "");
+    const printed = await readTail(consoleLog ?? "", 8192).catch(() => "");
     if (announced || ended || !printed.includes(READY_MARKER)) return;
     announced = true;
     watcher?.close();
     await attempt();
   }
 
+  if (consoleLog === undefined) return end;
   try {
     watcher = watch(dirname(consoleLog), readConsole).on("error", () => {});
   } catch {

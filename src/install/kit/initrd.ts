@@ -4,6 +4,7 @@ import { type ArchiveEntry, cpioArchive } from "./cpio.ts";
 import { vsockListener } from "./listener.ts";
 import { moduleFiles } from "./modules.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
+import { renewProgram } from "./renew.ts";
 import { librariesOf, treeLoader, treeProgram } from "./tree.ts";
 
 /** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
@@ -30,6 +31,7 @@ export async function buildInitrd(
     ...(forContainers ? await containerModules(tree, release) : []),
     ...(await programEntries(tree)),
     file(".hearth/bin/listen", 0o755, vsockListener()),
+    file(".hearth/bin/renew", 0o755, renewProgram()),
   ]);
 }
 

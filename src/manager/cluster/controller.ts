@@ -52,6 +52,7 @@ export function startClusterController(tenancy: Tenancy): RunningController {
   const controller = startController(tenancy, {
     cache: clusters,
     finalizer: FINALIZERS.cluster,
+    paced: true,
     contends: ({ status }) => !status?.site,
     observe: createClusterObserver(tenancy),
     decide: decideCluster,

@@ -27,10 +27,7 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
   const { cluster, claims } = seen;
   if (isDeleting(cluster)) return decideDeletion(seen);
   const before = cluster.status ?? {};
-  const plane = decidePlane(
-    seen,
-    claims.some(({ status }) => (status?.choice?.provider ?? LOCAL_PROVIDER) !== LOCAL_PROVIDER),
-  );
+  const plane = decidePlane(seen, wantsTunnel(seen));
   const obstacle = whyNotReady(seen, plane.obstacle);
   const noted = { ...before, ...plane.status, ...noteFailures(cluster, claims, seen.now) };
   const scale = seen.down || isRestored(seen.host) ? undefined : decideWorkers(seen, noted);
@@ -47,7 +44,11 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
     workers: claims.filter(isLive).length,
     readyWorkers: claims.filter((claim) => isLive(claim) && isReady(claim)).length,
     message: obstacle?.message ?? plane.tunnel?.message ?? scale?.condition.message,
-    conditions: [ready, scale?.condition, plane.tunnel].filter((each) => each !== undefined),
+    conditions: [
+      ready,
+      scale?.condition,
+      plane.tunnel ?? (wantsTunnel(seen) ? conditionOf(before, "Tunnel") : undefined),
+    ].filter((each) => each !== undefined),
   };
   const wasReady = conditionOf(before, "Ready");
   const change =
@@ -67,6 +68,13 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
     event: scale?.event ?? change,
     recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
   };
+}
+
+/** Until adoption has run and been recorded, a worker with no claim may still be using it. */
+function wantsTunnel({ cluster, claims, workers }: SeenCluster): boolean {
+  if (claims.some(({ status }) => (status?.choice?.provider ?? LOCAL_PROVIDER) !== LOCAL_PROVIDER)) return true;
+  const unsure = !workers || claims.some(({ spec, status }) => spec.adoptJoinedNode && !status?.choice);
+  return unsure && conditionOf(cluster.status, "Tunnel") !== undefined;
 }
 
 function whyNotReady({ cluster, down, host }: SeenCluster, obstacle: Obstacle | undefined): Obstacle | undefined {

@@ -13,6 +13,9 @@ import { type Tenancy, vaultOf } from "./tenancy.ts";
 import { hasFinished, Nodes } from "./tenant/kinds.ts";
 import type { Tenant } from "./tenant/sessions.ts";
 
+/** Each costs two reads in every turn. */
+const MOST_STRANGERS = 20;
+
 /** The Nodes that are named like workers and have no claim. */
 export interface Unclaimed {
   /** Those with a role in the vault. */
@@ -48,8 +51,9 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
     for (const name of nodes
       .list()
       .map(({ metadata }) => metadata.name)
-      .sort()) {
+      .sort((a, b) => (nodeNumber(cluster.metadata.name, a) ?? 0) - (nodeNumber(cluster.metadata.name, b) ?? 0))) {
       if (!nodeNumber(cluster.metadata.name, name) || tenancy.claims.get(beside(cluster, name))) continue;
+      if (found.strangers.length >= MOST_STRANGERS) break;
       if (await api.get(NodeClaims, beside(cluster, name))) continue;
       // A claim removes its entry, then its Node, and then itself, so these two can't be a release half seen.
       const role = (await vaultOf(tenancy, cluster).read(name))?.role;

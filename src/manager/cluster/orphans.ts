@@ -33,6 +33,8 @@ export async function releaseEntry(tenancy: Tenancy, cluster: Cluster, node: str
 export function startOrphanSweep(tenancy: Tenancy): void {
   const { api, claims, clusters, log, providers, sellers, tenants } = tenancy;
 
+  const note = (error: unknown): void => log.warn({ cause: messageOf(error) }, "orphan sweep failed");
+
   /** False also where that can't be told. One with a Node is for adoption. */
   async function isOrphan(cluster: Cluster, node: string): Promise<boolean> {
     if (claims.get(beside(cluster, node))) return false;
@@ -48,7 +50,9 @@ export function startOrphanSweep(tenancy: Tenancy): void {
 
   async function pruneVault(cluster: Cluster): Promise<void> {
     for (const node of await vaultOf(tenancy, cluster).list()) {
-      if (await isOrphan(cluster, node)) await releaseEntry(tenancy, cluster, node);
+      await isOrphan(cluster, node)
+        .then((orphan) => (orphan ? releaseEntry(tenancy, cluster, node) : undefined))
+        .catch(note);
     }
   }
 
@@ -66,7 +70,9 @@ export function startOrphanSweep(tenancy: Tenancy): void {
     for (const rental of rentals.filter(
       (each) => each.metadata.labels?.[LABELS.buyer] === buyer && !isDeleting(each),
     )) {
-      if (await isStray(rental)) await theirs.delete(Rentals, rental);
+      await isStray(rental)
+        .then((stray) => (stray ? theirs.delete(Rentals, rental) : undefined))
+        .catch(note);
     }
   }
 
@@ -79,7 +85,6 @@ export function startOrphanSweep(tenancy: Tenancy): void {
         .map(pruneVault),
       ...[LOCAL_PROVIDER, ...providers.list().map(({ metadata }) => metadata.name)].map(sweepRentals),
     ]);
-    for (const outcome of outcomes)
-      if (outcome.status === "rejected") log.warn({ cause: messageOf(outcome.reason) }, "orphan sweep failed");
+    for (const outcome of outcomes) if (outcome.status === "rejected") note(outcome.reason);
   });
 }

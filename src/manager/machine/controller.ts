@@ -37,6 +37,7 @@ export function startMachineController(context: ManagerContext): RunningControll
     `image/${vm.spec.image}`,
     ...(vm.spec.credentials ?? []).map((name) => `credential/${keyText(beside(vm, name))}`),
     ...(vm.spec.volumes ?? []).map((name) => `volume/${keyText(beside(vm, name))}`),
+    vm.spec.fromSnapshot && !vm.status?.forked ? `snapshot/${keyText(beside(vm, vm.spec.fromSnapshot))}` : undefined,
     vm.status?.agent && `host/${vm.status.agent.hostName}`,
     vm.status?.reservation && `host/${vm.status.reservation.hostName}`,
     vm.spec.network && `network/${vm.spec.network}`,
@@ -67,6 +68,7 @@ export function startMachineController(context: ManagerContext): RunningControll
     if (claim) controller.wake(beside(volume, claim.name));
   });
   context.credentials.onChange((credential) => wakeAbout(`credential/${keyText(keyOf(credential))}`));
+  context.snapshots.onChange((snapshot) => wakeAbout(`snapshot/${keyText(keyOf(snapshot))}`));
   context.namespaces.onChange(controller.wakeAll);
   context.secrets.onChange(wakeParent);
   context.migrations.onChange(wakeParent);

@@ -10,6 +10,7 @@ import { normal, warning } from "../../kube/events.ts";
 import { backoffMs } from "../../system/clock.ts";
 import type { Connectivity } from "../network/usable.ts";
 import { isObstacle } from "../obstacle.ts";
+import { forkFields } from "./fork.ts";
 import { restsForDrain } from "./move/wish.ts";
 import type { SeenMachine } from "./observe.ts";
 import { lackedLabel } from "./place.ts";
@@ -75,7 +76,12 @@ function create(seen: SeenMachine, run: Run): MachineDecision {
             do: "createRun",
             run,
             secretData,
-            spec: { ...runSpec(seen, status, run, root, image.boot), modules: image.modules, ...connectivity },
+            spec: {
+              ...runSpec(seen, status, run, root, image.boot),
+              modules: image.modules,
+              ...forkFields(seen),
+              ...connectivity,
+            },
           },
         ]
       : [];
@@ -141,6 +147,7 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
     status: {
       ...{ ...lasting(seen), ...whereabouts(seen, run), ip, ports },
       run: { ...run, uid: microVM.metadata.uid },
+      forked: vm.status?.forked || (vm.spec.fromSnapshot && isReady(microVM) ? true : undefined),
       phase: booted ? "Running" : "Pending",
       message: ready.message ?? (changed.length > 0 ? restart : undefined),
       conditions: [ready, ...others, ...refusedKeys(seen)],

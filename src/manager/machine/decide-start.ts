@@ -1,4 +1,5 @@
 import type { Vmm } from "../../api/guest.ts";
+import type { Host } from "../../api/host.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
 import { conditionOf, isReady } from "../../api/meta.ts";
@@ -9,6 +10,8 @@ import type { Run } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { sourceName } from "../snapshot/usable.ts";
+import { forkObstacle, restoreLack } from "./fork.ts";
 import { restsForDrain } from "./move/wish.ts";
 import type { SeenMachine } from "./observe.ts";
 import { place } from "./place.ts";
@@ -24,7 +27,7 @@ const SECRET_RECHECK_MS = 2000;
 
 /** For a VM that should run and has no run. It ends by recording one, which `decideRun` then creates. */
 export function decideStart(seen: SeenMachine): MachineDecision {
-  const { vm, image, root, secret, inputs } = seen;
+  const { vm, image, root, secret, inputs, origin } = seen;
   const status = lasting(seen);
   if (status.rootVolume && status.rootVolume.uid !== root?.metadata.uid) {
     const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
@@ -39,15 +42,23 @@ export function decideStart(seen: SeenMachine): MachineDecision {
   if (isObstacle(inputs)) {
     return { ...blocked(seen, inputs), recheckMs: vm.spec.userDataSecret ? SECRET_RECHECK_MS : undefined };
   }
-  const vmm = status.vmm ?? vm.spec.vmm ?? seen.defaultVmm;
-  const obstacle = tooSmall(seen, image) ?? unsupported(seen, image, vmm) ?? volumeObstacle(seen);
+  const vmm = status.vmm ?? vm.spec.vmm ?? origin?.machine?.vmm ?? seen.defaultVmm;
+  const obstacle =
+    forkObstacle(seen, vmm) ?? tooSmall(seen, image) ?? unsupported(seen, image, vmm) ?? volumeObstacle(seen);
   if (obstacle) return blocked(seen, obstacle);
 
   const memoryBytes = memoryBytesOf(vm, image);
   const { architecture } = image;
   const volumes = root ? [root, ...seen.volumes] : seen.volumes;
   const reserved = vm.status?.reservation?.hostName;
-  const host = place({ spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved }, seen.candidates);
+  const atOrigin = origin && {
+    tie: { host: origin.hostName, why: `Snapshot "${origin.name}" is on host "${origin.hostName}"` },
+    lacks: (host: Host) => restoreLack(origin, host),
+  };
+  const host = place(
+    { spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved, ...atOrigin },
+    seen.candidates,
+  );
   if (isObstacle(host)) return blocked(seen, host);
 
   const hostName = host.metadata.name;
@@ -74,15 +85,13 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     settings: startSettings(seen),
     since: seen.now,
   };
+  const pinned = origin?.machine?.platform ?? status.platform;
   const placed = {
     ...lasting({ ...seen, host }),
     ...{ runs, run, vmm, architecture, hostName, microVM: name, hostIP: host.status?.address },
     cpus: vm.spec.cpus,
     memory: formatBytes(memoryBytes),
-    platform:
-      status.platform && !platformLack(status.platform, host.status?.platform)
-        ? status.platform
-        : host.status?.platform,
+    platform: pinned && !platformLack(pinned, host.status?.platform) ? pinned : host.status?.platform,
     sshSecret: secret.metadata.name,
     sshHostKeys: [secretBytes(secret, SSH_SECRET.hostPublicKey).toString()],
   };
@@ -119,7 +128,7 @@ function tooSmall(seen: SeenMachine, image: ImageContent): Obstacle | undefined 
   }
   if (rootBytesOf(seen, image) >= image.sizeBytes) return undefined;
   const needed = formatBytes(image.sizeBytes);
-  const message = `image "${vm.spec.image}" needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
+  const message = `${sourceName(vm.spec.image, vm.spec.fromSnapshot)} needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
   return { reason: "DiskTooSmall", message };
 }
 
@@ -147,7 +156,8 @@ function prepare(seen: SeenMachine, image: ImageContent, vmm: Vmm, hostName: str
   const storage =
     vm.spec.root.driver === "local" ? ({ format: vmm === "qemu" ? "qcow2" : "raw", hostName } as const) : vm.spec.root;
   const actions: MachineAction[] = secret ? [] : [{ do: "createSecret" }];
-  if (!root) actions.push({ do: "createRoot", spec: { size, image: vm.spec.image, ...storage } });
+  const source = vm.spec.fromSnapshot ? { snapshot: vm.spec.fromSnapshot } : { image: vm.spec.image };
+  if (!root) actions.push({ do: "createRoot", spec: { size, ...source, ...storage } });
   else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });
   return actions;
 }

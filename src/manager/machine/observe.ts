@@ -26,8 +26,10 @@ import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
 import { type Connectivity, connectivityOf } from "../network/usable.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "../volume/claim.ts";
 import type { Lifetime } from "./expiry.ts";
+import { asSaved, originOf } from "./fork.ts";
 import { isHarmless } from "./harmless.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
 import { observeTransit, type Transit } from "./move/observe.ts";
@@ -40,6 +42,8 @@ export interface SeenMachine extends Lifetime {
   id: string;
   /** What its root starts from, or why that is not known yet. */
   image: ImageContent | Obstacle;
+  /** The Snapshot that it has yet to go on from. `vm` then has the hardware that this needs. */
+  origin?: UsableSnapshot;
   defaultVmm: Vmm;
   keys: string[] | Obstacle;
   /** Seen while it should run, its image is known, and no run has them yet. */
@@ -118,11 +122,20 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     return hosts.list().map((host) => candidateFor(host, others(host)));
   }
 
-  return async (vm) => {
-    const { run, rootVolume, id = freshID(vm), sshSecret } = vm.status ?? {};
-    const rootKey = beside(vm, rootName(vm));
+  return async (declared) => {
+    const { run, rootVolume, id = freshID(declared), sshSecret, forked } = declared.status ?? {};
+    const rootKey = beside(declared, rootName(declared));
     const root =
-      rootVolume || isDeleting(vm) ? await getConfirmed(api, context.volumes, rootKey) : context.volumes.get(rootKey);
+      rootVolume || isDeleting(declared)
+        ? await getConfirmed(api, context.volumes, rootKey)
+        : context.volumes.get(rootKey);
+    const { fromSnapshot } = declared.spec;
+    const snapshot =
+      fromSnapshot && !(forked && root?.status?.image)
+        ? await usableSnapshot(context, fromSnapshot, declared)
+        : undefined;
+    const origin = forked ? undefined : originOf(snapshot, root);
+    const vm = asSaved(declared, origin);
     const secretKey = beside(vm, secretName(vm));
     const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
     const runKey = run && keyFor(run.name, hostNamespace(run.hostName));
@@ -137,7 +150,8 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const transit = move && (await observeTransit(context, vm, move));
     const awaited = move?.phase === "Copying" ? move.targetRun : undefined;
     const others = all.filter(({ metadata }) => metadata.name !== run?.name && metadata.name !== awaited);
-    const image = root?.status?.image ?? (await usableImage(context, vm.spec.image, vm));
+    const image =
+      root?.status?.image ?? (snapshot && contentOf(snapshot)) ?? (await usableImage(context, vm.spec.image, vm));
     const runSecret = runKey && secrets.get(runKey);
     const keys = await readKeys(context, vm);
     const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isObstacle(image);
@@ -149,7 +163,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
     return {
       ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
-      ...{ host, hostNamed, connectivity, wish, transit },
+      ...{ host, hostNamed, connectivity, wish, transit, origin },
       leaving: leaving(hostName ?? "").length,
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),

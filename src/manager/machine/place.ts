@@ -31,6 +31,8 @@ export interface Needs {
   architecture: string;
   /** Local ones that have a host tie it to that host. */
   volumes: Volume[];
+  /** What else ties it to one host. */
+  tie?: { host: string; why: string };
   /** The host that it was placed on a moment ago. */
   reserved?: string;
   /** What else a host may lack, as words that follow its name. */
@@ -46,6 +48,7 @@ export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
     const host = spec.driver === "local" && (status?.hostName ?? spec.hostName);
     return host ? [{ host, why: `Volume "${metadata.name}" is on host "${host}"` }] : [];
   });
+  if (needs.tie) ties.push(needs.tie);
   if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
   const only = ties[0]?.host;
   const clash = ties.find(({ host }) => host !== only);
@@ -116,7 +119,10 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
   return undefined;
 }
 
-export function lackedLabel({ hostSelector = {} }: VirtualMachine["spec"], { metadata }: Host): string | undefined {
+export function lackedLabel(
+  { hostSelector = {} }: Pick<VirtualMachine["spec"], "hostSelector">,
+  { metadata }: Host,
+): string | undefined {
   return Object.entries(hostSelector)
     .find(([label, value]) => metadata.labels?.[label] !== value)
     ?.join("=");

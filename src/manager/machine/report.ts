@@ -39,6 +39,7 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
     // Locally administered, and as unique as the id.
     mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
     ip: vm.status?.ip,
+    forked: vm.status?.forked,
     diskBytes: root?.status?.sizeBytes ?? vm.status?.diskBytes,
     born: birthOf(vm, seen),
     rootVolume: rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),

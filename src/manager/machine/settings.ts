@@ -11,7 +11,8 @@ export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): nu
 }
 
 export function rootBytesOf({ vm: { spec }, root }: SeenMachine, image: ImageContent): number {
-  const wanted = spec.disk ? wholeMebibytes(spec.disk) : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
+  const usual = spec.fromSnapshot ? image.sizeBytes : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
+  const wanted = spec.disk ? wholeMebibytes(spec.disk) : usual;
   return Math.max(wanted, root?.status?.sizeBytes ?? 0);
 }
 

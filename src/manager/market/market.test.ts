@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { at, cluster, ready, SIZE } from "../../../test/support/cluster-objects.ts";
+import { Offers } from "../../api/kinds.ts";
 import { newEd25519Key, publicKeyLine } from "../../api/ssh-keys.ts";
+import { checked } from "./foreign.ts";
 import { decideOffer } from "./offer.ts";
 import { checkReceipt, signReceipt } from "./receipt.ts";
 import { decideRental } from "./rental/decide.ts";
@@ -33,12 +35,14 @@ test("a receipt holds only under the pinned key, unaltered, and for its own rent
 
 test("an Offer is sold to the oldest Rentals that meet its terms, and never beyond its count", () => {
   const rentals = [rental("d"), rental("a", { pricePerHour: 0 }), rental("c"), rental("b", {}, { phase: "Failed" })];
-  expect(decideOffer({ offer: offer(), holding: ["z"], rentals }).status).toMatchObject({
+  expect(decideOffer({ offer: offer(), holding: ["z"], rentals, hosts: [] }).status).toMatchObject({
     sold: ["z", "c"],
     available: 0,
   });
-  expect(decideOffer({ offer: offer({ count: 0 }), holding: ["z"], rentals }).status.sold).toEqual(["z"]);
-  expect(decideOffer({ offer: offer({ namespaces: ["other"] }), holding: [], rentals }).status.sold).toEqual([]);
+  expect(decideOffer({ offer: offer({ count: 0 }), holding: ["z"], rentals, hosts: [] }).status.sold).toEqual(["z"]);
+  expect(decideOffer({ offer: offer({ namespaces: ["other"] }), holding: [], rentals, hosts: [] }).status.sold).toEqual(
+    [],
+  );
 });
 
 const decide = (subject, seen = {}) =>
@@ -84,3 +88,21 @@ test("the cost grows by whole minutes, and never falls", () => {
     0, 0.02, 30_000, 0.5,
   ]);
 });
+
+test("a Rental that is deleted with its VM orphaned still takes the VM with it", () => {
+  const subject = rental("a", {}, { vm: { name: "a", uid: "vm" } });
+  const decision = decide(
+    { ...subject, metadata: { ...subject.metadata, deletionTimestamp: "now" } },
+    { vm: { metadata: { uid: "vm" } } },
+  );
+  expect(decision).toMatchObject({ release: false, actions: [{ do: "deleteVM" }] });
+});
+
+test.each([[{ memory: "lots" }], [{ pricePerHour: -1 }], [{ pricePerHour: "1" }]])(
+  "another installation's Offer with %j is ignored",
+  (flaw) => {
+    const metadata = { name: "small", uid: "1", resourceVersion: "1" };
+    expect(checked(Offers, { ...offer(), metadata })).toMatchObject({ spec: SIZE });
+    expect(checked(Offers, { ...offer(flaw), metadata })).toBeUndefined();
+  },
+);

@@ -1,10 +1,14 @@
+import type { Host } from "../../api/host.ts";
 import { Rentals } from "../../api/kinds.ts";
 import { condition, controllerOf, isDeleting, keyFor } from "../../api/meta.ts";
 import { FINALIZERS } from "../../api/names.ts";
 import type { Offer, OfferStatus } from "../../api/offer.ts";
+import { parseBytes } from "../../api/quantity.ts";
 import type { Rental } from "../../api/rental.ts";
 import { type Decision, type RunningController, startController } from "../../kube/controller.ts";
+import { hasFinalizer } from "../../kube/finalizers.ts";
 import type { ManagerContext } from "../context.ts";
+import { lackedLabel } from "../machine/place.ts";
 
 export interface SeenOffer {
   offer: Offer;
@@ -12,6 +16,7 @@ export interface SeenOffer {
   holding: string[];
   /** All that name it. */
   rentals: Rental[];
+  hosts: Host[];
 }
 
 export function isOpenTo(offer: Offer, namespace = ""): boolean {
@@ -38,9 +43,13 @@ export function startOfferController(context: ManagerContext): RunningController
     const known = sold.every((uid) => find(cached, uid)) ? cached : (await api.list(Rentals)).items;
     const holds = (uid: string): boolean => {
       const rental = find(known, uid);
-      return vmsOf(uid).length > 0 || (rental !== undefined && rental.status?.phase !== "Failed");
+      const isOver =
+        !rental ||
+        rental.status?.phase === "Failed" ||
+        (isDeleting(rental) && !hasFinalizer(rental, FINALIZERS.rental));
+      return vmsOf(uid).length > 0 || !isOver;
     };
-    return { offer, holding: sold.filter(holds), rentals: cached };
+    return { offer, holding: sold.filter(holds), rentals: cached, hosts: context.hosts.list() };
   }
 
   const controller = startController(context, {
@@ -52,11 +61,12 @@ export function startOfferController(context: ManagerContext): RunningController
   });
   rentals.onChange(({ spec }) => spec.offer && controller.wake(keyFor(spec.offer)));
   vms.onChange((vm, _previous, gone) => gone && controllerOf(vm, Rentals) && controller.wakeAll());
+  context.hosts.onChange(controller.wakeAll);
   return controller;
 }
 
 /** Places are sold here and nowhere else, so one write settles who has them. */
-export function decideOffer({ offer, holding, rentals }: SeenOffer): Decision<OfferStatus, never> {
+export function decideOffer({ offer, holding, rentals, hosts }: SeenOffer): Decision<OfferStatus, never> {
   const { count } = offer.spec;
   const age = ({ metadata }: Rental): string => `${metadata.creationTimestamp} ${metadata.name}`;
   const waiting = rentals
@@ -66,10 +76,21 @@ export function decideOffer({ offer, holding, rentals }: SeenOffer): Decision<Of
     .filter((uid) => !holding.includes(uid));
   const sold = [...holding, ...waiting.slice(0, Math.max(0, count - holding.length))];
   if (isDeleting(offer)) {
-    const message = `waiting for its ${sold.length} Rentals to end`;
+    const message = "waiting for its Rentals to end";
     const conditions = [condition("Ready", false, "InUse", message)];
     return { status: { sold, available: 0, message, conditions }, release: sold.length === 0 };
   }
   const available = Math.max(0, count - sold.length);
-  return { status: { sold, available, conditions: [condition("Ready", true, available > 0 ? "ForSale" : "SoldOut")] } };
+  const message = hosts.some((host) => suits(host, offer))
+    ? undefined
+    : "no host has its hostSelector's labels, its CPUs and its memory";
+  const ready = message
+    ? condition("Ready", false, "NoHost", message)
+    : condition("Ready", true, available > 0 ? "ForSale" : "SoldOut");
+  return { status: { sold, available, message, conditions: [ready] } };
+}
+
+function suits(host: Host, { spec }: Offer): boolean {
+  const { cpus = 0, memory = "0Mi" } = host.status?.capacity ?? {};
+  return !lackedLabel(spec, host) && spec.cpus <= cpus && parseBytes(spec.memory) <= parseBytes(memory);
 }

@@ -1,4 +1,4 @@
-import { NodeClaims, Offers } from "../../api/kinds.ts";
+import { NodeClaims, Offers, Rentals } from "../../api/kinds.ts";
 import { condition, isDeleting, keyFor } from "../../api/meta.ts";
 import { FINALIZERS } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/node-claim.ts";
@@ -6,7 +6,7 @@ import type { Provider, ProviderStatus } from "../../api/provider.ts";
 import { type Decision, startController } from "../../kube/controller.ts";
 import { warning } from "../../kube/events.ts";
 import type { ManagerContext } from "../context.ts";
-import { isObstacle, type Obstacle, obstacleOf } from "../obstacle.ts";
+import { isObstacle, type Obstacle, obstacleOf, steady } from "../obstacle.ts";
 import { isOpenTo } from "./offer.ts";
 import type { Sellers } from "./sellers.ts";
 
@@ -23,6 +23,8 @@ interface SeenProvider {
 export function startProviderController(context: ManagerContext, sellers: Sellers): void {
   async function stockOf(name: string): Promise<{ offers: number }> {
     const { api, namespace } = await sellers.open(name, "");
+    // Its right to Rentals is the one that shows whether access has ended.
+    await api.list(Rentals, { namespace, name: "-" });
     return { offers: (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace)).length };
   }
 
@@ -37,6 +39,7 @@ export function startProviderController(context: ManagerContext, sellers: Seller
   const controller = startController(context, {
     cache: context.providers,
     finalizer: FINALIZERS.provider,
+    paced: true,
     observe,
     decide: decideProvider,
     act: async (_action: never) => {},
@@ -57,6 +60,10 @@ function decideProvider({ provider, stock, claim }: SeenProvider): Decision<Prov
   }
   if (isDeleting(provider)) return { status: provider.status ?? {}, release: true };
   if (isObstacle(stock))
-    return { status: notReady(stock), event: warning(stock.reason, stock.message), recheckMs: RECHECK_MS.unreachable };
+    return {
+      status: notReady(steady(stock, provider.status?.message)),
+      event: warning(stock.reason, stock.message),
+      recheckMs: RECHECK_MS.unreachable,
+    };
   return { status: { ...stock, conditions: [condition("Ready", true, "Reachable")] }, recheckMs: RECHECK_MS.reachable };
 }

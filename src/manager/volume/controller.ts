@@ -58,6 +58,7 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     claimOn(volume)?.uid,
     volume.status?.hostName && volume.spec.driver === "local" ? undefined : "hosts",
     volume.status?.sizeBytes !== undefined ? undefined : `image/${volume.spec.image}`,
+    volume.spec.snapshot && !volume.status?.image ? keyText(beside(volume, volume.spec.snapshot)) : undefined,
   ]);
   const wakeDependents = (thing: string): void => {
     for (const volume of dependingOn(thing)) controller.wake(keyOf(volume));
@@ -74,6 +75,7 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     if (isRestored(previous) !== isRestored(host)) controller.wakeAll();
   });
   images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
+  context.snapshots.onChange((snapshot) => wakeDependents(keyText(keyOf(snapshot))));
   disks.onChange((disk) => {
     const parent = parentOf(disk);
     if (parent && disk.spec.volume) controller.wake(parent.key);

@@ -5,6 +5,7 @@ import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
 import type { VolumeStatus } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { isObstacle } from "../obstacle.ts";
+import { sourceName } from "../snapshot/usable.ts";
 import type { LonghornAction } from "./longhorn/client.ts";
 import { decideLonghorn } from "./longhorn/decide.ts";
 import type { SeenVolume } from "./observe.ts";
@@ -91,7 +92,7 @@ function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDeci
 
   if (isObstacle(image)) return { status: pending(image.reason, image.message) };
   if (image && image.sizeBytes > sizeBytes) {
-    const message = `image "${volume.spec.image}" needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
+    const message = `${sourceName(volume.spec.image, volume.spec.snapshot)} needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
     return { status: pending("TooSmall", message) };
   }
   if (!hostName && remote && !image) return { status: { phase: "Ready", holder, sizeBytes, conditions } };

@@ -9,7 +9,8 @@ import type { Volume } from "../../api/volume.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
-import type { Obstacle } from "../obstacle.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
+import { contentOf, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "./claim.ts";
 import type { Longhorn, SeenLonghorn } from "./longhorn/client.ts";
 
@@ -105,10 +106,15 @@ export function createVolumeObserver(
     const claim = claimOn(volume);
     const [host, another] = hosts.list();
     const shared = spec.driver !== "local";
+    const snapshot = spec.snapshot && !status?.image ? await usableSnapshot(context, spec.snapshot, volume) : undefined;
     const hostName =
       status?.hostName ??
+      (isObstacle(snapshot) ? undefined : snapshot?.hostName) ??
       (shared ? undefined : (spec.hostName ?? claim?.hostName ?? (another ? undefined : host?.metadata.name)));
-    const image = status?.image ?? (spec.image ? await usableImage(context, spec.image, volume) : undefined);
+    const image =
+      status?.image ??
+      (snapshot && contentOf(snapshot)) ??
+      (spec.image ? await usableImage(context, spec.image, volume) : undefined);
     const disk = status?.hostName
       ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
       : undefined;

@@ -22,7 +22,7 @@ const STARTER = imageContent.parse({
 export function memoryDiskStore(
   disks: Map<string, DiskRecord>,
   fetch: (name: string, host: string) => void,
-): Omit<DiskStore, "connectVolume"> {
+): Omit<DiskStore, "connectVolume" | "saveSnapshot"> {
   const make = async (id: string, record: Omit<DiskRecord, "version">) => {
     if (!disks.has(id)) disks.set(id, { version: 1, ...record });
   };

@@ -24,7 +24,7 @@ export interface Guest {
 }
 
 /** Run folders, and imaginary guests in the supervisor's VMM units. */
-export class MemoryRuns implements Omit<Runs, "send" | "withdraw" | "accept" | "takeOver"> {
+export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "accept" | "takeOver"> {
   /** Hears when a guest begins to run, or goes on after being held. */
   onRunning: (guest: Guest) => void = () => {};
   readonly folders = new Map<string, { plan: RunPlan; microVM: MicroVM; guest?: Guest }>();

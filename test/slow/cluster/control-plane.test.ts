@@ -128,6 +128,14 @@ describe.runIf(isRoot())("a control plane", () => {
     afterAll(() => vault?.stop());
     vaultContract(open);
 
+    test("an entry that was deleted softly can be written again", async () => {
+      const store = await open("soft");
+      await store.add("node", "first");
+      await vault.asRoot("DELETE", "secret/data/hearth/soft/node");
+      await store.add("node", "second");
+      expect(await store.read("node")).toBe("second");
+    });
+
     test.each([
       [{ token: "wrong" }, "answered 403"],
       [{ token: "root", mount: "missing" }, 'the mount "missing"'],

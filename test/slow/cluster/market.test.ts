@@ -186,4 +186,11 @@ describe.runIf(isRoot() && canHaveVault)("a Cluster that rents from another inst
     );
     await seller.until(Offers, "cheap", ({ status }) => status.available === 1);
   });
+
+  test("a purge of the buyer releases what it has rented", async () => {
+    await buyer.hearth(["cluster", "create", "brief", "--provider", "fair", "--min", "1", "--egress", "none"]);
+    await until("a Rental", async () => (await namesOf(seller, Rentals)).length > 0, PATIENCE_MS);
+    const { status, stderr } = await buyer.attempt(["down", "--purge"]);
+    expect([status, stderr, await namesOf(seller, Rentals)]).toEqual([0, expect.stringContaining("Releasing"), []]);
+  });
 });

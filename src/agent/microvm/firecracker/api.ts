@@ -14,10 +14,16 @@ export interface InstanceInfo {
 }
 
 /** One request to the Firecracker of a run's folder. It serves ten connections at most, so none is kept. */
-export async function callApi<T>(folder: string, method: string, path: string, body?: object): Promise<T> {
+export async function callApi<T>(
+  folder: string,
+  method: string,
+  path: string,
+  body?: object,
+  answerMs = ANSWER_MS,
+): Promise<T> {
   const socket = await connectToVmm(join(folder, JAIL, FILES.api));
-  const silence = new Error(`Firecracker did not answer in ${ANSWER_MS / 1000} s`);
-  const timer = setTimeout(() => socket.destroy(silence), ANSWER_MS);
+  const silence = new Error(`Firecracker did not answer in ${answerMs / 1000} s`);
+  const timer = setTimeout(() => socket.destroy(silence), answerMs);
   try {
     const sent = request({ method, path, createConnection: () => socket }).on("error", () => {});
     const [response] = (await once(sent.end(body && JSON.stringify(body)), "response")) as [IncomingMessage];

@@ -1,11 +1,14 @@
 import { type FSWatcher, readlinkSync, watch } from "node:fs";
 import { dirname, join } from "node:path";
+import { exists } from "../../../system/files.ts";
+import { STATE_FILE } from "../../disk/record.ts";
 import type { VmmDriver, VmmSession } from "../driver.ts";
 import { callApi, describeInstance } from "./api.ts";
-import { askGuest } from "./control.ts";
+import { askGuest, askOverVsock } from "./control.ts";
 import { cutPower, explainEnding, hasHalted, saysHalted } from "./ending.ts";
 import { buildJail, CONSOLE_LINK } from "./jail.ts";
 import { keepMetrics } from "./metrics.ts";
+import { firecrackerSaver } from "./saver.ts";
 
 /** A busy console is read this often at most. */
 const SETTLE_MS = 100;
@@ -14,6 +17,7 @@ export const firecrackerDriver: VmmDriver = {
   command: buildJail,
   attach,
   pressPower,
+  ask: async (folder, request) => (await askOverVsock(folder, request)) === "done",
   // It exits with 0 only when the guest resets the machine.
   explainCleanExit: () => "reboot",
   explainEnding,
@@ -51,12 +55,14 @@ function attach(folder: string, id: string): VmmSession {
   return {
     async state() {
       const { state } = await describeInstance(folder, id);
+      if (state === "Not started" && (await exists(join(folder, STATE_FILE)))) return "receiving";
       if (state === "Not started") throw new Error("Firecracker has not started the guest");
       if (!closed) endMetrics ??= keepMetrics(folder);
       lookSoon();
       return state === "Running" ? "running" : "paused";
     },
     resume: () => callApi(folder, "PATCH", "/vm", { state: "Resumed" }),
+    saver: firecrackerSaver(folder, id),
     close() {
       closed = true;
       clearTimeout(timer);

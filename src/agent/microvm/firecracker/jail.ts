@@ -4,6 +4,7 @@ import { chmod, chown, link, mkdir, symlink, writeFile } from "node:fs/promises"
 import { join } from "node:path";
 import { MIB } from "../../../api/quantity.ts";
 import { run } from "../../../system/run.ts";
+import { MEMORY_FILE, STATE_FILE } from "../../disk/record.ts";
 import type { Hardware, RunPlace, VmmCommand } from "../driver.ts";
 import { FILES, firecrackerConfig } from "./config.ts";
 
@@ -27,7 +28,8 @@ export async function buildJail(hardware: Hardware, { folder, bin, user, console
   await run("mkfifo", ["--mode=600", join(folder, FILES.metrics)]);
   if (user) await chown(join(folder, FILES.metrics), user, user);
   const bootFiles = boot.kind === "kernel" ? [boot.kernel, boot.initrd] : [];
-  for (const file of [...bootFiles, ...drives.map(({ file }) => file), FILES.metrics]) {
+  const saved = hardware.restored ? [MEMORY_FILE, STATE_FILE] : [];
+  for (const file of [...bootFiles, ...saved, ...drives.map(({ file }) => file), FILES.metrics]) {
     await link(join(folder, file), inJail(file));
   }
   await writeFile(inJail(FILES.config), JSON.stringify(config, null, 2));
@@ -40,7 +42,8 @@ export async function buildJail(hardware: Hardware, { folder, bin, user, console
     argv: [
       ...(user ? [...jailer, "--uid", `${user}`, "--gid", `${user}`, "--"] : [firecracker, "--id", id]),
       // With the whole machine in a file, the boot needs no agent.
-      ...["--config-file", locate(FILES.config), "--api-sock", locate(FILES.api)],
+      ...(hardware.restored ? [] : ["--config-file", locate(FILES.config)]),
+      ...["--api-sock", locate(FILES.api)],
       ...["--log-path", locate(FILES.log), "--level", "Warning", "--metrics-path", locate(FILES.metrics)],
     ],
     jailer: user !== undefined,

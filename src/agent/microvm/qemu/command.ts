@@ -1,12 +1,14 @@
 import { MIB } from "../../../api/quantity.ts";
 import { requireProgram } from "../../../system/run.ts";
 import { blockChain } from "../../disk/chain.ts";
+import { MEMORY_FILE } from "../../disk/record.ts";
 import { GUEST_IP } from "../../network/layout.ts";
 import { type Boot, type Drive, type GuestLink, type Hardware, SOCKETS, type VmmCommand } from "../driver.ts";
-import { cpuOption, paddingKiB, QEMU } from "./platform.ts";
+import { cpuOption, mapsReadOnly, paddingKiB, QEMU } from "./platform.ts";
 
 /** A monitor serves one client, and the agent keeps the first. */
 export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` };
+export const CONTROL = `${SOCKETS}/control`;
 export const SCREEN = `${SOCKETS}/vnc`;
 
 const TAP_FD = 64;
@@ -22,6 +24,23 @@ export const BARE_MACHINE = ["-M", "microvm", ...NOTHING_UNASKED];
 /** Hibernation and suspend would look like a poweroff and a hang. */
 const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
+const CONTROL_PORT = [
+  "-chardev",
+  `socket,id=control,path=${CONTROL},server=on,wait=off`,
+  "-device",
+  "isa-serial,index=1,chardev=control",
+];
+
+/** QEMU's own name for a machine's RAM. A fork's has it too, so that it migrates and is saved like any guest. */
+export function ramBlock(pc: boolean): string {
+  return pc ? "pc.ram" : "microvm.ram";
+}
+
+function savedMemory(id: string, size: string, readOnly: boolean): string[] {
+  const backend = `memory-backend-file,id=${id},size=${size},mem-path=${MEMORY_FILE},share=off`;
+  return ["-object", readOnly ? `${backend},readonly=on,rom=off` : backend, "-machine", `memory-backend=${id}`];
+}
+
 export function qemuCommand(hardware: Hardware): VmmCommand {
   const { accelerator, cpus, memoryBytes, boot, display, link, platform } = hardware;
   const emulated = accelerator === "tcg";
@@ -29,6 +48,7 @@ export function qemuCommand(hardware: Hardware): VmmCommand {
   const cacheMiB = emulated ? Math.min(most, Math.max(least, Math.floor(memoryBytes / MIB))) : 0;
   const pc = display || boot.kind === "firmware";
   const bus = pc ? "pci" : "device";
+  const size = `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`;
   const argv = [
     requireProgram(QEMU),
     ...[
@@ -40,10 +60,12 @@ export function qemuCommand(hardware: Hardware): VmmCommand {
     ],
     ...["-accel", emulated ? `tcg,tb-size=${cacheMiB}` : "kvm"],
     ...["-cpu", cpuOption(accelerator, platform?.pinned, platform?.own)],
-    ...["-smp", `${cpus}`, "-m", `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`],
-    ...(hardware.incoming ? ["-S", "-incoming", "defer"] : []),
+    ...["-smp", `${cpus}`, "-m", size],
+    ...(hardware.restored ? savedMemory(ramBlock(pc), size, mapsReadOnly(platform?.own)) : []),
+    ...(hardware.incoming || hardware.restored ? ["-S", "-incoming", "defer"] : []),
     ...bootArguments(boot, pc),
     ...["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"],
+    ...(boot.kind === "kernel" ? CONTROL_PORT : []),
     ...Object.values(MONITORS).flatMap((path) => ["-qmp", `unix:${path},server=on,wait=off`]),
     // Some boot loaders reset a machine that has no graphics card, so a PC has one even with no screen.
     ...(pc ? ["-device", "VGA"] : []),

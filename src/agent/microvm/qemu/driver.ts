@@ -1,12 +1,15 @@
 import { join } from "node:path";
 import type { VmmDriver, VmmSession } from "../driver.ts";
 import { MONITORS, qemuCommand } from "./command.ts";
-import { qemuMigration } from "./migration.ts";
+import { askOverSerial } from "./control.ts";
+import { type Monitor, qemuMigration } from "./migration.ts";
 import { connectQmp, type Qmp } from "./qmp.ts";
+import { qemuSaver } from "./saver.ts";
 
 export const qemuDriver: VmmDriver = {
   command: qemuCommand,
   attach,
+  ask: askOverSerial,
   async pressPower(folder) {
     const qmp = await connectQmp(join(folder, MONITORS.power));
     await qmp.execute("system_powerdown").finally(qmp.close);
@@ -44,6 +47,8 @@ function attach(folder: string, id: string, onEvent: (event: "changed" | "reset"
     return (await connection).execute<T>(command, args);
   }
 
+  const monitor: Monitor = { execute, nextEvent: () => new Promise((resolve) => listeners.push(resolve)) };
+  const migration = qemuMigration(folder, monitor);
   return {
     async state() {
       const { status } = await execute<{ status: string }>("query-status");
@@ -52,7 +57,8 @@ function attach(folder: string, id: string, onEvent: (event: "changed" | "reset"
       return status === "io-error" ? "out-of-space" : "paused";
     },
     resume: () => execute("cont"),
-    migration: qemuMigration(folder, { execute, nextEvent: () => new Promise((resolve) => listeners.push(resolve)) }),
+    migration,
+    saver: qemuSaver(folder, monitor, migration.withdraw),
     close: () =>
       void connection?.then(
         (qmp) => qmp.close(),

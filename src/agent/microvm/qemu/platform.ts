@@ -63,3 +63,8 @@ export function cpuOption(accelerator: Accelerator, pinned?: Platform, own?: Pla
 export function paddingKiB(pinned?: Platform): number {
   return pinned?.accelerator === "tcg" && compareReleases(pinned.qemu, "9.0") < 0 ? 8 : 0;
 }
+
+/** Before 8.2, QEMU opens a file of memory for writing even to map it copy-on-write. */
+export function mapsReadOnly(own?: Platform): boolean {
+  return own !== undefined && compareReleases(own.qemu, "8.2") >= 0;
+}

@@ -10,7 +10,9 @@ import { messageOf } from "../../../system/errors.ts";
 import { isOpenTo } from "../../market/offer.ts";
 import type { Obstacle } from "../../obstacle.ts";
 import { passedOverMs } from "../scale/failures.ts";
+import type { Size } from "../scale/fit.ts";
 import type { Tenancy } from "../tenancy.ts";
+import { countsTowardMax } from "./standing.ts";
 
 const BID_MS = 5000;
 
@@ -24,7 +26,7 @@ export function collectStock(
 ): Promise<Stock[]> {
   const known = sellers.namesFor(metadata.namespace ?? "");
   async function ask(provider: string): Promise<Offer[]> {
-    if (!known.includes(provider)) throw new Error(`no such Provider is open to ${metadata.namespace}`);
+    if (!known.includes(provider)) throw new Error(`no such Provider is open to namespace ${metadata.namespace}`);
     if (provider !== LOCAL_PROVIDER && status?.site?.address.startsWith("127."))
       throw new Error(
         'its workers can\'t reach a cluster on loopback; run "hearth up --listen ADDRESS", and create the Cluster again',
@@ -59,6 +61,13 @@ export function chooseBid(
   function bidOf(stock: Stock): Bid | string {
     const { provider } = stock;
     if ("cause" in stock) return stock.cause;
+    const unreleased = others.find(
+      (other) =>
+        !countsTowardMax(other) &&
+        other.status?.choice?.provider === provider &&
+        other.status.choice.clusterUID === cluster.metadata.uid,
+    );
+    if (unreleased) return `it has yet to release ${unreleased.metadata.name}`;
     if (provider === LOCAL_PROVIDER && stock.offers.length === 0) return { provider, pricePerHour: 0 };
     const fitting = stock.offers.filter(
       ({ spec }) =>
@@ -79,10 +88,11 @@ export function chooseBid(
         (a, b) => a.spec.pricePerHour - b.spec.pricePerHour || parseBytes(a.spec.memory) - parseBytes(b.spec.memory),
       );
     if (best) return { provider, offer: best.metadata.name, pricePerHour: best.spec.pricePerHour };
+    const sizes = [...new Set(stock.offers.map(({ spec }) => sizeText(spec)))].slice(0, 3).join(" and ");
     if (affordable.length > 0) return "it is sold out";
     return fitting.length > 0
       ? `it costs more than ${most}`
-      : `it has no Offer with ${cpus} CPUs, ${memory} of memory and ${disk} of disk`;
+      : `it has no Offer as large as ${sizeText(claim.spec)}${sizes && `, only ${sizes}`}`;
   }
 
   const answers = stocks.map(bidOf);
@@ -93,4 +103,8 @@ export function chooseBid(
     .sort((a, b) => lately(a) - lately(b) || (a.pricePerHour ?? 0) - (b.pricePerHour ?? 0));
   const why = stocks.slice(0, 5).map(({ provider }, index) => `"${provider}": ${answers[index]}`);
   return best ?? { reason: "NoOffer", message: `no provider bids; ${why.join("; ") || "all are denied"}` };
+}
+
+function sizeText({ cpus, memory, disk }: Size): string {
+  return `{cpus: ${cpus}, memory: ${memory}, disk: ${disk}}`;
 }

@@ -82,8 +82,7 @@ export function startClaimController(tenancy: Tenancy): void {
   const controller = startController(tenancy, {
     cache: claims,
     finalizer: FINALIZERS.nodeClaim,
-    // A provider that is slow to answer must not use up the turns of those at others.
-    concurrency: Number.POSITIVE_INFINITY,
+    paced: true,
     contends: (claim) =>
       !isDeleting(claim) && !claim.spec.adoptJoinedNode && (claim.status?.phase ?? "Pending") === "Pending",
     observe: createClaimObserver(tenancy),

@@ -25,7 +25,11 @@ export function decideClaim(seen: SeenClaim): ClaimDecision {
       }),
     };
   if (seen.restored || isDeleting(cluster)) return { status };
-  if (status.choice) return decideRented(seen, cluster, site, status.choice);
+  if (status.choice) {
+    const decision = decideRented(seen, cluster, site, status.choice);
+    const cost = (isObstacle(seen.provider) ? undefined : seen.provider?.rental?.status?.cost) ?? status.cost;
+    return { ...decision, status: { ...decision.status, cost } };
+  }
 
   if (!claim.spec.adoptJoinedNode)
     return status.phase === "Bidding" ? decideBid(seen, cluster, site) : decideAdmission(seen, cluster);
@@ -85,7 +89,7 @@ function decideRelease(seen: SeenClaim): ClaimDecision {
   if (!choice || !cluster || isDeleting(cluster) || !tenant) return { status: released, actions, release: true };
   if (isObstacle(tenant)) return wait(tenant);
   // The Node is looked for again once nothing can register it.
-  if (tenant.token || tenant.binding)
+  if ([tenant.token, tenant.binding].some((object) => object && !isDeleting(object)))
     return { status: released, actions: [{ do: "revoke", admission: tenant }], recheckMs: 0 };
   return {
     status: released,

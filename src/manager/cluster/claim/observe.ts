@@ -16,6 +16,7 @@ import { type Admission, readAdmission } from "../tenant/join.ts";
 import { type Node, Nodes } from "../tenant/kinds.ts";
 import type { Vault, VaultEntry } from "../vault/vault.ts";
 import { collectStock, type Stock } from "./bids.ts";
+import { isRemote } from "./rental.ts";
 import { isLive, isOver, PROVIDER_UNREACHABLE } from "./standing.ts";
 
 export interface SeenInTenant extends Admission {
@@ -75,6 +76,13 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
   }
 
   async function atProvider({ metadata, status }: NodeClaim, choice: Choice): Promise<SeenAtProvider> {
+    // A Provider goes before its claims only by force, which is how an administrator says that it is gone for good.
+    if (
+      isRemote(choice) &&
+      metadata.deletionTimestamp &&
+      !(await getConfirmed(api, tenancy.providers, keyFor(choice.provider)))
+    )
+      return {};
     const seller = await sellers.open(choice.provider, metadata.namespace ?? "");
     const rental = await seller.api.get(
       Rentals,

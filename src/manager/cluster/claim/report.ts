@@ -3,7 +3,7 @@ import type { Choice, NodeClaimStatus } from "../../../api/node-claim.ts";
 import type { Rental } from "../../../api/rental.ts";
 import type { Decision } from "../../../kube/controller.ts";
 import { warning } from "../../../kube/events.ts";
-import type { Obstacle } from "../../obstacle.ts";
+import { type Obstacle, steady } from "../../obstacle.ts";
 import type { Admission } from "../tenant/join.ts";
 import type { Node } from "../tenant/kinds.ts";
 import type { SeenClaim } from "./observe.ts";
@@ -29,11 +29,23 @@ export type Phase = NonNullable<NodeClaimStatus["phase"]>;
 export function notReady(
   { claim }: Pick<SeenClaim, "claim">,
   phase: Phase,
-  { reason, message }: Obstacle,
+  obstacle: Obstacle,
   more?: NodeClaimStatus,
 ): NodeClaimStatus {
-  const { choice, rental, machine } = claim.status ?? {};
-  return { choice, rental, machine, ...more, phase, message, conditions: [condition("Ready", false, reason, message)] };
+  const { choice, rental, machine, cost } = claim.status ?? {};
+  const { reason, message } = obstacle.reason.endsWith("Unreachable")
+    ? steady(obstacle, claim.status?.message)
+    : obstacle;
+  return {
+    choice,
+    rental,
+    machine,
+    cost,
+    ...more,
+    phase,
+    message,
+    conditions: [condition("Ready", false, reason, message)],
+  };
 }
 
 /** A worker that once ran is Lost. */

@@ -16,6 +16,7 @@ import { chooseSite, nextPort } from "./site.ts";
 
 /** The wall clock may jump, and a timer would not follow it. */
 const LONGEST_WAIT_MS = 3_600_000;
+const BACKDATED_MS = 86_400_000;
 
 export type PlaneAction =
   | { do: "createNetwork" }
@@ -61,7 +62,9 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   if (!network || !member?.ip || !authority) return { status, actions, obstacle: whyOffNetwork(seen, site) };
 
   const leftMs = Date.parse(certificates?.issuedAt ?? "") + (seen.certificateSeconds * 2000) / 3 - seen.wallMs;
-  if (!(leftMs > 0) || member.ip !== ip) {
+  // Those that were issued under a clock that was far ahead are not valid yet.
+  const early = leftMs > (seen.certificateSeconds * 2000) / 3 + BACKDATED_MS;
+  if (!(leftMs > 0) || early || member.ip !== ip) {
     const renewed = { serial: (certificates?.serial ?? 0) + 1, issuedAt: new Date(seen.wallMs).toISOString() };
     const obstacle = certificates ? undefined : waiting("its certificates");
     return {

@@ -125,6 +125,13 @@ test("failed launches back off, twice as long each time, until a later one runs"
   expect(noteFailures(cluster({}, status), [claim(3)], at(1100)).failures).toBeUndefined();
 });
 
+test("a claim that has not rented is withdrawn when the need goes, and replaced when the size changes", () => {
+  const claims = [claim(1, "Bidding", {}, { ownerReferences: [{ kind: "Cluster", controller: true }] })];
+  expect(decide({ claims }).did).toEqual(["delete demo-node1"]);
+  expect(decide({ claims, workers: { min: 1 } }).did).toEqual([]);
+  expect(decide({ claims, workers: { min: 1, cpus: 2 } }).did).toEqual([...created(2), "delete demo-node1"]);
+});
+
 test("spare keeps idle workers beside the busy ones", () => {
   expect(
     decide({ workers: { spare: 2 }, claims: [claim(1), claim(2)], nodes: [node(1), node(2)], pods: [on(1)] }).did,

@@ -1,8 +1,8 @@
 // How many workers a Cluster should have, and which should go.
 import type { Cluster, ClusterStatus } from "../../../api/cluster.ts";
 import type { Mark } from "../../../api/fields.ts";
-import { NodeClaims } from "../../../api/kinds.ts";
-import { type Condition, condition, conditionOf, GROUP, isDeleting, isReady } from "../../../api/meta.ts";
+import { Clusters, NodeClaims } from "../../../api/kinds.ts";
+import { type Condition, condition, conditionOf, controllerOf, GROUP, isDeleting, isReady } from "../../../api/meta.ts";
 import type { NodeClaim } from "../../../api/node-claim.ts";
 import { nodeName, subnetIndex } from "../../../api/tenancy.ts";
 import { elapsedMs } from "../../../kube/deadline.ts";
@@ -17,6 +17,7 @@ import { hasLocalData, isUnschedulable, pack, type Storage } from "./pack.ts";
 /** On a Node: hearth cordoned it, and so may take that back. */
 export const CORDONED = `${GROUP}/cordoned`;
 const DRAIN_RECHECK_MS = 3000;
+const SIZES = ["cpus", "memory", "disk"] as const;
 
 export interface SeenWorkers extends Storage {
   cluster: Cluster;
@@ -67,7 +68,13 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
   // Those that are first to go come first.
   const rank = ({ name, node, busy, claim }: Worker): number =>
     (wereDraining.includes(name) ? -1 : node ? 1 + busy : 0) - numberOf(claim) / 1e10;
-  const all = workersOf(seen).sort((a, b) => rank(a) - rank(b));
+  // One that it asked for and has not rented costs nothing to take back, when the size changes or the need goes.
+  const isUnrented = ({ claim }: Worker): boolean =>
+    !claim.status?.choice && !claim.spec.adoptJoinedNode && controllerOf(claim, Clusters) !== undefined;
+  const isOutgrown = (worker: Worker): boolean =>
+    isUnrented(worker) && SIZES.some((field) => worker.claim.spec[field] !== cluster.spec.workers[field]);
+  const live = workersOf(seen);
+  const all = live.filter((worker) => !isOutgrown(worker)).sort((a, b) => rank(a) - rank(b));
   const surplus = all.filter(mayGo).slice(0, Math.max(0, all.length - max));
   const workers = all.filter((worker) => !surplus.includes(worker));
 
@@ -88,8 +95,12 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
       ? idle.filter((worker) => mayGo(worker) && (isReady(worker.node) || !worker.claim.status?.choice))
       : [];
   const idleMs = (name: string): number | undefined => marks[name] && elapsedMs(marks[name], now);
-  const leftMs = ({ name }: Worker): number => idleSeconds * 1000 - (idleMs(name) ?? 0);
-  const leaving = [...surplus, ...candidates.filter((worker) => leftMs(worker) <= 0).slice(0, removable)];
+  const leftMs = (worker: Worker): number => (isUnrented(worker) ? 0 : idleSeconds * 1000 - (idleMs(worker.name) ?? 0));
+  const leaving = [
+    ...live.filter(isOutgrown),
+    ...surplus,
+    ...candidates.filter((worker) => leftMs(worker) <= 0).slice(0, removable),
+  ];
   const staying = all.filter((worker) => !leaving.includes(worker));
 
   const names = added.map((number) => nodeName(cluster.metadata.name, number));
@@ -147,7 +158,7 @@ function workersOf({ claims, nodes, pods, daemonSets }: SeenWorkers): Worker[] {
   return claims.filter(isLive).map((claim) => {
     const { name } = claim.metadata;
     const [node, loads = []] = [nodes.find(({ metadata }) => metadata.name === name), podsOn.get(name)];
-    const arriving = claim.status?.phase !== "Running";
+    const arriving = claim.status?.phase !== "Running" && !claim.spec.adoptJoinedNode;
     const bin =
       node && isReady(node) ? binOfNode(node, loads) : arriving ? binOfSize(name, claim.spec, daemonSets) : undefined;
     return { name, claim, node, bin, busy: loads.filter((pod) => !isOfDaemonSet(pod)).length };

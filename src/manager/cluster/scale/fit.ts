@@ -27,6 +27,8 @@ export interface Bin {
   taints: Taint[];
   free: Amounts;
   loads: Load[];
+  /** That of its loads together. */
+  weight: number;
 }
 
 export function binOfNode({ metadata, spec, status }: Node, loads: Load[]): Bin {
@@ -39,6 +41,7 @@ export function binOfNode({ metadata, spec, status }: Node, loads: Load[]): Bin 
     taints,
     free: amountsOf(status?.allocatable),
     loads: [],
+    weight: 0,
   };
   for (const load of loads) put(bin, load);
   return bin;
@@ -57,7 +60,14 @@ export function binOfSize(name: string, { cpus, memory, disk }: Size, daemonSets
     [`${prefix}kubernetes.io/os`, "linux"],
     [`${prefix}kubernetes.io/arch`, "amd64"],
   ]);
-  const bin: Bin = { name, labels: { ...Object.fromEntries(platform), [HOSTNAME]: name }, taints: [], free, loads: [] };
+  const bin: Bin = {
+    name,
+    labels: { ...Object.fromEntries(platform), [HOSTNAME]: name },
+    taints: [],
+    free,
+    loads: [],
+    weight: 0,
+  };
   for (const { metadata, spec } of daemonSets) {
     const load = { metadata: { ...spec.template.metadata, namespace: metadata.namespace }, spec: spec.template.spec };
     if (!whyUnfit(bin, load)) put(bin, load);
@@ -68,6 +78,12 @@ export function binOfSize(name: string, { cpus, memory, disk }: Size, daemonSets
 export function put(bin: Bin, load: Load): void {
   bin.free = combine(bin.free, demandOf(load.spec), (free, asked) => free - asked);
   bin.loads.push(load);
+  bin.weight += weightOf(load);
+}
+
+/** How much work its rules are to check. */
+export function weightOf({ spec: { affinity, tolerations, nodeSelector } }: Load): number {
+  return Math.ceil(JSON.stringify([affinity, tolerations, nodeSelector]).length / 300);
 }
 
 /** `demand` is the load's, for callers that try it on many bins. */

@@ -1,11 +1,13 @@
 // Finds room for the pods that the scheduler has found none for.
 import { conditionOf, isDeleting } from "../../../api/meta.ts";
 import type { PersistentVolume, Pod, VolumeClaim } from "../tenant/kinds.ts";
-import { type Bin, put, selects, whyUnfit } from "./fit.ts";
+import { type Bin, put, selects, weightOf, whyUnfit } from "./fit.ts";
 import { demandOf } from "./resources.ts";
 
-/** More are left for a later turn, so that one tenant's backlog can't hold up the manager. */
+/** The rest wait until these are placed, so that one tenant's backlog can't hold up the manager. */
 const MOST_PODS = 2000;
+/** In comparisons of a pod with a pod, roughly. It is a few tenths of a second. */
+const MOST_WORK = 3_000_000;
 
 export interface Storage {
   volumes: PersistentVolume[];
@@ -33,10 +35,17 @@ export function pack(pods: Pod[], storage: Storage, bins: Bin[], fresh: (index: 
   let next = fresh(0);
   const sized = pods.slice(0, MOST_PODS).map((pod) => ({ pod, demand: demandOf(pod.spec) }));
   sized.sort((a, b) => (b.demand.memory ?? 0) - (a.demand.memory ?? 0) || (b.demand.cpu ?? 0) - (a.demand.cpu ?? 0));
+  let work = 0;
   for (const { pod, demand } of sized) {
-    const objection = (bin: Bin): string | undefined => whyUnfit(bin, pod, demand) ?? whyNoStorage(pod, bin, storage);
+    const weight =
+      weightOf(pod) + (pod.spec.volumes?.length ?? 0) * (storage.volumes.length + storage.volumeClaims.length);
+    const objection = (bin: Bin): string | undefined => {
+      work += weight * (bin.loads.length + 1) + bin.weight;
+      return work > MOST_WORK ? "it is too complex" : (whyUnfit(bin, pod, demand) ?? whyNoStorage(pod, bin, storage));
+    };
     const bin = open.find((each) => !objection(each));
     const why = bin ? undefined : objection(next);
+    if (work > MOST_WORK) break;
     if (bin) {
       put(bin, pod);
       if (bins.includes(bin)) packing.needed.add(bin.name);

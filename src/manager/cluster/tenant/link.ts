@@ -1,14 +1,14 @@
 import { text } from "node:stream/consumers";
 import type { Manifest } from "../../../api/crds.ts";
 import type { SigningRequest } from "../../../api/kinds.ts";
-import type { KubeObject } from "../../../api/meta.ts";
 import { type Api, ApiError } from "../../../kube/api.ts";
 import { apply } from "../../../kube/apply.ts";
 import { collectionPath, createHttpApi } from "../../../kube/http-api.ts";
 import type { Connection } from "../../../kube/kubeconfig.ts";
 import { judge } from "../../../kube/signing.ts";
 import { createTransport } from "../../../kube/transport.ts";
-import { type Container, type Node, Nodes, type Pod, Pods } from "./kinds.ts";
+import { type Pod, Pods } from "./kinds.ts";
+import { slim } from "./slim.ts";
 
 /** A tenant's API server, as its administrator. */
 export interface TenantLink {
@@ -61,27 +61,5 @@ export function openTenantLink(connection: Connection): TenantLink {
       return undefined;
     },
     close: transport.close,
-  };
-}
-
-/** Every tenant's pods and nodes are kept in memory, so their bulk is left out. */
-function slim<T extends KubeObject>(object: T): T {
-  if (object.kind === Nodes.kind) {
-    const { conditions, allocatable } = (object as Node).status ?? {};
-    return { ...object, status: { conditions, allocatable } };
-  }
-  if (object.kind !== Pods.kind) return object;
-  const { metadata, spec, status } = object as KubeObject as Pod;
-  const demands = ({ resources, ports, restartPolicy }: Container): Container => ({ resources, ports, restartPolicy });
-  return {
-    ...object,
-    metadata: { ...metadata, annotations: undefined },
-    spec: {
-      ...spec,
-      containers: spec.containers.map(demands),
-      initContainers: spec.initContainers?.map(demands),
-      volumes: spec.volumes?.filter((volume) => volume.persistentVolumeClaim),
-    },
-    status: { phase: status?.phase, conditions: status?.conditions?.filter(({ type }) => type === "PodScheduled") },
   };
 }

@@ -19,7 +19,12 @@ type Settings = Record<"address" | "token" | "mount" | "namespace" | "ca", strin
 interface Answer {
   status: number;
   errors?: string[];
-  data?: { data?: { entry?: string } | null; keys?: string[]; options?: { version?: string } | null };
+  data?: {
+    data?: { entry?: string } | null;
+    metadata?: { version: number };
+    keys?: string[];
+    options?: { version?: string } | null;
+  };
 }
 
 export function createHttpVaults(api: Api, clock: Clock): (owner: VaultOwner) => VaultStore {
@@ -58,8 +63,14 @@ export function createHttpVaults(api: Api, clock: Clock): (owner: VaultOwner) =>
     const isTaken = ({ status, errors }: Answer): unknown => status === 400 && errors?.join().includes("check-and-set");
     return {
       read: async (node) => (await call("GET", "data", node, isAbsent)).data?.data?.entry,
-      add: async (node, entry) =>
-        void (await call("POST", "data", node, isTaken, { options: { cas: 0 }, data: { entry } })),
+      async add(node, entry) {
+        const write = (cas: number): Promise<Answer> =>
+          call("POST", "data", node, isTaken, { options: { cas }, data: { entry } });
+        if ((await write(0)).status < 300) return;
+        // "vault kv delete" keeps the version, and hides its data.
+        const { data } = await call("GET", "data", node, isAbsent);
+        if (!data?.data && data?.metadata) await write(data.metadata.version);
+      },
       list: async () => (await call("GET", "metadata", "?list=true", isAbsent)).data?.keys ?? [],
       remove: async (node) => void (await call("DELETE", "metadata", node)),
     };

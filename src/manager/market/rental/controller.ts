@@ -1,5 +1,5 @@
-import { Clusters, MachineImages, Rentals, VirtualMachines } from "../../../api/kinds.ts";
-import { controllerOf, keyFor, keyOf, ownedBy } from "../../../api/meta.ts";
+import { Clusters, MachineImages, VirtualMachines } from "../../../api/kinds.ts";
+import { keyFor, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS } from "../../../api/names.ts";
 import type { Rental } from "../../../api/rental.ts";
 import { workerImageName } from "../../../api/tenancy.ts";
@@ -63,7 +63,7 @@ export function startRentalController(context: ManagerContext): RunningControlle
     act,
   });
   const waitingFor = rentals.index(({ spec, status }) => [status?.vm ? undefined : spec.offer]);
-  vms.onChange((vm) => controllerOf(vm, Rentals) && controller.wake(keyOf(vm)));
+  vms.onChange((vm) => rentals.get(keyOf(vm)) && controller.wake(keyOf(vm)));
   offers.onChange(({ metadata }) => {
     for (const rental of waitingFor(metadata.name)) controller.wake(keyOf(rental));
   });

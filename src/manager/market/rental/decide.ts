@@ -48,7 +48,11 @@ type RentalDecision = Decision<RentalStatus, RentalAction>;
 
 export function decideRental(seen: SeenRental): RentalDecision {
   const { rental, image } = seen;
-  const vm = seen.vm && controllerOf(seen.vm, Rentals)?.uid === rental.metadata.uid ? seen.vm : undefined;
+  // Deleting with --cascade=orphan takes the owner reference away.
+  const isOwn = (vm: VirtualMachine): boolean =>
+    controllerOf(vm, Rentals)?.uid === rental.metadata.uid ||
+    (rental.status?.vm !== undefined && vm.metadata.uid === rental.status.vm.uid);
+  const vm = seen.vm && isOwn(seen.vm) ? seen.vm : undefined;
   const removal: RentalAction[] = vm && !isDeleting(vm) ? [{ do: "deleteVM", vm }] : [];
   const fail = (reason: string, message: string, ...actions: RentalAction[]): RentalDecision => ({
     status: report(seen, "Failed", reason, message),

@@ -1,0 +1,37 @@
+# shellcheck shell=bash disable=SC1091,SC2154
+# Makes a guest that was restored from a snapshot into a machine of its own. Its settings disk is already the new one.
+
+. /.hearth/lib/image.sh
+. /.hearth/lib/settings.sh
+
+read_network() {
+  local name value
+  network=
+  for name in address netmask gateway mtu; do
+    read -r value <"$SETTINGS/$name"
+    network="$network $value"
+  done
+}
+
+# $1 is the input of the renew program, as printf's escapes. Each step is safe to repeat.
+take_identity() {
+  local mac disk network applied=
+  # shellcheck disable=SC2059
+  printf "$1" >/.hearth/renewal && /.hearth/bin/renew </.hearth/renewal || return
+  : >/.hearth/renewal
+  [ -f /.hearth/network ] || { read_network && echo "$network" >/.hearth/network; }
+  IFS= read -r applied </.hearth/network
+  read -r disk </.hearth/settings-disk
+  cd "$SETTINGS" && cpio -iu <"/dev/$disk" 2>/dev/null || return
+
+  read -r mac <"$SETTINGS/mac"
+  ifconfig eth0 hw ether "$mac" || return
+  read_network
+  if [ "$network" != "$applied" ]; then
+    ifconfig eth0 0.0.0.0 && apply_network || return
+    echo "$network" >/.hearth/network
+  fi
+  apply_names
+  ensure_root_account
+  apply_keys
+}

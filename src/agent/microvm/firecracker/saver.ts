@@ -1,0 +1,61 @@
+import { constants } from "node:fs";
+import { open } from "node:fs/promises";
+import { join } from "node:path";
+import { copySparse, pathOf, removeTree } from "../../../system/files.ts";
+import { isRoot } from "../../../system/home.ts";
+import { MEMORY_FILE, STATE_FILE } from "../../disk/record.ts";
+import type { Saver } from "../driver.ts";
+import { callApi, describeInstance } from "./api.ts";
+import { JAIL } from "./jail.ts";
+
+/** It answers only once all of the guest's memory is written. */
+const SAVE_MS = 3_600_000;
+const LOAD_MS = 60_000;
+
+export function firecrackerSaver(folder: string, id: string): Saver {
+  const locate = (file: string): string => (isRoot() ? file : join(JAIL, file));
+  const pause = (): Promise<void> => callApi(folder, "PATCH", "/vm", { state: "Paused" });
+  // A fork's jail has the files that it was restored from, under the plain names.
+  const fresh = (file: string): string => `new-${file}`;
+  const clear = (): Promise<unknown> =>
+    Promise.all([MEMORY_FILE, STATE_FILE].map((file) => removeTree(join(folder, JAIL, fresh(file)))));
+
+  /** The jail is the VMM's, so it may have left a link or a pipe there. */
+  async function copyOut(file: string, into: string): Promise<void> {
+    const handle = await open(
+      join(folder, JAIL, fresh(file)),
+      constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK,
+    );
+    try {
+      if (!(await handle.stat()).isFile()) throw new Error(`Firecracker did not write its ${file}`);
+      await copySparse(pathOf(handle), join(into, file));
+    } finally {
+      await handle.close();
+    }
+  }
+
+  return {
+    pause,
+    async saveMemory({ into }) {
+      await pause();
+      const paths = { snapshot_path: locate(fresh(STATE_FILE)), mem_file_path: locate(fresh(MEMORY_FILE)) };
+      await callApi(folder, "PUT", "/snapshot/create", { snapshot_type: "Full", ...paths }, SAVE_MS);
+      for (const file of [MEMORY_FILE, STATE_FILE]) await copyOut(file, into);
+    },
+    async goOn() {
+      await callApi(folder, "PATCH", "/vm", { state: "Resumed" }, SAVE_MS);
+      await clear();
+    },
+    async load() {
+      if ((await describeInstance(folder, id)).state !== "Not started") return;
+      const memory = { backend_type: "File", backend_path: locate(MEMORY_FILE) };
+      await callApi(
+        folder,
+        "PUT",
+        "/snapshot/load",
+        { snapshot_path: locate(STATE_FILE), mem_backend: memory, resume_vm: false },
+        LOAD_MS,
+      );
+    },
+  };
+}

@@ -1,0 +1,27 @@
+// The host's end of the control channel, which is the guest's second serial port.
+import { join } from "node:path";
+import type { Request } from "../driver.ts";
+import { connectToVmm } from "../socket.ts";
+import { CONTROL } from "./command.ts";
+
+const MOST_HEARD = 4096;
+
+export async function askOverSerial(folder: string, { line, answer, timeoutMs }: Request): Promise<boolean> {
+  const socket = await connectToVmm(join(folder, CONTROL));
+  const timer = setTimeout(() => socket.destroy(), timeoutMs);
+  let heard = "";
+  try {
+    // The first line break ends whatever an earlier request left unfinished.
+    socket.setEncoding("latin1").write(`\n${line}\n`);
+    for await (const chunk of socket) {
+      heard = (heard + chunk).slice(-MOST_HEARD);
+      if (heard.split(/\r?\n/).slice(0, -1).includes(answer)) return true;
+    }
+    return false;
+  } catch {
+    return false;
+  } finally {
+    clearTimeout(timer);
+    socket.destroy();
+  }
+}

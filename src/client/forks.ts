@@ -1,0 +1,130 @@
+// Snapshots, and the VMs that go on from them.
+import { Snapshots, VirtualMachines } from "../api/kinds.ts";
+import { conditionOf, isDeleting, isReady, type KubeObject, keyOf, type OwnerReference, ownedBy } from "../api/meta.ts";
+import { formatBytes } from "../api/quantity.ts";
+import type { Snapshot } from "../api/snapshot.ts";
+import type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
+import { type Api, type Draft, isApiError } from "../kube/api.ts";
+import { type WaitOptions, waitUntilReady } from "./lifecycle.ts";
+import { waitFor } from "./wait.ts";
+
+export interface ForkOptions extends WaitOptions {
+  /** By default 1. */
+  count?: number;
+  /** Laid over what the forks take from their source. */
+  spec?: VirtualMachineSpec;
+}
+
+const LONGEST_NAME = 63;
+
+const sharing = (owner: KubeObject): OwnerReference[] =>
+  ownedBy(owner).map((reference) => ({ ...reference, controller: undefined }));
+
+/** Resolves once it is Ready. One that fails is deleted again. */
+export async function takeSnapshot(
+  api: Api,
+  vm: VirtualMachine,
+  metadata: Draft<Snapshot>["metadata"],
+  memory: boolean,
+  { signal, onProgress }: WaitOptions,
+): Promise<Snapshot> {
+  const { name: virtualMachine, namespace } = vm.metadata;
+  const created = await api.create(Snapshots, {
+    metadata: { ...metadata, namespace },
+    spec: { virtualMachine, memory },
+  });
+  const over = (latest: Snapshot | undefined): boolean => {
+    if (!latest || isDeleting(latest)) throw new Error(`Snapshot "${created.metadata.name}" was deleted`);
+    if (latest.status?.message) onProgress?.(latest.status.message);
+    return (
+      isReady(latest) ||
+      latest.status?.phase === "Failed" ||
+      conditionOf(latest.status, "Ready")?.reason === "SourceNotFound"
+    );
+  };
+  const snapshot = (await waitFor(api, Snapshots, created, over, signal)) as Snapshot;
+  if (isReady(snapshot)) return snapshot;
+  await api.delete(Snapshots, snapshot);
+  throw new Error(`no snapshot was taken: ${snapshot.status?.message}`);
+}
+
+/** Through a Snapshot that goes with the last of the forks. */
+export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOptions): Promise<VirtualMachine[]> {
+  const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
+  const snapshot = await takeSnapshot(api, vm, metadata, true, options);
+  // What only one VM can have stays behind: its ports, Volumes and place.
+  const {
+    credentials,
+    entrypoint,
+    network,
+    egress,
+    accelerator,
+    restartPolicy,
+    stopGraceSeconds,
+    onDrain,
+    ttlSeconds,
+    deleteOnStop,
+  } = vm.spec;
+  const spec = {
+    credentials,
+    entrypoint,
+    network,
+    egress,
+    accelerator,
+    restartPolicy,
+    stopGraceSeconds,
+    onDrain,
+    ttlSeconds,
+    deleteOnStop,
+    ...options.spec,
+  };
+  return forkSnapshot(api, snapshot, vm.metadata.name, { ...options, spec }, (forks) =>
+    api.patch(Snapshots, keyOf(snapshot), {
+      metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharing) },
+    }),
+  );
+}
+
+/** They take the next free names STEM-1, STEM-2 and so on. If one does not become Ready, all are deleted. */
+export async function forkSnapshot(
+  api: Api,
+  snapshot: Snapshot,
+  stem: string,
+  options: ForkOptions,
+  onCreated?: (forks: VirtualMachine[]) => Promise<unknown>,
+): Promise<VirtualMachine[]> {
+  const { count = 1 } = options;
+  if (!Number.isInteger(count) || count < 1 || count > 1000)
+    throw new Error("count must be a whole number from 1 to 1000");
+  const { name: fromSnapshot, namespace } = snapshot.metadata;
+  const { image, machine } = snapshot.status?.source ?? {};
+  const hardware = machine && {
+    cpus: machine.cpus,
+    memory: formatBytes(machine.memoryBytes),
+    display: machine.display,
+  };
+  const spec = { image, ...hardware, ...options.spec, fromSnapshot };
+  const taken = new Set((await api.list(VirtualMachines, { namespace })).items.map(({ metadata }) => metadata.name));
+  const forks: VirtualMachine[] = [];
+  try {
+    for (let number = 1; forks.length < count; number++) {
+      const name = `${stem.slice(0, LONGEST_NAME - `-${number}`.length).replace(/\.$/, "")}-${number}`;
+      if (taken.has(name)) continue;
+      await api.create(VirtualMachines, { metadata: { name, namespace }, spec }).then(
+        (fork) => forks.push(fork),
+        (error) => isApiError(error, "AlreadyExists") || Promise.reject(error),
+      );
+    }
+    await onCreated?.(forks);
+    let ready = 0;
+    const report = (message: string): void => options.onProgress?.(`${ready} of ${count} forks are Ready; ${message}`);
+    return await Promise.all(
+      forks.map((fork) =>
+        waitUntilReady(api, fork, { signal: options.signal, onProgress: report }).finally(() => ready++),
+      ),
+    );
+  } catch (error) {
+    await Promise.allSettled(forks.map((fork) => api.delete(VirtualMachines, fork)));
+    throw error;
+  }
+}

@@ -1,0 +1,65 @@
+// What a VirtualMachine with fromSnapshot takes from its Snapshot.
+import type { Vmm } from "../../api/guest.ts";
+import type { Host } from "../../api/host.ts";
+import type { MicroVMSpec } from "../../api/microvm.ts";
+import { STARTER_IMAGE, shortID } from "../../api/names.ts";
+import { compareReleases, platformLack } from "../../api/platform.ts";
+import { formatBytes } from "../../api/quantity.ts";
+import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import type { Volume } from "../../api/volume.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
+import type { UsableSnapshot } from "../snapshot/usable.ts";
+import type { SeenMachine } from "./observe.ts";
+
+/** The Snapshot that the VM's next run goes on from. A disk that began as anything else rules one out. */
+export function originOf(
+  snapshot: UsableSnapshot | Obstacle | undefined,
+  root: Volume | undefined,
+): UsableSnapshot | undefined {
+  if (!snapshot || isObstacle(snapshot)) return undefined;
+  const { image, hostName = snapshot.hostName } = root?.status ?? {};
+  return (image ?? snapshot.content).sha256 === snapshot.content.sha256 && hostName === snapshot.hostName
+    ? snapshot
+    : undefined;
+}
+
+/** A saved guest gets the hardware that it had. Where the spec differs, that shows as RestartRequired once it runs. */
+export function asSaved(vm: VirtualMachine, origin: UsableSnapshot | undefined): VirtualMachine {
+  if (!origin?.machine) return vm;
+  const { cpus, memoryBytes, display } = origin.machine;
+  return { ...vm, spec: { ...vm.spec, cpus, memory: formatBytes(memoryBytes), display, volumes: undefined } };
+}
+
+export function forkObstacle({ vm: { spec }, origin, connectivity }: SeenMachine, vmm: Vmm): Obstacle | undefined {
+  if (!origin) return undefined;
+  const refuse = (why: string): Obstacle => ({ reason: "Unsupported", message: `Snapshot "${origin.name}" ${why}` });
+  if (spec.image !== STARTER_IMAGE && spec.image !== origin.image)
+    return refuse(`began with image "${origin.image}"; create the VM again without spec.image`);
+  if (!origin.machine) return undefined;
+  if (vmm !== origin.machine.vmm)
+    return refuse(`was saved by ${origin.machine.vmm}; create the VM again without spec.vmm`);
+  if (spec.userData || spec.userDataSecret)
+    return refuse("holds a running guest, so there is no first boot for user data; remove it");
+  const bridged = !isObstacle(connectivity) && connectivity.network?.bridge;
+  return bridged ? refuse("holds a running guest, which can't ask a LAN's DHCP for a new address") : undefined;
+}
+
+/** Why a host can't restore the saved guest, as words that follow its name. */
+export function restoreLack({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
+  const [saved, own] = [machine?.platform, status?.platform];
+  if (!saved || !own) return undefined;
+  const isQemu = machine?.vmm === "qemu";
+  // QEMU's microvm machine has no versions, so another release need not read its state.
+  const lack =
+    isQemu && compareReleases(saved.qemu, own.qemu) !== 0
+      ? `has QEMU ${own.qemu}, not ${saved.qemu}`
+      : platformLack({ ...saved, qemu: own.qemu }, own);
+  return lack && `can't restore Snapshot "${name}": it ${lack}`;
+}
+
+export function forkFields({ vm, origin }: SeenMachine): Pick<MicroVMSpec, "restore" | "machineID"> {
+  return {
+    restore: origin?.machine && origin.disk,
+    machineID: vm.spec.fromSnapshot && shortID(`machine/${vm.metadata.uid}`, 32),
+  };
+}

@@ -1,0 +1,49 @@
+import type { ImageContent } from "../../api/image-content.ts";
+import { beside, isDeleting, type KubeObject } from "../../api/meta.ts";
+import { diskName } from "../../api/names.ts";
+import type { SnapshotSource } from "../../api/snapshot.ts";
+import { getConfirmed } from "../../kube/store.ts";
+import type { ManagerContext } from "../context.ts";
+import type { Obstacle } from "../obstacle.ts";
+
+export interface UsableSnapshot extends Omit<SnapshotSource, "like"> {
+  name: string;
+  /** The Snapshot's own Disk. */
+  disk: string;
+  content: ImageContent;
+  /** It is kept for the VMs that it has, and gives no more. */
+  deleting: boolean;
+}
+
+/** A Snapshot beside `user`, or why nothing can start from it yet. */
+export async function usableSnapshot(
+  { api, snapshots }: ManagerContext,
+  name: string,
+  user: KubeObject,
+): Promise<UsableSnapshot | Obstacle> {
+  const snapshot = await getConfirmed(api, snapshots, beside(user, name));
+  const subject = `Snapshot "${name}"`;
+  if (!snapshot)
+    return {
+      reason: "SnapshotNotFound",
+      message: `${subject} does not exist; "hearth get snapshots" lists those that do`,
+    };
+  const { phase, message, source, content } = snapshot.status ?? {};
+  if (phase === "Failed") return { reason: "SnapshotFailed", message: `${subject} failed: ${message}` };
+  if (!source || !content)
+    return { reason: "SnapshotNotReady", message: `waiting for ${subject}${message ? `: ${message}` : ""}` };
+  const { hostName, image, machine } = source;
+  return { name, hostName, image, machine, content, disk: diskName(snapshot), deleting: isDeleting(snapshot) };
+}
+
+/** What a new disk starts from. */
+export function contentOf(snapshot: UsableSnapshot | Obstacle): ImageContent | Obstacle {
+  if ("reason" in snapshot) return snapshot;
+  return snapshot.deleting
+    ? { reason: "SnapshotNotFound", message: `Snapshot "${snapshot.name}" is being deleted` }
+    : snapshot.content;
+}
+
+export function sourceName(image: string | undefined, snapshot: string | undefined): string {
+  return snapshot ? `Snapshot "${snapshot}"` : `image "${image}"`;
+}
