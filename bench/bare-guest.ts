@@ -1,10 +1,14 @@
 // A real run's files and command line, to start by hand.
+import { once } from "node:events";
 import { copyFile, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
+import { READY_MARKER } from "../src/agent/microvm/guest-settings.ts";
 import { readPlans } from "../src/agent/microvm/plan.ts";
 import { removeTree } from "../src/system/files.ts";
 import { run } from "../src/system/run.ts";
 import type { Installation } from "../test/support/installation.ts";
+
+const FIRST_PORT = 2222;
 
 export interface BareGuest {
   /** Makes a folder with its files and a fresh overlay. Resolves to the folder. */
@@ -35,4 +39,33 @@ export async function copyRun(h: Installation): Promise<BareGuest> {
     argv: (netdev) =>
       words.slice(words.indexOf("--") + 1).map((word) => (/^(tap|user),id=net/.test(word) ? netdev : word)),
   };
+}
+
+export async function awaitBanner(h: Installation, port: number): Promise<void> {
+  const socket = await h.island.connect(port);
+  const [text] = await once(socket, "data");
+  socket.destroy();
+  if (!String(text).startsWith("SSH-")) throw new Error(`port ${port} answered "${text}"`);
+}
+
+/** The time until all have given an SSH banner. With no namespace, their network is QEMU's own. */
+export async function bootByHand(h: Installation, guest: BareGuest, count: number): Promise<number> {
+  const folders: string[] = [];
+  while (folders.length < count) folders.push(await guest.prepare(`bare-${folders.length}`, "1G"));
+  const startedAt = performance.now();
+  const vmms = folders.map((cwd, index) =>
+    h.beginInside(guest.argv(`user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${FIRST_PORT + index}-:22`), { cwd }),
+  );
+  try {
+    const booted = vmms.map(async ({ child, output, ended }, index) => {
+      const died = ended.then(() => Promise.reject(new Error(`QEMU ended: ${output.stderr}`)));
+      while (!output.stdout.includes(READY_MARKER)) await Promise.race([once(child.stdout, "data"), died]);
+      await awaitBanner(h, FIRST_PORT + index);
+    });
+    await Promise.all(booted);
+    return performance.now() - startedAt;
+  } finally {
+    for (const { child } of vmms) child.kill("SIGKILL");
+    await Promise.all(vmms.map(({ ended }) => ended));
+  }
 }

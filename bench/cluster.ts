@@ -19,7 +19,7 @@ import type { Installation } from "../test/support/installation.ts";
 import { type Island, makeIsland } from "../test/support/island.ts";
 import { until } from "../test/support/wait.ts";
 import { copyRun } from "./bare-guest.ts";
-import { compare } from "./ratio.ts";
+import { compare, type Result } from "./ratio.ts";
 import { watchFor } from "./watch.ts";
 
 const pki = createPki(86_400);
@@ -48,7 +48,7 @@ async function startByHand(h: Installation, island: Island, files: Files, addres
   return { link, takenMs: performance.now() - startedAt, stop: () => kill(...processes).finally(link.close) };
 }
 
-export async function benchControlPlane(h: Installation): Promise<string> {
+export async function benchControlPlane(h: Installation): Promise<Result[]> {
   const manifest = join(h.folder, "cluster.json");
   await writeFile(
     manifest,
@@ -84,10 +84,10 @@ export async function benchControlPlane(h: Installation): Promise<string> {
     await stop();
     return takenMs;
   }
-  return compare("apply to tenant API", 11, 1.3, { hearth, "by hand": byHand });
+  return compare("Apply to tenant API, over by hand", 11, 1.3, { hearth, "by hand": byHand });
 }
 
-export async function benchWorker(h: Installation): Promise<string> {
+export async function benchWorker(h: Installation): Promise<Result[]> {
   const [api, cluster, island] = [await h.api(), await openCluster(h, "timed"), await makeIsland()];
   const pod = {
     metadata: { name: "timed", namespace: "default" },
@@ -143,7 +143,10 @@ export async function benchWorker(h: Installation): Promise<string> {
         binding({ kind: "Group", name: "system:bootstrappers" }, role(name, []), { name: `by-hand:${name}` }),
       );
     }
-    return await compare("pending pod to Node Ready", 5, 1.15, { hearth: () => rent(), "by hand": byHand });
+    return await compare("Pending pod to Node Ready, over by hand", 5, 1.15, {
+      hearth: () => rent(),
+      "by hand": byHand,
+    });
   } finally {
     cluster.link.close();
     await stop();

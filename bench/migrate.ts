@@ -5,7 +5,7 @@ import { isRoot } from "../src/system/home.ts";
 import { type Fleet, startFleet } from "../test/support/fleet-wiring.ts";
 import { until } from "../test/support/wait.ts";
 import { startBareGuest } from "./bare-migration.ts";
-import { compare } from "./ratio.ts";
+import { compare, type Result } from "./ratio.ts";
 
 /** Long enough to take in the clearing away of the source. */
 const AFTERWARDS_MS = 1500;
@@ -26,7 +26,7 @@ async function longestGap({ a }: Fleet, address: string, migrate: () => Promise<
   return Math.max(...answers().map((at, index, all) => at - (all[index - 1] ?? at)));
 }
 
-export async function benchMigrate(): Promise<string> {
+export async function benchMigrate(): Promise<Result[]> {
   if (!isRoot()) return "SKIPPED: the migration benchmark needs root";
   await ensurePackages([{ name: "iputils-ping", programs: ["ping"] }], () => {});
   const fleet = await startFleet();
@@ -38,7 +38,7 @@ export async function benchMigrate(): Promise<string> {
     await a.hearth(["run", "timed", "--network", "lab", "--host", "b"]);
     const { ip } = (await fleet.runOf("timed")).status;
     let moves = 0;
-    return await compare("longest ping gap", 31, 1.5, {
+    return await compare("Migration's ping gap, over one by hand", 31, 1.5, {
       hearth: () => longestGap(fleet, ip, () => a.hearth(["migrate", "timed", "--to", moves++ % 2 ? "b" : "c"])),
       "by hand": () => longestGap(fleet, bare.address, bare.migrate),
     });

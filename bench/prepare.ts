@@ -7,10 +7,10 @@ import { GIB, MIB } from "../src/api/quantity.ts";
 import { kitFolder } from "../src/install/kit/kit.ts";
 import { cacheFolder } from "../src/system/home.ts";
 import type { Installation } from "../test/support/installation.ts";
-import { compare } from "./ratio.ts";
+import { compare, type Result } from "./ratio.ts";
 import { watchFor } from "./watch.ts";
 
-export async function benchPrepare(h: Installation): Promise<string> {
+export async function benchPrepare(h: Installation): Promise<Result[]> {
   // Random bytes follow the starter's filesystem, so that no part of the image is a hole.
   const path = join(h.folder, "large.img");
   const starter = await readFile(join(await kitFolder(cacheFolder()), "starter.img"));
@@ -30,5 +30,8 @@ export async function benchPrepare(h: Installation): Promise<string> {
     await h.hearth(["delete", "vm", "timed"]);
     return taken;
   };
-  return compare("create to VMM running", 15, 1.5, { "2 GiB image": from("large"), starter: from("starter") });
+  return compare("Start from a 2 GiB image, over starter", 15, 1.5, {
+    "2 GiB image": from("large"),
+    starter: from("starter"),
+  });
 }

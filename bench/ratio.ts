@@ -1,4 +1,23 @@
-export type Trial = () => Promise<number>;
+/** Resolves to milliseconds, or to several figures of one run by name. */
+export type Trial = () => Promise<number | Record<string, number>>;
+
+export interface Side {
+  name: string;
+  samples: number[];
+}
+
+export interface Result {
+  title: string;
+  value: number;
+  /** "x" for a ratio. */
+  unit: string;
+  target: number;
+  /** At 95%, by a bootstrap over rounds. */
+  interval?: [number, number];
+  sides?: Side[];
+  sideUnit?: string;
+  detail?: string;
+}
 
 const RESAMPLES = 2000;
 
@@ -9,40 +28,65 @@ function quantile(values: number[], share: number): number {
   return below + (above - below) * (at % 1);
 }
 
-const median = (values: number[]): number => quantile(values, 0.5);
+export const median = (values: number[]): number => quantile(values, 0.5);
 
-function summary(name: string, ms: number[]): string {
-  const [low, middle, high] = [0.25, 0.5, 0.75].map((share) => Math.round(quantile(ms, share)));
-  return `${name} ${middle} ms (quartiles ${low}-${high})`;
+/** Runs every trial once to warm up, and then `rounds` times, each going first in its turn. */
+export async function interleave(
+  title: string,
+  rounds: number,
+  trials: Record<string, Trial>,
+): Promise<Record<string, Side>> {
+  const sides: Record<string, Side> = {};
+  const entries = Object.entries(trials);
+  for (let round = 0; round <= rounds; round++) {
+    const first = round % entries.length;
+    for (const [trialName, trial] of [...entries.slice(first), ...entries.slice(0, first)]) {
+      const taken = await trial();
+      for (const [name, ms] of Object.entries(typeof taken === "number" ? { [trialName]: taken } : taken)) {
+        sides[name] ??= { name, samples: [] };
+        if (round > 0) sides[name].samples.push(Math.round(ms * 10) / 10);
+      }
+    }
+    console.error(`${title}: ${round}/${rounds}`);
+  }
+  return sides;
 }
 
-/**
- * Runs both trials once to warm up, then `rounds` times each, taking turns to go first. The
- * interval is a bootstrap over rounds.
- */
+export function ratio(title: string, target: number, measured: Side, baseline: Side, sideUnit = "ms"): Result {
+  const rounds = measured.samples.length;
+  const ratios = Array.from({ length: RESAMPLES }, () => {
+    const picks = measured.samples.map(() => Math.floor(Math.random() * rounds));
+    const medianOf = ({ samples }: Side) => median(picks.map((pick) => samples[pick]));
+    return medianOf(measured) / medianOf(baseline);
+  });
+  const value = median(measured.samples) / median(baseline.samples);
+  return {
+    title,
+    target,
+    value,
+    unit: "x",
+    interval: [quantile(ratios, 0.025), quantile(ratios, 0.975)],
+    sides: [measured, baseline],
+    sideUnit,
+  };
+}
+
+/** The first trial over the second. */
 export async function compare(
   title: string,
   rounds: number,
   target: number,
   trials: Record<string, Trial>,
-): Promise<string> {
-  const entries = Object.entries(trials).map(([name, trial]) => ({ name, trial, ms: [] as number[] }));
-  for (let round = 0; round <= rounds; round++) {
-    for (const { trial, ms } of round % 2 ? entries : entries.toReversed()) {
-      const taken = await trial();
-      if (round > 0) ms.push(taken);
-    }
-    console.error(`${title}: ${round}/${rounds}`);
-  }
-  const [measured = [], baseline = []] = entries.map(({ ms }) => ms);
-  const ratios = Array.from({ length: RESAMPLES }, () => {
-    const picks = measured.map(() => Math.floor(Math.random() * rounds));
-    const medianOf = (ms: number[]) => median(picks.map((pick) => ms[pick] ?? 0));
-    return medianOf(measured) / medianOf(baseline);
-  });
-  const ratio = median(measured) / median(baseline);
-  const interval = [0.025, 0.975].map((share) => quantile(ratios, share).toFixed(2)).join("-");
-  const verdict = `${ratio <= target ? "meets" : "MISSES"} the target of ${target}x`;
-  const times = entries.map(({ name, ms }) => summary(name, ms)).join(", ");
-  return `${title}: ${ratio.toFixed(2)}x (95% interval ${interval}), which ${verdict}\n  ${times}; ${rounds} of each`;
+): Promise<Result[]> {
+  const sides = await interleave(title, rounds, trials);
+  const [measured, baseline] = Object.keys(trials).map((name) => sides[name]);
+  return [ratio(title, target, measured, baseline)];
+}
+
+export function describe({ title, value, unit, target, interval, sides, sideUnit, detail }: Result): string {
+  const spread = interval ? ` (95% interval ${interval.map((end) => end.toFixed(2)).join("-")})` : "";
+  const verdict = `${value <= target ? "meets" : "MISSES"} the target of ${target}${unit}`;
+  const medians = sides?.map(({ name, samples }) => `${name} ${Math.round(median(samples))} ${sideUnit}`);
+  const more = medians ? `${medians.join(", ")}; medians of ${sides[0].samples.length}` : detail;
+  return `${title}: ${Number(value.toFixed(2))}${unit}${spread}, which ${verdict}${more ? `\n  ${more}` : ""}`;
 }

@@ -1,29 +1,55 @@
-// npm run bench [-- start|prepare|units|migrate|cluster|worker]
-
+// npm run bench [-- NAME...]
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { cpus } from "node:os";
 import { setUpClusters } from "../test/support/clusters.ts";
 import { type Installation, startInstallation } from "../test/support/installation.ts";
+import { benchBurst } from "./burst.ts";
+import { chart } from "./chart.ts";
 import { benchControlPlane, benchWorker } from "./cluster.ts";
+import { benchDensity } from "./density.ts";
+import { benchHelp } from "./help.ts";
 import { benchMigrate } from "./migrate.ts";
 import { benchPrepare } from "./prepare.ts";
+import { describe, type Result } from "./ratio.ts";
 import { benchStart } from "./start.ts";
 import { benchUnits } from "./units.ts";
 
-const installed = (bench: (installation: Installation) => Promise<string>) => async (): Promise<string> => {
+const OUT = "bench/results";
+
+const installed = (bench: (installation: Installation) => Promise<Result[]>) => async (): Promise<Result[]> => {
   const installation = await startInstallation();
   return bench(installation).finally(installation.destroy);
 };
 
-const BENCHES = {
+const BENCHES: Record<string, () => Promise<Result[]>> = {
   start: installed(benchStart),
+  burst: installed(benchBurst),
+  density: installed(benchDensity),
+  help: benchHelp,
   prepare: installed(benchPrepare),
   units: benchUnits,
   migrate: benchMigrate,
   cluster: installed(benchControlPlane),
   worker: () => setUpClusters().then(installed(benchWorker)),
 };
-const asked = process.argv.slice(2);
-const unknown = asked.find((name) => !(name in BENCHES));
-if (unknown) throw new Error(`there is no benchmark "${unknown}"; choose from ${Object.keys(BENCHES).join(", ")}`);
-for (const [name, bench] of Object.entries(BENCHES)) {
-  if (asked.length === 0 || asked.includes(name)) console.log(await bench());
+const [names, asked] = [Object.keys(BENCHES), process.argv.slice(2)];
+const unknown = asked.find((name) => !names.includes(name));
+if (unknown) throw new Error(`there is no benchmark "${unknown}"; choose from ${names.join(", ")}`);
+
+await mkdir(OUT, { recursive: true });
+for (const name of names.filter((each) => asked.length === 0 || asked.includes(each))) {
+  const results = await BENCHES[name]();
+  for (const result of results) console.log(describe(result));
+  const machine = { cpu: cpus()[0].model, cpus: cpus().length, node: process.version };
+  await writeFile(`${OUT}/${name}.json`, `${JSON.stringify({ at: new Date(), machine, results }, null, 2)}\n`);
 }
+const latest = await Promise.all(
+  names.map((name) =>
+    readFile(`${OUT}/${name}.json`, "utf8").then(
+      (text) => JSON.parse(text).results,
+      () => [],
+    ),
+  ),
+);
+await writeFile(`${OUT}/chart.svg`, chart(latest.flat()));
+console.log(`The samples and a chart are in ${OUT}.`);

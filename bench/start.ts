@@ -1,69 +1,87 @@
-// From kubectl apply to an SSH banner, beside the same QEMU run by hand.
-import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
+// One VM's start: by hearth, as a fork, by libvirt, and by hand.
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { READY_MARKER } from "../src/agent/microvm/guest-settings.ts";
-import { type RunPlan, readPlans } from "../src/agent/microvm/plan.ts";
+import { readPlans } from "../src/agent/microvm/plan.ts";
 import { VirtualMachines } from "../src/api/kinds.ts";
 import { API_VERSION, isReady } from "../src/api/meta.ts";
+import { waitFor } from "../src/client/wait.ts";
 import type { Installation } from "../test/support/installation.ts";
-import { copyRun } from "./bare-guest.ts";
-import { compare } from "./ratio.ts";
+import { until } from "../test/support/wait.ts";
+import { awaitBanner, bootByHand, copyRun } from "./bare-guest.ts";
+import { startLibvirt } from "./libvirt.ts";
+import { interleave, type Result, ratio } from "./ratio.ts";
 import { watchFor } from "./watch.ts";
 
-const BARE_PORT = 2222;
+const ROUNDS = Number(process.env.HEARTH_BENCH_ROUNDS ?? 21);
 
-export async function benchStart(h: Installation): Promise<string> {
-  const manifest = join(h.folder, "vm.json");
+export async function benchStart(h: Installation): Promise<Result[]> {
+  const [api, manifest] = [await h.api(), join(h.folder, "vm.json")];
   const vm = {
     apiVersion: API_VERSION,
     kind: VirtualMachines.kind,
-    metadata: { name: "timed" },
+    metadata: { name: "timed", namespace: "default" },
     spec: { stopGraceSeconds: 0 },
   };
   await writeFile(manifest, JSON.stringify(vm));
-  const onlyPlan = async () => (await readPlans(h.home.runs))[0] as RunPlan;
 
-  async function banner(port: number): Promise<void> {
-    const socket = await h.island.connect(port);
-    const [text] = await once(socket, "data");
-    socket.destroy();
-    if (!String(text).startsWith("SSH-")) throw new Error(`port ${port} answered "${text}"`);
-  }
-
-  async function hearth(): Promise<number> {
-    const { reached } = await watchFor(await h.api(), VirtualMachines, isReady);
+  async function time(create: () => Promise<unknown>): Promise<{ running: number; ssh: number }> {
+    let runningAt = 0;
+    const { reached } = await watchFor(api, VirtualMachines, (seen) => {
+      if (seen.status?.phase === "Running") runningAt ||= performance.now();
+      return isReady(seen);
+    });
     const startedAt = performance.now();
-    const kubectl = [join(h.home.bin, "kubectl"), "--kubeconfig", h.home.kubeconfig, "apply", "-f", manifest];
-    const { status, stderr } = await h.beginInside(kubectl).ended;
-    if (status !== 0) throw new Error(stderr);
-    await reached;
-    await banner((await onlyPlan()).sshPort);
-    const taken = performance.now() - startedAt;
-    await h.hearth(["delete", "vm", "timed"]);
-    return taken;
+    await create();
+    const ready = await reached;
+    // Ready says that the agent has had a banner. That is checked once the clock has stopped.
+    const times = { running: runningAt - startedAt, ssh: performance.now() - startedAt };
+    await awaitBanner(h, (await readPlans(h.home.runs))[0].sshPort);
+    await api.delete(VirtualMachines, ready);
+    await waitFor(api, VirtualMachines, ready, (latest) => !latest);
+    return times;
   }
 
-  // The bare guest gets a real run's files and command line. Only its network differs: with no namespace, it is QEMU's own.
+  async function kubectl(): Promise<void> {
+    const { status, stderr } = await h.beginInside([
+      join(h.home.bin, "kubectl"),
+      "--kubeconfig",
+      h.home.kubeconfig,
+      "apply",
+      "-f",
+      manifest,
+    ]).ended;
+    if (status !== 0) throw new Error(stderr);
+  }
+
   await h.hearth(["run", "model"]);
+  await h.hearth(["snapshot", "model", "warm"]);
   const guest = await copyRun(h);
   await h.hearth(["delete", "vm", "model"]);
-  const argv = guest.argv(`user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${BARE_PORT}-:22`);
-
-  async function bare(): Promise<number> {
-    const cwd = await guest.prepare("bare", "1G");
-    const startedAt = performance.now();
-    const { child, output, ended } = h.beginInside(argv, { cwd });
-    const died = ended.then(() => Promise.reject(new Error(`QEMU ended: ${output.stderr}`)));
-    try {
-      while (!output.stdout.includes(READY_MARKER)) await Promise.race([once(child.stdout, "data"), died]);
-      await banner(BARE_PORT);
-      return performance.now() - startedAt;
-    } finally {
-      child.kill("SIGKILL");
-      await died.catch(() => {});
-    }
+  const libvirt = await startLibvirt(h, guest);
+  try {
+    await libvirt.create((log) =>
+      until("libvirt's guest to boot", async () => (await readFile(log, "utf8")).includes(READY_MARKER)),
+    );
+    const sides = await interleave("start", ROUNDS, {
+      hearth: () =>
+        time(() => api.create(VirtualMachines, vm)).then(({ running, ssh }) => ({
+          "VMM running": running,
+          "cold boot": ssh,
+        })),
+      "bare QEMU": () => bootByHand(h, guest, 1),
+      fork: async () =>
+        (await time(() => api.create(VirtualMachines, { ...vm, spec: { ...vm.spec, fromSnapshot: "warm" } }))).ssh,
+      "virsh create": () => libvirt.create(),
+      "kubectl apply": async () => (await time(kubectl)).ssh,
+    });
+    return [
+      ratio("Create to VMM running, over virsh create", 0.5, sides["VMM running"], sides["virsh create"]),
+      ratio("Create to SSH, over bare QEMU", 1.1, sides["cold boot"], sides["bare QEMU"]),
+      ratio("kubectl apply to SSH, over bare QEMU", 1.25, sides["kubectl apply"], sides["bare QEMU"]),
+      ratio("Fork to SSH, over a cold boot", 0.25, sides.fork, sides["cold boot"]),
+    ];
+  } finally {
+    await libvirt.stop();
   }
-
-  return compare("apply to SSH", 15, 1.25, { hearth, "bare QEMU": bare });
 }

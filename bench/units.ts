@@ -1,4 +1,5 @@
 // What the built-in supervisor costs for each unit that it holds.
+
 import { randomBytes } from "node:crypto";
 import { mkdtemp, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -7,11 +8,12 @@ import { dismantleSupervisor, openSupervisor } from "../src/agent/process/backen
 import { stopUnit } from "../src/install/home/units.ts";
 import { removeTree } from "../src/system/files.ts";
 import { processesUnder } from "../test/support/leftovers.ts";
+import type { Result } from "./ratio.ts";
 
 const UNITS = 30;
 
 /** The PSS of all the supervisor's processes, the warden and its keeper included, shared among the units. */
-export async function benchUnits(): Promise<string> {
+export async function benchUnits(): Promise<Result[]> {
   const folder = await mkdtemp(join(tmpdir(), "hearth-bench-"));
   const options = { folder, prefix: `hearth-${randomBytes(4).toString("hex")}-` };
   const supervisor = openSupervisor("builtin", options);
@@ -35,7 +37,10 @@ export async function benchUnits(): Promise<string> {
     const sizes = await Promise.all((await processesUnder(folder)).map(({ pid }) => pssKiB(pid)));
     const perUnitMiB = sizes.reduce((sum, size) => sum + size, 0) / UNITS / 1024;
     const medianMs = startsMs.toSorted((a, b) => a - b)[UNITS / 2]?.toFixed(0);
-    return `built-in supervisor: ${perUnitMiB.toFixed(2)} MiB PSS per unit (${sizes.length} processes for ${UNITS} units), median start ${medianMs} ms`;
+    const detail = `${sizes.length} processes for ${UNITS} units; the median start takes ${medianMs} ms`;
+    return [
+      { title: "The built-in supervisor's PSS for each unit", value: perUnitMiB, unit: " MiB", target: 2, detail },
+    ];
   } finally {
     for (const name of await supervisor.list()) await stopUnit(supervisor, name);
     supervisor.close();

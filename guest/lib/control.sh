@@ -21,10 +21,14 @@ answer() {
   case $request in
     ping) echo ok ;;
     poweroff) "$@" </dev/null >/dev/null; echo ok ;;
-    # It comes before a snapshot, so that each fork finds the terminal quiet.
-    hello) { [ ! -t 0 ] || stty -echo; } && echo forkable ;;
-    identity) . /.hearth/lib/identity.sh && take_identity "$argument" </dev/null >/dev/null && echo renewed ;;
+    # It comes before a snapshot, so that each fork finds the terminal quiet and the script read.
+    hello) { [ ! -t 0 ] || stty -echo; } && load_identity && echo forkable ;;
+    identity) load_identity && take_identity "$argument" </dev/null >/dev/null && echo renewed ;;
   esac
+}
+
+load_identity() {
+  type take_identity >/dev/null || . /.hearth/lib/identity.sh
 }
 
 serve_vsock() {

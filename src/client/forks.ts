@@ -45,6 +45,7 @@ export async function takeSnapshot(
   const snapshot = (await waitFor(api, Snapshots, created, over, signal)) as Snapshot;
   if (isReady(snapshot)) return snapshot;
   await api.delete(Snapshots, snapshot);
+  await waitFor(api, Snapshots, snapshot, (latest) => !latest, signal);
   throw new Error(`no snapshot was taken: ${snapshot.status?.message}`);
 }
 

@@ -3,6 +3,7 @@ import { messageOf } from "../system/errors.ts";
 import { oneAtATime } from "../system/serial.ts";
 import { ApiError, isOutdated } from "./api.ts";
 import type { Cache } from "./cache.ts";
+import { Stillness } from "./deadline.ts";
 import { type Notice, recordEvent, warning } from "./events.ts";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
 import { createPace } from "./pace.ts";
@@ -10,10 +11,14 @@ import { WorkQueue } from "./queue.ts";
 import type { Runtime } from "./runtime.ts";
 import { withFailure, writeStatus } from "./status.ts";
 
+const PASSING_MS = 500;
+
 export interface Decision<Status, Action> {
   /** Written before any action, so an action may rely on its being stored. */
   status: Status;
   actions?: Action[];
+  /** Nothing relies on this status, and it is likely to be over before anyone could see it. It is written only if it lasts. */
+  passing?: boolean;
   /** Recorded only if the status changed. */
   event?: Notice;
   /** Everything that the finalizer guards is verified gone. */
@@ -56,6 +61,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   const { cache, finalizer } = controller;
   const { kind } = cache;
   const inTurn = oneAtATime();
+  const passing = new Stillness(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
   /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
@@ -66,8 +72,10 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     if (object && finalizer && !hasFinalizer(object, finalizer)) {
       object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
     }
-    if (!object) pace.forget(key);
-    if (!object) return void failures.delete(key);
+    if (!object) {
+      for (const memory of [pace, passing]) memory.forget(key);
+      return void failures.delete(key);
+    }
 
     const current = object;
     const {
@@ -93,6 +101,11 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   async function settle(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
     const decision = controller.decide(await controller.observe(object, failures.get(key)));
     if (!decision.actions?.length) failures.delete(key);
+    if (!decision.passing) passing.forget(key);
+    const unseenMs =
+      decision.passing && !failures.has(key) ? PASSING_MS - passing.unchangedMs(key, object.metadata.uid) : 0;
+    if (unseenMs > 0)
+      return { ...decision, stored: object, recheckMs: Math.min(unseenMs, decision.recheckMs ?? unseenMs) };
     const stored = await writeStatus(runtime, kind, object, withFailure(decision.status, failures.get(key)));
     return { ...decision, stored };
   }

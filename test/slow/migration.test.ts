@@ -1,11 +1,13 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { Hosts, Migrations, VirtualMachines } from "../../src/api/kinds.ts";
+import { Hosts, Migrations, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady, keyFor } from "../../src/api/meta.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { watchCopies } from "../support/copies.ts";
+import { COUNT, START_COUNTER } from "../support/counter.ts";
 import { holdsOnly } from "../support/debris.ts";
 import { sharedFleet } from "../support/fleet.ts";
 import { boot, machine, remove } from "../support/suite.ts";
+import { until } from "../support/wait.ts";
 import { addTester, startWorkload } from "../support/workload.ts";
 
 const IN_A_ROW = Number(process.env.HEARTH_TEST_MIGRATIONS ?? 5);
@@ -163,6 +165,18 @@ describe.runIf(isRoot())("moving VMs between three hosts", () => {
     await expect.poll(() => a.sh("heir", BOOT_ID).catch(() => bootID), { timeout: 120_000 }).not.toBe(bootID);
     await remove(a, "heir");
     await holdsOnly(fleet, "web", 2);
+  });
+
+  test("a fork starts on its Snapshot's host, and migrates live with the memory that it shared", async () => {
+    const { a } = fleet;
+    await boot(a, { seed: { hostName: "b", stopGraceSeconds: 0 } });
+    await a.sh("seed", `${START_COUNTER}; ${COUNT}`);
+    await a.hearth(["fork", "seed"]);
+    expect(await hostOf("seed-1")).toBe("b");
+    await migrate("seed-1", "c");
+    expect(await a.sh("seed-1", `${COUNT}; hostname`)).toBe("2\nseed-1");
+    await remove(a, "seed", "seed-1");
+    await until("its Snapshot to go", async () => (await (await a.api()).list(Snapshots)).items.length === 0);
   });
 
   test("a drain moves, stops or leaves each VM as it says, and edits no spec", async () => {

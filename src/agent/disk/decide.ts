@@ -62,7 +62,8 @@ export function decideDisk({ disk, record, holder, process, hold, importing, awa
   if (!record && awaiting) return notReady("Pending", "Waiting", awaiting);
   if (!record && snapshot) return { ...notReady("Importing", "Importing", "saving"), actions: ["create"] };
   if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
-  if (!record) return { ...notReady("Pending", "Creating", "being created"), actions: ["create"], recheckMs: 0 };
+  if (!record)
+    return { ...notReady("Pending", "Creating", "being created"), passing: true, actions: ["create"], recheckMs: 0 };
 
   const status: DiskStatus = {
     phase: "Ready",

@@ -29,7 +29,7 @@ export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
   if (hasEnded(microVM)) return stayFinal(seen);
   if (unit.state === "ended") return ended(seen, unit);
   if (unit.state === "absent") return decideBoot(seen);
-  if (unit.state !== "running") return { status: before, recheckMs: RETRY_MS };
+  if (unit.state !== "running") return { status: before, passing: true, recheckMs: RETRY_MS };
   if (before.runtime && before.runtime.invocationID !== unit.identity.invocationID) {
     return lost(seen, "IdentityMismatch", "the unit is not the VMM that hearth started");
   }
@@ -49,10 +49,11 @@ function decideBoot(seen: SeenMicroVM): MicroVMDecision {
   const planPredatesBoot = plan !== undefined && plan.bootID !== seen.now.bootID;
   if (planPredatesBoot && (child || microVM.status?.runtime)) return lost(seen, "HostRebooted", "the host went down");
   if (microVM.status?.runtime || (child && isDeleting(child))) return lost(seen, "UnitGone", "the VMM's unit is gone");
-  if (child) return notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM");
+  if (child)
+    return { ...notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM"), passing: true };
   if (hold) return notReady(seen, "Pending", hold.reason, hold.message);
-  if (awaiting) return { ...notReady(seen, "Preparing", "Preparing", awaiting), recheckMs: RETRY_MS };
-  return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), actions: ["boot"] };
+  if (awaiting) return { ...notReady(seen, "Preparing", "Preparing", awaiting), passing: true, recheckMs: RETRY_MS };
+  return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, actions: ["boot"] };
 }
 
 function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDecision {
@@ -61,7 +62,7 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
   if (!guest || !plan || guest.vmm === "silent") {
     // A VMM opens its monitor a moment after it starts, and no event says when.
     if (before.phase !== "Running")
-      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), recheckMs: 25 };
+      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, recheckMs: 25 };
     return unknown(seen, "VMMSilent", `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`);
   }
 

@@ -13,7 +13,7 @@ import type { RunPlan } from "./plan.ts";
 export const SAVING_FILE = "saving";
 /** In a run's folder: its restored guest has taken its identity. */
 const WOKEN_FILE = "woken";
-const ANSWER_MS = 30_000;
+const ANSWER_MS = 20_000;
 const RETRY_MS = { opening: 10, failed: 1000 };
 const OPENING_MS = 10_000;
 

@@ -108,7 +108,7 @@ function decideIdentified(seen: Seen): ProcessDecision {
 function decideUnidentified(seen: Seen): ProcessDecision {
   const { unit, process } = seen;
   if (unit.state === "running") return running(seen, unit);
-  if (isActive(unit)) return inTransition(seen);
+  if (isActive(unit)) return { ...inTransition(seen), passing: unit.state === "starting" };
   if (unit.state !== "ended") return process.status?.phase === "Stopped" ? stayStopped(seen) : start(seen);
 
   if (keyChanged(seen, unit)) return start(seen);
@@ -141,5 +141,6 @@ function start({ process, hold, failure }: Seen): ProcessDecision {
   const fresh = { process: { ...process, status: {} } };
   if (hold) return report(fresh, "Pending", hold.reason, hold.message);
   const decision = failure ? report(fresh, "Failed", "StartFailed", failure) : report(fresh, "Starting", "Starting");
-  return { ...decision, actions: ["start"] };
+  // With no status yet there is no identity to drop, and only a download takes long.
+  return { ...decision, passing: !process.status && !process.spec.asset, actions: ["start"] };
 }

@@ -1,5 +1,5 @@
 import type { Boot } from "../../api/image-content.ts";
-import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../api/meta.ts";
+import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
 import { SSH_SECRET } from "../../api/names.ts";
 import { isOnSharedStorage, isSilent } from "../../api/standing.ts";
@@ -152,6 +152,9 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       message: ready.message ?? (changed.length > 0 ? restart : undefined),
       conditions: [ready, ...others, ...refusedKeys(seen)],
     },
+    // Only the wording of what it waits for has changed.
+    passing:
+      !booted && run.uid !== undefined && vm.status?.phase === "Pending" && isCurrent(vm) && ready.status === "False",
     actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...mends],
     event: ready.status === "True" && !isReady(vm) ? normal("Ready", "SSH answers") : undefined,
   };

@@ -64,6 +64,7 @@ function decideWish(seen: SeenMachine): MachineDecision {
   const message = (isReady(decision) ? lasts?.message : undefined) ?? decision.status.message ?? lasts?.message;
   return {
     ...decision,
+    passing: decision.passing && !asked,
     status: { ...decision.status, message, answered, conditions },
     recheckMs: decision.recheckMs ?? lasts?.retryMs,
   };

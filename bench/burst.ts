@@ -1,0 +1,44 @@
+// Many VMs at once.
+import { VirtualMachines } from "../src/api/kinds.ts";
+import { isReady } from "../src/api/meta.ts";
+import type { VirtualMachineSpec } from "../src/api/virtual-machine.ts";
+import type { Installation } from "../test/support/installation.ts";
+import { bootByHand, copyRun } from "./bare-guest.ts";
+import { compare, type Result } from "./ratio.ts";
+import { watchFor } from "./watch.ts";
+
+const COUNT = 20;
+
+/** The time until all are Ready. */
+export async function bootMany(
+  h: Installation,
+  stem: string,
+  count: number,
+  spec: VirtualMachineSpec = {},
+): Promise<number> {
+  const [api, waiting] = [await h.api(), new Set(Array.from({ length: count }, (_, index) => `${stem}-${index}`))];
+  const { reached } = await watchFor(
+    api,
+    VirtualMachines,
+    (vm) => isReady(vm) && waiting.delete(vm.metadata.name) && waiting.size === 0,
+  );
+  const startedAt = performance.now();
+  await Promise.all(
+    [...waiting].map((name) =>
+      api.create(VirtualMachines, { metadata: { name, namespace: "default" }, spec: { stopGraceSeconds: 0, ...spec } }),
+    ),
+  );
+  await reached;
+  return performance.now() - startedAt;
+}
+
+export async function benchBurst(h: Installation): Promise<Result[]> {
+  const clear = () => h.hearth(["delete", "vm", "--all"]);
+  await bootMany(h, "model", 1);
+  const guest = await copyRun(h);
+  await clear();
+  return compare(`${COUNT} VMs at once, over ${COUNT} bare`, 5, 1.2, {
+    hearth: () => bootMany(h, "timed", COUNT).finally(clear),
+    "bare QEMU": () => bootByHand(h, guest, COUNT),
+  });
+}
