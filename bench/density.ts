@@ -57,11 +57,11 @@ export async function benchDensity(h: Installation): Promise<Result[]> {
   const api = await h.api();
   const forks = (stem: string, count: number) => bootMany(h, stem, count, { fromSnapshot: "warm" });
   await bootMany(h, "cold-a", 5);
+  await delay(SETTLE_MS);
+  const atFive = await ownMiB(h);
   await h.hearth(["snapshot", "cold-a-0", "warm"]);
   const starts = [];
   while (starts.length < 7) starts.push(await writesPerStart(h, "cold-a-1"));
-  await delay(SETTLE_MS);
-  const atFive = await ownMiB(h);
 
   console.error("density: 20 VMs");
   await bootMany(h, "cold-b", 5);
@@ -83,7 +83,9 @@ export async function benchDensity(h: Installation): Promise<Result[]> {
       runs.filter((run) => parentOf(run).key.name.startsWith(name)).map(({ status }) => pssMiB(status.runtime.pid)),
     ),
   });
-  const shared = ratio("An idle fork's PSS, over a cold guest's", 0.33, await side("fork"), await side("cold"), "MiB");
+  const [forked, cold] = [await side("fork"), await side("cold")];
+  if ([...forked.samples, ...cold.samples].includes(0)) throw new Error("a VMM's memory could not be read");
+  const shared = ratio("An idle fork's PSS, over a cold guest's", 0.33, forked, cold, "MiB");
 
   console.error("density: 50 VMs");
   await forks("fork-b", 30);

@@ -23,7 +23,7 @@ answer() {
     poweroff) "$@" </dev/null >/dev/null; echo ok ;;
     # It comes before a snapshot, so that each fork finds the terminal quiet and the script read.
     hello) { [ ! -t 0 ] || stty -echo; } && load_identity && echo forkable ;;
-    identity) load_identity && take_identity "$argument" </dev/null >/dev/null && echo renewed ;;
+    identity) load_identity && take_identity "$argument" </dev/null >/dev/null && echo renewed || echo refused ;;
   esac
 }
 

@@ -13,6 +13,16 @@ read_network() {
   done
 }
 
+# Whether some line of file $1 contains the first line of file $2.
+holds() {
+  local line wanted
+  read -r wanted <"$2" || return
+  while IFS= read -r line; do
+    case $line in *"$wanted"*) return 0 ;; esac
+  done <"$1"
+  return 1
+}
+
 # $1 is the input of the renew program, as printf's escapes. Each step is safe to repeat.
 take_identity() {
   local mac disk network applied=
@@ -34,4 +44,6 @@ take_identity() {
   apply_names
   ensure_root_account
   apply_keys
+  # A boot goes on past a root that is full or read-only, but here the source's would still be in force.
+  holds /etc/machine-id "$SETTINGS/machine-id" && holds "$home/.ssh/authorized_keys" "$SETTINGS/authorized-keys"
 }

@@ -20,7 +20,19 @@ const LONGEST_NAME = 63;
 const sharing = (owner: KubeObject): OwnerReference[] =>
   ownedBy(owner).map((reference) => ({ ...reference, controller: undefined }));
 
-/** Resolves once it is Ready. One that fails is deleted again. */
+function checkCount({ count = 1 }: ForkOptions): number {
+  if (Number.isInteger(count) && count >= 1 && count <= 1000) return count;
+  throw new Error("count must be a whole number from 1 to 1000");
+}
+
+function discarding(api: Api, snapshot: Snapshot): (error: unknown) => Promise<never> {
+  return async (error) => {
+    await api.delete(Snapshots, snapshot).catch(() => {});
+    throw error;
+  };
+}
+
+/** Resolves once it is Ready. One that fails or is given up on is deleted again. */
 export async function takeSnapshot(
   api: Api,
   vm: VirtualMachine,
@@ -42,7 +54,7 @@ export async function takeSnapshot(
       conditionOf(latest.status, "Ready")?.reason === "SourceNotFound"
     );
   };
-  const snapshot = (await waitFor(api, Snapshots, created, over, signal)) as Snapshot;
+  const snapshot = (await waitFor(api, Snapshots, created, over, signal).catch(discarding(api, created))) as Snapshot;
   if (isReady(snapshot)) return snapshot;
   await api.delete(Snapshots, snapshot);
   await waitFor(api, Snapshots, snapshot, (latest) => !latest, signal);
@@ -51,6 +63,7 @@ export async function takeSnapshot(
 
 /** Through a Snapshot that goes with the last of the forks. */
 export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOptions): Promise<VirtualMachine[]> {
+  checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
   const snapshot = await takeSnapshot(api, vm, metadata, true, options);
   // What only one VM can have stays behind: its ports, Volumes and place.
@@ -83,7 +96,7 @@ export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOpt
     api.patch(Snapshots, keyOf(snapshot), {
       metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharing) },
     }),
-  );
+  ).catch(discarding(api, snapshot));
 }
 
 /** They take the next free names STEM-1, STEM-2 and so on. If one does not become Ready, all are deleted. */
@@ -94,9 +107,7 @@ export async function forkSnapshot(
   options: ForkOptions,
   onCreated?: (forks: VirtualMachine[]) => Promise<unknown>,
 ): Promise<VirtualMachine[]> {
-  const { count = 1 } = options;
-  if (!Number.isInteger(count) || count < 1 || count > 1000)
-    throw new Error("count must be a whole number from 1 to 1000");
+  const count = checkCount(options);
   const { name: fromSnapshot, namespace } = snapshot.metadata;
   const { image, machine } = snapshot.status?.source ?? {};
   const hardware = machine && {

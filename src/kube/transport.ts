@@ -1,12 +1,16 @@
+import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { Agent, request } from "node:https";
+import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { createSecureContext } from "node:tls";
 import { hasCode, messageOf } from "../system/errors.ts";
+import { oneAtATime } from "../system/serial.ts";
 import { ApiError } from "./api.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 const SILENCE_LIMIT_MS = 15_000;
+const ACCEPT_MS = 200;
 const MOST_ERROR_LENGTH = 4 * 2 ** 20;
 
 export interface Call {
@@ -31,10 +35,24 @@ export interface Transport {
 
 export class UnreachableError extends Error {}
 
-export function createTransport(connection: Connection): Transport {
+/** Opens each connection only once the last has been accepted, or has had a moment to be. */
+class PatientAgent extends Agent {
+  readonly #inTurn = oneAtATime();
+
+  override createConnection(...[options, onOpened]: Parameters<Agent["createConnection"]>): undefined {
+    void this.#inTurn(async () => {
+      const socket = super.createConnection(options) as Duplex;
+      onOpened?.(null, socket);
+      await once(socket, "secureConnect", { signal: AbortSignal.timeout(ACCEPT_MS) });
+    }).catch(() => {});
+  }
+}
+
+/** `shortBacklog` is for a server behind slirp4netns. That queues one connection, and a second that comes with it waits a second. */
+export function createTransport(connection: Connection, { shortBacklog = false } = {}): Transport {
   const { server, token, serverName: servername } = connection;
   const poolFor = ({ ca, cert, key }: Connection): Agent =>
-    new Agent({
+    new (shortBacklog ? PatientAgent : Agent)({
       keepAlive: true,
       maxFreeSockets: 16,
       secureContext: createSecureContext({ ca, cert, key }),

@@ -1,12 +1,14 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { readFile, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import { STATE_FILE } from "../../src/agent/disk/record.ts";
 import { SAVING_FILE } from "../../src/agent/microvm/fork.ts";
 import { MONITORS } from "../../src/agent/microvm/qemu/command.ts";
 import { connectQmp } from "../../src/agent/microvm/qemu/qmp.ts";
-import { runID } from "../../src/agent/names.ts";
+import { diskID, runID } from "../../src/agent/names.ts";
 import { Disks, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isDeleting, isReady } from "../../src/api/meta.ts";
+import { diskName } from "../../src/api/names.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { namesOf } from "../support/clusters.ts";
 import { COUNT, IDENTITY, START_COUNTER } from "../support/counter.ts";
@@ -150,6 +152,21 @@ test("what can't be saved or restored is refused with the reason", async () => {
   expect((await h.attempt(["snapshot", "web", "deaf"])).stderr).toContain("could not take a new identity");
   expect(await namesOf(h, Snapshots)).toEqual(["warm"]);
   await remove(h, "laden");
+});
+
+test("a fork whose memory can't be loaded, or whose root can't take its identity, never becomes Ready", async () => {
+  await boot("stiff", QUICK);
+  await h.hearth(["snapshot", "stiff", "damaged"]);
+  const damaged = await h.until(Snapshots, "damaged", isReady);
+  await truncate(join(h.home.disks, diskID(diskName(damaged)), STATE_FILE), 100);
+  expect((await h.attempt(["fork", "damaged"])).stderr).toMatch(/can't start: the VMM exited.*migration/);
+
+  await h.sh("stiff", "mount -o remount,ro /");
+  await h.hearth(["snapshot", "stiff", "read-only"]);
+  await create("stuck", { fromSnapshot: "read-only", ...QUICK });
+  expect((await waitsFor("stuck", "RestoreFailed")).status.message).toContain("has not taken its new identity");
+  await remove(h, "stiff", "stuck");
+  await h.hearth(["delete", "snapshot", "damaged", "read-only"]);
 });
 
 test("a snapshot of the disk alone, of a running VM or a stopped one, gives VMs that boot as themselves", async () => {

@@ -11,7 +11,7 @@ import type { World } from "./world.ts";
 const WATCH_MS = 18_000;
 const STALL_MS = 22_000;
 /** Calls that hearth stops repeating by design, so that failing them would rightly change the end state. */
-const GIVEN_UP_ON = ["diskStore.importImage"];
+const GIVEN_UP_ON = ["diskStore.importImage", "diskStore.saveSnapshot"];
 
 /** The faults that last for a while and strike single calls or events. */
 export type Spell = "failed call" | "lost reply" | "stale read" | "dropped event";

@@ -111,7 +111,7 @@ export class SimulatedHost {
         ...{ check: read, list: read, collectAssets: direct },
       }),
       diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
-        ...{ createFolder: effect },
+        ...{ createFolder: effect, saveSnapshot: effect },
         ...{ createVolume: effect, receiveVolume: effect, importImage: effect, grow: effect, remove: effect },
         ...{ read, list: read, collectImages: direct },
       }),

@@ -1,5 +1,5 @@
 import { diskID, processUnit } from "../../src/agent/names.ts";
-import { Hosts, Volumes } from "../../src/api/kinds.ts";
+import { Hosts, Snapshots, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf } from "../../src/api/meta.ts";
 import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";
 import type { FaultName } from "./faults.ts";
@@ -135,6 +135,28 @@ export const SCENARIOS: Scenario[] = [
       await createVM("next", { volumes: ["a"] });
       await until("it to wait", () => vm("next").status?.message?.includes("in use"));
       await world.api.patch(Volumes, { workspace: "", ...metadata }, { metadata: { annotations: null } });
+    },
+  },
+  {
+    name: "a Snapshot outlives its VM, gives two forks, and goes only after them",
+    outcome: { kept: "Running" },
+    spared: ["forced deletion"],
+    async play({ createVM, deleteVM, guestOf, until, dawdle, vm, world: { api } }) {
+      const take = (name: string, virtualMachine: string) =>
+        api.create(Snapshots, { metadata: { name, namespace: "default" }, spec: { virtualMachine } });
+      await createVM("brief", { fromSnapshot: "warm" });
+      await createVM("web");
+      const { metadata } = await take("warm", "web");
+      await guestOf("brief");
+      await deleteVM("web");
+      await take("second", "brief");
+      await createVM("kept", { fromSnapshot: "second" });
+      await guestOf("kept");
+      await api.delete(Snapshots, api.peek(Snapshots, metadata));
+      await dawdle(5000);
+      if (!api.peek(Snapshots, metadata)) throw new Error("it went from under its fork");
+      await deleteVM("brief");
+      await until("both to go", () => !vm("brief") && !api.peek(Snapshots, metadata));
     },
   },
   {

@@ -1,11 +1,12 @@
 // The two ends of a fork: saving a running guest, and waking a restored one as a machine of its own.
-import { chmod, writeFile } from "node:fs/promises";
+import { chmod, stat, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { formatBytes } from "../../api/quantity.ts";
 import { renewInput } from "../../install/kit/renew.ts";
-import { messageOf } from "../../system/errors.ts";
+import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { copySparse, exists, flush, removeTree, writeAtomic } from "../../system/files.ts";
-import { BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../disk/record.ts";
+import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../disk/record.ts";
 import type { Saving, VmmDriver, VmmSession } from "./driver.ts";
 import type { RunPlan } from "./plan.ts";
 
@@ -37,12 +38,15 @@ export async function saveRun(
     throw new Error(
       "the guest does not answer on its control channel, so a copy could not take a new identity; restart the VM",
     );
+  await requireRoom(into, root, memory ? (plan.memoryBytes ?? 0) : 0);
+  saving.signal.throwIfAborted();
   await writeFile(join(folder, SAVING_FILE), "");
   try {
     await (memory
       ? session.saver.saveMemory({ ...saving, user: plan.user, memoryBytes: plan.memoryBytes ?? 0 })
       : session.saver.pause());
     await copySparse(join(root, DATA_FILE), join(into, DATA_FILE));
+    saving.signal.throwIfAborted();
   } finally {
     await endSave({ folder, session });
   }
@@ -50,6 +54,16 @@ export async function saveRun(
     await chmod(join(into, file), 0o444);
     await flush(join(into, file));
   }
+}
+
+/** A full filesystem would stop every guest on the host. The root is written twice, and under Firecracker so is the memory. */
+async function requireRoom(into: string, root: string, memoryBytes: number): Promise<void> {
+  const allocated = async (file: string): Promise<number> =>
+    ((await unlessMissing(stat(join(root, file))))?.blocks ?? 0) * 512;
+  const needed = 2 * (memoryBytes + (await allocated(DATA_FILE))) + (await allocated(BASE_FILE));
+  const { bavail, bsize } = await statfs(into);
+  if (needed > bavail * bsize)
+    throw new Error(`it may need ${formatBytes(needed)} on its host, which has ${formatBytes(bavail * bsize)} free`);
 }
 
 /** Has the guest go on after a save, also one that an earlier agent began. */
@@ -70,8 +84,9 @@ export async function wakeFork(
     try {
       await session.state();
       opened = true;
-      // Once the guest has run, the saved memory no longer matches the disk.
-      await Promise.all([session.saver.load(), writeAtomic(join(root, BEGUN_FILE), "1\n")]);
+      await session.saver.load();
+      // Once the guest has run, the saved memory no longer matches the disk. Until then, a retry must restore it again.
+      await writeAtomic(join(root, BEGUN_FILE), "1\n");
       await session.resume();
       if (
         await driver.ask(folder, {
@@ -81,7 +96,7 @@ export async function wakeFork(
         })
       )
         return await writeFile(join(folder, WOKEN_FILE), "");
-      throw new Error("its guest has not taken its new identity");
+      throw new Error("its guest has not taken its new identity, which needs a root that can be written");
     } catch (error) {
       // A VMM opens its monitor a moment after it starts, and no event says when.
       const opening = !opened && performance.now() - startedAt < OPENING_MS;

@@ -84,6 +84,7 @@ interface Attachment {
   inTurn: ReturnType<typeof oneAtATime>;
   /** Whether it is known that no save has left the guest paused. */
   unpaused?: boolean;
+  /** Ends its saves and its waking, once it is asked to stop or has gone. */
   ended: AbortController;
 }
 
@@ -164,7 +165,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
   }
 
   function detach(id: string): void {
-    attachments.get(id)?.ended.abort();
+    attachments.get(id)?.ended.abort(new Error("the VM has stopped"));
     attachments.get(id)?.endProbe();
     void attachments.get(id)?.sender?.end();
     attachments.get(id)?.session.close();
@@ -204,7 +205,13 @@ export async function openRuns(host: RunHost): Promise<Runs> {
 
     async pressPower(id) {
       const plan = plans.get(id);
-      if (plan) await DRIVERS[plan.vmm].pressPower(folderOf(id)).catch(() => {});
+      if (!plan) return;
+      // A save would hold a guest that is shutting down, and a paused guest can't hear the button.
+      const attachment =
+        attachments.get(id) ?? ((await exists(join(folderOf(id), SAVING_FILE))) ? attach(plan, true) : undefined);
+      attachment?.ended.abort(new Error("the VM is being stopped"));
+      if (attachment && !attachment.unpaused) await stateOf(plan, attachment).catch(() => {});
+      await DRIVERS[plan.vmm].pressPower(folderOf(id)).catch(() => {});
     },
 
     resume: async (id) => attachments.get(id)?.session.resume(),

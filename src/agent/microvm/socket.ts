@@ -32,12 +32,13 @@ export async function listenForVmm(
   user: number | undefined,
   signal: AbortSignal,
 ): Promise<Server> {
+  signal.throwIfAborted();
   const folder = await open(runFolder);
   const path = `${pathOf(folder)}/${name}`;
   const server = createServer({ allowHalfOpen: true }, () => server.close());
   server.once("close", () => void folder.close());
   await removeTree(path);
-  await once(server.listen({ path, signal }), "listening");
+  await once(server.listen({ path, signal }), "listening", { signal });
   if (user) await chown(path, user, user);
   return server;
 }

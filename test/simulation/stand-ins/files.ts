@@ -1,7 +1,7 @@
 // The stand-ins that are little more than a set of folders.
 import type { DiskRecord } from "../../../src/agent/disk/record.ts";
 import type { DiskStore } from "../../../src/agent/disk/store.ts";
-import { processID } from "../../../src/agent/names.ts";
+import { diskID, processID } from "../../../src/agent/names.ts";
 import type { Fabric } from "../../../src/agent/network/fabric.ts";
 import type { Launcher } from "../../../src/agent/process/launcher.ts";
 import { encodeStamp, stampOf } from "../../../src/agent/process/stamp.ts";
@@ -22,7 +22,7 @@ const STARTER = imageContent.parse({
 export function memoryDiskStore(
   disks: Map<string, DiskRecord>,
   fetch: (name: string, host: string) => void,
-): Omit<DiskStore, "connectVolume" | "saveSnapshot"> {
+): Omit<DiskStore, "connectVolume"> {
   const make = async (id: string, record: Omit<DiskRecord, "version">) => {
     if (!disks.has(id)) disks.set(id, { version: 1, ...record });
   };
@@ -34,6 +34,15 @@ export function memoryDiskStore(
       if (disks.get(id)?.move === move) return;
       if (!live) fetch(name, from.hostName);
       disks.set(id, { version: 1, name, format, sizeBytes, base, move });
+    },
+    async saveSnapshot(id, name, { disk, like }) {
+      const { sizeBytes } = disks.get(diskID(disk));
+      await make(id, {
+        name,
+        format: "qcow2",
+        sizeBytes,
+        base: { ...like, format: "qcow2", sizeBytes, sha256: "6".repeat(64) },
+      });
     },
     createFolder: (id, name) => make(id, { name, format: "raw", sizeBytes: 0, user: 1 }),
     importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),

@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
-import { open } from "node:fs/promises";
+import { open, unlink } from "node:fs/promises";
 import { join } from "node:path";
-import { copySparse, pathOf, removeTree } from "../../../system/files.ts";
+import { copySparse, pathOf } from "../../../system/files.ts";
 import { isRoot } from "../../../system/home.ts";
 import { MEMORY_FILE, STATE_FILE } from "../../disk/record.ts";
 import type { Saver } from "../driver.ts";
@@ -18,16 +18,17 @@ export function firecrackerSaver(folder: string, id: string): Saver {
   // A fork's jail has the files that it was restored from, under the plain names.
   const fresh = (file: string): string => `new-${file}`;
   const clear = (): Promise<unknown> =>
-    Promise.all([MEMORY_FILE, STATE_FILE].map((file) => removeTree(join(folder, JAIL, fresh(file)))));
+    Promise.all([MEMORY_FILE, STATE_FILE].map((file) => unlink(join(folder, JAIL, fresh(file))).catch(() => {})));
 
   /** The jail is the VMM's, so it may have left a link or a pipe there. */
-  async function copyOut(file: string, into: string): Promise<void> {
+  async function copyOut(file: string, into: string, mostBytes: number): Promise<void> {
     const handle = await open(
       join(folder, JAIL, fresh(file)),
       constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK,
     );
     try {
-      if (!(await handle.stat()).isFile()) throw new Error(`Firecracker did not write its ${file}`);
+      const found = await handle.stat();
+      if (!found.isFile() || found.size > mostBytes) throw new Error(`Firecracker did not write its ${file}`);
       await copySparse(pathOf(handle), join(into, file));
     } finally {
       await handle.close();
@@ -36,11 +37,11 @@ export function firecrackerSaver(folder: string, id: string): Saver {
 
   return {
     pause,
-    async saveMemory({ into }) {
+    async saveMemory({ into, memoryBytes }) {
       await pause();
       const paths = { snapshot_path: locate(fresh(STATE_FILE)), mem_file_path: locate(fresh(MEMORY_FILE)) };
       await callApi(folder, "PUT", "/snapshot/create", { snapshot_type: "Full", ...paths }, SAVE_MS);
-      for (const file of [MEMORY_FILE, STATE_FILE]) await copyOut(file, into);
+      for (const file of [MEMORY_FILE, STATE_FILE]) await copyOut(file, into, memoryBytes);
     },
     async goOn() {
       await callApi(folder, "PATCH", "/vm", { state: "Resumed" }, SAVE_MS);

@@ -15,7 +15,8 @@ export async function askOverSerial(folder: string, { line, answer, timeoutMs }:
     socket.setEncoding("latin1").write(`\n${line}\n`);
     for await (const chunk of socket) {
       heard = (heard + chunk).slice(-MOST_HEARD);
-      if (heard.split(/\r?\n/).slice(0, -1).includes(answer)) return true;
+      const lines = heard.split(/\r?\n/).slice(0, -1);
+      if (lines.includes(answer) || lines.includes("refused")) return lines.includes(answer);
     }
     return false;
   } catch {

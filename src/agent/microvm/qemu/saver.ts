@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { open, readFile } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { join } from "node:path";
+import { addAbortSignal } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import { MEMORY_FILE, STATE_FILE } from "../../disk/record.ts";
 import { type Saver, type Saving, SOCKETS } from "../driver.ts";
@@ -47,7 +48,10 @@ export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withd
       await execute("migrate-set-parameters", { "max-bandwidth": 2 ** 40 });
       await execute("migrate", { uri: `unix:${name}` });
       const [socket] = await arrived;
-      over.addEventListener("abort", () => socket.destroy());
+      addAbortSignal(
+        over,
+        socket.on("error", () => {}),
+      );
       await splitStream(socket, ramBlock(!machine.startsWith("microvm")), memoryBytes + PADDING_BYTES, memory, state);
     } finally {
       ended.abort();
@@ -70,12 +74,13 @@ export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withd
       await set({ events: true }).catch(() => {});
       // An earlier agent may have got this far.
       await execute("migrate-incoming", { uri: `unix:${SOCKETS}/memory` }).catch(() => {});
-      const [state, socket] = await Promise.all([
+      const [devices, socket] = await Promise.all([
         readFile(join(folder, STATE_FILE)),
         connectToVmm(join(folder, SOCKETS, "memory")),
       ]);
-      socket.end(state);
-      await leaves("inmigrate").finally(() => socket.destroy());
+      socket.end(devices);
+      const state = await leaves("inmigrate").finally(() => socket.destroy());
+      if (state !== "paused") throw new Error(`QEMU is ${state} after loading the snapshot`);
     },
   };
 }

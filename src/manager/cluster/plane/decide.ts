@@ -61,6 +61,19 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   const member = network?.status?.members?.find(({ uid }) => uid === cluster.metadata.uid);
   if (!network || !member?.ip || !authority) return { status, actions, obstacle: whyOffNetwork(seen, site) };
 
+  const processOf = (part: Part): HostProcess | undefined =>
+    seen.processes.find(({ metadata }) => metadata.name === childName(cluster, part));
+  const sandbox: Sandbox = {
+    disk: diskName(cluster),
+    network: {
+      ...{ name: site.network, uid: network.metadata.uid, address: `${member.ip}/${parseRange(site.cidr).prefix}` },
+      ...{ mtu: site.mtu, egress: network.spec.egress ?? "internet", pods: site.pods },
+    },
+    publish: { address: site.address, port: site.port },
+  };
+  // etcd needs no certificate, so its host wires the sandbox while they are made.
+  const etcd = keep(childName(cluster, "etcd"), processSpec("etcd", sandbox, ""), processOf("etcd"));
+  const issuing: PlaneAction[] = [...actions, ...etcd, { do: "issue", authority }];
   const leftMs = Date.parse(certificates?.issuedAt ?? "") + (seen.certificateSeconds * 2000) / 3 - seen.wallMs;
   // Those that were issued under a clock that was far ahead are not valid yet.
   const early = leftMs > (seen.certificateSeconds * 2000) / 3 + BACKDATED_MS;
@@ -69,27 +82,17 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
     const obstacle = certificates ? undefined : waiting("its certificates");
     return {
       status: { ...status, ip: member.ip, certificates: renewed },
-      actions: [...actions, { do: "issue", authority }],
+      actions: issuing,
       obstacle,
     };
   }
   const pki = pkis.find(({ metadata }) => metadata.name === pkiKey(cluster)?.name);
-  if (!pki) return { status, actions: [...actions, { do: "issue", authority }], obstacle: waiting("its certificates") };
+  if (!pki) return { status, actions: issuing, obstacle: waiting("its certificates") };
 
-  const processOf = (part: Part): HostProcess | undefined =>
-    seen.processes.find(({ metadata }) => metadata.name === childName(cluster, part));
   if (!endpoint && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
     const moved = { ...site, port: nextPort(site, seen.around.sites) };
     return { status: { ...status, site: moved }, actions, obstacle: waiting("a free port") };
   }
-  const sandbox: Sandbox = {
-    disk: diskName(cluster),
-    network: {
-      ...{ name: site.network, uid: network.metadata.uid, address: `${ip}/${parseRange(site.cidr).prefix}` },
-      ...{ mtu: site.mtu, egress: network.spec.egress ?? "internet", pods: site.pods },
-    },
-    publish: { address: site.address, port: site.port },
-  };
   const tunnel = processOf("tunnel");
   const changes = [...PARTS, ...(wantsTunnel ? (["tunnel"] as const) : [])].flatMap((part) =>
     keep(childName(cluster, part), processSpec(part, sandbox, pki.metadata.name), processOf(part)),

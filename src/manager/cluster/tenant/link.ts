@@ -26,7 +26,7 @@ export interface TenantLink {
 const PROBE_MS = 8000;
 
 export function openTenantLink(connection: Connection): TenantLink {
-  const transport = createTransport(connection);
+  const transport = createTransport(connection, { shortBacklog: true });
   const whole = createHttpApi(transport);
   return {
     api: {

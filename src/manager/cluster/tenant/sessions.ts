@@ -143,7 +143,8 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
   function open(cluster: Cluster, connection: Connection, settings: string): Session {
     const { signal, end } = childScope(context.signal);
     const link = outside.tenant(connection);
-    signal.addEventListener("abort", link.close);
+    // After the caches have heard of the end, so that they do not take it for a break.
+    signal.addEventListener("abort", () => queueMicrotask(link.close));
     let onFirst = (_state: Tenant | Obstacle): void => {};
     const state = new Promise<Tenant | Obstacle>((resolve) => {
       onFirst = resolve;

@@ -100,7 +100,10 @@ function unready(seen: SeenMachine, volumes: Volume[], source: MicroVM | undefin
     if (!isReady(host) && conditionOf(host?.status, "Ready")?.reason !== "DiskFull")
       return wait(host?.status?.message ?? `there is no host "${hostName}"`);
   }
+  // No other host can restore its guest, or give that its identity.
+  if (seen.origin?.machine) return wait(`it has yet to go on from Snapshot "${seen.origin.name}"`);
   if (!source) return undefined;
+  if (source.spec.restore && !seen.vm.status?.forked) return wait("it has yet to take its identity");
   if (volumes.length < source.spec.disks.length) return wait("one of its Volumes is gone");
   const { reason = "", message = "" } = conditionOf(source.status, "Ready") ?? {};
   if (source.spec.outgoing || source.status?.transfer) return wait("its last migration is still being cleared away");
