@@ -19,6 +19,7 @@ import type { Installation } from "../test/support/installation.ts";
 import { type Island, makeIsland } from "../test/support/island.ts";
 import { until } from "../test/support/wait.ts";
 import { copyRun } from "./bare-guest.ts";
+import { kubectlApply } from "./kubectl.ts";
 import { compare, type Result } from "./ratio.ts";
 import { watchFor } from "./watch.ts";
 
@@ -65,15 +66,7 @@ export async function benchControlPlane(h: Installation): Promise<Result[]> {
   async function hearth(): Promise<number> {
     const { reached } = await watchFor(await h.api(), Clusters, isReady);
     const startedAt = performance.now();
-    const { status, stderr } = await h.beginInside([
-      join(h.home.bin, "kubectl"),
-      "--kubeconfig",
-      h.home.kubeconfig,
-      "apply",
-      "-f",
-      manifest,
-    ]).ended;
-    if (status !== 0) throw new Error(stderr);
+    await kubectlApply(h, manifest);
     await reached;
     const taken = performance.now() - startedAt;
     await h.hearth(["delete", "cluster", "timed"]);

@@ -9,6 +9,7 @@ import { waitFor } from "../src/client/wait.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { until } from "../test/support/wait.ts";
 import { awaitBanner, bootByHand, copyRun } from "./bare-guest.ts";
+import { kubectlApply } from "./kubectl.ts";
 import { startLibvirt } from "./libvirt.ts";
 import { interleave, type Result, ratio } from "./ratio.ts";
 import { watchFor } from "./watch.ts";
@@ -42,18 +43,6 @@ export async function benchStart(h: Installation): Promise<Result[]> {
     return times;
   }
 
-  async function kubectl(): Promise<void> {
-    const { status, stderr } = await h.beginInside([
-      join(h.home.bin, "kubectl"),
-      "--kubeconfig",
-      h.home.kubeconfig,
-      "apply",
-      "-f",
-      manifest,
-    ]).ended;
-    if (status !== 0) throw new Error(stderr);
-  }
-
   await h.hearth(["run", "model"]);
   await h.hearth(["snapshot", "model", "warm"]);
   const guest = await copyRun(h);
@@ -73,7 +62,7 @@ export async function benchStart(h: Installation): Promise<Result[]> {
       fork: async () =>
         (await time(() => api.create(VirtualMachines, { ...vm, spec: { ...vm.spec, fromSnapshot: "warm" } }))).ssh,
       "virsh create": () => libvirt.create(),
-      "kubectl apply": async () => (await time(kubectl)).ssh,
+      "kubectl apply": async () => (await time(() => kubectlApply(h, manifest))).ssh,
     });
     return [
       ratio("Create to VMM running, over virsh create", 0.5, sides["VMM running"], sides["virsh create"]),

@@ -16,6 +16,11 @@ export interface ForkOptions extends WaitOptions {
 }
 
 const LONGEST_NAME = 63;
+/** The hardware comes with the Snapshot. What only one VM can have stays behind, such as its ports and its place. */
+const INHERITED = [
+  ...(["credentials", "entrypoint", "network", "egress", "accelerator"] as const),
+  ...(["restartPolicy", "stopGraceSeconds", "onDrain", "ttlSeconds", "deleteOnStop"] as const),
+];
 
 const sharing = (owner: KubeObject): OwnerReference[] =>
   ownedBy(owner).map((reference) => ({ ...reference, controller: undefined }));
@@ -66,32 +71,7 @@ export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOpt
   checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
   const snapshot = await takeSnapshot(api, vm, metadata, true, options);
-  // What only one VM can have stays behind: its ports, Volumes and place.
-  const {
-    credentials,
-    entrypoint,
-    network,
-    egress,
-    accelerator,
-    restartPolicy,
-    stopGraceSeconds,
-    onDrain,
-    ttlSeconds,
-    deleteOnStop,
-  } = vm.spec;
-  const spec = {
-    credentials,
-    entrypoint,
-    network,
-    egress,
-    accelerator,
-    restartPolicy,
-    stopGraceSeconds,
-    onDrain,
-    ttlSeconds,
-    deleteOnStop,
-    ...options.spec,
-  };
+  const spec = { ...Object.fromEntries(INHERITED.map((field) => [field, vm.spec[field]])), ...options.spec };
   return forkSnapshot(api, snapshot, vm.metadata.name, { ...options, spec }, (forks) =>
     api.patch(Snapshots, keyOf(snapshot), {
       metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharing) },
