@@ -91,7 +91,7 @@ it("neither waits for a download that stalls nor tries again, until it is asked 
   pages.set(ARCHIVE, "stall");
   await restLastsUntil(`[ -e ${folder}/stalled ]`);
   expect((await setup(cache, quiet)).firecracker).toEqual({ problem: expect.stringMatching(/is 1.4.0, .* needs 1.8/) });
-  expect((await readdir(programsFolder(cache))).sort()).toEqual([...PROGRAM_NAMES]);
+  expect((await readdir(programsFolder(cache))).sort()).toEqual(PROGRAM_NAMES.toSorted());
   await setup(cache, quiet);
   // Had it waited, the stall would have been followed by more attempts.
   expect(requests).toEqual([`${ARCHIVE}.sha256.txt`, ARCHIVE]);
@@ -108,7 +108,7 @@ it.each<[string, () => unknown, RegExp]>([
   expect((await setup(cache, quiet)).firecracker.programs).toBeUndefined();
   await expect(setupFirecracker(cache, quiet)).rejects.toThrow(cause);
   expect(await exists(firecrackerFolder(cache))).toBe(false);
-  expect((await readdir(programsFolder(cache))).sort()).toEqual([...PROGRAM_NAMES]);
+  expect((await readdir(programsFolder(cache))).sort()).toEqual(PROGRAM_NAMES.toSorted());
 });
 
 it("prefers the settings to PATH, and PATH to a download", async () => {

@@ -35,7 +35,7 @@ async function install(name: string, body: string): Promise<string> {
 /** The files of both release pages, with scripts that print a version in place of the programs. */
 async function releasePages(): Promise<Map<string, Buffer>> {
   const files = new Map<string, Buffer>();
-  for (const name of ["kube-apiserver", "kube-controller-manager", "kubectl"]) {
+  for (const name of ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]) {
     const program = script(`echo released ${RELEASES.kubernetes}`);
     files
       .set(`${dirname(KUBECTL)}/${name}`, program)
@@ -92,7 +92,7 @@ describe("the control plane's programs", () => {
   it("come from the release pages when PATH's are too old and conda fails, and only once", async () => {
     const first = await setup(cache, quiet);
     for (const path of Object.values(first.programs)) expect(await run(path, [])).toContain("released");
-    expect((await readdir(programsFolder(cache))).sort()).toEqual([...PROGRAM_NAMES]);
+    expect((await readdir(programsFolder(cache))).sort()).toEqual(PROGRAM_NAMES.toSorted());
 
     requests = [];
     await removeTree(join(cache, "setup.lock"));
@@ -109,7 +109,7 @@ describe("the control plane's programs", () => {
     await install(
       "micromamba",
       `echo "$*" >${folder}/arguments; until [ "$1" = --prefix ]; do shift; done; mkdir -p "$2/bin"
-       for name in kubectl kube-apiserver kube-controller-manager; do printf '#!/bin/sh\\necho conda v1.34.1' >"$2/bin/$name"; done`,
+       for name in kubectl kube-apiserver kube-controller-manager kube-scheduler; do printf '#!/bin/sh\\necho conda v1.34.1' >"$2/bin/$name"; done`,
     );
     const { programs } = await setup(cache, quiet);
     expect(programs.etcd).toBe(join(folder, "bin", "my-etcd"));
@@ -147,7 +147,7 @@ describe("the control plane's programs", () => {
     const [first, second] = await Promise.all([setup(cache, quiet), setup(cache, quiet)]);
     expect(second).toEqual(first);
     expect(requests.filter((url) => url === KUBECTL)).toHaveLength(1);
-    expect((await readdir(programsFolder(cache))).sort()).toEqual([...PROGRAM_NAMES]);
+    expect((await readdir(programsFolder(cache))).sort()).toEqual(PROGRAM_NAMES.toSorted());
   });
 });
 

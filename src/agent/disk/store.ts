@@ -15,6 +15,7 @@ import { removeHub } from "../network/hub.ts";
 import { fetchFromPeer } from "../peers.ts";
 import { chainOf } from "./chain.ts";
 import { layOutFolder } from "./folder.ts";
+import { createOverlay } from "./overlay.ts";
 import { BASE_FILE, DATA_FILE, type DiskRecord, MOVING_FILES, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { type Capture, layOutSnapshot } from "./snapshot.ts";
@@ -103,10 +104,7 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
     const data = join(folder, DATA_FILE);
     if (format === "qcow2") {
       if (base) await link(await stored(base), join(folder, BASE_FILE));
-      const backing = base ? ["-u", "-b", BASE_FILE, "-F", base.format] : [];
-      await run("qemu-img", ["create", "-q", "-f", "qcow2", ...backing, DATA_FILE, `${sizeBytes}`], {
-        cwd: folder,
-      });
+      await createOverlay(folder, sizeBytes, base?.format);
     } else {
       if (base?.format === "qcow2")
         await run("qemu-img", ["convert", "-f", "qcow2", "-O", "raw", await stored(base), data]);

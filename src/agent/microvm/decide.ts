@@ -62,7 +62,7 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
   if (!guest || !plan || guest.vmm === "silent") {
     // A VMM opens its monitor a moment after it starts, and no event says when.
     if (before.phase !== "Running")
-      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, recheckMs: 25 };
+      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, recheckMs: 10 };
     return unknown(seen, "VMMSilent", `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`);
   }
 
