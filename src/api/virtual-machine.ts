@@ -205,6 +205,7 @@ export const definition: Definition = {
     { name: "Memory", jsonPath: ".status.memory" },
     { name: "Host", jsonPath: ".status.hostName" },
     { name: "Last host", jsonPath: ".status.agent.hostName", wide: true },
+    { name: "Snapshot", jsonPath: ".spec.fromSnapshot", wide: true },
     { name: "IP", jsonPath: ".status.ip", wide: true },
     { name: "VMM", jsonPath: ".status.vmm", wide: true },
     { name: "ID", jsonPath: ".status.id", wide: true },

@@ -2,6 +2,7 @@ import { Snapshots, VirtualMachines } from "../api/kinds.ts";
 import { keyFor } from "../api/meta.ts";
 import { connect, type Vm } from "../client/index.ts";
 import { isApiError } from "../kube/api.ts";
+import { interruptible } from "./interrupt.ts";
 import type { GlobalOptions } from "./usage.ts";
 import { waitOn } from "./waiting.ts";
 
@@ -24,6 +25,7 @@ export async function snapshotCommand(
       ? new Error(`Snapshot "${snapshot}" already exists; choose another name, or "hearth delete snapshot ${snapshot}"`)
       : error;
   });
+  if (options.memory && !memory) console.error(`VM "${name}" is stopped, so there was no memory to save.`);
   console.log(
     `Snapshot "${snapshot}" has the root disk${memory ? " and memory" : ""} of VM "${name}". Try: hearth fork snapshot/${snapshot}`,
   );
@@ -38,15 +40,20 @@ export async function forkCommand(source: string, options: Options & { count: nu
     name !== source || (!(await hearth.api.get(VirtualMachines, key)) && (await hearth.api.get(Snapshots, key)));
   const asked = { count: options.count, spec: options.ttl ? { ttlSeconds: options.ttl } : undefined };
   let forks: Vm[] = [];
-  await waitOn(
-    name,
-    options.timeout,
-    async (wait) => {
-      forks = await (isSnapshot
-        ? hearth.fork(name, { ...asked, ...wait })
-        : (await hearth.get(name)).fork({ ...asked, ...wait }));
-    },
-    "the forks of",
+  await interruptible(
+    (interrupt) =>
+      waitOn(
+        name,
+        options.timeout,
+        async ({ signal, onProgress }) => {
+          const wait = { onProgress, signal: AbortSignal.any([interrupt, signal ?? interrupt]) };
+          forks = await (isSnapshot
+            ? hearth.fork(name, { ...asked, ...wait })
+            : (await hearth.get(name)).fork({ ...asked, ...wait }));
+        },
+        "the forks of",
+      ),
+    "the forks were deleted again",
   );
   for (const fork of forks) console.log(fork.name);
 }

@@ -209,7 +209,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       // A save would hold a guest that is shutting down, and a paused guest can't hear the button.
       const attachment =
         attachments.get(id) ?? ((await exists(join(folderOf(id), SAVING_FILE))) ? attach(plan, true) : undefined);
-      attachment?.ended.abort(new Error("the VM is being stopped"));
+      attachment?.ended.abort(new Error("the VM was stopped while it was being saved"));
       if (attachment && !attachment.unpaused) await stateOf(plan, attachment).catch(() => {});
       await DRIVERS[plan.vmm].pressPower(folderOf(id)).catch(() => {});
     },
@@ -231,10 +231,12 @@ export async function openRuns(host: RunHost): Promise<Runs> {
           signal: AbortSignal.any([signal, attachment.ended.signal]),
         });
       });
-      await saved.finally(() => {
-        attachment.saves--;
-        notify(id);
-      });
+      await saved
+        .catch((error) => Promise.reject(attachment.ended.signal.reason ?? error))
+        .finally(() => {
+          attachment.saves--;
+          notify(id);
+        });
     },
 
     async send(id, { to, uid }) {

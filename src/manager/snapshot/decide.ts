@@ -69,7 +69,8 @@ export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
 function sourceOf({ snapshot: { spec }, vm, root, microVM }: SeenSnapshot): SnapshotSource | Obstacle {
   const subject = `VM "${spec.virtualMachine}"`;
   const refuse = (why: string): Obstacle => ({ reason: REFUSED, message: `${subject} ${why}` });
-  const diskOnly = (why: string): Obstacle => refuse(`${why}; a Snapshot with memory: false saves its root disk`);
+  const diskOnly = (why: string): Obstacle =>
+    refuse(`${why}; "hearth snapshot --no-memory", or memory: false, saves its root disk`);
   const wait = (what: string): Obstacle => ({ reason: "Waiting", message: `waiting for ${subject} to ${what}` });
   if (!vm || isDeleting(vm)) return { reason: "SourceNotFound", message: `${subject} does not exist` };
   if (vm.spec.root.driver !== "local") return refuse("has its root on Longhorn, which has snapshots of its own");
