@@ -33,6 +33,9 @@ beforeAll(async () => {
   await h.hearth(["snapshot", "web", "warm"]);
 });
 
+const onlyWarmIsLeft = () =>
+  until("the forks' Snapshot to go with them", async () => (await namesOf(h, Snapshots)).join() === "warm", 120_000);
+
 test("ten forks each go on from a counter in memory, and differ in identity and in fresh random bytes", async () => {
   await create("web-2", { action: "stop" });
   const names = lines(await h.hearth(["fork", "web", "--count", "10"]));
@@ -61,7 +64,7 @@ test("ten forks each go on from a counter in memory, and differ in identity and 
 
   expect(await namesOf(h, Snapshots)).toHaveLength(2);
   await remove(h, "web-2", ...names);
-  await until("their Snapshot to go with them", async () => (await namesOf(h, Snapshots)).join() === "warm", 120_000);
+  await onlyWarmIsLeft();
 });
 
 test("a fork can be forked, and boots from its own disk after a reboot or a restart, as itself", async () => {
@@ -73,7 +76,8 @@ test("a fork can be forked, and boots from its own disk after a reboot or a rest
   expect(await h.hearth(["fork", "child"])).toBe("child-1\n");
   expect(await h.sh("child-1", `${COUNT}; cat /root/note`)).toBe("4\nbefore\nchild");
 
-  const bootID = await h.sh("child-1", "cat /proc/sys/kernel/random/boot_id; reboot");
+  const bootID = await h.sh("child-1", "cat /proc/sys/kernel/random/boot_id");
+  await h.attempt(["ssh", "child-1", "--", "reboot"]);
   await until(
     "a new boot",
     async () => (await h.sh("child-1", "cat /proc/sys/kernel/random/boot_id")) !== bootID,
@@ -89,6 +93,7 @@ test("a fork can be forked, and boots from its own disk after a reboot or a rest
     `2\nbefore\nchild\n${machineID}`,
   );
   await remove(h, "child", "child-1");
+  await onlyWarmIsLeft();
 });
 
 test.runIf(isRoot())("forks on a Network have addresses of their own, and reach each other", async () => {
