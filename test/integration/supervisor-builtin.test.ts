@@ -302,7 +302,8 @@ test("the warden and its keeper end when their folder is deleted", async () => {
   const options = { folder: join(scratch, "doomed"), prefix: "hearth-doomed-" };
   await withoutCgroups(options.folder);
   await startWarden(options);
-  await removeTree(options.folder);
+  // The keeper may write its record into the folder while that is being emptied.
+  await until("the folder to be deleted", () => removeTree(options.folder).then(() => true));
   await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));
 });
 

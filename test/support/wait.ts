@@ -2,8 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 /** Waits until `check` returns something truthy, and returns that. A throw counts as "not yet". */
 export async function until<T>(what: string, check: () => T | Promise<T>, timeoutMs = 60_000): Promise<NonNullable<T>> {
-  const startedAt = performance.now();
-  const deadline = startedAt + timeoutMs;
+  const deadline = performance.now() + timeoutMs;
   for (;;) {
     let last: unknown;
     try {
@@ -14,7 +13,6 @@ export async function until<T>(what: string, check: () => T | Promise<T>, timeou
       last = error;
     }
     if (performance.now() > deadline) throw new Error(`timed out waiting for ${what}; last saw: ${last}`);
-    // Looking takes CPU from the guests, so a long wait looks less often.
-    await sleep(Math.min(400, 50 + (performance.now() - startedAt) / 20));
+    await sleep(50);
   }
 }
