@@ -101,7 +101,7 @@ sub conclude {
     my ($record, $ending) = @_;
     my ($policy, $state) = ($record->{spec}{policy}, $record->{state});
     my $again = $policy eq 'Always' || $policy eq 'OnFailure' && $ending ne 'exited 0';
-    return $record->commit(phase => 'ended', ending => $ending) if !$again || $record->stop_asked;
+    return $record->commit(phase => 'ended', ending => $ending) if !$again || $record->stop_asked || $record->deleted;
     my $failures = Sys::now() - $state->{since} >= $LONG_RUN_MS ? 0 : $state->{failures};
     my $backoff  = $FIRST_BACKOFF_MS * 2**$failures;
     $backoff = $LONGEST_BACKOFF_MS if $backoff > $LONGEST_BACKOFF_MS;

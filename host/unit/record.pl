@@ -90,6 +90,8 @@ sub commit {
 
 sub stop_asked { $_[0]->read_at($STOP_FLAG, 1) eq '1' }
 
+sub deleted { (stat $_[0]{file})[3] == 0 }
+
 sub active { $_[0]{state}{phase} ne 'ended' && $_[0]{spec}{boot} eq Sys::boot_id() }
 
 # The records in $folder whose units are active. One that can't be read is passed over.

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chmod, mkdir, mkdtemp, readFile, realpath, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { release, tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
@@ -304,6 +304,15 @@ test("the warden and its keeper end when their folder is deleted", async () => {
   await startWarden(options);
   // The keeper may write its record into the folder while that is being emptied.
   await until("the folder to be deleted", () => removeTree(options.folder).then(() => true));
+  await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));
+});
+
+test("so they do when it goes before the warden has read its program", async () => {
+  const options = { folder: join(scratch, "moved"), prefix: "hearth-moved-" };
+  await withoutCgroups(options.folder);
+  await startWarden(options);
+  await rename(options.folder, join(scratch, "bin"));
+  await removeTree(join(scratch, "bin"));
   await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));
 });
 
