@@ -10,6 +10,12 @@ export function elapsedMs(since: Mark, now: Mark): number | undefined {
   return since.bootID === now.bootID ? now.uptimeMs - since.uptimeMs : undefined;
 }
 
+/** The shortest of the waits that there are. */
+export function soonest(...waitsMs: (number | undefined)[]): number | undefined {
+  const known = waitsMs.filter((ms) => ms !== undefined);
+  return known.length > 0 ? Math.min(...known) : undefined;
+}
+
 /** Times how long each thing has gone unchanged. A restart forgets, which can only delay a deadline. */
 export class Stillness {
   readonly #clock: Clock;

@@ -5,6 +5,7 @@ import { parentOf } from "../../api/names.ts";
 import { isRestored, isSilent } from "../../api/standing.ts";
 import { LOCAL_PROVIDER } from "../../api/tenancy.ts";
 import type { Decision } from "../../kube/controller.ts";
+import { soonest } from "../../kube/deadline.ts";
 import { normal, warning } from "../../kube/events.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 import { isLive, isOver } from "./claim/standing.ts";
@@ -57,7 +58,6 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
       : obstacle
         ? warning(obstacle.reason, obstacle.message)
         : normal("Ready", `its API server is at ${endpoint}`);
-  const rechecks = [plane.recheckMs, scale?.recheckMs].filter((ms) => ms !== undefined);
   return {
     status,
     actions: [
@@ -66,7 +66,7 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
       ...plane.actions,
     ],
     event: scale?.event ?? change,
-    recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
+    recheckMs: soonest(plane.recheckMs, scale?.recheckMs),
   };
 }
 

@@ -1,7 +1,7 @@
 import type { Cluster } from "../../api/cluster.ts";
 import type { Mark } from "../../api/fields.ts";
 import { NodeClaims } from "../../api/kinds.ts";
-import { beside, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts";
+import { beside, isDeleting, keyFor, keyOf } from "../../api/meta.ts";
 import type { NodeClaim } from "../../api/node-claim.ts";
 import { nodeNumber } from "../../api/tenancy.ts";
 import { markNow } from "../../kube/deadline.ts";
@@ -38,7 +38,6 @@ export interface SeenCluster extends SeenPlane {
 export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => Promise<SeenCluster> {
   const { api, clock, tenants } = tenancy;
   const observePlane = createPlaneObserver(tenancy, tenancy.pki.seconds);
-  const claimsOf = tenancy.claims.index((claim) => [keyText(beside(claim, claim.spec.cluster))]);
   const isOwn = ({ metadata }: Cluster, { spec, status }: NodeClaim): boolean =>
     spec.cluster === metadata.name && (status?.choice?.clusterUID ?? metadata.uid) === metadata.uid;
   const liveClaims = async (cluster: Cluster): Promise<NodeClaim[]> =>
@@ -98,7 +97,7 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       return { ...(await observePlane(cluster)), claims, entries, now: markNow(clock) };
     }
     const tenant = await tenants.of(cluster);
-    const claims = claimsOf(keyText(keyOf(cluster))).filter((claim) => isOwn(cluster, claim));
+    const claims = tenancy.claimsOf(keyOf(cluster)).filter((claim) => isOwn(cluster, claim));
     const seen = { ...(await observePlane(cluster)), claims, now: markNow(clock) };
     if (isObstacle(tenant)) return { ...seen, down: tenant };
     const unclaimed = await findUnclaimed(cluster, tenant).catch(

@@ -1,3 +1,4 @@
+import { beside, keyText } from "../../api/meta.ts";
 import type { RunningController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
 import { startProviderController } from "../market/provider.ts";
@@ -7,17 +8,20 @@ import { startClaimController } from "./claim/controller.ts";
 import { startClusterController } from "./controller.ts";
 import { startOrphanSweep } from "./orphans.ts";
 import { startStrayPartSweep } from "./plane/strays.ts";
+import type { Tenancy } from "./tenancy.ts";
 import { createTenants } from "./tenant/sessions.ts";
 import { createVaults } from "./vault/vault.ts";
 
 /** The buyer's side. Only the Clusters' controller is returned to wait for, since the others wait on providers. */
 export function startClusters(context: ManagerContext, outside: Outside): RunningController {
-  const tenancy = {
+  const claimsAt = context.claims.index((claim) => [keyText(beside(claim, claim.spec.cluster))]);
+  const tenancy: Tenancy = {
     ...context,
     pki: outside.pki,
     tenants: createTenants(context, outside),
     sellers: createSellers(context, outside),
     vaults: createVaults(context.api, context.clock),
+    claimsOf: (cluster) => claimsAt(keyText(cluster)),
   };
   startProviderController(context, tenancy.sellers);
   startClaimController(tenancy);

@@ -1,4 +1,6 @@
 import type { Cluster } from "../../api/cluster.ts";
+import type { Key } from "../../api/meta.ts";
+import type { NodeClaim } from "../../api/node-claim.ts";
 import type { ManagerContext } from "../context.ts";
 import type { Sellers } from "../market/sellers.ts";
 import type { Pki } from "./plane/pki.ts";
@@ -11,6 +13,8 @@ export interface Tenancy extends ManagerContext {
   tenants: Tenants;
   sellers: Sellers;
   vaults: Vaults;
+  /** Those that name the Cluster at this key. */
+  claimsOf(cluster: Key): NodeClaim[];
 }
 
 export function vaultOf({ vaults }: Tenancy, { metadata: { namespace = "", name, uid }, status }: Cluster): Vault {

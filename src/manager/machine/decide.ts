@@ -1,6 +1,7 @@
 import { isDeleting, isReady } from "../../api/meta.ts";
 import { openRequest } from "../../api/moves.ts";
 import { isRestored } from "../../api/standing.ts";
+import { soonest } from "../../kube/deadline.ts";
 import { normal } from "../../kube/events.ts";
 import { isObstacle } from "../obstacle.ts";
 import { decideRun } from "./decide-run.ts";
@@ -29,7 +30,6 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
   const decision = transit ? decideMove(seen, transit) : decideWish(seen);
   if (decision.paused) return decision;
   const actions = (decision.actions ?? []).filter((action) => !restored || action.do !== "deleteSelf");
-  const rechecks = [decision.recheckMs, expiry?.leftMs].filter((ms) => ms !== undefined);
   return {
     ...decision,
     actions: [
@@ -38,7 +38,7 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
       ...releaseVolumes(seen, decision.status),
       ...recordMove(seen, decision.status.move),
     ],
-    recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
+    recheckMs: soonest(decision.recheckMs, expiry?.leftMs),
   };
 }
 

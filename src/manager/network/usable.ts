@@ -17,6 +17,11 @@ export function admits({ spec }: Network, { metadata }: KubeObject): boolean {
   return spec.namespaces?.includes(metadata.namespace ?? "") ?? true;
 }
 
+export function notAdmitted(network: string, { metadata }: KubeObject): Obstacle {
+  const message = `Network "${network}" does not list ${metadata.namespace} in its spec.namespaces`;
+  return { reason: "NetworkNotAllowed", message };
+}
+
 /** How a run of a VM is connected, or why none can be yet. */
 export async function connectivityOf(context: ManagerContext, vm: VirtualMachine): Promise<Connectivity | Obstacle> {
   const { api, networks } = context;
@@ -28,12 +33,7 @@ export async function connectivityOf(context: ManagerContext, vm: VirtualMachine
   if (!network || (isDeleting(network) && !member)) {
     return { reason: "NetworkNotFound", message: `${subject} ${network ? "is being deleted" : "does not exist"}` };
   }
-  if (!admits(network, vm)) {
-    return {
-      reason: "NetworkNotAllowed",
-      message: `${subject} does not list ${vm.metadata.namespace} in its spec.namespaces`,
-    };
-  }
+  if (!admits(network, vm)) return notAdmitted(name, vm);
   const { cidr, bridge, mtu = DEFAULT_MTU, egress: most = "internet" } = network.spec;
   if (bridge && egress && egress !== "all") {
     return {

@@ -4,7 +4,7 @@ import { diskName } from "../../api/names.ts";
 import type { SnapshotSource } from "../../api/snapshot.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
-import type { Obstacle } from "../obstacle.ts";
+import { isObstacle, type Obstacle } from "../obstacle.ts";
 
 export interface UsableSnapshot extends Omit<SnapshotSource, "like"> {
   name: string;
@@ -38,7 +38,7 @@ export async function usableSnapshot(
 
 /** What a new disk starts from. */
 export function contentOf(snapshot: UsableSnapshot | Obstacle): ImageContent | Obstacle {
-  if ("reason" in snapshot) return snapshot;
+  if (isObstacle(snapshot)) return snapshot;
   return snapshot.deleting
     ? { reason: "SnapshotNotFound", message: `Snapshot "${snapshot.name}" is being deleted` }
     : snapshot.content;

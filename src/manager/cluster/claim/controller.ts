@@ -1,6 +1,6 @@
 import type { Cluster } from "../../../api/cluster.ts";
 import { NodeClaims, Rentals } from "../../../api/kinds.ts";
-import { beside, conditionOf, isDeleting, type Key, keyOf, keyText } from "../../../api/meta.ts";
+import { beside, conditionOf, isDeleting, type Key, keyOf } from "../../../api/meta.ts";
 import { FINALIZERS } from "../../../api/names.ts";
 import type { NodeClaim } from "../../../api/node-claim.ts";
 import { rentalName } from "../../../api/tenancy.ts";
@@ -89,12 +89,11 @@ export function startClaimController(tenancy: Tenancy): void {
     decide: decideClaim,
     act,
   });
-  const claimsOf = claims.index((claim) => [keyText(beside(claim, claim.spec.cluster))]);
   const renting = claims.index(({ metadata, status }) => [
     status?.choice && rentalName(status.choice.clusterUID, metadata.name),
   ]);
   const wakeAllOf = (cluster: Key): void => {
-    for (const claim of claimsOf(keyText(cluster))) controller.wake(keyOf(claim));
+    for (const claim of tenancy.claimsOf(cluster)) controller.wake(keyOf(claim));
   };
   const gist = (cluster: Cluster | undefined): string =>
     JSON.stringify([

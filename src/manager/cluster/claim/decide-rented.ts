@@ -1,8 +1,10 @@
 // A claim that has chosen its provider.
+
 import type { Cluster, Site } from "../../../api/cluster.ts";
 import { condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
 import type { Choice, NodeClaimStatus } from "../../../api/node-claim.ts";
 import { HOST_KEY_LABEL, hostKeyDigest } from "../../../api/tenancy.ts";
+import { soonest } from "../../../kube/deadline.ts";
 import { normal } from "../../../kube/events.ts";
 import { isObstacle, type Obstacle } from "../../obstacle.ts";
 import { expiryMs, TOKEN_MS } from "../tenant/join.ts";
@@ -161,6 +163,9 @@ function decideNode(seen: SeenClaim, cluster: Cluster, choice: Choice): ClaimDec
       };
   // A Node that is adopted while NotReady has joined, and is held to the same deadline as any other.
   const next: Phase = phase === "Adopting" && node ? "Running" : phase;
-  const rechecks = [recheckMs, renewalMs, ...unread].filter((ms) => ms !== undefined);
-  return { status: notReady(seen, next, obstacle, { waited }), actions, recheckMs: Math.min(...rechecks) };
+  return {
+    status: notReady(seen, next, obstacle, { waited }),
+    actions,
+    recheckMs: soonest(recheckMs, renewalMs, ...unread),
+  };
 }

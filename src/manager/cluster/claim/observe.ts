@@ -1,7 +1,7 @@
 import type { Cluster } from "../../../api/cluster.ts";
 import type { Mark } from "../../../api/fields.ts";
 import { Rentals, type Secret } from "../../../api/kinds.ts";
-import { beside, isDeleting, isReady, keyFor, keyText } from "../../../api/meta.ts";
+import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
 import type { Choice, NodeClaim } from "../../../api/node-claim.ts";
 import type { Rental } from "../../../api/rental.ts";
 import { isRestored } from "../../../api/standing.ts";
@@ -64,7 +64,6 @@ export function vaultOfClaim(
 
 export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Promise<SeenClaim> {
   const { api, claims, clock, clusters, sellers, tenants } = tenancy;
-  const claimsOf = claims.index((claim) => [keyText(beside(claim, claim.spec.cluster))]);
   const outages = new Stillness(clock);
   claims.onChange(({ metadata }, _previous, gone) => gone && outages.forget(metadata.uid));
 
@@ -114,7 +113,7 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
   return async (claim) => {
     const { metadata, spec, status } = claim;
     const cluster = await clusterOf(claim);
-    const all = claimsOf(keyText(beside(claim, spec.cluster)));
+    const all = tenancy.claimsOf(beside(claim, spec.cluster));
     const base = {
       ...{ claim, cluster, others: [], unreachableMs: 0 },
       siblings: all.filter((other) => other.metadata.uid !== metadata.uid),

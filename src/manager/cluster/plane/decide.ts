@@ -6,7 +6,7 @@ import { HostProcesses, type Secret, Secrets } from "../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
 import { childName, diskName } from "../../../api/names.ts";
 import { isRestored } from "../../../api/standing.ts";
-import { admits } from "../../network/usable.ts";
+import { admits, notAdmitted } from "../../network/usable.ts";
 import { isObstacle, type Obstacle } from "../../obstacle.ts";
 import { type Removal, removal } from "../removal.ts";
 import { authorityName, pkiKey } from "./names.ts";
@@ -135,8 +135,7 @@ function whyHeld({ cluster, host, network, authority, pkis }: SeenPlane, site: S
 function whyOffNetwork({ cluster, network }: SeenPlane, site: Site): Obstacle {
   const refuse = (reason: string, why: string): Obstacle => ({ reason, message: `Network "${site.network}" ${why}` });
   if (network ? isDeleting(network) : cluster.spec.network) return refuse("NetworkNotFound", "does not exist");
-  if (network && !admits(network, cluster))
-    return refuse("NetworkNotAllowed", `does not list ${cluster.metadata.namespace} in its spec.namespaces`);
+  if (network && !admits(network, cluster)) return notAdmitted(site.network, cluster);
   return conditionOf(network?.status, "Ready")?.reason === "Full"
     ? refuse("NoAddress", "has no address left")
     : waiting("its Network");

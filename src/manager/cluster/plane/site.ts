@@ -7,7 +7,7 @@ import { shortID } from "../../../api/names.ts";
 import type { Network } from "../../../api/network.ts";
 import { KUBERNETES_MINOR, ownNetworkName, SERVICES } from "../../../api/tenancy.ts";
 import { whyUnavailable } from "../../host/availability.ts";
-import { admits } from "../../network/usable.ts";
+import { admits, notAdmitted } from "../../network/usable.ts";
 import { isObstacle, type Obstacle } from "../../obstacle.ts";
 
 /** Below the ports that Linux hands out by itself. */
@@ -114,8 +114,7 @@ function namedNetwork(cluster: Cluster, { networks }: Surroundings): Chosen | Ob
   const network = networks.find(({ metadata }) => metadata.name === name);
   const refuse = (reason: string, why: string): Obstacle => ({ reason, message: `Network "${name}" ${why}` });
   if (!network || isDeleting(network)) return refuse("NetworkNotFound", "does not exist");
-  if (!admits(network, cluster))
-    return refuse("NetworkNotAllowed", `does not list ${cluster.metadata.namespace} in its spec.namespaces`);
+  if (!admits(network, cluster)) return notAdmitted(name, cluster);
   const { cidr, mtu = DEFAULT_MTU, egress } = network.spec;
   if (!cidr) return refuse("Unsupported", "is an existing bridge; a Cluster needs one with a cidr");
   if (overlaps(parseRange(cidr), parseRange(SERVICES.range)))

@@ -5,7 +5,7 @@ import { Clusters, NodeClaims } from "../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, controllerOf, GROUP, isDeleting, isReady } from "../../../api/meta.ts";
 import type { NodeClaim } from "../../../api/node-claim.ts";
 import { nodeName, subnetIndex } from "../../../api/tenancy.ts";
-import { elapsedMs } from "../../../kube/deadline.ts";
+import { elapsedMs, soonest } from "../../../kube/deadline.ts";
 import { type Notice, normal } from "../../../kube/events.ts";
 import { countsTowardMax, isLive, numberOf } from "../claim/standing.ts";
 import { type Removal, removal } from "../removal.ts";
@@ -144,7 +144,7 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
         : begun.length > 0
           ? normal("ScalingDown", `removing ${begun.join(", ")}`)
           : undefined,
-    recheckMs: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
+    recheckMs: soonest(...rechecks),
   };
 }
 
