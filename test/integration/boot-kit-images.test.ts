@@ -17,6 +17,12 @@ let guest: KitGuest;
 
 beforeAll(ensureImageTools);
 
+/** The console's own shell greets and prompts whenever it gets its turn, between any two other lines. */
+const withoutShell = (output: string) =>
+  output
+    .replace(/BusyBox v.* built-in shell \(ash\)|Enter 'help' for a list of built-in commands\.|[~/] # /g, "")
+    .replaceAll("\x1b[6n", "");
+
 describe("an image with no init, shell or /etc", () => {
   beforeAll(async () => {
     disks = await guests.disks({
@@ -35,7 +41,7 @@ describe("an image with no init, shell or /etc", () => {
 
   it("runs its entrypoint as a user with no account, and gives its status", async () => {
     await guest.shows("hearth: the entrypoint exited with status 3");
-    expect(guest.output()).toMatch(
+    expect(withoutShell(guest.output())).toMatch(
       /hello from 1234:0 in \/new\/work, image\s+hearth: the entrypoint exited with status 3/,
     );
   });
@@ -80,7 +86,7 @@ describe("an image with no init, shell or /etc", () => {
     disks.settings.entrypoint = { command: ["ls"], powerOffOnExit: true };
     guest = await guests.boot(disks);
     await guest.exited;
-    expect(guest.output()).toMatch(
+    expect(withoutShell(guest.output())).toMatch(
       /there is no ls on its PATH, \/app\/bin\s+(hearth: poweroff\s+)?hearth: the entrypoint exited with status 127/,
     );
     expect(guest.output()).toContain("Power down");
@@ -136,7 +142,7 @@ while :; do sleep 1 & wait; done
     await guest.shows("waiting as 0 with image");
     expect(await guest.sh("[ ! -e /srv/args ] && : >/go; echo $?")).toBe("0");
     await guest.shows("after once");
-    expect(guest.output()).toMatch(
+    expect(withoutShell(guest.output())).toMatch(
       /user data exited with status 4\s+serving as uid=1000\(app\) gid=1001\(app\) groups=.*2000\(extra\)/,
     );
   });
