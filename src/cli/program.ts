@@ -3,6 +3,7 @@ import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
 import { EGRESS, local, timeout } from "./options.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
+import { addServices } from "./program-services.ts";
 import { machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
@@ -40,8 +41,7 @@ export function buildProgram(guestCommand: string[]): Command {
   addClusters(program.commandsGroup("Kubernetes clusters:"));
   addFleet(program.commandsGroup("Hosts and users:"));
   addRecovery(program.commandsGroup("Backup and recovery:"));
-  program.command("manager", { hidden: true }).action(async () => (await import("./services.ts")).manager());
-  program.command("agent", { hidden: true }).action(async () => (await import("./services.ts")).agent());
+  addServices(program.commandsGroup("On an existing Kubernetes cluster or kcp:"));
   return program;
 }
 
