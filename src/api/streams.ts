@@ -4,12 +4,23 @@ import { HostProcesses, VirtualMachines } from "./kinds.ts";
 /** The Upgrade protocol of the two-way streams. After the 101 answer, bytes pass as they are. */
 export const RAW_STREAM = "hearth-stream";
 
-export const STREAMS = ["ssh", "console", "vnc", "logs", "export"] as const;
+export const STREAMS = ["ssh", "console", "vnc", "logs", "export", "usage"] as const;
 export type Stream = (typeof STREAMS)[number];
 
 /** The others are plain downloads. */
 export function isTwoWay(stream: Stream): boolean {
-  return stream !== "logs" && stream !== "export";
+  return stream === "ssh" || stream === "console" || stream === "vnc";
+}
+
+/** What the usage stream answers with, as JSON. Two readings of one run give a rate. */
+export interface Usage {
+  /** The MicroVM's name. The CPU time starts again with each. */
+  run: string;
+  /** When it was read, on the host's boot clock. */
+  uptimeMs: number;
+  /** The VMM's, in all its threads, since it started. */
+  cpuSeconds: number;
+  residentBytes: number;
 }
 
 export interface StreamRoute {
@@ -22,10 +33,14 @@ export interface StreamRoute {
   /** Guards against reaching an earlier object of the same name. */
   uid: string;
   follow: boolean;
+  /** How much earlier output a console or log begins with. By default 4 KiB of a console, and all of a log. */
+  lastBytes?: number;
 }
 
-export function streamPath({ resource, namespace, name, stream, uid, follow }: StreamRoute): string {
-  return `/v1/namespaces/${namespace}/${resource}/${name}/${stream}?${new URLSearchParams({ uid, follow: `${follow}` })}`;
+export function streamPath({ resource, namespace, name, stream, uid, follow, lastBytes }: StreamRoute): string {
+  const query = new URLSearchParams({ uid, follow: `${follow}` });
+  if (lastBytes !== undefined) query.set("lastBytes", `${lastBytes}`);
+  return `/v1/namespaces/${namespace}/${resource}/${name}/${stream}?${query}`;
 }
 
 export function parseStreamPath(path: string): StreamRoute | undefined {
@@ -36,5 +51,7 @@ export function parseStreamPath(path: string): StreamRoute | undefined {
   if (!served || !stream) return undefined;
   const parameters = new URLSearchParams(query);
   const [uid, follow] = [parameters.get("uid") ?? "", parameters.get("follow") === "true"];
-  return { resource, namespace, name, stream, uid, follow };
+  const last = parameters.get("lastBytes") ?? "";
+  const lastBytes = /^\d{1,12}$/.test(last) ? Number(last) : undefined;
+  return { resource, namespace, name, stream, uid, follow, lastBytes };
 }

@@ -27,7 +27,7 @@ export interface StreamServerOptions {
   tls: Connection;
 }
 
-/** Serves SSH, console, screen, log and export streams to callers whom the API server authorises, and other hosts' requests. */
+/** Serves SSH, console, screen, log, export and usage streams to callers whom the API server authorises, and other hosts' requests. */
 export async function serveStreams(
   context: AgentContext,
   options: StreamServerOptions,

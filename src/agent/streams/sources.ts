@@ -23,6 +23,7 @@ import { outputOf } from "../process/launcher.ts";
 import { StreamError } from "./authorize.ts";
 import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";
+import { readUsage } from "./usage.ts";
 
 const REPLAY_BYTES = 4096;
 
@@ -43,6 +44,7 @@ export async function openSource(
   if (route.stream === "logs") return consoleLogs(context, home, route, signal);
   if (route.stream === "export") return exportDisk(context, home, rootDisk(context, route), route.name, signal);
   const { microVM, plan } = await currentRun(context, route);
+  if (route.stream === "usage") return readUsage(context, microVM);
   if (route.stream === "vnc") {
     if (!microVM.spec.display)
       throw new StreamError(409, `VM "${route.name}" has no screen; set spec.display and restart it`);
@@ -56,8 +58,9 @@ export async function openSource(
   }
   const fd = await promisify(open)(join(home.runs, plan.id, CONSOLE_INPUT), constants.O_WRONLY | constants.O_NONBLOCK);
   const followWhile = (): boolean => hasVmm(context.microVMs.get(keyOf(microVM)));
+  const { lastBytes = REPLAY_BYTES } = route;
   return {
-    outputs: [readLog(consoleLog(home, plan.disks[0] ?? ""), { lastBytes: REPLAY_BYTES, followWhile, signal })],
+    outputs: [readLog(consoleLog(home, plan.disks[0] ?? ""), { lastBytes, followWhile, signal })],
     input: new Socket({ fd, readable: false }),
   };
 }
@@ -93,7 +96,9 @@ function consoleLogs(context: AgentContext, home: Home, route: StreamRoute, sign
   const goesOn = (): boolean =>
     context.microVMs.list().some((run) => parentOf(run)?.uid === route.uid && run.status?.lostReason === undefined);
   const followWhile = route.follow ? goesOn : undefined;
-  return { outputs: [readLog(consoleLog(home, disk.metadata.name), { followWhile, signal })] };
+  return {
+    outputs: [readLog(consoleLog(home, disk.metadata.name), { lastBytes: route.lastBytes, followWhile, signal })],
+  };
 }
 
 function processLogs(
@@ -112,5 +117,5 @@ function processLogs(
     paths = [componentLog(home, component)];
   }
   const followWhile = route.follow ? () => processes.get(keyOf(process)) !== undefined : undefined;
-  return { outputs: paths.map((path) => readLog(path, { followWhile, signal })) };
+  return { outputs: paths.map((path) => readLog(path, { lastBytes: route.lastBytes, followWhile, signal })) };
 }
