@@ -1,5 +1,6 @@
 import { CommanderError } from "commander";
 import { messageOf } from "../system/errors.ts";
+import { withCompletion } from "./completion.ts";
 import { buildProgram, KUBECTL_VERBS } from "./program.ts";
 import { EXIT, UsageError } from "./usage.ts";
 
@@ -19,7 +20,8 @@ export async function main(words: string[]): Promise<void> {
       await (await import("./kubectl.ts")).kubectl(verb === "kubectl" ? words.toSpliced(at, 1) : words);
     } else {
       const takesCommand = verb === "ssh" || verb === "run";
-      await buildProgram(guestCommand).parseAsync(takesCommand ? words.slice(0, split) : words, { from: "user" });
+      const program = withCompletion(buildProgram(guestCommand));
+      await program.parseAsync(takesCommand ? words.slice(0, split) : words, { from: "user" });
     }
   } catch (error) {
     if (error instanceof CommanderError) {
