@@ -11,14 +11,14 @@ const count = z.int().min(0).max(250);
 const seconds = z.int().min(1).max(31_536_000);
 
 export const workerSize = {
-  cpus: z.int().min(1).max(255).default(1),
-  memory: size("384Mi", "4Ti").default("512Mi"),
-  disk: size("1Gi", "16Ti").default("4Gi"),
+  cpus: z.int().min(1).max(255).default(1).describe("A worker's virtual CPUs."),
+  memory: size("384Mi", "4Ti").default("512Mi").describe("A worker's memory."),
+  disk: size("1Gi", "16Ti").default("4Gi").describe("The size of a worker's root disk."),
 };
 
 const workers = z
   .object({
-    min: count.default(0),
+    min: count.default(0).describe("The fewest workers."),
     max: count.default(10).describe("A hard limit."),
     spare: count.default(0).describe("How many idle workers to keep."),
     ...workerSize,
@@ -52,7 +52,8 @@ const spec = z
     maxPricePerHour: price.optional().describe("For one worker."),
     controlPlane: z
       .object({ hostName: objectName.optional().describe("By default the host that has the fewest.") })
-      .prefault({}),
+      .prefault({})
+      .describe("Where its control plane runs."),
   })
   .meta(
     rules(...["version", "network", "egress", "dns"].map((field) => fixed(field, NEW_CLUSTER)), {

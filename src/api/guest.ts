@@ -35,7 +35,7 @@ const port = z.object({
     .default("127.0.0.1")
     .meta(rules({ rule: "isIP(self) && ip(self).family() == 4", message: "must be an IPv4 address" }))
     .describe("The host address to listen on."),
-  protocol: z.enum(["TCP", "UDP"]).default("TCP"),
+  protocol: z.enum(["TCP", "UDP"]).default("TCP").describe("Publish a port twice for both."),
 });
 export type Port = z.output<typeof port>;
 

@@ -27,16 +27,22 @@ const httpURL = z
   .string()
   .max(4096)
   .regex(/^https?:\/\/.+$/);
-const secretEntry = { secret: objectName.describe("A Secret in this namespace."), key: z.string().max(253) };
+const secretEntry = {
+  secret: objectName.describe("A Secret in this namespace."),
+  key: z.string().max(253).describe("The entry in it."),
+};
 
 const readiness = z
   .object({
     exec: z.array(word).min(1).max(256).optional().describe("A command that exits 0."),
-    tcp: z.object({ port: portNumber, host: z.string().max(253).default("127.0.0.1") }).optional(),
+    tcp: z
+      .object({ port: portNumber, host: z.string().max(253).default("127.0.0.1") })
+      .optional()
+      .describe("A port that accepts a connection."),
     http: z.object({ url: httpURL }).optional().describe("A URL that answers with a status below 400."),
     unixSocket: absolutePath.optional().describe("A socket that accepts a connection."),
-    periodSeconds: z.int().min(1).max(3600).default(5),
-    timeoutSeconds: z.int().min(1).max(60).default(2),
+    periodSeconds: z.int().min(1).max(3600).default(5).describe("Between checks, while they pass."),
+    timeoutSeconds: z.int().min(1).max(60).default(2).describe("How long one check may take."),
   })
   .meta(
     rules({
@@ -88,7 +94,7 @@ const spec = z
             .max(255)
             .regex(/^[A-Za-z0-9_][A-Za-z0-9_.-]*$/),
           ...secretEntry,
-          mode: z.int().min(0).max(0o777).default(0o400),
+          mode: z.int().min(0).max(0o777).default(0o400).describe("Its permissions. 256 is 0400."),
         }),
       )
       .max(64)
@@ -96,7 +102,7 @@ const spec = z
       .describe("Secret entries to write into the private folder that $HEARTH_FILES names."),
     workDir: absolutePath.optional().describe("By default a private folder that goes with the object."),
     user: z.string().max(64).optional().describe("A name, a uid, or uid:gid. By default the agent's own."),
-    description: z.string().max(1024).optional(),
+    description: z.string().max(1024).optional().describe("What systemctl status shows."),
     unit: unitName.optional().describe("The unit's name. Unless it is a mirror, it needs the Host's unitPrefix."),
     slice: z
       .string()
@@ -115,22 +121,27 @@ const spec = z
       .enum(["managed", "mirror"])
       .default("managed")
       .describe("A mirror only reports on a unit that something else owns."),
-    restartPolicy: restartPolicy.default("Never"),
+    restartPolicy: restartPolicy.default("Never").describe("When it is started again after it ends."),
     restartKey: restartKey.describe("Change it to restart a running process with the current spec."),
     stop: z
       .object({
-        signal: z.enum(["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGKILL"]).default("SIGTERM"),
+        signal: z
+          .enum(["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGKILL"])
+          .default("SIGTERM")
+          .describe("Sent to the main process."),
         graceSeconds: z.int().min(0).max(86_400).default(30).describe("SIGKILL follows after this long."),
       })
-      .prefault({}),
+      .prefault({})
+      .describe("How it is stopped."),
     limits: z
       .object({
-        memoryMax: size("1Mi", "64Ti").default("2Gi"),
+        memoryMax: size("1Mi", "64Ti").default("2Gi").describe("It is killed if it needs more."),
         cpuWeight: z.int().min(1).max(10_000).optional().describe("Its share under contention. 100 is ordinary."),
         cpuQuotaPercent: z.int().min(1).max(100_000).optional().describe("100 is one core."),
-        tasksMax: z.int().min(1).max(4_194_304).optional(),
+        tasksMax: z.int().min(1).max(4_194_304).optional().describe("The most processes and threads."),
       })
-      .prefault({}),
+      .prefault({})
+      .describe("What it and its children may use, where the host can enforce that."),
     output: z
       .object({
         stdout: absolutePath.optional().describe("By default a log that goes with the object."),
@@ -142,7 +153,8 @@ const spec = z
           .default(8_388_608)
           .describe("Older output is dropped."),
       })
-      .prefault({}),
+      .prefault({})
+      .describe("Where its output goes."),
     readiness: readiness.optional().describe("What makes it Ready. By default, that it runs."),
     after: z.array(unitName).max(64).optional().describe("systemd only: units to start after."),
     wants: z.array(unitName).max(64).optional().describe("systemd only: units to start with it."),

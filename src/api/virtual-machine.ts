@@ -40,8 +40,9 @@ const entrypoint = z.object({
       }),
     )
     .max(256)
-    .optional(),
-  powerOffOnExit: z.boolean().default(false),
+    .optional()
+    .describe("Variables to add to the image's Env."),
+  powerOffOnExit: z.boolean().default(false).describe("Powers the guest off when it exits."),
 });
 
 /** A rule for the whole object: the field may be removed, but not set once the guest has booted, or while it may. */
