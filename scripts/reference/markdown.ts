@@ -3,14 +3,17 @@ export function page(title: string, ...blocks: string[]): string {
   return `${[note, `# ${title}`, ...blocks.filter(Boolean)].join("\n\n")}\n`;
 }
 
-/** Leaves out the columns that no row fills. */
+/** Aligned as Biome would have it. Leaves out the columns that no row fills. */
 export function table(heads: string[], rows: string[][]): string {
   if (rows.length === 0) return "";
-  const line = (cells: string[]): string => {
-    const kept = cells.filter((_, column) => rows.some((row) => row[column]));
-    return `| ${kept.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
-  };
-  return [heads, heads.map(() => "---"), ...rows].map(line).join("\n");
+  const columns = heads.flatMap((head, at) => {
+    const cells = rows.map((row) => (row[at] ?? "").replaceAll("|", "\\|"));
+    if (!cells.some(Boolean)) return [];
+    const width = Math.max(...[head, ...cells].map(({ length }) => length));
+    return [[head, "-".repeat(width), ...cells].map((cell) => cell.padEnd(width))];
+  });
+  const line = (_: unknown, at: number): string => `| ${columns.map((column) => column[at]).join(" | ")} |`;
+  return Array.from({ length: rows.length + 2 }, line).join("\n");
 }
 
 export function code(text: string): string {
