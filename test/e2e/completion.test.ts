@@ -64,6 +64,7 @@ for (const shell of ["bash", "zsh", "fish"] as const) {
       expect(await terminal.complete("hearth get clusterrole odd")).toBe("hearth get clusterrole odd");
       expect(await terminal.complete("hearth restore x")).toBe("hearth restore x\\$\\(touch\\ ran\\) ");
       await terminal.complete('hearth -n "$(touch ran)" ssh w');
+      await terminal.complete('hearth restore "$(touch ran)"/');
       expect(await readdir(h.folder)).not.toContain("ran");
     });
   });

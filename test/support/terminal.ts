@@ -13,7 +13,9 @@ bind -x '"\\C-t": printf "%s\\n" "$READLINE_LINE" >.line; READLINE_LINE='`,
   zsh: `autoload -U compinit && compinit -u -D
 source <(hearth completion zsh)
 keep() { print -r -- "$BUFFER" >.line; BUFFER= }
-zle -N keep && bindkey '^T' keep`,
+zle -N keep && bindkey '^T' keep
+# By default, Tab itself expands the word before any completion is asked.
+bindkey '^I' complete-word`,
   fish: `hearth completion fish | source
 set fish_autosuggestion_enabled 0
 bind \\ct 'commandline >.line; commandline ""'`,
