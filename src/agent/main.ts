@@ -4,30 +4,27 @@ import { startService } from "../kube/service.ts";
 import { addressOf, agentKubeconfig, type Home, requireHomeConfig } from "../system/home.ts";
 import { startAgent } from "./agent.ts";
 import { openMachine } from "./host/machine.ts";
+import { reviewingGate } from "./streams/authorize.ts";
+import { passGate } from "./streams/pass-gate.ts";
 import { serveStreams } from "./streams/server.ts";
+import { loadAgentTls } from "./tls.ts";
 
 /** Runs the agent of a home. It resolves once started, and the process goes on. */
 export async function runAgent(home: Home): Promise<void> {
   const config = await requireHomeConfig(home);
-  const [path, address] = [agentKubeconfig(home), addressOf(config)];
-  const connection = await loadKubeconfig(path);
-  const { runtime, transport, setReady, countObjects } = await startService(
-    "agent",
-    connection,
-    config.ports.agentHealth,
-  );
-  const context = await startAgent(runtime, await openMachine(runtime, home, config, address));
-  const streams = await serveStreams(context, {
-    home,
-    transport,
-    tls: connection,
-    address,
-    port: config.ports.streams,
+  const address = addressOf(config);
+  const [connection, tls] = [await loadKubeconfig(agentKubeconfig(home, config)), await loadAgentTls(home, config)];
+  const { runtime, transport, setReady, countObjects } = await startService("agent", connection, {
+    port: config.ports.agentHealth,
   });
-  if (config.joined) {
-    void keepRenewing(runtime, config.hostName, { path, connection }, (renewed) => {
+  const machine = await openMachine(runtime, home, config, address);
+  const context = await startAgent(runtime, { ...machine, facts: { ...machine.facts, streamKey: tls.streamKey } });
+  const gate = tls.streamKey ? passGate(context, tls.streamKey) : reviewingGate(transport, config.hostName);
+  const streams = await serveStreams(context, { home, gate, tls, address, port: config.ports.streams });
+  if (config.joined && !config.kubeconfig) {
+    void keepRenewing(runtime, home, config.hostName, connection, (renewed) => {
       transport.renew(renewed);
-      streams.renew(renewed);
+      if (!config.external) streams.renew(renewed);
     });
   }
   countObjects([context.processes, context.microVMs, context.disks]);

@@ -3,18 +3,20 @@ import { addAbortSignal, type Duplex } from "node:stream";
 import type { AgentAddress } from "../api/fields.ts";
 import { type PeerRoute, peerPath } from "../api/peers.ts";
 import { openPath } from "../kube/agent-streams.ts";
-import { loadKubeconfig } from "../kube/kubeconfig.ts";
-import { agentKubeconfig, type Home } from "../system/home.ts";
+import { pinnedTo } from "../kube/pinned.ts";
+import { type Home, requireHomeConfig } from "../system/home.ts";
 import { saveSparseStream } from "./disk/sparse-stream.ts";
 import type { ImportJob } from "./image/job.ts";
 import { meter } from "./image/meter.ts";
+import { loadAgentTls } from "./tls.ts";
 
 const STALL_MS = 60_000;
 
 /** The credential is read each time, since it is renewed. */
 export async function openPeer(home: Home, agent: AgentAddress, route: PeerRoute): Promise<Duplex> {
-  const connection = await loadKubeconfig(agentKubeconfig(home));
-  return (await openPath(connection, agent, peerPath(route), route.what === "runs")) as Duplex;
+  const { ca, cert, key, streamKey } = await loadAgentTls(home, await requireHomeConfig(home));
+  const manner = streamKey ? pinnedTo(agent, { cert, key }) : { ca, cert, key, agent: false };
+  return (await openPath(manner, agent, peerPath(route), route.what === "runs")) as Duplex;
 }
 
 /** Resolves to the file's size. */

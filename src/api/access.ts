@@ -1,9 +1,23 @@
 // Who may do what: roles, their bindings, and the admission policy that roles can't express.
 import type { Manifest } from "./crds.ts";
 import { Disks, HostProcesses, Hosts, MicroVMs, Migrations } from "./kinds.ts";
-import { GROUP, type KubeObject, ownedBy } from "./meta.ts";
-import { hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
+import { GROUP, type KubeObject } from "./meta.ts";
+import { HOSTS_NAMESPACE, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
 import { PEER_SUBRESOURCE } from "./peers.ts";
+import {
+  admission,
+  allow,
+  binding,
+  type Grantee,
+  grant,
+  labelled,
+  namespace,
+  ownedAll,
+  READ,
+  role,
+  statusOf,
+  WRITE,
+} from "./rbac.ts";
 import { STREAMS } from "./streams.ts";
 
 export const MANAGER_USER = "hearth:manager";
@@ -25,94 +39,36 @@ export function agentUser(host: string): string {
   return `hearth:host:${host}`;
 }
 
-interface PolicyRule {
-  apiGroups: string[];
-  resources: string[];
-  verbs: string[];
-  resourceNames?: string[];
+/** The user that a host's service account is, on a control plane that is not hearth's own. */
+export function agentAccount(host: string): string {
+  return `system:serviceaccount:${HOSTS_NAMESPACE}:${host}`;
 }
 
-const RBAC = "rbac.authorization.k8s.io";
-const READ = ["get", "list", "watch"];
-const WRITE = [...READ, "create", "update", "patch", "delete"];
+/** In CEL: whether the caller is an agent. */
+export const IS_AGENT = `['${agentUser("")}', '${agentAccount("")}'].exists(p, request.userInfo.username.startsWith(p))`;
 
-const ASK_FOR_CERTIFICATE = allow("certificates.k8s.io", ["certificatesigningrequests"], ["create", "get"]);
+export const ASK_FOR_CERTIFICATE = allow("certificates.k8s.io", ["certificatesigningrequests"], ["create", "get"]);
 
-export function allow(group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule {
-  return { apiGroups: [group], resources, verbs, resourceNames };
-}
+/** What an agent may do in its host's namespace. */
+export const AGENT_RULES = [
+  allow(GROUP, ["hostprocesses"], WRITE),
+  allow(GROUP, ["microvms", "disks"], [...READ, "patch"]),
+  statusOf(["hostprocesses", "microvms", "disks"]),
+  allow("", ["secrets"], READ),
+  allow("", ["events"], ["create"]),
+  allow("coordination.k8s.io", ["leases"], WRITE),
+];
 
-export function role(name: string, rules: PolicyRule[], namespace?: string): Manifest {
-  return { apiVersion: `${RBAC}/v1`, kind: namespace ? "Role" : "ClusterRole", metadata: { name, namespace }, rules };
-}
-
-interface Grantee {
-  kind: "User" | "Group";
-  name: string;
-}
-
-export function binding(grantee: Grantee, granted: Manifest, metadata = granted.metadata): Manifest {
-  return {
-    apiVersion: granted.apiVersion,
-    kind: metadata.namespace ? "RoleBinding" : "ClusterRoleBinding",
-    metadata,
-    roleRef: { apiGroup: RBAC, kind: granted.kind, name: granted.metadata.name },
-    subjects: [{ apiGroup: RBAC, ...grantee }],
-  };
-}
-
-function grant(grantee: Grantee, name: string, rules: PolicyRule[], namespace?: string): Manifest[] {
-  const granted = role(name, rules, namespace);
-  return [granted, binding(grantee, granted)];
-}
-
-function namespace(name: string, labels?: Record<string, string>): Manifest {
-  return { apiVersion: "v1", kind: "Namespace", metadata: { name, labels } };
-}
-
-function statusOf(resources: string[]): PolicyRule {
-  return allow(
-    GROUP,
-    resources.map((resource) => `${resource}/status`),
-    ["update"],
-  );
-}
-
-/** Refuses an operation on objects of these kinds, all of one API group, unless `expression` holds. */
-export function admission(
-  name: string,
-  kinds: { plural: string; apiVersion: string }[],
-  expression: string,
-  message: string,
-  operation = "CREATE",
-): Manifest[] {
-  const apiVersion = "admissionregistration.k8s.io/v1";
-  const metadata = { name: `${name}.${GROUP}` };
-  const resources = kinds.map((kind) => kind.plural);
-  const [version, group = ""] = (kinds[0]?.apiVersion ?? "").split("/").reverse();
-  const spec = {
-    matchConstraints: {
-      resourceRules: [{ apiGroups: [group], apiVersions: [version], operations: [operation], resources }],
-    },
-    validations: [{ expression, message }],
-  };
-  const binding = { policyName: metadata.name, validationActions: ["Deny"] };
-  return [
-    { apiVersion, kind: "ValidatingAdmissionPolicy", metadata, spec },
-    { apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata, spec: binding },
-  ];
-}
-
-function labelled(object: string, label: string): string {
-  return `has(${object}.metadata.labels) && '${label}' in ${object}.metadata.labels`;
-}
+/** The kinds in a namespace that users write, and those that they only read. */
+export const USERS_WRITE = ["virtualmachines", "volumes", "credentials", "snapshots", "clusters"];
+export const USERS_READ = ["migrations", "nodeclaims", "rentals"];
 
 /** An agent may patch these for their finalizers. Their labels tie them to VMs, and their specs are copied to other hosts. */
 function agentsEditNothing(): Manifest[] {
   const same = ["metadata.?labels", "metadata.?annotations", "spec"].map(
     (field) => `object.${field} == oldObject.${field}`,
   );
-  const expression = `!request.userInfo.username.startsWith('${agentUser("")}') || (${same.join(" && ")})`;
+  const expression = `!${IS_AGENT} || (${same.join(" && ")})`;
   return admission(
     "agents",
     [MicroVMs, Disks],
@@ -122,11 +78,11 @@ function agentsEditNothing(): Manifest[] {
   );
 }
 
-function userRole(): Manifest {
+export function userRole(): Manifest {
   const streams = STREAMS.map((stream) => `virtualmachines/${stream}`);
   return role("hearth-user", [
-    allow(GROUP, ["virtualmachines", "volumes", "credentials", "snapshots", "clusters"], WRITE),
-    allow(GROUP, ["migrations", "nodeclaims", "rentals"], READ),
+    allow(GROUP, USERS_WRITE, WRITE),
+    allow(GROUP, USERS_READ, READ),
     allow(GROUP, streams, ["get"]),
     allow("", ["secrets", "events"], READ),
   ]);
@@ -155,14 +111,11 @@ export function buyerAccess(name: string, own: KubeObject): Manifest[] {
   ]);
 }
 
-function ownedAll(owner: KubeObject | undefined, manifests: Manifest[]): Manifest[] {
-  const ownerReferences = owner && ownedBy(owner);
-  return manifests.map((manifest) => ({ ...manifest, metadata: { ...manifest.metadata, ownerReferences } }));
-}
-
 /** What an installation needs once. */
-export function installationAccess(): Manifest[] {
-  const manager: Grantee = { kind: "User", name: MANAGER_USER };
+export function installationAccess(
+  manager: Grantee | Grantee[] = { kind: "User", name: MANAGER_USER },
+  joiner: Grantee = { kind: "Group", name: JOINERS },
+): Manifest[] {
   return [
     namespace(SYSTEM_NAMESPACE),
     ...admission(
@@ -186,7 +139,7 @@ export function installationAccess(): Manifest[] {
       "DELETE",
     ),
     userRole(),
-    ...grant({ kind: "Group", name: JOINERS }, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
+    ...grant(joiner, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
     ...grant(manager, "hearth-manager", [
       allow(
         GROUP,
@@ -210,16 +163,8 @@ export function installationAccess(): Manifest[] {
 export function hostAccess(host: string, joined?: KubeObject): Manifest[] {
   const own = hostNamespace(host);
   const user: Grantee = joined ? { kind: "Group", name: hostGroup(joined) } : { kind: "User", name: agentUser(host) };
-  const inNamespace = [
-    allow(GROUP, ["hostprocesses"], WRITE),
-    allow(GROUP, ["microvms", "disks"], [...READ, "patch"]),
-    statusOf(["hostprocesses", "microvms", "disks"]),
-    allow("", ["secrets"], READ),
-    allow("", ["events"], ["create"]),
-    allow("coordination.k8s.io", ["leases"], WRITE),
-  ];
   const rights = [
-    ...grant(user, "hearth-agent", inNamespace, own),
+    ...grant(user, "hearth-agent", AGENT_RULES, own),
     ...grant(user, `hearth-agent-${host}`, [
       allow(GROUP, ["hosts"], READ, [host]),
       allow(GROUP, ["hosts/status"], ["update"], [host]),

@@ -85,7 +85,12 @@ export const mark = z.object({ bootID: z.string(), uptimeMs: z.int() });
 export type Mark = z.output<typeof mark>;
 
 /** Where a host's streams are served. */
-export const agentAddress = z.object({ hostName: z.string(), address: z.string(), port: z.int() });
+export const agentAddress = z.object({
+  hostName: z.string(),
+  address: z.string(),
+  port: z.int(),
+  key: z.string().optional().describe("Its Host's streamKey."),
+});
 export type AgentAddress = z.output<typeof agentAddress>;
 
 export const iscsiEndpoint = z

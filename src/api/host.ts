@@ -29,6 +29,11 @@ const status = z.object({
     .regex(/^[0-9]{1,3}(\.[0-9]{1,3}){3}$/)
     .optional(),
   streamPort: z.int().optional().describe("Where its agent serves SSH, console and log streams."),
+  streamKey: z
+    .string()
+    .max(64)
+    .optional()
+    .describe("On a control plane that is not hearth's own, the SHA-256 of the public key that serves its streams."),
   architecture: z.string().optional(),
   accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),
   vmms: z.array(vmm).optional().describe("The VMMs that work on it."),

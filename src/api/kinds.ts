@@ -73,6 +73,8 @@ export const Offers = kind<Offer>("Offer", "offers", false);
 export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");
 export const Events = kind<Event>("Event", "events", true, "v1");
 export const Namespaces = kind<KubeObject>("Namespace", "namespaces", false, "v1");
+export const ServiceAccounts = kind<KubeObject>("ServiceAccount", "serviceaccounts", true, "v1");
+export const ClusterRoles = kind<KubeObject>("ClusterRole", "clusterroles", false, "rbac.authorization.k8s.io/v1");
 export const Leases = kind<Lease>("Lease", "leases", true, "coordination.k8s.io/v1");
 export const SigningRequests = kind<SigningRequest>(
   "CertificateSigningRequest",

@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import { GROUP, type Key, type KubeObject, keyOf, keyText, parseKey } from "./meta.ts";
 
 export const SYSTEM_NAMESPACE = "hearth-system";
+/** Holds the service accounts of hosts, on a control plane that is not hearth's own. */
+export const HOSTS_NAMESPACE = "hearth-hosts";
 export const STARTER_IMAGE = "starter";
 
 export const LABELS = {
@@ -22,6 +24,10 @@ export const ANNOTATIONS = {
   parent: `${GROUP}/parent`,
   /** On a root Disk: the key and UID of its VirtualMachine, whose console log it keeps. */
   virtualMachine: `${GROUP}/virtual-machine`,
+  /** On a root Disk, where its host has a stream key: the public key that passes to its VM's streams must match. */
+  passKey: `${GROUP}/pass-key`,
+  /** On the system namespace: the release of hearth that installed it, on a control plane that is not its own. */
+  release: `${GROUP}/release`,
   /** On a VirtualMachine: it is deleted once this stops changing. */
   keepAlive: `${GROUP}/keep-alive`,
   /** On a VirtualMachine: a request to move it once, as HOST/TOKEN. A new token makes a new request. */
@@ -89,7 +95,7 @@ export function shortID(uid: string, length = 12): string {
 }
 
 /** A name for something made for `parent`: readable, unique, and short enough to be a label's value. */
-export function childName(parent: KubeObject, suffix: string): string {
+export function childName(parent: { metadata: { name: string; uid: string } }, suffix: string): string {
   const stem = parent.metadata.name.slice(0, 40).replace(/[.-]+$/, "");
   return `${stem}-${shortID(parent.metadata.uid, 10)}-${suffix}`;
 }
@@ -118,4 +124,14 @@ export function childrenOf(parent: KubeObject): Record<string, string> {
 /** The name of the Disk for a Volume, Snapshot, MachineImage or Cluster. One that is made again finds the same bytes by it. */
 export function diskName(owner: KubeObject): string {
   return childName(owner, "disk");
+}
+
+export function sshSecretName(vm: { metadata: { name: string; uid: string } }): string {
+  return childName(vm, "ssh");
+}
+
+/** The VirtualMachine whose root a Disk is. */
+export function machineOf(disk: KubeObject): { key: Key; uid: string } | undefined {
+  const text = disk.metadata.annotations?.[ANNOTATIONS.virtualMachine];
+  return text ? { key: parseKey(text), uid: text.slice(text.lastIndexOf("/") + 1) } : undefined;
 }

@@ -133,9 +133,9 @@ function problem(index: number, text: string): Error {
 }
 
 /** From a seed, since Node 20 can deadlock if it collects garbage while exporting a key from generateKeyPair as JWK. */
-export function newEd25519Key(): KeyObject {
+export function newEd25519Key(seed: Buffer = randomBytes(32)): KeyObject {
   const pkcs8Header = Buffer.from("302e020100300506032b657004220420", "hex");
-  return createPrivateKey({ key: Buffer.concat([pkcs8Header, randomBytes(32)]), format: "der", type: "pkcs8" });
+  return createPrivateKey({ key: Buffer.concat([pkcs8Header, seed]), format: "der", type: "pkcs8" });
 }
 
 /** The public half of an ed25519 key, as a .pub file has it. */

@@ -1,6 +1,7 @@
 import { text } from "node:stream/consumers";
 import { LOCAL_PROVIDER } from "../api/tenancy.ts";
 import { openSession } from "../client/session.ts";
+import { createTransport } from "../kube/transport.ts";
 import { homeAt, requireHomeConfig } from "../system/home.ts";
 import { checkHostName, checkListenAddress } from "./installation.ts";
 import { withProgress } from "./progress.ts";
@@ -14,9 +15,10 @@ async function requireListening(): Promise<void> {
 }
 
 export async function tokenCommand(options: GlobalOptions & { ttl: number }): Promise<void> {
-  const { api, connection } = await openSession(options);
+  const { connection } = await openSession(options);
   if (!options.kubeconfig) await requireListening();
-  console.log(await (await import("../install/fleet/token.ts")).createJoinToken(api, connection, options.ttl));
+  const { createJoinToken } = await import("../install/fleet/token.ts");
+  console.log(await createJoinToken(createTransport(connection), connection, options.ttl));
 }
 
 export async function joinCommand(

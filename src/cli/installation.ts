@@ -26,7 +26,7 @@ export async function setupCommand(options: { firecracker?: boolean; clusters?: 
 
 export function checkHostName(name: string): void {
   if (isHostName(name)) return;
-  throw new UsageError(`--name must be up to 50 lower-case letters, digits and inner hyphens, but is "${name}"`);
+  throw new UsageError(`a host's name must be up to 50 lower-case letters, digits and inner hyphens, but is "${name}"`);
 }
 
 export function checkListenAddress(address: string): void {

@@ -19,3 +19,7 @@ export function timeout(seconds = 600): Option {
 export function lifetime(seconds: number, shown: string): Option {
   return new Option("--ttl <duration>", "how long it is good for").argParser(duration).default(seconds, shown);
 }
+
+export function printing(): Option {
+  return new Option("--print", "print the objects as YAML, and apply nothing");
+}

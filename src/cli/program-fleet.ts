@@ -1,6 +1,6 @@
 // The commands for hosts, users and clusters. Each action loads its own code.
 import { type Command, Option } from "commander";
-import { EGRESS, lifetime, local, timeout } from "./options.ts";
+import { EGRESS, lifetime, local, printing, timeout } from "./options.ts";
 import { count, price, repeated, size, wholeNumber } from "./usage.ts";
 
 const clusters = (): Promise<typeof import("./clusters.ts")> => import("./clusters.ts");
@@ -25,6 +25,13 @@ export function addFleet(program: Command): void {
     .requiredOption("--listen <address>", "the address at which other hosts and users reach this machine")
     .option("--at-boot", "also start it whenever this machine boots; needs systemd")
     .action(async (token, options) => (await fleet()).joinCommand(token, options));
+  host
+    .command("add <name>")
+    .description("on an existing cluster or kcp, make the Host and rights of an agent that brings its own credential")
+    .addOption(printing())
+    .action(async (name, _options, command) =>
+      (await import("./external.ts")).addHostCommand(name, command.optsWithGlobals()),
+    );
   host
     .command("drain <name>")
     .description("keep new guests off a host, and move or stop those on it")

@@ -1,10 +1,56 @@
-import { homeAt } from "../system/home.ts";
+import { resolve } from "node:path";
+import { VirtualMachines } from "../api/kinds.ts";
+import { serves } from "../kube/discovery.ts";
+import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
+import { podConnection } from "../kube/pod.ts";
+import { createTransport, UnreachableError } from "../kube/transport.ts";
+import { homeAt, readHomeConfig } from "../system/home.ts";
+import { type GlobalOptions, UsageError } from "./usage.ts";
 
-export async function manager(): Promise<void> {
-  await (await import("../manager/main.ts")).runManager(homeAt());
+/** A mistake is better told at once than retried for ever. A server that is away may come back. */
+async function credential(kubeconfig: string | undefined): Promise<Connection> {
+  const connection = kubeconfig ? await loadKubeconfig(kubeconfig) : await podConnection();
+  if (!connection) throw new UsageError("give --kubeconfig, or run this in a pod that has a service account");
+  const transport = createTransport(connection);
+  const installed = await serves(transport, VirtualMachines.apiVersion, VirtualMachines.plural)
+    .catch(
+      (error) =>
+        error instanceof UnreachableError ||
+        Promise.reject(new Error(`${connection.server} refused this credential: ${error.message}`)),
+    )
+    .finally(transport.close);
+  if (!installed) throw new Error(`hearth is not installed at ${connection.server}; run "hearth install" first`);
+  return connection;
 }
 
-export async function agent(): Promise<void> {
+interface ServiceOptions extends GlobalOptions {
+  /** "hearth up" has started it, for its home. */
+  supervised?: boolean;
+}
+
+export async function managerCommand(
+  options: ServiceOptions & { healthPort?: number; healthAddress: string },
+): Promise<void> {
+  const { runExternalManager, runManager } = await import("../manager/main.ts");
+  if (options.supervised) return runManager(homeAt());
+  const { healthPort: port, healthAddress: address } = options;
+  await runExternalManager(await credential(options.kubeconfig), port ? { port, address } : undefined);
+}
+
+export async function agentCommand(options: ServiceOptions & { name?: string; listen?: string }): Promise<void> {
   process.umask(0o077);
-  await (await import("../agent/main.ts")).runAgent(homeAt());
+  const home = homeAt();
+  if (!options.supervised) {
+    const { name: hostName, listen: address } = options;
+    const { checkHostName, checkListenAddress } = await import("./installation.ts");
+    if (hostName !== undefined) checkHostName(hostName);
+    if (address !== undefined) checkListenAddress(address);
+    const remembered = (await podConnection()) ? undefined : (await readHomeConfig(home))?.kubeconfig;
+    const kubeconfig = options.kubeconfig ? resolve(options.kubeconfig) : remembered;
+    const connection = await credential(kubeconfig);
+    const { becomeHost } = await import("../install/external/host.ts");
+    const { withProgress } = await import("./progress.ts");
+    await withProgress((progress) => becomeHost(home, { connection, kubeconfig, hostName, address }, progress));
+  }
+  await (await import("../agent/main.ts")).runAgent(home);
 }

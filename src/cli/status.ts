@@ -14,7 +14,7 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   const { lost, hold } = running || config.joined ? await checkContact(home, config) : {};
   const ready = running && !lost;
   if (!ready) process.exitCode = EXIT.failed;
-  const server = (await loadKubeconfig(agentKubeconfig(home)).catch(() => undefined))?.server;
+  const server = (await loadKubeconfig(agentKubeconfig(home, config)).catch(() => undefined))?.server;
   if (output === "json") {
     const { hostName, supervisor } = config;
     return console.log(

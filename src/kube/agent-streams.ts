@@ -1,5 +1,5 @@
 // The calling side of an agent's stream server.
-import { request } from "node:https";
+import { type RequestOptions, request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { AgentAddress } from "../api/fields.ts";
@@ -8,6 +8,7 @@ import { agentServerName } from "../api/names.ts";
 import { RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
 import { sleep, systemClock } from "../system/clock.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
+import { identityOf } from "./identity.ts";
 import type { Connection } from "./kubeconfig.ts";
 
 const ANSWER_MS = 20_000;
@@ -26,18 +27,34 @@ export function routeTo(
 }
 
 export function openDownload(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
-  return openPath(connection, agent, streamPath(route));
+  return openRoute(connection, agent, route, false);
 }
 
 export async function openRawStream(connection: Connection, agent: Agent, route: StreamRoute): Promise<Duplex> {
-  return (await openPath(connection, agent, streamPath(route), true)) as Duplex;
+  return (await openRoute(connection, agent, route, true)) as Duplex;
 }
 
-export async function openPath(connection: Connection, agent: Agent, path: string, twoWay = false): Promise<Readable> {
+/** What a call to an agent presents, and how it knows the agent. */
+export type Manner = Pick<RequestOptions, "ca" | "cert" | "key" | "agent" | "createConnection"> & {
+  headers?: Record<string, string>;
+};
+
+async function openRoute(connection: Connection, agent: Agent, route: StreamRoute, twoWay: boolean): Promise<Readable> {
+  const path = streamPath(route);
+  if (agent.key) {
+    const { withPass } = await import("./pinned.ts");
+    return openPath(await withPass(connection, agent, route), agent, path, twoWay);
+  }
+  const { cert, key, token } = await identityOf(connection);
+  const headers = token ? { authorization: `Bearer ${token}` } : undefined;
+  return openPath({ ca: connection.ca, cert, key, headers, agent: false }, agent, path, twoWay);
+}
+
+export async function openPath(manner: Manner, agent: Agent, path: string, twoWay: boolean): Promise<Readable> {
   const deadline = performance.now() + PATIENCE_MS;
   for (;;) {
     try {
-      return await attempt(connection, agent, path, twoWay);
+      return await attempt(manner, agent, path, twoWay);
     } catch (error) {
       if (error instanceof Refusal) throw error;
       if (!hasCode(error, "ECONNREFUSED", "ECONNRESET") || performance.now() > deadline) {
@@ -50,9 +67,9 @@ export async function openPath(connection: Connection, agent: Agent, path: strin
 
 class Refusal extends Error {}
 
-function attempt({ ca, cert, key, token }: Connection, agent: Agent, path: string, twoWay: boolean): Promise<Readable> {
+function attempt(manner: Manner, agent: Agent, path: string, twoWay: boolean): Promise<Readable> {
   const headers = {
-    ...(token && { authorization: `Bearer ${token}` }),
+    ...manner.headers,
     ...(twoWay && { connection: "Upgrade", upgrade: RAW_STREAM }),
   };
   const target = {
@@ -62,7 +79,7 @@ function attempt({ ca, cert, key, token }: Connection, agent: Agent, path: strin
     path,
   };
   return new Promise((resolve, reject) => {
-    const outgoing = request({ ...target, ca, cert, key, headers, agent: false });
+    const outgoing = request({ ...target, ...manner, headers });
     const timer = setTimeout(() => outgoing.destroy(new Error(`no answer in ${ANSWER_MS / 1000} s`)), ANSWER_MS);
     outgoing.on("error", (error) => {
       clearTimeout(timer);

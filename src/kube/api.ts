@@ -2,7 +2,10 @@ import type { Key, Kind, KubeObject, Metadata } from "../api/meta.ts";
 
 /** Which objects of a kind to list or watch. Each field narrows it. */
 export interface Scope {
+  /** On kcp, one endpoint of the export. Empty is the server itself. Without it or a namespace, a list covers them all. */
+  shard?: string;
   workspace?: string;
+  exceptNamespace?: string;
   namespace?: string;
   name?: string;
   /** `true` asks only that the label is there. */
@@ -12,6 +15,11 @@ export interface Scope {
 export interface WatchEvent<T> {
   type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
   object: T;
+}
+
+export interface Listing<T> {
+  items: T[];
+  resourceVersion: string;
 }
 
 type Optional<T> = T extends (infer Item)[]
@@ -29,7 +37,7 @@ export type Draft<T extends KubeObject> = Optional<Omit<T, "metadata" | "status"
 export interface Api {
   /** Undefined only when the server says that this very object does not exist. */
   get<T extends KubeObject>(kind: Kind<T>, key: Key): Promise<T | undefined>;
-  list<T extends KubeObject>(kind: Kind<T>, scope?: Scope): Promise<{ items: T[]; resourceVersion: string }>;
+  list<T extends KubeObject>(kind: Kind<T>, scope?: Scope): Promise<Listing<T>>;
   /** Delivers changes after `resourceVersion`. Resolves when the watch ends, and rejects when it breaks or stalls. */
   watch<T extends KubeObject>(
     kind: Kind<T>,

@@ -1,4 +1,5 @@
 import { type Key, type Kind, type KubeObject, keyOf } from "../api/meta.ts";
+import { EVERY_WORKSPACE, WORKSPACE_ANNOTATION } from "../api/workspaces.ts";
 import { type Api, ApiError, isApiError, type Scope, type WatchEvent } from "./api.ts";
 import type { Transport } from "./transport.ts";
 
@@ -28,7 +29,11 @@ function objectPath(kind: Kind<KubeObject>, key: Key): string {
 
 function queryPath(kind: Kind<KubeObject>, scope: Scope, parameters: Record<string, string>): string {
   const query = new URLSearchParams(parameters);
-  if (scope.name) query.set("fieldSelector", `metadata.name=${scope.name}`);
+  const fields = [
+    ...(scope.name ? [`metadata.name=${scope.name}`] : []),
+    ...(scope.exceptNamespace ? [`metadata.namespace!=${scope.exceptNamespace}`] : []),
+  ];
+  if (fields.length > 0) query.set("fieldSelector", fields.join(","));
   if (scope.labels) {
     const terms = Object.entries(scope.labels).map(([label, value]) => (value === true ? label : `${label}=${value}`));
     query.set("labelSelector", terms.join(","));
@@ -37,7 +42,8 @@ function queryPath(kind: Kind<KubeObject>, scope: Scope, parameters: Record<stri
 }
 
 /** Lists leave the kind off built-in objects, and managed fields would double a cache's memory. */
-function received<T extends KubeObject>(kind: Kind<T>, workspace: string | undefined, object: T): T {
+function received<T extends KubeObject>(kind: Kind<T>, asked: string | undefined, object: T): T {
+  const workspace = asked === EVERY_WORKSPACE ? object.metadata.annotations?.[WORKSPACE_ANNOTATION] : asked;
   const { managedFields: _, ...metadata } = object.metadata as T["metadata"] & { managedFields?: unknown };
   return { ...object, apiVersion: kind.apiVersion, kind: kind.kind, metadata, ...(workspace && { workspace }) };
 }

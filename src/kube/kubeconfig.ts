@@ -1,16 +1,35 @@
 import { readFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
+import { messageOf } from "../system/errors.ts";
 import { readText } from "../system/files.ts";
 
-/** How to reach an API server, and as whom. Certificates and keys are PEM. */
-export interface Connection {
-  server: string;
-  ca?: string;
+/** Certificates and keys are PEM. */
+export interface Identity {
   cert?: string;
   key?: string;
   token?: string;
+}
+
+/** A program that prints an identity, as Kubernetes' client.authentication.k8s.io lays down. */
+export interface Plugin {
+  apiVersion: string;
+  command: string;
+  args?: string[] | null;
+  env?: { name: string; value: string }[] | null;
+  installHint?: string;
+  provideClusterInfo?: boolean;
+}
+
+/** How to reach an API server, and as whom. It is plain data, so a thread can be given it. */
+export interface Connection extends Identity {
+  server: string;
+  ca?: string;
   serverName?: string;
+  insecure?: boolean;
   namespace?: string;
+  /** Where parts of the identity are kept that someone else may replace. */
+  files?: Partial<Record<keyof Identity, string>>;
+  plugin?: Plugin;
 }
 
 type Fields = Record<string, string | undefined>;
@@ -19,8 +38,11 @@ interface Kubeconfig {
   "current-context"?: string;
   contexts?: { name: string; context: Fields }[];
   clusters?: { name: string; cluster: Fields }[];
-  users?: { name: string; user: Fields }[];
+  users?: { name: string; user: Fields & { exec?: Plugin } }[];
 }
+
+/** Ways of signing in that would leave hearth anonymous, or someone else, if they were passed over. */
+const UNSUPPORTED = ["auth-provider", "username", "as", "as-groups"];
 
 export async function loadKubeconfig(path: string): Promise<Connection> {
   const text = await readText(path);
@@ -28,33 +50,54 @@ export async function loadKubeconfig(path: string): Promise<Connection> {
   return parseKubeconfig(text, path, dirname(path));
 }
 
-/** `path` names it in errors. Without a `folder`, it may name no file. */
+/** `path` names it in errors. Without a `folder` it is a stranger's, and may name no file or program. */
 export async function parseKubeconfig(text: string, path: string, folder?: string): Promise<Connection> {
   const config = await parse(text.replace(/^\uFEFF/, ""), path);
   const context = config?.contexts?.find(({ name }) => name === config["current-context"])?.context;
   const cluster = config?.clusters?.find(({ name }) => name === context?.cluster)?.cluster;
   if (!context || !cluster?.server) throw new Error(`${path} has no current context that names a server`);
-  const user = config?.users?.find(({ name }) => name === context.user)?.user ?? {};
-  if (user.exec || user["auth-provider"]) {
-    throw new Error(`${path} signs in through a plugin; hearth needs a client certificate or a token`);
+  if (!cluster.server.startsWith("https://")) throw new Error(`the server in ${path} must begin with https://`);
+  if (cluster["proxy-url"]) throw new Error(`${path} has a proxy-url, and hearth can't call through a proxy`);
+  const user: Fields & { exec?: Plugin } = config?.users?.find(({ name }) => name === context.user)?.user ?? {};
+  const unsupported = UNSUPPORTED.find((field) => user[field]);
+  if (unsupported) {
+    throw new Error(`${path} signs in with "${unsupported}"; hearth needs a client certificate, token or exec plugin`);
   }
+  if (user.exec && !folder) throw new Error(`${path} signs in through a plugin; give it a client certificate or token`);
 
-  const file = (name?: string): Promise<string> | undefined => {
+  const locate = (name?: string): string | undefined => {
     if (name && !folder)
       throw new Error(`${path} names the file ${name}; embed it with "kubectl config view --flatten"`);
-    return name && folder ? readFile(resolve(folder, name), "utf8") : undefined;
+    return name && folder ? resolve(folder, name) : undefined;
   };
-  const pem = async (fields: Fields, name: string): Promise<string | undefined> => {
-    const data = fields[`${name}-data`];
-    return data ? Buffer.from(data, "base64").toString() : file(fields[name]);
+  const read = (file?: string): Promise<string> | undefined =>
+    file === undefined
+      ? undefined
+      : readFile(file, "utf8").catch((error) => {
+          throw new Error(`${path} names a file that can't be read: ${messageOf(error)}`);
+        });
+  const decode = (data?: string): string | undefined => (data ? Buffer.from(data, "base64").toString() : undefined);
+  const [ca, cert, key] = [
+    decode(cluster["certificate-authority-data"]),
+    decode(user["client-certificate-data"]),
+    decode(user["client-key-data"]),
+  ];
+  const files = {
+    cert: cert ? undefined : locate(user["client-certificate"]),
+    key: key ? undefined : locate(user["client-key"]),
+    token: locate(user.tokenFile),
   };
+  const { exec } = user;
   return {
     server: cluster.server,
     serverName: cluster["tls-server-name"],
-    ca: await pem(cluster, "certificate-authority"),
-    cert: await pem(user, "client-certificate"),
-    key: await pem(user, "client-key"),
-    token: user.token ?? (await file(user.tokenFile))?.trim(),
+    insecure: `${cluster["insecure-skip-tls-verify"]}` === "true" || undefined,
+    ca: ca ?? (await read(locate(cluster["certificate-authority"]))),
+    cert: cert ?? (await read(files.cert)),
+    key: key ?? (await read(files.key)),
+    token: (await read(files.token))?.trim() ?? user.token,
+    files: Object.values(files).some(Boolean) ? files : undefined,
+    plugin: exec && { ...exec, command: exec.command?.includes("/") ? (locate(exec.command) ?? "") : exec.command },
     namespace: context.namespace,
   };
 }
@@ -73,18 +116,32 @@ async function parse(text: string, path: string): Promise<Kubeconfig | undefined
   }
 }
 
-export function renderKubeconfig(
-  { server, ca = "", cert = "", key = "", namespace }: Connection,
-  name = "hearth",
-): string {
-  const encode = (pem: string): string => Buffer.from(pem).toString("base64");
+export function renderKubeconfig(connection: Connection, name = "hearth"): string {
+  const { server, serverName, insecure, ca, cert, key, token, files, namespace } = connection;
+  const encode = (pem?: string): string | undefined => pem && Buffer.from(pem).toString("base64");
+  const cluster = {
+    server,
+    "certificate-authority-data": encode(ca),
+    "tls-server-name": serverName,
+    "insecure-skip-tls-verify": insecure,
+  };
+  const user = {
+    "client-certificate-data": encode(cert),
+    "client-key-data": encode(key),
+    ...(files?.token ? { tokenFile: files.token } : { token }),
+  };
   const config = {
     apiVersion: "v1",
     kind: "Config",
     "current-context": name,
-    clusters: [{ name, cluster: { server, "certificate-authority-data": encode(ca) } }],
-    users: [{ name, user: { "client-certificate-data": encode(cert), "client-key-data": encode(key) } }],
+    clusters: [{ name, cluster }],
+    users: [{ name, user }],
     contexts: [{ name, context: { cluster: name, user: name, namespace } }],
   };
   return `${JSON.stringify(config, null, 2)}\n`;
+}
+
+/** The same server, with nothing of who calls it. */
+export function serverOf({ server, ca, serverName, insecure }: Connection): Connection {
+  return { server, ca, serverName, insecure };
 }

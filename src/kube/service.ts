@@ -22,8 +22,12 @@ export interface Service {
   countObjects(caches: Pick<Cache<Phased>, "kind" | "list">[]): void;
 }
 
-/** Serves /healthz, /readyz and /metrics on a loopback port. They name no object. */
-export async function startService(name: string, connection: Connection, healthPort: number): Promise<Service> {
+/** Serves /healthz, /readyz and /metrics on a port, by default of loopback. They name no object. */
+export async function startService(
+  name: string,
+  connection: Connection,
+  health: { port: number; address?: string } | undefined,
+): Promise<Service> {
   const log = pino({ name, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, destination({ sync: true }));
   const transport = createTransport(connection);
   const registry = new Registry();
@@ -63,7 +67,7 @@ export async function startService(name: string, connection: Connection, healthP
     else if (url === "/healthz" || (url === "/readyz" && ready)) response.end("ok\n");
     else response.writeHead(url === "/readyz" ? 503 : 404).end();
   });
-  await once(server.listen(healthPort, "127.0.0.1"), "listening");
+  if (health) await once(server.listen(health.port, health.address ?? "127.0.0.1"), "listening");
 
   // Nothing aborts it: these processes keep no state, so the way to stop one is to end it.
   const { signal } = new AbortController();

@@ -7,7 +7,8 @@ import { createSecureContext } from "node:tls";
 import { hasCode, messageOf } from "../system/errors.ts";
 import { oneAtATime } from "../system/serial.ts";
 import { ApiError } from "./api.ts";
-import type { Connection } from "./kubeconfig.ts";
+import { doubt, identityOf } from "./identity.ts";
+import type { Connection, Identity } from "./kubeconfig.ts";
 
 const SILENCE_LIMIT_MS = 15_000;
 const ACCEPT_MS = 200;
@@ -28,7 +29,7 @@ export interface Transport {
   /** Resolves to a successful response, whose body is the caller's to read. */
   open(call: Call): Promise<IncomingMessage>;
   json<T>(call: Call): Promise<T>;
-  /** Later calls present this certificate. Those under way go on. */
+  /** Later calls present this identity. Those under way go on. */
   renew(renewed: Connection): void;
   close(): void;
 }
@@ -49,21 +50,35 @@ class PatientAgent extends Agent {
 }
 
 /** `shortBacklog` is for a server behind slirp4netns. That queues one connection, and a second that comes with it waits a second. */
-export function createTransport(connection: Connection, { shortBacklog = false } = {}): Transport {
-  const { server, token, serverName: servername } = connection;
-  const poolFor = ({ ca, cert, key }: Connection): Agent =>
+export function createTransport(first: Connection, { shortBacklog = false } = {}): Transport {
+  const { server, ca, serverName: servername, insecure } = first;
+  const poolFor = ({ cert, key }: Identity): Agent =>
     new (shortBacklog ? PatientAgent : Agent)({
       keepAlive: true,
       maxFreeSockets: 16,
       secureContext: createSecureContext({ ca, cert, key }),
+      rejectUnauthorized: !insecure,
       servername,
     });
-  let agent = poolFor(connection);
+  let connection = first;
+  let presented = first.cert;
+  let agent = poolFor(first);
   const dropIdle = (): void => {
     for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
   };
 
-  function send(call: Call): Promise<IncomingMessage> {
+  function present(identity: Identity): void {
+    if (identity.cert === presented) return;
+    const next = poolFor(identity);
+    agent.maxFreeSockets = 0;
+    dropIdle();
+    [agent, presented] = [next, identity.cert];
+  }
+
+  async function send(call: Call): Promise<IncomingMessage> {
+    const identity = await identityOf(connection);
+    present(identity);
+    const { token } = identity;
     const { method = "GET", silenceLimitMs = SILENCE_LIMIT_MS, signal } = call;
     const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));
     const headers = {
@@ -97,7 +112,11 @@ export function createTransport(connection: Connection, { shortBacklog = false }
   }
 
   async function open(call: Call): Promise<IncomingMessage> {
-    const response = await send(call);
+    let response = await send(call);
+    if (response.statusCode === 401 && doubt(connection)) {
+      response.resume();
+      response = await send(call);
+    }
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return response;
     let body = "";
@@ -112,9 +131,7 @@ export function createTransport(connection: Connection, { shortBacklog = false }
     open,
     json: async (call) => JSON.parse(await text(await open(call))),
     renew(renewed) {
-      agent.maxFreeSockets = 0;
-      dropIdle();
-      agent = poolFor(renewed);
+      connection = renewed;
     },
     close: () => agent.destroy(),
   };

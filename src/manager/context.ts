@@ -81,7 +81,8 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     networks: store.cache(Networks),
     snapshots: store.cache(Snapshots),
     migrations: store.cache(Migrations),
-    leases: store.cache(Leases),
+    // An existing cluster's nodes renew theirs all the time.
+    leases: store.cache(Leases, { exceptNamespace: "kube-node-lease" }),
     microVMs: store.cache(MicroVMs),
     disks: store.cache(Disks),
     processes: store.cache(HostProcesses, { labels: { [LABELS.cluster]: true } }),

@@ -1,20 +1,76 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
 import { join } from "node:path";
-import { loadKubeconfig } from "../kube/kubeconfig.ts";
-import { startService } from "../kube/service.ts";
+import { keyFor } from "../api/meta.ts";
+import { STARTER } from "../api/starter.ts";
+import { createIfAbsent } from "../kube/apply.ts";
+import { isKcp } from "../kube/discovery.ts";
+import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
+import { startPeriodic } from "../kube/periodic.ts";
+import type { Runtime } from "../kube/runtime.ts";
+import { type Service, startService } from "../kube/service.ts";
+import { withWorkspaces } from "../kube/workspaces.ts";
+import { backoffMs, sleep } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
 import { type Home, requireHomeConfig } from "../system/home.ts";
+import type { ManagerContext } from "./context.ts";
 import { startManager } from "./manager.ts";
 import { realOutside } from "./outside.ts";
+import { startPassKeys } from "./pass-keys.ts";
+
+const STARTER_EVERY_MS = 60_000;
 
 /** Runs the manager of a home. It resolves once started, and the process goes on. */
 export async function runManager(home: Home): Promise<void> {
   const config = await requireHomeConfig(home);
   const connection = await loadKubeconfig(join(home.pki, "manager.kubeconfig"));
-  const { runtime, setReady, countObjects } = await startService("manager", connection, config.ports.managerHealth);
-  if (config.address) await (await import("../install/fleet/enrol.ts")).startEnrolment(runtime, home);
+  const service = await startService("manager", connection, { port: config.ports.managerHealth });
+  if (config.address) {
+    const { startEnrolment } = await import("../install/fleet/enrol.ts");
+    const { certificateIssuer } = await import("../install/fleet/certificate-issuer.ts");
+    startEnrolment(service.runtime, await certificateIssuer(home));
+  }
   // The supervisor runs one manager for a home, so a restarted one may take its Lease back at once.
-  startManager(runtime, `home-${config.id}`, realOutside(), (context) => {
-    countObjects([context.vms, context.volumes, context.images, context.clusters, context.claims, context.rentals]);
-    setReady(true);
-    context.signal.addEventListener("abort", () => setReady(false));
+  startManager(service.runtime, `home-${config.id}`, realOutside(), (context) => report(service, context));
+}
+
+/** Runs one of the managers of an existing Kubernetes cluster or kcp workspace. */
+export async function runExternalManager(
+  connection: Connection,
+  health?: { port: number; address?: string },
+): Promise<void> {
+  const { startEnrolment } = await import("../install/fleet/enrol.ts");
+  const { tokenIssuer } = await import("../install/fleet/token-issuer.ts");
+  const service = await startService("manager", connection, health);
+  const { transport } = service;
+  const runtime = await withTenants(service, connection);
+  const identity = `${hostname()}-${process.pid}-${randomBytes(4).toString("hex")}`;
+  runtime.log.info({ identity, server: connection.server }, "standing for election");
+  startManager(runtime, identity, realOutside(), (context) => {
+    report(service, context);
+    startPassKeys(context);
+    startEnrolment(context, tokenIssuer(transport));
+    // Printed manifests can't hold it, since its kind is not served when they are applied.
+    startPeriodic(context, { name: "starter image", firstMs: 0, everyMs: STARTER_EVERY_MS }, async () => {
+      if (!context.images.get(keyFor(STARTER.metadata.name))) await createIfAbsent(transport, STARTER);
+    });
   });
+}
+
+/** On kcp it also serves the workspaces that bind the export. It can't begin without knowing, so it waits for the server. */
+async function withTenants({ runtime, transport }: Service, connection: Connection): Promise<Runtime> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return (await isKcp(transport)) ? await withWorkspaces(runtime, connection) : runtime;
+    } catch (error) {
+      if (failures === 1) runtime.log.warn({ cause: messageOf(error) }, "waiting for the API server");
+      await sleep(runtime.clock, backoffMs(failures, 100, 2000));
+    }
+  }
+}
+
+function report({ countObjects, setReady }: Service, context: ManagerContext): void {
+  countObjects([context.vms, context.volumes, context.images, context.clusters, context.claims, context.rentals]);
+  setReady(true);
+  context.signal.addEventListener("abort", () => setReady(false));
 }

@@ -2,7 +2,8 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { readJson } from "./files.ts";
 
-export const HOME_VERSION = 1;
+/** 2 added `release`, `external` and `kubeconfig`, none of which a home of 1 needs. */
+export const HOME_VERSION = 2;
 
 const ON_FIRST_HOST = "run this on the first host";
 
@@ -11,6 +12,8 @@ export type PortName = "etcd" | "etcdPeer" | "apiserver" | "streams" | "agentHea
 /** home.json: the choices that an installation keeps from one `hearth up` to the next. */
 export interface HomeConfig {
   version: number;
+  /** The latest release of hearth that has run it. */
+  release?: string;
   /** Scopes units, cgroups and uids to this installation. */
   id: string;
   hostName: string;
@@ -23,11 +26,17 @@ export interface HomeConfig {
   address?: string;
   /** It runs only an agent, for an installation whose control plane is elsewhere. */
   joined?: true;
+  /** That control plane is an existing Kubernetes cluster or kcp. */
+  external?: true;
+  /** The agent's credential, where someone else provides and renews it. */
+  kubeconfig?: string;
 }
 
 const LAYOUT = {
   config: "home.json",
   lock: "lock",
+  /** Holds the pid of a `hearth agent` that was started by hand, which keeps it locked. */
+  agentLock: "agent.pid",
   kubeconfig: "kubeconfig",
   pki: "pki",
   etcd: "etcd",
@@ -81,7 +90,7 @@ export async function readHomeConfig(home: Home): Promise<HomeConfig | undefined
   const config = await readJson<HomeConfig>(home.config);
   if (config && config.version > HOME_VERSION) {
     throw new Error(
-      `${home.root} has format ${config.version}, and this hearth reads up to ${HOME_VERSION}; upgrade hearth`,
+      `a newer hearth has run ${home.root}: it has format ${config.version}, and this one reads up to ${HOME_VERSION}; upgrade hearth`,
     );
   }
   return config;
@@ -111,9 +120,19 @@ export function addressOf(config: HomeConfig): string {
   return config.address ?? "127.0.0.1";
 }
 
-/** The agent's credential. Its certificate also serves its streams. */
-export function agentKubeconfig(home: Home): string {
-  return join(home.pki, "agent.kubeconfig");
+/** The agent's credential. On hearth's own control plane, its certificate also serves its streams. */
+export function agentKubeconfig(home: Home, config?: HomeConfig): string {
+  return config?.kubeconfig ?? join(home.pki, "agent.kubeconfig");
+}
+
+/** The key by which a host that joined is known when it renews its credential. */
+export function joinKey(home: Home): string {
+  return join(home.pki, "agent.key");
+}
+
+/** The key and certificate that serve the streams of an `external` home. */
+export function streamCertificate(home: Home): string {
+  return join(home.pki, "streams.pem");
 }
 
 export function unitPrefix(config: HomeConfig): string {

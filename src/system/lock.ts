@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { open, stat } from "node:fs/promises";
+import { type FileHandle, open, stat } from "node:fs/promises";
 import { unlessMissing } from "./errors.ts";
 import { requireProgram } from "./run.ts";
 
@@ -24,6 +24,14 @@ export async function withLock<T>(path: string, work: () => Promise<T>, onWait?:
       await handle.close();
     }
   }
+}
+
+/** Takes the lock unless another process has it. It lasts until the handle is closed or collected. */
+export async function tryLock(path: string): Promise<FileHandle | undefined> {
+  const handle = await open(path, "a", 0o600);
+  if (await flock(handle.fd, ["--nonblock"])) return handle;
+  await handle.close();
+  return undefined;
 }
 
 /** Node has no flock(2). A lock belongs to the open file, so one that flock(1) takes stays with us. */

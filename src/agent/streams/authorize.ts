@@ -4,6 +4,7 @@ import { agentUser } from "../../api/access.ts";
 import { Hosts } from "../../api/kinds.ts";
 import { GROUP } from "../../api/meta.ts";
 import { PEER_SUBRESOURCE } from "../../api/peers.ts";
+import type { StreamRoute } from "../../api/streams.ts";
 import type { Transport } from "../../kube/transport.ts";
 
 /** A refusal, with the HTTP status to answer with. */
@@ -16,13 +17,29 @@ export class StreamError extends Error {
   }
 }
 
+/** Decides who may open what. Each rejects with a StreamError. */
+export interface Gate {
+  /** Resolves to the workspace of the object that the caller may reach. */
+  user(request: IncomingMessage, route: StreamRoute): Promise<string>;
+  /** Resolves to the calling host's name. */
+  peer(request: IncomingMessage): Promise<string>;
+}
+
+/** For hearth's own control plane, which is asked about each caller. */
+export function reviewingGate(transport: Transport, hostName: string): Gate {
+  return {
+    user: (request, route) => authorize(transport, request, route).then(() => ""),
+    peer: (request) => authorizePeer(transport, request, hostName),
+  };
+}
+
 interface Caller {
   user: string;
   groups: string[];
 }
 
 /** Rejects unless the API server lets the caller `get` this stream's subresource. */
-export async function authorize(
+async function authorize(
   transport: Transport,
   request: IncomingMessage,
   route: { namespace?: string; resource: string; name: string; stream: string },
@@ -43,8 +60,8 @@ export async function authorize(
     );
 }
 
-/** Resolves to the calling host's name. A certificate alone would not do, since it outlasts its Host. */
-export async function authorizePeer(transport: Transport, request: IncomingMessage, hostName: string): Promise<string> {
+/** A certificate alone would not do, since it outlasts its Host. */
+async function authorizePeer(transport: Transport, request: IncomingMessage, hostName: string): Promise<string> {
   const user = byCertificate(request.socket as TLSSocket)?.user;
   if (!user?.startsWith(agentUser(""))) throw new StreamError(403, "this needs a host's certificate");
   await authorize(transport, request, { resource: Hosts.plural, name: hostName, stream: PEER_SUBRESOURCE });

@@ -7,12 +7,11 @@ import { pipeline } from "node:stream/promises";
 import type { SecureContextOptions } from "node:tls";
 import { parsePeerPath } from "../../api/peers.ts";
 import { isTwoWay, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
-import type { Connection } from "../../kube/kubeconfig.ts";
-import type { Transport } from "../../kube/transport.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
-import { authorize, authorizePeer, StreamError } from "./authorize.ts";
+import type { AgentTls } from "../tls.ts";
+import { type Gate, StreamError } from "./authorize.ts";
 import { openPeerSource } from "./peer-sources.ts";
 import { openSource, type Source } from "./sources.ts";
 
@@ -20,33 +19,25 @@ const WORKING_EVERY_MS = 2000;
 
 export interface StreamServerOptions {
   home: Home;
-  transport: Transport;
+  gate: Gate;
   address: string;
   port: number;
-  /** `ca` signs the API server's clients. */
-  tls: Connection;
+  tls: AgentTls;
 }
 
-/** Serves SSH, console, screen, log, export and usage streams to callers whom the API server authorises, and other hosts' requests. */
+/** Serves SSH, console, screen, log, export and usage streams to callers whom the gate admits, and other hosts' requests. */
 export async function serveStreams(
   context: AgentContext,
   options: StreamServerOptions,
-): Promise<{ renew(tls: Connection): void }> {
+): Promise<{ renew(tls: AgentTls): void }> {
   async function find(request: IncomingMessage, upgraded: boolean, signal: AbortSignal): Promise<Source> {
-    const { transport, home } = options;
+    const { gate, home } = options;
     const [route, peerRoute] = [parseStreamPath(request.url ?? ""), parsePeerPath(request.url ?? "")];
     if (peerRoute && upgraded === (peerRoute.what === "runs")) {
-      return openPeerSource(
-        context,
-        home,
-        peerRoute,
-        await authorizePeer(transport, request, context.hostName),
-        signal,
-      );
+      return openPeerSource(context, home, peerRoute, await gate.peer(request), signal);
     }
     if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
-    await authorize(transport, request, route);
-    return openSource(context, home, route, signal);
+    return openSource(context, home, { ...route, workspace: await gate.user(request, route) }, signal);
   }
 
   /** The source is closed when the caller's connection is. */
@@ -90,14 +81,14 @@ export async function serveStreams(
     }
   }
 
-  // A caller with a token has no certificate, so the handshake admits anyone and `authorize` decides.
+  // A caller with a token has no certificate, so the handshake admits anyone and the gate decides.
   const server = createServer({ ...secure(options.tls), requestCert: true, rejectUnauthorized: false });
   server.on("request", onRequest).on("upgrade", onUpgrade);
   await once(server.listen({ port: options.port, host: options.address, signal: context.signal }), "listening");
   return { renew: (tls) => server.setSecureContext(secure(tls)) };
 }
 
-function secure({ ca, cert, key }: Connection): SecureContextOptions {
+function secure({ ca, cert, key }: AgentTls): SecureContextOptions {
   return { ca, cert, key, minVersion: "TLSv1.3" };
 }
 

@@ -7,7 +7,7 @@ import type { Writable } from "node:stream";
 import { promisify } from "node:util";
 import type { Disk } from "../../api/disk.ts";
 import { HostProcesses } from "../../api/kinds.ts";
-import { keyFor, keyOf, keyText } from "../../api/meta.ts";
+import { type Key, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
 import { ANNOTATIONS, parentOf } from "../../api/names.ts";
 import type { StreamRoute } from "../../api/streams.ts";
@@ -27,6 +27,9 @@ import { readUsage } from "./usage.ts";
 
 const REPLAY_BYTES = 4096;
 
+/** A route that the gate has admitted. */
+type Admitted = StreamRoute & Key;
+
 export interface Source {
   outputs: AsyncIterable<Buffer>[];
   input?: Writable;
@@ -37,7 +40,7 @@ export interface Source {
 export async function openSource(
   context: AgentContext,
   home: Home,
-  route: StreamRoute,
+  route: Admitted,
   signal: AbortSignal,
 ): Promise<Source> {
   if (route.resource === HostProcesses.plural) return processLogs(context, home, route, signal);
@@ -71,27 +74,25 @@ function hasVmm(microVM: MicroVM | undefined): boolean {
 }
 
 /** The caller was authorised for a name, so the name must match. The UID alone would not do. */
-async function currentRun(
-  context: AgentContext,
-  { namespace, name, uid }: StreamRoute,
-): Promise<{ microVM: MicroVM; plan: RunPlan }> {
+async function currentRun(context: AgentContext, route: Admitted): Promise<{ microVM: MicroVM; plan: RunPlan }> {
+  const { name, uid } = route;
   const microVM = context.microVMs.list().find((candidate) => {
     const parent = parentOf(candidate);
-    return parent?.uid === uid && keyText(parent.key) === keyText(keyFor(name, namespace)) && hasVmm(candidate);
+    return parent?.uid === uid && keyText(parent.key) === keyText(route) && hasVmm(candidate);
   });
   const plan = microVM && (await context.runs.plan(runID(microVM)));
   if (!microVM || !plan) throw new StreamError(409, `VM "${name}" is not running on host "${context.hostName}"`);
   return { microVM, plan };
 }
 
-function rootDisk({ disks, hostName }: AgentContext, route: StreamRoute): Disk {
-  const owner = `${keyText(keyFor(route.name, route.namespace))}/${route.uid}`;
+function rootDisk({ disks, hostName }: AgentContext, route: Admitted): Disk {
+  const owner = `${keyText(route)}/${route.uid}`;
   const disk = disks.list().find(({ metadata }) => metadata.annotations?.[ANNOTATIONS.virtualMachine] === owner);
   if (!disk) throw new StreamError(404, `VM "${route.name}" has no root disk on host "${hostName}"`);
   return disk;
 }
 
-function consoleLogs(context: AgentContext, home: Home, route: StreamRoute, signal: AbortSignal): Source {
+function consoleLogs(context: AgentContext, home: Home, route: Admitted, signal: AbortSignal): Source {
   const disk = rootDisk(context, route);
   const goesOn = (): boolean =>
     context.microVMs.list().some((run) => parentOf(run)?.uid === route.uid && run.status?.lostReason === undefined);

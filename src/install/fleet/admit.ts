@@ -1,9 +1,10 @@
-import { agentUser, hostGroup, JOINERS } from "../../api/access.ts";
+import { agentAccount, agentUser, hostGroup, JOINERS } from "../../api/access.ts";
+import { JOINER_ACCOUNT, userOf } from "../../api/access-external.ts";
 import type { Host } from "../../api/host.ts";
 import type { SigningRequest } from "../../api/kinds.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
 
-/** Why a request for the certificate of host `name` is denied, if it is. `host` is the Host of that name. */
+/** Why a request for the credential of host `name` is denied, if it is. `host` is the Host of that name. */
 export function whyDenied(
   { spec }: SigningRequest,
   name: string,
@@ -12,11 +13,12 @@ export function whyDenied(
 ): string | undefined {
   const { username, groups = [] } = spec;
   const sameKey = host?.metadata.annotations?.[ANNOTATIONS.hostKey] === keyDigest;
-  if (groups.includes(JOINERS)) {
-    // The same key is the same machine, repeating a join that was cut short or a certificate that ran out.
+  if (groups.includes(JOINERS) || username === userOf(JOINER_ACCOUNT)) {
+    // The same key is the same machine, repeating a join that was cut short or a credential that ran out.
     if (!host || sameKey) return undefined;
     return `there is already a host "${name}"; choose another --name, or remove that host first`;
   }
-  if (host && sameKey && username === agentUser(name) && groups.includes(hostGroup(host))) return undefined;
-  return `${username} may not have the certificate of host "${name}"; join again with a new token`;
+  const certified = host && username === agentUser(name) && groups.includes(hostGroup(host));
+  if (sameKey && (certified || username === agentAccount(name))) return undefined;
+  return `${username} may not have the credential of host "${name}"; join again with a new token`;
 }

@@ -19,18 +19,20 @@ export interface Contact {
   hold?: string;
 }
 
-export async function checkContact(home: Home, { hostName, joined }: HomeConfig): Promise<Contact> {
-  if (joined && !(await exists(agentKubeconfig(home)))) return { lost: UNFINISHED };
-  const transport = createTransport(await loadKubeconfig(agentKubeconfig(home)));
+export async function checkContact(home: Home, config: HomeConfig): Promise<Contact> {
+  const { hostName, joined, external, kubeconfig } = config;
+  if (joined && !(await exists(agentKubeconfig(home, config))))
+    return { lost: kubeconfig ? `the agent's kubeconfig, ${kubeconfig}, is gone` : UNFINISHED };
+  const transport = createTransport(await loadKubeconfig(agentKubeconfig(home, config)));
   try {
     const host = await createHttpApi(transport).get(Hosts, keyFor(hostName));
     return { hold: host && !isReady(host) ? host.status?.message : undefined };
   } catch (error) {
-    if (!joined) return { lost: messageOf(error) };
+    if (!joined || kubeconfig) return { lost: messageOf(error) };
     if (!isApiError(error, "Forbidden", "Unauthorized"))
-      return { lost: `${messageOf(error)}; check hearth on the first host` };
+      return { lost: external ? messageOf(error) : `${messageOf(error)}; check hearth on the first host` };
     return {
-      lost: `host "${hostName}" was removed, or its certificate ran out; repeat "hearth host join" with a new token, or run "hearth down --purge"`,
+      lost: `host "${hostName}" was removed, or its ${external ? "token" : "certificate"} ran out; repeat "hearth host join" with a new token, or run "hearth down --purge"`,
     };
   } finally {
     transport.close();

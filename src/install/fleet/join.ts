@@ -1,21 +1,27 @@
 import { generateKeyPairSync } from "node:crypto";
 import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
 import { Hosts } from "../../api/kinds.ts";
 import { isReady, keyFor } from "../../api/meta.ts";
 import { isApiError } from "../../kube/api.ts";
 import { createHttpApi } from "../../kube/http-api.ts";
-import { type Connection, loadKubeconfig, renderKubeconfig } from "../../kube/kubeconfig.ts";
+import { type Connection, loadKubeconfig, renderKubeconfig, serverOf } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import { exists, readText, writeAtomic } from "../../system/files.ts";
-import { agentKubeconfig, cacheFolder, type Home, type HomeConfig, readHomeConfig } from "../../system/home.ts";
+import {
+  agentKubeconfig,
+  cacheFolder,
+  type Home,
+  type HomeConfig,
+  joinKey,
+  readHomeConfig,
+} from "../../system/home.ts";
 import { isPortFree } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { requireSystemd } from "../home/at-boot.ts";
 import { openConfig, saveConfig, withHomeLock } from "../home/config.ts";
 import { bringUp, requireReachable } from "../home/up.ts";
 import { setup } from "../setup.ts";
-import { requestCertificate } from "./request.ts";
+import { requestIdentity } from "./request.ts";
 import { parseJoinToken } from "./token.ts";
 
 export interface JoinOptions {
@@ -31,7 +37,7 @@ export async function joinFleet(
   options: JoinOptions,
   progress: Progress,
 ): Promise<HomeConfig> {
-  const invitation = parseJoinToken(token);
+  const { connection: invitation, external } = parseJoinToken(token);
   requireReachable(options.address, invitation);
   await isPortFree(0, options.address);
   if (options.atBoot) await requireSystemd();
@@ -42,7 +48,7 @@ export async function joinFleet(
     if (kept && !kept.joined) {
       throw new Error(`${home.root} holds an installation of its own; set HEARTH_HOME to an empty folder`);
     }
-    if (member && (await loadKubeconfig(agentKubeconfig(home))).ca !== invitation.ca) {
+    if (kept?.kubeconfig || (member && !isSamePlane(await loadKubeconfig(agentKubeconfig(home)), invitation))) {
       throw new Error(`${home.root} has joined another installation; "hearth down --purge" leaves it`);
     }
     // Until a join has succeeded, the name may still be changed.
@@ -51,9 +57,9 @@ export async function joinFleet(
       joined: true,
       hostName: member || !kept ? options.hostName : undefined,
     });
-    progress(`Asking ${invitation.server} for a certificate`);
-    const connection = await enrol(home, invitation, options.hostName);
-    const config = { ...opened, ...options, atBoot: options.atBoot ?? opened.atBoot };
+    progress(`Asking ${invitation.server} for a credential`);
+    const connection = await enrol(home, invitation, options.hostName, external ?? false);
+    const config = { ...opened, ...options, external, atBoot: options.atBoot ?? opened.atBoot };
     await saveConfig(home, config);
     await writeAtomic(agentKubeconfig(home), renderKubeconfig(connection));
     const installed = await bringUp(home, config, tools, progress);
@@ -62,8 +68,14 @@ export async function joinFleet(
   });
 }
 
-async function enrol(home: Home, invitation: Connection, hostName: string): Promise<Connection> {
-  const keyFile = join(home.pki, "agent.key");
+/** A server's address may change. Its authority and its kcp workspace, or without an authority the whole URL, may not. */
+function isSamePlane(one: Connection, other: Connection): boolean {
+  const identify = ({ server, ca }: Connection): string => (ca ? ca + new URL(server).pathname : server);
+  return identify(one) === identify(other);
+}
+
+async function enrol(home: Home, invitation: Connection, hostName: string, external: boolean): Promise<Connection> {
+  const keyFile = joinKey(home);
   let key = await readText(keyFile);
   if (!key) {
     key = generateKeyPairSync("ec", { namedCurve: "P-256" })
@@ -74,11 +86,10 @@ async function enrol(home: Home, invitation: Connection, hostName: string): Prom
   }
   const transport = createTransport(invitation);
   try {
-    const cert = await requestCertificate(createHttpApi(transport), hostName, key);
-    return { server: invitation.server, ca: invitation.ca, cert, key };
+    return { ...serverOf(invitation), ...(await requestIdentity(createHttpApi(transport), hostName, key, external)) };
   } catch (error) {
     if (!isApiError(error, "Unauthorized")) throw error;
-    throw new Error('the token has expired or was revoked; "hearth host token" on the first host prints a new one');
+    throw new Error('the token has expired or was revoked; "hearth host token" prints a new one');
   } finally {
     transport.close();
   }

@@ -1,14 +1,34 @@
-// A join token: where the API server is, its authority, and a Kubernetes bootstrap token.
+// A join token: where the API server is, its authority, and a bootstrap token or a service account's.
 import { X509Certificate } from "node:crypto";
 import { JOINERS } from "../../api/access.ts";
+import { JOINER_ACCOUNT } from "../../api/access-external.ts";
 import { bootstrapSecret, randomWord } from "../../api/bootstrap-token.ts";
-import { Secrets } from "../../api/kinds.ts";
+import { Secrets, ServiceAccounts } from "../../api/kinds.ts";
+import { keyFor } from "../../api/meta.ts";
+import { requestToken } from "../../kube/accounts.ts";
 import type { Api } from "../../kube/api.ts";
-import type { Connection } from "../../kube/kubeconfig.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
+import { type Connection, serverOf } from "../../kube/kubeconfig.ts";
+import type { Transport } from "../../kube/transport.ts";
 
 const PREFIX = "hearth1.";
+const EXTERNAL_PREFIX = "hearthx1.";
 
-export async function createJoinToken(api: Api, { server, ca }: Connection, ttlSeconds: number): Promise<string> {
+export interface Invitation {
+  connection: Connection;
+  /** The control plane is an existing Kubernetes cluster or kcp. */
+  external?: true;
+}
+
+export async function createJoinToken(transport: Transport, connection: Connection, seconds: number): Promise<string> {
+  const api = createHttpApi(transport);
+  const joiner = await api.get(ServiceAccounts, keyFor(JOINER_ACCOUNT.name, JOINER_ACCOUNT.namespace));
+  if (!joiner) return bootstrapToken(api, connection, seconds);
+  const invited = { ...serverOf(connection), token: await requestToken(transport, JOINER_ACCOUNT, seconds) };
+  return EXTERNAL_PREFIX + Buffer.from(JSON.stringify(invited)).toString("base64url");
+}
+
+async function bootstrapToken(api: Api, { server, ca }: Connection, ttlSeconds: number): Promise<string> {
   if (!ca) throw new Error("this kubeconfig names no certificate authority for a token to pin");
   const [id, secret] = [randomWord(6), randomWord(16)];
   await api.create(Secrets, bootstrapSecret(`${id}.${secret}`, JOINERS, Date.now() + ttlSeconds * 1000));
@@ -17,13 +37,19 @@ export async function createJoinToken(api: Api, { server, ca }: Connection, ttlS
 }
 
 /** Line breaks from a terminal or a mail are ignored. */
-export function parseJoinToken(text: string): Connection & { ca: string } {
-  const [, token, server = "", ca = ""] =
-    /^hearth1\.(\w{6}\.\w{16})\.([\w-]+)\.([\w-]+)$/.exec(text.replace(/\s/g, "")) ?? [];
+export function parseJoinToken(text: string): Invitation {
+  const word = text.replace(/\s/g, "");
+  const decode = (part: string): Buffer => Buffer.from(part, "base64url");
   try {
-    const { origin } = new URL(Buffer.from(server, "base64url").toString());
-    return { server: origin, token, ca: new X509Certificate(Buffer.from(ca, "base64url")).toString() };
+    if (word.startsWith(EXTERNAL_PREFIX)) {
+      const invited = JSON.parse(decode(word.slice(EXTERNAL_PREFIX.length)).toString());
+      new URL(invited.server);
+      return { connection: { ...serverOf(invited), token: `${invited.token}` }, external: true };
+    }
+    const [, token, server = "", ca = ""] = /^hearth1\.(\w{6}\.\w{16})\.([\w-]+)\.([\w-]+)$/.exec(word) ?? [];
+    const { origin } = new URL(decode(server).toString());
+    return { connection: { server: origin, token, ca: new X509Certificate(decode(ca)).toString() } };
   } catch {
-    throw new Error('that is not a whole join token; "hearth host token" on the first host prints one');
+    throw new Error('that is not a whole join token; "hearth host token" prints one');
   }
 }

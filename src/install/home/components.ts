@@ -140,6 +140,6 @@ function commandLine(component: Component, { home, config, command }: Installed)
       });
     case "manager":
     case "agent":
-      return [process.execPath, command, component];
+      return [process.execPath, command, component, "--supervised"];
   }
 }

@@ -7,6 +7,7 @@ import { COMPONENTS, HOME_VERSION, type Home, type HomeConfig, readHomeConfig } 
 import { withLock } from "../../system/lock.ts";
 import { pickPort } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
+import { RELEASE, refuseDowngrade } from "../../system/release.ts";
 import { PORTS_OF } from "./components.ts";
 
 /** Short enough that "hearth:host:<name>" fits a certificate's common name. */
@@ -36,18 +37,19 @@ export async function withHomeLock<T>(home: Home, progress: Progress, work: () =
   }
 }
 
-/** Reads the home's choices, or makes them if it is new. */
+/** Reads the home's choices, in this release's format, or makes them if it is new. */
 export async function openConfig(
   home: Home,
   identity: Partial<Pick<HomeConfig, "hostName" | "joined">>,
 ): Promise<HomeConfig> {
   const kept = await readHomeConfig(home);
+  refuseDowngrade(home.root, kept?.release);
   if (kept && identity.hostName && identity.hostName !== kept.hostName) {
     throw new Error(`this installation's host is named "${kept.hostName}", and can't be renamed; leave out --name`);
   }
   if (!kept) await refuseOccupied(home);
   await chmod(home.root, 0o700);
-  if (kept) return kept;
+  if (kept) return { ...kept, version: HOME_VERSION, release: RELEASE };
 
   const taken = new Set<number>();
   const ports = {} as HomeConfig["ports"];
@@ -55,6 +57,7 @@ export async function openConfig(
   const [id, hostName] = [randomBytes(4).toString("hex"), identity.hostName ?? "local"];
   const config = {
     version: HOME_VERSION,
+    release: RELEASE,
     id,
     hostName,
     supervisor: await detectBackend(),

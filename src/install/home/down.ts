@@ -18,6 +18,7 @@ import { COMPONENTS, type Home, type HomeConfig, readHomeConfig, sharedFolder, u
 import type { Progress } from "../../system/progress.ts";
 import { stopStartingAtBoot } from "./at-boot.ts";
 import { withHomeLock } from "./config.ts";
+import { stopForegroundAgent } from "./foreground.ts";
 import { POLL_MS, stopUnit, withSupervisor } from "./units.ts";
 
 const PRESS_EVERY_MS = 500;
@@ -41,6 +42,7 @@ export async function down(home: Home, { keepGuests, purge }: DownOptions, progr
             await letStatusCatchUp(home, config);
         }
         progress("Stopping hearth");
+        await stopForegroundAgent(home);
         await stopComponents(config, supervisor);
         // The agent may have been in the middle of a start.
         if (!keepGuests) await stopWorkloads(home, config, supervisor, progress);

@@ -3,6 +3,7 @@ import type { Supervisor } from "../../agent/process/supervisor.ts";
 import { loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import { type Component, componentsOf, type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
+import { foregroundAgent } from "./foreground.ts";
 
 const ANSWER_MS = 3000;
 
@@ -21,13 +22,16 @@ export function inspectComponents(home: Home, config: HomeConfig, supervisor: Su
     componentsOf(config).map(async (name) => {
       const unit = await supervisor.inspect(unitPrefix(config) + name);
       const port = healthPort(config, name);
+      const metrics = port ? `http://127.0.0.1:${port}/metrics` : undefined;
+      const pid = config.kubeconfig ? await foregroundAgent(home) : undefined;
+      if (pid) return { name, state: "running", pid, restarts: 0, ready: await answers(home, config, name), metrics };
       return {
         name,
         state: unit.state === "absent" || unit.state === "ended" ? "stopped" : unit.state,
         pid: unit.state === "running" ? unit.identity.pid : undefined,
         restarts: unit.state === "absent" ? 0 : unit.restarts,
         ready: unit.state === "running" && (await answers(home, config, name)),
-        metrics: port ? `http://127.0.0.1:${port}/metrics` : undefined,
+        metrics,
       };
     }),
   );

@@ -7,7 +7,7 @@ import { agentServerName } from "../../api/names.ts";
 import { renderKubeconfig } from "../../kube/kubeconfig.ts";
 import type { KeyPair, Subject } from "../../system/certificates.ts";
 import { exists, readText, writeAtomic } from "../../system/files.ts";
-import { addressOf, agentKubeconfig, type Home, type HomeConfig } from "../../system/home.ts";
+import { addressOf, agentKubeconfig, type Home, type HomeConfig, streamCertificate } from "../../system/home.ts";
 
 const YEAR_SECONDS = 365 * 86_400;
 const AUTHORITY_SECONDS = 20 * YEAR_SECONDS;
@@ -82,6 +82,17 @@ export async function ensurePki(home: Home, config: HomeConfig): Promise<string>
     await writeAtomic(signingKey, privateKey.export({ format: "pem", type: "sec1" }));
   }
   return digest.digest("hex");
+}
+
+/** Callers know it by its key, so the authority is thrown away. */
+export async function ensureStreamCertificate(home: Home, { hostName }: HomeConfig): Promise<void> {
+  if (await exists(streamCertificate(home))) return;
+  const { createAuthority, issue } = await import("../../system/certificates.ts");
+  const subject = { name: agentUser(hostName), serves: [agentServerName(hostName)], client: true };
+  const authority = await createAuthority(hostName, AUTHORITY_SECONDS);
+  const { cert, key } = await issue(authority, { ...subject, seconds: AUTHORITY_SECONDS });
+  await mkdir(home.pki, { recursive: true });
+  await writeAtomic(streamCertificate(home), cert + key);
 }
 
 function isGood(pair: KeyPair, issuer: KeyPair, serves: string[] = []): boolean {

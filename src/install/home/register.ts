@@ -1,10 +1,11 @@
 // Puts hearth's kinds, roles and first objects into the API server.
 import { hostAccess, installationAccess } from "../../api/access.ts";
-import { crdOf, DEFINITIONS } from "../../api/crds.ts";
+import { crdOf, DEFINITIONS, type Manifest } from "../../api/crds.ts";
 import type { Vmm } from "../../api/guest.ts";
-import { HostProcesses, Hosts, MachineImages, Namespaces } from "../../api/kinds.ts";
+import { HostProcesses, Hosts, Namespaces } from "../../api/kinds.ts";
 import { API_VERSION, keyFor } from "../../api/meta.ts";
-import { ANNOTATIONS, STARTER_IMAGE, SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { ANNOTATIONS, SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { STARTER } from "../../api/starter.ts";
 import { type Api, isApiError } from "../../kube/api.ts";
 import { apply } from "../../kube/apply.ts";
 import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
@@ -14,22 +15,26 @@ import { rest } from "./units.ts";
 const SETTLE_MS = 120_000;
 
 export async function register(transport: Transport, hostName: string): Promise<void> {
+  await applyKinds(transport, [...installationAccess(), ...hostAccess(hostName)]);
+  await Promise.all([
+    apply(transport, { apiVersion: API_VERSION, kind: Hosts.kind, metadata: { name: hostName } }),
+    apply(transport, STARTER),
+    awaitPolicy(transport),
+  ]);
+}
+
+/** Applies the CRDs and then `others`, and resolves once the kinds are served. */
+export async function applyKinds(transport: Transport, others: Manifest[]): Promise<void> {
   const api = createHttpApi(transport);
   await Promise.all(DEFINITIONS.map((definition) => apply(transport, crdOf(definition))));
-  for (const manifest of [...installationAccess(), ...hostAccess(hostName)]) await apply(transport, manifest);
+  for (const manifest of others) await apply(transport, manifest);
   await eventually("serve hearth's kinds", () =>
     Promise.all(DEFINITIONS.map(({ kind }) => api.list(kind, { name: "-" }))),
   );
-  await Promise.all([
-    apply(transport, { apiVersion: API_VERSION, kind: Hosts.kind, metadata: { name: hostName } }),
-    apply(transport, {
-      apiVersion: API_VERSION,
-      kind: MachineImages.kind,
-      metadata: { name: STARTER_IMAGE },
-      spec: { builtin: "starter" },
-    }),
-    eventually("enforce hearth's admission policy", () => expectRefusal(transport)),
-  ]);
+}
+
+export function awaitPolicy(transport: Transport): Promise<unknown> {
+  return eventually("enforce hearth's admission policy", () => expectRefusal(transport));
 }
 
 /** A patch and not part of the apply, so that a later `register` leaves it be. */
@@ -40,7 +45,7 @@ export async function setDefaultVmm(api: Api, vmm: Vmm): Promise<void> {
 
 /** A new policy takes a moment to come into force. */
 async function expectRefusal(transport: Transport): Promise<void> {
-  const path = `${collectionPath(HostProcesses, { namespace: "default" })}?dryRun=All`;
+  const path = `${collectionPath(HostProcesses, { namespace: SYSTEM_NAMESPACE })}?dryRun=All`;
   const body = { apiVersion: API_VERSION, kind: HostProcesses.kind, metadata: { generateName: "probe-" }, spec: {} };
   try {
     await transport.json({ method: "POST", path, body });
@@ -51,7 +56,7 @@ async function expectRefusal(transport: Transport): Promise<void> {
   throw new Error("it admitted a HostProcess outside a host's namespace");
 }
 
-async function eventually(what: string, attempt: () => Promise<unknown>): Promise<unknown> {
+export async function eventually(what: string, attempt: () => Promise<unknown>): Promise<unknown> {
   const since = performance.now();
   for (;;) {
     try {

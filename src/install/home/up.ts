@@ -31,10 +31,11 @@ import { type Setup, setup } from "../setup.ts";
 import { requireSystemd, startAtBoot } from "./at-boot.ts";
 import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
 import { openConfig, saveConfig, withHomeLock } from "./config.ts";
+import { refuseForegroundAgent } from "./foreground.ts";
 import { answers } from "./health.ts";
-import { ensurePki } from "./pki.ts";
+import { ensurePki, ensureStreamCertificate } from "./pki.ts";
 import { register, setDefaultVmm } from "./register.ts";
-import { dropOldStock, stockHome } from "./stock.ts";
+import { dropOldStock, type Stock, stockHome } from "./stock.ts";
 import { ensureUnit, rest, withSupervisor } from "./units.ts";
 
 const READY_MS = 300_000;
@@ -53,8 +54,8 @@ export async function up(
     const config = await openConfig(home, options);
     const { address = config.address, atBoot = config.atBoot, defaultVmm } = options;
     if (defaultVmm) await requireFirstHost(home);
-    if (config.joined && !(await exists(agentKubeconfig(home)))) throw new Error(UNFINISHED);
-    if (config.joined && address) requireReachable(address, await loadKubeconfig(agentKubeconfig(home)));
+    if (config.joined && !(await exists(agentKubeconfig(home, config)))) throw new Error(UNFINISHED);
+    if (config.joined && address) requireReachable(address, await loadKubeconfig(agentKubeconfig(home, config)));
     return bringUp(home, { ...config, address, atBoot }, tools, progress, defaultVmm);
   });
 }
@@ -67,13 +68,10 @@ export async function bringUp(
   progress: Progress,
   defaultVmm?: Vmm,
 ): Promise<Installed> {
-  process.umask(0o077);
-  const stock = await stockHome(home, tools);
+  await refuseForegroundAgent(home);
   return withSupervisor(home, kept, async (supervisor) => {
-    const config = { ...kept, kit: stock.kit, ports: await usablePorts(kept, supervisor) };
-    if (JSON.stringify(config) !== JSON.stringify(await readHomeConfig(home))) await saveConfig(home, config);
-    const digest = stock.digest + (await credentialsDigest(home, config));
-    const installed = { home, config, digest, command: join(home.builds, stock.build, "hearth.js") };
+    const { installed, stock } = await furnish(home, kept, tools, supervisor);
+    const { config } = installed;
     const start = (component: Component): Promise<void> => ensureUnit(supervisor, componentUnit(component, installed));
     const ready = (...components: Component[]): Promise<void> => waitUntilReady(installed, supervisor, components);
 
@@ -106,9 +104,24 @@ export async function bringUp(
   });
 }
 
+/** Gives a home its programs, ports and keys, and starts nothing. The caller holds its lock. */
+export async function furnish(
+  home: Home,
+  kept: HomeConfig,
+  tools: Setup,
+  supervisor: Supervisor,
+): Promise<{ installed: Installed; stock: Stock }> {
+  process.umask(0o077);
+  const stock = await stockHome(home, tools);
+  const config = { ...kept, kit: stock.kit, ports: await usablePorts(kept, supervisor) };
+  if (JSON.stringify(config) !== JSON.stringify(await readHomeConfig(home))) await saveConfig(home, config);
+  const digest = stock.digest + (await credentialsDigest(home, config));
+  return { stock, installed: { home, config, digest, command: join(home.builds, stock.build, "hearth.js") } };
+}
+
 /** A host on loopback would look Ready, and nobody could reach its guests. */
 export function requireReachable(address: string, { server }: Connection): void {
-  if (!address.startsWith("127.") || new URL(server).hostname.startsWith("127.")) return;
+  if (!address.startsWith("127.") || /^(127\.|localhost$|\[::1\]$)/.test(new URL(server).hostname)) return;
   throw new Error(`other hosts can't reach ${address}; give --listen this machine's address on their network`);
 }
 
@@ -124,7 +137,9 @@ async function awaitContact({ home, config }: Installed, progress: Progress): Pr
 
 /** Makes the first host's certificates. A joined host's are its agent's to renew. */
 async function credentialsDigest(home: Home, config: HomeConfig): Promise<string> {
-  return config.joined ? JSON.stringify(await loadKubeconfig(agentKubeconfig(home))) : ensurePki(home, config);
+  if (!config.joined) return ensurePki(home, config);
+  if (config.external) await ensureStreamCertificate(home, config);
+  return JSON.stringify(await loadKubeconfig(agentKubeconfig(home, config)));
 }
 
 export async function markRestoring(home: Home): Promise<void> {

@@ -17,6 +17,6 @@ export function isPoweredOff(host: Host | undefined): boolean {
 }
 
 export function agentOf(host: Host | undefined): AgentAddress | undefined {
-  const { address, streamPort: port } = host?.status ?? {};
-  return host && address && port ? { hostName: host.metadata.name, address, port } : undefined;
+  const { address, streamPort: port, streamKey: key } = host?.status ?? {};
+  return host && address && port ? { hostName: host.metadata.name, address, port, ...(key && { key }) } : undefined;
 }

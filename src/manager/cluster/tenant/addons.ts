@@ -1,7 +1,8 @@
 // What hearth puts into every tenant cluster.
-import { allow, binding, role } from "../../../api/access.ts";
+
 import type { Cluster } from "../../../api/cluster.ts";
 import type { Manifest } from "../../../api/crds.ts";
+import { allow, binding, role } from "../../../api/rbac.ts";
 import { SERVICES } from "../../../api/tenancy.ts";
 import { joinManifests } from "./join.ts";
 

@@ -1,9 +1,10 @@
 // What lets one node into a tenant cluster: a bootstrap token, and a binding without which it can't register.
-import { admission, allow, binding, role } from "../../../api/access.ts";
+
 import { bootstrapKey, bootstrapSecret, randomWord } from "../../../api/bootstrap-token.ts";
 import type { Manifest } from "../../../api/crds.ts";
 import { type Secret, Secrets, secretBytes } from "../../../api/kinds.ts";
 import { GROUP, type KubeObject, keyFor } from "../../../api/meta.ts";
+import { admission, allow, binding, role } from "../../../api/rbac.ts";
 import { nodeNumber } from "../../../api/tenancy.ts";
 import type { Api } from "../../../kube/api.ts";
 import { Nodes, RoleBindings } from "./kinds.ts";

@@ -1,0 +1,22 @@
+import { X509Certificate } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { keyDigest } from "../api/passes.ts";
+import { loadKubeconfig } from "../kube/kubeconfig.ts";
+import { agentKubeconfig, type Home, type HomeConfig, streamCertificate } from "../system/home.ts";
+
+/** What an agent serves its streams with, and shows to other hosts. It has an authority, or else is known by its key. */
+export interface AgentTls {
+  ca?: string;
+  cert?: string;
+  key?: string;
+  streamKey?: string;
+}
+
+export async function loadAgentTls(home: Home, config: HomeConfig): Promise<AgentTls> {
+  if (config.external) {
+    const pem = await readFile(streamCertificate(home), "utf8");
+    return { cert: pem, key: pem, streamKey: keyDigest(new X509Certificate(pem).publicKey) };
+  }
+  const { ca, cert, key } = await loadKubeconfig(agentKubeconfig(home));
+  return { ca, cert, key };
+}

@@ -1,0 +1,32 @@
+// kcp's kinds, and how an object in one of its workspaces is told from a namesake in another.
+import { kind } from "./kinds.ts";
+import { type Condition, GROUP, type KubeObject } from "./meta.ts";
+
+export const KCP = "apis.kcp.io";
+export const EXPORT_NAME = GROUP;
+
+export const EVERY_WORKSPACE = "*";
+
+/** kcp writes it on each object: the id of its workspace. */
+export const WORKSPACE_ANNOTATION = "kcp.io/cluster";
+
+export interface EndpointSlice extends KubeObject {
+  status?: { endpoints?: { url: string }[] };
+}
+
+export interface ApiBinding extends KubeObject {
+  status?: { phase?: string; conditions?: Condition[] };
+}
+
+export const EndpointSlices = kind<EndpointSlice>(
+  "APIExportEndpointSlice",
+  "apiexportendpointslices",
+  false,
+  `${KCP}/v1alpha1`,
+);
+export const ApiBindings = kind<ApiBinding>("APIBinding", "apibindings", false, `${KCP}/v1alpha2`);
+
+/** What a list of allowed namespaces must hold. A tenant names its own namespaces, so there it is NAMESPACE.WORKSPACE. */
+export function fullNamespace({ workspace, metadata }: KubeObject): string {
+  return [metadata.namespace ?? "", ...(workspace ? [workspace] : [])].join(".");
+}

@@ -1,0 +1,88 @@
+// Who a connection speaks as right now: files are replaced, and what a plugin prints runs out.
+import { readFile } from "node:fs/promises";
+import { messageOf } from "../system/errors.ts";
+import { findProgram, run } from "../system/run.ts";
+import type { Connection, Identity, Plugin } from "./kubeconfig.ts";
+
+const REREAD_MS = 60_000;
+const EARLY_MS = 10_000;
+/** Long enough for a person to sign in through a browser. */
+const PLUGIN_MS = 120_000;
+/** A plugin that fails, or whose answer is refused, is not run again for each call. */
+const REST_MS = 1000;
+
+interface Held {
+  identity: Promise<Identity>;
+  /** Absent while it is being fetched. */
+  times?: { from: number; until: number };
+}
+
+const held = new WeakMap<Connection, Held>();
+
+export function identityOf(connection: Connection): Identity | Promise<Identity> {
+  const { plugin, files } = connection;
+  if (!plugin && !files) return connection;
+  const kept = held.get(connection);
+  if (kept && (!kept.times || performance.now() < kept.times.until)) return kept.identity;
+  const answer = plugin ? askPlugin(plugin, connection) : readFiles(connection);
+  const next: Held = { identity: answer.then(({ identity }) => identity) };
+  const keep = (ms: number): void => {
+    next.times = { from: performance.now(), until: performance.now() + Math.max(REST_MS, ms) };
+  };
+  answer.then(
+    ({ goodMs }) => keep(goodMs),
+    () => keep(0),
+  );
+  held.set(connection, next);
+  return next.identity;
+}
+
+/** For when the server has refused the identity. Says whether the next may be another. */
+export function doubt(connection: Connection): boolean {
+  const kept = held.get(connection);
+  if (!kept?.times) return kept !== undefined;
+  kept.times.until = Math.min(kept.times.until, kept.times.from + REST_MS);
+  return performance.now() >= kept.times.until;
+}
+
+async function readFiles({ cert, key, token, files }: Connection): Promise<{ identity: Identity; goodMs: number }> {
+  const identity = {
+    cert: files?.cert ? await readFile(files.cert, "utf8") : cert,
+    key: files?.key ? await readFile(files.key, "utf8") : key,
+    token: files?.token ? (await readFile(files.token, "utf8")).trim() : token,
+  };
+  return { identity, goodMs: REREAD_MS };
+}
+
+async function askPlugin(plugin: Plugin, connection: Connection): Promise<{ identity: Identity; goodMs: number }> {
+  const { apiVersion, command = "", installHint = "install it", provideClusterInfo } = plugin;
+  const subject = `the kubeconfig's plugin, ${command},`;
+  const program = command.includes("/") ? command : findProgram(command);
+  if (!program) throw new Error(`${subject} is not on PATH; ${installHint.trim().replace(/\s+/g, " ")}`);
+  const cluster = {
+    server: connection.server,
+    "tls-server-name": connection.serverName,
+    "certificate-authority-data": connection.ca && Buffer.from(connection.ca).toString("base64"),
+  };
+  const spec = { interactive: false, ...(provideClusterInfo && { cluster }) };
+  const env = {
+    ...Object.fromEntries((plugin.env ?? []).map(({ name, value }) => [name, value])),
+    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion, kind: "ExecCredential", spec }),
+  };
+  const printed = await run(program, plugin.args ?? [], { env, timeoutMs: PLUGIN_MS }).catch((error) => {
+    throw new Error(`${subject} gave no credential: ${messageOf(error)}`);
+  });
+  const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = statusIn(printed);
+  if (!token && !(cert && key)) throw new Error(`${subject} printed no ExecCredential with a token or certificate`);
+  const goodMs = Date.parse(expirationTimestamp ?? "") - Date.now() - EARLY_MS;
+  return { identity: { token, cert, key }, goodMs: Number.isNaN(goodMs) ? Number.POSITIVE_INFINITY : goodMs };
+}
+
+/** The parser's own error would quote the credential. */
+function statusIn(printed: string): Record<string, string | undefined> {
+  try {
+    return JSON.parse(printed).status ?? {};
+  } catch {
+    return {};
+  }
+}

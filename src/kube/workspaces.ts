@@ -1,0 +1,102 @@
+// One Api over a kcp workspace and every workspace that binds its export. A key's workspace picks the way.
+import { USERS_READ, USERS_WRITE } from "../api/access.ts";
+import { Secrets } from "../api/kinds.ts";
+import { type Kind, type KubeObject, keyFor } from "../api/meta.ts";
+import { ApiBindings, EndpointSlices, EVERY_WORKSPACE, EXPORT_NAME } from "../api/workspaces.ts";
+import type { Api, Listing, Scope } from "./api.ts";
+import { Cache } from "./cache.ts";
+import { createHttpApi } from "./http-api.ts";
+import type { Connection } from "./kubeconfig.ts";
+import type { Runtime, Shards } from "./runtime.ts";
+import { createTransport } from "./transport.ts";
+
+const SERVED = [...USERS_WRITE, ...USERS_READ, Secrets.plural];
+
+/** Resolves once the export's endpoints are known. */
+export async function withWorkspaces(runtime: Runtime, connection: Connection): Promise<Runtime> {
+  const slices = new Cache(runtime, EndpointSlices, { name: EXPORT_NAME });
+  await slices.synced;
+  const urls = (): string[] => slices.get(keyFor(EXPORT_NAME))?.status?.endpoints?.map(({ url }) => url) ?? [];
+  const open = (server: string): Api => {
+    const sameHost = new URL(server).host === new URL(connection.server).host;
+    return createHttpApi(
+      createTransport({ ...connection, server, serverName: sameHost ? connection.serverName : undefined }),
+    );
+  };
+  const listeners = new Set<(shards: string[]) => void>();
+  slices.onChange(() => {
+    runtime.log.info({ endpoints: urls() }, "serving workspaces");
+    for (const listener of listeners) listener(urls());
+  });
+  const homes = new Map<string, string>();
+  const shards: Shards = {
+    serves: ({ plural }) => SERVED.includes(plural),
+    of: (workspace) => homes.get(workspace),
+    follow(listener, signal) {
+      listeners.add(listener);
+      signal.addEventListener("abort", () => listeners.delete(listener));
+      listener(urls());
+    },
+  };
+  return { ...runtime, shards, api: routedApi(runtime.api, { urls, open, homes, serves: shards.serves }) };
+}
+
+export interface Endpoints {
+  urls(): string[];
+  open(url: string): Api;
+  serves(kind: Kind<KubeObject>): boolean;
+  /** Each workspace's endpoint, filled in as objects are read. */
+  homes: Map<string, string>;
+}
+
+export function routedApi(own: Api, { urls, open, serves, homes }: Endpoints): Api {
+  const opened = new Map<string, Api>();
+  function at(shard: string): Api {
+    const api = opened.get(shard) ?? open(shard);
+    opened.set(shard, api);
+    return api;
+  }
+
+  async function listShard<T extends KubeObject>(shard: string, kind: Kind<T>, scope?: Scope): Promise<Listing<T>> {
+    const listing = await at(shard).list(kind, { ...scope, workspace: EVERY_WORKSPACE });
+    for (const { workspace = "" } of listing.items) homes.set(workspace, shard);
+    return listing;
+  }
+
+  /** A workspace that can't be found is not an empty one: its shard may be away, or it may bind again. */
+  async function into(workspace: string | undefined): Promise<Api> {
+    if (!workspace) return own;
+    const find = (): string | undefined => urls().find((url) => url === homes.get(workspace));
+    if (!find()) await Promise.allSettled(urls().map((url) => listShard(url, ApiBindings)));
+    const shard = find();
+    if (!shard) throw new Error(`no endpoint of the export serves workspace ${workspace}`);
+    return at(shard);
+  }
+
+  return {
+    get: async (kind, key) => (await into(key.workspace)).get(kind, key),
+    create: async (kind, draft) => (await into((draft as { workspace?: string }).workspace)).create(kind, draft),
+    patch: async (kind, key, patch) => (await into(key.workspace)).patch(kind, key, patch),
+    replaceStatus: async (kind, object) => (await into(object.workspace)).replaceStatus(kind, object),
+    delete: async (kind, object) => (await into(object.workspace)).delete(kind, object),
+
+    async list(kind, scope = {}) {
+      const { shard, workspace, namespace } = scope;
+      if (shard) return listShard(shard, kind, scope);
+      const first = await (await into(workspace)).list(kind, scope);
+      if (shard === "" || workspace || namespace || !serves(kind)) return first;
+      const others = await Promise.all(urls().map((url) => listShard(url, kind, scope)));
+      return { ...first, items: [first, ...others].flatMap(({ items }) => items) };
+    },
+
+    async watch(kind, scope, resourceVersion, onEvent, signal) {
+      const { shard } = scope;
+      if (!shard) return (await into(scope.workspace)).watch(kind, scope, resourceVersion, onEvent, signal);
+      const note: typeof onEvent = (event) => {
+        homes.set(event.object.workspace ?? "", shard);
+        onEvent(event);
+      };
+      return at(shard).watch(kind, { ...scope, workspace: EVERY_WORKSPACE }, resourceVersion, note, signal);
+    },
+  };
+}

@@ -1,0 +1,124 @@
+// An island with a control plane that hearth did not start, and hearth's managers and agents run by hand.
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { API_VERSION } from "../../src/api/meta.ts";
+import { createHttpApi } from "../../src/kube/http-api.ts";
+import { loadKubeconfig } from "../../src/kube/kubeconfig.ts";
+import { createTransport, type Transport } from "../../src/kube/transport.ts";
+import { createAuthority, issue } from "../../src/system/certificates.ts";
+import type { CommandOptions, Running } from "./command.ts";
+import { HEARTH, prepareInstallation } from "./installation.ts";
+import { processesUnder } from "./leftovers.ts";
+import { until } from "./wait.ts";
+
+export const SERVER = "https://127.0.0.1:6443";
+
+export type ForeignSite = Awaited<ReturnType<typeof makeForeignSite>>;
+export type Caller = ReturnType<ForeignSite["as"]>;
+
+/** Each of `users` gets the static token NAME-token. "admin" is always there. */
+export async function makeForeignSite(users: string[]) {
+  const site = await prepareInstallation();
+  const path = (name: string) => join(site.folder, name);
+  const write = async (name: string, text: string, mode = 0o600) => {
+    await writeFile(path(name), text, { mode });
+    return path(name);
+  };
+  // Two authorities, as in most clusters. The key of neither is written down.
+  const [serving, clients] = await Promise.all([
+    createAuthority("serving", 86_400),
+    createAuthority("clients", 86_400),
+  ]);
+  const pair = await issue(serving, { name: "server", serves: ["127.0.0.1", "localhost"], seconds: 86_400 });
+  const tokens = ["admin-token,admin,admin,system:masters", ...users.map((user) => `${user}-token,${user},${user}`)];
+  const serverFlags = [
+    "--bind-address=127.0.0.1",
+    `--tls-cert-file=${await write("server.crt", pair.cert)}`,
+    `--tls-private-key-file=${await write("server.key", pair.key)}`,
+    `--client-ca-file=${await write("clients.crt", clients.cert)}`,
+    `--token-auth-file=${await write("tokens.csv", `${tokens.join("\n")}\n`)}`,
+  ];
+  await write("serving.crt", serving.cert);
+  const started: Running[] = [];
+  const homes = new Set<string>();
+  const transports: Transport[] = [];
+  const port = await site.island.expose(6443);
+
+  function start(argv: string[], options?: CommandOptions): Running {
+    const running = site.beginInside(["setpriv", "--pdeathsig=KILL", ...argv], options);
+    started.push(running);
+    return running;
+  }
+  function home(name: string): CommandOptions {
+    homes.add(name);
+    return { env: { HEARTH_HOME: path(`home-${name}`) } };
+  }
+  /** Runs hearth with a kubeconfig. */
+  const as = (kubeconfig: string) => {
+    const hearth = (args: string[], options?: CommandOptions) =>
+      site.hearth(["--kubeconfig", kubeconfig, ...args], options);
+    return {
+      kubeconfig,
+      hearth,
+      kubectl: (...args: string[]) => hearth(["kubectl", ...args]),
+      apply: (...objects: object[]) =>
+        hearth(["apply", "-f", "-"], {
+          input: objects.map((each) => JSON.stringify({ apiVersion: API_VERSION, ...each })).join("\n"),
+        }),
+      sh: async (vm: string, line: string) => (await hearth(["ssh", vm, "--", "sh", "-c", line])).trim(),
+      async api() {
+        const connection = await loadKubeconfig(kubeconfig);
+        transports.push(createTransport({ ...connection, server: connection.server.replace(":6443", `:${port}`) }));
+        return createHttpApi(transports.at(-1));
+      },
+    };
+  };
+
+  /** Writes a kubeconfig as people have them: YAML, with a relative path. */
+  async function signIn(name: string, user: object, server = SERVER) {
+    const config = {
+      "current-context": "here",
+      clusters: [{ name: "here", cluster: { server, "certificate-authority": "serving.crt" } }],
+      users: [{ name: "me", user }],
+      contexts: [{ name: "here", context: { cluster: "here", user: "me" } }],
+    };
+    return as(await write(`${name}.kubeconfig`, stringify(config)));
+  }
+
+  return {
+    ...{ site, path, write, serverFlags, start, home, as, signIn },
+    async certified(name: string, user: string, server?: string) {
+      const { cert, key } = await issue(clients, { name: user, client: true, seconds: 86_400 });
+      const files = {
+        "client-certificate": await write(`${name}.crt`, cert),
+        "client-key": await write(`${name}.key`, key),
+      };
+      return signIn(name, files, server);
+    },
+    /** Resolves once it has printed `sign`. */
+    async serve(args: string[], sign: string, options?: CommandOptions, wrapper: string[] = []) {
+      const running = start([...wrapper, ...HEARTH, ...args], options);
+      const printed = () => running.output.stdout + running.output.stderr;
+      await until(
+        `hearth ${args.join(" ")}`,
+        () => running.child.exitCode !== null || printed().includes(sign),
+        120_000,
+      );
+      if (running.child.exitCode !== null) throw new Error(printed());
+      return running;
+    },
+    async destroy() {
+      for (const transport of transports) transport.close();
+      try {
+        for (const name of homes) await site.hearth(["down", "--purge"], home(name));
+      } finally {
+        for (const { child } of started) child.kill("SIGKILL");
+        await Promise.all(started.map(({ ended }) => ended));
+      }
+      const left = (await processesUnder(`${site.folder}/home-`)).map(({ command }) => command);
+      await site.destroy();
+      if (left.length > 0) throw new Error(`the purge left:\n${left.join("\n")}`);
+    },
+  };
+}
