@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { OBJECT_NAME } from "./names.ts";
 import { SIZE_PATTERN } from "./quantity.ts";
 
 export interface Rule {
@@ -47,10 +48,7 @@ export function size(min: string, max: string): z.ZodString {
   return z.string().meta({ "x-kubernetes-int-or-string": true, ...rules(valid) });
 }
 
-export const objectName = z
-  .string()
-  .max(253)
-  .regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/);
+export const objectName = z.string().max(253).regex(OBJECT_NAME);
 
 export function nameSet(most: number): z.ZodArray<z.ZodString> {
   return z.array(objectName).max(most).meta({ "x-kubernetes-list-type": "set" });

@@ -6,6 +6,8 @@ export const SYSTEM_NAMESPACE = "hearth-system";
 export const HOSTS_NAMESPACE = "hearth-hosts";
 export const STARTER_IMAGE = "starter";
 
+export const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/;
+
 export const LABELS = {
   /** On a host's namespace: the host's name. */
   host: `${GROUP}/host`,

@@ -9,7 +9,14 @@ const problem = (data: string | Buffer, boot: "kit" | "bios" = "bios") => userDa
 
 test.each([SCRIPT, CONFIG, MULTIPART])("user data comes out the same however it was saved: %#", (text) => {
   const windows = `\ufeff\r\n${text.replaceAll("\n", "\r\n")}`;
-  for (const saved of [text, `\n  ${text}`, windows, Buffer.from(windows, "utf16le"), gzipSync(windows)]) {
+  for (const saved of [
+    text,
+    text.replaceAll("\n", "\r"),
+    `\n  ${text}`,
+    windows,
+    Buffer.from(windows, "utf16le"),
+    gzipSync(windows),
+  ]) {
     expect(plainUserData(Buffer.from(saved)).toString()).toBe(text);
     expect(problem(saved)).toBeUndefined();
   }

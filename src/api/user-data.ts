@@ -20,7 +20,7 @@ export function plainUserData(data: Buffer): Buffer {
   const marked = /^(fffe|feff|efbbbf)/.test(unpacked.toString("hex", 0, 3));
   // latin1 keeps every byte, and a script may carry binary data after its text.
   const text = (marked ? Buffer.from(decodeText(unpacked)) : unpacked).toString("latin1").replace(/^[ \t\r\n]+/, "");
-  const unix = /^[^\n]*\r\n/.test(text) ? text.replaceAll("\r\n", "\n") : text;
+  const unix = text.replaceAll(/\r\n?|\n/.exec(text)?.[0] ?? "\n", "\n");
   // Python's email package can put a mailbox's separator before a MIME message.
   return Buffer.from(unix.replace(/^From \S.*\n(?=[\w-]+:)/, ""), "latin1");
 }

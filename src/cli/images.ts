@@ -1,14 +1,13 @@
 import { realpath, stat } from "node:fs/promises";
 import { isOciPath } from "../agent/image/oci/detect.ts";
 import { isReady, keyFor } from "../api/meta.ts";
-import { shortID } from "../api/names.ts";
+import { OBJECT_NAME, shortID } from "../api/names.ts";
 import { connect, type Hearth, type MachineImage, type MachineImageSpec, MachineImages } from "../client/index.ts";
 import { unlessMissing } from "../system/errors.ts";
 import { homeAt, readHomeConfig } from "../system/home.ts";
 import { withProgress } from "./progress.ts";
 import type { GlobalOptions } from "./usage.ts";
 
-const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/;
 const LOOKS_LIKE_FILE = /^[/.~]|^[^:]*\.(qcow2|img|raw|ext4|iso|tar|tgz|gz|xz|zst)$/;
 const OCI_FILE = /^(oci|oci-archive|docker-archive):([^:]+)(.*)$/;
 

@@ -1,8 +1,7 @@
-import { randomBytes } from "node:crypto";
 import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { hasCode, messageOf } from "../system/errors.ts";
-import { exists, listFolder, PARTIAL_SUFFIX, removeTree } from "../system/files.ts";
+import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree } from "../system/files.ts";
 import { withLock } from "../system/lock.ts";
 import type { Progress } from "../system/progress.ts";
 import { isExecutable, requireProgram } from "../system/run.ts";
@@ -164,12 +163,6 @@ async function whileFilling(
       `the cache is incomplete and can't be written (${messageOf(error)}); set HEARTH_CACHE to a folder of your own`,
     );
   }
-}
-
-async function inScratch(parent: string, use: (work: string) => Promise<void>): Promise<void> {
-  const work = join(parent, `work.partial-${randomBytes(4).toString("hex")}`);
-  await mkdir(work, { mode: 0o700 });
-  await use(work).finally(() => removeTree(work));
 }
 
 async function clearPartials(folder: string): Promise<void> {

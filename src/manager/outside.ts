@@ -1,6 +1,7 @@
 import type { Api } from "../kube/api.ts";
 import { type Connection, parseKubeconfig } from "../kube/kubeconfig.ts";
 import { createTransport } from "../kube/transport.ts";
+import { YEAR_SECONDS } from "../system/clock.ts";
 import { createPki, type Pki } from "./cluster/plane/pki.ts";
 import { openTenantLink, type TenantLink } from "./cluster/tenant/link.ts";
 import { foreignApi } from "./market/foreign.ts";
@@ -18,8 +19,6 @@ export interface Outside {
   tenant(connection: Connection): TenantLink;
   provider(kubeconfig: string): Promise<ProviderLink>;
 }
-
-const YEAR_SECONDS = 365 * 86_400;
 
 export function realOutside(): Outside {
   return {

@@ -45,3 +45,5 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
 export function backoffMs(failures: number, firstMs: number, maxMs: number): number {
   return Math.min(maxMs, firstMs * 2 ** Math.max(0, failures - 1));
 }
+
+export const YEAR_SECONDS = 365 * 86_400;

@@ -1,6 +1,18 @@
 import { createHash, randomBytes } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { chmod, type FileHandle, link, lstat, open, readdir, readFile, rename, rm, stat } from "node:fs/promises";
+import {
+  chmod,
+  type FileHandle,
+  link,
+  lstat,
+  mkdir,
+  open,
+  readdir,
+  readFile,
+  rename,
+  rm,
+  stat,
+} from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { hasCode, unlessMissing } from "./errors.ts";
 import { run } from "./run.ts";
@@ -105,4 +117,11 @@ export async function namelessFile(folder: string, contents: string | Buffer = "
 /** A path by which this process's children can open a file that it has open. */
 export function pathOf({ fd }: FileHandle): string {
   return `/proc/${process.pid}/fd/${fd}`;
+}
+
+/** Lends `use` a private folder in `parent`. Its name marks it as partial, so one that a crash leaves is cleared later. */
+export async function inScratch<T>(parent: string, use: (folder: string) => Promise<T>): Promise<T> {
+  const folder = join(parent, `work.partial-${randomBytes(4).toString("hex")}`);
+  await mkdir(folder, { mode: 0o700 });
+  return use(folder).finally(() => removeTree(folder));
 }

@@ -26,7 +26,7 @@ export const READY_MARKER = "hearth: ready";
 export const FAILURE_MARKER = "hearth: boot failed: ";
 
 const SETTINGS_VERSION = 1;
-const MAX_HOSTNAME_LENGTH = 64;
+export const MAX_HOSTNAME_LENGTH = 64;
 
 /** The raw image of the read-only disk that carries a guest's settings. It holds the host key. */
 export function settingsDrive(settings: GuestSettings): Buffer {

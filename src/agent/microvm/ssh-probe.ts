@@ -8,7 +8,7 @@ const FALLBACK_MS = 4000;
 const RETRY_MS = 250;
 const BANNER_MS = 10_000;
 
-export function answersSsh(port: number): Promise<boolean> {
+function answersSsh(port: number): Promise<boolean> {
   return new Promise((resolve) => {
     const socket = connect({ port, host: "127.0.0.1", timeout: BANNER_MS });
     socket.once("data", (banner) => {

@@ -22,7 +22,7 @@ export async function readEnvFile(path: string): Promise<Map<string, string>> {
  * NAME=value lines, with quotes and `export` allowed. Nothing is expanded, and a `#`
  * after a bare value is part of it. An error never quotes the line, which may hold a secret.
  */
-export function parseEnvFile(source: string, path: string): Map<string, string> {
+function parseEnvFile(source: string, path: string): Map<string, string> {
   const text = source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   const variables = new Map<string, string>();
   let position = 0;

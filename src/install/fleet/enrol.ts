@@ -1,4 +1,5 @@
 // The manager's side of joining: it answers hosts' signing requests, and makes each new host's Host.
+
 import { agentUser } from "../../api/access.ts";
 import type { Host } from "../../api/host.ts";
 import { Hosts, type SigningRequest, SigningRequests } from "../../api/kinds.ts";
@@ -11,11 +12,11 @@ import type { Runtime } from "../../kube/runtime.ts";
 import { judge } from "../../kube/signing.ts";
 import type { Transport } from "../../kube/transport.ts";
 import type { Asked } from "../../system/certificates.ts";
+import { YEAR_SECONDS } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { isHostName } from "../home/config.ts";
 import { whyDenied } from "./admit.ts";
 
-const YEAR_SECONDS = 365 * 86_400;
 /** Its host has long since read the answer, or given up. */
 const ANSWER_KEPT_MS = 600_000;
 

@@ -1,9 +1,8 @@
-import { randomBytes } from "node:crypto";
 import { copyFile, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { plainFilePath } from "../../system/destination.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
-import { flush, publish, readJson, readText, removeTree, writeAtomic } from "../../system/files.ts";
+import { flush, inScratch, publish, readJson, readText, writeAtomic } from "../../system/files.ts";
 import { cacheFolder, type Home, readHomeConfig, requireFirstHost } from "../../system/home.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
@@ -37,7 +36,7 @@ export async function backup(home: Home, file: string, progress: Progress): Prom
       throw new Error(`${file} exists, and is not an earlier backup; choose another name`);
     });
   }
-  await inScratch(home, async (scratch) => {
+  await inScratch(home.root, async (scratch) => {
     progress("Taking a snapshot of etcd");
     const client = { cacert: "pki/etcd-ca.crt", cert: "pki/etcd-client.crt", key: "pki/etcd-client.key" };
     const [, ...flags] = withFlags("etcdctl", { endpoints: `https://127.0.0.1:${config.ports.etcd}`, ...client });
@@ -61,7 +60,7 @@ export async function restore(home: Home, file: string, progress: Progress): Pro
   if (await readHomeConfig(home)) await requireFirstHost(home);
   const tools = await setup(cacheFolder(), progress);
   return withHomeLock(home, progress, () =>
-    inScratch(home, async (scratch) => {
+    inScratch(home.root, async (scratch) => {
       progress("Checking the backup");
       const manifest = await unpack(resolve(file), scratch);
       const authority = await readText(join(home.pki, "ca.crt"));
@@ -109,10 +108,4 @@ async function unpack(file: string, scratch: string): Promise<BackupManifest> {
   if (!isHostName(manifest.hostName ?? "")) throw new Error(`${file} is damaged: its ${MANIFEST} is not valid`);
   await extract(MEMBERS);
   return manifest;
-}
-
-async function inScratch<T>(home: Home, use: (scratch: string) => Promise<T>): Promise<T> {
-  const scratch = join(home.root, `backup.partial-${randomBytes(4).toString("hex")}`);
-  await mkdir(scratch, { mode: 0o700 });
-  return use(scratch).finally(() => removeTree(scratch));
 }

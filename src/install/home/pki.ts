@@ -6,10 +6,10 @@ import { agentUser, MANAGER_USER } from "../../api/access.ts";
 import { agentServerName } from "../../api/names.ts";
 import { renderKubeconfig } from "../../kube/kubeconfig.ts";
 import type { KeyPair, Subject } from "../../system/certificates.ts";
+import { YEAR_SECONDS } from "../../system/clock.ts";
 import { exists, readText, writeAtomic } from "../../system/files.ts";
 import { addressOf, agentKubeconfig, type Home, type HomeConfig, streamCertificate } from "../../system/home.ts";
 
-const YEAR_SECONDS = 365 * 86_400;
 const AUTHORITY_SECONDS = 20 * YEAR_SECONDS;
 const LEAF_SECONDS = 5 * YEAR_SECONDS;
 const RENEW_WITHIN_MS = YEAR_SECONDS * 1000;

@@ -1,11 +1,13 @@
 // Reads tar archives. Names and attribute values are bytes, held as latin1 strings: the tar libraries
 // decode them as UTF-8, which damages file capabilities and some names.
+
 import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { hasCode, messageOf } from "../../../system/errors.ts";
 import { ImageRefused } from "../job.ts";
+import { compressionOf as compressionBy } from "../signatures.ts";
 
 const BLOCK = 512;
 const CHUNK_BYTES = 1 << 20;
@@ -31,9 +33,8 @@ export interface TarEntry {
 export async function compressionOf(path: string): Promise<"gzip" | "zstd" | undefined> {
   const handle = await open(path, "r");
   const { buffer } = await handle.read(Buffer.alloc(4), 0, 4, 0).finally(() => handle.close());
-  const magic = buffer.toString("hex");
-  if (magic.startsWith("1f8b08")) return "gzip";
-  return /^(28b52ffd|5.2a4d18)$/.test(magic) ? "zstd" : undefined;
+  const compression = compressionBy(buffer);
+  return compression === "xz" ? undefined : compression;
 }
 
 /** A file's content, without its gzip if it has that. */

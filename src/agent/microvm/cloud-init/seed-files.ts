@@ -2,12 +2,10 @@ import { createHash, createPrivateKey } from "node:crypto";
 import { stringify } from "yaml";
 import { openSshPrivateKey } from "../../../api/ssh-keys.ts";
 import { isMime, plainUserData } from "../../../api/user-data.ts";
-import { type GuestSettings, settingsDrive } from "../guest-settings.ts";
+import { type GuestSettings, MAX_HOSTNAME_LENGTH, settingsDrive } from "../guest-settings.ts";
 import { BOOT_HOOK, DEFAULT_USER_MARK, SEED_FILES } from "./guest-scripts.ts";
 
 export type SeedSettings = GuestSettings & { mac: string; userData?: Buffer };
-
-const MAX_HOSTNAME_LENGTH = 64;
 
 /** The contents of a NoCloud seed, by file name. */
 export function seedFiles(settings: SeedSettings): Record<string, string> {

@@ -50,7 +50,7 @@ export async function disableAtBoot(name: string): Promise<void> {
   });
 }
 
-export function bootUnitText({ argv, env, stopArgv }: BootCommand, system: boolean): string {
+function bootUnitText({ argv, env, stopArgv }: BootCommand, system: boolean): string {
   const lines = [
     "[Unit]",
     "Description=hearth",

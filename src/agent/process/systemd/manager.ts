@@ -13,7 +13,7 @@ const MATCHES = [
   `sender='${BUS_DAEMON.destination}',member='NameOwnerChanged',arg0='${SYSTEMD}'`,
 ];
 
-export const NO_SUCH_UNIT = `${SYSTEMD}.NoSuchUnit`;
+const NO_SUCH_UNIT = `${SYSTEMD}.NoSuchUnit`;
 export const UNIT_EXISTS = `${SYSTEMD}.UnitExists`;
 
 /** The properties that we read. Those of a service are missing from other types of unit. */
@@ -139,7 +139,7 @@ export function openManager(): Manager {
   };
 }
 
-export async function unlessUnloaded<T>(attempt: Promise<T>): Promise<T | undefined> {
+async function unlessUnloaded<T>(attempt: Promise<T>): Promise<T | undefined> {
   try {
     return await attempt;
   } catch (error) {

@@ -1,9 +1,9 @@
-// Measures both supervisors for docs/host-processes.md. Run it as root: npx tsx test/support/systemd-figures.ts
+// Measures both supervisors for docs/host-processes.md. Run it as root: npx tsx bench/supervisors.ts
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Backend, Supervisor } from "../../src/agent/process/supervisor.ts";
-import { type SystemdHost, startSystemd } from "./systemd.ts";
-import { bundleVisitor, remoteSupervisor } from "./systemd-remote.ts";
+import type { Backend, Supervisor } from "../src/agent/process/supervisor.ts";
+import { type SystemdHost, startSystemd } from "../test/support/systemd.ts";
+import { bundleVisitor, remoteSupervisor } from "../test/support/systemd-remote.ts";
 
 const UNITS = 31;
 const SMALL_HOST_UNITS = 5;
