@@ -74,3 +74,40 @@ test("an absence is believed only once the server has confirmed it", async () =>
   b.api.get = unreachable;
   await expect(getConfirmed(b.api, cache, keyOf(unseen))).rejects.toThrow("unreachable");
 });
+
+test("an index follows objects that share a value, leave it and go, and is kept once for one function", async () => {
+  const b = bench();
+  const a = await b.create("a");
+  const cache = new Cache(b.runtime, Volumes);
+  await b.advance();
+  const bySize = vi.fn(({ spec }) => [spec.size, spec.size, undefined]);
+  const [sized, again] = [cache.index(bySize), cache.index(bySize)];
+  expect(bySize).toHaveBeenCalledTimes(1);
+  await Promise.all([b.create("b"), b.create("c")]);
+  await b.edit("b");
+  await b.advance();
+  expect([names(again("1Gi")), sized.count("1Gi"), sized.count("2Gi")]).toEqual([["a", "c"], 2, 1]);
+  expect(cache.withUID(a.metadata.uid)).toEqual(a);
+  for (const name of ["a", "b"]) await b.server.delete(Volumes, b.live(name));
+  await b.advance();
+  expect([names(sized("1Gi")), sized("2Gi"), cache.withUID(a.metadata.uid)]).toEqual([["c"], [], undefined]);
+});
+
+test("a running total takes in what was there before it, and each change once", async () => {
+  const b = bench();
+  const first = await b.create("first");
+  const cache = new Cache(b.runtime, Volumes);
+  await b.advance();
+  const gibibytes = (volume) => Number.parseInt(volume?.spec.size ?? "0", 10);
+  let total = 0;
+  cache.track((before, after) => {
+    total += gibibytes(after) - gibibytes(before);
+  });
+  await b.create("second");
+  cache.offer(await b.edit("second"));
+  await b.advance();
+  expect(total).toBe(3);
+  await b.server.delete(Volumes, first);
+  await b.advance();
+  expect(total).toBe(2);
+});

@@ -7,6 +7,17 @@ import type { Runtime } from "./runtime.ts";
 /** `object` is the last state seen, also when `gone`. */
 export type Listener<T> = (object: T, previous: T | undefined, gone: boolean) => void;
 
+export type ValuesOf<T> = (object: T) => (string | undefined)[];
+
+/** Looks up the objects that have a value, the least recently changed first. */
+export interface Index<T> {
+  (value: string): T[];
+  count(value: string): number;
+}
+
+/** Most values belong to one object, and a Set for each would outweigh it. */
+type Entries<T> = Map<string, T | Set<T>>;
+
 /**
  * A local copy of some objects, kept by list and watch. It can be stale, so what it lacks may still
  * exist. It keeps its contents while the server is unreachable.
@@ -17,7 +28,7 @@ export class Cache<T extends KubeObject> {
   readonly synced: Promise<void>;
   readonly #objects = new Map<string, T>();
   readonly #listeners: Listener<T>[] = [];
-  readonly #indexes: { valuesOf: (object: T) => string[]; entries: Map<string, Set<T>> }[] = [];
+  readonly #indexes = new Map<ValuesOf<T>, Entries<T>>();
   #version = "";
 
   constructor(runtime: Runtime, kind: Kind<T>, scope: Scope = {}) {
@@ -29,6 +40,14 @@ export class Cache<T extends KubeObject> {
     return this.#objects.get(keyText(key));
   }
 
+  withUID(uid: string): T | undefined {
+    return this.index(byUID)(uid)[0];
+  }
+
+  get size(): number {
+    return this.#objects.size;
+  }
+
   list(): T[] {
     return [...this.#objects.values()];
   }
@@ -37,13 +56,28 @@ export class Cache<T extends KubeObject> {
     this.#listeners.push(listener);
   }
 
-  /** Returns a look-up of the objects for which `valuesOf` gives a value. */
-  index(valuesOf: (object: T) => (string | undefined)[]): (value: string) => T[] {
-    const entries = new Map<string, Set<T>>();
-    const index = { entries, valuesOf: (object: T) => valuesOf(object).filter((value) => value !== undefined) };
-    this.#indexes.push(index);
-    for (const object of this.#objects.values()) addToIndex(index.valuesOf(object), entries, object);
-    return (value) => [...(entries.get(value) ?? [])];
+  /** For running totals: tells of each object that is held, and then of each change. Undefined stands for none. */
+  track(listener: (before: T | undefined, after: T | undefined) => void): void {
+    for (const object of this.#objects.values()) listener(undefined, object);
+    this.onChange((object, previous, gone) => listener(previous, gone ? undefined : object));
+  }
+
+  /** Indexes the objects by the values that `valuesOf` gives. Callers that pass the same function share one index. */
+  index(valuesOf: ValuesOf<T>): Index<T> {
+    const entries: Entries<T> = this.#indexes.get(valuesOf) ?? new Map();
+    if (!this.#indexes.has(valuesOf)) {
+      this.#indexes.set(valuesOf, entries);
+      for (const object of this.#objects.values()) enter(entries, valuesOf(object), object);
+    }
+    const lookUp = (value: string): T[] => {
+      const entry = entries.get(value);
+      return entry instanceof Set ? [...entry] : entry ? [entry] : [];
+    };
+    const count = (value: string): number => {
+      const entry = entries.get(value);
+      return entry instanceof Set ? entry.size : entry ? 1 : 0;
+    };
+    return Object.assign(lookUp, { count });
   }
 
   /** Takes in the answer to a write, unless the watch has already passed it. */
@@ -89,7 +123,7 @@ export class Cache<T extends KubeObject> {
     if (previous && !isNewer(object.metadata.resourceVersion, previous.metadata.resourceVersion)) return;
     if (previous) this.#unindex(previous);
     this.#objects.set(keyText(keyOf(object)), object);
-    for (const { valuesOf, entries } of this.#indexes) addToIndex(valuesOf(object), entries, object);
+    for (const [valuesOf, entries] of this.#indexes) enter(entries, valuesOf(object), object);
     for (const listener of this.#listeners) listener(object, previous, false);
   }
 
@@ -102,17 +136,27 @@ export class Cache<T extends KubeObject> {
   }
 
   #unindex(object: T): void {
-    for (const { valuesOf, entries } of this.#indexes) {
-      for (const value of valuesOf(object)) {
-        entries.get(value)?.delete(object);
-        if (entries.get(value)?.size === 0) entries.delete(value);
-      }
-    }
+    for (const [valuesOf, entries] of this.#indexes) withdraw(entries, valuesOf(object), object);
   }
 }
 
-function addToIndex<T>(values: string[], entries: Map<string, Set<T>>, object: T): void {
-  for (const value of values) entries.set(value, (entries.get(value) ?? new Set<T>()).add(object));
+const byUID: ValuesOf<KubeObject> = ({ metadata }) => [metadata.uid];
+
+function enter<T>(entries: Entries<T>, values: (string | undefined)[], object: T): void {
+  for (const value of values) {
+    if (value === undefined) continue;
+    const entry = entries.get(value);
+    if (entry instanceof Set) entry.add(object);
+    else entries.set(value, entry ? new Set([entry, object]) : object);
+  }
+}
+
+function withdraw<T>(entries: Entries<T>, values: (string | undefined)[], object: T): void {
+  for (const value of values) {
+    if (value === undefined) continue;
+    const entry = entries.get(value);
+    if (entry === object || (entry instanceof Set && entry.delete(object) && entry.size === 0)) entries.delete(value);
+  }
 }
 
 /** Resource versions of one kind are decimal integers that only grow. */

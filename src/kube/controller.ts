@@ -40,6 +40,8 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Act
   decide(seen: Seen): Decision<NonNullable<T["status"]>, Action>;
   /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
   act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
+  /** Told of each turn that ends in an error, and so will be tried again. */
+  onSetback?(key: Key): void;
 }
 
 export interface RunningController {
@@ -47,6 +49,10 @@ export interface RunningController {
   wakeAll(): void;
   /** Resolves once every object that existed at the start has had a turn, not counting its actions. */
   caughtUp: Promise<void>;
+}
+
+function isNew(object: Resource<unknown, CommonStatus> | undefined): boolean {
+  return object !== undefined && !object.status && !isDeleting(object);
 }
 
 /**
@@ -168,6 +174,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     } catch (error) {
       outcome = isOutdated(error) ? "outdated" : "failed";
       if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
+      controller.onSetback?.(parseKey(key));
       throw error;
     } finally {
       runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
@@ -182,7 +189,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     concurrency: controller.concurrency ?? (controller.paced ? Number.POSITIVE_INFINITY : 32),
     work,
   });
-  const wake = (key: Key): void => queue.add(keyText(key));
+  const wake = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));
   const wakeAll = (): void => {
     for (const object of cache.list()) wake(keyOf(object));
   };
@@ -194,7 +201,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     const edited = gone || previous?.metadata.uid !== uid || previous.metadata.generation !== generation;
     if (edited) turns.get(key)?.abort();
     // Writing a failure into the status must not cut its own backoff short.
-    if (edited || !failures.has(key)) queue.add(key);
+    if (edited || !failures.has(key)) queue.add(key, isNew(object));
   });
   wakeAll();
   return { wake, wakeAll, caughtUp };

@@ -10,16 +10,23 @@ export interface QueueOptions {
 
 const FIRST_RETRY_MS = 20;
 const LONGEST_RETRY_MS = 15_000;
+/** Turns that only read caches never leave the microtask queue, and thousands in a row would let a Lease lapse. */
+const TURNS_BETWEEN_PAUSES = 64;
+/** While others wait, new keys get one turn in this many. An object takes fewer to settle, so no backlog of others builds up. */
+const NEW_KEYS_SHARE = 16;
 
 /** Works on several keys at once, and on each key one turn at a time. */
 export class WorkQueue {
   readonly #options: QueueOptions;
   readonly #waiting = new Set<string>();
+  /** These give way, so that a burst of new objects holds up neither its own first ones nor those that were there. */
+  readonly #new = new Set<string>();
   readonly #active = new Set<string>();
   /** Keys that were added during their turn. */
   readonly #again = new Set<string>();
   readonly #timers = new Map<string, () => void>();
   readonly #failures = new Map<string, number>();
+  #turnsLeft = TURNS_BETWEEN_PAUSES;
 
   constructor(options: QueueOptions) {
     this.#options = options;
@@ -28,19 +35,29 @@ export class WorkQueue {
     });
   }
 
-  add(key: string): void {
-    (this.#active.has(key) ? this.#again : this.#waiting).add(key);
+  add(key: string, isNew = false): void {
+    if (this.#active.has(key)) this.#again.add(key);
+    else if (isNew && !this.#waiting.has(key)) this.#new.add(key);
+    else this.#waiting.add(key);
     // Deferred, so that no turn begins while a cache is halfway through a change.
     queueMicrotask(() => this.#fill());
   }
 
   #fill(): void {
-    const { concurrency, signal } = this.#options;
-    for (const key of this.#waiting) {
-      if (signal.aborted || this.#active.size >= concurrency) return;
-      this.#waiting.delete(key);
+    const { clock, concurrency, signal } = this.#options;
+    while (!signal.aborted && this.#active.size < concurrency && this.#turnsLeft > 0) {
+      const isNewKeysTurn = this.#waiting.size === 0 || (this.#new.size > 0 && this.#turnsLeft % NEW_KEYS_SHARE === 1);
+      const [key] = isNewKeysTurn ? this.#new : this.#waiting;
+      if (key === undefined) return;
+      for (const keys of [this.#waiting, this.#new]) keys.delete(key);
+      if (--this.#turnsLeft === 0) clock.after(0, () => this.#resume());
       void this.#turn(key);
     }
+  }
+
+  #resume(): void {
+    this.#turnsLeft = TURNS_BETWEEN_PAUSES;
+    this.#fill();
   }
 
   async #turn(key: string): Promise<void> {
