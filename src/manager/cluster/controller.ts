@@ -12,6 +12,8 @@ import { CORDONED } from "./scale/decide.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { Nodes } from "./tenant/kinds.ts";
 
+const NO_SITE = "";
+
 export function startClusterController(tenancy: Tenancy): RunningController {
   const { api, clusters, tenants } = tenancy;
 
@@ -68,8 +70,14 @@ export function startClusterController(tenancy: Tenancy): RunningController {
     for (const cluster of clustersOn(metadata.name)) controller.wake(keyOf(cluster));
   });
   tenancy.claims.onChange((claim) => controller.wake(beside(claim, claim.spec.cluster)));
-  tenancy.hosts.onChange(controller.wakeAll);
-  clusters.onChange((_cluster, _previous, gone) => gone && controller.wakeAll());
+  const sitedOn = clusters.index(({ status }) => [status?.site?.hostName ?? NO_SITE]);
+  const wakeOn = (hostName: string): void => {
+    for (const cluster of sitedOn(hostName)) controller.wake(keyOf(cluster));
+  };
+  tenancy.hosts.onChange(({ metadata }) => {
+    for (const hostName of [metadata.name, NO_SITE]) wakeOn(hostName);
+  });
+  clusters.onChange((_cluster, _previous, gone) => gone && wakeOn(NO_SITE));
   tenants.onChange(controller.wake);
   return controller;
 }

@@ -23,8 +23,8 @@ export async function releaseEntry(tenancy: Tenancy, cluster: Cluster, node: str
   const known =
     provider === LOCAL_PROVIDER || (provider && (await tenancy.api.get(tenancy.providers.kind, keyFor(provider))));
   if (provider && known) {
-    const { api, namespace } = await tenancy.sellers.open(provider, cluster.metadata.namespace ?? "");
-    const rental = await api.get(Rentals, keyFor(rentalName(cluster.metadata.uid, node), namespace));
+    const { api, workspace, namespace } = await tenancy.sellers.open(provider, cluster);
+    const rental = await api.get(Rentals, { workspace, namespace, name: rentalName(cluster.metadata.uid, node) });
     if (rental) return isDeleting(rental) ? undefined : api.delete(Rentals, rental);
   }
   await vault.remove(node);
@@ -58,12 +58,12 @@ export function startOrphanSweep(tenancy: Tenancy): void {
 
   async function isStray({ spec }: Rental): Promise<boolean> {
     const isBuyer = ({ metadata }: Cluster): boolean => metadata.uid === spec.clusterUID;
-    const cluster = clusters.list().find(isBuyer) ?? (await api.list(Clusters)).items.find(isBuyer);
+    const cluster = clusters.withUID(spec.clusterUID) ?? (await api.list(Clusters)).items.find(isBuyer);
     return !cluster || isOrphan(cluster, spec.join.node);
   }
 
   async function sweepRentals(provider: string): Promise<void> {
-    const { api: theirs, namespace } = await sellers.open(provider, "");
+    const { api: theirs, namespace } = await sellers.open(provider);
     const buyer = buyerID(tenancy);
     const rentals =
       provider === LOCAL_PROVIDER ? tenancy.rentals.list() : (await theirs.list(Rentals, { namespace })).items;

@@ -17,6 +17,7 @@ export interface Tenancy extends ManagerContext {
   claimsOf(cluster: Key): NodeClaim[];
 }
 
-export function vaultOf({ vaults }: Tenancy, { metadata: { namespace = "", name, uid }, status }: Cluster): Vault {
-  return vaults(status?.site?.vault ?? "Secrets", { namespace, name, uid });
+export function vaultOf({ vaults }: Tenancy, { metadata, status, workspace }: Cluster): Vault {
+  const { namespace = "", name, uid } = metadata;
+  return vaults(status?.site?.vault ?? "Secrets", { workspace, namespace, name, uid });
 }

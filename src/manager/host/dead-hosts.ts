@@ -1,42 +1,53 @@
-import { Disks, HostProcesses, Hosts, MicroVMs } from "../../api/kinds.ts";
-import { isDeleting, type Kind, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
+import { Hosts } from "../../api/kinds.ts";
+import { isDeleting, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
 import { FINALIZERS, hostOf } from "../../api/names.ts";
+import type { Cache } from "../../kube/cache.ts";
 import { hasFinalizer, removeFinalizer } from "../../kube/finalizers.ts";
 import { startPeriodic } from "../../kube/periodic.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { isPoweredOff } from "./availability.ts";
 
+/** No host has this name. */
+const ANYWHERE = "*";
+
+/** The objects of one kind whose deletion waits for an agent. */
+interface Deletions {
+  hosts(): string[];
+  release(host: string): Promise<void>;
+}
+
 /**
  * Completes deletions for hosts that are stated to be powered off or were removed, whose agents never will. Should
  * one return, its sweep stops what has no object, and reports the disks.
  */
 export function startDeadHostSweep(context: ManagerContext): void {
-  const { api, hosts, microVMs, disks, processes } = context;
-  async function release<T extends KubeObject>(
-    kind: Kind<T>,
-    objects: T[],
-    host: string,
-    finalizer: string,
-  ): Promise<void> {
-    for (const object of objects.filter(
-      (each) => hostOf(each) === host && isDeleting(each) && hasFinalizer(each, finalizer),
-    )) {
-      await removeFinalizer(api, kind, object, finalizer);
-    }
+  const { api, hosts } = context;
+
+  function deletionsIn<T extends KubeObject>(cache: Cache<T>, finalizer: string): Deletions {
+    const held = cache.index((each) =>
+      isDeleting(each) && hasFinalizer(each, finalizer) ? [ANYWHERE, hostOf(each)] : [],
+    );
+    return {
+      hosts: () => held(ANYWHERE).map(hostOf),
+      async release(host) {
+        for (const object of held(host)) await removeFinalizer(api, cache.kind, object, finalizer);
+      },
+    };
   }
+  const microVMs = deletionsIn(context.microVMs, FINALIZERS.microVM);
+  const processes = deletionsIn(context.processes, FINALIZERS.hostProcess);
+  const disks = deletionsIn(context.disks, FINALIZERS.disk);
+
   startPeriodic(context, { name: "dead host sweep", firstMs: 0, everyMs: 5000 }, async () => {
     for (const host of hosts.list().filter(isPoweredOff)) {
       if (!isPoweredOff(await api.get(Hosts, keyOf(host)))) continue;
-      await release(MicroVMs, microVMs.list(), host.metadata.name, FINALIZERS.microVM);
-      await release(HostProcesses, processes.list(), host.metadata.name, FINALIZERS.hostProcess);
-      await release(Disks, disks.list(), host.metadata.name, FINALIZERS.disk);
+      for (const deletions of [microVMs, processes, disks]) await deletions.release(host.metadata.name);
     }
     // Not its MicroVMs: a guest may run on, though its Host was deleted.
-    for (const name of new Set([...processes.list(), ...disks.list()].filter(isDeleting).map(hostOf))) {
+    for (const name of new Set([...processes.hosts(), ...disks.hosts()])) {
       if (await getConfirmed(api, hosts, keyFor(name))) continue;
-      await release(HostProcesses, processes.list(), name, FINALIZERS.hostProcess);
-      await release(Disks, disks.list(), name, FINALIZERS.disk);
+      for (const deletions of [processes, disks]) await deletions.release(name);
     }
   });
 }

@@ -44,7 +44,9 @@ export function startImageController(context: ManagerContext): RunningController
     if (parent && disk.spec.image) controller.wake(parent.key);
   });
   context.volumes.onChange(({ spec, status }) => {
-    if (spec.image && status?.sizeBytes === undefined) controller.wake(keyFor(spec.image));
+    const image = context.images.get(keyFor(spec.image ?? ""));
+    if (!image || !status?.hostName || status.sizeBytes !== undefined) return;
+    if (!disks.get(keyFor(diskName(image), hostNamespace(status.hostName)))) controller.wake(keyOf(image));
   });
   hosts.onChange(controller.wakeAll);
   return controller;

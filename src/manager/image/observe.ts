@@ -33,22 +33,24 @@ export interface SeenImage {
 export function createImageObserver(context: ManagerContext): (image: MachineImage) => Promise<SeenImage> {
   const disksOf = context.disks.index((disk) => [disk.spec.image?.copyOf && parentOf(disk)?.uid]);
   const awaiting = context.volumes.index(({ spec, status }) => [
-    status?.sizeBytes === undefined ? spec.image : undefined,
+    status?.sizeBytes === undefined ? `${spec.image}/${status?.hostName}` : undefined,
   ]);
   return async (image) => {
     const { hostName, content } = image.status ?? {};
-    const all = isDeleting(image)
-      ? (await context.api.list(Disks, { labels: childrenOf(image) })).items
-      : disksOf(image.metadata.uid);
+    const cached = disksOf(image.metadata.uid);
+    // The last look before the finalizer goes is a live one.
+    const lastLook = isDeleting(image) && cached.length === 0;
+    const all = lastLook ? (await context.api.list(Disks, { labels: childrenOf(image) })).items : cached;
     const copies = all.filter(({ spec }) => spec.image?.copyOf);
     const holders = [hostName ?? "", ...copies.filter(isReady).map(hostOf)].map((name) =>
       context.hosts.get(keyFor(name)),
     );
     const agent = agentOf(holders.find(isReady) ?? holders[0]);
-    const hosts = new Set(awaiting(image.metadata.name).flatMap(({ status }) => status?.hostName ?? []));
-    const lacking = [...hosts].filter(
-      (host) => host !== hostName && !copies.some(({ metadata }) => metadata.namespace === hostNamespace(host)),
-    );
+    const supplied = new Set([hostName, ...copies.map(hostOf)]);
+    const lacking = context.hosts
+      .list()
+      .map(({ metadata }) => metadata.name)
+      .filter((host) => !supplied.has(host) && awaiting.count(`${image.metadata.name}/${host}`) > 0);
     const wanted =
       agent && content ? lacking.map((host) => ({ hostName: host, image: { copyOf: { agent, content } } })) : [];
     return { ...(await observeImport(context, image)), copies, wanted };

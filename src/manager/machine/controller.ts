@@ -1,18 +1,17 @@
-import { beside, conditionOf, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
+import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay, openRequest } from "../../api/moves.ts";
-import { FINALIZERS, parentOf } from "../../api/names.ts";
+import { ANNOTATIONS, FINALIZERS, parentOf } from "../../api/names.ts";
 import { hasEnded } from "../../api/standing.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
+import { changedMembers } from "../network/members.ts";
 import { claimOn } from "../volume/claim.ts";
 import { actOnMachine } from "./act.ts";
 import { decideMachine } from "./decide.ts";
 import { createMachineObserver } from "./observe.ts";
-import { UNPLACED } from "./place.ts";
 import { roomsOf } from "./room.ts";
-
-const NO_ROOM = [...UNPLACED, "Queued", "NotReady"];
+import { trackWaiting } from "./waiting.ts";
 
 export function startMachineController(context: ManagerContext): RunningController {
   const { vms } = context;
@@ -24,13 +23,15 @@ export function startMachineController(context: ManagerContext): RunningControll
     return drained || openRequest(vm) !== undefined || (vm.spec.hostName ?? run.hostName) !== run.hostName;
   }
 
-  const controller = startController(context, {
+  const waiting = trackWaiting(vms, (key) => controller.wake(key));
+  const controller: RunningController = startController(context, {
     cache: vms,
     finalizer: FINALIZERS.virtualMachine,
     contends: mayBePlaced,
     observe: createMachineObserver(context),
     decide: decideMachine,
     act: (action, vm) => actOnMachine(context, action, vm),
+    onSetback: waiting.passOver,
   });
 
   const concernedWith = vms.index((vm) => [
@@ -43,9 +44,6 @@ export function startMachineController(context: ManagerContext): RunningControll
     vm.spec.network && `network/${vm.spec.network}`,
     ...[moveUnderWay(vm)?.from, moveUnderWay(vm)?.to].map((host) => host && `host/${host}`),
     ...(moveUnderWay(vm)?.volumes ?? []).map((name) => `disks/${keyText(beside(vm, name))}`),
-    ["Ready", "Migratable"].some((type) => NO_ROOM.includes(conditionOf(vm.status, type)?.reason ?? ""))
-      ? "room"
-      : undefined,
   ]);
   const wakeAbout = (topic: string): void => {
     for (const vm of concernedWith(topic)) controller.wake(keyOf(vm));
@@ -69,10 +67,17 @@ export function startMachineController(context: ManagerContext): RunningControll
   });
   context.credentials.onChange((credential) => wakeAbout(`credential/${keyText(keyOf(credential))}`));
   context.snapshots.onChange((snapshot) => wakeAbout(`snapshot/${keyText(keyOf(snapshot))}`));
-  context.namespaces.onChange(controller.wakeAll);
+  context.namespaces.track((before, after) => {
+    const [was, is] = [before, after].map((system) => system?.metadata.annotations?.[ANNOTATIONS.defaultVmm]);
+    if (was !== is) controller.wakeAll();
+  });
   context.secrets.onChange(wakeParent);
   context.migrations.onChange(wakeParent);
-  context.networks.onChange((network) => wakeAbout(`network/${network.metadata.name}`));
+  context.networks.onChange((network, previous, gone) => {
+    const changed = previous && !gone ? changedMembers(previous, network) : undefined;
+    if (!changed) return wakeAbout(`network/${network.metadata.name}`);
+    for (const vm of changed.flatMap((uid) => vms.withUID(uid) ?? [])) controller.wake(keyOf(vm));
+  });
   context.disks.onChange((disk) => {
     const volume = parentOf(disk);
     if (volume) wakeAbout(`disks/${keyText(volume.key)}`);
@@ -80,15 +85,14 @@ export function startMachineController(context: ManagerContext): RunningControll
   context.images.onChange((image) => wakeAbout(`image/${image.metadata.name}`));
   context.hosts.onChange((host) => {
     wakeAbout(`host/${host.metadata.name}`);
-    wakeAbout("room");
+    waiting.changedOn(host.metadata.name);
   });
-  const hostsOf = (vm: VirtualMachine): string =>
-    roomsOf(vm)
-      .map(({ hostName }) => hostName)
-      .join();
+  const hostsOf = (vm: VirtualMachine | undefined): string[] => (vm ? roomsOf(vm).map(({ hostName }) => hostName) : []);
   vms.onChange((vm, previous, gone) => {
-    const freedRoom = previous && hostsOf(previous) !== "" && (gone || hostsOf(vm) !== hostsOf(previous));
-    if (freedRoom || (moveUnderWay(previous) && !moveUnderWay(vm))) wakeAbout("room");
+    const [held, move] = [hostsOf(previous), moveUnderWay(previous)];
+    const freedRoom = gone || hostsOf(vm).join() !== held.join();
+    const moved = move && !moveUnderWay(vm) ? [move.from, move.to] : [];
+    for (const hostName of [...(freedRoom ? held : []), ...moved]) waiting.changedOn(hostName);
   });
   return controller;
 }

@@ -24,6 +24,7 @@ import { markNow, Stillness } from "../../kube/deadline.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
+import { byDiskName, byParentUID } from "../indexes.ts";
 import { type Connectivity, connectivityOf } from "../network/usable.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
@@ -34,8 +35,8 @@ import { isHarmless } from "./harmless.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
 import { observeTransit, type Transit } from "./move/observe.ts";
 import { type Wish, wishOf } from "./move/wish.ts";
-import type { Candidate } from "./place.ts";
-import { candidateFor, roomsOf } from "./room.ts";
+import type { Candidates } from "./place.ts";
+import { trackRoom } from "./room.ts";
 
 export interface SeenMachine extends Lifetime {
   vm: VirtualMachine;
@@ -72,8 +73,8 @@ export interface SeenMachine extends Lifetime {
   hostNamed(name: string): Host | undefined;
   /** The host of its run, or else of its root disk. */
   host?: Host;
-  /** Seen while it has a wish, or should run and has no run. */
-  candidates: Candidate[];
+  /** There are some while it has a wish, or should run and has no run. */
+  candidates: Candidates;
 }
 
 export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
@@ -81,13 +82,13 @@ export const secretName = (vm: VirtualMachine): string => childName(vm, "ssh");
 
 export function createMachineObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<SeenMachine> {
   const { api, clock, vms, hosts, microVMs, secrets } = context;
-  const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
+  const runsOf = microVMs.index(byParentUID);
   const withID = vms.index((vm) => [vm.status?.id]);
-  const placedOn = vms.index((vm) => roomsOf(vm).map(({ hostName }) => hostName));
+  const candidateFor = trackRoom(vms);
   const leaving = vms.index((vm) => [moveUnderWay(vm)?.from]);
   const volumeWith = context.volumes.index((volume) => [diskName(volume)]);
-  const runsWith = microVMs.index(({ spec }) => spec.disks.map(({ name }) => name));
-  const migrationsOf = context.migrations.index((migration) => [parentOf(migration)?.uid]);
+  const runsWith = microVMs.index(byDiskName);
+  const migrationsOf = context.migrations.index(byParentUID);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
   const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
   vms.onChange((vm, _previous, gone) => {
@@ -102,7 +103,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
   function freshID(vm: VirtualMachine): string {
     for (let attempt = 0; ; attempt++) {
       const id = `i-${shortID(`${vm.metadata.uid}/${attempt}`, 8)}`;
-      if (withID(id).length === 0) return id;
+      if (withID.count(id) === 0) return id;
     }
   }
 
@@ -116,10 +117,21 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     return parents.find((parent) => parent?.uid !== vm.metadata.uid)?.key.name;
   }
 
-  function candidatesFor({ metadata }: VirtualMachine): Candidate[] {
-    const others = (host: Host): VirtualMachine[] =>
-      placedOn(host.metadata.name).filter((other) => other.metadata.uid !== metadata.uid);
-    return hosts.list().map((host) => candidateFor(host, others(host)));
+  function candidatesFor(vm: VirtualMachine): Candidates {
+    return (only) => (only ? [hostNamed(only)] : hosts.list()).flatMap((host) => (host ? candidateFor(host, vm) : []));
+  }
+
+  /**
+   * A list by label across all namespaces makes the server read every MicroVM. But a run is recorded before it is
+   * made, and a local root that never moved has kept them all on one host.
+   */
+  async function liveRuns(vm: VirtualMachine): Promise<MicroVM[]> {
+    const { runs, move, agent } = vm.status ?? {};
+    const cached = runsOf(vm.metadata.uid);
+    if (!runs && cached.length === 0) return [];
+    const home = vm.spec.root.driver === "local" && !move ? agent?.hostName : undefined;
+    const namespace = home && cached.every((run) => hostOf(run) === home) ? hostNamespace(home) : undefined;
+    return (await api.list(MicroVMs, { namespace, labels: childrenOf(vm) })).items;
   }
 
   return async (declared) => {
@@ -142,7 +154,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const microVM = runKey && (await getConfirmed(api, microVMs, runKey));
     // The last look before the finalizer goes is a live one.
     const lastLook = isDeleting(vm) && !microVM && !root;
-    const all = lastLook ? (await api.list(MicroVMs, { labels: childrenOf(vm) })).items : runsOf(vm.metadata.uid);
+    const all = lastLook ? await liveRuns(vm) : runsOf(vm.metadata.uid);
     const hostName =
       (run && (!run.end || microVM) ? run.hostName : undefined) ?? root?.status?.hostName ?? root?.spec.hostName;
     const host = hostName === undefined ? undefined : hostNamed(hostName);
@@ -164,14 +176,14 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     return {
       ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
       ...{ host, hostNamed, connectivity, wish, transit, origin },
-      leaving: leaving(hostName ?? "").length,
+      leaving: leaving.count(hostName ?? ""),
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),
       openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),
       claimed: claimedBy(vm.metadata.uid),
       strays: others.filter((other) => !harmless(other)),
       harmless: [...others, ...(microVM ? [microVM] : [])].filter(harmless),
-      candidates: wish || (starting && !run) ? candidatesFor(vm) : [],
+      candidates: wish || (starting && !run) ? candidatesFor(vm) : () => [],
       now: markNow(clock),
       wallMs: clock.now(),
       knownMs: known.unchangedMs(vm.metadata.uid, ""),

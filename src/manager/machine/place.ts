@@ -1,4 +1,3 @@
-import { portsClash } from "../../api/addresses.ts";
 import type { Port, Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import { conditionOf } from "../../api/meta.ts";
@@ -21,8 +20,11 @@ export interface Candidate {
   /** What the other VMs on it take up. */
   usedBytes: number;
   usedCpus: number;
-  usedPorts: Port[];
+  isTaken(port: Port): boolean;
 }
+
+/** Every host, or only the one of this name if it exists. */
+export type Candidates = (only?: string) => Candidate[];
 
 export interface Needs {
   spec: VirtualMachine["spec"];
@@ -42,7 +44,7 @@ export interface Needs {
 const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
 
 /** The host that can run it and would be least full, or why none can. */
-export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
+export function place(needs: Needs, candidates: Candidates): Host | Obstacle {
   const { hostName } = needs.spec;
   const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
     const host = spec.driver === "local" && (status?.hostName ?? spec.hostName);
@@ -53,20 +55,27 @@ export function place(needs: Needs, candidates: Candidate[]): Host | Obstacle {
   const only = ties[0]?.host;
   const clash = ties.find(({ host }) => host !== only);
   if (clash) return unsuitable(`${ties[0]?.why}, but ${clash.why}`);
-  const considered = candidates.filter(({ host }) => !only || host.metadata.name === only);
+  const considered = candidates(only);
   if (considered.length === 0) return only ? unsuitable(`there is no host "${only}"`) : busy("there are no hosts");
   const objections = considered.map((candidate) => objection(needs, candidate));
   const fitting = considered.filter((_, index) => !objections[index]);
   const unreaching = needs.volumes.flatMap(({ status }) => status?.unreachableFrom ?? []);
   const reaching = fitting.filter(({ host }) => !unreaching.includes(host.metadata.name));
   const able = reaching.length > 0 ? reaching : fitting;
-  const fullness = (candidate: Candidate): number => Math.max(...Object.values(shares(needs, candidate)));
-  const best =
-    able.find(({ host }) => host.metadata.name === needs.reserved) ?? able.sort((a, b) => fullness(a) - fullness(b))[0];
+  const best = able.find(({ host }) => host.metadata.name === needs.reserved) ?? leastFull(needs, able);
   if (best) return best.host;
   const passing = objections.filter((each) => each?.reason === BUSY);
   const told = (passing.length > 0 ? passing : objections).slice(0, 3).map((each) => each?.message);
   return (passing.length > 0 ? busy : unsuitable)(told.join("; "));
+}
+
+/** Of equals, the first. */
+function leastFull(needs: Needs, candidates: Candidate[]): Candidate | undefined {
+  const fullness = candidates.map((candidate) => {
+    const { memory, cpus } = shares(needs, candidate);
+    return Math.max(memory, cpus);
+  });
+  return candidates[fullness.indexOf(Math.min(...fullness))];
 }
 
 /** How much of what the host may give out would be taken, with this VM on it. */
@@ -86,9 +95,7 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
   const host = `host "${candidate.host.metadata.name}"`;
   const lack = whyUnsuitable(needs, candidate.host) ?? needs.lacks?.(candidate.host);
   if (lack) return unsuitable(`${host} ${lack}`);
-  const taken =
-    needs.memoryBytes > 0 &&
-    needs.spec.ports?.find((port) => candidate.usedPorts.some((used) => portsClash(port, used)));
+  const taken = needs.memoryBytes > 0 && needs.spec.ports?.find(candidate.isTaken);
   if (taken)
     return busy(`on ${host}, ${taken.protocol} port ${taken.host} on ${taken.address} is in use by another VM`);
   // The amount that is free changes often, and naming it would rewrite every waiting VM each time.

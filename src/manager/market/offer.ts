@@ -39,15 +39,16 @@ export function startOfferController(context: ManagerContext): RunningController
   async function observe(offer: Offer): Promise<SeenOffer> {
     const { sold = [] } = offer.status ?? {};
     const cached = rentalsOf(offer.metadata.name);
-    const find = (list: Rental[], uid: string): Rental | undefined => list.find(({ metadata }) => metadata.uid === uid);
-    const known = sold.every((uid) => find(cached, uid)) ? cached : (await api.list(Rentals)).items;
+    const isCached = sold.every((uid) => rentals.withUID(uid));
+    const known = isCached ? cached : (await api.list(Rentals)).items;
+    const byUID = new Map(known.map((rental) => [rental.metadata.uid, rental]));
     const holds = (uid: string): boolean => {
-      const rental = find(known, uid);
+      const rental = byUID.get(uid);
       const isOver =
         !rental ||
         rental.status?.phase === "Failed" ||
         (isDeleting(rental) && !hasFinalizer(rental, FINALIZERS.rental));
-      return vmsOf(uid).length > 0 || !isOver;
+      return vmsOf.count(uid) > 0 || !isOver;
     };
     return { offer, holding: sold.filter(holds), rentals: cached, hosts: context.hosts.list() };
   }
@@ -69,11 +70,12 @@ export function startOfferController(context: ManagerContext): RunningController
 export function decideOffer({ offer, holding, rentals, hosts }: SeenOffer): Decision<OfferStatus, never> {
   const { count } = offer.spec;
   const age = ({ metadata }: Rental): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  const held = new Set(holding);
   const waiting = rentals
     .filter((rental) => !isDeleting(rental) && rental.status?.phase !== "Failed" && !whyRefused(offer, rental))
     .sort((a, b) => (age(a) < age(b) ? -1 : 1))
     .map(({ metadata }) => metadata.uid)
-    .filter((uid) => !holding.includes(uid));
+    .filter((uid) => !held.has(uid));
   const sold = [...holding, ...waiting.slice(0, Math.max(0, count - holding.length))];
   if (isDeleting(offer)) {
     const message = "waiting for its Rentals to end";

@@ -1,5 +1,5 @@
 import { NodeClaims, Offers, Rentals } from "../../api/kinds.ts";
-import { condition, isDeleting, keyFor } from "../../api/meta.ts";
+import { condition, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { FINALIZERS } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/node-claim.ts";
 import type { Provider, ProviderStatus } from "../../api/provider.ts";
@@ -21,8 +21,10 @@ interface SeenProvider {
 
 /** Reports whether each Provider can be used, and keeps one until nothing is rented from it. */
 export function startProviderController(context: ManagerContext, sellers: Sellers): void {
+  const claimsAt = context.claims.index(({ status }) => [status?.choice?.provider]);
+
   async function stockOf(name: string): Promise<{ offers: number }> {
-    const { api, namespace } = await sellers.open(name, "");
+    const { api, namespace } = await sellers.open(name);
     // Its right to Rentals is the one that shows whether access has ended.
     await api.list(Rentals, { namespace, name: "-" });
     return { offers: (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace)).length };
@@ -32,8 +34,12 @@ export function startProviderController(context: ManagerContext, sellers: Seller
     const { name } = provider.metadata;
     if (!isDeleting(provider))
       return { provider, stock: await stockOf(name).catch(obstacleOf("Unreachable", "it can't be used")) };
-    const { items } = await context.api.list(NodeClaims);
-    return { provider, stock: { offers: 0 }, claim: items.find(({ status }) => status?.choice?.provider === name) };
+    // The last look before the finalizer goes is a live one.
+    const claims = claimsAt.count(name) > 0 ? claimsAt(name) : (await context.api.list(NodeClaims)).items;
+    const [claim] = claims
+      .filter(({ status }) => status?.choice?.provider === name)
+      .sort((a, b) => (keyText(keyOf(a)) < keyText(keyOf(b)) ? -1 : 1));
+    return { provider, stock: { offers: 0 }, claim };
   }
 
   const controller = startController(context, {
@@ -44,8 +50,9 @@ export function startProviderController(context: ManagerContext, sellers: Seller
     decide: decideProvider,
     act: async (_action: never) => {},
   });
-  context.claims.onChange(({ status }, _previous, gone) => {
-    if (gone && status?.choice) controller.wake(keyFor(status.choice.provider));
+  context.claims.track((before, after) => {
+    const provider = before?.status?.choice?.provider;
+    if (provider && provider !== after?.status?.choice?.provider) controller.wake(keyFor(provider));
   });
 }
 

@@ -1,6 +1,6 @@
 // The buyer's view of the installations that it can rent from, this one among them.
 import { Rentals, Secrets, secretBytes } from "../../api/kinds.ts";
-import { isDeleting, keyFor } from "../../api/meta.ts";
+import { isDeleting, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../api/names.ts";
 import type { Rental } from "../../api/rental.ts";
 import { publicKeyLine } from "../../api/ssh-keys.ts";
@@ -15,7 +15,8 @@ import { readProviderKey } from "./key.ts";
 
 export interface Seller {
   api: Api;
-  /** Where the buyer's Rentals are. */
+  /** These two say where the buyer's Rentals are. */
+  workspace: string;
   namespace: string;
   /** The key that its receipts must be signed with. */
   publicKey(): Promise<string>;
@@ -24,8 +25,8 @@ export interface Seller {
 export interface Sellers {
   /** Those that the Clusters of a namespace may rent from. */
   namesFor(namespace: string): string[];
-  /** `namespace` is the Cluster's. It rejects if the provider is not set up, and does not try to reach it. */
-  open(name: string, namespace: string): Promise<Seller>;
+  /** `buyer` is a Cluster or its claim. It rejects if the provider is not set up, and does not try to reach it. */
+  open(name: string, buyer?: KubeObject): Promise<Seller>;
   onChange(listener: (rental: Rental) => void): void;
 }
 
@@ -71,14 +72,20 @@ export function createSellers(context: ManagerContext, outside: Outside): Seller
         .filter((provider) => !isDeleting(provider) && (provider.spec.namespaces?.includes(namespace) ?? true))
         .map(({ metadata }) => metadata.name),
     ],
-    async open(name, namespace) {
-      if (name === LOCAL_PROVIDER) return { api, namespace, publicKey: ownKey };
+    async open(name, buyer) {
+      const { workspace, namespace } = buyer ? keyOf(buyer) : keyFor("");
+      if (name === LOCAL_PROVIDER) return { api, workspace, namespace, publicKey: ownKey };
       const provider = await getConfirmed(api, providers, keyFor(name));
       if (!provider) throw new Error("there is no such Provider");
       const secret = await api.get(Secrets, keyFor(provider.spec.secret, SYSTEM_NAMESPACE));
       if (!secret) throw new Error(`there is no Secret "${provider.spec.secret}" in ${SYSTEM_NAMESPACE}`);
       const link = await linkTo(name, secretBytes(secret, "kubeconfig").toString());
-      return { api: link.api, namespace: link.namespace, publicKey: async () => provider.spec.publicKey };
+      return {
+        api: link.api,
+        workspace: "",
+        namespace: link.namespace,
+        publicKey: async () => provider.spec.publicKey,
+      };
     },
     onChange: (listener) => void listeners.push(listener),
   };

@@ -1,43 +1,48 @@
 import { isIPv4 } from "node:net";
+import type { Host } from "../../api/host.ts";
 import { Clusters, VirtualMachines } from "../../api/kinds.ts";
-import { isDeleting, keyFor } from "../../api/meta.ts";
-import { FINALIZERS, hostOf, parentOf, shortID } from "../../api/names.ts";
+import { isDeleting, type KubeObject, keyFor } from "../../api/meta.ts";
+import { FINALIZERS, hostOf, shortID } from "../../api/names.ts";
 import type { Network, NetworkMember } from "../../api/network.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
+import { byParentUID } from "../indexes.ts";
 import { decideNetwork, type SeenNetwork } from "./decide.ts";
+import { membersOf } from "./members.ts";
 import { admits } from "./usable.ts";
 
 export function startNetworkController(context: ManagerContext): RunningController {
   const { api, clusters, hosts, microVMs, networks, vms } = context;
   const vmsOn = vms.index(({ spec }) => [spec.network]);
   const clustersOn = clusters.index(({ status }) => [status?.site?.network]);
-  const processesOf = context.processes.index((process) => [parentOf(process)?.uid]);
-  const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
-
+  const processesOf = context.processes.index(byParentUID);
+  const runsOf = microVMs.index(byParentUID);
+  const withVni = networks.index(({ status }) => [status?.vni?.toString()]);
   const endingOn = microVMs.index((microVM) => [isDeleting(microVM) ? microVM.spec.network?.uid : undefined]);
 
   function freshVni({ metadata }: Network): number {
     for (let attempt = 0; ; attempt++) {
       const vni = Number.parseInt(shortID(`${metadata.uid}/${attempt}`, 6), 16);
-      if (vni > 0 && !networks.list().some(({ status }) => status?.vni === vni)) return vni;
+      if (vni > 0 && withVni.count(`${vni}`) === 0) return vni;
     }
   }
 
-  async function remains({ namespace, name, uid, cluster }: NetworkMember): Promise<boolean> {
-    const key = keyFor(name, namespace);
-    if (cluster) {
-      if (clusters.get(key)?.metadata.uid === uid || processesOf(uid).length > 0) return true;
-      return (await api.get(Clusters, key))?.metadata.uid === uid;
-    }
-    if (vms.get(key)?.metadata.uid === uid || runsOf(uid).length > 0) return true;
-    return (await api.get(VirtualMachines, key))?.metadata.uid === uid;
+  function isKnown({ uid, cluster }: NetworkMember): boolean {
+    return cluster
+      ? clusters.withUID(uid) !== undefined || processesOf.count(uid) > 0
+      : vms.withUID(uid) !== undefined || runsOf.count(uid) > 0;
+  }
+
+  /** A member does not say which workspace it is in, so this asks all of them. */
+  async function exists({ namespace, name, uid, cluster }: NetworkMember): Promise<boolean> {
+    const { items } = await api.list<KubeObject>(cluster ? Clusters : VirtualMachines, { namespace, name });
+    return items.some(({ metadata }) => metadata.uid === uid);
   }
 
   async function observe(network: Network): Promise<SeenNetwork> {
     const { members = [], vni = freshVni(network) } = network.status ?? {};
-    const staying = await Promise.all(members.map(remains));
-    const known = new Set(members.map(({ uid }) => uid));
+    const staying = await Promise.all(members.map((member) => isKnown(member) || exists(member)));
+    const known = membersOf(network);
     return {
       ...{ network, vni, hosts: hosts.list() },
       barred: endingOn(network.metadata.uid)
@@ -63,8 +68,9 @@ export function startNetworkController(context: ManagerContext): RunningControll
     act: async (_action: never) => {},
   });
   vms.onChange(({ spec, metadata }, previous, gone) => {
-    if (previous && previous.metadata.uid !== metadata.uid) controller.wakeAll();
-    else if (spec.network && (gone || !previous)) controller.wake(keyFor(spec.network));
+    const replaced = previous !== undefined && previous.metadata.uid !== metadata.uid;
+    if (replaced && previous.spec.network) controller.wake(keyFor(previous.spec.network));
+    if (spec.network && (gone || replaced || !previous)) controller.wake(keyFor(spec.network));
   });
   microVMs.onChange((microVM, _previous, gone) => {
     const { network } = microVM.spec;
@@ -76,6 +82,10 @@ export function startNetworkController(context: ManagerContext): RunningControll
   context.processes.onChange(({ spec }, _previous, gone) => {
     if (gone && spec.sandbox) controller.wake(keyFor(spec.sandbox.network.name));
   });
-  hosts.onChange(controller.wakeAll);
+  const gist = ({ spec, status }: Host): string =>
+    JSON.stringify([spec.fence, status?.address, status?.bridged, status?.unusableNetworks]);
+  hosts.onChange(
+    (host, previous, gone) => (gone || !previous || gist(host) !== gist(previous)) && controller.wakeAll(),
+  );
   return controller;
 }

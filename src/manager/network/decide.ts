@@ -42,7 +42,8 @@ export function decideNetwork({
     ...{ name, address: status?.address ?? "" },
     ip: before.hosts?.find((peer) => peer.name === name)?.ip,
   }));
-  const usable = cidr ? usableAddresses(parseRange(cidr)) : [];
+  const isWanted = joining.length > 0 || peers.some(({ ip }) => ip === undefined);
+  const usable = cidr && isWanted ? usableAddresses(parseRange(cidr)) : [];
   const taken = new Set([...remaining, ...peers].map(({ ip }) => ip));
   const free = new Set(usable.filter((ip) => !taken.has(ip)));
   const take = (ip: string | undefined): string | undefined => (ip !== undefined && free.delete(ip) ? ip : undefined);

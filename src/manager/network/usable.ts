@@ -2,19 +2,23 @@ import { DEFAULT_MTU, gatewayOf, parseRange } from "../../api/addresses.ts";
 import type { Egress } from "../../api/guest.ts";
 import { conditionOf, isDeleting, type KubeObject, keyFor } from "../../api/meta.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
+import { parentOf } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { podSubnetOf } from "../market/rental/own.ts";
 import type { Obstacle } from "../obstacle.ts";
+import { membersOf } from "./members.ts";
 
 export type Connectivity = Pick<MicroVMSpec, "network" | "egress">;
 
 const STRICTEST_FIRST: Egress[] = ["none", "internet", "all"];
 
-export function admits({ spec }: Network, { metadata }: KubeObject): boolean {
-  return spec.namespaces?.includes(metadata.namespace ?? "") ?? true;
+/** A Cluster's own Network lists that Cluster's namespace, and not its namesakes in other workspaces. */
+export function admits(network: Network, { metadata, workspace = "" }: KubeObject): boolean {
+  const listed = network.spec.namespaces?.includes(metadata.namespace ?? "") ?? true;
+  return listed && (parentOf(network)?.key.workspace ?? workspace) === workspace;
 }
 
 export function notAdmitted(network: string, { metadata }: KubeObject): Obstacle {
@@ -28,7 +32,7 @@ export async function connectivityOf(context: ManagerContext, vm: VirtualMachine
   const { network: name, egress } = vm.spec;
   if (!name) return { egress: egress ?? "internet" };
   const network = await getConfirmed(api, networks, keyFor(name));
-  const member = network?.status?.members?.find(({ uid }) => uid === vm.metadata.uid);
+  const member = network && membersOf(network).get(vm.metadata.uid);
   const subject = `Network "${name}"`;
   if (!network || (isDeleting(network) && !member)) {
     return { reason: "NetworkNotFound", message: `${subject} ${network ? "is being deleted" : "does not exist"}` };

@@ -2,6 +2,7 @@ import { Disks, VirtualMachines } from "../../api/kinds.ts";
 import { beside, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
 import type { Snapshot } from "../../api/snapshot.ts";
+import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
@@ -10,8 +11,24 @@ import { decideSnapshot, type SeenSnapshot, type SnapshotAction } from "./decide
 export function startSnapshotController(context: ManagerContext): RunningController {
   const { api, disks, microVMs, snapshots, vms, volumes } = context;
 
+  // One that has no disk yet is refused one, and so would keep the Snapshot for nothing.
+  const heldBy = (vm: VirtualMachine): string | undefined =>
+    vm.spec.fromSnapshot && vm.status?.rootVolume && keyText(beside(vm, vm.spec.fromSnapshot));
+  const forksOf = vms.index((vm) => [heldBy(vm)]);
+
+  /** The last look before its Disk goes is a live one. */
+  async function firstFork(snapshot: Snapshot): Promise<string | undefined> {
+    const { workspace, metadata } = snapshot;
+    const key = keyText(keyOf(snapshot));
+    const known =
+      forksOf.count(key) > 0
+        ? forksOf(key)
+        : (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items;
+    return known.flatMap((vm) => (heldBy(vm) === key ? vm.metadata.name : [])).sort()[0];
+  }
+
   async function observe(snapshot: Snapshot): Promise<SeenSnapshot> {
-    const { metadata, spec, status, workspace } = snapshot;
+    const { spec, status } = snapshot;
     if (!status?.source) {
       const vm = await api.get(VirtualMachines, beside(snapshot, spec.virtualMachine));
       const { rootVolume, run } = vm?.status ?? {};
@@ -19,11 +36,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       return { snapshot, vm, root, microVM: run && microVMs.get(keyFor(run.name, hostNamespace(run.hostName))) };
     }
     const disk = await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(status.source.hostName)));
-    if (!isDeleting(snapshot)) return { snapshot, disk };
-    const { items } = await api.list(VirtualMachines, { workspace, namespace: metadata.namespace });
-    // One that has no disk yet is refused one, and so would keep it for nothing.
-    const fork = items.find((vm) => vm.spec.fromSnapshot === metadata.name && vm.status?.rootVolume);
-    return { snapshot, disk, fork: fork?.metadata.name };
+    return { snapshot, disk, fork: isDeleting(snapshot) ? await firstFork(snapshot) : undefined };
   }
 
   function act(action: SnapshotAction, snapshot: Snapshot): Promise<unknown> {
@@ -53,9 +66,10 @@ export function startSnapshotController(context: ManagerContext): RunningControl
   const wakeAbout = (vm: string): void => {
     for (const snapshot of waitingFor(vm)) controller.wake(keyOf(snapshot));
   };
-  vms.onChange((vm, _previous, gone) => {
+  vms.onChange((vm, previous, gone) => {
     wakeAbout(keyText(keyOf(vm)));
-    if (gone && vm.spec.fromSnapshot) controller.wake(beside(vm, vm.spec.fromSnapshot));
+    const left = gone || previous?.metadata.uid !== vm.metadata.uid;
+    if (left && previous?.spec.fromSnapshot) controller.wake(beside(vm, previous.spec.fromSnapshot));
   });
   for (const cache of [volumes, microVMs]) {
     cache.onChange((child) => {

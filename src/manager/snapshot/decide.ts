@@ -18,7 +18,7 @@ export interface SeenSnapshot {
   microVM?: MicroVM;
   /** Its absence is confirmed. */
   disk?: Disk;
-  /** A VM that was made from it. It is looked for, live, during deletion. */
+  /** A VM that was made from it. It is looked for during deletion, and its absence is confirmed. */
   fork?: string;
 }
 

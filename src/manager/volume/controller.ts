@@ -1,8 +1,9 @@
+import type { Host } from "../../api/host.ts";
 import { Disks, VirtualMachines } from "../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay } from "../../api/moves.ts";
-import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
-import { isRestored } from "../../api/standing.ts";
+import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, hostOf, parentLink, parentOf } from "../../api/names.ts";
+import { isRestored, isSilent } from "../../api/standing.ts";
 import type { Volume } from "../../api/volume.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
@@ -57,7 +58,10 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     controllerOf(volume, VirtualMachines)?.uid,
     claimOn(volume)?.uid,
     volume.status?.hostName && volume.spec.driver === "local" ? undefined : "hosts",
-    volume.status?.sizeBytes !== undefined ? undefined : `image/${volume.spec.image}`,
+    volume.status?.hostName && `host/${volume.status.hostName}`,
+    ...(volume.status?.sizeBytes === undefined
+      ? [`image/${volume.spec.image}`, `copy/${volume.spec.image}/${volume.status?.hostName}`]
+      : []),
     volume.spec.snapshot && !volume.status?.image ? keyText(beside(volume, volume.spec.snapshot)) : undefined,
   ]);
   const wakeDependents = (thing: string): void => {
@@ -70,16 +74,20 @@ export function startVolumeController(context: ManagerContext): RunningControlle
       for (const name of move.volumes) controller.wake(beside(vm, name));
   });
   microVMs.onChange((microVM, _previous, gone) => gone && wakeDependents(parentOf(microVM)?.uid ?? ""));
-  hosts.onChange((host, previous) => {
-    wakeDependents("hosts");
-    if (isRestored(previous) !== isRestored(host)) controller.wakeAll();
+  const disksOn = disks.index((disk) => [disk.spec.volume && hostOf(disk)]);
+  const standing = (host: Host): string => `${host.spec.fence} ${isSilent(host)} ${isRestored(host)}`;
+  hosts.onChange((host, previous, gone) => {
+    if (gone || !previous || standing(host) !== standing(previous)) wakeDependents("hosts");
+    if (isRestored(previous) === isRestored(host)) return;
+    wakeDependents(`host/${host.metadata.name}`);
+    for (const { key } of disksOn(host.metadata.name).flatMap((disk) => parentOf(disk) ?? [])) controller.wake(key);
   });
   images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
   context.snapshots.onChange((snapshot) => wakeDependents(keyText(keyOf(snapshot))));
   disks.onChange((disk) => {
     const parent = parentOf(disk);
     if (parent && disk.spec.volume) controller.wake(parent.key);
-    if (parent && disk.spec.image?.copyOf) wakeDependents(`image/${parent.key.name}`);
+    if (parent && disk.spec.image?.copyOf) wakeDependents(`copy/${parent.key.name}/${hostOf(disk)}`);
   });
   return controller;
 }

@@ -9,6 +9,7 @@ import type { Volume } from "../../api/volume.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { usableImage } from "../image/usable.ts";
+import { byDiskName, byParentUID } from "../indexes.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 import { contentOf, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "./claim.ts";
@@ -44,8 +45,8 @@ export function createVolumeObserver(
   longhorn: Longhorn,
 ): (volume: Volume) => Promise<SeenVolume> {
   const { api, disks, hosts, images, microVMs, vms } = context;
-  const runsOf = microVMs.index((microVM) => [parentOf(microVM)?.uid]);
-  const runsWith = microVMs.index(({ spec }) => spec.disks.map(({ name }) => name));
+  const runsOf = microVMs.index(byParentUID);
+  const runsWith = microVMs.index(byDiskName);
   const disksOf = disks.index((disk) => [disk.spec.volume && parentOf(disk)?.uid]);
   const isFenced = (name = ""): boolean => hosts.get(keyFor(name))?.spec.fence === "Storage";
 
@@ -58,7 +59,7 @@ export function createVolumeObserver(
 
   async function isAbandoned(volume: Volume): Promise<boolean> {
     const claim = claimOn(volume);
-    if (!claim || runsOf(claim.uid).length > 0) return false;
+    if (!claim || runsOf.count(claim.uid) > 0) return false;
     const key = beside(volume, claim.name);
     return (
       vms.get(key)?.metadata.uid !== claim.uid && (await api.get(VirtualMachines, key))?.metadata.uid !== claim.uid
@@ -101,16 +102,27 @@ export function createVolumeObserver(
     return !arrival || moveUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move;
   }
 
+  /**
+   * A list by label across all namespaces makes the server read every Disk. But only a move copies a local root,
+   * and a VM that is being deleted begins none.
+   */
+  async function liveDisks(volume: Volume): Promise<Disk[]> {
+    const vm = vms.withUID(controllerOf(volume, VirtualMachines)?.uid ?? "");
+    const stayed = volume.spec.driver === "local" && vm && isDeleting(vm) && !vm.status?.move;
+    if (stayed && disksOf.count(volume.metadata.uid) === 0) return [];
+    return (await api.list(Disks, { labels: childrenOf(volume) })).items;
+  }
+
   return async (volume) => {
     const { spec, status } = volume;
     const claim = claimOn(volume);
-    const [host, another] = hosts.list();
+    const [onlyHost] = hosts.size === 1 ? hosts.list() : [];
     const shared = spec.driver !== "local";
     const snapshot = spec.snapshot && !status?.image ? await usableSnapshot(context, spec.snapshot, volume) : undefined;
     const hostName =
       status?.hostName ??
       (isObstacle(snapshot) ? undefined : snapshot?.hostName) ??
-      (shared ? undefined : (spec.hostName ?? claim?.hostName ?? (another ? undefined : host?.metadata.name)));
+      (shared ? undefined : (spec.hostName ?? claim?.hostName ?? onlyHost?.metadata.name));
     const image =
       status?.image ??
       (snapshot && contentOf(snapshot)) ??
@@ -119,10 +131,7 @@ export function createVolumeObserver(
       ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
       : undefined;
     // The last look before the finalizer goes is a live one.
-    const all =
-      isDeleting(volume) && !disk
-        ? (await api.list(Disks, { labels: childrenOf(volume) })).items
-        : disksOf(volume.metadata.uid);
+    const all = isDeleting(volume) && !disk ? await liveDisks(volume) : disksOf(volume.metadata.uid);
     const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each)));
     const leftovers = all.filter((_, index) => leftOver[index]);
     return {

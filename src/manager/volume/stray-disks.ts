@@ -18,11 +18,13 @@ export function isAdopted(disk: Disk): boolean {
  */
 export function startStrayDiskSweep(context: ManagerContext): void {
   const { api, disks, volumes } = context;
+  const disksThatAre = disks.index((disk) => [
+    disk.spec.volume?.existing === false && !isAdopted(disk) && !isDeleting(disk) ? "unused" : undefined,
+  ]);
   startPeriodic(context, { name: "stray disk sweep", firstMs: 0, everyMs: 10_000 }, async () => {
-    for (const disk of disks.list()) {
+    for (const disk of disksThatAre("unused")) {
       const parent = parentOf(disk);
-      if (!parent || disk.spec.volume?.existing !== false || isAdopted(disk) || isDeleting(disk)) continue;
-      if (volumes.get(parent.key)?.metadata.uid === parent.uid) continue;
+      if (!parent || volumes.get(parent.key)?.metadata.uid === parent.uid) continue;
       if ((await api.get(Volumes, parent.key))?.metadata.uid === parent.uid) continue;
       const live = await api.get(Disks, keyOf(disk));
       if (live && !isAdopted(live)) await api.delete(Disks, disk);

@@ -20,10 +20,8 @@ const BID_MS = 5000;
 export type Stock = { provider: string; offers: Offer[] } | { provider: string; cause: string };
 type Bid = Pick<Choice, "provider" | "offer" | "pricePerHour">;
 
-export function collectStock(
-  { clock, sellers, signal }: Tenancy,
-  { metadata, spec, status }: Cluster,
-): Promise<Stock[]> {
+export function collectStock({ clock, sellers, signal }: Tenancy, cluster: Cluster): Promise<Stock[]> {
+  const { metadata, spec, status } = cluster;
   const known = sellers.namesFor(metadata.namespace ?? "");
   async function ask(provider: string): Promise<Offer[]> {
     if (!known.includes(provider)) throw new Error(`no such Provider is open to namespace ${metadata.namespace}`);
@@ -31,7 +29,7 @@ export function collectStock(
       throw new Error(
         'its workers can\'t reach a cluster on loopback; run "hearth up --listen ADDRESS", and create the Cluster again',
       );
-    const { api, namespace } = await sellers.open(provider, metadata.namespace ?? "");
+    const { api, namespace } = await sellers.open(provider, cluster);
     return (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace));
   }
   const late = (): Promise<never> =>
@@ -47,7 +45,7 @@ export function collectStock(
   );
 }
 
-/** `others` are all other claims, whose choices an Offer's count may not show yet. */
+/** `others` are its cluster's other claims, and those whose choices an Offer's count may not show yet. */
 export function chooseBid(
   cluster: Cluster,
   claim: NodeClaim,

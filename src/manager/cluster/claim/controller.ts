@@ -33,9 +33,9 @@ export function startClaimController(tenancy: Tenancy): void {
 
   async function rent(claim: NodeClaim, order: Order): Promise<void> {
     const { provider } = order.choice;
-    const seller = await sellers.open(provider, claim.metadata.namespace ?? "");
+    const seller = await sellers.open(provider, claim);
     try {
-      await seller.api.create(Rentals, draftRental(claim, order, seller.namespace, buyerID(tenancy)));
+      await seller.api.create(Rentals, draftRental(claim, order, seller, buyerID(tenancy)));
     } catch (error) {
       if (!(error instanceof ApiError && REFUSALS.includes(error.status))) throw error;
       const { status, event } = end(
@@ -49,7 +49,7 @@ export function startClaimController(tenancy: Tenancy): void {
   }
 
   async function act(action: ClaimAction, claim: NodeClaim): Promise<unknown> {
-    const { name, namespace = "" } = claim.metadata;
+    const { name } = claim.metadata;
     const { cluster, cpus, memory, disk } = claim.spec;
     switch (action.do) {
       case "addEntry": {
@@ -69,7 +69,7 @@ export function startClaimController(tenancy: Tenancy): void {
       case "rent":
         return rent(claim, action.order);
       case "release":
-        return (await sellers.open(action.choice.provider, namespace)).api.delete(Rentals, action.rental);
+        return (await sellers.open(action.choice.provider, claim)).api.delete(Rentals, action.rental);
       case "removeEntry":
         return vaultOfClaim(tenancy, claim, action.choice).remove(name);
       case "deleteNode":

@@ -41,7 +41,7 @@ export interface SeenClaim {
   /** Its objects come from a backup. */
   restored: boolean;
   stocks?: Stock[];
-  /** All other claims. Seen with `stocks`. */
+  /** Its cluster's other claims that have chosen, and all that are being provisioned. Seen with `stocks`. */
   others: NodeClaim[];
   /** Its own, or else its vault entry's. */
   choice?: Choice;
@@ -56,14 +56,18 @@ export interface SeenClaim {
 
 export function vaultOfClaim(
   tenancy: Tenancy,
-  { metadata, spec }: NodeClaim,
+  { metadata, spec, workspace }: NodeClaim,
   { vault, clusterUID: uid }: Choice,
 ): Vault {
-  return tenancy.vaults(vault, { namespace: metadata.namespace ?? "", name: spec.cluster, uid });
+  return tenancy.vaults(vault, { workspace, namespace: metadata.namespace ?? "", name: spec.cluster, uid });
 }
 
 export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Promise<SeenClaim> {
   const { api, claims, clock, clusters, sellers, tenants } = tenancy;
+  const chosen = claims.index(({ status }) => [
+    status?.choice?.clusterUID,
+    status?.phase === "Provisioning" ? status.phase : undefined,
+  ]);
   const outages = new Stillness(clock);
   claims.onChange(({ metadata }, _previous, gone) => gone && outages.forget(metadata.uid));
 
@@ -74,7 +78,8 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     return own(clusters.get(key)) ?? own(await api.get(clusters.kind, key));
   }
 
-  async function atProvider({ metadata, status }: NodeClaim, choice: Choice): Promise<SeenAtProvider> {
+  async function atProvider(claim: NodeClaim, choice: Choice): Promise<SeenAtProvider> {
+    const { metadata, status } = claim;
     // A Provider goes before its claims only by force, which is how an administrator says that it is gone for good.
     if (
       isRemote(choice) &&
@@ -82,11 +87,10 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
       !(await getConfirmed(api, tenancy.providers, keyFor(choice.provider)))
     )
       return {};
-    const seller = await sellers.open(choice.provider, metadata.namespace ?? "");
-    const rental = await seller.api.get(
-      Rentals,
-      keyFor(rentalName(choice.clusterUID, metadata.name), seller.namespace),
-    );
+    const seller = await sellers.open(choice.provider, claim);
+    const { workspace, namespace } = seller;
+    const name = rentalName(choice.clusterUID, metadata.name);
+    const rental = await seller.api.get(Rentals, { workspace, namespace, name });
     const receipt = status?.machine || metadata.deletionTimestamp ? undefined : rental?.status?.receipt;
     return { rental, machine: rental && receipt && checkReceipt(receipt, rental, await seller.publicKey()) };
   }
@@ -124,10 +128,11 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     if (!status?.choice && !spec.adoptJoinedNode) {
       if (!cluster || !isLive(claim) || status?.phase !== "Bidding") return { ...base, ...times() };
       const stocks = await collectStock(tenancy, cluster);
+      const rivals = new Set([...chosen(cluster.metadata.uid), ...chosen("Provisioning")]);
       return {
         ...base,
         stocks,
-        others: claims.list().filter((other) => other.metadata.uid !== metadata.uid),
+        others: [...rivals].filter((other) => other.metadata.uid !== metadata.uid),
         ...times(),
       };
     }

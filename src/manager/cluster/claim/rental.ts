@@ -1,7 +1,7 @@
 // The Rental that a claim asks for.
 import type { Cluster, Site } from "../../../api/cluster.ts";
 import type { Secret } from "../../../api/kinds.ts";
-import { keyFor } from "../../../api/meta.ts";
+import { type Key, keyFor } from "../../../api/meta.ts";
 import { LABELS, SYSTEM_NAMESPACE } from "../../../api/names.ts";
 import type { Choice, NodeClaim } from "../../../api/node-claim.ts";
 import type { Rental } from "../../../api/rental.ts";
@@ -36,13 +36,14 @@ export interface Order {
 export function draftRental(
   claim: NodeClaim,
   { cluster, site, choice, authority, token }: Order,
-  namespace: string,
+  { workspace, namespace }: Pick<Key, "workspace" | "namespace">,
   buyer: string,
 ): Draft<Rental> {
   const { clusterUID, offer, pricePerHour = 0 } = choice;
   const { cpus, memory, disk } = claim.spec;
   const [node, remote] = [claim.metadata.name, isRemote(choice)];
   return {
+    workspace: workspace || undefined,
     metadata: {
       name: rentalName(clusterUID, node),
       namespace,

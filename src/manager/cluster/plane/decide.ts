@@ -45,7 +45,7 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   const { cluster, network, authority, disk, pkis } = seen;
   const { site, ip, secret, certificates, endpoint } = cluster.status ?? {};
   if (!site) {
-    const chosen = chooseSite(cluster, seen.around);
+    const chosen = chooseSite(cluster, seen.around());
     if (isObstacle(chosen)) return { status: {}, actions: [], obstacle: chosen };
     return { status: { site: chosen, secret: authorityName(cluster) }, actions: [], obstacle: waiting("its Network") };
   }
@@ -90,7 +90,7 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   if (!pki) return { status, actions: issuing, obstacle: waiting("its certificates") };
 
   if (!endpoint && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
-    const moved = { ...site, port: nextPort(site, seen.around.sites) };
+    const moved = { ...site, port: nextPort(site, seen.around().sites) };
     return { status: { ...status, site: moved }, actions, obstacle: waiting("a free port") };
   }
   const tunnel = processOf("tunnel");

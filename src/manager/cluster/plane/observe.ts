@@ -9,13 +9,15 @@ import type { Network } from "../../../api/network.ts";
 import type { Cache } from "../../../kube/cache.ts";
 import { getConfirmed } from "../../../kube/store.ts";
 import type { ManagerContext } from "../../context.ts";
+import { byClusterUID } from "../../indexes.ts";
 import { VAULT_SETTINGS } from "../vault/http.ts";
 import { authorityName, onHost } from "./names.ts";
 import type { Surroundings } from "./site.ts";
 
 export interface SeenPlane {
   cluster: Cluster;
-  around: Surroundings;
+  /** Needed only to choose a site or a port. */
+  around(): Surroundings;
   host?: Host;
   /** The absence of these three is confirmed. */
   network?: Network;
@@ -35,7 +37,7 @@ export function createPlaneObserver(
   const { api, clock, clusters, hosts, networks, secrets } = context;
 
   function partsIn<T extends KubeObject>(cache: Cache<T>): (cluster: Cluster) => Promise<T[]> {
-    const partsOf = cache.index(({ metadata }) => [metadata.labels?.[LABELS.cluster]]);
+    const partsOf = cache.index(byClusterUID);
     return async (cluster) => {
       const { uid } = cluster.metadata;
       const scope = { namespace: onHost(cluster, "").namespace, labels: { [LABELS.cluster]: uid } };
@@ -47,10 +49,12 @@ export function createPlaneObserver(
   return async (cluster) => {
     const site = cluster.status?.site;
     const vault: Site["vault"] = site?.vault ?? ((await api.get(Secrets, VAULT_SETTINGS)) ? "Vault" : "Secrets");
-    const sites = clusters
-      .list()
-      .flatMap(({ metadata, status }) => (metadata.uid !== cluster.metadata.uid && status?.site) || []);
-    const around = { hosts: hosts.list(), networks: networks.list(), sites, vault };
+    const around = (): Surroundings => {
+      const sites = clusters
+        .list()
+        .flatMap(({ metadata, status }) => (metadata.uid !== cluster.metadata.uid && status?.site) || []);
+      return { hosts: hosts.list(), networks: networks.list(), sites, vault };
+    };
     const base = { cluster, around, wallMs: clock.now(), certificateSeconds };
     if (!site) return { ...base, pkis: [], processes: [] };
     const [network, authority, disk, pkis, processes] = await Promise.all([

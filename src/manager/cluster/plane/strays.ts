@@ -2,9 +2,12 @@ import { Clusters } from "../../../api/kinds.ts";
 import { isDeleting, type KubeObject, keyOf } from "../../../api/meta.ts";
 import { LABELS, parentOf } from "../../../api/names.ts";
 import { isRestored } from "../../../api/standing.ts";
-import type { Cache } from "../../../kube/cache.ts";
+import type { Cache, ValuesOf } from "../../../kube/cache.ts";
 import { startPeriodic } from "../../../kube/periodic.ts";
 import type { ManagerContext } from "../../context.ts";
+
+const PARTS = "parts";
+const asPart: ValuesOf<KubeObject> = ({ metadata }) => [metadata.labels?.[LABELS.cluster] ? PARTS : undefined];
 
 /** Removes the parts of Clusters that were removed by force. A Disk that may hold data is left for a person. */
 export function startStrayPartSweep(context: ManagerContext): void {
@@ -13,8 +16,8 @@ export function startStrayPartSweep(context: ManagerContext): void {
     cache: Cache<T>,
     isKept: (part: T) => unknown = () => false,
   ): Promise<void> {
-    for (const part of cache.list()) {
-      const parent = part.metadata.labels?.[LABELS.cluster] && parentOf(part);
+    for (const part of cache.index(asPart)(PARTS)) {
+      const parent = parentOf(part);
       if (!parent || isDeleting(part) || isKept(part) || clusters.get(parent.key)?.metadata.uid === parent.uid)
         continue;
       if ((await api.get(Clusters, parent.key))?.metadata.uid === parent.uid) continue;

@@ -1,5 +1,5 @@
 import { Clusters, Secrets, secretBytes, secretData } from "../../../api/kinds.ts";
-import { GROUP, type Key, keyFor } from "../../../api/meta.ts";
+import { GROUP, type Key } from "../../../api/meta.ts";
 import { LABELS } from "../../../api/names.ts";
 import { rentalName } from "../../../api/tenancy.ts";
 import { type Api, isApiError } from "../../../kube/api.ts";
@@ -8,8 +8,12 @@ import type { VaultOwner, VaultStore } from "./vault.ts";
 const NODE_LABEL = `${GROUP}/node`;
 
 /** A Secret for each node, beside the Cluster. */
-export function secretVault(api: Api, { namespace, name, uid }: VaultOwner): VaultStore {
-  const keyOf = (node: string): Key => keyFor(`${rentalName(uid, node)}-join`, namespace);
+export function secretVault(api: Api, { workspace, namespace, name, uid }: VaultOwner): VaultStore {
+  const keyOf = (node: string): Key => ({
+    workspace: workspace ?? "",
+    namespace,
+    name: `${rentalName(uid, node)}-join`,
+  });
   return {
     async read(node) {
       const secret = await api.get(Secrets, keyOf(node));
@@ -19,12 +23,13 @@ export function secretVault(api: Api, { namespace, name, uid }: VaultOwner): Vau
       const labels = { [LABELS.parent]: uid, [NODE_LABEL]: node };
       const ownerReferences = [{ apiVersion: Clusters.apiVersion, kind: Clusters.kind, name, uid }];
       const metadata = { name: keyOf(node).name, namespace, labels, ownerReferences };
-      await api.create(Secrets, { metadata, data: secretData({ entry }) }).catch((error) => {
+      await api.create(Secrets, { workspace, metadata, data: secretData({ entry }) }).catch((error) => {
         if (!isApiError(error, "AlreadyExists")) throw error;
       });
     },
     async list() {
-      const { items } = await api.list(Secrets, { namespace, labels: { [LABELS.parent]: uid, [NODE_LABEL]: true } });
+      const labels = { [LABELS.parent]: uid, [NODE_LABEL]: true as const };
+      const { items } = await api.list(Secrets, { workspace, namespace, labels });
       return items.map(({ metadata }) => metadata.labels?.[NODE_LABEL] ?? "");
     },
     async remove(node) {

@@ -16,6 +16,7 @@ const entry = z.object({
 export type VaultEntry = z.output<typeof entry>;
 
 export interface VaultOwner {
+  workspace?: string;
   namespace: string;
   name: string;
   uid: string;

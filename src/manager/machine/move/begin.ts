@@ -11,7 +11,7 @@ import { elapsedMs } from "../../../kube/deadline.ts";
 import { backoffMs } from "../../../system/clock.ts";
 import { isObstacle, type Obstacle } from "../../obstacle.ts";
 import type { SeenMachine } from "../observe.ts";
-import { place } from "../place.ts";
+import { type Candidates, place } from "../place.ts";
 import { memoryBytesOf } from "../settings.ts";
 import { volumeObstacle } from "../volumes.ts";
 import { homeOf, type Wish } from "./wish.ts";
@@ -59,8 +59,8 @@ export function planMove(seen: SeenMachine, wish: Wish): Move | Refusal | undefi
     source?.spec.memoryBytes ?? (running || (vm.spec.action === "start" && !run) ? memoryBytesOf(vm, image) : 0);
   const spec = { ...vm.spec, hostName: wish.to, cpus: source?.spec.cpus ?? vm.spec.cpus };
   const lacks = source && ((host: Host) => liveLack(source, seen.host, host));
-  const others = seen.candidates.filter(({ host }) => host.metadata.name !== from);
-  if (others.length === 0 && !wish.to) return refuse("NoSuitableHost", "there is no other host");
+  const others: Candidates = (only) => seen.candidates(only).filter(({ host }) => host.metadata.name !== from);
+  if (!wish.to && others().length === 0) return refuse("NoSuitableHost", "there is no other host");
   const target = place({ spec, vmm, memoryBytes, architecture: image.architecture, volumes: [], lacks }, others);
   if (isObstacle(target)) return target;
 

@@ -9,14 +9,14 @@ import { getConfirmed } from "../../../kube/store.ts";
 import type { ManagerContext } from "../../context.ts";
 import { createProviderKey, readProviderKey } from "../key.ts";
 import { decideRental, type RentalAction, type SeenRental } from "./decide.ts";
-import { isBuyerOf } from "./own.ts";
+import { buyerOf, isBuyerOf } from "./own.ts";
 
 /** The provider's side: one VM for each Rental, and a receipt for it. */
 export function startRentalController(context: ManagerContext): RunningController {
   const { api, clock, clusters, images, offers, rentals, vms } = context;
 
   async function observe(rental: Rental): Promise<SeenRental> {
-    const { metadata, spec, status } = rental;
+    const { metadata, spec, status, workspace } = rental;
     const vm = await getConfirmed(api, vms, keyOf(rental));
     const times = { now: markNow(clock), wallMs: clock.now() };
     if (status?.receipt) return { rental, vm, ...times };
@@ -24,12 +24,12 @@ export function startRentalController(context: ManagerContext): RunningControlle
     const unlisted = async (): Promise<SeenRental["cluster"]> =>
       vm || spec.join.tunnel
         ? undefined
-        : (await api.list(Clusters, { namespace: metadata.namespace })).items.find(isBuyer);
+        : (await api.list(Clusters, { workspace, namespace: metadata.namespace })).items.find(isBuyer);
     return {
       ...{ rental, vm, ...times },
       // Read live, since a stale one could seem sold out.
       offer: spec.offer && !vm ? await api.get(offers.kind, keyFor(spec.offer)) : undefined,
-      cluster: clusters.list().find(isBuyer) ?? (await unlisted()),
+      cluster: buyerOf(clusters, rental) ?? (await unlisted()),
       image: await getConfirmed(api, images, keyFor(workerImageName(spec.join.version))),
       key: await readProviderKey(api),
     };
