@@ -5,7 +5,7 @@ const [LABEL, PLOT, ROW, TOP] = [300, 420, 30, 34];
 /** Each ratio as a bar, with its interval as a line and its target as a mark. */
 export function chart(results: Result[]): string {
   const rows = results.filter(({ interval }) => interval);
-  const most = Math.ceil(Math.max(...rows.flatMap(({ target, interval }) => [target, interval[1]])) * 2) / 2;
+  const most = Math.ceil(Math.max(1, ...rows.flatMap(({ target, interval }) => [target, interval[1]])) * 2) / 2;
   const x = (value: number) => (LABEL + (value / most) * PLOT).toFixed(1);
   const [width, bottom] = [LABEL + PLOT + 70, TOP + rows.length * ROW];
   const grid = Array.from({ length: most * 2 + 1 }, (_, index) => index / 2).map(

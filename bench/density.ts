@@ -1,17 +1,15 @@
 // What VMs cost while they do nothing: memory, CPU and writes to the API server.
-import { readdir, readFile, readlink } from "node:fs/promises";
+import { readdir, readlink } from "node:fs/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import { MicroVMs } from "../src/api/kinds.ts";
 import { parentOf } from "../src/api/names.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { bootMany } from "./burst.ts";
 import { median, type Result, ratio } from "./ratio.ts";
+import { cpuSeconds, proc, sum, writes } from "./usage.ts";
 
 const SETTLE_MS = 15_000;
 const IDLE_MS = 60_000;
-const TICKS_PER_SECOND = 100;
-const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
-const proc = (pid: number | string, file: string) => readFile(`/proc/${pid}/${file}`, "utf8").catch(() => "");
 
 async function pssMiB(pid: number | string): Promise<number> {
   return Number(/^Pss: +(\d+)/m.exec(await proc(pid, "smaps_rollup"))?.[1] ?? 0) / 1024;
@@ -27,19 +25,6 @@ async function ownMiB(h: Installation): Promise<Record<string, number>> {
       byCommand[command] = (byCommand[command] ?? 0) + (await pssMiB(pid));
   }
   return byCommand;
-}
-
-async function cpuSeconds(pid: number): Promise<number> {
-  return sum((await proc(pid, "stat")).replace(/.*\) /, "").split(" ").slice(11, 15).map(Number)) / TICKS_PER_SECOND;
-}
-
-/** By the API server's own count, so refused ones are included. */
-async function writes(h: Installation, aside: RegExp): Promise<number> {
-  const lines = (await h.hearth(["get", "--raw", "/metrics"])).split("\n");
-  const counted = lines.filter(
-    (line) => /^apiserver_request_total.*verb="(POST|PUT|PATCH|DELETE|APPLY)"/.test(line) && !aside.test(line),
-  );
-  return sum(counted.map((line) => Number(line.split(" ").at(-1))));
 }
 
 async function writesPerStart(h: Installation, name: string): Promise<number> {

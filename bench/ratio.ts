@@ -17,6 +17,8 @@ export interface Result {
   sides?: Side[];
   sideUnit?: string;
   detail?: string;
+  /** What it was worked out from, where that is not `sides`. */
+  readings?: object[];
 }
 
 const RESAMPLES = 2000;

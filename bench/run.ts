@@ -11,6 +11,7 @@ import { benchHelp } from "./help.ts";
 import { benchMigrate } from "./migrate.ts";
 import { benchPrepare } from "./prepare.ts";
 import { describe, type Result } from "./ratio.ts";
+import { benchScale } from "./scale.ts";
 import { benchStart } from "./start.ts";
 import { benchUnits } from "./units.ts";
 
@@ -31,13 +32,15 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   migrate: benchMigrate,
   cluster: installed(benchControlPlane),
   worker: () => setUpClusters().then(installed(benchWorker)),
+  scale: benchScale,
 };
+const ONLY_BY_NAME = ["scale"];
 const [names, asked] = [Object.keys(BENCHES), process.argv.slice(2)];
 const unknown = asked.find((name) => !names.includes(name));
 if (unknown) throw new Error(`there is no benchmark "${unknown}"; choose from ${names.join(", ")}`);
 
 await mkdir(OUT, { recursive: true });
-for (const name of names.filter((each) => asked.length === 0 || asked.includes(each))) {
+for (const name of names.filter((each) => (asked.length === 0 ? !ONLY_BY_NAME.includes(each) : asked.includes(each)))) {
   const results = await BENCHES[name]();
   for (const result of results) console.log(describe(result));
   const machine = { cpu: cpus()[0].model, cpus: cpus().length, node: process.version };

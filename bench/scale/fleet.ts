@@ -1,0 +1,105 @@
+// Fills an installation with simulated hosts, and those with VMs.
+import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Hosts, MachineImages, VirtualMachines } from "../../src/api/kinds.ts";
+import { isReady, keyFor } from "../../src/api/meta.ts";
+import { STARTER_IMAGE } from "../../src/api/names.ts";
+import { follow } from "../../src/client/wait.ts";
+import { isApiError } from "../../src/kube/api.ts";
+import type { Installation } from "../../test/support/installation.ts";
+import { until } from "../../test/support/wait.ts";
+
+export const VMS_PER_HOST = 50;
+const VM_MIB = 512;
+const CLIENTS = 16;
+const PROGRESS_MS = 15_000;
+const STALL_MS = 600_000;
+const HOSTS = fileURLToPath(new URL("hosts.ts", import.meta.url));
+
+export interface Fleet {
+  /** Resolves once all are Ready. Rejects if a host is ever overbooked. */
+  create(stem: string, count: number): Promise<void>;
+  /** Resolves once the first `count` of that stem are gone. */
+  remove(stem: string, count: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+async function inParallel(count: number, task: (index: number) => Promise<unknown>): Promise<void> {
+  let next = 0;
+  const client = async (): Promise<void> => {
+    while (next < count) await task(next++);
+  };
+  await Promise.all(Array.from({ length: CLIENTS }, client));
+}
+
+/** Shows progress until `done` reaches `count`. */
+async function awaitCount(what: string, count: number, done: () => number, more = () => ""): Promise<void> {
+  let [shownAt, movedAt, last] = [performance.now(), performance.now(), ""];
+  while (done() < count) {
+    await delay(50);
+    const [now, line] = [performance.now(), `scale: ${done()}/${count} ${what}${more()}`];
+    if (line !== last) [movedAt, last] = [now, line];
+    if (now - movedAt > STALL_MS) throw new Error(`${line}, and no more for ${STALL_MS / 1000} s`);
+    if (now - shownAt < PROGRESS_MS) continue;
+    shownAt = now;
+    console.error(line);
+  }
+}
+
+/** Each host has room for exactly `VMS_PER_HOST`. The installation's own host only holds the image. */
+export async function startFleet(h: Installation, hostCount: number): Promise<Fleet> {
+  const api = await h.api();
+  await h.until(MachineImages, STARTER_IMAGE, isReady);
+  await api.patch(Hosts, keyFor("local"), { spec: { unschedulable: true } });
+  const words = [h.home.kubeconfig, `${hostCount}`, `${VMS_PER_HOST * VM_MIB}Mi`];
+  const simulated = h.beginInside([process.execPath, "--import", import.meta.resolve("tsx"), HOSTS, ...words]);
+  simulated.child.stderr.pipe(process.stderr);
+  const abort = new AbortController();
+  const [hosts, vms] = [follow(api, Hosts, {}, abort.signal), follow(api, VirtualMachines, {}, abort.signal)];
+  const close = async (): Promise<void> => {
+    abort.abort();
+    simulated.child.kill();
+    await simulated.ended;
+  };
+
+  const hostsThatAre = hosts.index((host) => [isReady(host) && !host.spec.unschedulable ? "ready" : undefined]);
+  await awaitCount("hosts Ready", hostCount, () => hostsThatAre.count("ready")).catch(async (error) => {
+    await close();
+    throw error;
+  });
+  const hostOf = ({ status }): string | undefined => (status?.reservation ?? status?.run)?.hostName;
+  const on = vms.index((vm) => [hostOf(vm)]);
+  const thatAre = vms.index((vm) => [isReady(vm) ? "ready" : undefined, hostOf(vm) && "placed"]);
+  let overbooked: string | undefined;
+  vms.onChange((vm) => {
+    if (on.count(hostOf(vm) ?? "") > VMS_PER_HOST) overbooked = hostOf(vm);
+  });
+
+  /** A server that is short of CPU may answer too late, so this can be repeated. */
+  const createVM = (name: string): Promise<unknown> =>
+    api
+      .create(VirtualMachines, { metadata: { name, namespace: "default" }, spec: { memory: `${VM_MIB}Mi` } })
+      .catch((error) => isApiError(error, "AlreadyExists") || Promise.reject(error));
+
+  return {
+    close,
+    async create(stem, count) {
+      const before = vms.size;
+      await Promise.all([
+        inParallel(count, (index) => until("a VM to be created", () => createVM(`${stem}-${index}`))),
+        awaitCount(
+          "VMs Ready",
+          count,
+          () => thatAre.count("ready") - before,
+          () => `, ${thatAre.count("placed") - before} placed, ${vms.size - before} created`,
+        ),
+      ]);
+      if (overbooked) throw new Error(`host "${overbooked}" was overbooked`);
+    },
+    async remove(stem, count) {
+      const before = vms.size;
+      await inParallel(count, (index) => api.delete(VirtualMachines, vms.get(keyFor(`${stem}-${index}`, "default"))));
+      await awaitCount("VMs gone", count, () => before - vms.size);
+    },
+  };
+}
