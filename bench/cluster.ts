@@ -2,9 +2,9 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { binding, role } from "../src/api/access.ts";
 import { Clusters, NodeClaims, Rentals } from "../src/api/kinds.ts";
 import { API_VERSION, isReady } from "../src/api/meta.ts";
+import { binding, role } from "../src/api/rbac.ts";
 import { AUTHORITY, INNER_PORTS } from "../src/api/tenancy.ts";
 import { createPki, type Files } from "../src/manager/cluster/plane/pki.ts";
 import { commandOf, PARTS } from "../src/manager/cluster/plane/processes.ts";
