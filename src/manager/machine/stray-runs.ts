@@ -2,7 +2,7 @@ import { MicroVMs, VirtualMachines } from "../../api/kinds.ts";
 import { isDeleting } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
 import { parentOf } from "../../api/names.ts";
-import { startPeriodic } from "../../kube/periodic.ts";
+import { startPeriodic, sweepEach } from "../../kube/periodic.ts";
 import type { ManagerContext } from "../context.ts";
 import { byParentUID } from "../indexes.ts";
 
@@ -27,9 +27,7 @@ export function startStrayRunSweep(context: ManagerContext): void {
   }
 
   startPeriodic(context, { name: "stray run sweep", firstMs: 0, everyMs: 10_000 }, async () => {
-    for (const uid of [...suspects]) {
-      if (vms.withUID(uid) || runsOf.count(uid) === 0) suspects.delete(uid);
-      else for (const microVM of runsOf(uid)) await endIfStray(microVM);
-    }
+    for (const uid of suspects) if (vms.withUID(uid) || runsOf.count(uid) === 0) suspects.delete(uid);
+    await sweepEach([...suspects].flatMap(runsOf), endIfStray);
   });
 }

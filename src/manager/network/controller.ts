@@ -33,9 +33,10 @@ export function startNetworkController(context: ManagerContext): RunningControll
       : vms.withUID(uid) !== undefined || runsOf.count(uid) > 0;
   }
 
-  /** A member does not say which workspace it is in, so this asks all of them. */
+  /** A member does not say which workspace it is in, and only a list that names no namespace asks all of them. */
   async function exists({ namespace, name, uid, cluster }: NetworkMember): Promise<boolean> {
-    const { items } = await api.list<KubeObject>(cluster ? Clusters : VirtualMachines, { namespace, name });
+    const scope = context.shards ? { name } : { namespace, name };
+    const { items } = await api.list<KubeObject>(cluster ? Clusters : VirtualMachines, scope);
     return items.some(({ metadata }) => metadata.uid === uid);
   }
 

@@ -2,7 +2,7 @@ import type { Disk } from "../../api/disk.ts";
 import { Disks, Volumes } from "../../api/kinds.ts";
 import { GROUP, isDeleting, keyOf } from "../../api/meta.ts";
 import { parentOf } from "../../api/names.ts";
-import { startPeriodic } from "../../kube/periodic.ts";
+import { startPeriodic, sweepEach } from "../../kube/periodic.ts";
 import type { ManagerContext } from "../context.ts";
 
 /** On a Disk: its Volume has seen it Ready, so it may hold data. */
@@ -21,13 +21,16 @@ export function startStrayDiskSweep(context: ManagerContext): void {
   const disksThatAre = disks.index((disk) => [
     disk.spec.volume?.existing === false && !isAdopted(disk) && !isDeleting(disk) ? "unused" : undefined,
   ]);
-  startPeriodic(context, { name: "stray disk sweep", firstMs: 0, everyMs: 10_000 }, async () => {
-    for (const disk of disksThatAre("unused")) {
-      const parent = parentOf(disk);
-      if (!parent || volumes.get(parent.key)?.metadata.uid === parent.uid) continue;
-      if ((await api.get(Volumes, parent.key))?.metadata.uid === parent.uid) continue;
-      const live = await api.get(Disks, keyOf(disk));
-      if (live && !isAdopted(live)) await api.delete(Disks, disk);
-    }
-  });
+
+  async function removeIfStray(disk: Disk): Promise<void> {
+    const parent = parentOf(disk);
+    if (!parent || volumes.get(parent.key)?.metadata.uid === parent.uid) return;
+    if ((await api.get(Volumes, parent.key))?.metadata.uid === parent.uid) return;
+    const live = await api.get(Disks, keyOf(disk));
+    if (live && !isAdopted(live)) await api.delete(Disks, disk);
+  }
+
+  startPeriodic(context, { name: "stray disk sweep", firstMs: 0, everyMs: 10_000 }, () =>
+    sweepEach(disksThatAre("unused"), removeIfStray),
+  );
 }

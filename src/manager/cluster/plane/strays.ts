@@ -3,7 +3,7 @@ import { isDeleting, type KubeObject, keyOf } from "../../../api/meta.ts";
 import { LABELS, parentOf } from "../../../api/names.ts";
 import { isRestored } from "../../../api/standing.ts";
 import type { Cache, ValuesOf } from "../../../kube/cache.ts";
-import { startPeriodic } from "../../../kube/periodic.ts";
+import { startPeriodic, sweepEach } from "../../../kube/periodic.ts";
 import type { ManagerContext } from "../../context.ts";
 
 const PARTS = "parts";
@@ -16,20 +16,21 @@ export function startStrayPartSweep(context: ManagerContext): void {
     cache: Cache<T>,
     isKept: (part: T) => unknown = () => false,
   ): Promise<void> {
-    for (const part of cache.index(asPart)(PARTS)) {
+    await sweepEach(cache.index(asPart)(PARTS), async (part) => {
       const parent = parentOf(part);
-      if (!parent || isDeleting(part) || isKept(part) || clusters.get(parent.key)?.metadata.uid === parent.uid)
-        continue;
-      if ((await api.get(Clusters, parent.key))?.metadata.uid === parent.uid) continue;
+      if (!parent || isDeleting(part) || isKept(part) || clusters.get(parent.key)?.metadata.uid === parent.uid) return;
+      if ((await api.get(Clusters, parent.key))?.metadata.uid === parent.uid) return;
       const live = await api.get(cache.kind, keyOf(part));
       if (live && !isKept(live)) await api.delete(cache.kind, part);
-    }
+    });
   }
+  const sweeps = [
+    () => sweep(context.processes),
+    () => sweep(context.secrets),
+    () => sweep(context.disks, ({ spec }) => spec.folder?.existing),
+    () => sweep(context.networks),
+  ];
   startPeriodic(context, { name: "stray part sweep", firstMs: 0, everyMs: 10_000 }, async () => {
-    if (context.hosts.list().some(isRestored)) return;
-    await sweep(context.processes);
-    await sweep(context.secrets);
-    await sweep(context.disks, ({ spec }) => spec.folder?.existing);
-    await sweep(context.networks);
+    if (!context.hosts.list().some(isRestored)) await sweepEach(sweeps, (run) => run());
   });
 }
