@@ -9,7 +9,7 @@ import type { Resource } from "./meta.ts";
 const reference = z
   .string()
   .max(317)
-  .regex(/^([a-z0-9-]+\/)?[a-z0-9][-a-z0-9.]*$/);
+  .regex(/^([a-z0-9.-]+\/)?[a-z0-9][-a-z0-9.]*$/);
 
 /** What a host needs to import an image, and a MachineImage hands down unchanged. */
 export const imageSource = z.object({

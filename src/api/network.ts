@@ -40,7 +40,7 @@ const spec = z
   );
 
 const member = z.object({
-  namespace: z.string(),
+  namespace: z.string().describe("For a tenant's kcp workspace, NAMESPACE.ID."),
   name: z.string(),
   uid: z.string(),
   ip: z.string().optional(),

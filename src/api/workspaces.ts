@@ -1,6 +1,6 @@
 // kcp's kinds, and how an object in one of its workspaces is told from a namesake in another.
 import { kind } from "./kinds.ts";
-import { type Condition, GROUP, type KubeObject } from "./meta.ts";
+import { type Condition, GROUP, type Key, type KubeObject, keyOf } from "./meta.ts";
 
 export const KCP = "apis.kcp.io";
 export const EXPORT_NAME = GROUP;
@@ -26,7 +26,14 @@ export const EndpointSlices = kind<EndpointSlice>(
 );
 export const ApiBindings = kind<ApiBinding>("APIBinding", "apibindings", false, `${KCP}/v1alpha2`);
 
-/** What a list of allowed namespaces must hold. A tenant names its own namespaces, so there it is NAMESPACE.WORKSPACE. */
-export function fullNamespace({ workspace, metadata }: KubeObject): string {
-  return [metadata.namespace ?? "", ...(workspace ? [workspace] : [])].join(".");
+/** Names a namespace in the provider's objects. A tenant names its own namespaces, so for those it is NAMESPACE.WORKSPACE. */
+export function fullNamespace(of: KubeObject | Pick<Key, "workspace" | "namespace">): string {
+  const { namespace, workspace } = "metadata" in of ? keyOf(of) : of;
+  return workspace ? `${namespace}.${workspace}` : namespace;
+}
+
+/** The key of an object in the namespace that `fullNamespace` named. */
+export function keyIn(full: string, name: string): Key {
+  const [namespace = "", workspace = ""] = full.split(".");
+  return { workspace, namespace, name };
 }

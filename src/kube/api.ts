@@ -33,8 +33,18 @@ export type Draft<T extends KubeObject> = Optional<Omit<T, "metadata" | "status"
   metadata: Partial<Metadata> & { generateName?: string };
 };
 
+/** On kcp: the endpoints that serve tenants' workspaces. Each has resource versions of its own. */
+export interface Shards {
+  serves(kind: Kind<KubeObject>): boolean;
+  /** Calls `listener` with the endpoints, at once and whenever they change. */
+  follow(listener: (shards: string[]) => void, signal: AbortSignal): void;
+  /** Known for each workspace that an object has been read from. */
+  of(workspace: string): string | undefined;
+}
+
 /** The API server. A call that rejects may still have taken effect. */
 export interface Api {
+  shards?: Shards;
   /** Undefined only when the server says that this very object does not exist. */
   get<T extends KubeObject>(kind: Kind<T>, key: Key): Promise<T | undefined>;
   list<T extends KubeObject>(kind: Kind<T>, scope?: Scope): Promise<Listing<T>>;
@@ -75,3 +85,6 @@ export function isApiError(error: unknown, ...reasons: string[]): error is ApiEr
 export function isOutdated(error: unknown): boolean {
   return isApiError(error, "Conflict", "AlreadyExists", "NotFound");
 }
+
+/** No shard of kcp is known to hold a workspace. That does not show that it is gone. */
+export class UnknownWorkspace extends Error {}

@@ -1,8 +1,8 @@
 import { type Key, type Kind, type KubeObject, keyOf, keyText } from "../api/meta.ts";
 import { backoffMs, sleep } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
-import type { Scope, WatchEvent } from "./api.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Listing, Scope, Shards, WatchEvent } from "./api.ts";
+import { childScope, type Runtime } from "./runtime.ts";
 
 /** `object` is the last state seen, also when `gone`. */
 export type Listener<T> = (object: T, previous: T | undefined, gone: boolean) => void;
@@ -29,11 +29,19 @@ export class Cache<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
   readonly #listeners: Listener<T>[] = [];
   readonly #indexes = new Map<ValuesOf<T>, Entries<T>>();
-  #version = "";
+  /** How far each source has been read. The server itself is "", and on kcp each shard is another. */
+  readonly #versions = new Map<string, string>();
+  readonly #shards?: Shards;
 
   constructor(runtime: Runtime, kind: Kind<T>, scope: Scope = {}) {
     this.kind = kind;
-    this.synced = new Promise((resolve) => void this.#follow(runtime, scope, resolve));
+    this.#shards = runtime.api.shards?.serves(kind) && !scope.namespace ? runtime.api.shards : undefined;
+    const follow = (shard: string, signal = runtime.signal): Promise<void> =>
+      new Promise((resolve) => {
+        if (shard) signal.addEventListener("abort", () => resolve());
+        void this.#follow({ ...runtime, signal }, this.#shards ? { ...scope, shard } : scope, resolve);
+      });
+    this.synced = Promise.all([follow(""), ...this.#followShards(runtime, follow)]).then(() => {});
   }
 
   get(key: Key): T | undefined {
@@ -82,39 +90,73 @@ export class Cache<T extends KubeObject> {
 
   /** Takes in the answer to a write, unless the watch has already passed it. */
   offer(object: T): void {
-    if (this.#version && isNewer(object.metadata.resourceVersion, this.#version)) this.#put(object);
+    const version = this.#versions.get(this.#shardOf(object));
+    if (version && isNewer(object.metadata.resourceVersion, version)) this.#put(object);
+  }
+
+  #shardOf({ workspace }: T): string {
+    return (workspace && this.#shards?.of(workspace)) || "";
+  }
+
+  /** Returns the first reads of the shards that there are now. What came from one that goes is dropped. */
+  #followShards({ signal }: Runtime, follow: (shard: string, signal: AbortSignal) => Promise<void>): Promise<void>[] {
+    const followed = new Map<string, { synced: Promise<void>; end(): void }>();
+    this.#shards?.follow((shards) => {
+      for (const [shard, { end }] of followed) {
+        if (shards.includes(shard)) continue;
+        end();
+        followed.delete(shard);
+        this.#versions.delete(shard);
+        for (const object of this.#objects.values()) {
+          if (this.#shardOf(object) === shard) this.#drop(object, object.metadata.resourceVersion);
+        }
+      }
+      for (const shard of shards.filter((each) => !followed.has(each))) {
+        const scope = childScope(signal);
+        followed.set(shard, { synced: follow(shard, scope.signal), end: scope.end });
+      }
+    }, signal);
+    return [...followed.values()].map(({ synced }) => synced);
   }
 
   async #follow({ api, clock, log, signal }: Runtime, scope: Scope, onSynced: () => void): Promise<void> {
+    const { shard = "" } = scope;
     let failures = 0;
     while (!signal.aborted) {
       try {
-        this.#replace(await api.list(this.kind, scope));
+        const listing = await api.list(this.kind, scope);
+        if (shard && signal.aborted) return;
+        this.#replace(shard, listing);
         onSynced();
         while (!signal.aborted) {
           const openedAt = clock.uptimeMs();
-          await api.watch(this.kind, scope, this.#version, (event) => this.#apply(event), signal);
+          const since = this.#versions.get(shard) ?? "";
+          await api.watch(this.kind, scope, since, (event) => this.#apply(shard, event), signal);
           if (clock.uptimeMs() - openedAt < 1000) await sleep(clock, 500, signal);
           failures = 0;
         }
       } catch (error) {
         if (signal.aborted) return;
-        if (++failures === 1) log.warn({ kind: this.kind.kind, cause: messageOf(error) }, "watch broke");
+        if (++failures === 1)
+          log.warn({ kind: this.kind.kind, shard: scope.shard, cause: messageOf(error) }, "watch broke");
         await sleep(clock, backoffMs(failures, 100, 2000), signal);
       }
     }
   }
 
-  #replace({ items, resourceVersion }: { items: T[]; resourceVersion: string }): void {
-    this.#version = resourceVersion;
+  #replace(shard: string, { items, resourceVersion }: Listing<T>): void {
+    this.#versions.set(shard, resourceVersion);
     const listed = new Set(items.map((item) => keyText(keyOf(item))));
-    for (const [key, object] of this.#objects) if (!listed.has(key)) this.#drop(object, resourceVersion);
+    for (const [key, object] of this.#objects) {
+      if (!listed.has(key) && this.#shardOf(object) === shard) this.#drop(object, resourceVersion);
+    }
     for (const item of items) this.#put(item);
   }
 
-  #apply({ type, object }: WatchEvent<T>): void {
-    this.#version = object.metadata.resourceVersion;
-    if (type === "DELETED") this.#drop(object, this.#version);
+  #apply(shard: string, { type, object }: WatchEvent<T>): void {
+    const { resourceVersion } = object.metadata;
+    this.#versions.set(shard, resourceVersion);
+    if (type === "DELETED") this.#drop(object, resourceVersion);
     else if (type !== "BOOKMARK") this.#put(object);
   }
 
@@ -159,7 +201,7 @@ function withdraw<T>(entries: Entries<T>, values: (string | undefined)[], object
   }
 }
 
-/** Resource versions of one kind are decimal integers that only grow. */
+/** Resource versions of one kind, on one shard, are decimal integers that only grow. */
 function isNewer(version: string, than: string): boolean {
   return version.length === than.length ? version > than : version.length > than.length;
 }

@@ -94,6 +94,7 @@ function beginTerm(runtime: Runtime, firstUntilMs: number): Term {
   const fenced = <T>(write: () => Promise<T>): Promise<T> =>
     holds() ? write() : Promise.reject(new Error("no longer the leader"));
   const fencedApi: Api = {
+    shards: api.shards,
     get: (kind, key) => api.get(kind, key),
     list: (kind, scope) => api.list(kind, scope),
     watch: (...args) => api.watch(...args),

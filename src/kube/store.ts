@@ -17,6 +17,7 @@ export function createStore(runtime: Runtime): Store {
     return object;
   };
   const api: Api = {
+    shards: runtime.api.shards,
     get: (kind, key) => runtime.api.get(kind, key),
     list: (kind, scope) => runtime.api.list(kind, scope),
     watch: (...args) => runtime.api.watch(...args),

@@ -1,13 +1,13 @@
 // One Api over a kcp workspace and every workspace that binds its export. A key's workspace picks the way.
 import { USERS_READ, USERS_WRITE } from "../api/access.ts";
 import { Secrets } from "../api/kinds.ts";
-import { type Kind, type KubeObject, keyFor } from "../api/meta.ts";
+import { type Kind, type KubeObject, keyFor, keyOf, keyText } from "../api/meta.ts";
 import { ApiBindings, EndpointSlices, EVERY_WORKSPACE, EXPORT_NAME } from "../api/workspaces.ts";
-import type { Api, Listing, Scope } from "./api.ts";
+import { type Api, isApiError, type Listing, type Scope, type Shards, UnknownWorkspace } from "./api.ts";
 import { Cache } from "./cache.ts";
 import { createHttpApi } from "./http-api.ts";
 import type { Connection } from "./kubeconfig.ts";
-import type { Runtime, Shards } from "./runtime.ts";
+import type { Runtime } from "./runtime.ts";
 import { createTransport } from "./transport.ts";
 
 const SERVED = [...USERS_WRITE, ...USERS_READ, Secrets.plural];
@@ -28,28 +28,24 @@ export async function withWorkspaces(runtime: Runtime, connection: Connection): 
     runtime.log.info({ endpoints: urls() }, "serving workspaces");
     for (const listener of listeners) listener(urls());
   });
-  const homes = new Map<string, string>();
-  const shards: Shards = {
-    serves: ({ plural }) => SERVED.includes(plural),
-    of: (workspace) => homes.get(workspace),
-    follow(listener, signal) {
-      listeners.add(listener);
-      signal.addEventListener("abort", () => listeners.delete(listener));
-      listener(urls());
-    },
+  const follow: Shards["follow"] = (listener, signal) => {
+    listeners.add(listener);
+    signal.addEventListener("abort", () => listeners.delete(listener));
+    listener(urls());
   };
-  return { ...runtime, shards, api: routedApi(runtime.api, { urls, open, homes, serves: shards.serves }) };
+  return { ...runtime, api: routedApi(runtime.api, { urls, open, follow }) };
 }
 
 export interface Endpoints {
   urls(): string[];
   open(url: string): Api;
-  serves(kind: Kind<KubeObject>): boolean;
-  /** Each workspace's endpoint, filled in as objects are read. */
-  homes: Map<string, string>;
+  follow: Shards["follow"];
 }
 
-export function routedApi(own: Api, { urls, open, serves, homes }: Endpoints): Api {
+export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
+  const serves = ({ plural }: Kind<KubeObject>): boolean => SERVED.includes(plural);
+  /** Each workspace's endpoint, filled in as objects are read. A workspace never changes its shard. */
+  const homes = new Map<string, string>();
   const opened = new Map<string, Api>();
   function at(shard: string): Api {
     const api = opened.get(shard) ?? open(shard);
@@ -66,15 +62,24 @@ export function routedApi(own: Api, { urls, open, serves, homes }: Endpoints): A
   /** A workspace that can't be found is not an empty one: its shard may be away, or it may bind again. */
   async function into(workspace: string | undefined): Promise<Api> {
     if (!workspace) return own;
-    const find = (): string | undefined => urls().find((url) => url === homes.get(workspace));
-    if (!find()) await Promise.allSettled(urls().map((url) => listShard(url, ApiBindings)));
-    const shard = find();
-    if (!shard) throw new Error(`no endpoint of the export serves workspace ${workspace}`);
+    if (!homes.has(workspace)) await Promise.allSettled(urls().map((url) => listShard(url, ApiBindings)));
+    const shard = homes.get(workspace);
+    if (!shard) throw new UnknownWorkspace(`no endpoint of the export serves workspace ${workspace}`);
     return at(shard);
   }
 
   return {
-    get: async (kind, key) => (await into(key.workspace)).get(kind, key),
+    shards: { serves, follow, of: (workspace) => homes.get(workspace) },
+    async get(kind, key) {
+      const api = await into(key.workspace);
+      return api.get(kind, key).catch(async (error) => {
+        if (api === own || kind.plural === Secrets.plural || !isApiError(error, "Forbidden")) throw error;
+        // The workspace is gone or unbound. Its shard can still say that it holds no such object.
+        const { items } = await api.list(kind, { workspace: EVERY_WORKSPACE, name: key.name });
+        if (items.some((item) => keyText(keyOf(item)) === keyText(key))) throw error;
+        return undefined;
+      });
+    },
     create: async (kind, draft) => (await into((draft as { workspace?: string }).workspace)).create(kind, draft),
     patch: async (kind, key, patch) => (await into(key.workspace)).patch(kind, key, patch),
     replaceStatus: async (kind, object) => (await into(object.workspace)).replaceStatus(kind, object),

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { Disks, Hosts, Leases, MicroVMs, Secrets, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { PASS_HEADER, signPass } from "../../src/api/passes.ts";
@@ -49,6 +49,7 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     alice = await it.signIn("alice", { token: "alice-token" });
     api = await admin.api();
   });
+  beforeEach(({ onTestFailed }) => onTestFailed(it.printLastWords));
   afterAll(() => it?.destroy());
 
   test("the printed manifests apply in one go, and installing over them is safe to repeat", async () => {

@@ -2,8 +2,7 @@
 import { generateKeyPairSync } from "node:crypto";
 import { programPath } from "../../src/install/programs/programs.ts";
 import { cacheFolder } from "../../src/system/home.ts";
-import type { ForeignSite } from "./foreign-site.ts";
-import { until } from "./wait.ts";
+import { type ForeignSite, whenReady } from "./foreign-site.ts";
 
 /** Resolves to its administrator. */
 export async function startKubernetes({ path, write, start, serverFlags, signIn }: ForeignSite) {
@@ -11,7 +10,7 @@ export async function startKubernetes({ path, write, start, serverFlags, signIn 
   const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
   const signingKey = await write("accounts.key", privateKey.export({ format: "pem", type: "sec1" }).toString());
   start([program("etcd"), `--data-dir=${path("etcd")}`, "--logger=zap", "--log-level=warn"]);
-  start([
+  const server = start([
     program("kube-apiserver"),
     ...serverFlags,
     "--etcd-servers=http://127.0.0.1:2379",
@@ -24,7 +23,7 @@ export async function startKubernetes({ path, write, start, serverFlags, signIn 
     `--service-account-signing-key-file=${signingKey}`,
   ]);
   const admin = await signIn("admin", { token: "admin-token" });
-  await until("the API server", () => admin.kubectl("get", "--raw", "/readyz"), 180_000);
+  await whenReady(server, () => admin.kubectl("get", "--raw", "/readyz"));
   start([
     program("kube-controller-manager"),
     `--kubeconfig=${admin.kubeconfig}`,

@@ -12,14 +12,13 @@ import { HEARTH, prepareInstallation } from "./installation.ts";
 import { processesUnder } from "./leftovers.ts";
 import { until } from "./wait.ts";
 
-export const SERVER = "https://127.0.0.1:6443";
-
 export type ForeignSite = Awaited<ReturnType<typeof makeForeignSite>>;
 export type Caller = ReturnType<ForeignSite["as"]>;
 
 /** Each of `users` gets the static token NAME-token. "admin" is always there. */
-export async function makeForeignSite(users: string[]) {
+export async function makeForeignSite(users: string[], address = "127.0.0.1") {
   const site = await prepareInstallation();
+  if (address !== "127.0.0.1") await site.island.addAddress(address);
   const path = (name: string) => join(site.folder, name);
   const write = async (name: string, text: string, mode = 0o600) => {
     await writeFile(path(name), text, { mode });
@@ -30,11 +29,11 @@ export async function makeForeignSite(users: string[]) {
     createAuthority("serving", 86_400),
     createAuthority("clients", 86_400),
   ]);
-  const pair = await issue(serving, { name: "server", serves: ["127.0.0.1", "localhost"], seconds: 86_400 });
+  const pair = await issue(serving, { name: "server", serves: [address, "127.0.0.1", "localhost"], seconds: 86_400 });
   const tokens = ["admin-token,admin,admin,system:masters", ...users.map((user) => `${user}-token,${user},${user}`)];
   const serverFlags = [
-    "--bind-address=127.0.0.1",
-    `--tls-cert-file=${await write("server.crt", pair.cert)}`,
+    `--bind-address=${address}`,
+    `--tls-cert-file=${await write("server.crt", pair.cert + serving.cert)}`,
     `--tls-private-key-file=${await write("server.key", pair.key)}`,
     `--client-ca-file=${await write("clients.crt", clients.cert)}`,
     `--token-auth-file=${await write("tokens.csv", `${tokens.join("\n")}\n`)}`,
@@ -43,7 +42,7 @@ export async function makeForeignSite(users: string[]) {
   const started: Running[] = [];
   const homes = new Set<string>();
   const transports: Transport[] = [];
-  const port = await site.island.expose(6443);
+  const port = await site.island.expose(6443, address);
 
   function start(argv: string[], options?: CommandOptions): Running {
     const running = site.beginInside(["setpriv", "--pdeathsig=KILL", ...argv], options);
@@ -69,14 +68,16 @@ export async function makeForeignSite(users: string[]) {
       sh: async (vm: string, line: string) => (await hearth(["ssh", vm, "--", "sh", "-c", line])).trim(),
       async api() {
         const connection = await loadKubeconfig(kubeconfig);
-        transports.push(createTransport({ ...connection, server: connection.server.replace(":6443", `:${port}`) }));
+        transports.push(
+          createTransport({ ...connection, server: connection.server.replace(`${address}:6443`, `127.0.0.1:${port}`) }),
+        );
         return createHttpApi(transports.at(-1));
       },
     };
   };
 
   /** Writes a kubeconfig as people have them: YAML, with a relative path. */
-  async function signIn(name: string, user: object, server = SERVER) {
+  async function signIn(name: string, user: object, server = `https://${address}:6443`) {
     const config = {
       "current-context": "here",
       clusters: [{ name: "here", cluster: { server, "certificate-authority": "serving.crt" } }],
@@ -99,14 +100,14 @@ export async function makeForeignSite(users: string[]) {
     /** Resolves once it has printed `sign`. */
     async serve(args: string[], sign: string, options?: CommandOptions, wrapper: string[] = []) {
       const running = start([...wrapper, ...HEARTH, ...args], options);
-      const printed = () => running.output.stdout + running.output.stderr;
-      await until(
-        `hearth ${args.join(" ")}`,
-        () => running.child.exitCode !== null || printed().includes(sign),
-        120_000,
-      );
-      if (running.child.exitCode !== null) throw new Error(printed());
+      await whenReady(running, () => running.output.stdout.includes(sign));
       return running;
+    },
+    /** For a test that failed. */
+    printLastWords() {
+      for (const { child, output } of started) {
+        console.log(`${child.spawnargs.join(" ").slice(0, 200)}\n${(output.stdout + output.stderr).slice(-3000)}`);
+      }
     },
     async destroy() {
       for (const transport of transports) transport.close();
@@ -121,4 +122,10 @@ export async function makeForeignSite(users: string[]) {
       if (left.length > 0) throw new Error(`the purge left:\n${left.join("\n")}`);
     },
   };
+}
+
+/** Waits until `check` holds, and rejects with what the program printed if that ends first. */
+export async function whenReady({ child, output }: Running, check: () => unknown): Promise<void> {
+  await until(child.spawnargs.join(" "), () => child.exitCode !== null || check(), 180_000);
+  if (child.exitCode !== null) throw new Error((output.stdout + output.stderr).slice(-2000));
 }

@@ -5,6 +5,7 @@ import { keyFor } from "../../api/meta.ts";
 import { parentOf } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
 import { isRestored } from "../../api/standing.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import { WorkQueue } from "../../kube/queue.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { AgentContext } from "../context.ts";
@@ -51,7 +52,7 @@ export function startNetworkController(context: AgentContext, onChange: () => vo
       const { name = "", uid, lease } = microVM.spec.network ?? {};
       const [id, network] = [runID(microVM), networks.get(keyFor(name))];
       if (!lease || !network || network.metadata.uid !== uid || !(await runs.plan(id))) continue;
-      const text = namesFor(network.status?.members ?? [], parentOf(microVM)?.key.namespace ?? "");
+      const text = namesFor(network.status?.members ?? [], fullNamespace(parentOf(microVM)?.key ?? keyFor("")));
       if (written.get(id) !== text) await fabric.setNames(id, text);
       now.set(id, text);
     }

@@ -3,6 +3,7 @@ import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
 import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, childrenOf, DOCKER_CONFIG, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
+import { keyIn } from "../../api/workspaces.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { agentOf, whyUnavailable } from "../host/availability.ts";
@@ -75,7 +76,7 @@ async function observeImport(
 
 function referenceKey(reference: string): Key {
   const [name = "", namespace = "default"] = reference.split("/").reverse();
-  return keyFor(name, namespace);
+  return keyIn(namespace, name);
 }
 
 async function readLogin({ api }: ManagerContext, reference: string): Promise<SeenImage["login"]> {

@@ -1,6 +1,7 @@
 import type { ImageContent } from "../../api/image-content.ts";
 import { isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
 import { STARTER_IMAGE } from "../../api/names.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import type { Obstacle } from "../obstacle.ts";
@@ -12,7 +13,7 @@ export async function usableImage(
   user: KubeObject,
 ): Promise<ImageContent | Obstacle> {
   const image = await getConfirmed(api, images, keyFor(name));
-  const { namespace = "" } = user.metadata;
+  const namespace = fullNamespace(user);
   if (!image || isDeleting(image)) {
     const others = `"hearth get machineimages" lists those that do, and a container image needs a tag: ${name}:latest`;
     const mend = name === STARTER_IMAGE ? '"hearth up" brings it back' : others;

@@ -5,6 +5,7 @@ import { FINALIZERS } from "../../api/names.ts";
 import type { Offer, OfferStatus } from "../../api/offer.ts";
 import { parseBytes } from "../../api/quantity.ts";
 import type { Rental } from "../../api/rental.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import { type Decision, type RunningController, startController } from "../../kube/controller.ts";
 import { hasFinalizer } from "../../kube/finalizers.ts";
 import type { ManagerContext } from "../context.ts";
@@ -24,9 +25,10 @@ export function isOpenTo(offer: Offer, namespace = ""): boolean {
 }
 
 /** Why an Offer is not for sale on a Rental's terms, if that is so. */
-export function whyRefused(offer: Offer, { metadata, spec }: Rental): string | undefined {
+export function whyRefused(offer: Offer, rental: Rental): string | undefined {
+  const [{ spec }, namespace] = [rental, fullNamespace(rental)];
   const subject = `Offer "${offer.metadata.name}"`;
-  if (!isOpenTo(offer, metadata.namespace)) return `${subject} is not open to ${metadata.namespace}`;
+  if (!isOpenTo(offer, namespace)) return `${subject} is not open to ${namespace}`;
   const price = offer.spec.pricePerHour;
   return price === spec.pricePerHour ? undefined : `${subject} costs ${price}, not ${spec.pricePerHour}`;
 }

@@ -4,6 +4,8 @@ import { Clusters, VirtualMachines } from "../../api/kinds.ts";
 import { isDeleting, type KubeObject, keyFor } from "../../api/meta.ts";
 import { FINALIZERS, hostOf, shortID } from "../../api/names.ts";
 import type { Network, NetworkMember } from "../../api/network.ts";
+import { keyIn } from "../../api/workspaces.ts";
+import { UnknownWorkspace } from "../../kube/api.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { ManagerContext } from "../context.ts";
 import { byParentUID } from "../indexes.ts";
@@ -33,11 +35,13 @@ export function startNetworkController(context: ManagerContext): RunningControll
       : vms.withUID(uid) !== undefined || runsOf.count(uid) > 0;
   }
 
-  /** A member does not say which workspace it is in, and only a list that names no namespace asks all of them. */
+  /** One whose workspace can't be read keeps its address, and holds up no other. */
   async function exists({ namespace, name, uid, cluster }: NetworkMember): Promise<boolean> {
-    const scope = context.shards ? { name } : { namespace, name };
-    const { items } = await api.list<KubeObject>(cluster ? Clusters : VirtualMachines, scope);
-    return items.some(({ metadata }) => metadata.uid === uid);
+    const key = keyIn(namespace, name);
+    return api.get<KubeObject>(cluster ? Clusters : VirtualMachines, key).then(
+      (object) => object?.metadata.uid === uid,
+      (error) => error instanceof UnknownWorkspace || Promise.reject(error),
+    );
   }
 
   async function observe(network: Network): Promise<SeenNetwork> {

@@ -6,6 +6,7 @@ import { Clusters } from "../../api/kinds.ts";
 import { condition, isDeleting } from "../../api/meta.ts";
 import type { Network, NetworkMember, NetworkStatus } from "../../api/network.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import type { Decision } from "../../kube/controller.ts";
 
 /** Every host reads the whole list, and an object has a size limit. */
@@ -55,7 +56,7 @@ export function decideNetwork({
   for (const peer of peers) peer.ip ??= take(forHosts.find((ip) => free.has(ip)));
   const members = [...remaining];
   for (const vm of isDeleting(network) ? [] : joining) {
-    const { namespace = "", name, uid } = vm.metadata;
+    const [namespace, { name, uid }] = [fullNamespace(vm), vm.metadata];
     const ip = returning.get(vm) ?? take(free.values().next().value);
     const cluster = vm.kind === Clusters.kind || undefined;
     if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip, cluster });

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { condition } from "../../api/meta.ts";
-import { parentLink } from "../../api/names.ts";
 import { changedMembers } from "./members.ts";
 import { admits } from "./usable.ts";
 
@@ -22,9 +21,9 @@ test.each([{ generation: 2 }, { reason: "Full" }])("%j concerns all of a Network
   expect(changedMembers(network({}), network({}, change))).toBeUndefined();
 });
 
-test("a Cluster's own Network is closed to a namespace of the same name in another workspace", () => {
+test("a Network that lists a namespace is closed to its namesake in another workspace", () => {
   const inWorkspace = (workspace) => ({ workspace, metadata: { name: "web", namespace: "default", uid: workspace } });
-  const own = { metadata: parentLink(inWorkspace("ours")), spec: { namespaces: ["default"] } };
+  const own = { metadata: {}, spec: { namespaces: ["default", "default.ours"] } };
   expect([admits(own, inWorkspace("ours")), admits(own, inWorkspace("theirs"))]).toEqual([true, false]);
   expect(admits({ metadata: {}, spec: {} }, inWorkspace("theirs"))).toBe(true);
 });

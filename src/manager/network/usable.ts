@@ -2,9 +2,9 @@ import { DEFAULT_MTU, gatewayOf, parseRange } from "../../api/addresses.ts";
 import type { Egress } from "../../api/guest.ts";
 import { conditionOf, isDeleting, type KubeObject, keyFor } from "../../api/meta.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
-import { parentOf } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { podSubnetOf } from "../market/rental/own.ts";
@@ -15,14 +15,12 @@ export type Connectivity = Pick<MicroVMSpec, "network" | "egress">;
 
 const STRICTEST_FIRST: Egress[] = ["none", "internet", "all"];
 
-/** A Cluster's own Network lists that Cluster's namespace, and not its namesakes in other workspaces. */
-export function admits(network: Network, { metadata, workspace = "" }: KubeObject): boolean {
-  const listed = network.spec.namespaces?.includes(metadata.namespace ?? "") ?? true;
-  return listed && (parentOf(network)?.key.workspace ?? workspace) === workspace;
+export function admits({ spec }: Network, user: KubeObject): boolean {
+  return spec.namespaces?.includes(fullNamespace(user)) ?? true;
 }
 
-export function notAdmitted(network: string, { metadata }: KubeObject): Obstacle {
-  const message = `Network "${network}" does not list ${metadata.namespace} in its spec.namespaces`;
+export function notAdmitted(network: string, user: KubeObject): Obstacle {
+  const message = `Network "${network}" does not list ${fullNamespace(user)} in its spec.namespaces`;
   return { reason: "NetworkNotAllowed", message };
 }
 

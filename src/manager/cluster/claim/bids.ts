@@ -5,6 +5,7 @@ import type { Choice, NodeClaim } from "../../../api/node-claim.ts";
 import type { Offer } from "../../../api/offer.ts";
 import { parseBytes } from "../../../api/quantity.ts";
 import { LOCAL_PROVIDER } from "../../../api/tenancy.ts";
+import { fullNamespace } from "../../../api/workspaces.ts";
 import { sleep } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { isOpenTo } from "../../market/offer.ts";
@@ -21,16 +22,16 @@ export type Stock = { provider: string; offers: Offer[] } | { provider: string; 
 type Bid = Pick<Choice, "provider" | "offer" | "pricePerHour">;
 
 export function collectStock({ clock, sellers, signal }: Tenancy, cluster: Cluster): Promise<Stock[]> {
-  const { metadata, spec, status } = cluster;
-  const known = sellers.namesFor(metadata.namespace ?? "");
+  const { spec, status } = cluster;
+  const known = sellers.namesFor(fullNamespace(cluster));
   async function ask(provider: string): Promise<Offer[]> {
-    if (!known.includes(provider)) throw new Error(`no such Provider is open to namespace ${metadata.namespace}`);
+    if (!known.includes(provider)) throw new Error(`no such Provider is open to namespace ${fullNamespace(cluster)}`);
     if (provider !== LOCAL_PROVIDER && status?.site?.address.startsWith("127."))
       throw new Error(
         'its workers can\'t reach a cluster on loopback; run "hearth up --listen ADDRESS", and create the Cluster again',
       );
-    const { api, namespace } = await sellers.open(provider, cluster);
-    return (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace));
+    const seller = await sellers.open(provider, cluster);
+    return (await seller.api.list(Offers)).items.filter((offer) => isOpenTo(offer, fullNamespace(seller)));
   }
   const late = (): Promise<never> =>
     sleep(clock, BID_MS, signal).then(() => Promise.reject(new Error("it does not answer")));

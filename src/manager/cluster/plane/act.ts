@@ -3,6 +3,7 @@ import { Disks, HostProcesses, Networks, type Secret, Secrets, secretBytes, secr
 import { keyFor, keyOf, ownedBy } from "../../../api/meta.ts";
 import { diskName, FINALIZERS, parentLink } from "../../../api/names.ts";
 import { AUTHORITY } from "../../../api/tenancy.ts";
+import { fullNamespace } from "../../../api/workspaces.ts";
 import type { Api } from "../../../kube/api.ts";
 import type { PlaneAction } from "./decide.ts";
 import { authorityName, onHost, partOf, pkiKey } from "./names.ts";
@@ -15,7 +16,7 @@ export async function actOnPlane(api: Api, pki: Pki, action: PlaneAction, cluste
     case "createNetwork":
       return api.create(Networks, {
         metadata: { ...partOf(cluster, keyFor(network)), finalizers: [FINALIZERS.network] },
-        spec: { cidr, mtu, egress: spec.egress, namespaces: [metadata.namespace ?? ""] },
+        spec: { cidr, mtu, egress: spec.egress, namespaces: [fullNamespace(cluster)] },
       });
     case "createDisk":
       return api.create(Disks, {

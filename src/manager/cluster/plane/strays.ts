@@ -17,7 +17,8 @@ export function startStrayPartSweep(context: ManagerContext): void {
     isKept: (part: T) => unknown = () => false,
   ): Promise<void> {
     await sweepEach(cache.index(asPart)(PARTS), async (part) => {
-      const parent = parentOf(part);
+      // A tenant can write what it likes in its workspace, where garbage collection sees to the real ones.
+      const parent = part.workspace ? undefined : parentOf(part);
       if (!parent || isDeleting(part) || isKept(part) || clusters.get(parent.key)?.metadata.uid === parent.uid) return;
       if ((await api.get(Clusters, parent.key))?.metadata.uid === parent.uid) return;
       const live = await api.get(cache.kind, keyOf(part));

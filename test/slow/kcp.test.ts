@@ -1,0 +1,226 @@
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { Disks, Hosts, MicroVMs, Secrets, VirtualMachines } from "../../src/api/kinds.ts";
+import { keyFor } from "../../src/api/meta.ts";
+import { PASS_HEADER, signPass } from "../../src/api/passes.ts";
+import { streamPath } from "../../src/api/streams.ts";
+import { openPath, routeTo } from "../../src/kube/agent-streams.ts";
+import { pinnedTo } from "../../src/kube/pinned.ts";
+import { isRoot } from "../../src/system/home.ts";
+import { type Running, succeed } from "../support/command.ts";
+import { type Caller, type ForeignSite, makeForeignSite, whenReady } from "../support/foreign-site.ts";
+import { HEARTH } from "../support/installation.ts";
+import { until } from "../support/wait.ts";
+
+const KCP = process.env.HEARTH_TEST_KCP;
+if (!KCP || !isRoot()) console.warn("SKIPPED: the kcp tests need root, and HEARTH_TEST_KCP set to kcp's binary");
+
+const HOST_ADDRESS = "192.0.2.1";
+/** kcp does not start on loopback without a default route. */
+const KCP_ADDRESS = "192.0.2.2";
+const SERVER = `https://${KCP_ADDRESS}:6443`;
+
+describe.runIf(KCP && isRoot())("on real kcp", () => {
+  let it: ForeignSite;
+  let [root, provider, alice, bob] = [] as Caller[];
+  let manager: Running;
+  const ids: Record<string, string> = {};
+  const at = (workspace: string) => `${SERVER}/clusters/root:${workspace}`;
+  const startManager = async () => {
+    manager = await it.serve(["--kubeconfig", it.path("manager.kubeconfig"), "manager"], "leading");
+  };
+  const web = async (who: Caller) => (await who.api()).get(VirtualMachines, keyFor("web", "default"));
+  const runs = async () => (await (await provider.api()).list(MicroVMs)).items;
+  const says = (who: Caller, name: string, words: RegExp) =>
+    until(`VM ${name} to say ${words}`, async () =>
+      words.test(await who.kubectl("get", "vm", name, "-o", "jsonpath={.status.message}")),
+    );
+
+  async function workspace(name: string): Promise<Caller> {
+    await root.apply({ apiVersion: "tenancy.kcp.io/v1alpha1", kind: "Workspace", metadata: { name } });
+    await root.kubectl("wait", `workspace/${name}`, "--for=jsonpath={.status.phase}=Ready", "--timeout=60s");
+    return it.signIn(`admin-${name}`, { token: "admin-token" }, at(name));
+  }
+
+  /** A tenant administers its own workspace, and may bind the export. */
+  async function tenant(name: string): Promise<Caller> {
+    await (await workspace(name)).kubectl(
+      "create",
+      "clusterrolebinding",
+      name,
+      "--clusterrole=cluster-admin",
+      `--user=${name}`,
+    );
+    await provider.kubectl("create", "clusterrolebinding", name, "--clusterrole=hearth-tenant", `--user=${name}`);
+    const own = await it.signIn(name, { token: `${name}-token` }, at(name));
+    ids[name] = /id is (\w+)/.exec(await until("the right to bind", () => own.hearth(["bind", "root:hearth"])))[1];
+    return own;
+  }
+
+  beforeAll(async () => {
+    await succeed([...HEARTH, "setup", "--clusters"]);
+    it = await makeForeignSite(["alice", "bob"], KCP_ADDRESS);
+    await it.site.island.addAddress(HOST_ADDRESS);
+    const urls = ["base", "external", "virtual-workspace"].map((kind) => `--shard-${kind}-url=${SERVER}`);
+    const server = it.start(
+      [
+        KCP,
+        "start",
+        `--root-directory=${it.path("kcp")}`,
+        ...it.serverFlags,
+        ...urls,
+        `--root-ca-file=${it.path("serving.crt")}`,
+      ],
+      {
+        cwd: it.site.folder,
+      },
+    );
+    root = await it.signIn("root", { token: "admin-token" }, `${SERVER}/clusters/root`);
+    await whenReady(server, () => root.kubectl("get", "--raw", "/readyz"));
+    console.log((await succeed([KCP, "--version"])).trim());
+  });
+  beforeEach(({ onTestFailed }) => onTestFailed(it.printLastWords));
+  afterAll(() => it?.destroy());
+
+  test("the provider installs, twice, and runs a manager and a host with their own rights alone", async () => {
+    provider = await workspace("hearth");
+    await provider.hearth(["install"]);
+    await provider.hearth(["apply", "-f", "-"], { input: await provider.hearth(["install", "--print"]) });
+    await provider.hearth(["install"]);
+    await it.write("manager.kubeconfig", await provider.hearth(["manager", "kubeconfig"]));
+    await startManager();
+    const token = (await provider.hearth(["host", "token"])).trim();
+    await it.site.hearth(["host", "join", token, "--name", "a", "--listen", HOST_ADDRESS], it.home("a"));
+  });
+
+  test("two workspaces that bind later each run a VM named web", async () => {
+    [alice, bob] = [await tenant("alice"), await tenant("bob")];
+    const serve = (word: string) => [
+      "--",
+      "sh",
+      "-c",
+      `echo ${word} >/root/index.html; httpd -p 80 -h /root; echo I am ${word} >/dev/console`,
+    ];
+    await alice.hearth(["run", "web", "-p", `${HOST_ADDRESS}:8080:80`, ...serve("alice")]);
+    await bob.hearth(["run", "web", "--egress", "all", ...serve("bob")]);
+    for (const [who, name] of [
+      [alice, "alice"],
+      [bob, "bob"],
+    ] as const) {
+      expect(await who.sh("web", "wget -qO- http://127.0.0.1")).toBe(name);
+      expect((await who.hearth(["logs", "web"])).match(/I am \w+/g)).toEqual([`I am ${name}`]);
+      console.log(`${name}$ hearth get vm -A\n${await who.kubectl("get", "vm", "-A")}`);
+    }
+    console.log(`provider$ hearth get mvm -A\n${await provider.kubectl("get", "mvm", "-A")}`);
+    expect(new Set((await runs()).map(({ status }) => status.runtime.pid)).size).toBe(2);
+  });
+
+  test("neither sees the other's VM, nor the provider's hosts", async () => {
+    expect((await (await bob.api()).list(VirtualMachines)).items.map(({ metadata }) => metadata.uid)).toEqual([
+      (await web(bob)).metadata.uid,
+    ]);
+    const elsewhere = [
+      at("alice"),
+      at("hearth"),
+      `${SERVER}/services/apiexport/root:hearth/hearth.internal/clusters/*`,
+    ];
+    for (const server of elsewhere) {
+      const api = await (await it.signIn("bob-elsewhere", { token: "bob-token" }, server)).api();
+      for (const kind of [VirtualMachines, Secrets, Hosts])
+        await expect(api.list(kind)).rejects.toMatchObject({ status: 403 });
+    }
+    for (const kind of ["hosts", "hostprocesses", "microvms", "disks", "machineimages", "networks"])
+      await expect(bob.kubectl("get", `${kind}.hearth.internal`)).rejects.toThrow(/doesn't have a resource type/);
+  });
+
+  test("neither opens the other's console, even with its UID and a forged root Volume", async () => {
+    const [theirs, mine, api] = [await web(alice), await web(bob), await bob.api()];
+    const owner = {
+      apiVersion: theirs.apiVersion,
+      kind: theirs.kind,
+      name: "web",
+      uid: theirs.metadata.uid,
+      controller: true,
+    };
+    await bob.apply({ kind: "Volume", metadata: { name: "forged", ownerReferences: [owner] }, spec: { size: "16Mi" } });
+    const secret = await api.get(Secrets, keyFor(mine.status.sshSecret, "default"));
+    const agent = {
+      ...mine.status.agent,
+      address: "127.0.0.1",
+      port: await it.site.island.expose(mine.status.agent.port, HOST_ADDRESS),
+    };
+    const open = (vm, stream) => {
+      const path = streamPath(routeTo("virtualmachines", vm, stream));
+      return openPath(
+        { ...pinnedTo(agent), headers: { [PASS_HEADER]: signPass(secret, agent.key, path) } },
+        agent,
+        path,
+        true,
+      );
+    };
+    (await open(mine, "console")).destroy();
+    for (const stream of ["console", "ssh"]) await expect(open(theirs, stream)).rejects.toThrow(/that this pass opens/);
+  });
+
+  test("a guest does not reach the other's published port, which the host does", async () => {
+    const url = `http://${HOST_ADDRESS}:8080`;
+    const script = "fetch(process.argv[1]).then((answer) => answer.text()).then(console.log)";
+    expect((await it.site.beginInside([process.execPath, "-e", script, url]).ended).stdout.trim()).toBe("alice");
+    expect(await bob.sh("web", `timeout 5 wget -qO- ${url} || echo refused`)).toBe("refused");
+  });
+
+  test("a tenant can't write what the manager trusts, though it administers its workspace", async () => {
+    const [api, vm] = [await bob.api(), await web(bob)];
+    await expect(api.replaceStatus(VirtualMachines, vm)).rejects.toMatchObject({ status: 403 });
+    const metadata = { name: "x", labels: { "hearth.internal/parent-uid": "x" } };
+    for (const kind of ["Rental", "NodeClaim", "Migration"])
+      await expect(bob.apply({ kind, metadata, spec: {} })).rejects.toThrow(/forbidden/);
+  });
+
+  test("a Network that lists one workspace's namespace is closed to its namesake", async () => {
+    await provider.apply({
+      kind: "Network",
+      metadata: { name: "lab" },
+      spec: { cidr: "10.77.0.0/24", namespaces: ["default", `default.${ids.alice}`] },
+    });
+    const joiner = { kind: "VirtualMachine", metadata: { name: "joiner" }, spec: { network: "lab" } };
+    await Promise.all([alice.apply(joiner), bob.apply(joiner)]);
+    await alice.kubectl("wait", "vm/joiner", "--for=condition=Ready", "--timeout=120s");
+    await says(bob, "joiner", new RegExp(`does not list default.${ids.bob}`));
+    await Promise.all([alice, bob].map((who) => who.kubectl("delete", "vm", "joiner")));
+  });
+
+  test("guests outlast the manager, and forks and Events work in a workspace", async () => {
+    const pids = async () => (await runs()).map(({ status }) => status.runtime.pid);
+    const before = await pids();
+    manager.child.kill("SIGKILL");
+    await startManager();
+    expect(await bob.hearth(["fork", "web"])).toBe("web-1\n");
+    expect(await bob.sh("web-1", "cat /root/index.html")).toBe("bob");
+    expect(await pids()).toEqual(expect.arrayContaining(before));
+    expect(await bob.kubectl("get", "events")).toContain("virtualmachine/web-1");
+    expect(await alice.kubectl("get", "events")).not.toContain("web-1");
+  });
+
+  test("a workspace has a Cluster of its own, which rents a worker for a Job", async () => {
+    await alice.hearth(["cluster", "create", "demo"]);
+    const demo = it.as(await it.write("demo.kubeconfig", await alice.hearth(["cluster", "kubeconfig", "demo"])));
+    await until("the Job to be admitted", () =>
+      demo.kubectl("create", "job", "hello", "--image=localhost/busybox", "--", "echo", "hello"),
+    );
+    await demo.kubectl("wait", "job/hello", "--for=condition=Complete", "--timeout=400s");
+    expect(await alice.kubectl("get", "rentals")).toContain("demo-node1");
+    expect(await bob.kubectl("get", "clusters.hearth.internal,rentals", "-A")).toBe("");
+    await alice.kubectl("delete", "clusters.hearth.internal", "demo");
+  });
+
+  test("deleting a workspace ends its guests and disks, and leaves the other's", async () => {
+    await root.kubectl("delete", "workspace", "bob", "--timeout=180s");
+    const api = await provider.api();
+    const left = async () =>
+      [...(await runs()), ...(await api.list(Disks)).items].filter(({ metadata }) =>
+        metadata.annotations?.["hearth.internal/parent"]?.startsWith(ids.bob),
+      );
+    await until("bob's runs and disks to go", async () => (await left()).length === 0);
+    expect(await alice.sh("web", "cat /root/index.html")).toBe("alice");
+  });
+});
