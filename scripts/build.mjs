@@ -5,8 +5,31 @@ import { join } from "node:path";
 import { build } from "esbuild";
 
 const out = `dist.${process.pid}`;
+
+/** The page shares modules with the rest, and uses none of their parts that need Node. */
+const withoutNode = {
+  name: "without-node",
+  setup: (bundler) => bundler.onResolve({ filter: /^node:/ }, () => ({ external: true, sideEffects: false })),
+};
+
+/** The licence files of every package that has code in a bundle. */
+function licences(bundles) {
+  const inputs = bundles.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  const packages = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+  const notices = [...packages].sort().map((folder) => {
+    const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+    const files = readdirSync(folder, { recursive: true })
+      .filter((path) => /(^|\/)(licen[cs]e|notice|authors)[^/]*$/i.test(path) && !path.includes("node_modules"))
+      .map((path) => join(folder, path))
+      .filter((path) => statSync(path).isFile());
+    const texts = files.sort().map((path) => readFileSync(path, "utf8").trim());
+    return [`${name} ${version} (${license}), whose source is the npm package of that name`, ...texts].join("\n\n");
+  });
+  return `${notices.join(`\n\n${"=".repeat(80)}\n\n`)}\n`;
+}
+
 try {
-  await build({
+  const program = await build({
     entryPoints: {
       hearth: "src/cli/entry.ts",
       client: "src/client/index.ts",
@@ -21,11 +44,29 @@ try {
     target: "node20",
     legalComments: "linked",
     logLevel: "warning",
+    metafile: true,
     // CommonJS dependencies call require() for Node's own modules.
     banner: {
       js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
     },
   });
+  const page = await build({
+    entryPoints: { page: "src/web/page/main.tsx", icon: "src/web/page/icon.svg" },
+    outdir: join(out, "web"),
+    loader: { ".svg": "copy" },
+    bundle: true,
+    splitting: true,
+    minify: true,
+    format: "esm",
+    target: "es2023",
+    legalComments: "eof",
+    logLevel: "warning",
+    metafile: true,
+    plugins: [withoutNode],
+  });
+  const needed = Object.values(page.metafile.outputs).flatMap(({ imports }) => imports.filter((each) => each.external));
+  if (needed[0]) throw new Error(`the web page uses ${needed[0].path}, which no browser has; move that to its server`);
+  writeFileSync(join(out, "third-party-licences.txt"), licences([program, page]));
   for (const folder of ["guest", "host", "worker"]) cpSync(folder, join(out, folder), { recursive: true });
   writeFileSync(join(out, "package.json"), '{ "type": "module" }\n');
   chmodSync(join(out, "hearth.js"), 0o755);

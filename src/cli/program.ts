@@ -4,7 +4,7 @@ import packageJson from "../../package.json" with { type: "json" };
 import { EGRESS, local, timeout } from "./options.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addServices } from "./program-services.ts";
-import { machineName, repeated, size, wholeNumber } from "./usage.ts";
+import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
 const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
@@ -31,6 +31,13 @@ export function buildProgram(guestCommand: string[]): Command {
   addMachines(program.commandsGroup("Virtual machines:"), guestCommand);
   addAccess(program.commandsGroup("Reaching a guest:"), guestCommand);
   addImages(program.commandsGroup("Images:"));
+  program
+    .commandsGroup("In a browser:")
+    .command("ui")
+    .description("print the web console's link, and serve it until stopped")
+    .option("--port <port>", "the port to listen on (default: a free one)", count)
+    .option("--address <address>", "the address to listen on", "127.0.0.1")
+    .action(async (_options, command) => (await import("./ui.ts")).uiCommand(command.optsWithGlobals()));
   program
     .commandsGroup("Objects:")
     .command("kubectl")

@@ -12,7 +12,7 @@ import { keepAlive } from "./keep-alive.ts";
 import { createWithKeys } from "./keys.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import type { Session } from "./session.ts";
-import { Vm } from "./vm.ts";
+import { type LogOptions, Vm } from "./vm.ts";
 
 export interface CreateOptions {
   name?: string;
@@ -96,7 +96,7 @@ export class Hearth {
   }
 
   /** The output of a HostProcess. Outside a host's namespace, every host is searched for the name. */
-  async processLogs(name: string, { follow }: { follow?: boolean } = {}): Promise<Readable> {
+  async processLogs(name: string, { follow, lastBytes }: LogOptions = {}): Promise<Readable> {
     const hosts = (await this.api.list(Hosts)).items;
     const hostOf = (namespace?: string): (typeof hosts)[number] | undefined =>
       hosts.find((host) => hostNamespace(host.metadata.name) === namespace);
@@ -109,7 +109,8 @@ export class Hearth {
     if (!host?.status?.address || !host.status.streamPort)
       throw new Error(`the host of "${name}" has not reported yet`);
     const agent = { hostName: host.metadata.name, address: host.status.address, port: host.status.streamPort };
-    return openDownload(this.#session.connection, agent, routeTo(HostProcesses.plural, process, "logs", follow));
+    const route = { ...routeTo(HostProcesses.plural, process, "logs", follow), lastBytes };
+    return openDownload(this.#session.connection, agent, route);
   }
 
   /** Closes the connections. Idle ones never keep a process alive, so this is optional. */

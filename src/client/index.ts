@@ -28,6 +28,7 @@ export type { MicroVM } from "../api/microvm.ts";
 export type { Migration } from "../api/migration.ts";
 export type { Network } from "../api/network.ts";
 export type { Snapshot } from "../api/snapshot.ts";
+export type { Usage } from "../api/streams.ts";
 export type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
 export type { Volume } from "../api/volume.ts";
 export { ApiError } from "../kube/api.ts";
@@ -36,7 +37,7 @@ export type { ForkOptions } from "./forks.ts";
 export type { CreateOptions, Hearth } from "./hearth.ts";
 export type { WaitOptions } from "./lifecycle.ts";
 export type { TransferOptions } from "./transfer.ts";
-export type { PortForward, Vm } from "./vm.ts";
+export type { LogOptions, PortForward, Vm } from "./vm.ts";
 export type { ConnectOptions };
 
 /** Opens a client for the installation in HEARTH_HOME, or for the one that `kubeconfig` names. */

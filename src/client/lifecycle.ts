@@ -1,4 +1,4 @@
-// Starting, stopping and deleting VMs. Each returns when it is done.
+// Starting, stopping and deleting VMs. Each returns when it is done, but for those that only ask.
 import { randomUUID } from "node:crypto";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isCurrent, isDeleting, isReady, keyOf } from "../api/meta.ts";
@@ -81,17 +81,29 @@ function edit(api: Api, vm: VirtualMachine, spec: Partial<VirtualMachine["spec"]
 }
 
 /** A run that has ended for good, as after the guest's own poweroff, needs a new key to be replaced. */
+export async function askToStart(api: Api, vm: VirtualMachine): Promise<VirtualMachine> {
+  if (vm.status?.run?.end) return askToRestart(api, vm);
+  return vm.spec.action === "start" ? vm : edit(api, vm, { action: "start" });
+}
+
+export function askToRestart(api: Api, vm: VirtualMachine): Promise<VirtualMachine> {
+  return edit(api, vm, { action: "start", restartKey: randomUUID() });
+}
+
+export function askToStop(api: Api, vm: VirtualMachine): Promise<VirtualMachine> {
+  return edit(api, vm, { action: "stop" });
+}
+
 export async function start(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
-  if (vm.status?.run?.end) return restart(api, vm, options);
-  return waitUntilReady(api, vm.spec.action === "start" ? vm : await edit(api, vm, { action: "start" }), options);
+  return waitUntilReady(api, await askToStart(api, vm), options);
 }
 
 export async function restart(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
-  return waitUntilReady(api, await edit(api, vm, { action: "start", restartKey: randomUUID() }), options);
+  return waitUntilReady(api, await askToRestart(api, vm), options);
 }
 
 export async function stop(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
-  const edited = await edit(api, vm, { action: "stop" });
+  const edited = await askToStop(api, vm);
   if (edited.spec.deleteOnStop && edited.status?.runs) return waitUntilGone(api, edited, options).then(() => edited);
   const stopped = ({ spec, status }: VirtualMachine): boolean => {
     if (spec.action !== "stop") throw new Error(`VM "${vm.metadata.name}" was started again before it had stopped`);

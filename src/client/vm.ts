@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import type { Duplex, Readable } from "node:stream";
+import { json } from "node:stream/consumers";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, keyOf } from "../api/meta.ts";
 import type { Snapshot } from "../api/snapshot.ts";
+import type { Usage } from "../api/streams.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
 import { openDownload, openRawStream, routeTo } from "../kube/agent-streams.ts";
 import {
@@ -27,6 +29,12 @@ export interface PortForward {
   guest: number;
   /** The local address to listen on. By default 127.0.0.1. */
   address?: string;
+}
+
+export interface LogOptions {
+  follow?: boolean;
+  /** Begins this far before the end. By default, with all that is kept. */
+  lastBytes?: number;
 }
 
 /** One VirtualMachine. It never refers to a later one of the same name. */
@@ -160,12 +168,13 @@ export class Vm {
     return { close: () => abort.abort(), ended };
   }
 
-  /** The serial console, starting with its recent output. Several may be open at once. */
-  async console(): Promise<Duplex> {
+  /** The serial console, starting with its last `lastBytes` of output, by default 4 KiB. Several may be open at once. */
+  async console({ lastBytes }: Pick<LogOptions, "lastBytes"> = {}): Promise<Duplex> {
     const vm = await this.refresh();
     if (!vm.status?.microVM)
       throw new Error(`VM "${this.name}" is not running: ${conditionOf(vm.status, "Ready")?.message}`);
-    return openRawStream(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "console"));
+    const route = { ...routeTo(VirtualMachines.plural, vm, "console"), lastBytes };
+    return openRawStream(this.#session.connection, agentOf(vm), route);
   }
 
   /** The screen of a VM with `display`, speaking VNC with no password of its own. */
@@ -181,10 +190,18 @@ export class Vm {
   }
 
   /** What the serial console has printed. It can be read while the VM is stopped too. `follow` ends with the run. */
-  async logs({ follow }: { follow?: boolean } = {}): Promise<Readable> {
+  async logs({ follow, lastBytes }: LogOptions = {}): Promise<Readable> {
     const seen = await this.refresh();
     const vm = follow ? await lifecycle.waitUntilBegun(this.#session.api, seen) : seen;
-    return openDownload(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "logs", follow));
+    const route = { ...routeTo(VirtualMachines.plural, vm, "logs", follow), lastBytes };
+    return openDownload(this.#session.connection, agentOf(vm), route);
+  }
+
+  /** The CPU time and resident memory of its VMM, as of now. */
+  async usage(): Promise<Usage> {
+    const vm = await this.refresh();
+    const route = routeTo(VirtualMachines.plural, vm, "usage");
+    return (await json(await openDownload(this.#session.connection, agentOf(vm), route))) as Usage;
   }
 
   async #shell(script: string, signal?: AbortSignal, secret?: boolean): Promise<GuestProcess> {

@@ -1,0 +1,127 @@
+import { FitAddon } from "@xterm/addon-fit";
+import { Terminal } from "@xterm/xterm";
+import type { VNode } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import { runKey } from "../../protocol.ts";
+import { createTranscript } from "../logic/transcript.ts";
+import { pathFor } from "../state/server.ts";
+import { Frame, whereItRuns } from "./frame.tsx";
+import { useStream } from "./stream.ts";
+import { admitXtermStyles } from "./xterm-styles.ts";
+
+const PASTE_CHUNK_BYTES = 64 * 1024;
+/** A guest that prints faster than the terminal draws is skipped ahead, by connecting again. */
+const MOST_UNDRAWN_BYTES = 8 * 2 ** 20;
+const PASTE_START = "\x1b[200~";
+const FULL_RESET = "\x1bc";
+
+admitXtermStyles();
+
+interface Line {
+  terminal: Terminal;
+  attach(socket: WebSocket, vm: VirtualMachine): void;
+  type(text: string): void;
+}
+
+function createLine(): Line {
+  const terminal = new Terminal({
+    scrollback: 10_000,
+    fontSize: 13,
+    fontFamily: getComputedStyle(document.body).getPropertyValue("--mono"),
+    theme: { background: "#121110", foreground: "#e7e5e4", cursor: "#fb923c" },
+    // A guest's output stays text, so its links lead nowhere.
+    linkHandler: { activate() {} },
+  });
+  const transcript = createTranscript();
+  let current: WebSocket | undefined;
+  let touched = false;
+
+  // The replayed output holds old questions to the terminal, whose answers would land at the prompt.
+  // Answers begin with an escape, and none is sent until the user has typed or pasted something.
+  terminal.onKey(() => {
+    touched = true;
+  });
+  terminal.onData((text) => {
+    touched ||= !text.startsWith("\x1b") || text.startsWith(PASTE_START);
+    if (touched) send(text);
+  });
+  terminal.attachCustomKeyEventHandler((event) => !(event.ctrlKey && event.key === "c" && terminal.hasSelection()));
+
+  function send(text: string): void {
+    const bytes = new TextEncoder().encode(text);
+    for (let at = 0; at < bytes.length && current?.readyState === WebSocket.OPEN; at += PASTE_CHUNK_BYTES)
+      current.send(bytes.subarray(at, at + PASTE_CHUNK_BYTES));
+  }
+
+  return {
+    terminal,
+    type(text) {
+      send(text);
+      terminal.focus();
+    },
+    attach(socket, { status }) {
+      current = socket;
+      let undrawn = 0;
+      socket.onmessage = ({ data }: MessageEvent<ArrayBuffer>) => {
+        if (data.byteLength === 0) {
+          touched = false;
+          const earlier = transcript.reopen(status?.agent?.hostName ?? "", status?.move?.live === true);
+          for (const part of [FULL_RESET, ...earlier]) terminal.write(part);
+          return;
+        }
+        undrawn += data.byteLength;
+        if (undrawn > MOST_UNDRAWN_BYTES) return socket.close();
+        const chunk = new Uint8Array(data);
+        transcript.add(chunk);
+        terminal.write(chunk, () => {
+          undrawn -= data.byteLength;
+        });
+      };
+    },
+  };
+}
+
+export function SerialConsole({ vm }: { vm: VirtualMachine }): VNode {
+  const place = useRef<HTMLDivElement>(null);
+  const [{ terminal, attach, type }] = useState(createLine);
+  useLayoutEffect(() => {
+    if (!place.current) return undefined;
+    const fit = new FitAddon();
+    terminal.loadAddon(fit);
+    terminal.open(place.current);
+    fit.fit();
+    terminal.focus();
+    const resizes = new ResizeObserver(() => fit.fit());
+    resizes.observe(place.current);
+    return () => {
+      resizes.disconnect();
+      terminal.dispose();
+    };
+  }, [terminal]);
+  const source = runKey(vm);
+  const path = pathFor("/api/console", vm.metadata, { run: source ?? "" });
+  const state = useStream({ path, source, attach: (socket) => attach(socket, vm) });
+  const tellSize = (
+    <button
+      type="button"
+      class="small"
+      title="A serial line carries no size, so this types an stty command at the guest's prompt"
+      disabled={state.stage !== "open"}
+      onClick={() => type(`stty rows ${terminal.rows} cols ${terminal.cols}\r`)}
+    >
+      Send size
+    </button>
+  );
+  return (
+    <Frame
+      label="Serial console"
+      state={state}
+      note={whereItRuns(vm, state) + (state.stage === "open" ? ". Enter brings a prompt." : "")}
+      buttons={tellSize}
+      takesKeys
+    >
+      <div class="serial" ref={place} />
+    </Frame>
+  );
+}

@@ -1,0 +1,139 @@
+import type { VNode } from "preact";
+import type { KindName } from "../../protocol.ts";
+import { CLUSTER_SUMMARY } from "../kinds/clusters.tsx";
+import { EventList } from "../kinds/events.tsx";
+import { HOST_SUMMARY } from "../kinds/hosts.tsx";
+import { Related } from "../kinds/view.tsx";
+import { countText } from "../logic/format.ts";
+import { sortedBy } from "../logic/rows.ts";
+import { countPhases, diagnose, type Phased, sentence, toneOfPhase } from "../logic/standing.ts";
+import { Card, Page } from "../parts/layout.tsx";
+import { Ref, Status } from "../parts/marks.tsx";
+import { accessNotice, Notice } from "../parts/notice.tsx";
+import { useCell } from "../state/cell.ts";
+import { useNow } from "../state/clock.ts";
+import { chosenNamespace, useChosen } from "../state/objects.ts";
+import { listLink } from "../state/route.ts";
+import { CreateButton } from "./list.tsx";
+
+const PHASES = ["Running", "Pending", "Migrating", "Stopping", "Stopped", "Terminating", "Error"];
+const WATCHED: KindName[] = [
+  "Host",
+  "Cluster",
+  "VirtualMachine",
+  "NodeClaim",
+  "MachineImage",
+  "Volume",
+  "Network",
+  "Provider",
+];
+const MOST_TROUBLES = 6;
+const MOST_EVENTS = 8;
+
+function seeAll(kind: KindName): VNode {
+  return <a href={listLink(kind)}>See all</a>;
+}
+
+export function Overview(): VNode {
+  const namespace = useCell(chosenNamespace);
+  return (
+    <Page title="Overview" actions={<CreateButton kind="VirtualMachine" />}>
+      <MachinesByPhase />
+      <Related
+        title="Hosts"
+        kind="Host"
+        columns={HOST_SUMMARY}
+        where={() => true}
+        none="There are no hosts"
+        aside={seeAll("Host")}
+      />
+      <div class="columns">
+        <div class="stack">
+          <Troubles />
+          <Related
+            title="Clusters"
+            kind="Cluster"
+            columns={CLUSTER_SUMMARY}
+            where={({ metadata }) => !namespace || metadata.namespace === namespace}
+            none="There are no clusters"
+            aside={seeAll("Cluster")}
+          />
+        </div>
+        <RecentEvents />
+      </div>
+    </Page>
+  );
+}
+
+function MachinesByPhase(): VNode {
+  const { access, items } = useChosen("VirtualMachine");
+  const counts = countPhases(items);
+  return (
+    <Card title="Virtual machines" aside={<a href={listLink("VirtualMachine")}>{countText(items.length, "VM")}</a>}>
+      {(items.length === 0 && accessNotice("VirtualMachine", access)) || (
+        <div class="phases">
+          {PHASES.map((phase) => (
+            <a
+              key={phase}
+              class={counts.has(phase) ? toneOfPhase(phase) : "none"}
+              href={`${listLink("VirtualMachine")}?phase=${phase}`}
+            >
+              <b>{(counts.get(phase) ?? 0).toLocaleString("en")}</b> <span>{phase}</span>
+            </a>
+          ))}
+        </div>
+      )}
+    </Card>
+  );
+}
+
+function Troubles(): VNode {
+  const now = useNow();
+  const holdings = WATCHED.map((kind) => useChosen(kind));
+  const troubles = holdings.flatMap(({ items }) =>
+    (items as Phased[]).flatMap((object) => {
+      const diagnosis = diagnose(object, now);
+      return diagnosis?.tone === "warn" || diagnosis?.tone === "bad" ? [{ object, ...diagnosis }] : [];
+    }),
+  );
+  const shown = sortedBy(troubles, ({ object, tone }) => (object.kind === "Host" ? 0 : tone === "bad" ? 1 : 2)).slice(
+    0,
+    MOST_TROUBLES,
+  );
+  const more = troubles.length > shown.length && (
+    <small>{`${shown.length} of ${troubles.length.toLocaleString("en")}`}</small>
+  );
+  const unread = holdings.some(({ access }) => access.state === "loading" || access.state === "failed");
+  return (
+    <Card title="Needs attention" aside={more}>
+      {shown.length === 0 && <Notice title={unread ? "Not all has been read yet" : "Nothing is stuck"} />}
+      <ul class="entries">
+        {shown.map(({ object, headline, detail }) => (
+          <li key={object.metadata.uid}>
+            <Status of={object} />
+            <span>
+              <span class="muted">{object.kind} </span>
+              <Ref kind={object.kind as KindName} namespace={object.metadata.namespace} name={object.metadata.name} />
+            </span>
+            <p>
+              <strong>{headline}.</strong> {detail && sentence(detail)}
+            </p>
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}
+
+function RecentEvents(): VNode {
+  const { access, items } = useChosen("Event");
+  return (
+    <Card title="Recent Events" aside={seeAll("Event")}>
+      {items.length > 0 ? (
+        <EventList events={items} most={MOST_EVENTS} />
+      ) : (
+        (accessNotice("Event", access) ?? <Notice title="Nothing has happened lately" />)
+      )}
+    </Card>
+  );
+}

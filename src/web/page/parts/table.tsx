@@ -1,0 +1,153 @@
+// A sortable table that draws only the rows in view, so that its length costs nothing.
+import type { ComponentChildren, VNode } from "preact";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { KubeObject } from "../../../api/meta.ts";
+import { type SortValue, sortedBy, windowOf } from "../logic/rows.ts";
+
+/** As the style sheet has it. */
+const ROW_PX = 38;
+const SHARED_COLUMN_PX = 150;
+const STEPS: Record<string, number> = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: 10, PageUp: -10 };
+
+export interface Column<T> {
+  title: string;
+  /** In pixels. Those without one share what is left. */
+  width?: number;
+  numeric?: boolean;
+  /** What it shows, and what a search looks in. */
+  text?(row: T): SortValue;
+  /** Where it is sorted by something else. */
+  order?(row: T): SortValue;
+  /** Where it shows more than text. */
+  cell?(row: T): ComponentChildren;
+}
+
+export interface Selection {
+  uids: ReadonlySet<string>;
+  set(uids: ReadonlySet<string>): void;
+}
+
+interface TableProps<T> {
+  label: string;
+  columns: Column<T>[];
+  rows: T[];
+  selection?: Selection;
+}
+
+export function Table<T extends KubeObject>({ label, columns, rows: given, selection }: TableProps<T>): VNode {
+  const scroller = useRef<HTMLDivElement>(null);
+  const [topPx, setTopPx] = useState(0);
+  const [sort, setSort] = useState({ title: columns[0]?.title, descending: false });
+  const by = columns.find(({ title }) => title === sort.title);
+  const rows = useMemo(
+    () => sortedBy(given, (row) => (by?.order ?? by?.text)?.(row), sort.descending),
+    [given, by, sort.descending],
+  );
+  // The screen bounds the window however that is resized.
+  const [from, to] = windowOf(rows.length, ROW_PX, topPx, Math.max(innerHeight, screen.height));
+  const wanted = useRef<number | undefined>(undefined);
+  const anchor = useRef<string | undefined>(undefined);
+
+  function focusWanted(): void {
+    const row = scroller.current?.querySelector<HTMLElement>(`[data-row="${wanted.current}"]`);
+    if (!row) return;
+    wanted.current = undefined;
+    (row.querySelector("a") ?? row).focus();
+  }
+  useLayoutEffect(focusWanted);
+
+  /** With `range`, all from the one that was last toggled. */
+  function toggle(index: number, range: boolean): void {
+    const uid = rows[index]?.metadata.uid;
+    if (!selection || !uid) return;
+    const last = range ? rows.findIndex(({ metadata }) => metadata.uid === anchor.current) : -1;
+    const other = last < 0 ? index : last;
+    const uids = new Set(selection.uids);
+    for (const { metadata } of rows.slice(Math.min(index, other), Math.max(index, other) + 1))
+      uids[selection.uids.has(uid) ? "delete" : "add"](metadata.uid);
+    anchor.current = uid;
+    selection.set(uids);
+  }
+
+  function onKeyDown(event: KeyboardEvent): void {
+    const row = (event.target as HTMLElement).closest<HTMLElement>("[data-row]");
+    if (!row || event.ctrlKey || event.metaKey || event.altKey) return;
+    const index = Number(row.dataset.row);
+    const step = { ...STEPS, Home: -rows.length, End: rows.length }[event.key];
+    if (event.key.toLowerCase() === "x") toggle(index, event.shiftKey);
+    if (!step) return;
+    event.preventDefault();
+    const next = Math.max(0, Math.min(rows.length - 1, index + step));
+    wanted.current = next;
+    if (next >= from && next < to) focusWanted();
+    else scroller.current?.scrollTo({ top: next * ROW_PX });
+  }
+
+  const chosen = selection ? rows.filter(({ metadata }) => selection.uids.has(metadata.uid)).length : 0;
+  const minWidth = columns.reduce((sum, { width = SHARED_COLUMN_PX }) => sum + width, selection ? ROW_PX : 0);
+  const spacer = (count: number): VNode | false => count > 0 && <tbody style={{ height: `${count * ROW_PX}px` }} />;
+  return (
+    <div class="scroller" ref={scroller} onScroll={({ currentTarget }) => setTopPx(currentTarget.scrollTop)}>
+      <table
+        aria-label={label}
+        aria-rowcount={rows.length + 1}
+        style={{ minWidth: `${minWidth}px` }}
+        onKeyDown={onKeyDown}
+      >
+        <thead>
+          <tr>
+            {selection && (
+              <th class="box">
+                <input
+                  type="checkbox"
+                  aria-label="Select all"
+                  checked={chosen === rows.length}
+                  indeterminate={chosen > 0 && chosen < rows.length}
+                  onChange={() => selection.set(new Set(chosen > 0 ? [] : rows.map(({ metadata }) => metadata.uid)))}
+                />
+              </th>
+            )}
+            {columns.map(({ title, width, numeric }) => (
+              <th
+                key={title}
+                class={numeric ? "numeric" : undefined}
+                style={{ width: width ? `${width}px` : "auto" }}
+                aria-sort={title === sort.title ? (sort.descending ? "descending" : "ascending") : undefined}
+              >
+                <button
+                  type="button"
+                  onClick={() => setSort({ title, descending: title === sort.title && !sort.descending })}
+                >
+                  {title}
+                </button>
+              </th>
+            ))}
+          </tr>
+        </thead>
+        {spacer(from)}
+        <tbody key="rows">
+          {rows.slice(from, to).map((row, offset) => (
+            <tr key={row.metadata.uid} data-row={from + offset} aria-rowindex={from + offset + 2} tabIndex={-1}>
+              {selection && (
+                <td class="box">
+                  <input
+                    type="checkbox"
+                    aria-label={`Select ${row.metadata.name}`}
+                    checked={selection.uids.has(row.metadata.uid)}
+                    onClick={({ shiftKey }) => toggle(from + offset, shiftKey)}
+                  />
+                </td>
+              )}
+              {columns.map(({ title, numeric, text, cell = text }) => (
+                <td key={title} class={numeric ? "numeric" : undefined} title={text?.(row)?.toString()}>
+                  {cell?.(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+        {spacer(rows.length - to)}
+      </table>
+    </div>
+  );
+}

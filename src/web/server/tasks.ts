@@ -1,0 +1,90 @@
+// Runs an action over many objects, a few at a time. It goes on if the page is closed.
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { WaitOptions } from "../../client/lifecycle.ts";
+import { messageOf } from "../../system/errors.ts";
+import type { Target, Task, TaskRequest } from "../protocol.ts";
+
+const AT_ONCE = 4;
+/** How long one that went well stays in view. */
+const LINGER_MS = 5000;
+const MOST_FAILED_KEPT = 20;
+
+export type Perform = (request: TaskRequest, target: Target, options: WaitOptions) => Promise<unknown>;
+
+export interface Tasks {
+  begin(request: TaskRequest): void;
+  /** Gives up what is left of one that runs, or else forgets it. */
+  dismiss(id: string): void;
+  list(): Task[];
+  onChange(listener: () => void): void;
+  /** Gives up all, and resolves once they have tidied up. */
+  close(): Promise<void>;
+}
+
+export function createTasks(perform: Perform): Tasks {
+  const entries = new Map<string, { task: Task; abort: AbortController; ended: Promise<void> }>();
+  let notify = (): void => {};
+
+  function forget(id: string): void {
+    entries.delete(id);
+    notify();
+  }
+
+  async function run(task: Task, request: TaskRequest, signal: AbortSignal): Promise<void> {
+    const queue = request.targets.values();
+    const work = async (): Promise<void> => {
+      for (const target of queue) {
+        const onProgress = (message: string): void => {
+          task.progress = task.total > 1 ? `${target.name}: ${message}` : message;
+          notify();
+        };
+        try {
+          if (signal.aborted) throw new Error("not begun, since the task was given up");
+          await perform(request, target, { signal, onProgress });
+        } catch (error) {
+          task.failures.push({ name: target.name, message: messageOf(error) });
+        }
+        task.done++;
+        notify();
+      }
+    };
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    if (task.failures.length === 0) setTimeout(() => forget(task.id), LINGER_MS).unref();
+    const failed = list().filter(({ done, total, failures }) => done === total && failures.length > 0);
+    for (const { id } of failed.slice(0, -MOST_FAILED_KEPT)) forget(id);
+  }
+
+  function list(): Task[] {
+    return [...entries.values()].map(({ task }) => task);
+  }
+
+  function giveUp({ task, abort }: { task: Task; abort: AbortController }): void {
+    abort.abort(new Error(task.action === "migrate" ? "no longer awaited; the move goes on" : "given up, and undone"));
+  }
+
+  return {
+    list,
+    begin(request) {
+      const { action, kind, targets } = request;
+      const subject = targets.length === 1 ? (targets[0]?.name ?? "") : `${targets.length} ${kind}s`;
+      const task: Task = { id: randomUUID(), action, subject, total: targets.length, done: 0, failures: [] };
+      const abort = new AbortController();
+      setMaxListeners(0, abort.signal);
+      entries.set(task.id, { task, abort, ended: run(task, request, abort.signal) });
+      notify();
+    },
+    dismiss(id) {
+      const entry = entries.get(id);
+      if (entry && entry.task.done < entry.task.total) giveUp(entry);
+      else forget(id);
+    },
+    onChange(listener) {
+      notify = listener;
+    },
+    async close() {
+      for (const entry of entries.values()) giveUp(entry);
+      await Promise.all([...entries.values()].map(({ ended }) => ended));
+    },
+  };
+}

@@ -1,0 +1,99 @@
+// Follows one kind as widely as the user's rights allow, and gathers its changes.
+import { API_VERSION, type Kind, type KubeObject } from "../../api/meta.ts";
+import type { Session } from "../../client/session.ts";
+import { follow } from "../../client/wait.ts";
+import { type Api, isApiError, type Scope } from "../../kube/api.ts";
+import { sleep, systemClock } from "../../system/clock.ts";
+import { messageOf } from "../../system/errors.ts";
+import { type Access, KINDS, type KindName, type KindUpdate, type ObjectOf, slotOf } from "../protocol.ts";
+import { redact } from "./redact.ts";
+
+/** A right may be granted later. */
+const FORBIDDEN_RECHECK_MS = 60_000;
+
+export interface KindWatch {
+  everything(): KindUpdate;
+  /** What changed since the last call, if anything did. */
+  takeChanges(): KindUpdate | undefined;
+}
+
+export function watchKind(
+  { api, namespace }: Pick<Session, "api" | "namespace">,
+  name: KindName,
+  onChange: () => void,
+  signal: AbortSignal,
+): KindWatch {
+  let access: Access = { state: "loading" };
+  let scope: Scope = {};
+  let accessChanged = false;
+  const changed = new Map<string, KubeObject | undefined>();
+
+  function report(latest: Access): void {
+    if (JSON.stringify(latest) === JSON.stringify(access)) return;
+    [access, accessChanged] = [latest, true];
+    onChange();
+  }
+
+  async function listWidest<T extends KubeObject>(kind: Kind<T>): Promise<{ items: T[]; resourceVersion: string }> {
+    scope = {};
+    return api.list(kind, scope).catch((error) => {
+      if (!kind.namespaced || !isApiError(error, "Forbidden")) throw error;
+      scope = { namespace };
+      return api.list(kind, scope);
+    });
+  }
+
+  // A cache lists again whenever its watch breaks, so the lists alone tell how things stand.
+  const observed: Api = {
+    ...api,
+    watch: (kind, _scope, ...rest) => api.watch(kind, scope, ...rest),
+    async list(kind) {
+      try {
+        const listed = await listWidest(kind);
+        report({ state: "live", onlyNamespace: scope.namespace });
+        return listed;
+      } catch (error) {
+        const forbidden = isApiError(error, "Forbidden");
+        report(forbidden ? { state: "forbidden" } : { state: "failed", message: causeOf(error) });
+        if (forbidden) await sleep(systemClock, FORBIDDEN_RECHECK_MS, signal);
+        throw error;
+      }
+    },
+  };
+
+  const cache = follow<KubeObject>(observed, KINDS[name], {}, signal);
+  cache.onChange((object, _previous, gone) => {
+    if (!isOurs(object)) return;
+    changed.set(slotOf(object.metadata), gone ? undefined : object);
+    onChange();
+  });
+
+  function everything(): KindUpdate {
+    const put = access.state === "forbidden" ? [] : cache.list().filter(isOurs).map(redact);
+    return { kind: name, access, whole: true, put, gone: [] };
+  }
+
+  return {
+    everything,
+    takeChanges() {
+      const [entries, whole] = [[...changed], accessChanged];
+      changed.clear();
+      accessChanged = false;
+      if (whole) return everything();
+      if (entries.length === 0) return undefined;
+      const put = entries.flatMap(([, object]) => (object ? [redact(object)] : []));
+      return { kind: name, access, whole, put, gone: entries.flatMap(([slot, object]) => (object ? [] : [slot])) };
+    },
+  };
+}
+
+/** A shared cluster has Events about other things too. */
+function isOurs(object: KubeObject): boolean {
+  return object.kind !== "Event" || (object as ObjectOf<"Event">).involvedObject.apiVersion === API_VERSION;
+}
+
+function causeOf(error: unknown): string {
+  if (isApiError(error, "Unauthorized"))
+    return 'the API server no longer accepts this kubeconfig; get a new one, and run "hearth ui" again';
+  return messageOf(error);
+}

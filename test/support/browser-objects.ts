@@ -1,0 +1,62 @@
+// Objects of the kinds that are costly to bring about, with their statuses. The manager must be paused.
+import * as kinds from "../../src/api/kinds.ts";
+import { condition, type Kind, type KubeObject } from "../../src/api/meta.ts";
+import type { Api } from "../../src/kube/api.ts";
+import { SITE } from "./cluster-objects.ts";
+
+export const JOIN_TOKEN = "abcdef.0123456789abcdef";
+const PUBLIC_KEY = `ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI${"x".repeat(43)}`;
+
+export async function declare<T extends KubeObject>(
+  api: Api,
+  kind: Kind<T>,
+  name: string,
+  spec: object,
+  status: object,
+): Promise<T> {
+  const namespace = kind.namespaced ? "default" : undefined;
+  // A Migration is admitted only with this label.
+  const labels = kind.kind === "Migration" ? { "hearth.internal/parent-uid": "none" } : undefined;
+  const created = await api.create(kind, { metadata: { name, namespace, labels }, spec } as never);
+  const conditions = [condition("Ready", true, "Ready")];
+  return api.replaceStatus(kind, { ...created, status: { conditions, observedGeneration: 1, ...status } });
+}
+
+export async function declareOneOfEach(api: Api): Promise<void> {
+  const join = {
+    ...{ version: "1.34", node: "ci-node1", server: "https://192.0.2.1:30000", ca: "AAAA", token: JOIN_TOKEN },
+    ...{ pods: SITE.pods, subnet: "10.192.1.0/24", dns: true },
+  };
+  const choice = { clusterUID: "ci", vault: "Secrets", provider: "acme", offer: "medium", pricePerHour: 0.04 };
+  const joining = { message: "waiting for its Node", conditions: [condition("Ready", false, "Joining")] };
+  const cluster = { phase: "Running", endpoint: join.server, site: SITE, workers: 2, readyWorkers: 1 };
+  const rental = { clusterUID: "ci", offer: "medium", pricePerHour: 0.04, join };
+  const move = { virtualMachine: "db", from: "rack-2", to: "local", live: true, cause: "Drain" };
+  const stopped = { phase: "Stopped", conditions: [condition("Ready", false, "Stopped")] };
+  await Promise.all([
+    declare(
+      api,
+      kinds.VirtualMachines,
+      "db",
+      { action: "stop", memory: "2Gi", userData: "#!/bin/sh\n# hunter2" },
+      stopped,
+    ),
+    declare(api, kinds.Clusters, "ci", {}, cluster),
+    declare(api, kinds.NodeClaims, "ci-node1", { cluster: "ci" }, { phase: "Running", choice, cost: 1.28 }),
+    declare(api, kinds.NodeClaims, "ci-node2", { cluster: "ci" }, { phase: "Joining", choice, ...joining }),
+    declare(api, kinds.Offers, "medium", { cpus: 2, memory: "2Gi", pricePerHour: 0.04, count: 4 }, { available: 3 }),
+    declare(api, kinds.Rentals, "ci-node1", rental, { phase: "Active", cost: 1.28 }),
+    declare(api, kinds.Providers, "acme", { secret: "acme", publicKey: PUBLIC_KEY }, { offers: 2 }),
+    declare(api, kinds.Networks, "lan", { bridge: "br0" }, {}),
+    declare(api, kinds.Volumes, "data", { size: "20Gi" }, { phase: "Ready", hostName: "local", holder: "db" }),
+    declare(
+      api,
+      kinds.Credentials,
+      "laptop",
+      { publicKey: PUBLIC_KEY },
+      { fingerprints: [`SHA256:${"q7".repeat(21)}`] },
+    ),
+    declare(api, kinds.Snapshots, "nightly", { virtualMachine: "db" }, { phase: "Ready" }),
+    declare(api, kinds.Migrations, "db-move-1", move, { phase: "Succeeded" }),
+  ]);
+}
