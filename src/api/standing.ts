@@ -1,4 +1,5 @@
 // What hosts' and runs' objects mean, where the manager, the agents and the command line must agree.
+import type { AgentAddress } from "./fields.ts";
 import type { Host } from "./host.ts";
 import { conditionOf } from "./meta.ts";
 import type { MicroVM } from "./microvm.ts";
@@ -23,4 +24,9 @@ export function isOnSharedStorage({ spec }: MicroVM): boolean {
 /** A paused end of a live migration. Its guest goes on only if the manager changes its spec. */
 export function isHusk({ spec, status }: MicroVM): boolean {
   return spec.incoming?.resume === false || (spec.outgoing !== undefined && status?.transfer?.stage === "Sent");
+}
+
+export function agentOf(host: Host | undefined): AgentAddress | undefined {
+  const { address, streamPort: port, streamKey: key } = host?.status ?? {};
+  return host && address && port ? { hostName: host.metadata.name, address, port, ...(key && { key }) } : undefined;
 }

@@ -3,6 +3,7 @@ import { HostProcesses, Hosts, Snapshots, VirtualMachines } from "../api/kinds.t
 import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 import { keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
+import { agentOf } from "../api/standing.ts";
 import type { VirtualMachineSpec } from "../api/virtual-machine.ts";
 import { openDownload, routeTo } from "../kube/agent-streams.ts";
 import type { Api } from "../kube/api.ts";
@@ -105,10 +106,8 @@ export class Hearth {
     if (!process) throw new Error(`there is no HostProcess "${name}"; "hearth get hp -A" lists them`);
     if (items.length > 1)
       throw new Error(`several hosts have a HostProcess "${name}"; pick one with -n ${process.metadata.namespace}`);
-    const host = hostOf(process.metadata.namespace);
-    if (!host?.status?.address || !host.status.streamPort)
-      throw new Error(`the host of "${name}" has not reported yet`);
-    const agent = { hostName: host.metadata.name, address: host.status.address, port: host.status.streamPort };
+    const agent = agentOf(hostOf(process.metadata.namespace));
+    if (!agent) throw new Error(`the host of "${name}" has not reported yet`);
     const route = { ...routeTo(HostProcesses.plural, process, "logs", follow), lastBytes };
     return openDownload(this.#session.connection, agent, route);
   }

@@ -58,7 +58,7 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
 
   beforeAll(async () => {
     await succeed([...HEARTH, "setup", "--clusters"]);
-    it = await makeForeignSite(["alice", "bob"], KCP_ADDRESS);
+    it = await makeForeignSite(["alice", "bob"], KCP_ADDRESS, "system:kcp:admin");
     await it.site.island.addAddress(HOST_ADDRESS);
     const urls = ["base", "external", "virtual-workspace"].map((kind) => `--shard-${kind}-url=${SERVER}`);
     const server = it.start(
@@ -100,8 +100,8 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
       "-c",
       `echo ${word} >/root/index.html; httpd -p 80 -h /root; echo I am ${word} >/dev/console`,
     ];
-    await alice.hearth(["run", "web", "-p", `${HOST_ADDRESS}:8080:80`, ...serve("alice")]);
-    await bob.hearth(["run", "web", "--egress", "all", ...serve("bob")]);
+    await alice.hearth(["run", "web", "-p", "8080:80", "-p", `${HOST_ADDRESS}:8081:80`, ...serve("alice")]);
+    await bob.hearth(["run", "web", ...serve("bob")]);
     for (const [who, name] of [
       [alice, "alice"],
       [bob, "bob"],
@@ -161,11 +161,18 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     for (const stream of ["console", "ssh"]) await expect(open(theirs, stream)).rejects.toThrow(/that this pass opens/);
   });
 
-  test("a guest does not reach the other's published port, which the host does", async () => {
-    const url = `http://${HOST_ADDRESS}:8080`;
+  test("a guest does not reach the other's ports, which the host does", async () => {
     const script = "fetch(process.argv[1]).then((answer) => answer.text()).then(console.log)";
-    expect((await it.site.beginInside([process.execPath, "-e", script, url]).ended).stdout.trim()).toBe("alice");
-    expect(await bob.sh("web", `timeout 5 wget -qO- ${url} || echo refused`)).toBe("refused");
+    const [onLoopback, onHost] = ["http://127.0.0.1:8080", `http://${HOST_ADDRESS}:8081`];
+    for (const url of [onLoopback, onHost])
+      expect((await it.site.beginInside([process.execPath, "-e", script, url]).ended).stdout.trim()).toBe("alice");
+    const tries = (vm: string, ...urls: string[]) =>
+      bob.sh(vm, `for url in ${urls.join(" ")}; do timeout 5 wget -qO- $url || echo refused; done`);
+    const throughGateway = "http://10.0.2.2:8080";
+    expect(await tries("web", throughGateway, onHost)).toBe("refused\nrefused");
+    await bob.hearth(["run", "open", "--egress", "all"]);
+    expect(await tries("open", throughGateway, `http://${HOST_ADDRESS}:8080`)).toBe("refused\nrefused");
+    await bob.kubectl("delete", "vm", "open");
   });
 
   test("a tenant can't write what the manager trusts, though it administers its workspace", async () => {

@@ -16,7 +16,7 @@ export type ForeignSite = Awaited<ReturnType<typeof makeForeignSite>>;
 export type Caller = ReturnType<ForeignSite["as"]>;
 
 /** Each of `users` gets the static token NAME-token. "admin" is always there. */
-export async function makeForeignSite(users: string[], address = "127.0.0.1") {
+export async function makeForeignSite(users: string[], address = "127.0.0.1", adminGroup = "system:masters") {
   const site = await prepareInstallation();
   if (address !== "127.0.0.1") await site.island.addAddress(address);
   const path = (name: string) => join(site.folder, name);
@@ -30,7 +30,7 @@ export async function makeForeignSite(users: string[], address = "127.0.0.1") {
     createAuthority("clients", 86_400),
   ]);
   const pair = await issue(serving, { name: "server", serves: [address, "127.0.0.1", "localhost"], seconds: 86_400 });
-  const tokens = ["admin-token,admin,admin,system:masters", ...users.map((user) => `${user}-token,${user},${user}`)];
+  const tokens = [`admin-token,admin,admin,${adminGroup}`, ...users.map((user) => `${user}-token,${user},${user}`)];
   const serverFlags = [
     `--bind-address=${address}`,
     `--tls-cert-file=${await write("server.crt", pair.cert + serving.cert)}`,

@@ -1,4 +1,3 @@
-import type { AgentAddress } from "../../api/fields.ts";
 import type { Host } from "../../api/host.ts";
 import { conditionOf, isReady } from "../../api/meta.ts";
 import { isSilent } from "../../api/standing.ts";
@@ -14,9 +13,4 @@ export function whyUnavailable(host: Host): string | undefined {
 /** An agent that is heard from again outweighs the operator's word. */
 export function isPoweredOff(host: Host | undefined): boolean {
   return host?.spec.fence === "PoweredOff" && isSilent(host);
-}
-
-export function agentOf(host: Host | undefined): AgentAddress | undefined {
-  const { address, streamPort: port, streamKey: key } = host?.status ?? {};
-  return host && address && port ? { hostName: host.metadata.name, address, port, ...(key && { key }) } : undefined;
 }

@@ -3,10 +3,11 @@ import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
 import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, childrenOf, DOCKER_CONFIG, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
+import { agentOf } from "../../api/standing.ts";
 import { keyIn } from "../../api/workspaces.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
-import { agentOf, whyUnavailable } from "../host/availability.ts";
+import { whyUnavailable } from "../host/availability.ts";
 import { isObstacle, type Obstacle } from "../obstacle.ts";
 
 /** Where an image is to be imported, and from what. */

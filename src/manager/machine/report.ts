@@ -1,11 +1,12 @@
 // The parts of a VirtualMachine decision that every phase shares.
+
 import { type Condition, condition } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
 import { hostOf } from "../../api/names.ts";
+import { agentOf } from "../../api/standing.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
-import { agentOf } from "../host/availability.ts";
 import { birthOf } from "./expiry.ts";
 import type { MoveAction } from "./move/act.ts";
 import type { SeenMachine } from "./observe.ts";

@@ -5,11 +5,10 @@ import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady 
 import type { MicroVM } from "../../../api/microvm.ts";
 import type { Move } from "../../../api/migration.ts";
 import { GIB } from "../../../api/quantity.ts";
-import { hasEnded, isSilent } from "../../../api/standing.ts";
+import { agentOf, hasEnded, isSilent } from "../../../api/standing.ts";
 import type { VirtualMachineStatus } from "../../../api/virtual-machine.ts";
 import { elapsedMs } from "../../../kube/deadline.ts";
 import { normal, warning } from "../../../kube/events.ts";
-import { agentOf } from "../../host/availability.ts";
 import { runSecretData } from "../decide-run.ts";
 import type { SeenMachine } from "../observe.ts";
 import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady } from "../report.ts";
