@@ -1,6 +1,7 @@
 import type { Host, HostStatus } from "../../api/host.ts";
 import { condition, conditionOf, keyFor } from "../../api/meta.ts";
 import { hostNamespace } from "../../api/names.ts";
+import { isSilent } from "../../api/standing.ts";
 import { type Decision, type RunningController, startController } from "../../kube/controller.ts";
 import { Stillness } from "../../kube/deadline.ts";
 import { warning } from "../../kube/events.ts";
@@ -11,20 +12,25 @@ const SILENCE_MS = 40_000;
 /** Marks a Host Unknown when its Lease stops changing. Its agent takes that back when it returns. */
 export function startHostMonitor(context: ManagerContext): RunningController {
   const heartbeats = new Stillness(context.clock);
+
+  function silentMs({ metadata: { name, uid }, status }: Host): number {
+    const lease = context.leases.get(keyFor(name, hostNamespace(name)));
+    // A status write is a sign of life too, so a returning agent is not marked silent again.
+    return heartbeats.unchangedMs(uid, `${lease?.metadata.resourceVersion} ${conditionOf(status, "Ready")?.status}`);
+  }
+
   const controller = startController(context, {
     cache: context.hosts,
-    async observe(host) {
-      const { name, uid } = host.metadata;
-      const lease = context.leases.get(keyFor(name, hostNamespace(name)));
-      // A status write is a sign of life too, so a returning agent is not marked silent again.
-      const signs = `${lease?.metadata.resourceVersion} ${conditionOf(host.status, "Ready")?.status}`;
-      return { host, silentMs: heartbeats.unchangedMs(uid, signs) };
-    },
+    observe: async (host) => ({ host, silentMs: silentMs(host) }),
     decide: decideHost,
     act: async (_action: never) => {},
   });
   context.leases.onChange(({ metadata: { name, namespace } }) => {
-    if (namespace === hostNamespace(name)) controller.wake(keyFor(name));
+    const host = namespace === hostNamespace(name) ? context.hosts.get(keyFor(name)) : undefined;
+    if (!host) return;
+    // A live host already has a turn set for its deadline, so noting the heartbeat is enough.
+    silentMs(host);
+    if (isSilent(host)) controller.wake(keyFor(name));
   });
   context.hosts.onChange((host, _previous, gone) => gone && heartbeats.forget(host.metadata.uid));
   return controller;
