@@ -12,6 +12,7 @@ import { until } from "./wait.ts";
 
 export const PATIENCE_MS = 120_000;
 const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
+const WINDOW = { viewport: { width: 1360, height: 850 }, reducedMotion: "reduce" } as const;
 
 export interface Served extends Running {
   link: URL;
@@ -77,7 +78,7 @@ export function sharedWeb(at: () => Installation): Web {
   }
 
   async function visit(link: URL, options?: BrowserContextOptions): Promise<Page> {
-    const context = await (browser as Browser).newContext({ viewport: { width: 1360, height: 850 }, ...options });
+    const context = await (browser as Browser).newContext({ ...WINDOW, ...options });
     context.setDefaultTimeout(PATIENCE_MS);
     context.on("weberror", (failure) => problems.push(String(failure.error().stack)));
     context.on("request", (request) => {

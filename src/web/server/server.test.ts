@@ -1,7 +1,9 @@
 import { expect, test, vi } from "vitest";
+import { ApiError } from "../../kube/api.ts";
 import { checkApiRequest, checkPageRequest, pageCookie } from "./guard.ts";
 import { redact } from "./redact.ts";
 import { createTasks } from "./tasks.ts";
+import { watchKind } from "./watch.ts";
 
 const gate = { token: "good", address: "127.0.0.1", port: 8000 };
 
@@ -69,4 +71,39 @@ test("a task that is given up begins nothing more", async () => {
   await tasks.close();
   expect(begun).toEqual([..."abcd"]);
   expect(tasks.list()[0].failures).toHaveLength(8);
+});
+
+test("a kind is read in the user's namespace, and emptied by a refusal only once that has lasted", async () => {
+  vi.useFakeTimers();
+  const ended = new AbortController();
+  let granted = true;
+  let breakWatch = () => {};
+  const api = {
+    async list(_kind, { namespace }) {
+      if (!granted || namespace !== "team") throw new ApiError(403, "Forbidden", "no");
+      return { resourceVersion: "1", items: [{ metadata: { namespace, name: "web", resourceVersion: "1" } }] };
+    },
+    watch: () =>
+      new Promise((_resolve, reject) => {
+        breakWatch = () => reject(new Error("cut"));
+      }),
+  };
+  const watch = watchKind({ api, namespace: "team" }, "VirtualMachine", () => {}, ended.signal);
+  const after = async (ms: number) => {
+    await vi.advanceTimersByTimeAsync(ms);
+    const { access, put } = watch.everything();
+    return [access.state, put.length];
+  };
+  try {
+    expect(await after(0)).toEqual(["live", 1]);
+    granted = false;
+    breakWatch();
+    expect(await after(2000)).toEqual(["failed", 1]);
+    expect(await after(20_000)).toEqual(["forbidden", 0]);
+    granted = true;
+    expect(await after(70_000)).toEqual(["live", 1]);
+  } finally {
+    ended.abort();
+    vi.useRealTimers();
+  }
 });

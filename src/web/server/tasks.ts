@@ -67,7 +67,8 @@ export function createTasks(perform: Perform): Tasks {
     list,
     begin(request) {
       const { action, kind, targets } = request;
-      const subject = targets.length === 1 ? (targets[0]?.name ?? "") : `${targets.length} ${kind}s`;
+      const subject =
+        targets.length === 1 ? (targets[0]?.name ?? "") : `${targets.length.toLocaleString("en")} ${kind}s`;
       const task: Task = { id: randomUUID(), action, subject, total: targets.length, done: 0, failures: [] };
       const abort = new AbortController();
       setMaxListeners(0, abort.signal);

@@ -3,13 +3,15 @@ import { API_VERSION, type Kind, type KubeObject } from "../../api/meta.ts";
 import type { Session } from "../../client/session.ts";
 import { follow } from "../../client/wait.ts";
 import { type Api, isApiError, type Scope } from "../../kube/api.ts";
-import { sleep, systemClock } from "../../system/clock.ts";
+import { backoffMs, sleep, systemClock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Access, KINDS, type KindName, type KindUpdate, type ObjectOf, slotOf } from "../protocol.ts";
 import { redact } from "./redact.ts";
 
 /** A right may be granted later. */
-const FORBIDDEN_RECHECK_MS = 60_000;
+const LONGEST_RECHECK_MS = 60_000;
+/** An API server that has just started refuses users until it has read their roles. */
+const REFUSALS_DOUBTED = 4;
 
 export interface KindWatch {
   everything(): KindUpdate;
@@ -26,6 +28,8 @@ export function watchKind(
   let access: Access = { state: "loading" };
   let scope: Scope = {};
   let accessChanged = false;
+  let wasRead = false;
+  let refusals = 0;
   const changed = new Map<string, KubeObject | undefined>();
 
   function report(latest: Access): void {
@@ -50,12 +54,14 @@ export function watchKind(
     async list(kind) {
       try {
         const listed = await listWidest(kind);
+        [wasRead, refusals] = [true, 0];
         report({ state: "live", onlyNamespace: scope.namespace });
         return listed;
       } catch (error) {
-        const forbidden = isApiError(error, "Forbidden");
+        refusals = isApiError(error, "Forbidden") ? refusals + 1 : 0;
+        const forbidden = refusals > (wasRead ? REFUSALS_DOUBTED : 0);
         report(forbidden ? { state: "forbidden" } : { state: "failed", message: causeOf(error) });
-        if (forbidden) await sleep(systemClock, FORBIDDEN_RECHECK_MS, signal);
+        if (refusals > 0) await sleep(systemClock, backoffMs(refusals, 500, LONGEST_RECHECK_MS), signal);
         throw error;
       }
     },

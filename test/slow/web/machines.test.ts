@@ -69,6 +69,10 @@ test("a VM is created from the form, used through both consoles, forked and dele
   await page.keyboard.press("Control+]");
   await page.keyboard.press("3");
   await seesColour(page, [0, 170, 0]);
+  // Outside a console, this key would lead up to the list.
+  await h.sh("web", String.raw`printf '#!/bin/sh\nprintf "\\033[44m\\033[2J"\n' >/bin/u; chmod +x /bin/u`);
+  await page.keyboard.type("u\n");
+  await seesColour(page, [0, 0, 170]);
   await photograph(page, "screen");
 
   // More than "hearth console" replays has been printed since the first answer.

@@ -1,5 +1,6 @@
 // The console itself: who gets in, every page, long lists and outages. No guest runs here.
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -175,10 +176,19 @@ test("an outage is shown over what was last known, and the page recovers by itse
   const page = await web.visit(new URL("#/virtualmachines", first.link));
   const alert = page.getByRole("alert");
   await sees(rows(page), "db");
-  process.kill(await h.pidOf("apiserver"), "SIGKILL");
-  await sees(alert, "Can't reach the API server");
-  expect(await rows(page).count()).toBe(1);
-  await photograph(page, "disconnected");
+  const apiServer = await h.pidOf("apiserver");
+  // Its keeper is paused, so that the outage lasts until it has been seen.
+  const keeper = Number(/^PPid:\s*(\d+)/m.exec(await readFile(`/proc/${apiServer}/status`, "utf8"))[1]);
+  expect(await readFile(`/proc/${keeper}/cmdline`, "utf8")).toContain(h.home.root);
+  process.kill(keeper, "SIGSTOP");
+  try {
+    process.kill(apiServer, "SIGKILL");
+    await sees(alert, "Can't reach the API server");
+    expect(await rows(page).count()).toBe(1);
+    await photograph(page, "disconnected");
+  } finally {
+    process.kill(keeper, "SIGCONT");
+  }
   await alert.waitFor({ state: "detached" });
 
   await first.stop();

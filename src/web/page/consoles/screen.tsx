@@ -1,6 +1,6 @@
 import RFB from "@novnc/novnc";
 import type { VNode } from "preact";
-import { useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { VirtualMachine } from "../../../api/virtual-machine.ts";
 import { runKey } from "../../protocol.ts";
 import { Notice } from "../parts/notice.tsx";
@@ -25,18 +25,20 @@ function Viewer({ vm }: { vm: VirtualMachine }): VNode {
   const place = useRef<HTMLDivElement>(null);
   const viewer = useRef<RFB | undefined>(undefined);
 
-  /** A viewer takes its canvas away when its socket closes. */
+  const hasFocus = (): boolean => place.current?.contains(document.activeElement) === true;
+  useLayoutEffect(() => place.current?.focus(), []);
+
   function attach(socket: WebSocket): void {
     if (!place.current) return;
-    const isFirst = !viewer.current;
-    const hadFocus = place.current.contains(document.activeElement);
+    // A viewer takes its canvas away when its socket closes, and keys meant for the guest would be shortcuts.
+    socket.addEventListener("close", () => hasFocus() && place.current?.focus());
     const rfb = new RFB(place.current, socket);
     rfb.scaleViewport = true;
     rfb.background = "transparent";
     rfb.addEventListener("connect", () => {
       // noVNC leaves its canvas out of the tab order.
       place.current?.querySelector("canvas")?.setAttribute("tabindex", "0");
-      if (isFirst || hadFocus || document.activeElement === document.body) rfb.focus();
+      if (hasFocus()) rfb.focus();
     });
     viewer.current = rfb;
   }
@@ -54,7 +56,7 @@ function Viewer({ vm }: { vm: VirtualMachine }): VNode {
   );
   return (
     <Frame label="Screen" state={state} note={whereItRuns(vm, state)} buttons={reboot} takesKeys>
-      <div class="screen" ref={place} />
+      <div class="screen" ref={place} tabIndex={-1} />
     </Frame>
   );
 }

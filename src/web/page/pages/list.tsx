@@ -119,6 +119,7 @@ export function ListPage({ kind }: { kind: KindName }): VNode {
             label={view.title}
             columns={columns}
             rows={rows}
+            filter={`${namespace} ${phase} ${search}`}
             selection={hasActions(kind) ? { uids, set: setUids } : undefined}
           />
         ) : (

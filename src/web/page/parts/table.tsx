@@ -32,9 +32,11 @@ interface TableProps<T> {
   columns: Column<T>[];
   rows: T[];
   selection?: Selection;
+  /** What picked these rows. When it changes, they are shown from the top. */
+  filter?: string;
 }
 
-export function Table<T extends KubeObject>({ label, columns, rows: given, selection }: TableProps<T>): VNode {
+export function Table<T extends KubeObject>({ label, columns, rows: given, selection, filter }: TableProps<T>): VNode {
   const scroller = useRef<HTMLDivElement>(null);
   const [topPx, setTopPx] = useState(0);
   const [sort, setSort] = useState({ title: columns[0]?.title, descending: false });
@@ -55,6 +57,9 @@ export function Table<T extends KubeObject>({ label, columns, rows: given, selec
     (row.querySelector("a") ?? row).focus();
   }
   useLayoutEffect(focusWanted);
+  useLayoutEffect(() => {
+    if (topPx > 0) scroller.current?.scrollTo({ top: 0 });
+  }, [filter, sort]);
 
   /** With `range`, all from the one that was last toggled. */
   function toggle(index: number, range: boolean): void {
@@ -138,16 +143,29 @@ export function Table<T extends KubeObject>({ label, columns, rows: given, selec
                   />
                 </td>
               )}
-              {columns.map(({ title, numeric, text, cell = text }) => (
-                <td key={title} class={numeric ? "numeric" : undefined} title={text?.(row)?.toString()}>
-                  {cell?.(row)}
-                </td>
-              ))}
+              <Cells row={row} columns={columns} />
             </tr>
           ))}
         </tbody>
         {spacer(rows.length - to)}
       </table>
     </div>
+  );
+}
+
+/** Drawn again only when its object changes, so a scroll or an update costs only the rows that it brings. */
+function Cells<T>({ row, columns }: { row: T; columns: Column<T>[] }): VNode {
+  return useMemo(
+    () => (
+      <>
+        {" "}
+        {columns.map(({ title, numeric, text, cell = text }) => (
+          <td key={title} class={numeric ? "numeric" : undefined} title={text?.(row)?.toString()}>
+            {cell?.(row)}
+          </td>
+        ))}
+      </>
+    ),
+    [row, columns],
   );
 }
