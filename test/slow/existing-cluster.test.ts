@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { Disks, Hosts, Leases, MicroVMs, Secrets, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
-import { PASS_HEADER, signPass } from "../../src/api/passes.ts";
+import { PASS_HEADER, passKeyOf, signPass } from "../../src/api/passes.ts";
 import { peerPath } from "../../src/api/peers.ts";
 import { streamPath } from "../../src/api/streams.ts";
 import { requestIdentity } from "../../src/install/fleet/request.ts";
@@ -221,6 +221,19 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     await expect(openPath(pinnedTo(agentOfWeb, pretender), agentOfWeb, image, false)).rejects.toThrow(
       /needs a host's key/,
     );
+  });
+
+  test("deleting a VM's Secret ends the passes that it made", async () => {
+    const { status } = await vm("web");
+    const key = keyFor(status.sshSecret, "default");
+    const passKeys = async () =>
+      (await api.list(Disks)).items.map(({ metadata }) => metadata.annotations?.["hearth.internal/pass-key"]);
+    const old = passKeyOf(await api.get(Secrets, key));
+    expect(await passKeys()).toContain(old);
+    await admin.kubectl("delete", "secret", key.name);
+    await alice.hearth(["restart", "web"]);
+    expect(await passKeys()).not.toContain(old);
+    expect(await alice.sh("web", "cat /root/file")).toBe("kept");
   });
 
   test("a stopped VM's log opens, and a host that was removed is locked out", async () => {
