@@ -43,7 +43,7 @@ export function pageCookie(gate: Gate): string {
 export function checkPageRequest(gate: Gate, caller: Caller): Refusal | undefined {
   const cookies = (caller.headers.cookie ?? "").split(";").map((cookie) => cookie.trim());
   const passes = cookies.some((cookie) => isSame(cookie, pagePass(gate)));
-  const inLink = new URLSearchParams(caller.url?.split("?")[1]).get("token");
+  const inLink = new URLSearchParams(/\?.*/.exec(caller.url ?? "")?.[0]).get("token");
   // A stale link is refused even with the cookie, or the page would take its token for the good one.
   if (inLink !== null) return checkPlace(gate, caller) ?? checkTokens(gate, [inLink]);
   return checkPlace(gate, caller) ?? (passes ? undefined : checkTokens(gate, []));

@@ -24,7 +24,7 @@ test("the cookie opens the page of its own console, unless the link has a stale 
     })?.status;
   expect(statusOf("/", gate)).toBeUndefined();
   expect(statusOf("/", { ...gate, token: "earlier" })).toBe(401);
-  expect(statusOf("/?token=earlier", gate)).toBe(401);
+  for (const url of ["/?token=earlier", "/?a?&token=earlier"]) expect(statusOf(url, gate)).toBe(401);
   expect(statusOf("/?token=good", { ...gate, token: "earlier" })).toBeUndefined();
 });
 
