@@ -16,6 +16,7 @@ const KEYS = {
   "Home End": "First and last row",
   Enter: "Open the row",
   "x X": "Select a row, or up to it",
+  a: "To the selection's actions",
   Esc: "Clear the selection",
   c: "Create",
   u: "Up to the list",
@@ -40,8 +41,8 @@ export function listenForKeys(): void {
     if (place || going) return true;
     if (key === "j" || key === "k") return focusRow(firstRow);
     const control = document.querySelector<HTMLElement>(`[data-key="${CSS.escape(key)}"]`);
-    if (control instanceof HTMLInputElement) control.focus();
-    else control?.click();
+    if (control?.matches("a, button")) control.click();
+    else control?.focus();
     return control !== null;
   }
 

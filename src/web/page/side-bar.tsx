@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useLayoutEffect } from "preact/hooks";
 import { KIND_NAMES, type KindName } from "../protocol.ts";
 import { showKeys } from "./keys.tsx";
 import { entriesOf, SECTIONS, viewOf } from "./kinds/views.ts";
@@ -16,6 +17,10 @@ const PLACED_BY_USERS = KIND_NAMES.filter((kind) => isInUsersNamespace(kind) && 
 export function SideBar(): VNode {
   const { section, kind: current } = useCell(route);
   const { user, server } = useCell(about) ?? {};
+  // A small window has room for only some of the sections.
+  useLayoutEffect(() => {
+    document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [section]);
   return (
     <aside class="side">
       <a class="brand" href="#/">

@@ -1,5 +1,5 @@
 // Keeps a stream open for as long as there is something at its other end.
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { backoffMs } from "../../../system/clock.ts";
 import { STREAM_FAILED } from "../../protocol.ts";
 import { openSocket } from "../state/server.ts";
@@ -24,7 +24,8 @@ interface StreamOptions {
 
 export function useStream({ path, source, finite, attach }: StreamOptions): StreamState {
   const [state, setState] = useState<StreamState>({ stage: "connecting" });
-  useEffect(() => {
+  // Before the next frame, or a new source would be shown as connected while keys still went to the old one.
+  useLayoutEffect(() => {
     if (!source) return undefined;
     const ended = new AbortController();
     const { signal } = ended;

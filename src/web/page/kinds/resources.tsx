@@ -74,7 +74,7 @@ export const CREDENTIALS: View<Credential> = {
   purpose: "A Credential holds SSH public keys, which may log in to the VMs that name it.",
   columns: columnsWith<Credential>({
     title: "Fingerprint",
-    width: 460,
+    width: 430,
     text: ({ status }) => status?.fingerprints?.join(" "),
   }),
   facts: ({ spec, status }) => ({

@@ -4,6 +4,7 @@ import { bytesText, durationText, percentIn } from "./format.ts";
 import { hostUse } from "./host-use.ts";
 import { appended, plainText } from "./log-text.ts";
 import { flag, manifestOf, number, ports, verbatim } from "./manifest.ts";
+import { plainRefusal } from "./refusal.ts";
 import { matcher, sortedBy, windowOf } from "./rows.ts";
 import { HISTORY_MS, linesOf, withReading } from "./samples.ts";
 import { createTranscript } from "./transcript.ts";
@@ -87,6 +88,26 @@ test("a manifest has only what was answered, and keeps what it can't read for th
       ports: [{ address: "0.0.0.0", host: 5353, guest: 53, protocol: "UDP" }, { guest: 80 }, { guest: "x" }],
     },
   });
+});
+
+test.each([
+  [
+    '[spec.cpus: Invalid value: "string": spec.cpus in body must be of type integer: "string", <nil>: Invalid value: null: some validation rules were not checked because the object was invalid; correct the existing errors to complete validation]',
+    "spec.cpus: must be a whole number",
+  ],
+  ['spec.memory: Invalid value: "": must be a size with a unit', "spec.memory: must be a size with a unit"],
+  ['<nil>: Invalid value: "object": metadata.name is the hostname', "metadata.name is the hostname"],
+  [
+    "spec.ports[0].host: Invalid value: 99999: spec.ports[0].host in body should be less than or equal to 65535",
+    "spec.ports[0].host: Invalid value: 99999: should be less than or equal to 65535",
+  ],
+  [
+    `metadata.labels: Invalid value: "<i>": must be alphanumeric (e.g. 'MyValue', regex used for validation is '([a-z])?')`,
+    'metadata.labels: Invalid value: "<i>": must be alphanumeric',
+  ],
+])("a refusal keeps only the field and its fault: %#", (causes, plain) => {
+  expect(plainRefusal(`VirtualMachine.hearth.internal "web" is invalid: ${causes}`)).toBe(plain);
+  expect(plainRefusal(causes)).toBe(causes);
 });
 
 test("a host's use counts runs and reservations, and not runs that have ended", () => {

@@ -4,6 +4,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { KINDS, slotOf } from "../../protocol.ts";
 import { viewOf } from "../kinds/views.ts";
 import { type Answers, type Manifest, manifestOf } from "../logic/manifest.ts";
+import { plainRefusal } from "../logic/refusal.ts";
 import { useSubmission } from "../parts/dialog.tsx";
 import { Field, type FieldSpec, NAME_PATTERN } from "../parts/field.tsx";
 import { Card, Page } from "../parts/layout.tsx";
@@ -33,6 +34,10 @@ export function CreatePage({ kind }: { kind: Manifest["kind"] }): VNode {
     go(objectLink(kind, manifest.metadata));
   });
   useLayoutEffect(() => element.current?.querySelector("input")?.focus(), []);
+  // In a narrow window the refusal is below the whole form.
+  useLayoutEffect(() => {
+    element.current?.querySelector("[role=alert]")?.scrollIntoView({ block: "nearest" });
+  }, [failure]);
 
   return (
     <Page title={view.form?.title ?? kind} parent={{ title: view.title, link: listLink(kind) }}>
@@ -56,7 +61,7 @@ export function CreatePage({ kind }: { kind: Manifest["kind"] }): VNode {
         </div>
         <div class="stack preview">
           <Yaml of={manifest} />
-          <Failure message={failure} />
+          <Failure message={failure && plainRefusal(failure)} />
           <div class="actions">
             <a class="button" href={listLink(kind)}>
               Cancel

@@ -130,7 +130,9 @@ export function ListPage({ kind }: { kind: KindName }): VNode {
       </div>
       {selected.length > 0 && hasActions(kind) && (
         <div class="selection" role="toolbar" aria-label="Selection">
-          <strong>{selected.length.toLocaleString("en")} selected</strong>
+          <strong data-key="a" tabIndex={-1}>
+            {selected.length.toLocaleString("en")} selected
+          </strong>
           <Actions kind={kind} objects={selected} />
           <button type="button" class="quiet" data-key="Escape" onClick={() => setUids(new Set())}>
             Clear

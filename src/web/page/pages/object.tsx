@@ -37,7 +37,7 @@ export function ObjectPage({ kind, id, tab }: ObjectProps): VNode {
     return (
       <Page title={id.name} parent={parent}>
         <div class="card">
-          {accessNotice(kind, access) ?? (
+          {accessNotice(kind, access, id.namespace) ?? (
             <Notice icon={view.icon} title={wasSeen.current ? "It has been deleted" : `There is no such ${kind}`}>
               <a href={parent.link}>Back to the list</a>
             </Notice>

@@ -44,9 +44,12 @@ export function Actions(subject: Subject): VNode {
   /** One VM is changed at a click, unless a stop would delete it. */
   function change(action: "start" | "stop" | "restart"): void {
     const doomed = action === "stop" ? vms.filter(({ spec }) => spec.deleteOnStop).length : 0;
-    const warning = `${countText(doomed, "VM has", "VMs have")} deleteOnStop, and will be deleted.`;
-    if (vms.length > 1 || doomed > 0)
-      dialog.set(<Ask subject={subject} order={() => ({ action })} note={doomed > 0 ? warning : undefined} />);
+    const woken = action === "restart" ? vms.filter(resting).length : 0;
+    const note =
+      (doomed > 0 && `${countText(doomed, "VM has", "VMs have")} deleteOnStop, and will be deleted.`) ||
+      (woken > 0 && `${countText(woken, "VM is", "VMs are")} stopped, and will be started.`) ||
+      undefined;
+    if (vms.length > 1 || doomed > 0) dialog.set(<Ask subject={subject} order={() => ({ action })} note={note} />);
     else send(subject, { action }).catch((error) => dialog.set(notSent(error)));
   }
 
@@ -79,7 +82,7 @@ export function Actions(subject: Subject): VNode {
         <span class="joined">
           {button("Snapshot", () => ask(snapshot(vms))())}
           {button("Fork", ask(FORK), vms.every(resting))}
-          {button("Migrate", ask(MIGRATE))}
+          {button("Migrate", () => ask(migrate(vms))())}
         </span>
       )}
       {subject.kind === "Snapshot" && button("Fork", ask(FORK))}
@@ -116,11 +119,18 @@ const FORK: Omit<AskProps, "subject"> = {
   order: ({ count }) => ({ action: "fork", count: Number(count) }),
 };
 
-const MIGRATE: Omit<AskProps, "subject"> = {
-  note: "The disks move too. A running QEMU guest keeps running, and any other is stopped and started.",
-  fields: [{ path: "host", label: "To host", required: true, blank: "Choose a host", control: { names: "Host" } }],
-  order: ({ host = "" }) => ({ action: "migrate", host: host.trim() }),
-};
+function migrate(vms: VirtualMachine[]): Omit<AskProps, "subject"> {
+  const hosts = new Set(vms.map(({ status }) => status?.hostName));
+  const [only] = hosts.size === 1 ? hosts : [];
+  const hint = only && `${vms.length === 1 ? "It is" : "They are"} on ${only} now.`;
+  return {
+    note: "The disks move too. A running QEMU guest keeps running, and any other is stopped and started.",
+    fields: [
+      { path: "host", label: "To host", required: true, blank: "Choose a host", hint, control: { names: "Host" } },
+    ],
+    order: ({ host = "" }) => ({ action: "migrate", host: host.trim() }),
+  };
+}
 
 function snapshot(vms: VirtualMachine[]): Omit<AskProps, "subject"> {
   const stamp = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");

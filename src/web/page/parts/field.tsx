@@ -4,7 +4,7 @@ import { useId } from "preact/hooks";
 import { KINDS, type KindName } from "../../protocol.ts";
 import { type Reader, words } from "../logic/manifest.ts";
 import { sortedBy } from "../logic/rows.ts";
-import { useKind } from "../state/objects.ts";
+import { isRead, useKind } from "../state/objects.ts";
 
 export interface FieldSpec {
   path: string;
@@ -86,7 +86,7 @@ function NamesField(props: FieldProps & { names: KindName; several?: boolean }):
     ({ metadata }) => !KINDS[kind].namespaced || (metadata.namespace === namespace && !metadata.ownerReferences),
   );
   const choices = sortedBy([...new Set([...usable.map(({ metadata }) => metadata.name), ...picked])], (name) => name);
-  if (access.state !== "live" || (several && usable.length > MOST_BOXES)) {
+  if (!isRead(access, namespace) || (several && usable.length > MOST_BOXES)) {
     const why = access.state === "forbidden" ? `You may not list ${KINDS[kind].plural}, so type` : "Type";
     const hint = `${why} ${several ? "their names" : "the name"}.`;
     return <PlainField {...props} field={{ ...field, control: undefined, hint }} />;

@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { type Access, KINDS, type KindName } from "../../protocol.ts";
 import { type Diagnosis, sentence } from "../logic/standing.ts";
 import { about } from "../state/live.ts";
-import { isInUsersNamespace } from "../state/objects.ts";
+import { isInUsersNamespace, isRead } from "../state/objects.ts";
 import { Icon, type IconName } from "./icon.tsx";
 import { Message } from "./marks.tsx";
 
@@ -27,13 +27,23 @@ export function Loading(): VNode {
 }
 
 /** Why a kind has nothing to show, unless it is simply that there are none. */
-export function accessNotice(kind: KindName, access: Access): VNode | undefined {
-  if (access.state === "live") return undefined;
+export function accessNotice(kind: KindName, access: Access, namespace?: string): VNode | undefined {
+  if (access.state === "live" && (!namespace || isRead(access, namespace))) return undefined;
   if (access.state === "loading") return <Loading />;
   if (access.state === "failed") {
     return (
       <Notice icon="alert" title="This can't be read now">
         <p>{sentence(access.message)}. The console keeps trying.</p>
+      </Notice>
+    );
+  }
+  if (access.state === "live") {
+    return (
+      <Notice icon="lock" title={`The console reads only namespace ${access.onlyNamespace}`}>
+        <p>
+          You may not list <code>{KINDS[kind].plural}</code> across the cluster. If you have rights in {namespace}, run{" "}
+          <code>hearth ui -n {namespace}</code>.
+        </p>
       </Notice>
     );
   }

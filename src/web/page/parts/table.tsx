@@ -158,7 +158,6 @@ function Cells<T>({ row, columns }: { row: T; columns: Column<T>[] }): VNode {
   return useMemo(
     () => (
       <>
-        {" "}
         {columns.map(({ title, numeric, text, cell = text }) => (
           <td key={title} class={numeric ? "numeric" : undefined} title={text?.(row)?.toString()}>
             {cell?.(row)}

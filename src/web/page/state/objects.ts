@@ -47,6 +47,11 @@ export function isInUsersNamespace(kind: KindName): boolean {
   return KINDS[kind].namespaced && !ON_HOSTS.includes(kind);
 }
 
+/** Whether the page holds all of a kind's objects in that namespace. */
+export function isRead(access: Access, namespace: string | undefined): boolean {
+  return access.state === "live" && (!access.onlyNamespace || access.onlyNamespace === namespace);
+}
+
 export function useKind<K extends KindName>(kind: K): Holding<ObjectOf<K>> {
   return useCell(holdingOf(kind));
 }
