@@ -39,6 +39,18 @@ export async function act(page: Page, action: string, answers: Record<string, st
   await dialog.waitFor({ state: "detached" });
 }
 
+/** Does something, and waits until it is reported. That lasts only seconds, so a poll could miss it under load. */
+export async function reports(page: Page, outcome: string, doing: () => Promise<void>): Promise<void> {
+  const record = await page.locator(".tasks").evaluateHandle((list) => {
+    const texts: string[] = [];
+    const all = { subtree: true, childList: true, characterData: true };
+    new MutationObserver(() => texts.push(list.textContent)).observe(list, all);
+    return texts;
+  });
+  await doing();
+  await until(outcome, async () => (await record.jsonValue()).some((text) => text.includes(outcome)), PATIENCE_MS);
+}
+
 /** Types a line at the prompt of the serial console, once that is connected. */
 export async function typeLine(page: Page, line: string): Promise<void> {
   const frame = card(page, "Serial console");

@@ -14,6 +14,7 @@ import {
   goTo,
   photograph,
   press,
+  reports,
   rows,
   sees,
   seesColour,
@@ -36,7 +37,7 @@ test("a VM is created from the form, used through both consoles, forked and dele
   await page.getByLabel("Name", { exact: true }).fill("web");
   await page.getByLabel("Memory").fill("lots");
   await press(page, "Create");
-  await sees(page.getByRole("alert"), "must be a size with a unit");
+  await sees(page.getByRole("alert"), /^spec.memory: must be a size with a unit/);
   await page.getByLabel("Memory").fill("160Mi");
   await page.getByLabel("Display").check();
   await sees(card(page, "YAML"), /kind: VirtualMachine.*name: web.*memory: 160Mi\s+display: true/s);
@@ -85,11 +86,9 @@ test("a VM is created from the form, used through both consoles, forked and dele
   await follow(page, "Log");
   await sees(card(page, "Log"), /^42nd$/m);
 
-  await act(page, "Snapshot", { Name: "warm" });
-  await sees(card(page, "Actions"), "Snapshot web: done");
+  await reports(page, "Snapshot web: done", () => act(page, "Snapshot", { Name: "warm" }));
   expect((await h.until(Snapshots, "warm", isReady)).spec.memory).toBe(true);
-  await act(page, "Fork");
-  await sees(card(page, "Actions"), "Fork web: done");
+  await reports(page, "Fork web: done", () => act(page, "Fork"));
   expect(isReady(await (await h.api()).get(VirtualMachines, keyFor("web-1", "default")))).toBe(true);
 
   await follow(page, "Console");
@@ -233,6 +232,8 @@ test("a hearth-user works in its namespace, and is told what it may not see", as
     await goTo(page, plural);
     await sees(page.getByRole("main"), `list and watch on ${plural}`);
   }
+  await goTo(page, "virtualmachines/default/not-theirs");
+  await sees(page, "The console reads only namespace team");
   await goTo(page, "virtualmachines");
   expect(await rows(page).locator(".name").first().innerText()).toBe("job");
   expect(await rows(page).count()).toBe(1);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { isRoot } from "../../../src/system/home.ts";
 import { sharedWeb } from "../../support/browser.ts";
-import { card, follow, photograph, press, sees, seesColour, typeLine } from "../../support/browser-steps.ts";
+import { card, follow, photograph, press, reports, sees, seesColour, typeLine } from "../../support/browser-steps.ts";
 import { sharedFleet } from "../../support/fleet.ts";
 import { boot } from "../../support/suite.ts";
 
@@ -22,8 +22,8 @@ describe.runIf(isRoot())("the web console with three hosts", () => {
 
     await press(screen, "Migrate");
     await screen.getByLabel("To host").selectOption("c");
-    await press(screen.getByRole("dialog"), "Migrate");
-    await sees(card(screen, "Actions"), "Migrate web: done");
+    await sees(screen.getByRole("dialog"), "It is on b now");
+    await reports(screen, "Migrate web: done", () => press(screen.getByRole("dialog"), "Migrate"));
     expect((await fleet.runOf("web")).metadata.namespace).toBe("host-c");
     await sees(card(serial, "Serial console"), "on host c");
     await typeLine(serial, "printf '\\033[41m\\033[2J' >/dev/tty1; echo $((kept * 8))th");

@@ -4,8 +4,8 @@ import { readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { MachineImages, VirtualMachines } from "../../../src/api/kinds.ts";
-import { isReady, keyFor } from "../../../src/api/meta.ts";
+import { Events, VirtualMachines } from "../../../src/api/kinds.ts";
+import { keyFor } from "../../../src/api/meta.ts";
 import { PATIENCE_MS, sharedWeb } from "../../support/browser.ts";
 import { measureList } from "../../support/browser-figures.ts";
 import { declareOneOfEach, JOIN_TOKEN } from "../../support/browser-objects.ts";
@@ -23,7 +23,9 @@ const UPGRADE = {
 // With the manager paused, objects keep the statuses that they are given, and 2,000 VMs cost only their writes.
 let manager: number;
 beforeAll(async () => {
-  await h.until(MachineImages, "starter", isReady);
+  // The manager writes this Event only after the image's status.
+  const imported = async () => (await (await h.api()).list(Events)).items.some(({ reason }) => reason === "Imported");
+  await until("the starter image", imported, PATIENCE_MS);
   manager = await h.pidOf("manager");
   process.kill(manager, "SIGSTOP");
   await declareOneOfEach(await h.api());
@@ -235,6 +237,8 @@ test("2,000 VMs arrive live, and are searched, scrolled and selected by keyboard
   await shows(names).toEqual(["batch-499", "batch-999", "batch-1499", "batch-1999"]);
   for (const key of ["ArrowDown", "x", "j", "j", "Shift+X"]) await page.keyboard.press(key);
   await sees(page, "3 selected");
+  for (const key of ["a", "Tab"]) await page.keyboard.press(key);
+  expect(await focused()).toBe("Start");
   await act(page, "Delete");
   await shows(names).toEqual(["batch-1999"]);
   await sees(page, "1 of 1,998");
