@@ -24,6 +24,7 @@ export const MANAGER_USER = "hearth:manager";
 
 /** The group of join tokens. */
 export const JOINERS = "system:bootstrappers:hearth";
+export const JOINER_ROLE = "hearth-joiner";
 export const HOST_SIGNER = `${GROUP}/host`;
 
 /** A joined host's rights hang on its Host's UID, so a later host of the same name shares nothing with it. */
@@ -139,7 +140,7 @@ export function installationAccess(
       "DELETE",
     ),
     userRole(),
-    ...grant(joiner, "hearth-joiner", [ASK_FOR_CERTIFICATE]),
+    ...grant(joiner, JOINER_ROLE, [ASK_FOR_CERTIFICATE]),
     ...grant(manager, "hearth-manager", [
       allow(
         GROUP,
@@ -149,7 +150,7 @@ export function installationAccess(
       allow(GROUP, ["snapshots", "clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"], WRITE),
       statusOf(["snapshots", "clusters", "nodeclaims", "rentals", "providers", "offers"]),
       allow(GROUP, ["hosts", "credentials"], READ),
-      allow("", ["namespaces"], READ, [SYSTEM_NAMESPACE]),
+      allow("", ["namespaces"], READ),
       statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),
       allow("", ["secrets"], WRITE),
       allow("", ["events"], ["create"]),

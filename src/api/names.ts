@@ -19,6 +19,8 @@ export const LABELS = {
   cluster: `${GROUP}/cluster-uid`,
   /** On a Rental: the UID of the buyer's system namespace, which stands for that installation. */
   buyer: `${GROUP}/buyer`,
+  /** On a Rental: the kcp workspace of its Cluster, if that is a tenant's. */
+  workspace: `${GROUP}/workspace`,
 } as const;
 
 export const ANNOTATIONS = {

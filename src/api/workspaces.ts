@@ -14,7 +14,14 @@ export interface EndpointSlice extends KubeObject {
   status?: { endpoints?: { url: string }[] };
 }
 
+export interface Claim {
+  resource: string;
+  state: "Accepted" | "Rejected";
+  verbs: string[];
+}
+
 export interface ApiBinding extends KubeObject {
+  spec: { permissionClaims?: Claim[] };
   status?: { phase?: string; conditions?: Condition[] };
 }
 

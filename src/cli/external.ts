@@ -61,10 +61,7 @@ export async function bindCommand(path: string, options: Printable): Promise<voi
 export async function addHostCommand(name: string, options: Printable): Promise<void> {
   checkHostName(name);
   if (options.print) return print(hostManifests(name));
-  await withServer(options, async (transport) => {
-    await requireInstalled(transport);
-    await addHost(transport, name);
-  });
+  await withServer(options, (transport) => addHost(transport, name));
   console.log(`Host "${name}" awaits its agent: hearth agent --name ${name} --kubeconfig FILE --listen ADDRESS`);
 }
 

@@ -28,15 +28,20 @@ export async function main(words: string[]): Promise<void> {
       process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
       return;
     }
-    console.error(`hearth: ${await explain(error)}`);
+    const elsewhere = words.slice(0, split).some((word) => word.startsWith("--kubeconfig"));
+    console.error(`hearth: ${await explain(error, elsewhere)}`);
     if (error instanceof UsageError) process.exit(EXIT.usage);
     process.exit(passesStatus ? EXIT.failedBeforeGuest : EXIT.failed);
   }
 }
 
-async function explain(error: unknown): Promise<string> {
+async function explain(error: unknown, elsewhere: boolean): Promise<string> {
   const { UnreachableError } = await import("../kube/transport.ts");
-  return error instanceof UnreachableError
+  const { isApiError } = await import("../kube/api.ts");
+  if (isApiError(error, "NotServed") && elsewhere) {
+    return 'this API server does not serve that kind; run "hearth install", or in a kcp tenant\'s workspace "hearth bind". There, images, Networks and Hosts stay the provider\'s';
+  }
+  return error instanceof UnreachableError && !elsewhere
     ? `${error.message}; check "hearth status", or run "hearth up"`
     : messageOf(error);
 }

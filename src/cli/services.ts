@@ -3,7 +3,7 @@ import { VirtualMachines } from "../api/kinds.ts";
 import { serves } from "../kube/discovery.ts";
 import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
 import { podConnection } from "../kube/pod.ts";
-import { createTransport, UnreachableError } from "../kube/transport.ts";
+import { createTransport, isAway } from "../kube/transport.ts";
 import { homeAt, readHomeConfig } from "../system/home.ts";
 import { type GlobalOptions, UsageError } from "./usage.ts";
 
@@ -15,8 +15,7 @@ async function credential(kubeconfig: string | undefined): Promise<Connection> {
   const installed = await serves(transport, VirtualMachines.apiVersion, VirtualMachines.plural)
     .catch(
       (error) =>
-        error instanceof UnreachableError ||
-        Promise.reject(new Error(`${connection.server} refused this credential: ${error.message}`)),
+        isAway(error) || Promise.reject(new Error(`${connection.server} refused this credential: ${error.message}`)),
     )
     .finally(transport.close);
   if (!installed) throw new Error(`hearth is not installed at ${connection.server}; run "hearth install" first`);

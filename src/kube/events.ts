@@ -21,7 +21,7 @@ export function warning(reason: string, message: string): Notice {
 export function recordEvent({ api, clock, log }: Runtime, about: KubeObject, notice: Notice): void {
   const { name, namespace, uid } = about.metadata;
   const now = new Date(clock.now()).toISOString();
-  log.info({ kind: about.kind, namespace, name, reason: notice.reason }, notice.message);
+  log.info({ kind: about.kind, workspace: about.workspace, namespace, name, reason: notice.reason }, notice.message);
   api
     .create(Events, {
       workspace: about.workspace,

@@ -36,6 +36,13 @@ export interface Transport {
 
 export class UnreachableError extends Error {}
 
+/** Whether a call failed only because the server is down or busy. Behind a load balancer, that too is an answer. */
+export function isAway(error: unknown): boolean {
+  return (
+    error instanceof UnreachableError || (error instanceof ApiError && (error.status >= 500 || error.status === 429))
+  );
+}
+
 /** Opens each connection only once the last has been accepted, or has had a moment to be. */
 class PatientAgent extends Agent {
   readonly #inTurn = oneAtATime();
@@ -143,6 +150,10 @@ function apiError(status: number, body: string): ApiError {
     // A 404 that names no object is about the route, as when a kind is not served yet.
     return new ApiError(status, reason === "NotFound" && !details?.name ? "NotServed" : reason, message ?? body);
   } catch {
-    return new ApiError(status, "Unknown", `the API server answered ${status}: ${body.trim().slice(0, 200)}`);
+    return new ApiError(
+      status,
+      status === 404 ? "NotServed" : "Unknown",
+      `the API server answered ${status}: ${body.trim().slice(0, 200)}`,
+    );
   }
 }

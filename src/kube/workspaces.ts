@@ -2,7 +2,7 @@
 import { USERS_READ, USERS_WRITE } from "../api/access.ts";
 import { Secrets } from "../api/kinds.ts";
 import { type Kind, type KubeObject, keyFor, keyOf, keyText } from "../api/meta.ts";
-import { ApiBindings, EndpointSlices, EVERY_WORKSPACE, EXPORT_NAME } from "../api/workspaces.ts";
+import { ApiBindings, type Claim, EndpointSlices, EVERY_WORKSPACE, EXPORT_NAME } from "../api/workspaces.ts";
 import { type Api, isApiError, type Listing, type Scope, type Shards, UnknownWorkspace } from "./api.ts";
 import { Cache } from "./cache.ts";
 import { createHttpApi } from "./http-api.ts";
@@ -68,11 +68,29 @@ export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
     return at(shard);
   }
 
+  /**
+   * Whether a read failed because the tenant's binding keeps its Secrets from hearth. They then count as absent, as if it
+   * had deleted them. Otherwise it could keep its guests from being stopped, and its workspace from being deleted.
+   */
+  async function isWithheld(
+    kind: Kind<KubeObject>,
+    workspace: string | undefined,
+    verb: string,
+    error: unknown,
+  ): Promise<boolean> {
+    if (!workspace || kind.plural !== Secrets.plural || !isApiError(error, "Forbidden")) return false;
+    const { items } = await (await into(workspace)).list(ApiBindings, { workspace });
+    const allows = ({ resource, state, verbs }: Claim): boolean =>
+      resource === Secrets.plural && state === "Accepted" && verbs.some((each) => each === verb || each === "*");
+    return items.length > 0 && !items.some(({ spec }) => spec.permissionClaims?.some(allows));
+  }
+
   return {
     shards: { serves, follow, of: (workspace) => homes.get(workspace) },
     async get(kind, key) {
       const api = await into(key.workspace);
       return api.get(kind, key).catch(async (error) => {
+        if (await isWithheld(kind, key.workspace, "get", error)) return undefined;
         if (api === own || kind.plural === Secrets.plural || !isApiError(error, "Forbidden")) throw error;
         // The workspace is gone or unbound. Its shard can still say that it holds no such object.
         const { items } = await api.list(kind, { workspace: EVERY_WORKSPACE, name: key.name });
@@ -88,7 +106,10 @@ export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
     async list(kind, scope = {}) {
       const { shard, workspace, namespace } = scope;
       if (shard) return listShard(shard, kind, scope);
-      const first = await (await into(workspace)).list(kind, scope);
+      const first = await (await into(workspace)).list(kind, scope).catch(async (error) => {
+        if (await isWithheld(kind, workspace, "list", error)) return { items: [], resourceVersion: "" };
+        throw error;
+      });
       if (shard === "" || workspace || namespace || !serves(kind)) return first;
       const others = await Promise.all(urls().map((url) => listShard(url, kind, scope)));
       return { ...first, items: [first, ...others].flatMap(({ items }) => items) };

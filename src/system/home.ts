@@ -110,7 +110,9 @@ export async function requireFirstHost(home: Home): Promise<HomeConfig> {
 
 /** For when a home has no kubeconfig. */
 export async function noKubeconfig(home: Home): Promise<Error> {
-  if ((await readHomeConfig(home))?.joined) {
+  const config = await readHomeConfig(home);
+  if (config?.external) return new Error("this machine is a host of another control plane; add --kubeconfig");
+  if (config?.joined) {
     return new Error(`this machine only joined an installation; add --kubeconfig, or ${ON_FIRST_HOST}`);
   }
   return new Error(`there is no installation in ${home.root}; run "hearth up"`);

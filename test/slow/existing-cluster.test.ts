@@ -54,6 +54,8 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
 
   test("the printed manifests apply in one go, and installing over them is safe to repeat", async () => {
     await expect(admin.hearth(["manager"])).rejects.toThrow(/not installed.*hearth install/);
+    await expect(admin.hearth(["host", "token"])).rejects.toThrow(/not installed.*hearth install/);
+    await expect(admin.hearth(["run", "early"])).rejects.toThrow(/does not serve that kind; run "hearth install"/);
     await admin.hearth(["apply", "-f", "-"], { input: await it.site.hearth(["install", "--print"]) });
     await expect(alice.hearth(["install"])).rejects.toThrow(/forbidden/);
     await admin.hearth(["install"]);
@@ -74,6 +76,8 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
   });
 
   test("a guest boots, with managers on a token and a plugin, and an agent on a certificate", async () => {
+    // A host that is listed first and never comes must hold up nothing.
+    await admin.hearth(["host", "add", "0-late"]);
     await standFor([
       "--kubeconfig",
       await it.write("manager.kubeconfig", await admin.hearth(["manager", "kubeconfig"])),
@@ -236,14 +240,16 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     expect(await alice.sh("web", "cat /root/file")).toBe("kept");
   });
 
-  test("a stopped VM's log opens, and a host that was removed is locked out", async () => {
+  test("a stopped VM's log opens, and a host that was removed is locked out and leaves nothing", async () => {
     await alice.hearth(["stop", "web"]);
     expect(await alice.hearth(["logs", "web"])).toContain("hearth: poweroff");
     await alice.kubectl("delete", "vm", "web");
     const { token } = await loadKubeconfig(agentKubeconfig(homeAt(it.path("home-b"))));
     const removed = await it.signIn("removed", { token });
     await until("host b to be unused", async () => !(await api.get(Hosts, keyFor("b"))).status.inUse);
+    await it.site.hearth(["down", "--purge"], it.home("b"));
     await admin.kubectl("delete", "host", "b");
+    await admin.kubectl("delete", "namespace", "host-b", "--timeout=180s");
     await until(
       "its token to end",
       () =>

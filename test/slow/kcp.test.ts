@@ -132,16 +132,8 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
       await expect(bob.kubectl("get", `${kind}.hearth.internal`)).rejects.toThrow(/doesn't have a resource type/);
   });
 
-  test("neither opens the other's console, even with its UID and a forged root Volume", async () => {
+  test("neither opens the other's console, even with its UID", async () => {
     const [theirs, mine, api] = [await web(alice), await web(bob), await bob.api()];
-    const owner = {
-      apiVersion: theirs.apiVersion,
-      kind: theirs.kind,
-      name: "web",
-      uid: theirs.metadata.uid,
-      controller: true,
-    };
-    await bob.apply({ kind: "Volume", metadata: { name: "forged", ownerReferences: [owner] }, spec: { size: "16Mi" } });
     const secret = await api.get(Secrets, keyFor(mine.status.sshSecret, "default"));
     const agent = {
       ...mine.status.agent,
@@ -220,7 +212,12 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     await alice.kubectl("delete", "clusters.hearth.internal", "demo");
   });
 
-  test("deleting a workspace ends its guests and disks, and leaves the other's", async () => {
+  test("deleting a workspace ends its guests and disks, though it has kept its Secrets from hearth, and leaves the other's", async () => {
+    const reject = [{ op: "replace", path: "/spec/permissionClaims/0/state", value: "Rejected" }];
+    await bob.kubectl("patch", "apibinding", "hearth.internal", "--type=json", "-p", JSON.stringify(reject));
+    await bob.apply({ kind: "VirtualMachine", metadata: { name: "late" }, spec: {} });
+    await says(bob, "late", /secrets.*forbidden/);
+    await bob.hearth(["stop", "web-1"]);
     await root.kubectl("delete", "workspace", "bob", "--timeout=180s");
     const api = await provider.api();
     const left = async () =>

@@ -1,4 +1,5 @@
 // Readies a home for a `hearth agent` that brings its own credential.
+
 import { mkdir } from "node:fs/promises";
 import { isActive } from "../../agent/process/supervisor.ts";
 import { hostManifests } from "../../api/access-external.ts";
@@ -9,7 +10,7 @@ import { isApiError } from "../../kube/api.ts";
 import { apply } from "../../kube/apply.ts";
 import { createHttpApi } from "../../kube/http-api.ts";
 import { type Connection, renderKubeconfig } from "../../kube/kubeconfig.ts";
-import { createTransport, type Transport, UnreachableError } from "../../kube/transport.ts";
+import { createTransport, isAway, type Transport } from "../../kube/transport.ts";
 import { exists, listFolder, removeTree, writeAtomic } from "../../system/files.ts";
 import {
   addressOf,
@@ -27,6 +28,7 @@ import { dropOldStock } from "../home/stock.ts";
 import { withSupervisor } from "../home/units.ts";
 import { furnish, requireReachable } from "../home/up.ts";
 import { setup } from "../setup.ts";
+import { requireInstalled } from "./install.ts";
 
 export interface HostOptions {
   connection: Connection;
@@ -63,7 +65,7 @@ export async function becomeHost(home: Home, options: HostOptions, progress: Pro
           throw new Error(`${error.message}; an administrator must run "hearth host add ${hostName}"`);
         }
         // Guests must be looked after while the control plane is away.
-        if (!(error instanceof UnreachableError && kept?.kubeconfig === kubeconfig)) throw error;
+        if (!(isAway(error) && kept?.kubeconfig === kubeconfig)) throw error;
       })
       .finally(transport.close);
     if (!options.kubeconfig) {
@@ -105,5 +107,6 @@ async function claimHost(transport: Transport, home: Home, config: HomeConfig): 
 }
 
 export async function addHost(transport: Transport, name: string): Promise<void> {
+  await requireInstalled(transport);
   for (const manifest of hostManifests(name)) await apply(transport, manifest);
 }

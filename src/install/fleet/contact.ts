@@ -10,7 +10,7 @@ import { exists } from "../../system/files.ts";
 import { agentKubeconfig, type Home, type HomeConfig } from "../../system/home.ts";
 
 export const UNFINISHED =
-  'this machine has not finished joining; repeat "hearth host join", or run "hearth down --purge"';
+  'this machine has not finished joining; repeat "hearth host join" or "hearth agent", or run "hearth down --purge"';
 
 export interface Contact {
   /** Why the API server can't be used. */

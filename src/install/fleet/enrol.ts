@@ -5,6 +5,7 @@ import type { Host } from "../../api/host.ts";
 import { Hosts, type SigningRequest, SigningRequests } from "../../api/kinds.ts";
 import { conditionOf, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
+import { isApiError } from "../../kube/api.ts";
 import { Cache } from "../../kube/cache.ts";
 import { createHttpApi } from "../../kube/http-api.ts";
 import { WorkQueue } from "../../kube/queue.ts";
@@ -48,7 +49,13 @@ export function startEnrolment(runtime: Runtime, issuer: Issuer): void {
 
     const annotations = { [ANNOTATIONS.hostKey]: asked.keyDigest };
     const host = existing ?? (await api.create(Hosts, { metadata: { name, annotations } }));
-    await issuer.issue(request, host, asked, seconds);
+    try {
+      await issuer.issue(request, host, asked, seconds);
+    } catch (error) {
+      // As when the namespace of an earlier host of this name is still being deleted.
+      if (isApiError(error, "Forbidden")) return deny(error.message);
+      throw error;
+    }
     return runtime.log.info({ host: name, by: request.spec.username }, "credential issued");
   }
 

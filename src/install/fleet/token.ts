@@ -1,9 +1,9 @@
 // A join token: where the API server is, its authority, and a bootstrap token or a service account's.
 import { X509Certificate } from "node:crypto";
-import { JOINERS } from "../../api/access.ts";
+import { JOINER_ROLE, JOINERS } from "../../api/access.ts";
 import { JOINER_ACCOUNT } from "../../api/access-external.ts";
 import { bootstrapSecret, randomWord } from "../../api/bootstrap-token.ts";
-import { Secrets, ServiceAccounts } from "../../api/kinds.ts";
+import { ClusterRoles, Secrets, ServiceAccounts } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
 import { requestToken } from "../../kube/accounts.ts";
 import type { Api } from "../../kube/api.ts";
@@ -23,6 +23,9 @@ export interface Invitation {
 export async function createJoinToken(transport: Transport, connection: Connection, seconds: number): Promise<string> {
   const api = createHttpApi(transport);
   const joiner = await api.get(ServiceAccounts, keyFor(JOINER_ACCOUNT.name, JOINER_ACCOUNT.namespace));
+  if (!(await api.get(ClusterRoles, keyFor(JOINER_ROLE)))) {
+    throw new Error(`hearth is not installed at ${connection.server}; run "hearth install" first`);
+  }
   if (!joiner) return bootstrapToken(api, connection, seconds);
   const invited = { ...serverOf(connection), token: await requestToken(transport, JOINER_ACCOUNT, seconds) };
   return EXTERNAL_PREFIX + Buffer.from(JSON.stringify(invited)).toString("base64url");

@@ -56,9 +56,11 @@ export function startOrphanSweep(tenancy: Tenancy): void {
     }
   }
 
-  async function isStray({ spec }: Rental): Promise<boolean> {
+  async function isStray({ metadata: { labels }, spec }: Rental): Promise<boolean> {
+    // A list of all workspaces would leave out a shard that the export does not name just now.
+    const scope = { workspace: labels?.[LABELS.workspace] };
     const isBuyer = ({ metadata }: Cluster): boolean => metadata.uid === spec.clusterUID;
-    const cluster = clusters.withUID(spec.clusterUID) ?? (await api.list(Clusters)).items.find(isBuyer);
+    const cluster = clusters.withUID(spec.clusterUID) ?? (await api.list(Clusters, scope)).items.find(isBuyer);
     return !cluster || isOrphan(cluster, spec.join.node);
   }
 

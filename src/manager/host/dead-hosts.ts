@@ -1,7 +1,7 @@
-import { Hosts } from "../../api/kinds.ts";
+import { HostProcesses, Hosts, Namespaces } from "../../api/kinds.ts";
 import { isDeleting, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
-import { FINALIZERS, hostOf } from "../../api/names.ts";
-import type { Cache } from "../../kube/cache.ts";
+import { FINALIZERS, hostNamespace, hostOf, LABELS } from "../../api/names.ts";
+import { Cache } from "../../kube/cache.ts";
 import { hasFinalizer, removeFinalizer } from "../../kube/finalizers.ts";
 import { startPeriodic } from "../../kube/periodic.ts";
 import { getConfirmed } from "../../kube/store.ts";
@@ -38,6 +38,7 @@ export function startDeadHostSweep(context: ManagerContext): void {
   const microVMs = deletionsIn(context.microVMs, FINALIZERS.microVM);
   const processes = deletionsIn(context.processes, FINALIZERS.hostProcess);
   const disks = deletionsIn(context.disks, FINALIZERS.disk);
+  const namespaces = new Cache(context, Namespaces, { labels: { [LABELS.host]: true } });
 
   startPeriodic(context, { name: "dead host sweep", firstMs: 0, everyMs: 5000 }, async () => {
     for (const host of hosts.list().filter(isPoweredOff)) {
@@ -48,6 +49,14 @@ export function startDeadHostSweep(context: ManagerContext): void {
     for (const name of new Set([...processes.hosts(), ...disks.hosts()])) {
       if (await getConfirmed(api, hosts, keyFor(name))) continue;
       for (const deletions of [processes, disks]) await deletions.release(name);
+    }
+    // The cache holds only tenants' processes, and any other would keep a removed host's namespace for ever.
+    for (const { metadata } of namespaces.list().filter(isDeleting)) {
+      if (await getConfirmed(api, hosts, keyFor(metadata.name.slice(hostNamespace("").length)))) continue;
+      for (const process of (await api.list(HostProcesses, { namespace: metadata.name })).items) {
+        if (isDeleting(process) && hasFinalizer(process, FINALIZERS.hostProcess))
+          await removeFinalizer(api, HostProcesses, process, FINALIZERS.hostProcess);
+      }
     }
   });
 }

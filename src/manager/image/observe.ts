@@ -1,4 +1,5 @@
 import type { Disk, DiskImage } from "../../api/disk.ts";
+import type { Host } from "../../api/host.ts";
 import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
 import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
@@ -102,13 +103,22 @@ async function orderFor(context: ManagerContext, image: MachineImage): Promise<O
   }
   // A path means nothing on an arbitrary host.
   const isFile = source.path !== undefined || /^(\/|oci:|oci-archive:|docker-archive:)/.test(source.oci ?? "");
-  const first = context.hosts.list().find(({ metadata }) => !metadata.annotations?.[ANNOTATIONS.hostKey]);
+  const all = context.hosts.list();
+  const first = all.length === 1 ? all[0] : all.find(runsControlPlane);
   const only = image.status?.hostName ?? pinned ?? (isFile || source.builtin ? first?.metadata.name : undefined);
-  const hosts = context.hosts.list().filter(({ metadata }) => !only || metadata.name === only);
+  if (isFile && !only && all.length > 0) {
+    return { reason: "NoHost", message: "set spec.hostName, or --host, to the host that has the file" };
+  }
+  const hosts = all.filter(({ metadata }) => !only || metadata.name === only);
   const host = hosts.find((candidate) => !whyUnavailable(candidate)) ?? hosts.find(isReady);
   if (host) return { hostName: host.metadata.name, image: { ...source, pullSecret: pullSecret && diskName(image) } };
   const absent = only ? `there is no host "${only}"` : "there are no hosts";
   return { reason: "NoHost", message: (hosts[0] && whyUnavailable(hosts[0])) ?? absent };
+}
+
+/** On an existing cluster no host does. */
+function runsControlPlane({ metadata, status }: Host): boolean {
+  return !metadata.annotations?.[ANNOTATIONS.hostKey] && status?.address !== undefined && !status.streamKey;
 }
 
 async function rootOf({ api, vms, volumes }: ManagerContext, reference: string): Promise<Order | Obstacle> {

@@ -47,7 +47,11 @@ export function draftRental(
     metadata: {
       name: rentalName(clusterUID, node),
       namespace,
-      labels: { [LABELS.cluster]: clusterUID, [LABELS.buyer]: buyer },
+      labels: {
+        [LABELS.cluster]: clusterUID,
+        [LABELS.buyer]: buyer,
+        ...(claim.workspace && { [LABELS.workspace]: claim.workspace }),
+      },
     },
     spec: {
       ...{ clusterUID, offer, pricePerHour, size: offer ? undefined : { cpus, memory, disk } },

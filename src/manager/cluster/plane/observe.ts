@@ -41,7 +41,9 @@ export function createPlaneObserver(
     return async (cluster) => {
       const { uid } = cluster.metadata;
       const scope = { namespace: onHost(cluster, "").namespace, labels: { [LABELS.cluster]: uid } };
-      return isDeleting(cluster) ? (await api.list(cache.kind, scope)).items : partsOf(uid);
+      // Anyone can put that label on a Secret of their own.
+      const isOnHost = ({ workspace, metadata }: T): boolean => !workspace && metadata.namespace === scope.namespace;
+      return isDeleting(cluster) ? (await api.list(cache.kind, scope)).items : partsOf(uid).filter(isOnHost);
     };
   }
   const [pkisOf, processesOf] = [partsIn(secrets), partsIn(context.processes)];
