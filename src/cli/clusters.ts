@@ -37,7 +37,8 @@ export async function createCommand(name: string, options: CreateOptions): Promi
       ? new UsageError(error.message.replace(/(<nil>: )?Invalid value: "(object)?": /g, ""))
       : error;
   });
-  const where = options.namespace ? ` -n ${namespace}` : "";
+  const where =
+    (options.namespace ? ` -n ${namespace}` : "") + (options.kubeconfig ? ` --kubeconfig ${options.kubeconfig}` : "");
   await waitOn(
     name,
     options.timeout,

@@ -6,6 +6,8 @@ import type { Transport } from "./transport.ts";
 /** The server ends each watch after this long, so one that is silent for longer has stalled. */
 const WATCH_SECONDS = 18;
 const PAGE_SIZE = 500;
+/** A list that fails starts again from its first page, so one that is under way waits longer for a busy server. */
+const LATER_PAGE_MS = 60_000;
 const MOST_EVENT_LENGTH = 16 * 2 ** 20;
 
 interface Page<T> {
@@ -63,7 +65,7 @@ export function createHttpApi(transport: Transport): Api {
       const items: T[] = [];
       for (let token = ""; ; ) {
         const path = queryPath(kind, scope, { limit: String(PAGE_SIZE), continue: token });
-        const page = await transport.json<Page<T>>({ path });
+        const page = await transport.json<Page<T>>({ path, silenceLimitMs: token ? LATER_PAGE_MS : undefined });
         items.push(...page.items.map((item) => received(kind, scope.workspace, item)));
         if (!page.metadata.continue) return { items, resourceVersion: page.metadata.resourceVersion };
         token = page.metadata.continue;

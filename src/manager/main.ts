@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { keyFor } from "../api/meta.ts";
 import { STARTER } from "../api/starter.ts";
 import { createIfAbsent } from "../kube/apply.ts";
@@ -19,6 +20,9 @@ import { realOutside } from "./outside.ts";
 import { startPassKeys } from "./pass-keys.ts";
 
 const STARTER_EVERY_MS = 60_000;
+
+// By default V8 lets the heap grow to four times what is live, and here what is live is every object of the fleet.
+setFlagsFromString("--heap-growing-percent=30");
 
 /** Runs the manager of a home. It resolves once started, and the process goes on. */
 export async function runManager(home: Home): Promise<void> {

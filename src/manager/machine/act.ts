@@ -1,13 +1,13 @@
 import { MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../api/kinds.ts";
 import { keyOf, ownedBy } from "../../api/meta.ts";
 import type { MicroVM } from "../../api/microvm.ts";
-import { FINALIZERS, hostNamespace, parentLink } from "../../api/names.ts";
+import { FINALIZERS, hostNamespace, parentLink, sshSecretName } from "../../api/names.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Api } from "../../kube/api.ts";
 import type { Runtime } from "../../kube/runtime.ts";
 import { setClaim } from "../volume/claim.ts";
 import { actOnMove } from "./move/act.ts";
-import { rootName, secretName } from "./observe.ts";
+import { rootName } from "./observe.ts";
 import type { MachineAction } from "./report.ts";
 import { generateSshSecretData } from "./ssh-keys.ts";
 
@@ -19,7 +19,7 @@ export async function actOnMachine(runtime: Runtime, action: MachineAction, vm: 
     case "createSecret":
       return api.create(Secrets, {
         workspace,
-        metadata: { name: secretName(vm), ...owned },
+        metadata: { name: sshSecretName(vm), ...owned },
         data: generateSshSecretData(),
       });
     case "createRoot":

@@ -1,6 +1,7 @@
 import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay, openRequest } from "../../api/moves.ts";
 import { ANNOTATIONS, FINALIZERS, parentOf } from "../../api/names.ts";
+import { roomsOf } from "../../api/rooms.ts";
 import { hasEnded } from "../../api/standing.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
@@ -10,7 +11,6 @@ import { claimOn } from "../volume/claim.ts";
 import { actOnMachine } from "./act.ts";
 import { decideMachine } from "./decide.ts";
 import { createMachineObserver } from "./observe.ts";
-import { roomsOf } from "./room.ts";
 import { trackWaiting } from "./waiting.ts";
 
 export function startMachineController(context: ManagerContext): RunningController {

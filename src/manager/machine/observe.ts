@@ -16,6 +16,7 @@ import {
   parentOf,
   SYSTEM_NAMESPACE,
   shortID,
+  sshSecretName,
 } from "../../api/names.ts";
 import { hasEnded } from "../../api/standing.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
@@ -78,7 +79,6 @@ export interface SeenMachine extends Lifetime {
 }
 
 export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
-export const secretName = (vm: VirtualMachine): string => childName(vm, "ssh");
 
 export function createMachineObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<SeenMachine> {
   const { api, clock, vms, hosts, microVMs, secrets } = context;
@@ -148,7 +148,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
         : undefined;
     const origin = forked ? undefined : originOf(snapshot, root);
     const vm = asSaved(declared, origin);
-    const secretKey = beside(vm, secretName(vm));
+    const secretKey = beside(vm, sshSecretName(vm));
     const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
     const runKey = run && keyFor(run.name, hostNamespace(run.hostName));
     const microVM = runKey && (await getConfirmed(api, microVMs, runKey));

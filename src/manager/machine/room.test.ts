@@ -3,8 +3,9 @@ import { expect, test } from "vitest";
 import { bench } from "../../../test/simulation/bench.ts";
 import { VirtualMachines } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
+import { roomsOf } from "../../api/rooms.ts";
 import { Cache } from "../../kube/cache.ts";
-import { roomsOf, trackRoom } from "./room.ts";
+import { trackRoom } from "./room.ts";
 
 const HOSTS = ["a", "b"];
 const port = (host) => ({ host, guest: 80, protocol: "TCP", address: "0.0.0.0" });

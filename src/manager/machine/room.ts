@@ -2,15 +2,10 @@
 import { portsClash } from "../../api/addresses.ts";
 import type { Port } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
-import { moveUnderWay } from "../../api/moves.ts";
+import { roomsOf } from "../../api/rooms.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Cache } from "../../kube/cache.ts";
 import type { Candidate } from "./place.ts";
-
-interface Room {
-  hostName: string;
-  memoryBytes: number;
-}
 
 interface Use {
   bytes: number;
@@ -23,17 +18,6 @@ interface Account extends Use {
 }
 
 const NOTHING: Use = { bytes: 0, cpus: 0 };
-
-/** For its run or while its disks are prepared, and on the host that it is moving to. */
-export function roomsOf(vm: VirtualMachine): Room[] {
-  const { run, reservation, phase } = vm.status ?? {};
-  const move = moveUnderWay(vm);
-  const own = reservation ?? (run && (!run.end || phase === "Stopping" || move) && run);
-  const coming = move &&
-    move.memoryBytes > 0 &&
-    move.to !== (own || undefined)?.hostName && { hostName: move.to, memoryBytes: move.memoryBytes };
-  return [own, coming].filter((room) => !!room);
-}
 
 const portsOf = ({ spec, status }: VirtualMachine): Port[] => status?.ports ?? spec.ports ?? [];
 
