@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Backend, Supervisor } from "../src/agent/process/supervisor.ts";
 import { type SystemdHost, startSystemd } from "../test/support/systemd.ts";
 import { bundleVisitor, remoteSupervisor } from "../test/support/systemd-remote.ts";
+import { startSleeper } from "./sleeper.ts";
 
 const UNITS = 31;
 const SMALL_HOST_UNITS = 5;
@@ -37,17 +38,7 @@ async function measure(host: SystemdHost, backend: Backend): Promise<void> {
   for (let count = 1; count <= UNITS; count++) {
     const name = options.prefix + count;
     const began = performance.now();
-    await supervisor.start({
-      name,
-      argv: ["/bin/sleep", "600"],
-      env: {},
-      workDir: "/",
-      restartPolicy: "Never",
-      restartKey: "",
-      stop: { signal: "SIGTERM", graceSeconds: 1 },
-      limits: { memoryMaxBytes: 2 ** 26 },
-      output: { stdout: "/dev/null", stderr: "/dev/null", capBytes: 2 ** 20 },
-    });
+    await startSleeper(supervisor, name);
     await running(supervisor, name);
     starts.push(performance.now() - began);
     if (count === SMALL_HOST_UNITS || count === UNITS) await reportMemory(host, count);

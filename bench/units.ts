@@ -9,6 +9,7 @@ import { stopUnit } from "../src/install/home/units.ts";
 import { removeTree } from "../src/system/files.ts";
 import { processesUnder } from "../test/support/leftovers.ts";
 import type { Result } from "./ratio.ts";
+import { startSleeper } from "./sleeper.ts";
 
 const UNITS = 30;
 
@@ -21,17 +22,7 @@ export async function benchUnits(): Promise<Result[]> {
   try {
     for (let count = 0; count < UNITS; count++) {
       const began = performance.now();
-      await supervisor.start({
-        name: options.prefix + count,
-        argv: ["/bin/sleep", "600"],
-        env: {},
-        workDir: "/",
-        restartPolicy: "Never",
-        restartKey: "",
-        stop: { signal: "SIGTERM", graceSeconds: 1 },
-        limits: { memoryMaxBytes: 2 ** 26 },
-        output: { stdout: "/dev/null", stderr: "/dev/null", capBytes: 2 ** 20 },
-      });
+      await startSleeper(supervisor, options.prefix + count);
       startsMs.push(performance.now() - began);
     }
     const sizes = await Promise.all((await processesUnder(folder)).map(({ pid }) => pssKiB(pid)));
