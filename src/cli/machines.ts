@@ -1,4 +1,5 @@
 import type { Vmm } from "../api/guest.ts";
+import { type PublishedPort, readPublishedPort } from "../api/published-port.ts";
 import { connect, type VirtualMachineSpec } from "../client/index.ts";
 import { isApiError } from "../kube/api.ts";
 import { interruptible } from "./interrupt.ts";
@@ -62,16 +63,10 @@ export async function runCommand(name: string, options: RunOptions, command: str
   }
 }
 
-function parsePublished(text: string): NonNullable<VirtualMachineSpec["ports"]>[number] {
-  const [, address, host, guest, protocol = "tcp"] =
-    /^(?:(?:([\d.]+):)?(\d*):)?(\d+)(?:\/(tcp|udp))?$/i.exec(text) ?? [];
-  if (!guest) throw new UsageError(`--publish takes [ADDRESS:]HOST:GUEST[/udp], such as 8080:80, but got "${text}"`);
-  return {
-    address,
-    host: host ? Number(host) : undefined,
-    guest: Number(guest),
-    protocol: /udp/i.test(protocol) ? "UDP" : "TCP",
-  };
+function parsePublished(text: string): PublishedPort {
+  const port = readPublishedPort(text);
+  if (!port) throw new UsageError(`--publish takes [ADDRESS:]HOST:GUEST[/udp], such as 8080:80, but got "${text}"`);
+  return port;
 }
 
 export async function changeCommand(

@@ -1,4 +1,4 @@
-import type { Vmm } from "../../api/guest.ts";
+import { FIRECRACKER_MAX_CPUS, type Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
@@ -19,7 +19,6 @@ import { lasting, type MachineAction, type MachineDecision, notReady } from "./r
 import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
 import { claimVolumes, fetchSharedVolumes, unreadyVolume, volumeObstacle } from "./volumes.ts";
 
-const FIRECRACKER_MAX_CPUS = 32;
 /** With less, its kernel panics while it unpacks the initramfs. */
 const KIT_LEAST_MIB = { plain: 80, screen: 96 };
 /** Users' Secrets are not watched. */

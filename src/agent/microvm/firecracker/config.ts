@@ -1,11 +1,11 @@
 // The machine, in the terms of Firecracker's API definition (src/firecracker/swagger/firecracker.yaml there).
+import { FIRECRACKER_MAX_CPUS } from "../../../api/guest.ts";
 import { MIB } from "../../../api/quantity.ts";
 import type { Hardware } from "../driver.ts";
 
 /** What Firecracker makes or writes in its own folder. */
 export const FILES = { api: "api.sock", vsock: "vsock.sock", log: "log", metrics: "metrics", config: "config.json" };
 
-const MAX_CPUS = 32;
 /** Of 19 interrupt lines, five go to the network, vsock, entropy, generation id and clock devices. */
 const MAX_DRIVES = 14;
 const GUEST_CID = 3;
@@ -41,7 +41,7 @@ export function firecrackerConfig(hardware: Hardware, locate: (file: string) => 
   if (hardware.display) throw cannot("show a display");
   if (hardware.accelerator !== "kvm") throw cannot("run without KVM");
   if (link.kind !== "tap") throw cannot("do without a tap, which this host can't make");
-  if (cpus > MAX_CPUS) throw cannot(`give a guest ${cpus} CPUs (its limit is ${MAX_CPUS})`);
+  if (cpus > FIRECRACKER_MAX_CPUS) throw cannot(`give a guest ${cpus} CPUs (its limit is ${FIRECRACKER_MAX_CPUS})`);
   if (drives.length > MAX_DRIVES) throw cannot(`attach ${drives.length - 2} volumes (its limit is ${MAX_DRIVES - 2})`);
   const layered = drives.find(({ format, base }) => format !== "raw" || base);
   if (layered) throw cannot(`read disk "${layered.serial}", which is qcow2`);

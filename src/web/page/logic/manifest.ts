@@ -1,5 +1,6 @@
 // From what was typed in a form to the object that it stands for.
 import { API_VERSION } from "../../../api/meta.ts";
+import { readPublishedPort } from "../../../api/published-port.ts";
 import type { CREATED } from "../../protocol.ts";
 
 /** By each field's path in the spec. `name`, `namespace` and `labels` are the metadata's. */
@@ -18,14 +19,7 @@ export const words = (text: string): string[] => text.match(/[^\s,]+/g) ?? [];
 export const number: Reader = (text) => (/^\s*\d+\s*$/.test(text) ? Number(text) : text);
 export const flag: Reader = (text) => text === "true";
 export const verbatim: Reader = (text) => text;
-
-/** As "hearth run --publish" takes them. */
-export const ports: Reader = (text) =>
-  words(text).map((word) => {
-    const [, address, host, guest, protocol] = /^(?:(?:([\d.]+):)?(\d*):)?(\d+)(?:\/(tcp|udp))?$/i.exec(word) ?? [];
-    if (!guest) return { guest: word };
-    return { guest: Number(guest), host: host ? Number(host) : undefined, address, protocol: protocol?.toUpperCase() };
-  });
+export const ports: Reader = (text) => words(text).map((word) => readPublishedPort(word) ?? { guest: word });
 
 /** A field that was left blank is left out, so that it gets its default. */
 export function manifestOf(

@@ -1,0 +1,15 @@
+import type { VirtualMachine } from "./virtual-machine.ts";
+
+export type PublishedPort = Partial<NonNullable<VirtualMachine["spec"]["ports"]>[number]> & { guest: number };
+
+/** Reads `[ADDRESS:]HOST:GUEST[/udp]`, as commands and forms take it. What the text leaves out gets its default later. */
+export function readPublishedPort(text: string): PublishedPort | undefined {
+  const [, address, host, guest, protocol] = /^(?:(?:([\d.]+):)?(\d*):)?(\d+)(?:\/(tcp|udp))?$/i.exec(text) ?? [];
+  if (!guest) return undefined;
+  return {
+    guest: Number(guest),
+    host: host ? Number(host) : undefined,
+    address,
+    protocol: protocol?.toUpperCase() as PublishedPort["protocol"],
+  };
+}
