@@ -61,6 +61,12 @@ test("a task goes on past a failure, and names it", async () => {
   expect(tasks.list()).toEqual([]);
 });
 
+test("a task over several namespaces tells namesakes apart", async () => {
+  const tasks = createTasks(() => Promise.reject(new Error("forbidden")));
+  tasks.begin({ ...request, targets: ["a", "b"].map((namespace) => ({ namespace, name: "web", uid: namespace })) });
+  await vi.waitFor(() => expect(tasks.list()[0].failures.map(({ name }) => name)).toEqual(["a/web", "b/web"]));
+});
+
 test("a task that is given up begins nothing more", async () => {
   const begun: string[] = [];
   const tasks = createTasks((_request, { name }, { signal }) => {
@@ -102,6 +108,24 @@ test("a kind is read in the user's namespace, and emptied by a refusal only once
     expect(await after(20_000)).toEqual(["forbidden", 0]);
     granted = true;
     expect(await after(70_000)).toEqual(["live", 1]);
+  } finally {
+    ended.abort();
+    vi.useRealTimers();
+  }
+});
+
+test("a kind that may be listed and not watched is read again a few times a minute", async () => {
+  vi.useFakeTimers();
+  const ended = new AbortController();
+  const list = vi.fn(async () => ({ resourceVersion: "1", items: [] }));
+  const api = { list, watch: () => Promise.reject(new ApiError(403, "Forbidden", "no")) };
+  watchKind({ api, namespace: "team" }, "VirtualMachine", () => {}, ended.signal);
+  try {
+    await vi.advanceTimersByTimeAsync(60_000);
+    list.mockClear();
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(list.mock.calls.length).toBeGreaterThan(1);
+    expect(list.mock.calls.length).toBeLessThan(9);
   } finally {
     ended.abort();
     vi.useRealTimers();

@@ -33,17 +33,19 @@ export function createTasks(perform: Perform): Tasks {
 
   async function run(task: Task, request: TaskRequest, signal: AbortSignal): Promise<void> {
     const queue = request.targets.values();
+    const mixed = request.targets.some(({ namespace }) => namespace !== request.targets[0]?.namespace);
     const work = async (): Promise<void> => {
       for (const target of queue) {
+        const name = mixed ? `${target.namespace}/${target.name}` : target.name;
         const onProgress = (message: string): void => {
-          task.progress = task.total > 1 ? `${target.name}: ${message}` : message;
+          task.progress = task.total > 1 ? `${name}: ${message}` : message;
           notify();
         };
         try {
           if (signal.aborted) throw new Error("not begun, since the task was given up");
           await perform(request, target, { signal, onProgress });
         } catch (error) {
-          task.failures.push({ name: target.name, message: messageOf(error) });
+          task.failures.push({ name, message: messageOf(error) });
         }
         task.done++;
         notify();

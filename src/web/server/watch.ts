@@ -10,6 +10,7 @@ import { redact } from "./redact.ts";
 
 /** A right may be granted later. */
 const LONGEST_RECHECK_MS = 60_000;
+const POLL_MS = 15_000;
 /** An API server that has just started refuses users until it has read their roles. */
 const REFUSALS_DOUBTED = 4;
 
@@ -30,6 +31,7 @@ export function watchKind(
   let accessChanged = false;
   let wasRead = false;
   let refusals = 0;
+  let watchRefusals = 0;
   const changed = new Map<string, KubeObject | undefined>();
 
   function report(latest: Access): void {
@@ -50,7 +52,16 @@ export function watchKind(
   // A cache lists again whenever its watch breaks, so the lists alone tell how things stand.
   const observed: Api = {
     ...api,
-    watch: (kind, _scope, ...rest) => api.watch(kind, scope, ...rest),
+    async watch(kind, _scope, ...rest) {
+      try {
+        await api.watch(kind, scope, ...rest);
+        watchRefusals = 0;
+      } catch (error) {
+        // One who may list and not watch is served by lists alone, which are dear.
+        if (isApiError(error, "Forbidden")) await sleep(systemClock, backoffMs(++watchRefusals, 500, POLL_MS), signal);
+        throw error;
+      }
+    },
     async list(kind) {
       try {
         const listed = await listWidest(kind);
