@@ -1,6 +1,7 @@
 // Shortcuts. A control with data-key answers to that key, and g with a letter goes to a section.
 import { entriesOf, SECTIONS, viewOf } from "./kinds/views.ts";
 import { Dialog, dialog } from "./parts/dialog.tsx";
+import { focusFirstRow } from "./parts/table.tsx";
 import { go, listLink } from "./state/route.ts";
 
 const PLACES = [
@@ -31,15 +32,13 @@ export function listenForKeys(): void {
 
   function handle(key: string, target: HTMLElement): boolean {
     const typing = target.matches("input:not([type=checkbox]), textarea, select");
-    const firstRow = document.querySelector<HTMLElement>("main [data-row]");
-    if (typing && target.matches("[type=search]") && (key === "ArrowDown" || key === "Enter"))
-      return focusRow(firstRow);
+    if (typing && target.matches("[type=search]") && (key === "ArrowDown" || key === "Enter")) return focusFirstRow();
     if (typing) return false;
     const place = going && PLACES.find(({ letter }) => letter === key);
     going = !going && key === "g";
     if (place) go(place.link);
     if (place || going) return true;
-    if (key === "j" || key === "k") return focusRow(firstRow);
+    if (key === "j" || key === "k") return focusFirstRow();
     const control = document.querySelector<HTMLElement>(`[data-key="${CSS.escape(key)}"]`);
     if (control?.matches("a, button")) control.click();
     else control?.focus();
@@ -51,11 +50,6 @@ export function listenForKeys(): void {
     if (ctrlKey || metaKey || altKey || defaultPrevented || !(target instanceof HTMLElement)) return;
     if (!dialog.get() && !target.closest(".takes-keys") && handle(key, target)) event.preventDefault();
   });
-}
-
-function focusRow(row: HTMLElement | null): boolean {
-  (row?.querySelector("a") ?? row)?.focus();
-  return row !== null;
 }
 
 export function showKeys(): void {

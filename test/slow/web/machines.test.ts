@@ -134,6 +134,9 @@ test("a stuck VM says why, and a bulk action names each failure", async () => {
   await press(page, "Delete");
   await photograph(page, "confirm");
   await page.keyboard.press("Escape");
+  await press(page, "Clear");
+  expect(await page.locator(":focus").innerText()).toBe("huge");
+  await page.getByLabel("Select all").check();
   await page.getByLabel("Search").fill("huge");
   await act(page, "Delete");
   await sees(page, "Nothing matches");

@@ -108,6 +108,7 @@ test("it warns of an address that is not loopback, and explains one that it can'
 test("every kind has a list and a page, and no secret reaches the browser", async () => {
   await h.apply({ apiVersion: "v1", kind: "Secret", metadata: { name: "acme" }, stringData: { password: "hunter2" } });
   const page = await web.open();
+  await page.setViewportSize({ width: 1280, height: 800 });
   let received = "";
   page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (received += payload)));
   await page.reload();
@@ -142,6 +143,8 @@ test("every kind has a list and a page, and no secret reaches the browser", asyn
     const link = page.getByRole("table", { name: title }).locator(".name", { hasText: name });
     await link.waitFor();
     await photograph(page, title);
+    const overflow = await page.locator(".scroller").evaluate((list) => list.scrollWidth - list.clientWidth);
+    expect.soft(overflow, `${title} scrolls sideways`).toBe(0);
     await link.click();
     await card(page, "Details").waitFor();
     await sees(page.getByRole("main"), fact);

@@ -70,8 +70,8 @@ export const HOST_SUMMARY: Column<Host>[] = [
     },
   },
   measure("VMs", "vms", 64),
-  measure("CPUs given out", "cpus", 220),
-  measure("Memory given out", "memoryBytes", 230),
+  measure("CPUs given out", "cpus", 205),
+  measure("Memory given out", "memoryBytes", 215),
 ];
 
 export const HOSTS: View<Host> = {

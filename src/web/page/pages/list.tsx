@@ -12,7 +12,7 @@ import { Actions, hasActions } from "../parts/actions.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Page } from "../parts/layout.tsx";
 import { accessNotice, Notice } from "../parts/notice.tsx";
-import { type Column, Table } from "../parts/table.tsx";
+import { type Column, focusFirstRow, Table } from "../parts/table.tsx";
 import { useCell } from "../state/cell.ts";
 import { chosenNamespace, isInUsersNamespace, useChosen } from "../state/objects.ts";
 import { createLink, route, setQuery } from "../state/route.ts";
@@ -67,6 +67,12 @@ export function ListPage({ kind }: { kind: KindName }): VNode {
   const columns = useMemo(() => (mixed ? view.columns.toSpliced(1, 0, NAMESPACE) : view.columns), [view, mixed]);
   const phases =
     kind === "Event" ? [] : [...new Map([...(phase ? [[phase, 0] as const] : []), ...countPhases(found as Phased[])])];
+
+  /** The toolbar goes with the selection, and would take the focus along. */
+  function clear(): void {
+    if (document.activeElement?.closest(".selection")) focusFirstRow();
+    setUids(new Set());
+  }
 
   const count = items.length.toLocaleString("en");
   const shown = rows.length < items.length ? `${rows.length.toLocaleString("en")} of ${count}` : count;
@@ -134,7 +140,7 @@ export function ListPage({ kind }: { kind: KindName }): VNode {
             {selected.length.toLocaleString("en")} selected
           </strong>
           <Actions kind={kind} objects={selected} />
-          <button type="button" class="quiet" data-key="Escape" onClick={() => setUids(new Set())}>
+          <button type="button" class="quiet" data-key="Escape" onClick={clear}>
             Clear
           </button>
         </div>

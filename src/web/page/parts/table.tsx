@@ -6,7 +6,7 @@ import { type SortValue, sortedBy, windowOf } from "../logic/rows.ts";
 
 /** As the style sheet has it. */
 const ROW_PX = 38;
-const SHARED_COLUMN_PX = 150;
+const SHARED_COLUMN_PX = 130;
 const STEPS: Record<string, number> = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: 10, PageUp: -10 };
 
 export interface Column<T> {
@@ -34,6 +34,13 @@ interface TableProps<T> {
   selection?: Selection;
   /** What picked these rows. When it changes, they are shown from the top. */
   filter?: string;
+}
+
+/** Goes to the page's first row that is drawn. Says whether there is one. */
+export function focusFirstRow(): boolean {
+  const row = document.querySelector<HTMLElement>("main [data-row]");
+  (row?.querySelector("a") ?? row)?.focus();
+  return row !== null;
 }
 
 export function Table<T extends KubeObject>({ label, columns, rows: given, selection, filter }: TableProps<T>): VNode {
