@@ -18,6 +18,9 @@ const HOST_ADDRESS = "192.0.2.1";
 /** kcp does not start on loopback without a default route. */
 const KCP_ADDRESS = "192.0.2.2";
 const SERVER = `https://${KCP_ADDRESS}:6443`;
+const PORTS = { alice: { loopback: 8080, routable: 8081 }, bob: { loopback: 8090, routable: 8091 } };
+const TENANTS = Object.keys(PORTS);
+const BOTH_WAYS = [TENANTS, TENANTS.toReversed()];
 
 describe.runIf(KCP && isRoot())("on real kcp", () => {
   let it: ForeignSite;
@@ -25,6 +28,7 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
   let manager: Running;
   const ids: Record<string, string> = {};
   const at = (workspace: string) => `${SERVER}/clusters/root:${workspace}`;
+  const named = (name: string) => ({ alice, bob })[name];
   const startManager = async () => {
     manager = await it.serve(["--kubeconfig", it.path("manager.kubeconfig"), "manager"], "leading");
   };
@@ -100,12 +104,13 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
       "-c",
       `echo ${word} >/root/index.html; httpd -p 80 -h /root; echo I am ${word} >/dev/console`,
     ];
-    await alice.hearth(["run", "web", "-p", "8080:80", "-p", `${HOST_ADDRESS}:8081:80`, ...serve("alice")]);
-    await bob.hearth(["run", "web", ...serve("bob")]);
-    for (const [who, name] of [
-      [alice, "alice"],
-      [bob, "bob"],
-    ] as const) {
+    for (const name of TENANTS) {
+      const { loopback, routable } = PORTS[name];
+      const ports = ["-p", `${loopback}:80`, "-p", `${HOST_ADDRESS}:${routable}:80`];
+      await named(name).hearth(["run", "web", ...ports, ...serve(name)]);
+    }
+    for (const name of TENANTS) {
+      const who = named(name);
       expect(await who.sh("web", "wget -qO- http://127.0.0.1")).toBe(name);
       expect((await who.hearth(["logs", "web"])).match(/I am \w+/g)).toEqual([`I am ${name}`]);
       console.log(`${name}$ hearth get vm -A\n${await who.kubectl("get", "vm", "-A")}`);
@@ -114,26 +119,24 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     expect(new Set((await runs()).map(({ status }) => status.runtime.pid)).size).toBe(2);
   });
 
-  test("neither sees the other's VM, nor the provider's hosts", async () => {
-    expect((await (await bob.api()).list(VirtualMachines)).items.map(({ metadata }) => metadata.uid)).toEqual([
-      (await web(bob)).metadata.uid,
+  test.each(BOTH_WAYS)("%s sees no VM of %s's, nor the provider's hosts", async (name, other) => {
+    const who = named(name);
+    expect((await (await who.api()).list(VirtualMachines)).items.map(({ metadata }) => metadata.uid)).toEqual([
+      (await web(who)).metadata.uid,
     ]);
-    const elsewhere = [
-      at("alice"),
-      at("hearth"),
-      `${SERVER}/services/apiexport/root:hearth/hearth.internal/clusters/*`,
-    ];
+    const elsewhere = [at(other), at("hearth"), `${SERVER}/services/apiexport/root:hearth/hearth.internal/clusters/*`];
     for (const server of elsewhere) {
-      const api = await (await it.signIn("bob-elsewhere", { token: "bob-token" }, server)).api();
+      const api = await (await it.signIn(`${name}-elsewhere`, { token: `${name}-token` }, server)).api();
       for (const kind of [VirtualMachines, Secrets, Hosts])
         await expect(api.list(kind)).rejects.toMatchObject({ status: 403 });
     }
     for (const kind of ["hosts", "hostprocesses", "microvms", "disks", "machineimages", "networks"])
-      await expect(bob.kubectl("get", `${kind}.hearth.internal`)).rejects.toThrow(/doesn't have a resource type/);
+      await expect(who.kubectl("get", `${kind}.hearth.internal`)).rejects.toThrow(/doesn't have a resource type/);
   });
 
-  test("neither opens the other's console, even with its UID", async () => {
-    const [theirs, mine, api] = [await web(alice), await web(bob), await bob.api()];
+  test.each(BOTH_WAYS)("%s opens no console of %s's, even with its UID", async (name, other) => {
+    const who = named(name);
+    const [theirs, mine, api] = [await web(named(other)), await web(who), await who.api()];
     const secret = await api.get(Secrets, keyFor(mine.status.sshSecret, "default"));
     const agent = {
       ...mine.status.agent,
@@ -153,18 +156,20 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     for (const stream of ["console", "ssh"]) await expect(open(theirs, stream)).rejects.toThrow(/that this pass opens/);
   });
 
-  test("a guest does not reach the other's ports, which the host does", async () => {
+  test.each(BOTH_WAYS)("%s's guests reach no port of %s's, which the host does", async (name, other) => {
+    const who = named(name);
+    const { loopback, routable } = PORTS[other];
     const script = "fetch(process.argv[1]).then((answer) => answer.text()).then(console.log)";
-    const [onLoopback, onHost] = ["http://127.0.0.1:8080", `http://${HOST_ADDRESS}:8081`];
+    const [onLoopback, onHost] = [`http://127.0.0.1:${loopback}`, `http://${HOST_ADDRESS}:${routable}`];
     for (const url of [onLoopback, onHost])
-      expect((await it.site.beginInside([process.execPath, "-e", script, url]).ended).stdout.trim()).toBe("alice");
+      expect((await it.site.beginInside([process.execPath, "-e", script, url]).ended).stdout.trim()).toBe(other);
     const tries = (vm: string, ...urls: string[]) =>
-      bob.sh(vm, `for url in ${urls.join(" ")}; do timeout 5 wget -qO- $url || echo refused; done`);
-    const throughGateway = "http://10.0.2.2:8080";
+      who.sh(vm, `for url in ${urls.join(" ")}; do timeout 5 wget -qO- $url || echo refused; done`);
+    const throughGateway = `http://10.0.2.2:${loopback}`;
     expect(await tries("web", throughGateway, onHost)).toBe("refused\nrefused");
-    await bob.hearth(["run", "open", "--egress", "all"]);
-    expect(await tries("open", throughGateway, `http://${HOST_ADDRESS}:8080`)).toBe("refused\nrefused");
-    await bob.kubectl("delete", "vm", "open");
+    await who.hearth(["run", "open", "--egress", "all"]);
+    expect(await tries("open", throughGateway, `http://${HOST_ADDRESS}:${loopback}`)).toBe("refused\nrefused");
+    await who.kubectl("delete", "vm", "open");
   });
 
   test("a tenant can't write what the manager trusts, though it administers its workspace", async () => {
