@@ -1,7 +1,8 @@
 import { readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { findProgram } from "../../src/system/run.ts";
 import { machine, sharedInstallation } from "../support/suite.ts";
 import { openTerminal, type Terminal } from "../support/terminal.ts";
@@ -29,15 +30,15 @@ beforeAll(async () => {
 });
 
 for (const shell of ["bash", "zsh", "fish"] as const) {
-  const missing = !findProgram(shell);
-  if (missing) console.warn(`SKIPPED: completion in ${shell}, which is not installed`);
-
-  describe.skipIf(missing)(shell, () => {
+  describe(shell, () => {
     let terminal: Terminal;
     beforeAll(async () => {
-      terminal = await openTerminal(shell, h);
+      await ensurePackages([{ name: shell, programs: [shell], without: "its tests are skipped" }], console.error);
+      if (findProgram(shell)) terminal = await openTerminal(shell, h);
+      else console.warn(`SKIPPED: completion in ${shell}, which could not be installed`);
     });
-    afterAll(() => terminal.close());
+    beforeEach(({ skip }) => skip(!findProgram(shell)));
+    afterAll(() => terminal?.close());
 
     test.each([
       ["hearth host dr", "ain "],
