@@ -6,10 +6,10 @@ import { HostProcesses, Hosts, Namespaces } from "../../api/kinds.ts";
 import { API_VERSION, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, SYSTEM_NAMESPACE } from "../../api/names.ts";
 import { STARTER } from "../../api/starter.ts";
-import { type Api, isApiError } from "../../kube/api.ts";
+import { type Api, ApiError, isApiError } from "../../kube/api.ts";
 import { apply } from "../../kube/apply.ts";
 import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
-import type { Transport } from "../../kube/transport.ts";
+import { isAway, type Transport } from "../../kube/transport.ts";
 import { rest } from "./units.ts";
 
 const SETTLE_MS = 120_000;
@@ -17,8 +17,8 @@ const SETTLE_MS = 120_000;
 export async function register(transport: Transport, hostName: string): Promise<void> {
   await applyKinds(transport, [...installationAccess(), ...hostAccess(hostName)]);
   await Promise.all([
-    apply(transport, { apiVersion: API_VERSION, kind: Hosts.kind, metadata: { name: hostName } }),
-    apply(transport, STARTER),
+    applyPatiently(transport, { apiVersion: API_VERSION, kind: Hosts.kind, metadata: { name: hostName } }),
+    applyPatiently(transport, STARTER),
     awaitPolicy(transport),
   ]);
 }
@@ -26,11 +26,22 @@ export async function register(transport: Transport, hostName: string): Promise<
 /** Applies the CRDs and then `others`, and resolves once the kinds are served. */
 export async function applyKinds(transport: Transport, others: Manifest[]): Promise<void> {
   const api = createHttpApi(transport);
-  await Promise.all(DEFINITIONS.map((definition) => apply(transport, crdOf(definition))));
-  for (const manifest of others) await apply(transport, manifest);
+  await Promise.all(DEFINITIONS.map((definition) => applyPatiently(transport, crdOf(definition))));
+  for (const manifest of others) await applyPatiently(transport, manifest);
   await eventually("serve hearth's kinds", () =>
     Promise.all(DEFINITIONS.map(({ kind }) => api.list(kind, { name: "-" }))),
   );
+}
+
+/** A server on a busy machine can time out over a write, and take the same one a moment later. */
+async function applyPatiently(transport: Transport, manifest: Manifest): Promise<unknown> {
+  for (const since = performance.now(); ; await rest(since)) {
+    try {
+      return await apply(transport, manifest);
+    } catch (error) {
+      if (!(error instanceof ApiError && isAway(error)) || performance.now() - since > SETTLE_MS) throw error;
+    }
+  }
 }
 
 export function awaitPolicy(transport: Transport): Promise<unknown> {
