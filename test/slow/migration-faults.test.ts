@@ -2,6 +2,8 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { MONITORS } from "../../src/agent/microvm/qemu/command.ts";
+import { connectQmp } from "../../src/agent/microvm/qemu/qmp.ts";
 import { MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { hostNamespace } from "../../src/api/names.ts";
@@ -52,8 +54,12 @@ describe.runIf(isRoot())("a live migration under fire", () => {
     for (let round = 0; round < COMPARISONS; round++) {
       const [source, target] = (await fleet.runOf("web")).metadata.namespace === "host-b" ? [b, c] : [c, b];
       const targetAgent = await target.pidOf("agent");
-      // As over a slow link, memory then takes several passes.
-      await ask((await runFolders(fleet, "web"))[0], "migrate-set-parameters", { "downtime-limit": 1 });
+      const [folder] = await runFolders(fleet, "web");
+      // As over a slow link, this invites several passes.
+      await ask(folder, "migrate-set-parameters", { "downtime-limit": 1 });
+      const emulated = !(await ask(folder, "query-kvm")).enabled;
+      const events: string[] = [];
+      const monitor = await connectQmp(join(folder, MONITORS.power), (name) => events.push(name));
       const moving = a.hearth(["migrate", "web", "--to", target.name]);
       await until("the target to wait", () => stageOn(target));
       process.kill(targetAgent, "SIGSTOP");
@@ -65,6 +71,12 @@ describe.runIf(isRoot())("a live migration under fire", () => {
           "all to be sent",
           async () => (await stageOn(source)) === "Sent" && (await stageOn(target)) === "Received",
         );
+        await monitor.execute("query-status").finally(monitor.close);
+        // A write is lost too seldom for the comparison alone to show that none can be.
+        if (emulated)
+          expect(events.filter((name) => /^(STOP|RESUME|MIGRATION_PASS)$/.test(name)).join(" ")).toMatch(
+            /^STOP MIGRATION_PASS (RESUME STOP )?MIGRATION_PASS$/,
+          );
         const [theirs, ours] = await Promise.all((await runFolders(fleet, "web")).map(memoryOf));
         const page = (memory: Buffer, index: number) => memory.subarray(index * 4096, (index + 1) * 4096);
         expect(ours.length).toBe(MEMORY_BYTES);
@@ -74,6 +86,7 @@ describe.runIf(isRoot())("a live migration under fire", () => {
           ).length,
         );
       } finally {
+        monitor.close();
         process.kill(manager, "SIGCONT");
       }
       await moving;

@@ -7,14 +7,15 @@ import { formatBytes, MIB } from "../../../api/quantity.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { type LiveMigration, type Sending, SOCKETS } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
+import { beginOutgoing } from "./outgoing.ts";
 import type { Qmp } from "./qmp.ts";
 
 const LOOK_EVERY_MS = 250;
 /** A mirror holds up the guest's writes, so a target that has gone quiet is given up soon. */
 const STALL_MS = 20_000;
 const TIDY_MS = 15_000;
-const UNLIMITED_BYTES_PER_SECOND = 2 ** 40;
 const SETTLED = [undefined, "none", "completed", "failed", "cancelled"];
+export const WITH_EVENTS = { capabilities: [{ capability: "events", state: true }] };
 
 interface Job {
   id: string;
@@ -38,8 +39,6 @@ export interface Monitor {
 
 export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
   const { execute } = monitor;
-  const enable = (...names: string[]): Promise<unknown> =>
-    execute("migrate-set-capabilities", { capabilities: names.map((capability) => ({ capability, state: true })) });
   const jobs = (): Promise<Job[]> => execute("query-jobs");
 
   /** Looks again after each event, until `look` is content. */
@@ -94,9 +93,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       return list.every(({ status }) => status === "ready");
     }, signal);
 
-    await enable("events", "pause-before-switchover", "auto-converge");
-    await execute("migrate-set-parameters", { "max-bandwidth": UNLIMITED_BYTES_PER_SECOND });
-    await execute("migrate", { uri: `unix:${await open("memory")}` });
+    await beginOutgoing(execute, { socket: await open("memory"), holdAtSwitch: true, signal });
     const reaches = (wanted: string): Promise<void> =>
       until(async () => {
         const { status, ram, "error-desc": cause = status } = await execute<Progress>("query-migrate");
@@ -155,7 +152,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
         exported ??= exportDrives(drives.map(({ index }) => index));
         await exported;
       } else {
-        await enable("events");
+        await execute("migrate-set-capabilities", WITH_EVENTS);
         await execute("migrate-incoming", { uri: `unix:${SOCKETS}/memory` });
       }
       return connectToVmm(join(folder, SOCKETS, channel));

@@ -9,7 +9,8 @@ import { MEMORY_FILE, STATE_FILE } from "../../disk/record.ts";
 import { type Saver, type Saving, SOCKETS } from "../driver.ts";
 import { connectToVmm, listenForVmm } from "../socket.ts";
 import { ramBlock } from "./command.ts";
-import type { Monitor } from "./migration.ts";
+import { type Monitor, WITH_EVENTS } from "./migration.ts";
+import { beginOutgoing } from "./outgoing.ts";
 import { splitStream } from "./stream.ts";
 
 const LOOK_EVERY_MS = 50;
@@ -17,10 +18,6 @@ const PADDING_BYTES = 2 ** 20;
 
 export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withdraw: () => Promise<void>): Saver {
   const status = async (): Promise<string> => (await execute<{ status: string }>("query-status")).status;
-  const set = (capabilities: Record<string, boolean>): Promise<unknown> =>
-    execute("migrate-set-capabilities", {
-      capabilities: Object.entries(capabilities).map(([capability, state]) => ({ capability, state })),
-    });
 
   async function leaves(...states: string[]): Promise<string> {
     for (;;) {
@@ -44,9 +41,7 @@ export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withd
       const server = await listenForVmm(folder, name, user, over);
       const arrived = once(server, "connection", { signal: over }) as Promise<[Socket]>;
       arrived.catch(() => {});
-      await set({ events: true, "pause-before-switchover": false, "auto-converge": true });
-      await execute("migrate-set-parameters", { "max-bandwidth": 2 ** 40 });
-      await execute("migrate", { uri: `unix:${name}` });
+      await beginOutgoing(execute, { socket: name, holdAtSwitch: false, signal });
       const [socket] = await arrived;
       addAbortSignal(
         over,
@@ -71,7 +66,7 @@ export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withd
     goOn: withdraw,
     async load() {
       if ((await status()) !== "inmigrate") return;
-      await set({ events: true }).catch(() => {});
+      await execute("migrate-set-capabilities", WITH_EVENTS).catch(() => {});
       // An earlier agent may have got this far.
       await execute("migrate-incoming", { uri: `unix:${SOCKETS}/memory` }).catch(() => {});
       const [devices, socket] = await Promise.all([

@@ -1,0 +1,56 @@
+// Starts QEMU's copy of a running guest's memory, for a move and for a snapshot alike.
+import { setTimeout as delay } from "node:timers/promises";
+import type { Qmp } from "./qmp.ts";
+
+const UNLIMITED_BYTES_PER_SECOND = 2 ** 40;
+const LOOK_EVERY_MS = 2;
+/** Later ones may go on to further passes with no downtime allowed, and then never finish. */
+const LAST_ONE_PASS_RELEASE = 10;
+
+export interface Outgoing {
+  /** In the run's folder. */
+  socket: string;
+  /** QEMU then waits, with the guest paused, before it sends the last of it. */
+  holdAtSwitch: boolean;
+  signal: AbortSignal;
+}
+
+/**
+ * An emulated CPU that runs while QEMU collects dirty pages can keep one writable in its TLB, and its later
+ * writes to that page are lost. So it is paused for the first collection, and allowing no downtime makes
+ * the next one the last, for which QEMU pauses it.
+ */
+export async function beginOutgoing(
+  execute: Qmp["execute"],
+  { socket, holdAtSwitch, signal }: Outgoing,
+): Promise<void> {
+  const statusOf = async (query: string): Promise<string> => (await execute<{ status: string }>(query)).status;
+  const onePass = await needsOnePass(execute);
+  const wanted = { events: true, "pause-before-switchover": holdAtSwitch, "auto-converge": !onePass };
+  await execute("migrate-set-capabilities", {
+    capabilities: Object.entries(wanted).map(([capability, state]) => ({ capability, state })),
+  });
+  await execute("migrate-set-parameters", {
+    "max-bandwidth": UNLIMITED_BYTES_PER_SECOND,
+    ...(onePass && { "downtime-limit": 0 }),
+  });
+  if (onePass) await execute("stop");
+  try {
+    await execute("migrate", { uri: `unix:${socket}` });
+    while (onePass && (await statusOf("query-migrate")) === "setup") await delay(LOOK_EVERY_MS, null, { signal });
+  } finally {
+    if (onePass)
+      await execute("cont").catch(async (error) => {
+        // The pass may be over already.
+        if ((await statusOf("query-status")) !== "finish-migrate") throw error;
+      });
+  }
+}
+
+async function needsOnePass(execute: Qmp["execute"]): Promise<boolean> {
+  const [kvm, { qemu }] = await Promise.all([
+    execute<{ enabled: boolean }>("query-kvm"),
+    execute<{ qemu: { major: number } }>("query-version"),
+  ]);
+  return !kvm.enabled && qemu.major <= LAST_ONE_PASS_RELEASE;
+}
