@@ -97,9 +97,10 @@ describe.runIf(isRoot())("moving VMs between three hosts", () => {
     await when("web", ({ status }) => status.move.to === "c" && status.message?.includes("copying"));
     await edit("web", { hostName: "a" });
     await when("web", (vm) => runsOn("a")(vm) && vm.status.move.message.includes("spec.hostName changed"));
-    await throttle();
     expect((await fleet.runOf("web")).metadata.uid).toBe(metadata.uid);
+    // With time enough it arrives, though the last copy keeps QEMU from answering for many seconds.
     await migrate("web", "b");
+    await throttle();
     await a.sh("web", "rm /dev/shm/on");
     await holdsOnly(fleet, "web", 2);
   });

@@ -98,6 +98,8 @@ export interface Sending {
   drives: MirroredDrive[];
   /** Resolves to a socket in the run's folder that leads, once, to that channel of the other VMM. */
   open(channel: Channel): Promise<string>;
+  /** How much the VMM has written to those sockets. */
+  sentBytes(): number;
   report(progress: string): void;
   signal: AbortSignal;
 }

@@ -1,5 +1,6 @@
 // Sends a run's guest to another host, beside the controller's turns. A restart of the agent ends it.
 
+import type { Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import type { Channel } from "../../api/peers.ts";
 import { messageOf } from "../../system/errors.ts";
@@ -32,6 +33,8 @@ export function startSender(migration: LiveMigration, options: SenderOptions): S
   const abort = new AbortController();
   const { signal } = abort;
   let [sockets, reportedAt] = [0, performance.now()];
+  const fromVmm: Socket[] = [];
+  const sentBytes = (): number => fromVmm.reduce((bytes, { bytesRead }) => bytes + bytesRead, 0);
 
   /** The other host is connected first, since the guest's devices stand still while its VMM waits for an answer. */
   async function relay(channel: Channel): Promise<string> {
@@ -42,6 +45,7 @@ export function startSender(migration: LiveMigration, options: SenderOptions): S
     const name = `relay-${sockets++}.sock`;
     (await listenForVmm(options.folder, name, options.user, signal)).on("connection", (socket) => {
       signal.addEventListener("abort", () => socket.destroy());
+      fromVmm.push(socket);
       pipeline(socket, peer, socket, () => {});
     });
     return name;
@@ -59,7 +63,7 @@ export function startSender(migration: LiveMigration, options: SenderOptions): S
   }
 
   // Once all is sent, the channels close by themselves, and some of it may still be in them.
-  const ended = migration.send({ drives: options.drives, open: relay, report, signal }).then(
+  const ended = migration.send({ drives: options.drives, open: relay, sentBytes, report, signal }).then(
     () => settle({ stage: "Sent" }),
     (error) => {
       abort.abort();

@@ -2,8 +2,8 @@ import { join } from "node:path";
 import type { VmmDriver, VmmSession } from "../driver.ts";
 import { MONITORS, qemuCommand } from "./command.ts";
 import { askOverSerial } from "./control.ts";
-import { type Monitor, qemuMigration } from "./migration.ts";
-import { connectQmp, type Qmp } from "./qmp.ts";
+import { qemuMigration } from "./migration.ts";
+import { connectQmp, type Monitor, type Qmp } from "./qmp.ts";
 import { qemuSaver } from "./saver.ts";
 
 export const qemuDriver: VmmDriver = {
@@ -20,8 +20,9 @@ export const qemuDriver: VmmDriver = {
 
 function attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession {
   let connection: Promise<Qmp> | undefined;
-
   let listeners: (() => void)[] = [];
+  let excuse: AbortSignal | undefined;
+  const isExcused = (): boolean => excuse?.aborted === false;
 
   async function open(): Promise<Qmp> {
     const relay = (event: string): void => {
@@ -30,9 +31,10 @@ function attach(folder: string, id: string, onEvent: (event: "changed" | "reset"
       for (const listener of listeners) listener();
       listeners = [];
     };
-    const qmp = await connectQmp(join(folder, MONITORS.session), relay, () => {
+    const forget = (): void => {
       connection = undefined;
-    });
+    };
+    const qmp = await connectQmp(join(folder, MONITORS.session), relay, forget, isExcused);
     const { name } = await qmp.execute<{ name?: string }>("query-name");
     if (name === id) return qmp;
     qmp.close();
@@ -47,10 +49,23 @@ function attach(folder: string, id: string, onEvent: (event: "changed" | "reset"
     return (await connection).execute<T>(command, args);
   }
 
-  const monitor: Monitor = { execute, nextEvent: () => new Promise((resolve) => listeners.push(resolve)) };
+  const monitor: Monitor = {
+    execute,
+    nextEvent: () => new Promise((resolve) => listeners.push(resolve)),
+    async patiently(signal, work) {
+      excuse = signal;
+      try {
+        await work();
+      } finally {
+        excuse = undefined;
+        onEvent("changed");
+      }
+    },
+  };
   const migration = qemuMigration(folder, monitor);
   return {
     async state() {
+      if (isExcused()) return "paused";
       const { status } = await execute<{ status: string }>("query-status");
       if (status === "running") return "running";
       if (status === "inmigrate") return "receiving";

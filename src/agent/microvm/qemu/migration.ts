@@ -8,7 +8,7 @@ import { messageOf } from "../../../system/errors.ts";
 import { type LiveMigration, type Sending, SOCKETS } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
 import { beginOutgoing } from "./outgoing.ts";
-import type { Qmp } from "./qmp.ts";
+import type { Monitor } from "./qmp.ts";
 
 const LOOK_EVERY_MS = 250;
 /** A mirror holds up the guest's writes, so a target that has gone quiet is given up soon. */
@@ -31,10 +31,19 @@ interface Progress {
   ram?: { transferred: number; remaining: number; total: number; "dirty-sync-count": number };
 }
 
-export interface Monitor {
-  execute: Qmp["execute"];
-  /** Resolves at QEMU's next event. */
-  nextEvent(): Promise<void>;
+/** Returns a function that is told how much has been copied, and throws when that has stood still for too long. */
+function stallWatch(): (bytes: number) => void {
+  let [reached, reachedAt] = [-1, performance.now()];
+  return (bytes) => {
+    if (bytes !== reached) [reached, reachedAt] = [bytes, performance.now()];
+    if (performance.now() - reachedAt > STALL_MS) throw new Error(`nothing was copied for ${STALL_MS / 1000} s`);
+  };
+}
+
+async function unlessStalled(work: Promise<void>, copiedBytes: () => number): Promise<void> {
+  const advance = stallWatch();
+  const done = work.then(() => true);
+  while (!(await Promise.race([done, delay(LOOK_EVERY_MS, false)]))) advance(copiedBytes());
 }
 
 export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
@@ -65,12 +74,8 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
     return ended;
   }
 
-  async function send({ drives, open, report, signal }: Sending): Promise<void> {
-    let [reached, reachedAt] = [-1, performance.now()];
-    const advance = (bytes: number): void => {
-      if (bytes !== reached) [reached, reachedAt] = [bytes, performance.now()];
-      if (performance.now() - reachedAt > STALL_MS) throw new Error(`nothing was copied for ${STALL_MS / 1000} s`);
-    };
+  async function send({ drives, open, sentBytes, report, signal }: Sending): Promise<void> {
+    const advance = stallWatch();
     const sound = (list: Job[]): Job[] => {
       const broken = list.find(({ error }) => error);
       if (broken) throw new Error(`a disk could not be copied: ${broken.error}`);
@@ -93,7 +98,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       return list.every(({ status }) => status === "ready");
     }, signal);
 
-    await beginOutgoing(execute, { socket: await open("memory"), holdAtSwitch: true, signal });
+    await beginOutgoing(monitor, { socket: await open("memory"), holdAtSwitch: true, signal });
     const reaches = (wanted: string): Promise<void> =>
       until(async () => {
         const { status, ram, "error-desc": cause = status } = await execute<Progress>("query-migrate");
@@ -114,8 +119,11 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
         Promise.reject(new Error(`the disks' last writes did not arrive: ${messageOf(error)}`)),
       ),
     );
-    await execute("migrate-continue", { state: "pre-switchover" });
-    await reaches("completed");
+    // QEMU answers nothing until it has sent the rest, which after a single pass can be much.
+    await monitor.patiently(signal, async () => {
+      await execute("migrate-continue", { state: "pre-switchover" });
+      await unlessStalled(reaches("completed"), sentBytes);
+    });
     await until(async () => (await execute<{ status: string }>("query-status")).status === "postmigrate", signal);
   }
 

@@ -1,6 +1,6 @@
 // Starts QEMU's copy of a running guest's memory, for a move and for a snapshot alike.
 import { setTimeout as delay } from "node:timers/promises";
-import type { Qmp } from "./qmp.ts";
+import type { Monitor } from "./qmp.ts";
 
 const UNLIMITED_BYTES_PER_SECOND = 2 ** 40;
 const LOOK_EVERY_MS = 2;
@@ -10,7 +10,10 @@ const LAST_ONE_PASS_RELEASE = 10;
 export interface Outgoing {
   /** In the run's folder. */
   socket: string;
-  /** QEMU then waits, with the guest paused, before it sends the last of it. */
+  /**
+   * QEMU then waits, with the guest paused, before it sends the last of it. Otherwise the socket must stay
+   * unread until the copy has begun, or a guest might be resumed after its copy has ended.
+   */
   holdAtSwitch: boolean;
   signal: AbortSignal;
 }
@@ -21,7 +24,7 @@ export interface Outgoing {
  * the next one the last, for which QEMU pauses it.
  */
 export async function beginOutgoing(
-  execute: Qmp["execute"],
+  { execute, patiently }: Monitor,
   { socket, holdAtSwitch, signal }: Outgoing,
 ): Promise<void> {
   const statusOf = async (query: string): Promise<string> => (await execute<{ status: string }>(query)).status;
@@ -34,20 +37,24 @@ export async function beginOutgoing(
     "max-bandwidth": UNLIMITED_BYTES_PER_SECOND,
     ...(onePass && { "downtime-limit": 0 }),
   });
-  if (onePass) await execute("stop");
-  try {
-    await execute("migrate", { uri: `unix:${socket}` });
-    while (onePass && (await statusOf("query-migrate")) === "setup") await delay(LOOK_EVERY_MS, null, { signal });
-  } finally {
-    if (onePass)
+  const begin = (): Promise<unknown> => execute("migrate", { uri: `unix:${socket}` });
+  if (!onePass) return void (await begin());
+  // Pausing flushes the disks, and collecting takes longer the more memory there is.
+  await patiently(signal, async () => {
+    await execute("stop");
+    try {
+      await begin();
+      while ((await statusOf("query-migrate")) === "setup") await delay(LOOK_EVERY_MS, null, { signal });
+    } finally {
       await execute("cont").catch(async (error) => {
         // The pass may be over already.
         if ((await statusOf("query-status")) !== "finish-migrate") throw error;
       });
-  }
+    }
+  });
 }
 
-async function needsOnePass(execute: Qmp["execute"]): Promise<boolean> {
+async function needsOnePass(execute: Monitor["execute"]): Promise<boolean> {
   const [kvm, { qemu }] = await Promise.all([
     execute<{ enabled: boolean }>("query-kvm"),
     execute<{ qemu: { major: number } }>("query-version"),

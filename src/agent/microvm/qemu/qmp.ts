@@ -8,6 +8,15 @@ export interface Qmp {
   close(): void;
 }
 
+/** A run's lasting connection. */
+export interface Monitor {
+  execute: Qmp["execute"];
+  /** Resolves at QEMU's next event. */
+  nextEvent(): Promise<void>;
+  /** For work during which the guest is paused and QEMU may answer nothing. Only `signal` limits the wait. */
+  patiently(signal: AbortSignal, work: () => Promise<unknown>): Promise<void>;
+}
+
 interface Message {
   id?: number;
   event?: string;
@@ -15,8 +24,13 @@ interface Message {
   error?: { desc: string };
 }
 
-/** Opens a QEMU monitor. A command that gets no answer in time ends the connection. */
-export async function connectQmp(path: string, onEvent?: (name: string) => void, onClose?: () => void): Promise<Qmp> {
+/** Opens a QEMU monitor. A command that gets no answer in time ends the connection, unless QEMU `isExcused`. */
+export async function connectQmp(
+  path: string,
+  onEvent?: (name: string) => void,
+  onClose?: () => void,
+  isExcused?: () => boolean,
+): Promise<Qmp> {
   const socket = await connectToVmm(path);
   const waiting = new Map<number, (answer: Message) => void>();
   let nextID = 0;
@@ -48,10 +62,10 @@ export async function connectQmp(path: string, onEvent?: (name: string) => void,
     return new Promise((resolve, reject) => {
       if (socket.destroyed) return reject(new Error(cause));
       const id = nextID++;
-      const timer = setTimeout(
-        () => socket.destroy(new Error(`QEMU did not answer in ${ANSWER_MS / 1000} s`)),
-        ANSWER_MS,
-      );
+      const timer = setTimeout(() => {
+        if (isExcused?.()) timer.refresh();
+        else socket.destroy(new Error(`QEMU did not answer in ${ANSWER_MS / 1000} s`));
+      }, ANSWER_MS);
       waiting.set(id, (answer) => {
         clearTimeout(timer);
         waiting.delete(id);

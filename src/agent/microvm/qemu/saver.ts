@@ -9,14 +9,16 @@ import { MEMORY_FILE, STATE_FILE } from "../../disk/record.ts";
 import { type Saver, type Saving, SOCKETS } from "../driver.ts";
 import { connectToVmm, listenForVmm } from "../socket.ts";
 import { ramBlock } from "./command.ts";
-import { type Monitor, WITH_EVENTS } from "./migration.ts";
+import { WITH_EVENTS } from "./migration.ts";
 import { beginOutgoing } from "./outgoing.ts";
+import type { Monitor } from "./qmp.ts";
 import { splitStream } from "./stream.ts";
 
 const LOOK_EVERY_MS = 50;
 const PADDING_BYTES = 2 ** 20;
 
-export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withdraw: () => Promise<void>): Saver {
+export function qemuSaver(folder: string, monitor: Monitor, withdraw: () => Promise<void>): Saver {
+  const { execute, nextEvent } = monitor;
   const status = async (): Promise<string> => (await execute<{ status: string }>("query-status")).status;
 
   async function leaves(...states: string[]): Promise<string> {
@@ -40,13 +42,9 @@ export function qemuSaver(folder: string, { execute, nextEvent }: Monitor, withd
       const over = AbortSignal.any([signal, ended.signal]);
       const server = await listenForVmm(folder, name, user, over);
       const arrived = once(server, "connection", { signal: over }) as Promise<[Socket]>;
-      arrived.catch(() => {});
-      await beginOutgoing(execute, { socket: name, holdAtSwitch: false, signal });
+      arrived.then(([socket]) => addAbortSignal(over, socket).on("error", () => {})).catch(() => {});
+      await beginOutgoing(monitor, { socket: name, holdAtSwitch: false, signal });
       const [socket] = await arrived;
-      addAbortSignal(
-        over,
-        socket.on("error", () => {}),
-      );
       await splitStream(socket, ramBlock(!machine.startsWith("microvm")), memoryBytes + PADDING_BYTES, memory, state);
     } finally {
       ended.abort();
