@@ -3,7 +3,7 @@ import { Leases } from "../api/kinds.ts";
 import type { Key } from "../api/meta.ts";
 import { sleep } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
-import type { Api } from "./api.ts";
+import { type Fence, fenceApi } from "./fence.ts";
 import { renewLease } from "./lease.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -91,18 +91,7 @@ function beginTerm(runtime: Runtime, firstUntilMs: number): Term {
     if (clock.uptimeMs() >= untilMs) end();
     return !abort.signal.aborted;
   };
-  const fenced = <T>(write: () => Promise<T>): Promise<T> =>
-    holds() ? write() : Promise.reject(new Error("no longer the leader"));
-  const fencedApi: Api = {
-    shards: api.shards,
-    get: (kind, key) => api.get(kind, key),
-    list: (kind, scope) => api.list(kind, scope),
-    watch: (...args) => api.watch(...args),
-    create: (kind, draft) => fenced(() => api.create(kind, draft)),
-    patch: (kind, key, patch) => fenced(() => api.patch(kind, key, patch)),
-    replaceStatus: (kind, object) => fenced(() => api.replaceStatus(kind, object)),
-    delete: (kind, object) => fenced(() => api.delete(kind, object)),
-  };
+  const fence: Fence = (write) => (holds() ? write() : Promise.reject(new Error("no longer the leader")));
   extend(firstUntilMs);
-  return { runtime: { ...runtime, api: fencedApi, signal: abort.signal }, holds, extend, end };
+  return { runtime: { ...runtime, api: fenceApi(api, fence), fence, signal: abort.signal }, holds, extend, end };
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Clock } from "../system/clock.ts";
 import type { Api } from "./api.ts";
+import type { Fence } from "./fence.ts";
 
 export interface Logger {
   info(fields: object, message: string): void;
@@ -14,6 +15,8 @@ export interface Runtime {
   log: Logger;
   /** Ends every loop that was started with this runtime. */
   signal: AbortSignal;
+  /** A leader has one. `api` is behind it already, and writes to any other server must pass it too. */
+  fence?: Fence;
   onReconciled?(controller: string, outcome: "done" | "outdated" | "failed", seconds: number): void;
 }
 

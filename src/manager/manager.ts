@@ -13,7 +13,7 @@ import { startStrayRunSweep } from "./machine/stray-runs.ts";
 import { startOfferController } from "./market/offer.ts";
 import { startRentalController } from "./market/rental/controller.ts";
 import { startNetworkController } from "./network/controller.ts";
-import type { Outside } from "./outside.ts";
+import { fenceOutside, type Outside } from "./outside.ts";
 import { startSnapshotController } from "./snapshot/controller.ts";
 import { startVolumeController } from "./volume/controller.ts";
 import { startStrayDiskSweep } from "./volume/stray-disks.ts";
@@ -42,7 +42,11 @@ export function startManager(
       startMachineController,
       startSnapshotController,
     ].map((start) => start(context));
-    controllers.push(startOfferController(context), startRentalController(context), startClusters(context, outside));
+    controllers.push(
+      startOfferController(context),
+      startRentalController(context),
+      startClusters(context, fenceOutside(outside, context.fence)),
+    );
     startStrayRunSweep(context);
     startStrayDiskSweep(context);
     startDeadHostSweep(context);

@@ -1,4 +1,5 @@
 import type { Api } from "../kube/api.ts";
+import { type Fence, fenceApi } from "../kube/fence.ts";
 import { type Connection, parseKubeconfig } from "../kube/kubeconfig.ts";
 import { createTransport } from "../kube/transport.ts";
 import { YEAR_SECONDS } from "../system/clock.ts";
@@ -18,6 +19,28 @@ export interface Outside {
   pki: Pki;
   tenant(connection: Connection): TenantLink;
   provider(kubeconfig: string): Promise<ProviderLink>;
+}
+
+/** A manager that has lost the lead writes to no tenant or provider either. */
+export function fenceOutside(outside: Outside, fence?: Fence): Outside {
+  if (!fence) return outside;
+  return {
+    pki: outside.pki,
+    tenant(connection) {
+      const link = outside.tenant(connection);
+      return {
+        ...link,
+        api: fenceApi(link.api, fence),
+        apply: (manifest) => fence(() => link.apply(manifest)),
+        approve: (request, message) => fence(() => link.approve(request, message)),
+        evict: (pod, dryRun) => fence(() => link.evict(pod, dryRun)),
+      };
+    },
+    async provider(kubeconfig) {
+      const link = await outside.provider(kubeconfig);
+      return { ...link, api: fenceApi(link.api, fence) };
+    },
+  };
 }
 
 export function realOutside(): Outside {
