@@ -7,6 +7,8 @@ const minutes = (count: number): number => count * 60_000;
 const real = { maxWorkers: 2, testTimeout: minutes(3), hookTimeout: minutes(10) };
 // Slow ones wait a good deal, and are patient.
 const slow = { maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
+// A test host that is short of CPU can't boot its nested probe guest within the time that `hearth up` allows.
+const nested = { ...slow, maxWorkers: 1, sequence: { groupOrder: 2 } };
 
 /** The others run beside these, which would otherwise add their length at the end. */
 const LONGEST = /(power-cut|console|workers)\.test/;
@@ -29,9 +31,7 @@ export default defineConfig({
         test: { name: "real", include: ["test/{integration,e2e}/**/*.test.ts"], ...real, sequence: { groupOrder: 1 } },
       },
       { test: { name: "slow", include: ["test/slow/**/*.test.ts"], ...slow } },
-      {
-        test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...slow, sequence: { groupOrder: 2 } },
-      },
+      { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...nested } },
     ],
   },
 });
