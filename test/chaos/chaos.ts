@@ -75,6 +75,10 @@ export async function runChaos(at: Installation, options: ChaosOptions): Promise
 async function strikeAll(at: Installation, options: ChaosOptions, guests: Guest[], tally: Tally, over: AbortSignal) {
   const random = seeded(options.seed, "strikes");
   const isWell = await healthCheck(at);
+  // A strike at nobody is skipped, so a role whose command line had changed would be spared unseen.
+  for (const role of ALL_ROLES) {
+    if ((await pidsOf(at, role)).length === 0) throw new Error(`no process matches the role "${role}"`);
+  }
   while (tally.kills < options.kills && !over.aborted) {
     const resumptions: Promise<unknown>[] = [];
     const done: string[] = [];
