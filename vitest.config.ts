@@ -3,15 +3,16 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const minutes = (count: number): number => count * 60_000;
 
+const globalSetup = ["test/support/global-setup.ts"];
 // More at once would starve their emulated guests of CPU.
-const real = { maxWorkers: 2, testTimeout: minutes(3), hookTimeout: minutes(10) };
+const real = { globalSetup, maxWorkers: 2, testTimeout: minutes(3), hookTimeout: minutes(10) };
 // Slow ones wait a good deal, and are patient.
-const slow = { maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
+const slow = { globalSetup, maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
 // A test host that is short of CPU can't boot its nested probe guest within the time that `hearth up` allows.
 const nested = { ...slow, maxWorkers: 1, sequence: { groupOrder: 2 } };
 
 /** The others run beside these, which would otherwise add their length at the end. */
-const LONGEST = /(power-cut|console|workers)\.test/;
+const LONGEST = /(power-cut|workers)\.test/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -31,6 +32,7 @@ export default defineConfig({
         test: { name: "real", include: ["test/{integration,e2e}/**/*.test.ts"], ...real, sequence: { groupOrder: 1 } },
       },
       { test: { name: "slow", include: ["test/slow/**/*.test.ts"], ...slow } },
+      { test: { name: "kvm", include: ["test/kvm/**/*.test.ts"], ...nested } },
       { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...nested } },
     ],
   },

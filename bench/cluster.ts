@@ -1,4 +1,5 @@
 // A tenant's control plane and its first worker, each beside the same thing started by hand.
+
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -6,6 +7,7 @@ import { Clusters, NodeClaims, Rentals } from "../src/api/kinds.ts";
 import { API_VERSION, isReady } from "../src/api/meta.ts";
 import { binding, role } from "../src/api/rbac.ts";
 import { AUTHORITY, INNER_PORTS } from "../src/api/tenancy.ts";
+import { etcdProgram } from "../src/install/home/etcd.ts";
 import { createPki, type Files } from "../src/manager/cluster/plane/pki.ts";
 import { commandOf, PARTS } from "../src/manager/cluster/plane/processes.ts";
 import { grantToken } from "../src/manager/cluster/tenant/join.ts";
@@ -43,7 +45,9 @@ async function startByHand(h: Installation, island: Island, files: Files, addres
     const [program, ...args] = commandOf(part, address, 0, (name) => name);
     // By hand, Kubernetes' own approver stands in for hearth's.
     const words = args.filter((word) => !/^--controllers=/.test(word)).map((word) => word.replace("/tmp/flex", "flex"));
-    return begin([...island.enter, join(h.home.bin, program), ...words], { cwd });
+    return begin([...island.enter, program === "etcd" ? etcdProgram(h.home) : join(h.home.bin, program), ...words], {
+      cwd,
+    });
   });
   while (await link.probe().catch(() => true)) await delay(50);
   return { link, takenMs: performance.now() - startedAt, stop: () => kill(...processes).finally(link.close) };

@@ -1,20 +1,20 @@
 // Debian's libvirt with the same QEMU and guest. It is a user's own daemon, which has no cgroups or labels to set up.
 import { chmod, mkdir, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ensurePackages } from "../src/install/programs/host-packages.ts";
 import { exists } from "../src/system/files.ts";
 import { isRoot } from "../src/system/home.ts";
 import { requireProgram, run } from "../src/system/run.ts";
+import { ensurePackages } from "../test/support/apt.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { until } from "../test/support/wait.ts";
 import type { BareGuest } from "./bare-guest.ts";
 
 const NOBODY = 65_534;
-const PACKAGES = [
-  { name: "libvirt-daemon", programs: ["libvirtd"] },
-  { name: "libvirt-clients", programs: ["virsh"] },
-  { name: "libvirt-daemon-driver-qemu", programs: ["virt-qemu-run"] },
-];
+const PACKAGES = {
+  "libvirt-daemon": "libvirtd",
+  "libvirt-clients": "virsh",
+  "libvirt-daemon-driver-qemu": "virt-qemu-run",
+};
 
 function domain(folder: string, argv: string[]): string {
   const option = (name: string) => argv[argv.indexOf(name) + 1];
@@ -38,7 +38,7 @@ function domain(folder: string, argv: string[]): string {
 }
 
 export async function startLibvirt(h: Installation, guest: BareGuest) {
-  await ensurePackages(PACKAGES, console.error);
+  await ensurePackages(PACKAGES);
   const home = join(h.folder, "libvirt");
   await mkdir(join(home, ".config/libvirt"), { recursive: true });
   await writeFile(join(home, ".config/libvirt/qemu.conf"), 'stdio_handler = "file"\n');

@@ -1,7 +1,7 @@
 // The longest gap between answers to ping during a live migration, beside the same migration driven by hand.
 import { setTimeout as sleep } from "node:timers/promises";
-import { ensurePackages } from "../src/install/programs/host-packages.ts";
 import { isRoot } from "../src/system/home.ts";
+import { ensurePackages } from "../test/support/apt.ts";
 import { type Fleet, startFleet } from "../test/support/fleet-wiring.ts";
 import { until } from "../test/support/wait.ts";
 import { startBareGuest } from "./bare-migration.ts";
@@ -28,7 +28,7 @@ async function longestGap({ a }: Fleet, address: string, migrate: () => Promise<
 
 export async function benchMigrate(): Promise<Result[]> {
   if (!isRoot()) return "SKIPPED: the migration benchmark needs root";
-  await ensurePackages([{ name: "iputils-ping", programs: ["ping"] }], () => {});
+  await ensurePackages({ "iputils-ping": "ping" });
   const fleet = await startFleet();
   let bare: Awaited<ReturnType<typeof startBareGuest>>;
   try {

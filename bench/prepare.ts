@@ -1,19 +1,19 @@
 // From creating a VM to its VMM running, for a cached 2 GiB image beside the starter image.
+
 import { randomBytes } from "node:crypto";
 import { appendFile, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { VirtualMachines } from "../src/api/kinds.ts";
 import { GIB, MIB } from "../src/api/quantity.ts";
-import { kitFolder } from "../src/install/kit/kit.ts";
-import { cacheFolder } from "../src/system/home.ts";
 import type { Installation } from "../test/support/installation.ts";
+import { realKit } from "../test/support/test-host-guest.ts";
 import { compare, type Result } from "./ratio.ts";
 import { watchFor } from "./watch.ts";
 
 export async function benchPrepare(h: Installation): Promise<Result[]> {
   // Random bytes follow the starter's filesystem, so that no part of the image is a hole.
   const path = join(h.folder, "large.img");
-  const starter = await readFile(join(await kitFolder(cacheFolder()), "starter.img"));
+  const starter = await readFile(join(await realKit(), "starter.img"));
   await writeFile(path, starter);
   for (let size = starter.length; size < 2 * GIB; size += 16 * MIB) await appendFile(path, randomBytes(16 * MIB));
   console.error("importing a 2 GiB image");

@@ -19,10 +19,20 @@ sub fail { print STDERR "@_\n"; exit LAUNCH_FAILED }
 
 sub inheritable { fcntl $_[0], F_SETFD, 0 or fail "fcntl: $!"; $_[0] }
 
+# The program's user may not pass through the home. So a program in one of hearth's trees is named through
+# a descriptor of that tree, which it inherits. Call this before anything is mounted over the home.
+my %trees;
+sub reachable {
+    my ($tree, $name) = $_[0] =~ m{\A(/.*)/bin/([^/]+)\z}s;
+    return $_[0] if !$one{user} || !$tree || !-e "$tree/tree.json";
+    $trees{$tree} //= do { open my $folder, '<', $tree or fail "can't open $tree: $!"; inheritable $folder };
+    '/proc/self/fd/' . fileno($trees{$tree}) . "/bin/$name";
+}
+
 # setpriv's arguments for becoming the program's user, with one capability or none.
 sub unprivileged {
     my $kept = @_ ? "-all,+@_" : '-all';
-    my @words = '--no-new-privs';
+    my @words = ('--no-new-privs', $one{trial} ? '--pdeathsig=KILL' : ());
     # In a user namespace it stays uid 0, so the capabilities themselves have to go.
     push @words, map { "--$_=$kept" } qw(bounding-set inh-caps ambient-caps) if $> == 0;
     push @words, "--reuid=$one{user}", "--regid=$one{user}", $one{group} ? "--groups=$one{group}" : '--clear-groups' if $one{user};
@@ -61,7 +71,8 @@ sub mind_slirp {
         if (!$slirp) {
             open STDERR, '>', 'slirp.log';
             own_mounts if !$>;
-            $) = "$one{'outer-gid'} $one{'outer-gid'}" if $one{'outer-gid'};
+            # A shell, such as the one that starts a tree's program, would go back to the real group.
+            ($(, $)) = ($one{'outer-gid'}, "$one{'outer-gid'} $one{'outer-gid'}") if $one{'outer-gid'};
             exec $one{slirp4netns}, qw(--disable-host-loopback --enable-sandbox --enable-seccomp --api-socket slirp.sock),
                 '--cidr', $one{'outer-cidr'}, '--ready-fd', fileno inheritable($says_ready), '--exit-fd', fileno $life,
                 $program, $one{outer};

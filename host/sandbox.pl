@@ -34,11 +34,17 @@ sub make_tmp {
     }
 }
 
-# The host's own name server may be on its loopback.
+# The host's own name server may be on its loopback. A mount on resolv.conf alone would vanish when the host
+# replaced that file, so the program gets an /etc of its own, with links to all else that the host's has.
 sub use_dns {
+    opendir my $etc, '/etc' or fail "can't read /etc: $!";
+    my %links = map { $_ => readlink("/etc/$_") // "/tmp/host-etc/$_" } grep { !/\A(\.\.?|resolv\.conf)\z/ } readdir $etc;
+    mkdir '/tmp/host-etc' or fail "can't make /tmp/host-etc: $!";
+    mount '/etc', '/tmp/host-etc', 0, MS_BIND | MS_REC, 0;
+    mount 'tmpfs', '/etc', 'tmpfs', MS_NOSUID_NODEV, 'size=4m,mode=755';
+    symlink $links{$_}, "/etc/$_" or fail "can't make /etc/$_: $!" for keys %links;
     my $file;
-    open($file, '>', '/tmp/resolv.conf') && syswrite($file, "nameserver $one{dns}\n") or fail "can't write: $!";
-    mount '/tmp/resolv.conf', '/etc/resolv.conf', 0, MS_BIND, 0 if -e '/etc/resolv.conf';
+    open($file, '>', '/etc/resolv.conf') && syswrite($file, "nameserver $one{dns}\n") or fail "can't write: $!";
 }
 
 # The host's may be root's alone. Without a capability it opens only the tap that this user was given.
@@ -55,6 +61,7 @@ if ($alive) {
     syswrite inheritable($alive), 'g';
     await_slirp $reported;
 }
+$_ = reachable $_ for $one{setpriv}, $ARGV[0];
 own_mounts;
 umask 022;
 make_tmp;

@@ -8,6 +8,7 @@
 #   user=UID          runs the VMM as this uid and gid
 #   group=GID         and in this group too
 #   jailer=1          PROGRAM is a jailer: it gets root, and is left to become that user
+#   trial=1           kills the VMM if the process that started it ends
 #   log=FILE          gives stderr this name, for a VMM that logs only to a file
 #   tap=NAME          makes a private network, set up by links.ip and filter.nft, with this tap
 #   tap-fd=NUMBER     hands the tap over open, as this descriptor; without it the VMM opens it by name
@@ -125,6 +126,7 @@ sub mind_service {
     write_to '/proc/sys/net/ipv4/ip_unprivileged_port_start', 0;
     open $_, '>', '/dev/null' for \*STDOUT, \*STDERR;
     local $SIG{CHLD} = sub {};
+    $many{service}[0] = reachable $many{service}[0];
     while (1) {
         my $service = fork // exit;
         exec $one{setpriv}, unprivileged('net_admin'), '--', @{ $many{service} } or exit if !$service;
@@ -179,6 +181,7 @@ read_console_from 'console.in';
 
 name_stderr $one{log} if $one{log};
 
+$ARGV[0] = reachable $ARGV[0];
 keep_through_jailer @locks, $network || () if $one{jailer};
 exec $one{setpriv}, $one{jailer} ? qw(--no-new-privs --clear-groups) : unprivileged(), '--', @ARGV;
 fail "can't run setpriv: $!";

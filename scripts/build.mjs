@@ -67,7 +67,7 @@ try {
   const needed = Object.values(page.metafile.outputs).flatMap(({ imports }) => imports.filter((each) => each.external));
   if (needed[0]) throw new Error(`the web page uses ${needed[0].path}, which no browser has; move that to its server`);
   writeFileSync(join(out, "third-party-licences.txt"), licences([program, page]));
-  for (const folder of ["guest", "host", "worker"]) cpSync(folder, join(out, folder), { recursive: true });
+  for (const folder of ["guest", "host", "keys", "worker"]) cpSync(folder, join(out, folder), { recursive: true });
   writeFileSync(join(out, "package.json"), '{ "type": "module" }\n');
   chmodSync(join(out, "hearth.js"), 0o755);
 

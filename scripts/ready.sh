@@ -11,12 +11,11 @@ if (v[0] < 20 || (v[0] === 20 && v[1] < 19)) {
 }'
 
 installed=node_modules/.package-lock.json
-if [ ! -e $installed ] || [ -n "$(find package-lock.json -newer $installed)" ]; then
+if ! node scripts/is-current.mjs $installed package-lock.json; then
   echo "Installing npm packages" >&2
   npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2
 fi
-built=dist/types/client/index.d.ts
-if [ ! -e $built ] || [ -n "$(find src guest host worker scripts package.json $installed -newer $built | head -n 1)" ]; then
+if ! node scripts/is-current.mjs dist/types/client/index.d.ts src guest host keys worker scripts package.json $installed; then
   echo "Building" >&2
   npm run --silent build >&2
 fi

@@ -23,12 +23,10 @@ holds() {
   return 1
 }
 
-# $1 is the input of the renew program, as printf's escapes. Each step is safe to repeat.
+# $1 is for renew. Each step is safe to repeat.
 take_identity() {
   local mac disk network applied=
-  # shellcheck disable=SC2059
-  printf "$1" >/.hearth/renewal && /.hearth/bin/renew </.hearth/renewal || return
-  : >/.hearth/renewal
+  renew "$1" || return
   [ -f /.hearth/network ] || { read_network && echo "$network" >/.hearth/network; }
   IFS= read -r applied </.hearth/network
   read -r disk </.hearth/settings-disk

@@ -23,7 +23,9 @@ sub revive {
     my $pid = fork // return;
     if ($pid == 0) {
         Sys::redirect(Sys::null(), 1, 2);
-        exec {$^X} $^X, $record->{spec}{program}, 'revive', @$record{qw(folder name)};
+        # In hearth's own tree, $^X is the loader.
+        my $perl = $ENV{HEARTH_OWN_PERL} // $^X;
+        exec {$perl} $perl, $record->{spec}{program}, 'revive', @$record{qw(folder name)};
         Sys::call('exit_group', 127);
     }
     waitpid $pid, 0;

@@ -5,9 +5,9 @@ import { type PeerRoute, peerPath } from "../api/peers.ts";
 import { openPath } from "../kube/agent-streams.ts";
 import { pinnedTo } from "../kube/pinned.ts";
 import { type Home, requireHomeConfig } from "../system/home.ts";
+import { meter } from "../system/meter.ts";
 import { saveSparseStream } from "./disk/sparse-stream.ts";
 import type { ImportJob } from "./image/job.ts";
-import { meter } from "./image/meter.ts";
 import { loadAgentTls } from "./tls.ts";
 
 const STALL_MS = 60_000;

@@ -38,6 +38,7 @@ const status = z.object({
   accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),
   vmms: z.array(vmm).optional().describe("The VMMs that work on it."),
   platform: platform.optional(),
+  earlierPlatforms: z.array(platform).optional().describe("The QEMUs that it keeps for memory that they saved."),
   supervisor: z.enum(["builtin", "systemd"]).optional(),
   unitPrefix: z.string().optional().describe("Begins the name of every unit that hearth may start or stop on it."),
   capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),

@@ -10,6 +10,7 @@ export const platform = z.object({
     .describe("The versioned machine type of guests with firmware or a screen."),
   accelerator: z.enum(["kvm", "tcg"]),
   cpuVendor: z.string().max(20),
+  physicalBits: z.int().min(32).max(64).optional().describe("Under KVM, the width of the CPU's physical addresses."),
   cpuFeatures: z.string().max(16_384).describe("With spaces between."),
 });
 
@@ -34,6 +35,8 @@ export function platformLack(pinned: Platform, host: Platform | undefined): stri
   if (host.accelerator !== pinned.accelerator)
     return `runs guests under ${host.accelerator}, not ${pinned.accelerator}`;
   if (host.cpuVendor !== pinned.cpuVendor) return `has a CPU by ${host.cpuVendor}, not ${pinned.cpuVendor}`;
+  if (pinned.physicalBits && host.physicalBits && host.physicalBits < pinned.physicalBits)
+    return `has ${host.physicalBits} bits of physical address, fewer than the VM's ${pinned.physicalBits}`;
   const lacking = extraFeatures(pinned, host);
   return lacking.length > 0 ? `lacks the CPU features ${lacking.slice(0, 12).join(", ")}` : undefined;
 }

@@ -3,7 +3,7 @@ import { LOCAL_PROVIDER } from "../api/tenancy.ts";
 import { openSession } from "../client/session.ts";
 import { createTransport } from "../kube/transport.ts";
 import { homeAt, requireHomeConfig } from "../system/home.ts";
-import { checkHostName, checkListenAddress } from "./installation.ts";
+import { checkHostName, checkListenAddress, printWarnings } from "./installation.ts";
 import { withProgress } from "./progress.ts";
 import { type GlobalOptions, UsageError } from "./usage.ts";
 
@@ -30,7 +30,10 @@ export async function joinCommand(
   checkListenAddress(address);
   const invitation = token === "-" ? await text(process.stdin) : token;
   const { joinFleet } = await import("../install/fleet/join.ts");
-  await withProgress((progress) => joinFleet(homeAt(), invitation, { hostName, address, atBoot }, progress));
+  const config = await withProgress((progress) =>
+    joinFleet(homeAt(), invitation, { hostName, address, atBoot }, progress),
+  );
+  await printWarnings(homeAt(), config);
   console.log(`This machine has joined as host "${hostName}".`);
 }
 

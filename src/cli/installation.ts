@@ -2,26 +2,41 @@ import { isIPv4 } from "node:net";
 import type { Vmm } from "../api/guest.ts";
 import { isHostName } from "../install/home/config.ts";
 import type { DownOptions } from "../install/home/down.ts";
-import { ensurePackages, TUNNEL_PACKAGE } from "../install/programs/host-packages.ts";
-import { cacheFolder, homeAt, readHomeConfig } from "../system/home.ts";
+import type { CachedTree } from "../install/tree/cache.ts";
+import { cacheFolder, type Home, type HomeConfig, homeAt, readHomeConfig } from "../system/home.ts";
 import { withProgress } from "./progress.ts";
 import { UsageError } from "./usage.ts";
 
-export async function setupCommand(options: { firecracker?: boolean; clusters?: boolean }): Promise<void> {
+interface SetupOptions {
+  firecracker?: boolean;
+  clusters?: boolean;
+  update?: boolean;
+}
+
+export async function setupCommand(options: SetupOptions): Promise<void> {
   const { setup, setupFirecracker, setupWorkerImage } = await import("../install/setup.ts");
+  const { currentTree } = await import("../install/tree/cache.ts");
+  const cache = cacheFolder();
+  const before = await currentTree(cache);
   const firecracker = await withProgress(async (progress) => {
-    const tools = await setup(cacheFolder(), progress);
-    if (options.clusters) {
-      await setupWorkerImage(cacheFolder(), progress);
-      await ensurePackages([TUNNEL_PACKAGE], progress);
-    }
-    return options.firecracker ? setupFirecracker(cacheFolder(), progress) : tools.firecracker;
+    const tools = await setup(cache, progress, { update: options.update });
+    if (options.clusters) await setupWorkerImage(cache, progress);
+    return options.firecracker ? setupFirecracker(cache, progress) : tools.firecracker;
   });
-  console.log(
-    `The programs, boot kit and ${options.clusters ? "images" : "starter image"} are ready in ${cacheFolder()}.`,
-  );
+  const after = await currentTree(cache);
+  if (options.update && before && after) console.log(describeUpdate(before, after));
+  console.log(`The programs, boot kit and ${options.clusters ? "images" : "starter image"} are ready in ${cache}.`);
   if (firecracker.programs) console.log(`Firecracker ${firecracker.version} is ${firecracker.programs.firecracker}.`);
   else console.log(`Optional: ${firecracker.problem}.`);
+}
+
+function describeUpdate(before: CachedTree, after: CachedTree): string {
+  if (after.name === before.name) return "Debian has no newer packages.";
+  const changed = Object.entries(after.manifest.packages)
+    .filter(([name, version]) => before.manifest.packages[name] !== version)
+    .map(([name, version]) => `  ${name} ${version}`);
+  const next = 'Run "hearth up" to use them. A running VM takes them at its next start.';
+  return ["Took newer packages from Debian.", ...changed, next].join("\n");
 }
 
 export function checkHostName(name: string): void {
@@ -51,8 +66,14 @@ export async function upCommand(options: {
   if (before?.address && before.address !== config.address && !config.joined) {
     console.error(`Joined hosts and users still call ${before.address}. Each needs a new token or kubeconfig.`);
   }
+  await printWarnings(home, config);
   const kubeconfig = config.joined ? "" : ` Its kubeconfig is ${home.kubeconfig}.`;
   console.log(`hearth is up, with this machine as host "${config.hostName}".${kubeconfig}`);
+}
+
+export async function printWarnings(home: Home, config: HomeConfig): Promise<void> {
+  const { warningsAfterUp } = await import("../install/home/warnings.ts");
+  for (const warning of await warningsAfterUp(home, config)) console.error(`Warning: ${warning}`);
 }
 
 export async function downCommand(options: DownOptions): Promise<void> {

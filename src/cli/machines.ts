@@ -1,4 +1,5 @@
 import type { Vmm } from "../api/guest.ts";
+import { conditionOf } from "../api/meta.ts";
 import { type PublishedPort, readPublishedPort } from "../api/published-port.ts";
 import { connect, type VirtualMachineSpec } from "../client/index.ts";
 import { isApiError } from "../kube/api.ts";
@@ -56,6 +57,8 @@ export async function runCommand(name: string, options: RunOptions, command: str
   });
   try {
     await waitOn(name, timeout, (wait) => vm.waitUntilReady(wait));
+    const network = conditionOf(vm.object.status, "PrivateNetwork");
+    if (network?.status === "False" && egress !== "none") console.error(`Warning: ${network.message}`);
     if (command.length > 0 || rm) process.exitCode = await vm.attach(command, options);
     else console.log(`VM "${name}" is ready. Try: hearth ssh ${name}`);
   } finally {

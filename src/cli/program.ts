@@ -54,9 +54,10 @@ export function buildProgram(guestCommand: string[]): Command {
 
 function addInstallation(program: Command): void {
   local(program, "setup")
-    .description("install the programs, boot kit and starter image")
+    .description("fetch the programs, boot kit and starter image into the cache")
+    .option("--update", "take Debian's current packages, with their security fixes")
     .option("--firecracker", "download Firecracker even if the cache is warm, and fail if that fails")
-    .option("--clusters", "also build the worker image, and install what renting from other installations needs")
+    .option("--clusters", "also build the worker image")
     .action(async (options) => (await installation()).setupCommand(options));
   local(program, "up")
     .description("start hearth in the background, with this machine as a Host")
@@ -75,7 +76,7 @@ function addInstallation(program: Command): void {
     .addOption(new Option("-o, --output <format>", "the output format").choices(["text", "json"]).default("text"))
     .action(async (options) => (await import("./status.ts")).statusCommand(options));
   local(program, "doctor")
-    .description("check this machine, and say how to mend it")
+    .description("check this machine, and say how to fix it")
     .action(async () => (await import("./doctor.ts")).doctorCommand());
 }
 

@@ -53,8 +53,9 @@ export async function startSsh(
     namelessFile(tmpdir(), secretBytes(secret, SSH_SECRET.clientKey)),
     namelessFile(tmpdir(), knownHosts),
     namelessFile(tmpdir()),
+    namelessFile(tmpdir(), `user:x:${process.getuid?.()}:${process.getgid?.()}::/nonexistent:/bin/sh\n`),
   ]);
-  const [identity = "", hosts = "", log = ""] = files.map(pathOf);
+  const [identity = "", hosts = "", log = "", passwd = ""] = files.map(pathOf);
   const settings = {
     ...{ IdentityFile: identity, IdentitiesOnly: "yes", IdentityAgent: "none", BatchMode: "yes", LogLevel: "ERROR" },
     ...{
@@ -70,7 +71,9 @@ export async function startSsh(
     ...Object.entries(settings).flatMap(([setting, value]) => ["-o", `${setting}=${value}`]),
     ...["--", "127.0.0.1", ...(options.command === undefined ? [] : [options.command])],
   ];
-  const child = spawn(program, args, { stdio: options.stdio, signal: options.signal });
+  // The tree's ssh looks its user up in these files, so it also runs for one that /etc/passwd lacks.
+  const env = { ...process.env, NSS_WRAPPER_PASSWD: passwd, NSS_WRAPPER_GROUP: "/dev/null" };
+  const child = spawn(program, args, { env, stdio: options.stdio, signal: options.signal });
 
   async function finish(): Promise<number> {
     try {

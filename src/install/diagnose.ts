@@ -1,89 +1,108 @@
-import { statfs } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import type { Accelerator } from "../agent/microvm/driver.ts";
+import { readlink, statfs } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { lacking, type ProbeHost, probeFirecracker } from "../agent/microvm/firecracker/probe.ts";
 import { probePrivateNetwork } from "../agent/microvm/launch.ts";
-import { chooseAccelerator } from "../agent/microvm/qemu/kvm-probe.ts";
-import { slotUser } from "../agent/microvm/slots.ts";
+import { type AcceleratorChoice, chooseAccelerator } from "../agent/microvm/qemu/kvm-probe.ts";
+import { probeUser } from "../agent/microvm/slots.ts";
 import { detectBackend } from "../agent/process/backends.ts";
+import type { HostStatus } from "../api/host.ts";
+import { conditionOf } from "../api/meta.ts";
 import { formatBytes, GIB } from "../api/quantity.ts";
+import { unlessMissing } from "../system/errors.ts";
 import { exists } from "../system/files.ts";
-import { type Home, isRoot, readHomeConfig } from "../system/home.ts";
+import { type Home, type HomeConfig, isRoot, readHomeConfig } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
 import { checkContact } from "./fleet/contact.ts";
 import { inspectComponents } from "./home/health.ts";
 import { withSupervisor } from "./home/units.ts";
+import { type Finding, inspectCache } from "./inspect-cache.ts";
 import { isKitWhole, kitFolder } from "./kit/kit.ts";
 import { findFirecracker } from "./programs/firecracker.ts";
-import { inspectSetup } from "./setup.ts";
-
-export interface Finding {
-  /** With "warn", hearth works but is slower or can do less. */
-  verdict: "ok" | "warn" | "FAIL";
-  name: string;
-  detail: string;
-}
+import { currentTree } from "./tree/cache.ts";
 
 /** Checks this machine and the home on it. */
 export async function diagnose(home: Home, cache: string, progress: Progress): Promise<Finding[]> {
   progress("Checking programs");
-  const findings: Finding[] = (await inspectSetup(cache)).map(({ name, ok, optional, detail }) => ({
-    verdict: ok ? "ok" : optional ? "warn" : "FAIL",
-    name,
-    detail,
-  }));
-  const add = (name: string, verdict: Finding["verdict"], detail: string): void =>
-    void findings.push({ verdict, name, detail });
-
-  const kit = await kitFolder(cache);
-  let accelerator: Accelerator | undefined;
-  if (await isKitWhole(kit)) {
-    progress("Booting a test guest under KVM");
-    const choice = await chooseAccelerator(kit, home.accelerator);
-    const { why } = choice;
-    accelerator = choice.accelerator;
-    add(
-      "accelerator",
-      accelerator === "kvm" ? "ok" : "warn",
-      accelerator === "kvm" ? `KVM: ${why}` : `guests are emulated, which is slow: ${why}`,
-    );
-  }
-  const noNetwork = await probePrivateNetwork();
-  const mend = isRoot() ? "" : "; run hearth as root, or allow user namespaces and access to /dev/net/tun";
-  if (noNetwork) add("guest network", "warn", `guests have no way out unless egress is all: ${noNetwork}${mend}`);
-  else add("guest network", "ok", "each guest gets a private, filtered network");
+  const findings = await inspectCache(cache);
   const config = await readHomeConfig(home);
-  if (accelerator) {
+  const { installation, reported } = await checkInstallation(home, config);
+  const tree = await currentTree(cache);
+  const kit = tree && (await kitFolder(cache, tree.path));
+  if (kit && (await isKitWhole(kit))) {
+    const user = config && probeUser(config);
+    progress("Booting a test guest under KVM");
+    const choice = await chooseAccelerator({ kit, record: home.accelerator, user });
+    const noPrivateNetwork = await probePrivateNetwork();
     progress("Checking Firecracker");
-    const user = config && isRoot() ? slotUser(config.id, 0) : undefined;
     findings.push(
-      await checkFirecracker(cache, { bin: home.bin, kit, accelerator, noPrivateNetwork: noNetwork, user }),
+      judgeAccelerator(choice, reported),
+      judgeNetwork(noPrivateNetwork, reported),
+      await checkFirecracker(cache, { bin: home.bin, kit, accelerator: choice.accelerator, noPrivateNetwork, user }),
     );
   }
+  const homeTree = await unlessMissing(readlink(home.tree));
+  if (config && tree && basename(homeTree ?? "") !== tree.name) {
+    const detail = 'the cache has newer packages than the installation runs; run "hearth up"';
+    findings.push({ verdict: "warn", name: "updates", detail });
+  }
+  const supervisor: Finding = {
+    verdict: "ok",
+    name: "supervisor",
+    detail: config?.supervisor ?? (await detectBackend()),
+  };
+  return [...findings, await checkSpace(home), supervisor, installation];
+}
 
+/** Guests get what the running agent found, which may differ from what this process finds. */
+export function judgeAccelerator(found: AcceleratorChoice, reported: HostStatus | undefined): Finding {
+  const name = "accelerator";
+  const why = conditionOf(reported, "Accelerated")?.message ?? found.why;
+  if ((reported?.accelerator ?? found.accelerator) === "kvm") return { verdict: "ok", name, detail: `KVM: ${why}` };
+  if (found.accelerator === "tcg")
+    return { verdict: "warn", name, detail: `guests are emulated, which is slow: ${why}` };
+  // A user's systemd keeps the groups that it had when it started.
+  const fix = isRoot() ? 'run "hearth up"' : 'run "hearth up", and if this stays, restart the machine';
+  return {
+    verdict: "warn",
+    name,
+    detail: `KVM works now, but the agent started without it and still emulates; ${fix}`,
+  };
+}
+
+function judgeNetwork(found: string | undefined, reported: HostStatus | undefined): Finding {
+  const name = "guest network";
+  if (found) return { verdict: "warn", name, detail: `guests have no way out of this host: ${found}` };
+  if (conditionOf(reported, "PrivateNetwork")?.status === "False")
+    return {
+      verdict: "warn",
+      name,
+      detail: 'private networks work now, but the agent started without them; run "hearth up"',
+    };
+  return { verdict: "ok", name, detail: "each guest gets a private, filtered network" };
+}
+
+async function checkSpace(home: Home): Promise<Finding> {
   const free = await freeBytes(home.root);
-  add(
-    "disk space",
-    free < GIB ? "warn" : "ok",
-    `${formatBytes(free)} free for ${home.root}${free < GIB ? "; free some more" : ""}`,
-  );
-  add("supervisor", "ok", config?.supervisor ?? (await detectBackend()));
-  if (!config)
-    return [
-      ...findings,
-      { verdict: "warn", name: "installation", detail: `there is none in ${home.root}; run "hearth up"` },
-    ];
+  const detail = `${formatBytes(free)} free for ${home.root}${free < GIB ? "; free some more" : ""}`;
+  return { verdict: free < GIB ? "warn" : "ok", name: "disk space", detail };
+}
 
+/** `reported` is the status of the Host, while its agent runs. */
+async function checkInstallation(
+  home: Home,
+  config: HomeConfig | undefined,
+): Promise<{ installation: Finding; reported?: HostStatus }> {
+  const finding = (verdict: Finding["verdict"], detail: string): Finding => ({ verdict, name: "installation", detail });
+  if (!config) return { installation: finding("warn", `there is none in ${home.root}; run "hearth up"`) };
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
   const unready = components.filter(({ ready }) => !ready).map(({ name }) => name);
-  const { lost, hold } = unready.length === 0 || config.joined ? await checkContact(home, config) : {};
-  if (lost) add("installation", "FAIL", lost);
-  else if (components.every(({ state }) => state === "stopped"))
-    add("installation", "warn", 'hearth is down; run "hearth up"');
-  else if (unready.length > 0)
-    add("installation", "FAIL", `not ready: ${unready.join(", ")}; run "hearth up", or read ${home.logs}`);
-  else add("installation", hold ? "warn" : "ok", hold ?? "every component is ready");
-  return findings;
+  const { lost, hold, status } = unready.length === 0 || config.joined ? await checkContact(home, config) : {};
+  if (lost) return { installation: finding("FAIL", lost) };
+  if (components.every(({ state }) => state === "stopped"))
+    return { installation: finding("warn", 'hearth is down; run "hearth up"') };
+  if (unready.length > 0)
+    return { installation: finding("FAIL", `not ready: ${unready.join(", ")}; run "hearth up", or read ${home.logs}`) };
+  return { installation: finding(hold ? "warn" : "ok", hold ?? "every component is ready"), reported: status };
 }
 
 async function checkFirecracker(cache: string, host: ProbeHost): Promise<Finding> {

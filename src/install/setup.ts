@@ -1,12 +1,13 @@
-import { mkdir } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
-import { hasCode, messageOf } from "../system/errors.ts";
-import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree } from "../system/files.ts";
-import { withLock } from "../system/lock.ts";
+// Fills the cache: the tree of Debian's packages, the boot kit, Kubernetes' programs, and on request the optional parts.
+import { mkdir, readlink } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import { hasCode, isDiskFull, messageOf, unlessMissing } from "../system/errors.ts";
+import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree, replaceSymlink } from "../system/files.ts";
+import { TREE_LINK } from "../system/folders.ts";
 import type { Progress } from "../system/progress.ts";
-import { isExecutable, requireProgram } from "../system/run.ts";
-import { buildKit, isKitWhole, kitFolder } from "./kit/kit.ts";
-import { checkProgram, PROGRAM_NAMES, WORKER_PROGRAMS } from "./programs/catalog.ts";
+import { withCacheLock } from "./cache-lock.ts";
+import { buildKit, isKitWhole, kitFolder, kitsFolder } from "./kit/kit.ts";
+import { WORKER_PROGRAMS } from "./programs/catalog.ts";
 import {
   type FoundFirecracker,
   fetchFirecracker,
@@ -14,54 +15,45 @@ import {
   isChosenBySetting,
   isWorthFetching,
 } from "./programs/firecracker.ts";
-import { ensurePackages, HOST_PACKAGES, installCommand, missingPackages } from "./programs/host-packages.ts";
-import {
-  fetchPrograms,
-  missingPrograms,
-  type Programs,
-  programPath,
-  programPaths,
-  programsFolder,
-} from "./programs/programs.ts";
-import { buildWorkerImage, workerImagePath } from "./worker/image.ts";
+import { fetchPrograms, missingPrograms, type Programs, programPaths, programsFolder } from "./programs/programs.ts";
+import { buildTree } from "./tree/build.ts";
+import { currentTree, pruneTrees, treesFolder } from "./tree/cache.ts";
+import { buildWorkerImage, workerImagePath, workersFolder } from "./worker/image.ts";
 
 export interface Setup {
+  /** The absolute path of the tree. Its last part changes whenever its contents do. */
+  tree: string;
   /** Absolute paths of single files, each of which runs wherever it is linked or copied. */
   programs: Programs;
-  /** The absolute path of the boot kit's folder. Its last part changes whenever the kit's recipe does. */
+  /** The absolute path of the boot kit's folder. Its last part changes with the tree and with the kit's recipe. */
   kit: string;
   firecracker: FoundFirecracker;
 }
 
-export interface SetupCheck {
-  name: string;
-  ok: boolean;
-  /** hearth works without it. */
-  optional?: boolean;
-  /** What was found, and the mend if one is needed. */
-  detail: string;
-}
-
 /**
- * Installs whatever is missing. With nothing missing it writes nothing and needs no network.
- * It is safe to interrupt, and to run several times at once.
+ * Installs whatever is missing, and with `update` also takes Debian's current packages. With nothing to do it writes
+ * nothing and needs no network. It is safe to interrupt, and to run several times at once.
  */
-export async function setup(cacheFolder: string, progress: Progress): Promise<Setup> {
+export async function setup(cacheFolder: string, progress: Progress, { update = false } = {}): Promise<Setup> {
   if (process.platform !== "linux" || process.arch !== "x64") {
     throw new Error(`hearth needs Linux on x86-64, but this is ${process.platform} on ${process.arch}`);
   }
   const cache = resolve(cacheFolder);
-  await ensurePackages(HOST_PACKAGES, progress);
-  const kit = await kitFolder(cache);
-  if (missingPrograms(cache).length > 0 || !(await isKitWhole(kit))) await fillCache(cache, kit, progress);
-  return { programs: programPaths(cache), kit, firecracker: await findFirecracker(cache) };
+  const ready = update ? undefined : await readyTree(cache);
+  const tree = ready ?? (await whileFilling(cache, progress, () => fillCache(cache, update, progress)));
+  return {
+    tree,
+    programs: programPaths(cache),
+    kit: await kitFolder(cache, tree),
+    firecracker: await findFirecracker(cache),
+  };
 }
 
 /** Unlike `setup`, this waits for Firecracker, and rejects if it can't be had. It needs a cache that is set up. */
 export async function setupFirecracker(cacheFolder: string, progress: Progress): Promise<FoundFirecracker> {
   const cache = resolve(cacheFolder);
   if (!(await findFirecracker(cache)).programs && !isChosenBySetting()) {
-    await whileFilling(cache, [programsFolder(cache)], progress, () => ensureFirecracker(cache, progress));
+    await whileFilling(cache, progress, () => ensureFirecracker(cache, progress));
   }
   const found = await findFirecracker(cache);
   if (!found.programs) throw new Error(found.problem);
@@ -71,71 +63,54 @@ export async function setupFirecracker(cacheFolder: string, progress: Progress):
 /** Resolves to the path of the worker image, which it builds if the cache has none. */
 export async function setupWorkerImage(cacheFolder: string, progress: Progress): Promise<string> {
   const cache = resolve(cacheFolder);
-  const image = await workerImagePath(cache);
+  const { tree } = await setup(cache, progress);
+  const image = await workerImagePath(cache, tree);
   if (await exists(image)) return image;
-  await whileFilling(cache, [programsFolder(cache), dirname(image)], progress, async () => {
+  await whileFilling(cache, progress, async () => {
     if (await exists(image)) return;
-    if (missingPrograms(cache, WORKER_PROGRAMS).length > 0)
-      await inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress, WORKER_PROGRAMS));
-    await inScratch(dirname(image), (work) => buildWorkerImage(cache, image, work, progress));
+    await inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress, WORKER_PROGRAMS));
+    await inScratch(dirname(image), (work) => buildWorkerImage({ cache, tree, image, work, progress }));
   });
   return image;
 }
 
-/** Reports on each thing that `setup` provides, and changes nothing. */
-export async function inspectSetup(cacheFolder: string): Promise<SetupCheck[]> {
-  const cache = resolve(cacheFolder);
-  const packages = HOST_PACKAGES.map(async (found) => {
-    const checked = await check(found.name, async () => {
-      if (missingPackages([found]).length === 0) return found.programs.map(requireProgram).join(", ") || "installed";
-      throw new Error(`not installed${found.without ? `, so ${found.without}` : ""}; run: ${installCommand([found])}`);
-    });
-    return { ...checked, optional: found.without !== undefined };
-  });
-  const programs = PROGRAM_NAMES.map((name) =>
-    check(name, async () => {
-      const path = programPath(cache, name);
-      if (!isExecutable(path)) throw new Error('not in the cache; run "hearth setup"');
-      await checkProgram(name, path).catch((error) => {
-        throw new Error(`${messageOf(error)}; replace or remove ${path}, and run "hearth setup"`);
-      });
-      return path;
-    }),
-  );
-  const kit = check("boot kit", async () => {
-    const folder = await kitFolder(cache);
-    if (!(await isKitWhole(folder))) throw new Error('not in the cache; run "hearth setup"');
-    return folder;
-  });
-  return Promise.all([...packages, ...programs, kit]);
+/** The current tree, if the cache has it and all else that setup provides. */
+async function readyTree(cache: string): Promise<string | undefined> {
+  const tree = (await currentTree(cache))?.path;
+  if (!tree || missingPrograms(cache).length > 0) return undefined;
+  const isLinked = (await unlessMissing(readlink(join(cache, TREE_LINK)))) === relative(cache, tree);
+  return isLinked && (await isKitWhole(await kitFolder(cache, tree))) ? tree : undefined;
 }
 
-function check(name: string, inspect: () => Promise<string>): Promise<SetupCheck> {
-  return inspect().then(
-    (detail) => ({ name, ok: true, detail }),
-    (error) => ({ name, ok: false, detail: messageOf(error) }),
-  );
+/** Resolves to the tree. */
+async function fillCache(cache: string, update: boolean, progress: Progress): Promise<string> {
+  // Firecracker gets as long as the rest takes, and no longer.
+  const restIsDone = new AbortController();
+  const firecracker = isWorthFetching()
+    .then((worth) => (worth ? ensureFirecracker(cache, () => {}, restIsDone.signal) : undefined))
+    .catch(() => {});
+  const tree = ensureTreeAndKit(cache, update, progress);
+  const programs = inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress));
+  // All are awaited even if one fails, so that nothing writes after the lock is gone.
+  await Promise.allSettled([tree, programs]);
+  restIsDone.abort();
+  await firecracker;
+  const made = await tree;
+  await programs;
+  return made;
 }
 
-function fillCache(cache: string, kit: string, progress: Progress): Promise<void> {
-  return whileFilling(cache, [programsFolder(cache), dirname(kit)], progress, async () => {
-    // Firecracker gets as long as the rest takes, and no longer.
-    const restIsDone = new AbortController();
-    const firecracker = isWorthFetching()
-      .then((worth) => (worth ? ensureFirecracker(cache, () => {}, restIsDone.signal) : undefined))
-      .catch(() => {});
-    // All are awaited even if one fails, so that nothing writes after the lock is gone.
-    const results = await Promise.allSettled([
-      missingPrograms(cache).length > 0 &&
-        inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress)),
-      isKitWhole(kit).then((whole) =>
-        whole ? undefined : inScratch(dirname(kit), (work) => buildKit(kit, work, progress)),
-      ),
-    ]);
-    restIsDone.abort();
-    await firecracker;
-    for (const result of results) if (result.status === "rejected") throw result.reason;
-  });
+async function ensureTreeAndKit(cache: string, update: boolean, progress: Progress): Promise<string> {
+  const current = await currentTree(cache);
+  const tree =
+    current && !update
+      ? current.path
+      : await inScratch(treesFolder(cache), (work) => buildTree(cache, current, work, progress));
+  const kit = await kitFolder(cache, tree);
+  if (!(await isKitWhole(kit))) await inScratch(kitsFolder(cache), (work) => buildKit(tree, kit, work, progress));
+  await replaceSymlink(join(cache, TREE_LINK), relative(cache, tree));
+  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache)]);
+  return tree;
 }
 
 async function ensureFirecracker(cache: string, progress: Progress, signal?: AbortSignal): Promise<void> {
@@ -143,21 +118,23 @@ async function ensureFirecracker(cache: string, progress: Progress, signal?: Abo
   await inScratch(programsFolder(cache), (work) => fetchFirecracker(cache, work, progress, signal));
 }
 
-/** Runs `work` as the only writer of the cache, after clearing what an interrupted one left in `folders`. */
-async function whileFilling(
-  cache: string,
-  folders: string[],
-  progress: Progress,
-  work: () => Promise<void>,
-): Promise<void> {
-  const fill = async (): Promise<void> => {
-    for (const folder of folders) await clearPartials(folder);
-    await work();
-  };
+/** Runs `work` as the only writer of the cache, after clearing what an interrupted one left. */
+async function whileFilling<T>(cache: string, progress: Progress, work: () => Promise<T>): Promise<T> {
+  async function fill(): Promise<T> {
+    for (const folder of [cache, programsFolder(cache), treesFolder(cache), kitsFolder(cache), workersFolder(cache)]) {
+      await mkdir(folder, { recursive: true });
+      await clearPartials(folder);
+    }
+    return work();
+  }
   try {
-    for (const folder of folders) await mkdir(folder, { recursive: true });
-    await withLock(join(cache, "setup.lock"), fill, () => progress("Waiting for another setup to finish"));
+    return await withCacheLock(cache, fill, () => progress("Waiting for another setup to finish"));
   } catch (error) {
+    if (isDiskFull(error) || /no space left on device|disk quota exceeded/i.test(messageOf(error))) {
+      throw new Error(
+        `there is no space left for the cache, ${cache}; free 2 GiB, or set HEARTH_CACHE to another folder`,
+      );
+    }
     if (!hasCode(error, "EACCES", "EROFS")) throw error;
     throw new Error(
       `the cache is incomplete and can't be written (${messageOf(error)}); set HEARTH_CACHE to a folder of your own`,

@@ -1,4 +1,5 @@
 // The calling side of an agent's stream server.
+
 import { type RequestOptions, request } from "node:https";
 import type { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -7,6 +8,7 @@ import type { KubeObject } from "../api/meta.ts";
 import { agentServerName } from "../api/names.ts";
 import { RAW_STREAM, type StreamRoute, streamPath } from "../api/streams.ts";
 import { sleep, systemClock } from "../system/clock.ts";
+import { firewallHint } from "../system/connect.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
 import { identityOf } from "./identity.ts";
 import type { Connection } from "./kubeconfig.ts";
@@ -58,7 +60,8 @@ export async function openPath(manner: Manner, agent: Agent, path: string, twoWa
     } catch (error) {
       if (error instanceof Refusal) throw error;
       if (!hasCode(error, "ECONNREFUSED", "ECONNRESET") || performance.now() > deadline) {
-        throw new Error(`can't reach the agent of host "${agent.hostName}": ${messageOf(error)}`);
+        const hint = firewallHint(error, agent.address, agent.port);
+        throw new Error(`can't reach the agent of host "${agent.hostName}": ${messageOf(error)}${hint}`);
       }
       await sleep(systemClock, 200);
     }

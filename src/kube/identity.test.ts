@@ -95,6 +95,17 @@ test("a plugin's fault is named, and what it printed is not", async () => {
   await expect((await signIn({ exec: missing }))()).rejects.toThrow(/no-such-plugin, is not on PATH; get it there/);
 });
 
+test("what a plugin says to the user is shown, and one that must ask is refused where it can't", async () => {
+  await answer({ token: "asked" });
+  const shown = vi.spyOn(process.stderr, "write").mockReturnValue(true);
+  const prompting = { ...exec(), args: ["-c", 'echo "Open this link" >&2; cat "$AT/answer"'] };
+  expect(await (await signIn({ exec: prompting }))()).toBe("asked");
+  expect(shown.mock.calls.join()).toContain("Open this link");
+  await expect((await signIn({ exec: { ...prompting, interactiveMode: "Always" } }))()).rejects.toThrow(
+    /in a terminal/,
+  );
+});
+
 test("an unknown server is refused, unless the kubeconfig says otherwise", async () => {
   await expect((await signIn({ token: "t" }, {}))()).rejects.toThrow(/certificate/);
   expect(await (await signIn({ token: "t" }, { "insecure-skip-tls-verify": true }))()).toBe("t");

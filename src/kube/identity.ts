@@ -1,7 +1,10 @@
 // Who a connection speaks as right now: files are replaced, and what a plugin prints runs out.
+
 import { readFile } from "node:fs/promises";
+import { isatty } from "node:tty";
+import { isMainThread } from "node:worker_threads";
 import { messageOf } from "../system/errors.ts";
-import { findProgram, run } from "../system/run.ts";
+import { findHostProgram, run } from "../system/run.ts";
 import type { Connection, Identity, Plugin } from "./kubeconfig.ts";
 
 const REREAD_MS = 60_000;
@@ -57,19 +60,23 @@ async function readFiles({ cert, key, token, files }: Connection): Promise<{ ide
 async function askPlugin(plugin: Plugin, connection: Connection): Promise<{ identity: Identity; goodMs: number }> {
   const { apiVersion, command = "", installHint = "install it", provideClusterInfo } = plugin;
   const subject = `the kubeconfig's plugin, ${command},`;
-  const program = command.includes("/") ? command : findProgram(command);
+  const program = command.includes("/") ? command : findHostProgram(command);
   if (!program) throw new Error(`${subject} is not on PATH; ${installHint.trim().replace(/\s+/g, " ")}`);
   const cluster = {
     server: connection.server,
     "tls-server-name": connection.serverName,
     "certificate-authority-data": connection.ca && Buffer.from(connection.ca).toString("base64"),
   };
-  const spec = { interactive: false, ...(provideClusterInfo && { cluster }) };
+  const interactive = plugin.interactiveMode !== "Never" && isMainThread && isatty(0);
+  if (plugin.interactiveMode === "Always" && !interactive)
+    throw new Error(`${subject} has interactiveMode Always; run this command in a terminal`);
+  const spec = { interactive, ...(provideClusterInfo && { cluster }) };
   const env = {
     ...Object.fromEntries((plugin.env ?? []).map(({ name, value }) => [name, value])),
     KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion, kind: "ExecCredential", spec }),
   };
-  const printed = await run(program, plugin.args ?? [], { env, timeoutMs: PLUGIN_MS }).catch((error) => {
+  const options = { env, showsStderr: true, readsStdin: interactive, timeoutMs: interactive ? undefined : PLUGIN_MS };
+  const printed = await run(program, plugin.args ?? [], options).catch((error) => {
     throw new Error(`${subject} gave no credential: ${messageOf(error)}`);
   });
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = statusIn(printed);

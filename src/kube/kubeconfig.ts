@@ -17,6 +17,7 @@ export interface Plugin {
   args?: string[] | null;
   env?: { name: string; value: string }[] | null;
   installHint?: string;
+  interactiveMode?: "Never" | "IfAvailable" | "Always";
   provideClusterInfo?: boolean;
 }
 

@@ -4,6 +4,7 @@ import { Agent, request } from "node:https";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { createSecureContext } from "node:tls";
+import { CONNECT_OPTIONS, firewallHint } from "../system/connect.ts";
 import { hasCode, messageOf } from "../system/errors.ts";
 import { oneAtATime } from "../system/serial.ts";
 import { ApiError } from "./api.ts";
@@ -61,6 +62,7 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
   const { server, ca, serverName: servername, insecure } = first;
   const poolFor = ({ cert, key }: Identity): Agent =>
     new (shortBacklog ? PatientAgent : Agent)({
+      ...CONNECT_OPTIONS,
       keepAlive: true,
       maxFreeSockets: 16,
       secureContext: createSecureContext({ ca, cert, key }),
@@ -112,7 +114,9 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
       outgoing.on("error", (error) => {
         const closedWhileIdle = !answered && outgoing.reusedSocket && hasCode(error, "ECONNRESET", "EPIPE");
         if (closedWhileIdle && method === "GET") return resolve(send(call));
-        reject(new UnreachableError(`can't reach the API server at ${server}: ${messageOf(error)}`));
+        const { hostname, port } = new URL(server);
+        const hint = outgoing.reusedSocket ? "" : firewallHint(error, hostname, port || 443);
+        reject(new UnreachableError(`can't reach the API server at ${server}: ${messageOf(error)}${hint}`));
       });
       outgoing.end(body);
     });

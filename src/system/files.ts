@@ -9,11 +9,14 @@ import {
   open,
   readdir,
   readFile,
+  readlink,
   rename,
   rm,
   stat,
+  symlink,
 } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import pLimit from "p-limit";
 import { hasCode, unlessMissing } from "./errors.ts";
 import { run } from "./run.ts";
 
@@ -50,6 +53,24 @@ export async function flush(path: string): Promise<void> {
   await handle.sync().finally(() => handle.close());
 }
 
+/** Flushes every file and folder under `root`. */
+export async function flushTree(root: string): Promise<void> {
+  // Flushes that overlap share a journal commit.
+  const limit = pLimit(16);
+  await Promise.all((await filesAndFolders(root)).map((path) => limit(flush, path)));
+}
+
+/** Lets every user read all that is under `root` and only its owner write it, whatever the umask was. */
+export async function makeReadable(root: string): Promise<void> {
+  for (const path of await filesAndFolders(root)) await chmod(path, (await stat(path)).mode & 0o100 ? 0o755 : 0o644);
+}
+
+async function filesAndFolders(root: string): Promise<string[]> {
+  const entries = await readdir(root, { recursive: true, withFileTypes: true });
+  const real = entries.filter((entry) => entry.isFile() || entry.isDirectory());
+  return [root, ...real.map((entry) => join(entry.parentPath, entry.name))];
+}
+
 export const PARTIAL_SUFFIX = /\.partial-[0-9a-f]+$/;
 
 /**
@@ -57,7 +78,7 @@ export const PARTIAL_SUFFIX = /\.partial-[0-9a-f]+$/;
  * crash nor a power cut leaves `path` half made. The files inside a folder are `make`'s to flush.
  */
 export async function publish(path: string, make: (partial: string) => Promise<unknown>): Promise<void> {
-  const partial = `${path}.partial-${randomBytes(4).toString("hex")}`;
+  const partial = partialName(path);
   try {
     await make(partial);
     await flush(partial);
@@ -66,6 +87,26 @@ export async function publish(path: string, make: (partial: string) => Promise<u
   } finally {
     await removeTree(partial);
   }
+}
+
+/** Removes a folder in such a way that a crash never leaves a part of it under its own name. */
+export async function unpublish(path: string): Promise<void> {
+  const partial = partialName(path);
+  await rename(path, partial);
+  await removeTree(partial);
+}
+
+function partialName(path: string): string {
+  return `${path.replace(PARTIAL_SUFFIX, "")}.partial-${randomBytes(4).toString("hex")}`;
+}
+
+/** Points a symbolic link at `target` in one step, whether or not it exists. */
+export async function replaceSymlink(path: string, target: string): Promise<void> {
+  if ((await unlessMissing(readlink(path))) === target) return;
+  const partial = partialName(path);
+  await symlink(target, partial);
+  await rename(partial, path);
+  await flush(dirname(path));
 }
 
 export function writeAtomic(path: string, data: string | Buffer, mode = 0o600): Promise<void> {

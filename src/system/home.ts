@@ -1,9 +1,11 @@
-import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { readJson } from "./files.ts";
+import { defaultHome, TREE_LINK } from "./folders.ts";
 
-/** 2 added `release`, `external` and `kubeconfig`, none of which a home of 1 needs. */
-export const HOME_VERSION = 2;
+export { cacheFolder, isRoot } from "./folders.ts";
+
+/** 3 added the trees, and runs and snapshots that rest on them. A home of 2 gets its first at `hearth up`. */
+export const HOME_VERSION = 3;
 
 const ON_FIRST_HOST = "run this on the first host";
 
@@ -13,7 +15,7 @@ export type PortName = "etcd" | "etcdPeer" | "apiserver" | "streams" | "agentHea
 export interface HomeConfig {
   version: number;
   /** The latest release of hearth that has run it. */
-  release?: string;
+  release: string;
   /** Scopes units, cgroups and uids to this installation. */
   id: string;
   hostName: string;
@@ -35,6 +37,8 @@ export interface HomeConfig {
 const LAYOUT = {
   config: "home.json",
   lock: "lock",
+  /** The proxy variables for the `hearth up` that runs at boot. */
+  bootEnvironment: "boot.env",
   /** Holds the pid of a `hearth agent` that was started by hand, which keeps it locked. */
   agentLock: "agent.pid",
   kubeconfig: "kubeconfig",
@@ -44,6 +48,9 @@ const LAYOUT = {
   replaced: "replaced",
   kubectlCache: "kubectl-cache",
   bin: "bin",
+  trees: "trees",
+  /** A link to the current one of the trees. */
+  tree: TREE_LINK,
   builds: "builds",
   kits: "kits",
   logs: "logs",
@@ -68,22 +75,10 @@ const LAYOUT = {
 /** The absolute path of everything in a home. */
 export type Home = Record<keyof typeof LAYOUT | "root", string>;
 
-export function isRoot(): boolean {
-  return process.getuid?.() === 0;
-}
-
 export function homeAt(folder = defaultHome()): Home {
   const root = resolve(folder);
   const paths = Object.entries(LAYOUT).map(([name, entry]) => [name, join(root, entry)]);
   return { root, ...Object.fromEntries(paths) };
-}
-
-function defaultHome(): string {
-  return process.env.HEARTH_HOME || (isRoot() ? "/var/lib/hearth" : join(homedir(), ".local/state/hearth"));
-}
-
-export function cacheFolder(): string {
-  return resolve(process.env.HEARTH_CACHE || (isRoot() ? "/var/cache/hearth" : join(homedir(), ".cache/hearth")));
 }
 
 export async function readHomeConfig(home: Home): Promise<HomeConfig | undefined> {

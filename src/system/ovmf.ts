@@ -1,16 +1,10 @@
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 
-/** Where Debian and Ubuntu, Fedora, and Arch keep UEFI firmware. The variables file is beside each. */
-const PLACES = [
-  "/usr/share/OVMF/OVMF_CODE_4M.fd",
-  "/usr/share/edk2/ovmf/OVMF_CODE.fd",
-  "/usr/share/edk2/x64/OVMF_CODE.4m.fd",
-];
-
-/** UEFI firmware for QEMU, and the template for a VM's variables. */
-export function findOvmf(): { code: string; variables: string } | undefined {
-  const setting = process.env.HEARTH_OVMF_CODE;
-  return (setting ? [setting] : PLACES)
-    .map((code) => ({ code, variables: code.replace(/CODE([^/]*)$/, "VARS$1") }))
-    .find(({ code, variables }) => code !== variables && existsSync(code) && existsSync(variables));
+/** UEFI firmware for QEMU, and the template for a VM's variables, which is beside it. */
+export function findOvmf(tree: string): { code: string; variables: string } {
+  const code = process.env.HEARTH_OVMF_CODE || join(tree, "usr/share/OVMF/OVMF_CODE_4M.fd");
+  const variables = code.replace(/CODE([^/]*)$/, "VARS$1");
+  if (code !== variables && existsSync(code) && existsSync(variables)) return { code, variables };
+  throw new Error(`the UEFI firmware ${code} or its VARS file is missing; check HEARTH_OVMF_CODE`);
 }

@@ -62,7 +62,7 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   const hardware: Hardware = {
     ...{ id, accelerator, cpus: 1, memoryBytes: 128 * 2 ** 20, display: false, drives, mac: "02:00:00:00:00:07" },
     boot: { kind: "kernel", kernel: "vmlinux", initrd: "initrd", arguments: await kitKernelArguments({ accelerator }) },
-    link: isRoot() || vmm !== "qemu" ? { kind: "tap", name: GUEST_TAP } : { kind: "user", open: false, forwards: [] },
+    link: isRoot() || vmm !== "qemu" ? { kind: "tap", name: GUEST_TAP } : { kind: "user", forwards: [] },
   };
   const driver = DRIVERS[vmm];
   const { tapFd, ...command } = await driver.command(hardware, { folder, bin, consoleLog, user });
@@ -74,7 +74,7 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   const child = await spawnLaunch(folder, { ...command, locks, user, network }, consoleLog);
   const exited = once(child, "exit");
   const events: string[] = [];
-  const session = driver.attach(folder, id, (event) => events.push(event));
+  const session = driver.attach({ folder, id, accelerator }, (event) => events.push(event));
   const lives = () => child.exitCode === null && child.signalCode === null;
   const printed = async () => (await readText(consoleLog)) ?? "";
   const farewell = () => readFarewell(driver, folder, consoleLog);

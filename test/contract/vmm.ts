@@ -19,7 +19,7 @@ export const VMM_CONTRACT: Cases = {
       await trial.type("echo first >/dev/vdc; echo second >/dev/vdd; echo written-$?");
       await trial.shows(/written-0/);
 
-      const stranger = trial.driver.attach(trial.folder, "another", () => {});
+      const stranger = trial.driver.attach({ folder: trial.folder, id: "another", accelerator: "tcg" }, () => {});
       // QEMU's monitor serves one client.
       trial.session.close();
       await assert.rejects(stranger.state(), /another \w+ answers/).finally(stranger.close);
@@ -53,6 +53,16 @@ export const VMM_CONTRACT: Cases = {
       await observeUntilGone(trial);
       assert.equal((await trial.ended()).outcome, "poweroff");
       await until("its helpers to end", async () => (await processesUnder(trial.folder)).length === 0);
+    }),
+
+  "still hears the power button after a pause for a snapshot of its disk": (rig) =>
+    withTrial(rig, {}, async (trial) => {
+      await trial.booted();
+      await trial.session.saver.pause();
+      assert.equal(await trial.session.state(), "paused");
+      await trial.session.saver.goOn();
+      await pressUntilGone(trial);
+      assert.equal((await trial.ended()).outcome, "poweroff");
     }),
 
   "reports a reboot": (rig) =>
@@ -108,7 +118,7 @@ async function assertResetInPlace(trial: Trial): Promise<void> {
 
 async function assertConfined({ vmm, user }: Rig, { pid }: Trial): Promise<void> {
   const status = await readFile(`/proc/${pid}/status`, "utf8");
-  assert.ok((await readlink(`/proc/${pid}/exe`)).includes(vmm), "the launched pid is the VMM's");
+  assert.ok((await readFile(`/proc/${pid}/comm`, "utf8")).includes(vmm), "the launched pid is the VMM's");
   assert.match(status, /^NoNewPrivs:\s+1$/m);
   assert.match(status, /^CapPrm:\s+0+$/m);
   assert.ok(await isUnderSeccomp(pid), "every thread is under seccomp");

@@ -2,8 +2,8 @@ import { readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { findProgram } from "../../src/system/run.ts";
+import { ensurePackages } from "../support/apt.ts";
 import { machine, sharedInstallation } from "../support/suite.ts";
 import { openTerminal, type Terminal } from "../support/terminal.ts";
 
@@ -33,7 +33,7 @@ for (const shell of ["bash", "zsh", "fish"] as const) {
   describe(shell, () => {
     let terminal: Terminal;
     beforeAll(async () => {
-      await ensurePackages([{ name: shell, programs: [shell], without: "its tests are skipped" }], console.error);
+      await ensurePackages({ [shell]: shell }).catch(console.warn);
       if (findProgram(shell)) terminal = await openTerminal(shell, h);
       else console.warn(`SKIPPED: completion in ${shell}, which could not be installed`);
     });

@@ -1,4 +1,4 @@
-import { readFile, truncate, writeFile } from "node:fs/promises";
+import { readFile, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { STATE_FILE } from "../../src/agent/disk/record.ts";
@@ -38,6 +38,7 @@ const onlyWarmIsLeft = () =>
 
 test("ten forks each go on from a counter in memory, and differ in identity and in fresh random bytes", async () => {
   await create("web-2", { action: "stop" });
+  await h.sh("web", "date -s 2001-01-01");
   const names = lines(await h.hearth(["fork", "web", "--count", "10"]));
   expect(names).toEqual([1, 3, 4, 5, 6, 7, 8, 9, 10, 11].map((number) => `web-${number}`));
   const seen = [];
@@ -49,7 +50,7 @@ test("ten forks each go on from a counter in memory, and differ in identity and 
     expect([count, note, hostname, mac, keys]).toEqual(["3", "before", name, status.mac, "1"]);
     expect(machineID).toMatch(/^[0-9a-f]{32}$/);
     // An emulated guest's clock is set a while after the host read its own.
-    if (name !== "web") expect(Math.abs(Number(seconds) * 1000 - before)).toBeLessThan(60_000);
+    expect(Math.abs(Number(seconds) * 1000 - before)).toBeLessThan(60_000);
     // hearth ssh has pinned this host key.
     seen.push([mac, machineID, random, status.sshHostKeys[0], status.id]);
   }
@@ -61,6 +62,8 @@ test("ten forks each go on from a counter in memory, and differ in identity and 
   );
   const mappings = maps.map((text) => / rw-p \S+ (\S+ \d+) .*memory\.img/.exec(text)[1]);
   expect(new Set(mappings).size).toBe(1);
+  const vmm = pidOf(await runOf(await when(names[0], isReady)));
+  expect((await stat(`/proc/${vmm}/cwd/memory.img`)).mode & 0o222).toBe(0);
 
   expect(await namesOf(h, Snapshots)).toHaveLength(2);
   await remove(h, "web-2", ...names);
@@ -142,7 +145,7 @@ test("what can't be saved or restored is refused with the reason", async () => {
   const older = await savedBy(warm, "5.2.0");
   await create("too-new", { fromSnapshot: "warm" });
   expect((await waitsFor("too-new", "NoSuitableHost")).status.message).toMatch(
-    /can't restore Snapshot "warm": it has QEMU .*, not 5.2.0/,
+    /can't restore Snapshot "warm": it no longer has QEMU 5.2.0/,
   );
   await remove(h, "other-vmm", "too-new");
   await savedBy(older, source.machine.platform.qemu);

@@ -112,7 +112,7 @@ describe.concurrent("what it is given", () => {
     await create("asset-wrong", { asset: { url: `${url}/tool`, sha256: "0".repeat(64) } });
     await create("asset-missing", { asset: { url: `${url}/missing`, sha256: "1".repeat(64) } });
     await failsWith("asset-wrong", `has sha256 ${sha256}`);
-    await failsWith("asset-missing", "answered 404");
+    await failsWith("asset-missing", "answers HTTP 404");
     await Promise.all(users.map((user) => remove(at, HostProcesses, user)));
     await until("the copy to go", async () => (await listFolder(at.home.assets)).length === 0);
   });

@@ -6,11 +6,11 @@ import { gzipSync } from "node:zlib";
 import { beforeAll, expect, test } from "vitest";
 import { MachineImages, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady } from "../../src/api/meta.ts";
-import { kitFolder } from "../../src/install/kit/kit.ts";
 import { exists, removeTree } from "../../src/system/files.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { run } from "../../src/system/run.ts";
 import { machine, remove, sharedInstallation } from "../support/suite.ts";
+import { realKit } from "../support/test-host-guest.ts";
 import { until } from "../support/wait.ts";
 
 const h = sharedInstallation();
@@ -40,7 +40,7 @@ const server = createServer((request, response) => {
 
 beforeAll(async () => {
   origin = `http://127.0.0.1:${await h.island.listen(server)}`;
-  const starter = join(await kitFolder(cacheFolder()), "starter.img");
+  const starter = join(await realKit(), "starter.img");
   const [plain, backed] = [join(h.folder, "plain.qcow2"), join(h.folder, "backed.qcow2")];
   await run("qemu-img", ["convert", "-f", "raw", "-O", "qcow2", starter, plain]);
   await run("qemu-img", ["create", "-q", "-f", "qcow2", "-b", starter, "-F", "raw", backed]);
@@ -150,9 +150,8 @@ test("a stopped VM still starts after its MachineImage and the whole cache were 
   // The home is given a cache of its own, so that the shared one is safe.
   const env = { HEARTH_CACHE: join(h.folder, "cache") };
   await mkdir(env.HEARTH_CACHE);
-  await run("cp", ["-a", join(cacheFolder(), "programs"), env.HEARTH_CACHE]);
-  await mkdir(join(env.HEARTH_CACHE, "kits"));
-  await run("cp", ["-a", await kitFolder(cacheFolder()), join(env.HEARTH_CACHE, "kits")]);
+  const parts = ["programs", "kits", "trees", "tree"].map((name) => join(cacheFolder(), name));
+  await run("cp", ["-a", ...parts, env.HEARTH_CACHE]);
   await h.hearth(["down"], { env });
   await h.hearth(["up"], { env });
   await removeTree(env.HEARTH_CACHE);

@@ -34,13 +34,7 @@ test.skipIf(!PROGRAMS)(
         name,
         `${COUNT}; cat /root/note; ${IDENTITY}`,
       );
-      expect([count, note, hostname, keys, Number(seconds) > 1.7e9]).toEqual([
-        "2",
-        "before",
-        name,
-        "1",
-        name !== "web",
-      ]);
+      expect([count, note, hostname, keys, Number(seconds) > 1.7e9]).toEqual(["2", "before", name, "1", true]);
       seen.push(mac, machineID, random);
     }
     expect(new Set(seen).size).toBe(9);

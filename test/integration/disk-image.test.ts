@@ -11,7 +11,7 @@ import { type DiskSource, importDiskImage } from "../../src/agent/image/disk-ima
 import { ImageRefused } from "../../src/agent/image/job.ts";
 import { LIMITS, type Limits } from "../../src/agent/image/limits.ts";
 import { refuseDataFile } from "../../src/agent/image/qcow2.ts";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
+import { ensurePackages } from "../support/apt.ts";
 import { until } from "../support/wait.ts";
 
 const MIB = 1 << 20;
@@ -107,10 +107,7 @@ beforeAll(async () => {
     genisoimage: "genisoimage",
     "qemu-utils": "qemu-img",
   };
-  await ensurePackages(
-    Object.entries(tools).map(([name, program]) => ({ name, programs: [program] })),
-    () => {},
-  );
+  await ensurePackages(tools);
   writeFileSync(join(folder, "noise"), randomBytes(300_000));
   ext4 = make("mkdir tree; cp noise tree; mke2fs -q -t ext4 -d tree root.raw 4M; cp root.raw $1");
   qcow2 = make("qemu-img convert -O qcow2 root.raw root.qcow2; cp root.qcow2 $1");

@@ -1,19 +1,18 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { mkdir, mkdtemp, readdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
-import { kitFolder } from "../../src/install/kit/kit.ts";
 import { PROGRAM_NAMES, RELEASES } from "../../src/install/programs/catalog.ts";
 import { firecrackerFolder } from "../../src/install/programs/firecracker.ts";
 import { programsFolder } from "../../src/install/programs/programs.ts";
 import { setup, setupFirecracker } from "../../src/install/setup.ts";
 import { exists, removeTree } from "../../src/system/files.ts";
 import { programSetting, run } from "../../src/system/run.ts";
-import { realKit } from "../support/test-host-guest.ts";
+import { seedCache } from "../support/seeded-cache.ts";
 
 const SUFFIX = `${RELEASES.firecracker}-x86_64`;
 const ARCHIVE = `/${RELEASES.firecracker}/firecracker-${SUFFIX}.tgz`;
@@ -35,11 +34,9 @@ async function program(path: string, body: string) {
 const restLastsUntil = (test: string) => program("bin/kubectl", `until ${test}; do sleep 0.02; done; echo v1.34.0`);
 
 beforeEach(async () => {
-  const kit = await realKit();
   folder = await mkdtemp(join(tmpdir(), "hearth-firecracker-"));
   cache = join(folder, "cache");
-  await mkdir(join(cache, "kits"), { recursive: true });
-  await symlink(kit, await kitFolder(cache));
+  await seedCache(cache);
 
   await program(`release-${SUFFIX}/firecracker-${SUFFIX}`, `echo Firecracker ${RELEASES.firecracker}`);
   await program(`release-${SUFFIX}/jailer-${SUFFIX}`, `echo Jailer ${RELEASES.firecracker}`);
@@ -58,8 +55,7 @@ beforeEach(async () => {
   vi.stubEnv("HEARTH_FIRECRACKER_RELEASES", `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
 
   vi.stubEnv("PATH", `${join(folder, "bin")}:${process.env.PATH}`);
-  for (const name of PROGRAM_NAMES)
-    await program(`bin/${name}`, `echo ${name.startsWith("etcd") ? "3.5.0" : "v1.34.0"}`);
+  for (const name of PROGRAM_NAMES) await program(`bin/${name}`, "echo v1.34.0");
   // These hide whatever this machine has.
   await program("bin/firecracker", "echo Firecracker v1.4.0");
   await program("bin/jailer", "echo Jailer v1.4.0");
@@ -101,8 +97,8 @@ it("neither waits for a download that stalls nor tries again, until it is asked 
 });
 
 it.each<[string, () => unknown, RegExp]>([
-  ["was altered", () => pages.set(ARCHIVE, Buffer.from("altered")), /has SHA-256 .* its makers publish/],
-  ["has no checksum", () => pages.delete(`${ARCHIVE}.sha256.txt`), /sha256.txt: HTTP 404/],
+  ["was altered", () => pages.set(ARCHIVE, Buffer.from("altered")), /has SHA-256/],
+  ["has no checksum", () => pages.delete(`${ARCHIVE}.sha256.txt`), /sha256.txt answers HTTP 404/],
 ])("refuses a release that %s, and fails only when asked for Firecracker", async (_, sabotage, cause) => {
   sabotage();
   expect((await setup(cache, quiet)).firecracker.programs).toBeUndefined();

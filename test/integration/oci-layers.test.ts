@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { beforeAll, describe, expect, it } from "vitest";
 import { sha256File } from "../../src/system/files.ts";
-import { isRoot } from "../../src/system/home.ts";
+import { cacheFolder, isRoot } from "../../src/system/home.ts";
 import { run } from "../../src/system/run.ts";
 import { LAYER_MTIME, type LayerEntry, tarOf } from "../support/oci-images.ts";
 import { imageImports } from "../support/oci-imports.ts";
@@ -77,7 +77,10 @@ describe("the attributes of files", () => {
     for (const path of [folder, source.oci]) await chmod(path, 0o755);
     if (isRoot()) await chown(work, 65534, 65534);
     const user = isRoot() ? ["--reuid=65534", "--regid=65534", "--clear-groups"] : [];
-    await run("setpriv", [...user, process.execPath, program, source.oci], { cwd: work });
+    await run("setpriv", [...user, process.execPath, program, source.oci], {
+      cwd: work,
+      env: { HEARTH_CACHE: cacheFolder() },
+    });
     expect(await sha256File(join(work, "root.img"))).toBe(await sha256File(root.path));
   });
 });

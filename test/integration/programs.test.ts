@@ -1,19 +1,18 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { mkdir, mkdtemp, readdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
-import { kitFolder } from "../../src/install/kit/kit.ts";
+import { inspectCache } from "../../src/install/inspect-cache.ts";
 import { PROGRAM_NAMES, RELEASES } from "../../src/install/programs/catalog.ts";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { programsFolder } from "../../src/install/programs/programs.ts";
-import { inspectSetup, setup } from "../../src/install/setup.ts";
+import { setup } from "../../src/install/setup.ts";
 import { exists, removeTree } from "../../src/system/files.ts";
 import { programSetting, run } from "../../src/system/run.ts";
-import { realKit } from "../support/test-host-guest.ts";
+import { seedCache } from "../support/seeded-cache.ts";
 
 const KUBECTL = `/${RELEASES.kubernetes}/bin/linux/amd64/kubectl`;
 const quiet = (): void => {};
@@ -32,8 +31,8 @@ async function install(name: string, body: string): Promise<string> {
   return join(folder, "bin", name);
 }
 
-/** The files of both release pages, with scripts that print a version in place of the programs. */
-async function releasePages(): Promise<Map<string, Buffer>> {
+/** The files of the release page, with scripts that print a version in place of the programs. */
+function releasePages(): Map<string, Buffer> {
   const files = new Map<string, Buffer>();
   for (const name of ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]) {
     const program = script(`echo released ${RELEASES.kubernetes}`);
@@ -41,24 +40,15 @@ async function releasePages(): Promise<Map<string, Buffer>> {
       .set(`${dirname(KUBECTL)}/${name}`, program)
       .set(`${dirname(KUBECTL)}/${name}.sha256`, Buffer.from(sha256(program)));
   }
-  const etcd = `etcd-${RELEASES.etcd}-linux-amd64`;
-  await mkdir(join(folder, etcd));
-  for (const name of ["etcd", "etcdctl"])
-    await writeFile(join(folder, etcd, name), script(`echo released ${RELEASES.etcd}`));
-  await run("tar", ["-czf", "etcd.tgz", etcd], { cwd: folder });
-  const archive = await readFile(join(folder, "etcd.tgz"));
-  const sums = `${"0".repeat(64)}  etcd-other.zip\n${sha256(archive)}  ${etcd}.tar.gz\n`;
-  return files.set(`/${RELEASES.etcd}/${etcd}.tar.gz`, archive).set(`/${RELEASES.etcd}/SHA256SUMS`, Buffer.from(sums));
+  return files;
 }
 
 beforeEach(async () => {
-  const kit = await realKit();
   folder = await mkdtemp(join(tmpdir(), "hearth-programs-"));
   cache = join(folder, "cache");
-  await mkdir(join(cache, "kits"), { recursive: true });
-  await symlink(kit, await kitFolder(cache));
+  await seedCache(cache);
 
-  [pages, requests, cutsLeft] = [await releasePages(), [], 0];
+  [pages, requests, cutsLeft] = [releasePages(), [], 0];
   server = createServer(({ url = "" }, response) => {
     requests.push(url);
     const body = pages.get(url);
@@ -69,7 +59,7 @@ beforeEach(async () => {
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   const base = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  vi.stubEnv("HEARTH_KUBERNETES_RELEASES", base).stubEnv("HEARTH_ETCD_RELEASES", `${base}/`);
+  vi.stubEnv("HEARTH_KUBERNETES_RELEASES", base);
 
   // These hide whatever this machine has: programs that are too old, and a conda that fails.
   await mkdir(join(folder, "bin"));
@@ -95,15 +85,15 @@ describe("the control plane's programs", () => {
     expect((await readdir(programsFolder(cache))).sort()).toEqual(PROGRAM_NAMES.toSorted());
 
     requests = [];
-    await removeTree(join(cache, "setup.lock"));
+    await removeTree(join(cache, "locks"));
     expect(await setup(cache, quiet)).toEqual(first);
     expect(requests).toEqual([]);
-    expect(await exists(join(cache, "setup.lock"))).toBe(false);
+    expect(await exists(join(cache, "locks"))).toBe(false);
   });
 
   it("come from a setting first, then PATH, then conda-forge alone", async () => {
-    vi.stubEnv("HEARTH_ETCD", await install("my-etcd", "echo set"));
-    await install("etcdctl", "echo path 3.6.0");
+    vi.stubEnv("HEARTH_KUBE_SCHEDULER", await install("my-scheduler", "echo set"));
+    await install("kube-apiserver", "echo path v1.34.0");
     await install("real-kubectl", "echo v1.34.0");
     await install("kubectl", 'exec "$(dirname "$0")/real-kubectl"');
     await install(
@@ -112,8 +102,8 @@ describe("the control plane's programs", () => {
        for name in kubectl kube-apiserver kube-controller-manager kube-scheduler; do printf '#!/bin/sh\\necho conda v1.34.1' >"$2/bin/$name"; done`,
     );
     const { programs } = await setup(cache, quiet);
-    expect(programs.etcd).toBe(join(folder, "bin", "my-etcd"));
-    expect(await run(programs.etcdctl, [])).toContain("path");
+    expect(programs["kube-scheduler"]).toBe(join(folder, "bin", "my-scheduler"));
+    expect(await run(programs["kube-apiserver"], [])).toContain("path");
     expect(await run(programs.kubectl, [])).toContain("conda");
     expect(await readFile(join(folder, "arguments"), "utf8")).toContain(
       "--override-channels --channel conda-forge kube",
@@ -128,12 +118,8 @@ describe("the control plane's programs", () => {
 
   it.each<[string, () => unknown, RegExp]>([
     ["every download is cut", () => (cutsLeft = Number.POSITIVE_INFINITY), /can't download .*kubectl/],
-    [
-      "the checksum is wrong",
-      () => pages.set(KUBECTL, script("echo altered v1.34.3")),
-      /kubectl has SHA-256 .* publish/,
-    ],
-    ["the checksum is missing", () => pages.delete(`${KUBECTL}.sha256`), /kubectl.sha256: HTTP 404/],
+    ["the checksum is wrong", () => pages.set(KUBECTL, script("echo altered v1.34.3")), /kubectl has SHA-256/],
+    ["the checksum is missing", () => pages.delete(`${KUBECTL}.sha256`), /kubectl.sha256 answers HTTP 404/],
     ["the checksum is a web page", () => pages.set(`${KUBECTL}.sha256`, Buffer.from("<html>")), /holds no SHA-256/],
   ])("are refused when %s, leaving no partial file", async (_, sabotage, cause) => {
     sabotage();
@@ -143,7 +129,7 @@ describe("the control plane's programs", () => {
 
   it("are fetched once by two setups at once, which clear what an interrupted one left", async () => {
     await mkdir(join(programsFolder(cache), "work.partial-01"), { recursive: true });
-    await writeFile(join(programsFolder(cache), "etcd.partial-02"), "half");
+    await writeFile(join(programsFolder(cache), "kubectl.partial-02"), "half");
     const [first, second] = await Promise.all([setup(cache, quiet), setup(cache, quiet)]);
     expect(second).toEqual(first);
     expect(requests.filter((url) => url === KUBECTL)).toHaveLength(1);
@@ -151,58 +137,19 @@ describe("the control plane's programs", () => {
   });
 });
 
-it("inspects without writing, and gives the mend", async () => {
+it("inspects without writing, and gives the fix", async () => {
   const absent = join(folder, "absent");
-  const mend = expect.stringContaining('run "hearth setup"');
-  expect(await inspectSetup(absent)).toContainEqual({ name: "boot kit", ok: false, detail: mend });
+  const fix = expect.stringContaining('run "hearth setup"');
+  expect(await inspectCache(absent)).toContainEqual({ name: "boot kit", verdict: "FAIL", detail: fix });
   expect(await exists(absent)).toBe(false);
 
   const { programs } = await setup(cache, quiet);
   await writeFile(programs.kubectl, script("echo v1.20.0"));
-  const checks = await inspectSetup(cache);
-  expect(checks).toContainEqual({ name: "etcd", ok: true, detail: programs.etcd });
+  const checks = await inspectCache(cache);
+  expect(checks).toContainEqual({ name: "kube-apiserver", verdict: "ok", detail: programs["kube-apiserver"] });
   expect(checks).toContainEqual({
     name: "kubectl",
-    ok: false,
+    verdict: "FAIL",
     detail: expect.stringMatching(/is 1.20, .* needs 1.34/),
-  });
-});
-
-it("names the setting when apt's sources lack Debian's kernel", async () => {
-  await removeTree(await kitFolder(cache));
-  await writeFile(join(folder, "empty.list"), "");
-  vi.stubEnv("HEARTH_APT_SOURCES", join(folder, "empty.list"));
-  await expect(setup(cache, quiet)).rejects.toThrow(/can't find linux-image-cloud-amd64.*HEARTH_APT_SOURCES/);
-  expect(await readdir(join(cache, "kits"))).toEqual([]);
-});
-
-describe("host packages", () => {
-  const needed = { name: "needed", programs: ["hearth-test-tool"] };
-  const actAs = (uid: number) => vi.spyOn(process as { getuid(): number }, "getuid").mockReturnValue(uid);
-
-  beforeEach(async () => {
-    await install("sudo", "exit 1");
-    await install(
-      "apt-get",
-      `cd ${folder}; case "$*" in *update) touch lists ;; *) test -e lists && cp bin/sudo bin/hearth-test-tool ;; esac`,
-    );
-  });
-
-  it.each([0, 1000])(
-    "are installed for uid %i where it may, with an update when the lists are missing",
-    async (uid) => {
-      actAs(uid);
-      if (uid !== 0) await install("sudo", 'shift; exec "$@"');
-      await ensurePackages([needed], quiet);
-      expect(await exists(join(folder, "bin", "hearth-test-tool"))).toBe(true);
-    },
-  );
-
-  it("give an ordinary user the command, unless guests can do without them", async () => {
-    actAs(1000);
-    await expect(ensurePackages([needed], quiet)).rejects.toThrow(
-      "run: sudo apt-get install --no-install-recommends needed",
-    );
-    await ensurePackages([{ ...needed, without: "nothing is lost" }], quiet);
   });
 });

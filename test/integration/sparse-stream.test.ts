@@ -6,7 +6,6 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { saveSparseStream, sparseStream } from "../../src/agent/disk/sparse-stream.ts";
-import { ensurePackages, HOST_PACKAGES } from "../../src/install/programs/host-packages.ts";
 import { removeTree } from "../../src/system/files.ts";
 
 let [folder, from, to] = ["", "", ""];
@@ -14,7 +13,6 @@ let wire: Buffer;
 const save = (...chunks: Buffer[]) => saveSparseStream(Readable.from(chunks), to, () => {});
 
 beforeAll(async () => {
-  await ensurePackages(HOST_PACKAGES, () => {});
   folder = await mkdtemp(join(tmpdir(), "hearth-sparse-"));
   [from, to] = [join(folder, "from"), join(folder, "to")];
   const file = await open(from, "w");

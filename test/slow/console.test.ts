@@ -14,6 +14,8 @@ import { until } from "../support/wait.ts";
 const h = sharedInstallation();
 const vms = machines(() => h);
 const MINUTE_MS = 60_000;
+/** By default, longer than every timeout of the stream server and its client. */
+const IDLE_MS = Number(process.env.HEARTH_TEST_IDLE_SECONDS ?? 65) * 1000;
 const noise = (bytes: number) => `yes ${"x".repeat(99)} | head -c ${bytes}`;
 
 beforeAll(() => boot(h, { idle: {}, loud: {} }));
@@ -30,11 +32,11 @@ async function leave(...clients: Running[]): Promise<void> {
 }
 
 test.concurrent(
-  "two clients of a console stay open through ten idle minutes, and each sees what the other types",
+  "two clients of a console stay open while idle, and each sees what the other types",
   async () => {
     const clients = [await attach("idle"), await attach("idle")];
     try {
-      await sleep(10 * MINUTE_MS);
+      await sleep(IDLE_MS);
       for (const [index, { child }] of clients.entries()) {
         child.stdin.write(`echo $((40 + ${index}))st\n`);
         await until("both to see it", () => clients.every(({ output }) => output.stdout.includes(`4${index}st`)));
@@ -43,7 +45,7 @@ test.concurrent(
       await leave(...clients);
     }
   },
-  20 * MINUTE_MS,
+  IDLE_MS + 10 * MINUTE_MS,
 );
 
 test.concurrent("50 MB of output with one client not reading stalls no guest, and memory and log stay bounded", async () => {

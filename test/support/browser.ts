@@ -3,17 +3,17 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { withLock } from "../../src/system/lock.ts";
 import { requireProgram } from "../../src/system/run.ts";
+import { ensurePackages } from "./apt.ts";
 import type { Running } from "./command.ts";
 import type { Installation } from "./installation.ts";
 import { processesUnder } from "./leftovers.ts";
 import { until } from "./wait.ts";
 
 export const PATIENCE_MS = 120_000;
-const CHROMIUM = { name: "chromium", programs: ["chromium"] };
+const _CHROMIUM = { name: "chromium", programs: ["chromium"] };
 const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
 const WINDOW = { viewport: { width: 1360, height: 850 }, reducedMotion: "reduce" } as const;
 
@@ -33,7 +33,7 @@ export interface Web {
 
 async function launch({ island }: Installation, folder: string): Promise<Browser> {
   // It is on PATH before its libraries are there, so a suite must wait for another's installing.
-  await withLock(join(cacheFolder(), "chromium.lock"), () => ensurePackages([CHROMIUM], console.error));
+  await withLock(join(cacheFolder(), "chromium.lock"), () => ensurePackages({ chromium: "chromium" }));
   await mkdir(folder);
   const executablePath = join(folder, "chromium");
   // Its working folder is how whatever it leaves behind is found.

@@ -1,15 +1,15 @@
 import { createHash } from "node:crypto";
 import { chmod, mkdir, open } from "node:fs/promises";
 import { join } from "node:path";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { exists, publish, removeTree } from "../../src/system/files.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { withLock } from "../../src/system/lock.ts";
 import { run } from "../../src/system/run.ts";
+import { ensurePackages } from "./apt.ts";
 import { HOOK, HOOK_ENVIRONMENT, PACK, PACKAGES, SECTORS } from "./cloud-image-recipe.ts";
 import { debianSources } from "./test-host-image.ts";
 
-const BUILD_TOOLS = Object.entries({
+const BUILD_TOOLS = {
   mmdebstrap: "mmdebstrap",
   fakeroot: "fakeroot",
   uidmap: "newuidmap",
@@ -17,7 +17,7 @@ const BUILD_TOOLS = Object.entries({
   mtools: "mformat",
   e2fsprogs: "mke2fs",
   "qemu-utils": "qemu-img",
-}).map(([name, program]) => ({ name, programs: [program] }));
+};
 
 /** A Debian qcow2 with systemd, sshd and cloud-init, which boots by BIOS or UEFI. It is built on first use. */
 export async function cloudImage(): Promise<string> {
@@ -27,7 +27,7 @@ export async function cloudImage(): Promise<string> {
   await mkdir(folder, { recursive: true });
   await withLock(join(folder, "lock"), async () => {
     if (await exists(image)) return;
-    await ensurePackages(BUILD_TOOLS, console.error);
+    await ensurePackages(BUILD_TOOLS);
     const work = join(folder, "work");
     await removeTree(work);
     await mkdir(work);

@@ -94,12 +94,23 @@ function configure() {
 const config = configure();
 const guest = pretendGuest(config.drives.map(({ path_on_host }) => path_on_host));
 let state = "Running";
+let resetWasSent = false;
+/** As in Firecracker 1.16.1: a resume waits for the guest to acknowledge a reset, which only a snapshot sends. */
+let vsockIsBlocked = false;
 
 function answer(route: string, body: string): object | undefined {
   if (route === "GET /") return { id, state, vmm_version: "1.16.1", app_name: "Firecracker" };
   if (route === "PATCH /vm") {
     const wanted = parse(z.strictObject({ state: z.enum(["Paused", "Resumed"]) }), body).state;
+    if (wanted === "Resumed") vsockIsBlocked = !resetWasSent;
+    resetWasSent = false;
     state = wanted === "Paused" ? "Paused" : "Running";
+  } else if (route === "PUT /snapshot/create") {
+    parse(
+      z.strictObject({ snapshot_type: z.enum(["Full"]), snapshot_path: z.string(), mem_file_path: z.string() }),
+      body,
+    );
+    resetWasSent = true;
   } else if (route === "PUT /actions") {
     const action = z.strictObject({ action_type: z.enum(["FlushMetrics", "InstanceStart"]) });
     if (parse(action, body).action_type === "InstanceStart") throw new Error(STARTED);
@@ -123,7 +134,7 @@ createServer(async (socket) => {
   const lines = input[Symbol.asyncIterator]();
   const next = async () => (await lines.next().catch(() => undefined))?.value ?? "";
   const port = /^CONNECT (\d+)$/.exec(await next())?.[1];
-  if (state !== "Running" || guest.isHalted()) return void setTimeout(() => socket.end(), VSOCK_MS);
+  if (state !== "Running" || vsockIsBlocked || guest.isHalted()) return void setTimeout(() => socket.end(), VSOCK_MS);
   if (!guest.listensOn(Number(port))) return void socket.end();
   socket.write("OK 1073741824\n");
   socket.end(guest.answer(await next()));

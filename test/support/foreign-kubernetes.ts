@@ -1,7 +1,9 @@
 // A Kubernetes control plane with stock settings, started as its own documentation would have it.
+
 import { generateKeyPairSync } from "node:crypto";
 import { programPath } from "../../src/install/programs/programs.ts";
 import { cacheFolder } from "../../src/system/home.ts";
+import { requireProgram } from "../../src/system/run.ts";
 import { type ForeignSite, whenReady } from "./foreign-site.ts";
 
 /** Resolves to its administrator. */
@@ -9,7 +11,7 @@ export async function startKubernetes({ path, write, start, serverFlags, signIn 
   const program = (name) => programPath(cacheFolder(), name);
   const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
   const signingKey = await write("accounts.key", privateKey.export({ format: "pem", type: "sec1" }).toString());
-  start([program("etcd"), `--data-dir=${path("etcd")}`, "--logger=zap", "--log-level=warn"]);
+  start([requireProgram("etcd"), `--data-dir=${path("etcd")}`, "--logger=zap", "--log-level=warn"]);
   const server = start([
     program("kube-apiserver"),
     ...serverFlags,

@@ -1,11 +1,7 @@
-// A stand-in for Longhorn's manager, with Debian's tgt as the iSCSI target of each of two nodes.
-// HEARTH_TEST_LONGHORN_CRDS names Longhorn's own k8s/crds.yaml, to use in place of CRDs that admit anything.
-import { existsSync } from "node:fs";
 import { readFile, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeleting, keyFor, keyOf } from "../../src/api/meta.ts";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import {
   Attachments,
   Engines,
@@ -13,6 +9,7 @@ import {
   LonghornVolumes,
   VOLUME_LABEL,
 } from "../../src/manager/volume/longhorn/kinds.ts";
+import { ensurePackages } from "./apt.ts";
 import { begin, succeed } from "./command.ts";
 import { type Fleet, ip } from "./fleet-wiring.ts";
 import { until } from "./wait.ts";
@@ -36,14 +33,7 @@ function looseCrd({ kind, plural }) {
 
 /** It keeps its objects in the fleet's own API server. */
 export async function startLonghorn({ a, middle }: Fleet) {
-  const iscsi = () => existsSync("/usr/lib/x86_64-linux-gnu/qemu/block-iscsi.so");
-  await ensurePackages(
-    [
-      { name: "tgt", programs: ["tgtd", "tgtadm"] },
-      { name: "qemu-block-extra", programs: [], isPresent: iscsi },
-    ],
-    () => {},
-  );
+  await ensurePackages({ tgt: "tgtd" });
   const real = process.env.HEARTH_TEST_LONGHORN_CRDS;
   if (!real)
     console.warn("SKIPPED: the check against Longhorn's own CRDs. Set HEARTH_TEST_LONGHORN_CRDS to its crds.yaml.");

@@ -3,10 +3,10 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { exists } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { findProgram, run } from "../../src/system/run.ts";
+import { ensurePackages } from "./apt.ts";
 
 const FLAGS = { file: "0", hardlink: "1", symlink: "2", char: "3", block: "4", folder: "5", fifo: "6" };
 
@@ -34,8 +34,7 @@ export const LAYER_MTIME = 1_700_000_000;
 
 export async function ensureImageTools(): Promise<void> {
   const hadRegistry = findProgram("docker-registry");
-  const tools = ["skopeo", "umoci", "docker-registry"].map((name) => ({ name, programs: [name] }));
-  await ensurePackages(tools, () => {});
+  await ensurePackages({ skopeo: "skopeo", umoci: "umoci", "docker-registry": "docker-registry" });
   if (hadRegistry || !findProgram("systemctl")) return;
   // Debian's package brings a service that listens on every address, which nobody asked for.
   const disable = [

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { mkdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ensurePackages } from "../../src/install/programs/host-packages.ts";
 import { exists, publish } from "../../src/system/files.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { withLock } from "../../src/system/lock.ts";
 import { run } from "../../src/system/run.ts";
+import { ensurePackages } from "./apt.ts";
 
 export const TEST_USER = { name: "tester", uid: 1500, gid: 1500 };
 
@@ -35,7 +35,7 @@ export async function systemdRoot(): Promise<string> {
 
 async function build(release: string, target: string): Promise<void> {
   if (!(await aptSources(release))) await run("apt-get", ["update"]);
-  await ensurePackages([{ name: "mmdebstrap", programs: ["mmdebstrap"] }], () => {});
+  await ensurePackages({ mmdebstrap: "mmdebstrap" });
   const options = [
     "--variant=essential",
     `--include=${PACKAGES}`,

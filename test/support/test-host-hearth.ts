@@ -1,7 +1,7 @@
 // This checkout's build of hearth, installed in a test host.
 
 import { tmpdir } from "node:os";
-import { basename, dirname, join } from "node:path";
+import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { setup } from "../../src/install/setup.ts";
 import type { Api } from "../../src/kube/api.ts";
@@ -42,14 +42,11 @@ export async function succeedIn(host: TestHost, argv: string[], input?: string):
  * not run `hearth up`. The home is /var/lib/hearth. `settings` are set for every hearth command.
  */
 export async function installHearth(host: TestHost, settings: Record<string, string> = {}): Promise<HostedHearth> {
-  const { programs, kit } = await setup(sharedCache, () => {});
+  const { kit } = await setup(sharedCache, () => {});
   const hostedKit = join(CACHE, "kits", basename(kit));
   await host.copyIn(DIST, "/opt/hearth");
   await host.copyIn(kit, hostedKit);
-  for (const [name, path] of Object.entries(programs)) {
-    await host.copyIn(path, join(CACHE, "programs", basename(dirname(path)), name));
-  }
-  // Nested in an emulator, KVM boots a guest more slowly than the probe allows.
+  // Probing takes an emulated machine many seconds.
   const environment = Object.entries({ HEARTH_ACCELERATOR: "kvm", ...settings }).map(([k, v]) => `${k}='${v}'`);
   const command = `#!/bin/sh\nexec env ${environment.join(" ")} /usr/local/bin/node /opt/hearth/hearth.js "$@"\n`;
   await succeedIn(host, ["sh", "-c", 'cat >"$0" && chmod 755 "$0" && sync', "/usr/local/bin/hearth"], command);

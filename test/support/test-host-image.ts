@@ -1,75 +1,73 @@
 import { createHash } from "node:crypto";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
-import { join } from "node:path";
-import type { KitManifest } from "../../src/install/kit/kit.ts";
-import { ensurePackages, HOST_PACKAGES } from "../../src/install/programs/host-packages.ts";
-import { exists, listFolder, PARTIAL_SUFFIX, publish, readJson, readText, removeTree } from "../../src/system/files.ts";
+import { basename, join } from "node:path";
+import { KUBERNETES_MINOR } from "../../src/api/tenancy.ts";
+import type { Setup } from "../../src/install/setup.ts";
+import { exists, listFolder, publish, readText, removeTree } from "../../src/system/files.ts";
 import { withLock } from "../../src/system/lock.ts";
 import type { Progress } from "../../src/system/progress.ts";
 import { run } from "../../src/system/run.ts";
+import { ensurePackages } from "./apt.ts";
 
-const BUILD_TOOLS = [
-  { name: "mmdebstrap", programs: ["mmdebstrap"] },
-  { name: "fakeroot", programs: ["fakeroot"] },
-  { name: "uidmap", programs: ["newuidmap"] },
-];
+const BUILD_TOOLS = { mmdebstrap: "mmdebstrap", fakeroot: "fakeroot", uidmap: "newuidmap" };
 
-const PACKAGES = [
-  ...["systemd", "systemd-sysv", "udev", "dbus", "dbus-user-session", "libpam-systemd", "kmod", "procps"],
-  ...["libstdc++6", "libatomic1", ...HOST_PACKAGES.map(({ name }) => name)],
-];
+/** Nothing that hearth brings itself is among them, but for ip, which tests use. */
+const PACKAGES =
+  "systemd,systemd-sysv,udev,dbus,dbus-user-session,libpam-systemd,kmod,procps,libstdc++6,libatomic1,iproute2";
 
-// The host boots the kit's kernel, so it takes only the modules from that kernel's package.
+// The host boots the kit's kernel, so it takes that kernel's modules from the tree.
 const CUSTOMIZE = `set -e
-  chroot "$1" sh -ec 'cd /tmp; apt-get download "linux-image-$0"; dpkg-deb -x ./*.deb kernel
-    mkdir -p /lib/modules; mv "$(find kernel -type d -name "$0")" /lib/modules/; rm -r kernel ./*.deb; depmod "$0"
-  ' "$KERNEL_RELEASE"
+  cp -r "$TREE/usr/lib/modules" "$1/usr/lib/"
+  chroot "$1" sh -ec 'depmod "$(ls /lib/modules)"'
   echo kvm_amd >"$1/etc/modules-load.d/kvm.conf"
   : >"$1/etc/resolv.conf"
   for timer in apt-daily apt-daily-upgrade e2scrub_all fstrim dpkg-db-backup; do
     ln -s /dev/null "$1/etc/systemd/system/$timer.timer"
   done`;
 
-const PACK = `mkdir root && tar -xf root.tar -C root && install -m 755 node root/usr/local/bin/node &&
+// Copying the tree and programs into a running emulated machine would take minutes.
+const PACK = `mkdir root && tar -xf root.tar -C root && install -m 755 node root/usr/local/bin/node
+  cache=root/var/cache/hearth && mkdir -p $cache/trees $cache/programs/${KUBERNETES_MINOR}
+  cp -r "$TREE" $cache/trees/ && ln -s "trees/$(basename "$TREE")" $cache/tree
+  cp "$@" $cache/programs/${KUBERNETES_MINOR}/
   mke2fs -q -t ext4 -O ^resize_inode,meta_bg -d root "$0" 2G`;
 
-/** The raw root filesystem of a test host that boots on `kit`. It is built on first use. */
-export async function testHostImage(cache: string, kit: string, progress: Progress): Promise<string> {
-  const manifest = await readJson<KitManifest>(join(kit, "kit.json"));
-  if (!manifest) throw new Error(`${kit} is not a boot kit`);
-  const recipe = JSON.stringify([PACKAGES, CUSTOMIZE, PACK, manifest.kernelRelease, process.version]);
+/** The raw root filesystem of a test host, whose cache lacks only the boot kit. It is built on first use. */
+export async function testHostImage(cache: string, tools: Setup, progress: Progress): Promise<string> {
+  const recipe = JSON.stringify([PACKAGES, CUSTOMIZE, PACK, basename(tools.tree), process.version]);
   const folder = join(cache, "test-hosts");
   const image = join(folder, `${createHash("sha256").update(recipe).digest("hex").slice(0, 16)}.img`);
   if (await exists(image)) return image;
 
-  await ensurePackages(BUILD_TOOLS, progress);
+  await ensurePackages(BUILD_TOOLS);
   await mkdir(folder, { recursive: true });
   await withLock(join(folder, "lock"), async () => {
     if (await exists(image)) return;
-    for (const name of await listFolder(folder)) if (PARTIAL_SUFFIX.test(name)) await removeTree(join(folder, name));
+    for (const name of await listFolder(folder)) if (name !== "lock") await removeTree(join(folder, name));
     progress("Building the test host's image");
-    const work = join(folder, "work.partial-0");
+    const work = join(folder, "work");
     await mkdir(work);
-    await publish(image, (partial) => build(manifest.kernelRelease, work, partial)).finally(() => removeTree(work));
+    await publish(image, (partial) => build(tools, work, partial)).finally(() => removeTree(work));
   });
   return image;
 }
 
-async function build(kernelRelease: string, work: string, image: string): Promise<void> {
+async function build({ tree, programs }: Setup, work: string, image: string): Promise<void> {
   const { suite, files } = await debianSources();
   const aptSettings = (await run("apt-config", ["dump"])).match(/^Acquire::(Check-|https?::).*/gm) ?? [];
-  await run(
-    "mmdebstrap",
-    [
-      ...["--variant=apt", `--include=${PACKAGES.join(",")}`, `--customize-hook=${CUSTOMIZE}`],
-      ...aptSettings.map((setting) => `--aptopt=${setting}`),
-      ...["--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*"],
-      ...["--dpkgopt=force-unsafe-io", suite, join(work, "root.tar"), ...files],
-    ],
-    { env: { KERNEL_RELEASE: kernelRelease } },
-  );
+  const env = { TREE: tree, PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
+  const options = [
+    "--variant=apt",
+    `--include=${PACKAGES}`,
+    `--customize-hook=${CUSTOMIZE}`,
+    ...aptSettings.map((setting) => `--aptopt=${setting}`),
+    "--dpkgopt=path-exclude=/usr/share/doc/*",
+    "--dpkgopt=path-exclude=/usr/share/locale/*",
+    "--dpkgopt=force-unsafe-io",
+  ];
+  await run("mmdebstrap", [...options, suite, join(work, "root.tar"), ...files], { env });
   await copyFile(process.execPath, join(work, "node"));
-  await run("fakeroot", ["sh", "-c", PACK, image], { cwd: work, env: { PATH: `${process.env.PATH}:/usr/sbin:/sbin` } });
+  await run("fakeroot", ["sh", "-ec", PACK, image, ...Object.values(programs)], { cwd: work, env });
   await chmod(image, 0o444);
 }
 

@@ -13,7 +13,7 @@ import { type ExecResult, freePort, resultOf } from "./test-host-qemu.ts";
 import { until } from "./wait.ts";
 
 /**
- * An emulated Debian machine with systemd, cgroup v2, nested KVM, hearth's host packages and this
+ * An emulated Debian machine with systemd, cgroup v2, nested KVM, hearth's cache and this
  * machine's node. It has no route out, so whatever else it needs must be copied in.
  */
 export interface TestHost {
@@ -47,8 +47,9 @@ async function favour(pid: number): Promise<void> {
 /** Makes a test host with a fresh disk, and boots it. */
 export async function bootTestHost(options: TestHostOptions = {}): Promise<TestHost> {
   const { cache = sharedCache, memoryMiB = 3072, cpus = 1, progress = () => {} } = options;
-  const { kit } = await setup(cache, progress);
-  const disks = await createGuestDisks("test-host", await testHostImage(cache, kit, progress), "20G");
+  const tools = await setup(cache, progress);
+  const { kit } = tools;
+  const disks = await createGuestDisks("test-host", await testHostImage(cache, tools, progress), "20G");
   let guest: Guest | undefined;
 
   function start(argv: string[], options?: string[]) {

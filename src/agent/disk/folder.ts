@@ -3,7 +3,7 @@ import { chmod, chown, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
 import { CONTROL_PLANE_PROGRAMS } from "../../install/programs/catalog.ts";
-import { flush, linkOrCopy } from "../../system/files.ts";
+import { exists, flush, linkOrCopy } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { type DiskRecord, FOLDER_PARTS } from "./record.ts";
 
@@ -22,6 +22,8 @@ export async function layOutFolder(
   await mkdir(programs);
   await chmod(programs, 0o755);
   for (const program of CONTROL_PLANE_PROGRAMS) await linkOrCopy(join(home.bin, program), join(programs, program));
+  // Without an etcd of the home's own, it runs the tree's.
+  if (await exists(join(home.bin, "etcd"))) await linkOrCopy(join(home.bin, "etcd"), join(programs, "etcd"));
   await flush(programs);
   return { version: 1, name, format: "raw", sizeBytes: 0, user };
 }

@@ -30,6 +30,8 @@ export interface DiskRecord {
   base?: ImageContent;
   /** Set if it is a control plane's folder, and no disk. This uid owns its data. */
   user?: number;
+  /** For saved memory, the `tree` of the run that it was saved from. */
+  tree?: string;
   /** The move that brought it. */
   move?: string;
   /** Where this host last found its bytes, if they are on shared storage. disk.img is then only a lock. */

@@ -2,8 +2,8 @@
 import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { exists } from "../../system/files.ts";
+import type { Meter } from "../../system/meter.ts";
 import { run } from "../../system/run.ts";
-import type { Meter } from "../image/meter.ts";
 
 const LONGEST_HEADER_BYTES = 64 * 2 ** 20;
 

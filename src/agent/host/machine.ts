@@ -5,15 +5,14 @@ import { formatBytes } from "../../api/quantity.ts";
 import type { Runtime } from "../../kube/runtime.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
-import { findProgram } from "../../system/run.ts";
 import type { Machine } from "../context.ts";
 import { createDiskStore } from "../disk/store.ts";
 import { probeFirecracker } from "../microvm/firecracker/probe.ts";
 import { probePrivateNetwork } from "../microvm/launch.ts";
 import { chooseAccelerator } from "../microvm/qemu/kvm-probe.ts";
-import { probePlatform } from "../microvm/qemu/platform.ts";
+import { findQemus } from "../microvm/qemu/releases.ts";
 import { openRuns } from "../microvm/runs.ts";
-import { slotUser } from "../microvm/slots.ts";
+import { probeUser } from "../microvm/slots.ts";
 import { createFabric } from "../network/fabric.ts";
 import { openSupervisor } from "../process/backends.ts";
 import { createLauncher } from "../process/launcher.ts";
@@ -23,17 +22,18 @@ import { createGauges } from "./gauges.ts";
 export async function openMachine(runtime: Runtime, home: Home, config: HomeConfig, address: string): Promise<Machine> {
   const kit = join(home.kits, config.kit);
   const prefix = unitPrefix(config);
+  const user = probeUser(config);
   const [{ accelerator, why }, noPrivateNetwork] = await Promise.all([
-    chooseAccelerator(kit, home.accelerator),
+    chooseAccelerator({ kit, record: home.accelerator, user }),
     probePrivateNetwork(),
   ]);
-  const user = isRoot() ? slotUser(config.id, 0) : undefined;
-  const [noFirecracker, platform] = await Promise.all([
+  const [noFirecracker, qemus] = await Promise.all([
     probeFirecracker({ bin: home.bin, kit, accelerator, noPrivateNetwork, user }),
-    probePlatform(accelerator).catch(
-      (error) => void runtime.log.warn({ cause: messageOf(error) }, "QEMU did not describe itself"),
+    findQemus(home, accelerator, (program, error) =>
+      runtime.log.warn({ program, cause: messageOf(error) }, "QEMU did not describe itself"),
     ),
   ]);
+  const earlierPlatforms = qemus.earlier.flatMap(({ platform }) => platform ?? []);
   const diskStore = createDiskStore(home, kit, config.id);
   return {
     hostName: config.hostName,
@@ -44,8 +44,9 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       architecture: machine(),
       accelerator,
       vmms: noFirecracker ? ["qemu"] : ["qemu", "firecracker"],
-      platform,
-      bridged: isRoot() && !noPrivateNetwork && findProgram("dnsmasq") !== undefined,
+      platform: qemus.current.platform,
+      earlierPlatforms: earlierPlatforms.length > 0 ? earlierPlatforms : undefined,
+      bridged: isRoot() && !noPrivateNetwork,
       supervisor: config.supervisor,
       unitPrefix: prefix,
       capacity: { cpus: availableParallelism(), memory: formatBytes(totalmem()) },
@@ -57,7 +58,7 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     },
     supervisor: openSupervisor(config.supervisor, { folder: home.units, prefix }),
     launcher: createLauncher(home, config),
-    runs: await openRuns({ home, config, kit, diskStore, accelerator, platform, noPrivateNetwork, noFirecracker }),
+    runs: await openRuns({ home, config, kit, diskStore, accelerator, qemus, noPrivateNetwork, noFirecracker }),
     diskStore,
     fabric: createFabric(home, config),
     gauges: createGauges(runtime, home),

@@ -72,7 +72,7 @@ async function observeHost(context: AgentContext, host: Host): Promise<HostStatu
         troubles.length > 0 ? "Impaired" : "Wired",
         troubles.slice(0, 10).join("; ") || undefined,
       )
-    : condition("Networks", false, "Unsupported", "carrying Networks needs root, nft, ip, slirp4netns and dnsmasq");
+    : condition("Networks", false, "Unsupported", "carrying Networks needs root, and a private network for each guest");
   return {
     ...context.facts,
     unusableNetworks: unusable.length > 0 ? Object.fromEntries(unusable) : undefined,

@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { sha256File } from "../../system/files.ts";
+import { meter } from "../../system/meter.ts";
 import { ImageRefused, type ImportJob } from "./job.ts";
-import { meter } from "./meter.ts";
 
 export function parseChecksum(text: string): string {
   if (!/^[0-9a-f]{64}$/i.test(text)) throw new ImageRefused("sha256 must be 64 hexadecimal digits");

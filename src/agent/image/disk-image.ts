@@ -1,16 +1,17 @@
 import { access, chmod, constants, mkdir, rename, stat } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
+import { discardDownload, download, TooLarge } from "../../system/download/download.ts";
+import { DownloadRefused, parseURL } from "../../system/download/http-get.ts";
 import { hasCode } from "../../system/errors.ts";
 import { removeTree } from "../../system/files.ts";
+import { meter } from "../../system/meter.ts";
 import { run } from "../../system/run.ts";
+import { readAt } from "../../system/sparse-file.ts";
 import { checksumOf, parseChecksum } from "./checksum.ts";
-import { discardDownload, download } from "./download.ts";
-import { parseURL } from "./http-get.ts";
 import { inspect } from "./inspect.ts";
 import { ImageRefused, type Imported, type ImportJob } from "./job.ts";
-import { LIMITS, type Limits, requireWithin } from "./limits.ts";
+import { LIMITS, type Limits, requireWithin, tooLarge } from "./limits.ts";
 import { compressionOf, refuseWebPage } from "./signatures.ts";
-import { readAt } from "./sparse-file.ts";
 import { unpack } from "./unpack.ts";
 
 export interface DiskSource {
@@ -47,12 +48,12 @@ export async function importDiskImage(source: DiskSource, job: ImportJob, limits
 async function obtain(source: DiskSource, path: string, job: ImportJob, limits: Limits): Promise<void> {
   if ((source.url === undefined) === (source.path === undefined)) throw new ImageRefused("set either url or path");
   const expected = source.sha256 === undefined ? undefined : parseChecksum(source.sha256);
-  const url = source.url === undefined ? undefined : parseURL(source.url);
   const fetchOnce = async (): Promise<{ resumed: boolean; actual?: string }> => {
-    const fetched = url && (await download({ url, path, verified: expected !== undefined }, job, limits));
-    if (!url) await copyFromHost(source.path ?? "", path, job, limits);
+    let resumed = false;
+    if (source.url === undefined) await copyFromHost(source.path ?? "", path, job, limits);
+    else ({ resumed } = await downloadImage({ url: source.url, path, verified: expected !== undefined }, job, limits));
     refuseWebPage(await readAt(path, 0, 1024));
-    return { resumed: fetched?.resumed ?? false, actual: expected && (await checksumOf(path, job)) };
+    return { resumed, actual: expected && (await checksumOf(path, job)) };
   };
   let { resumed, actual } = await fetchOnce();
   // Pieces may be of different versions of the file, which is no fault of the present one.
@@ -64,6 +65,28 @@ async function obtain(source: DiskSource, path: string, job: ImportJob, limits: 
   throw new ImageRefused(
     `the file has SHA-256 ${actual}, but sha256 is ${expected}; give the checksum of this version of the file, before unpacking`,
   );
+}
+
+async function downloadImage(
+  { url, path, verified }: { url: string; path: string; verified: boolean },
+  { progress, signal }: ImportJob,
+  { fileBytes, stallMs, retryMs }: Limits,
+): Promise<{ resumed: boolean }> {
+  try {
+    return await download({
+      url: parseURL(url, "the image's url"),
+      path,
+      verified,
+      maxBytes: fileBytes,
+      onProgress: meter("Downloading", progress),
+      signal,
+      stallMs,
+      retryMs,
+    });
+  } catch (error) {
+    if (error instanceof TooLarge) throw tooLarge("the file", fileBytes);
+    throw error instanceof DownloadRefused ? new ImageRefused(error.message) : error;
+  }
 }
 
 async function copyFromHost(from: string, to: string, job: ImportJob, limits: Limits): Promise<void> {

@@ -3,12 +3,12 @@ import { resolve } from "node:path";
 import { messageOf } from "../../system/errors.ts";
 import { removeTree } from "../../system/files.ts";
 import { run } from "../../system/run.ts";
+import { readAt } from "../../system/sparse-file.ts";
 import { bootOf } from "./disk-layout.ts";
 import { ImageRefused, type Imported, type ImportJob } from "./job.ts";
 import { type Limits, requireWithin } from "./limits.ts";
 import { damaged, QCOW2_HEADER_BYTES, readQcow2Header, requireWholeQcow2 } from "./qcow2.ts";
 import { HEAD_BYTES, hasMagic, isQcow2, refuseUnsupported } from "./signatures.ts";
-import { readAt } from "./sparse-file.ts";
 
 const SECTOR = 512;
 const QEMU_IMG_TIMEOUT_MS = 120_000;

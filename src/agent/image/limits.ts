@@ -15,7 +15,10 @@ export interface Limits {
 export const LIMITS: Limits = { fileBytes: 512 * GIB, diskBytes: 8192 * GIB, stallMs: 60_000, retryMs: 500 };
 
 export function requireWithin(limitBytes: number, bytes: number, what: string): void {
-  if (bytes <= limitBytes) return;
+  if (bytes > limitBytes) throw tooLarge(what, limitBytes);
+}
+
+export function tooLarge(what: string, limitBytes: number): ImageRefused {
   const limit = limitBytes % GIB === 0 ? `${limitBytes / GIB}Gi` : `${limitBytes} bytes`;
-  throw new ImageRefused(`${what} is larger than the limit of ${limit}; shrink the image, and keep data on a Volume`);
+  return new ImageRefused(`${what} is larger than the limit of ${limit}; shrink the image, and keep data on a Volume`);
 }

@@ -1,7 +1,7 @@
 // A qcow2 can name other files, which QEMU's tools then open. So it is read here before any of them sees it.
 import { open } from "node:fs/promises";
+import { readAt } from "../../system/sparse-file.ts";
 import { ImageRefused } from "./job.ts";
-import { readAt } from "./sparse-file.ts";
 
 const INCOMPATIBLE = { corrupt: 2n, dataFile: 4n, subclusters: 16n, known: 31n };
 const DATA_FILE_EXTENSION = 0x44415441;

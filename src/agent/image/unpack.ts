@@ -4,12 +4,12 @@ import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { hasCode } from "../../system/errors.ts";
+import { meter } from "../../system/meter.ts";
 import { requireProgram } from "../../system/run.ts";
+import { appendSparse } from "../../system/sparse-file.ts";
 import { ImageRefused, type ImportJob } from "./job.ts";
 import { type Limits, requireWithin } from "./limits.ts";
-import { meter } from "./meter.ts";
 import type { Compression } from "./signatures.ts";
-import { appendSparse } from "./sparse-file.ts";
 
 /** Both let an archive ask for up to 2Gi of memory, which is the most that their own options produce. */
 const FLAGS: Record<Compression, string[]> = { gzip: [], xz: ["--memlimit-decompress=2GiB"], zstd: ["--long=31"] };

@@ -63,9 +63,9 @@ async function bootKit(
 
 /** The variables hold the boot entries that the guest made, so they are kept with its root disk. */
 async function bootUefi({ home }: RunHost, { spec }: MicroVM, folder: string): Promise<BootFiles> {
-  const ovmf = findOvmf();
-  if (!ovmf) throw new Error('this host has no UEFI firmware; run "hearth setup", or set HEARTH_OVMF_CODE');
-  const [code, variables] = ["uefi-code.fd", VARIABLES_FILE];
+  const ovmf = findOvmf(home.tree);
+  const code = "uefi-code.fd";
+  const variables = VARIABLES_FILE;
   const kept = join(home.disks, diskID(spec.disks[0]?.name ?? ""), variables);
   if (!(await exists(kept))) await writeAtomic(kept, await readFile(ovmf.variables));
   await link(kept, join(folder, variables));

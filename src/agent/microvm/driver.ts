@@ -21,8 +21,8 @@ export interface Drive {
 export type GuestLink =
   /** A tap in the run's own namespace. */
   | { kind: "tap"; name: string }
-  /** The VMM's own user-mode network, where hearth may not make taps. */
-  | { kind: "user"; open: boolean; forwards: PublishedPort[] };
+  /** The VMM's own user-mode network, where hearth may not make taps. It has no way out, since it can't be filtered. */
+  | { kind: "user"; forwards: PublishedPort[] };
 
 export type Boot =
   | { kind: "kernel"; kernel: string; initrd: string; arguments: string[] }
@@ -55,6 +55,8 @@ export interface RunPlace {
   folder: string;
   /** The home's own programs. */
   bin: string;
+  /** The path of the QEMU to use. */
+  qemu?: string;
   consoleLog: string;
   /** The uid and gid that the VMM is to have, when the agent is root. */
   user?: number;
@@ -151,11 +153,18 @@ export interface VmmSession {
   close(): void;
 }
 
+export interface RunningVmm {
+  /** Its run's folder and id. */
+  folder: string;
+  id: string;
+  accelerator: Accelerator;
+}
+
 export interface VmmDriver {
   /** Adds what else the VMM needs to the run's folder. Throws for hardware that it can't build. */
   command(hardware: Hardware, place: RunPlace): VmmCommand | Promise<VmmCommand>;
   /** Connects on first use and after any break. "reset" is the guest rebooting within the same VMM. */
-  attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession;
+  attach(vmm: RunningVmm, onEvent: (event: "changed" | "reset") => void): VmmSession;
   /** Asks the guest to shut down, and is to be repeated until the VMM has ended. Works from any process, beside the agent's session. */
   pressPower(folder: string): Promise<void>;
   /** Says whether the guest answered. */

@@ -1,4 +1,5 @@
 // The two ends of a fork: saving a running guest, and waking a restored one as a machine of its own.
+
 import { chmod, stat, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -7,6 +8,7 @@ import { renewInput } from "../../install/kit/renew.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { copySparse, exists, flush, removeTree, writeAtomic } from "../../system/files.ts";
 import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../disk/record.ts";
+import { setGuestClock } from "./clock.ts";
 import type { Saving, VmmDriver, VmmSession } from "./driver.ts";
 import type { RunPlan } from "./plan.ts";
 
@@ -48,7 +50,7 @@ export async function saveRun(
     await copySparse(join(root, DATA_FILE), join(into, DATA_FILE));
     saving.signal.throwIfAborted();
   } finally {
-    await endSave({ folder, session });
+    await endSave({ folder, session, driver });
   }
   for (const file of memory ? [MEMORY_FILE, STATE_FILE] : []) {
     await chmod(join(into, file), 0o444);
@@ -67,8 +69,13 @@ async function requireRoom(into: string, root: string, memoryBytes: number): Pro
 }
 
 /** Has the guest go on after a save, also one that an earlier agent began. */
-export async function endSave({ folder, session }: Pick<Forkable, "folder" | "session">): Promise<void> {
+export async function endSave({
+  folder,
+  session,
+  driver,
+}: Pick<Forkable, "folder" | "session" | "driver">): Promise<void> {
   await session.saver.goOn();
+  await setGuestClock(driver, folder);
   await removeTree(join(folder, SAVING_FILE));
 }
 

@@ -1,7 +1,8 @@
 // The command line of host/vmm.pl, and the files that it expects in a run's folder.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
-import { mkdtemp, writeFile } from "node:fs/promises";
+import { mkdtemp, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Egress, PublishedPort } from "../../api/guest.ts";
@@ -17,6 +18,7 @@ import {
   makeNamesFolder,
   plugWords,
 } from "../network/attachment.ts";
+import { privateNetworkFix } from "../network/fix.ts";
 import { filterRules, hostAddresses, linkCommands } from "../network/gateway.ts";
 import { GUEST_TAP, GUESTS_GID, LAN_LINK, type Layout, layoutOf, OUTER_TAP } from "../network/layout.ts";
 import { VMM_LOG } from "./plan.ts";
@@ -32,6 +34,8 @@ export interface Launch {
   group?: number;
   jailer?: boolean;
   log?: string;
+  /** It is killed if the process that started it ends. */
+  trial?: boolean;
   network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
 }
 
@@ -41,6 +45,7 @@ export async function prepareLaunch(folder: string, launch: Launch): Promise<str
     ["user", user],
     ["group", group],
     ["jailer", launch.jailer ? 1 : undefined],
+    ["trial", launch.trial ? 1 : undefined],
     ["log", launch.log],
   ];
   for (const lock of locks) settings.push(["lock", lock]);
@@ -69,9 +74,14 @@ async function prepareNetwork(folder: string, network: NonNullable<Launch["netwo
   return [...settings, ...dnsmasqCommand(layout, attachment, egress).map((word): Setting => ["service", word])];
 }
 
+/** The group that lets a VMM's own user open /dev/kvm. */
+export async function kvmGroup(user: number | undefined): Promise<number | undefined> {
+  return user ? (await stat("/dev/kvm")).gid || undefined : undefined;
+}
+
 /** Starts a VMM as this process's own child, for a trial. No supervisor holds it, so the caller must end it. */
 export async function spawnLaunch(folder: string, launch: Launch, consoleLog: string): Promise<ChildProcess> {
-  const args = await prepareLaunch(folder, launch);
+  const args = await prepareLaunch(folder, { ...launch, trial: true });
   const logs = [consoleLog, join(folder, VMM_LOG)].map((path) => openSync(path, "a", 0o600));
   try {
     return spawn(requireProgram("perl"), args, { cwd: folder, stdio: ["ignore", ...logs] });
@@ -92,7 +102,7 @@ export async function probePrivateNetwork(): Promise<string | undefined> {
     await run("perl", args, { cwd: folder });
     return undefined;
   } catch (error) {
-    return messageOf(error).replace(/^perl failed \(.*?\): /, "");
+    return `${messageOf(error).replace(/^perl failed \(.*?\): /, "")}; ${await privateNetworkFix()}`;
   } finally {
     await removeTree(folder);
   }

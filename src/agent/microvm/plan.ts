@@ -17,6 +17,8 @@ export interface RunPlan {
   slot: number;
   vmm: Vmm;
   accelerator: Accelerator;
+  /** The home's tree that its VMM comes from. Absent if that is the host's own. */
+  tree?: string;
   /** The names of the Disks that it holds until its folder is removed. The first is the root. */
   disks: string[];
   /** Absent where the guest's LAN gives it one. */

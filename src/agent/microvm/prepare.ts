@@ -1,13 +1,12 @@
-import { chmod, chown, link, mkdir, rename, stat } from "node:fs/promises";
+import { chmod, chown, link, mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import type { PublishedPort } from "../../api/guest.ts";
 import type { Secret } from "../../api/kinds.ts";
 import type { MicroVM } from "../../api/microvm.ts";
-import type { Platform } from "../../api/platform.ts";
 import { formatBytes, MIB } from "../../api/quantity.ts";
 import { systemClock } from "../../system/clock.ts";
-import { hasCode, unlessMissing } from "../../system/errors.ts";
-import { exists, removeTree, writeAtomic } from "../../system/files.ts";
+import { unlessMissing } from "../../system/errors.ts";
+import { copySparse, exists, removeTree, writeAtomic } from "../../system/files.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
 import { requireProgram } from "../../system/run.ts";
 import { BASE_FILE, BEGUN_FILE, CONSOLE_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../disk/record.ts";
@@ -19,9 +18,10 @@ import { publishPorts } from "../network/publish.ts";
 import { writeBootFiles } from "./boot.ts";
 import { type Accelerator, type Drive, type Hardware, SOCKETS } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
-import { prepareLaunch } from "./launch.ts";
+import { kvmGroup, prepareLaunch } from "./launch.ts";
 import { PLAN_FILE, type RunPlan, VMM_LOG } from "./plan.ts";
 import { mapsReadOnly } from "./qemu/platform.ts";
+import { type Qemu, type Qemus, qemuOf } from "./qemu/releases.ts";
 import { slotUser } from "./slots.ts";
 
 const CONSOLE_CAP_BYTES = 4 * MIB;
@@ -34,7 +34,7 @@ export interface RunHost {
   kit: string;
   diskStore: DiskStore;
   accelerator: Accelerator;
-  platform?: Platform;
+  qemus: Qemus;
   /** Why guests get the VMM's user-mode network. */
   noPrivateNetwork?: string;
   /** Why Firecracker does not work here. */
@@ -74,20 +74,22 @@ export async function prepareRun(
   const locks = drives.map(({ file }) => file);
   await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
 
-  const restored = await linkSavedGuest(host, microVM, folder);
+  const restorer = await linkSavedGuest(host, microVM, folder, grant);
+  const restored = restorer !== undefined;
+  const qemu = restorer ?? host.qemus.current;
 
   const hardware: Hardware = {
     ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
     ...{ boot, display: spec.display, incoming: spec.incoming !== undefined, restored },
-    platform: spec.platform && { pinned: spec.platform, own: host.platform },
+    platform: spec.platform && { pinned: spec.platform, own: qemu.platform },
     drives: drives.toSpliced(1, 0, drive),
-    link: noPrivateNetwork ? { kind: "user", open: spec.egress === "all", forwards } : { kind: "tap", name: GUEST_TAP },
+    link: noPrivateNetwork ? { kind: "user", forwards } : { kind: "tap", name: GUEST_TAP },
   };
   const disks = spec.disks.map(({ name }) => name);
   const stdout = consoleLog(home, disks[0] ?? "");
-  const place = { folder, bin: home.bin, consoleLog: stdout, user };
+  const place = { folder, bin: home.bin, qemu: qemu.program, consoleLog: stdout, user };
   const { tapFd, overheadBytes, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
-  const group = user && accelerator === "kvm" ? (await stat("/dev/kvm")).gid || undefined : undefined;
+  const group = accelerator === "kvm" ? await kvmGroup(user) : undefined;
   const layout = layoutOf(spec.network);
   const attachment = spec.network && {
     ...(await socketFor(home, config, spec.network)),
@@ -102,15 +104,14 @@ export async function prepareRun(
 
   const [ssh, ...ports] = forwards;
   const plan: RunPlan = {
-    ...{
-      version: 1,
-      id,
-      microVM: microVM.metadata.name,
-      bootID: systemClock.bootID(),
-      slot,
-      vmm: spec.vmm,
-      accelerator,
-    },
+    version: 1,
+    id,
+    microVM: microVM.metadata.name,
+    bootID: systemClock.bootID(),
+    slot,
+    vmm: spec.vmm,
+    accelerator,
+    tree: qemu.tree,
     ip: layout.kind === "bridged" ? undefined : layout.ip,
     network: spec.network && { uid: spec.network.uid },
     mirrored: hardware.drives.flatMap(({ readOnly, endpoint, base }, index) =>
@@ -118,7 +119,7 @@ export async function prepareRun(
     ),
     ...{ disks, user, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
     ...{ memoryBytes: spec.memoryBytes, restored },
-    networkLimit: networkLimit(microVM, noPrivateNetwork),
+    networkLimit: noPrivateNetwork && `the guest has no way out of its host: ${noPrivateNetwork}`,
     process: {
       exec: requireProgram("perl"),
       args: await prepareLaunch(folder, { ...command, locks, user, group, network }),
@@ -149,24 +150,27 @@ async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder:
   );
 }
 
-/** Says whether the run goes on from it. */
-async function linkSavedGuest({ home, platform }: RunHost, { spec }: MicroVM, folder: string): Promise<boolean> {
-  if (!spec.restore || spec.incoming) return false;
-  if (await exists(join(home.disks, diskID(spec.disks[0]?.name ?? ""), BEGUN_FILE))) return false;
-  for (const file of [MEMORY_FILE, STATE_FILE]) {
-    await link(join(home.disks, diskID(spec.restore), file), join(folder, file)).catch((error) => {
-      throw hasCode(error, "ENOENT")
-        ? new Error(`the memory of Disk "${spec.restore}" is missing from this host`)
-        : error;
-    });
-  }
-  // Only this snapshot's forks have a path to it.
-  await chmod(join(folder, MEMORY_FILE), spec.vmm === "qemu" && !mapsReadOnly(platform) ? 0o666 : 0o444);
-  return true;
-}
-
-function networkLimit({ spec }: MicroVM, cause: string | undefined): string | undefined {
-  if (!cause) return undefined;
-  const effect = spec.egress === "all" ? "it can reach the host's loopback too" : "it has no way out";
-  return `the guest has QEMU's user-mode network, so ${effect}: ${cause}`;
+/** Resolves to the QEMU that can restore it, or to nothing if the run boots instead. */
+async function linkSavedGuest(
+  { home, qemus, diskStore }: RunHost,
+  { spec }: MicroVM,
+  folder: string,
+  grant: (name: string) => Promise<void>,
+): Promise<Qemu | undefined> {
+  if (!spec.restore || spec.incoming) return undefined;
+  if (await exists(join(home.disks, diskID(spec.disks[0]?.name ?? ""), BEGUN_FILE))) return undefined;
+  const saved = join(home.disks, diskID(spec.restore));
+  const record = await diskStore.read(diskID(spec.restore));
+  if (!record || !(await exists(join(saved, MEMORY_FILE))))
+    throw new Error(`the memory of Disk "${spec.restore}" is missing from this host`);
+  const qemu = spec.vmm === "qemu" ? qemuOf(qemus, record.tree) : qemus.current;
+  await link(join(saved, STATE_FILE), join(folder, STATE_FILE));
+  // Only this snapshot's forks have a path to it, and none may write it.
+  await chmod(join(saved, MEMORY_FILE), 0o444);
+  if (spec.vmm === "qemu" && !mapsReadOnly(qemu.platform)) {
+    await copySparse(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
+    await chmod(join(folder, MEMORY_FILE), 0o600);
+    await grant(MEMORY_FILE);
+  } else await link(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
+  return qemu;
 }

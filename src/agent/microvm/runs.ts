@@ -9,6 +9,7 @@ import { oneAtATime } from "../../system/serial.ts";
 import { lastWords, readTail } from "../../system/tail.ts";
 import { claimedAddress } from "../network/attachment.ts";
 import { openPeer } from "../peers.ts";
+import { setGuestClock } from "./clock.ts";
 import type { Farewell, LiveMigration, Saving, VmmDriver, VmmSession, VmmState } from "./driver.ts";
 import { DRIVERS } from "./drivers.ts";
 import { endSave, type Forkable, SAVING_FILE, saveRun, wakeFork } from "./fork.ts";
@@ -103,7 +104,8 @@ export async function openRuns(host: RunHost): Promise<Runs> {
   };
 
   function attach(plan: RunPlan, wasReady: boolean): Attachment {
-    const session = DRIVERS[plan.vmm].attach(folderOf(plan.id), plan.id, (event) => {
+    const vmm = { folder: folderOf(plan.id), id: plan.id, accelerator: plan.accelerator };
+    const session = DRIVERS[plan.vmm].attach(vmm, (event) => {
       if (event === "reset") probe(plan, attachment, true, false);
       notify(plan.id);
     });
@@ -250,9 +252,10 @@ export async function openRuns(host: RunHost): Promise<Runs> {
     },
 
     async withdraw(id) {
-      const { attachment, migration } = migrating(id);
+      const { plan, attachment, migration } = migrating(id);
       await attachment.sender?.end();
       await migration.withdraw();
+      void setGuestClock(DRIVERS[plan.vmm], folderOf(id));
       attachment.sender = { state: { stage: "Withdrawn" }, end: async () => {} };
       notify(id);
     },
@@ -266,7 +269,10 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       const { plan, attachment, migration } = migrating(id);
       attachment.takingOver ??= migration
         .takeOver()
-        .then(() => probe(plan, attachment, true))
+        .then(() => {
+          probe(plan, attachment, true);
+          void setGuestClock(DRIVERS[plan.vmm], folderOf(id));
+        })
         .finally(() => {
           attachment.takingOver = undefined;
         });

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { isRoot } from "../../system/folders.ts";
 
 export function lowestFreeSlot(taken: number[]): number {
   const used = new Set(taken);
@@ -20,6 +21,11 @@ export function slotUser(homeID: string, slot: number, uidMap?: string): number 
   const { first, machines } = rangeOf(homeID, uidMap);
   if (slot >= machines) throw new Error(`this host already runs ${machines} VMs, which is its limit`);
   return first + slot;
+}
+
+/** The user that a test guest's VMM gets, as a run's would. */
+export function probeUser({ id }: { id: string }): number | undefined {
+  return isRoot() ? slotUser(id, 0) : undefined;
 }
 
 /** A uid and gid for a new control plane. */

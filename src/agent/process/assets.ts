@@ -1,9 +1,8 @@
-import { createHash } from "node:crypto";
-import { createWriteStream } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { GIB } from "../../api/quantity.ts";
+import { parseURL } from "../../system/download/http-get.ts";
+import { ChecksumMismatch, downloadVerified } from "../../system/download/verified.ts";
 import { messageOf } from "../../system/errors.ts";
 import { exists, listFolder, publish, removeTree } from "../../system/files.ts";
 
@@ -22,8 +21,6 @@ export interface Assets {
   collect(wanted: string[]): Promise<void>;
 }
 
-class MismatchError extends Error {}
-
 export function createAssets(folder: string): Assets {
   const mismatches = new Map<string, Error>();
   const underWay = new Map<string, Promise<string>>();
@@ -35,15 +32,16 @@ export function createAssets(folder: string): Assets {
     if (known) throw known;
     await mkdir(folder, { recursive: true });
     try {
-      await publish(path, (partial) => download({ url, sha256 }, partial, signal));
+      await publish(path, (partial) => downloadProgram({ url, sha256 }, partial, signal));
       return path;
     } catch (error) {
-      if (!(error instanceof MismatchError)) {
-        throw new Error(`spec.asset could not be downloaded: ${messageOf((error as Error).cause ?? error)}`);
+      if (!(error instanceof ChecksumMismatch)) {
+        throw new Error(`spec.asset could not be downloaded: ${messageOf(error)}`);
       }
-      mismatches.set(url + sha256, error);
+      const mismatch = new Error(`spec.asset has sha256 ${error.actual}, not ${sha256}`);
+      mismatches.set(url + sha256, mismatch);
       setTimeout(() => mismatches.delete(url + sha256), MISMATCH_MS).unref();
-      throw error;
+      throw mismatch;
     }
   }
 
@@ -74,21 +72,7 @@ function settled(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
   });
 }
 
-async function download({ url, sha256 }: Asset, path: string, signal: AbortSignal): Promise<void> {
-  const response = await fetch(url, { signal });
-  if (!response.ok || !response.body) throw new Error(`the server answered ${response.status}`);
-  const hash = createHash("sha256");
-  async function* measured(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-    let bytes = 0;
-    for await (const chunk of body) {
-      bytes += chunk.length;
-      if (bytes > MAX_BYTES) throw new Error("it is larger than 4Gi");
-      hash.update(chunk);
-      yield chunk;
-    }
-  }
-  await pipeline(measured(response.body as unknown as AsyncIterable<Uint8Array>), createWriteStream(path));
-  const found = hash.digest("hex");
-  if (found !== sha256) throw new MismatchError(`spec.asset has sha256 ${found}, not ${sha256}`);
+async function downloadProgram({ url, sha256 }: Asset, path: string, signal: AbortSignal): Promise<void> {
+  await downloadVerified({ url: parseURL(url, "spec.asset.url"), path, maxBytes: MAX_BYTES, signal }, sha256);
   await chmod(path, 0o555);
 }

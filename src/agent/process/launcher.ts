@@ -8,7 +8,7 @@ import { SANDBOX_PATHS } from "../../api/tenancy.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { linkOrCopy, listFolder, removeTree } from "../../system/files.ts";
 import { type Home, type HomeConfig, sharedFolder } from "../../system/home.ts";
-import { findProgram, isExecutable } from "../../system/run.ts";
+import { findHostProgram, findProgram, isExecutable } from "../../system/run.ts";
 import { processID } from "../names.ts";
 import { createAssets } from "./assets.ts";
 import { readEnvFile } from "./env-file.ts";
@@ -98,7 +98,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
       program = join(folder, "program");
       await removeTree(program);
       await linkOrCopy(fetched, program);
-    } else program = (await sandbox?.program(spec.exec)) ?? locate(spec.exec);
+    } else program = (await sandbox?.program(spec.exec)) ?? locate(spec.exec, sandbox ? findProgram : findHostProgram);
     await requireInterpreter(program);
 
     const plain = [program, ...(spec.args ?? [])];
@@ -132,9 +132,9 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
   };
 }
 
-function locate(exec: string | undefined): string {
+function locate(exec: string | undefined, find: (name: string) => string | undefined): string {
   if (!exec) throw new Error("the spec names no program; set spec.exec or spec.asset");
-  const path = exec.includes("/") ? exec : findProgram(exec);
+  const path = exec.includes("/") ? exec : find(exec);
   if (path?.startsWith("/") && isExecutable(path)) return path;
   throw new Error(`spec.exec "${exec}" is not a program on this host; give an absolute path or a name on PATH`);
 }

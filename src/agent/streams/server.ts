@@ -15,6 +15,9 @@ import { type Gate, StreamError } from "./authorize.ts";
 import { openPeerSource } from "./peer-sources.ts";
 import { openSource, type Source } from "./sources.ts";
 
+/** A request has no body, so it arrives at once. These do not limit the stream that follows it. */
+const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 30_000 };
+
 const WORKING_EVERY_MS = 2000;
 
 export interface StreamServerOptions {
@@ -82,7 +85,7 @@ export async function serveStreams(
   }
 
   // A caller with a token has no certificate, so the handshake admits anyone and the gate decides.
-  const server = createServer({ ...secure(options.tls), requestCert: true, rejectUnauthorized: false });
+  const server = createServer({ ...secure(options.tls), ...TIMEOUTS, requestCert: true, rejectUnauthorized: false });
   server.on("request", onRequest).on("upgrade", onUpgrade);
   await once(server.listen({ port: options.port, host: options.address, signal: context.signal }), "listening");
   return { renew: (tls) => server.setSecureContext(secure(tls)) };

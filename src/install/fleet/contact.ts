@@ -1,4 +1,5 @@
 // Whether a host's agent can use the API server, and what its Host says.
+import type { HostStatus } from "../../api/host.ts";
 import { Hosts } from "../../api/kinds.ts";
 import { isReady, keyFor } from "../../api/meta.ts";
 import { isApiError } from "../../kube/api.ts";
@@ -17,6 +18,8 @@ export interface Contact {
   lost?: string;
   /** Why the Host starts nothing. */
   hold?: string;
+  /** What its agent last reported. */
+  status?: HostStatus;
 }
 
 export async function checkContact(home: Home, config: HomeConfig): Promise<Contact> {
@@ -26,7 +29,7 @@ export async function checkContact(home: Home, config: HomeConfig): Promise<Cont
   const transport = createTransport(await loadKubeconfig(agentKubeconfig(home, config)));
   try {
     const host = await createHttpApi(transport).get(Hosts, keyFor(hostName));
-    return { hold: host && !isReady(host) ? host.status?.message : undefined };
+    return { hold: host && !isReady(host) ? host.status?.message : undefined, status: host?.status };
   } catch (error) {
     if (!joined || kubeconfig) return { lost: messageOf(error) };
     if (!isApiError(error, "Forbidden", "Unauthorized"))

@@ -1,5 +1,6 @@
 import { bootUnitName, disableAtBoot, enableAtBoot } from "../../agent/process/systemd/at-boot.ts";
-import { exists } from "../../system/files.ts";
+import { proxyEnvironment } from "../../system/download/proxy.ts";
+import { exists, writeAtomic } from "../../system/files.ts";
 import { cacheFolder, type HomeConfig, unitPrefix } from "../../system/home.ts";
 import { type Installed, inheritedEnvironment } from "./components.ts";
 
@@ -9,10 +10,16 @@ export async function requireSystemd(): Promise<void> {
 }
 
 /** The unit names the home's current build, so every `hearth up` writes it again. */
-export function startAtBoot({ home, config, command }: Installed): Promise<void> {
-  return enableAtBoot({
+export async function startAtBoot({ home, config, command }: Installed): Promise<void> {
+  // Every user can read a unit, and a proxy's URL may hold a password.
+  const proxies = Object.entries(proxyEnvironment()).map(
+    ([name, value]) => `${name}='${value.replaceAll("'", "%27")}'\n`,
+  );
+  await writeAtomic(home.bootEnvironment, proxies.join(""), 0o600);
+  await enableAtBoot({
     name: bootUnitName(unitPrefix(config)),
-    argv: [process.execPath, command, "up"],
+    argv: [process.execPath, `--env-file=${home.bootEnvironment}`, command, "up"],
+    trialArgv: [process.execPath, command, "--version"],
     stopArgv: [process.execPath, command, "down"],
     env: { ...inheritedEnvironment(home), HEARTH_CACHE: cacheFolder() },
   });

@@ -40,7 +40,7 @@ export async function backup(home: Home, file: string, progress: Progress): Prom
     progress("Taking a snapshot of etcd");
     const client = { cacert: "pki/etcd-ca.crt", cert: "pki/etcd-client.crt", key: "pki/etcd-client.key" };
     const [, ...flags] = withFlags("etcdctl", { endpoints: `https://127.0.0.1:${config.ports.etcd}`, ...client });
-    await run(join(home.bin, "etcdctl"), [...flags, "snapshot", "save", join(scratch, SNAPSHOT)], { cwd: home.root });
+    await run("etcdctl", [...flags, "snapshot", "save", join(scratch, SNAPSHOT)], { cwd: home.root });
     for (const name of AUTHORITY_FILES) await copyFile(join(home.pki, name), join(scratch, name));
     const manifest: BackupManifest = {
       version: BACKUP_VERSION,
@@ -71,12 +71,10 @@ export async function restore(home: Home, file: string, progress: Progress): Pro
       }
       // A new home gets an id of its own, since the one that was backed up may still be on this machine.
       const config = await openConfig(home, { hostName: manifest.hostName });
-      const [, ...flags] = withFlags("etcdctl", { ...etcdMember(config), "data-dir": "data" });
-      await run(tools.programs.etcdctl, ["snapshot", "restore", SNAPSHOT, ...flags], { cwd: scratch }).catch(
-        (error) => {
-          throw new Error(`${file} is damaged: ${messageOf(error)}`);
-        },
-      );
+      const [, ...flags] = withFlags("etcdutl", { ...etcdMember(config), "data-dir": "data" });
+      await run("etcdutl", ["snapshot", "restore", SNAPSHOT, ...flags], { cwd: scratch }).catch((error) => {
+        throw new Error(`${file} is damaged: ${messageOf(error)}`);
+      });
 
       progress("Stopping hearth");
       await withSupervisor(home, config, (supervisor) => stopComponents(config, supervisor));

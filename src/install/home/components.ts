@@ -1,8 +1,10 @@
 // The units of hearth's own processes.
+
 import { join } from "node:path";
 import type { UnitSpec } from "../../agent/process/supervisor.ts";
 import { shortID } from "../../api/names.ts";
 import { type Flags, flagWords, QUIET_API_SERVER } from "../../kube/flags.ts";
+import { PROXY_VARIABLE, proxyEnvironment } from "../../system/download/proxy.ts";
 import {
   addressOf,
   type Component,
@@ -12,6 +14,7 @@ import {
   type PortName,
   unitPrefix,
 } from "../../system/home.ts";
+import { etcdProgram } from "./etcd.ts";
 
 export const PORTS_OF: Record<Component, PortName[]> = {
   etcd: ["etcd", "etcdPeer"],
@@ -33,6 +36,8 @@ export interface Installed {
   command: string;
   /** Changes whenever a program or certificate does. */
   digest: string;
+  /** Changes whenever what the agent would find out about this machine does. */
+  abilities?: string;
 }
 
 export function inheritedEnvironment(home: Home): Record<string, string> {
@@ -45,8 +50,11 @@ export function componentUnit(component: Component, installed: Installed): UnitS
   const { home, config, digest } = installed;
   const argv = commandLine(component, installed);
   const own = component === "agent" || component === "manager";
-  const env = own ? inheritedEnvironment(home) : {};
-  const settings = Object.entries(env).filter(([name]) => name.startsWith("HEARTH_") && name !== "HEARTH_CACHE");
+  const env = own ? { ...inheritedEnvironment(home), ...proxyEnvironment() } : {};
+  const settings = Object.entries(env).filter(
+    ([name]) => PROXY_VARIABLE.test(name) || (name.startsWith("HEARTH_") && name !== "HEARTH_CACHE"),
+  );
+  const abilities = component === "agent" ? installed.abilities : undefined;
   const log = componentLog(home, component);
   return {
     name: unitPrefix(config) + component,
@@ -56,7 +64,7 @@ export function componentUnit(component: Component, installed: Installed): UnitS
     workDir: home.root,
     restartPolicy: "Always",
     restartKey: shortID(
-      JSON.stringify([argv, digest, config.ports, config.address, own && config.kit, settings.sort()]),
+      JSON.stringify([argv, digest, config.ports, config.address, own && config.kit, abilities, settings.sort()]),
     ),
     // Only etcd has state. The API server would spend a minute waiting for its watchers.
     stop: { signal: "SIGTERM", graceSeconds: component === "etcd" ? 15 : 1 },
@@ -79,7 +87,7 @@ function commandLine(component: Component, { home, config, command }: Installed)
   const etcd = `https://127.0.0.1:${config.ports.etcd}`;
   switch (component) {
     case "etcd":
-      return withFlags(join(home.bin, "etcd"), {
+      return withFlags(etcdProgram(home), {
         ...etcdMember(config),
         "data-dir": "etcd",
         "listen-client-urls": etcd,

@@ -19,6 +19,7 @@ import type { Progress } from "../../system/progress.ts";
 import { stopStartingAtBoot } from "./at-boot.ts";
 import { withHomeLock } from "./config.ts";
 import { stopForegroundAgent } from "./foreground.ts";
+import { removeNeedrestartExemption } from "./needrestart.ts";
 import { POLL_MS, stopUnit, withSupervisor } from "./units.ts";
 
 const PRESS_EVERY_MS = 500;
@@ -54,6 +55,7 @@ export async function down(home: Home, { keepGuests, purge }: DownOptions, progr
       if (!keepGuests) await dismantleSupervisor(config.supervisor, { folder: home.units, prefix: unitPrefix(config) });
     }
     if (purge && config?.atBoot) await stopStartingAtBoot(config);
+    if (purge && config) await removeNeedrestartExemption(config);
     if (purge) await removeState(home, config);
     return true;
   });

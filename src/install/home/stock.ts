@@ -1,16 +1,20 @@
-// The home's own copies of programs, boot kit and build, so that the cache or the package can go at any time.
+// The home's own copies of tree, programs, boot kit and build, so that the cache or the package can go at any time.
+
 import { cp, mkdir, readFile, realpath, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { assetPath, assetRoot } from "../../system/assets.ts";
 import { unlessMissing } from "../../system/errors.ts";
-import { exists, linkOrCopy, listFolder, publish, removeTree, sha256File } from "../../system/files.ts";
+import { exists, flushTree, linkOrCopy, listFolder, publish, removeTree, sha256File } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
-import { run } from "../../system/run.ts";
+import { chosenProgram } from "../../system/run.ts";
 import type { Setup } from "../setup.ts";
+import { preferTreeEtcd } from "./etcd.ts";
+import { dropUnusedTrees, stockTree } from "./trees.ts";
 
 const HASHED_UP_TO_BYTES = 8 * 2 ** 20;
 
 export interface Stock {
+  tree: string;
   kit: string;
   build: string;
   /** Changes whenever a program does. */
@@ -19,8 +23,12 @@ export interface Stock {
 
 export async function stockHome(home: Home, setup: Setup): Promise<Stock> {
   for (const folder of [home.bin, home.kits, home.builds, home.logs]) await mkdir(folder, { recursive: true });
-  const versions: string[] = [];
-  for (const [name, source] of Object.entries({ ...setup.programs, ...setup.firecracker.programs })) {
+  const tree = await stockTree(home, setup.tree);
+  const etcd = chosenProgram("etcd");
+  if (!etcd) await preferTreeEtcd(home);
+  const programs = { ...setup.programs, ...setup.firecracker.programs, ...(etcd && { etcd }) };
+  const versions = [tree];
+  for (const [name, source] of Object.entries(programs)) {
     const path = join(home.bin, name);
     const [wanted, kept] = await Promise.all([stat(source), unlessMissing(stat(path))]);
     const version = await versionOf(source, wanted);
@@ -38,13 +46,14 @@ export async function stockHome(home: Home, setup: Setup): Promise<Stock> {
   const build = (await readFile(assetPath("build-id"), "utf8")).trim();
   await ensureFolder(join(home.builds, build), async (partial) => {
     await cp(assetRoot(), partial, { recursive: true, filter: (path) => path !== assetPath("types") });
-    await run("find", [partial, "-exec", "sync", "--", "{}", "+"]);
+    await flushTree(partial);
   });
-  return { kit, build, digest: versions.join() };
+  return { tree, kit, build, digest: versions.join() };
 }
 
 /** For after the components have been restarted from the current stock. */
-export async function dropOldStock(home: Home, { kit, build }: Stock): Promise<void> {
+export async function dropOldStock(home: Home, { tree, kit, build }: Stock): Promise<void> {
+  await dropUnusedTrees(home, tree);
   for (const [folder, current] of [
     [home.kits, kit],
     [home.builds, build],

@@ -1,6 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { probePrivateNetwork } from "../../agent/microvm/launch.ts";
 import { chooseAccelerator } from "../../agent/microvm/qemu/kvm-probe.ts";
+import { probeUser } from "../../agent/microvm/slots.ts";
 import { isActive, type Supervisor } from "../../agent/process/supervisor.ts";
 import type { Vmm } from "../../api/guest.ts";
 import { Hosts } from "../../api/kinds.ts";
@@ -33,6 +35,7 @@ import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
 import { openConfig, saveConfig, withHomeLock } from "./config.ts";
 import { refuseForegroundAgent } from "./foreground.ts";
 import { answers } from "./health.ts";
+import { exemptFromNeedrestart } from "./needrestart.ts";
 import { ensurePki, ensureStreamCertificate } from "./pki.ts";
 import { register, setDefaultVmm } from "./register.ts";
 import { dropOldStock, type Stock, stockHome } from "./stock.ts";
@@ -75,7 +78,6 @@ export async function bringUp(
     const start = (component: Component): Promise<void> => ensureUnit(supervisor, componentUnit(component, installed));
     const ready = (...components: Component[]): Promise<void> => waitUntilReady(installed, supervisor, components);
 
-    const probed = chooseAccelerator(join(home.kits, config.kit), home.accelerator);
     async function startStore(): Promise<void> {
       // An empty store beside existing disks is as good as a restore: its silence about them proves nothing.
       if (!(await exists(home.etcd)) && (await listFolder(home.disks)).length > 0) await markRestoring(home);
@@ -86,10 +88,10 @@ export async function bringUp(
       progress("Registering hearth's kinds and this host");
       await registerHome(installed, defaultVmm);
     }
-    await Promise.all([probed, config.joined || startStore()]);
+    const [abilities] = await Promise.all([probeAbilities(installed), config.joined || startStore()]);
     await removeTree(home.shutdown);
     progress(config.joined ? "Starting the agent" : "Starting the agent and the manager");
-    await start("agent");
+    await ensureUnit(supervisor, componentUnit("agent", { ...installed, abilities }));
     if (config.joined) await awaitContact(installed, progress);
     // The manager comes second, so that it never passes on a status from before a reboot.
     await ready("agent");
@@ -98,10 +100,20 @@ export async function bringUp(
       await ready("manager");
       await start("controller-manager");
     }
+    await exemptFromNeedrestart(config);
     if (config.atBoot) await startAtBoot(installed);
     await dropOldStock(home, stock);
     return installed;
   });
+}
+
+/** The agent probes the machine once, at its start, so it is restarted when this changes. */
+async function probeAbilities({ home, config }: Installed): Promise<string> {
+  const [{ accelerator }, noPrivateNetwork] = await Promise.all([
+    chooseAccelerator({ kit: join(home.kits, config.kit), record: home.accelerator, user: probeUser(config) }),
+    probePrivateNetwork(),
+  ]);
+  return `${accelerator} ${noPrivateNetwork ? "user-mode" : "private"}`;
 }
 
 /** Gives a home its programs, ports and keys, and starts nothing. The caller holds its lock. */

@@ -1,11 +1,11 @@
 import { readFile } from "node:fs/promises";
-import { basename } from "node:path";
+import { basename, join } from "node:path";
+import { LOADER, librariesOf, treeProgram } from "../tree/layout.ts";
 import { type ArchiveEntry, cpioArchive } from "./cpio.ts";
 import { vsockListener } from "./listener.ts";
 import { moduleFiles } from "./modules.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
 import { renewProgram } from "./renew.ts";
-import { librariesOf, treeLoader, treeProgram } from "./tree.ts";
 
 /** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
 export async function buildInitrd(
@@ -46,7 +46,7 @@ async function containerModules(tree: string, release: string): Promise<ArchiveE
 }
 
 async function programEntries(tree: string): Promise<ArchiveEntry[]> {
-  const sources = new Map([["lib/ld.so", await treeLoader(tree)]]);
+  const sources = new Map([["lib/ld.so", join(tree, LOADER)]]);
   for (const name of ["busybox", ...RECIPE.programs]) sources.set(`bin/${name}`, await treeProgram(tree, name));
   for (const name of RECIPE.programs) {
     for (const library of await librariesOf(tree, name)) sources.set(`lib/${basename(library)}`, library);

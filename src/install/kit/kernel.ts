@@ -2,7 +2,6 @@ import { copyFile, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { listFolder } from "../../system/files.ts";
 import { run } from "../../system/run.ts";
-import { runFromTree, treeProgram } from "./tree.ts";
 
 /** Writes `bzImage` and the ELF inside it, `vmlinux`, into `kit`. Returns the kernel's release. */
 export async function extractKernel(tree: string, kit: string): Promise<string> {
@@ -26,7 +25,7 @@ async function decompress(tree: string, payload: Buffer, to: string): Promise<vo
   if (!suffix) throw new Error(`Debian's kernel is compressed in an unknown format (magic ${magic})`);
   const packed = `${to}.${suffix}`;
   await writeFile(packed, payload);
-  if (suffix === "xz") await run(await treeProgram(tree, "busybox"), ["unxz", packed]);
-  else if (suffix === "zst") await runFromTree(tree, "zstd", ["-d", "--rm", packed, "-o", to]);
-  else await runFromTree(tree, "lz4", ["-d", "--rm", packed, to]);
+  if (suffix === "xz") await run(join(tree, "bin", "xz"), ["-d", packed]);
+  else if (suffix === "zst") await run(join(tree, "bin", "zstd"), ["-d", "--rm", packed, "-o", to]);
+  else await run(join(tree, "bin", "lz4"), ["-d", "--rm", packed, to]);
 }

@@ -1,10 +1,9 @@
 import { chmod, mkdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { exists, flush, publish, removeTree } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { buildInitrd } from "./initrd.ts";
 import { extractKernel } from "./kernel.ts";
-import { unpackPackages } from "./packages.ts";
 import { RECIPE, readGuestFiles, recipeName } from "./recipe.ts";
 import { buildStarter } from "./starter.ts";
 
@@ -12,16 +11,20 @@ export const KIT_FILES = ["vmlinux", "bzImage", "initrd", "initrd-modules", "sta
 
 /** What kit.json holds. */
 export interface KitManifest {
-  version: 1;
+  version: 2;
   architecture: "amd64";
   kernelRelease: string;
-  /** The file names of the Debian packages that it was made from. */
-  packages: string[];
+  /** The name of the tree that it was made from. */
+  tree: string;
 }
 
-/** Where the kit of this version of hearth belongs in `cache`. */
-export async function kitFolder(cache: string): Promise<string> {
-  return join(cache, "kits", recipeName(RECIPE, await readGuestFiles()));
+export function kitsFolder(cache: string): string {
+  return join(cache, "kits");
+}
+
+/** Where the kit that this version of hearth makes from `tree` belongs in `cache`. */
+export async function kitFolder(cache: string, tree: string): Promise<string> {
+  return join(kitsFolder(cache), `${basename(tree)}-${recipeName(RECIPE, await readGuestFiles())}`);
 }
 
 export async function isKitWhole(kit: string): Promise<boolean> {
@@ -29,10 +32,8 @@ export async function isKitWhole(kit: string): Promise<boolean> {
 }
 
 /** Makes the kit at `kit`, replacing a damaged one. `work` is an empty folder, which the caller removes. */
-export async function buildKit(kit: string, work: string, progress: Progress): Promise<void> {
-  const tree = join(work, "tree");
+export async function buildKit(tree: string, kit: string, work: string, progress: Progress): Promise<void> {
   const guest = await readGuestFiles();
-  const packages = await unpackPackages(RECIPE, work, tree, progress);
   progress("Assembling the boot kit");
   await removeTree(kit);
   await publish(kit, async (partial) => {
@@ -42,7 +43,7 @@ export async function buildKit(kit: string, work: string, progress: Progress): P
     await writeFile(join(partial, "initrd"), await buildInitrd(tree, kernelRelease, guest));
     await writeFile(join(partial, "initrd-modules"), await buildInitrd(tree, kernelRelease, guest, true));
     await buildStarter(tree, guest, join(work, "starter"), join(partial, "starter.img"));
-    const manifest: KitManifest = { version: 1, architecture: "amd64", kernelRelease, packages };
+    const manifest: KitManifest = { version: 2, architecture: "amd64", kernelRelease, tree: basename(tree) };
     await writeFile(join(partial, "kit.json"), `${JSON.stringify(manifest, null, 2)}\n`);
     for (const name of KIT_FILES) {
       await chmod(join(partial, name), 0o444);

@@ -1,7 +1,8 @@
+import { createReadStream } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { run } from "../../system/run.ts";
-import { findInTree, treeProgram } from "./tree.ts";
+import { buffer } from "node:stream/consumers";
+import { unxz } from "../debian/xz.ts";
 
 interface Module {
   data: Buffer;
@@ -16,8 +17,8 @@ export async function moduleFiles(
   names: string[],
   withAliases = false,
 ): Promise<[string, string | Buffer][]> {
-  const folder = await findInTree(tree, ["usr/lib/modules", "lib/modules"], release);
-  const files = (await readdir(folder, { recursive: true })).filter((path) => /\.ko(\.xz)?$/.test(path));
+  const folder = join(tree, "usr/lib/modules", release);
+  const files = (await readdir(folder, { recursive: true })).filter((path) => path.endsWith(".ko.xz"));
   const paths = new Map(files.map((path) => [moduleName(path), join(folder, path)]));
   const builtIn = (await readFile(join(folder, "modules.builtin"), "utf8")).split("\n").map(moduleName);
   const modules = new Map<string, Module>();
@@ -27,7 +28,7 @@ export async function moduleFiles(
     if (!module) {
       const path = paths.get(name);
       if (!path) throw new Error(`Debian's kernel ${release} has no module ${name}`);
-      const data = await readModule(tree, path);
+      const data = await buffer(unxz(createReadStream(path)));
       const loadOrder: string[] = [];
       for (const needed of dependenciesOf(data)) loadOrder.push(...(await add(needed)));
       module = { data, needs: [...new Set(loadOrder)].reverse() };
@@ -55,11 +56,6 @@ function moduleName(path: string): string {
   return basename(path)
     .replace(/\.ko.*$/, "")
     .replaceAll("-", "_");
-}
-
-async function readModule(tree: string, path: string): Promise<Buffer> {
-  if (path.endsWith(".xz")) await run(await treeProgram(tree, "busybox"), ["unxz", path]);
-  return readFile(path.replace(/\.xz$/, ""));
 }
 
 function dependenciesOf(module: Buffer): string[] {

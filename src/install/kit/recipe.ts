@@ -3,11 +3,9 @@ import { readdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { assetPath } from "../../system/assets.ts";
 
-/** With the files in guest/, this names a kit. Raise `revision` when the code here makes a different one. */
+/** With the tree and the files in guest/, this names a kit. Raise `revision` when the code here makes a different one. */
 export const RECIPE = {
-  revision: 1,
-  kernelPackage: "linux-image-cloud-amd64",
-  packages: ["busybox-static", "dropbear-bin", "e2fsprogs", "lz4", "zstd"],
+  revision: 2,
   programs: ["dropbear", "resize2fs"],
   modules: [
     "virtio_mmio",

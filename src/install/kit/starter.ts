@@ -1,9 +1,9 @@
 import { chmod, copyFile, mkdir, symlink, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { run } from "../../system/run.ts";
+import { librariesOf, treeProgram } from "../tree/layout.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
 import { makeRoot } from "./root.ts";
-import { librariesOf, treeProgram } from "./tree.ts";
 
 const FOLDERS = {
   755: [
@@ -19,7 +19,7 @@ const LINKS = { "etc/mtab": "/proc/mounts", "var/run": "/run" };
 /** Makes the `starter` root filesystem at `image`, laying its files out in the new folder `stage`. */
 export async function buildStarter(tree: string, guest: GuestFiles, stage: string, image: string): Promise<void> {
   await layOut(tree, guest, stage);
-  await makeRoot(stage, image, RECIPE.starter);
+  await makeRoot(tree, stage, image, RECIPE.starter);
 }
 
 async function layOut(tree: string, guest: GuestFiles, stage: string): Promise<void> {

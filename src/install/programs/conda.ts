@@ -1,12 +1,10 @@
 import { join } from "node:path";
 import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
 import type { Progress } from "../../system/progress.ts";
-import { findProgram, run } from "../../system/run.ts";
+import { findHostProgram, run } from "../../system/run.ts";
 import type { ProgramName } from "./catalog.ts";
 
 const PACKAGES: Record<ProgramName, string> = {
-  etcd: "etcd>=3.4,<4",
-  etcdctl: "etcd>=3.4,<4",
   "kube-apiserver": `kubernetes-server=${KUBERNETES_MINOR}`,
   "kube-controller-manager": `kubernetes-server=${KUBERNETES_MINOR}`,
   "kube-scheduler": `kubernetes-server=${KUBERNETES_MINOR}`,
@@ -16,7 +14,7 @@ const PACKAGES: Record<ProgramName, string> = {
 };
 
 export function findConda(): string | undefined {
-  return findProgram("micromamba") ?? findProgram("mamba") ?? findProgram("conda");
+  return findHostProgram("micromamba") ?? findHostProgram("mamba") ?? findHostProgram("conda");
 }
 
 /** Fetches programs from conda-forge, keeping its downloads inside `work`. Returns the folder that holds them. */

@@ -1,14 +1,17 @@
 // Firecracker is optional: hearth works without it, so nothing here is allowed to hold a setup up.
+import { createReadStream, createWriteStream } from "node:fs";
 import { chmod, mkdir, readFile, rename } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, normalize } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { createGunzip } from "node:zlib";
+import { extract } from "tar-stream";
 import { messageOf } from "../../system/errors.ts";
 import { flush, removeTree } from "../../system/files.ts";
 import { isRoot } from "../../system/home.ts";
 import type { Progress } from "../../system/progress.ts";
-import { findProgram, isExecutable, programSetting, run } from "../../system/run.ts";
+import { findHostProgram, isExecutable, programSetting, run } from "../../system/run.ts";
 import { RELEASES } from "./catalog.ts";
-import { downloadVerified } from "./download.ts";
-import { baseURL } from "./releases.ts";
+import { baseURL, downloadRelease } from "./releases.ts";
 
 const RELEASES_SETTING = "HEARTH_FIRECRACKER_RELEASES";
 const NAMES = ["firecracker", "jailer"];
@@ -29,8 +32,8 @@ export function firecrackerFolder(cache: string): string {
 export async function findFirecracker(cache: string): Promise<FoundFirecracker> {
   let problem = NOT_INSTALLED;
   try {
-    const own = findProgram("firecracker");
-    if (own) return await checkPair(own, findProgram("jailer") ?? join(dirname(own), "jailer"));
+    const own = findHostProgram("firecracker");
+    if (own) return await checkPair(own, findHostProgram("jailer") ?? join(dirname(own), "jailer"));
   } catch (error) {
     problem = messageOf(error);
     if (isChosenBySetting()) return { problem };
@@ -63,15 +66,14 @@ export async function fetchFirecracker(
 ): Promise<void> {
   const base = baseURL(RELEASES_SETTING, "https://github.com/firecracker-microvm/firecracker/releases/download");
   const suffix = `${RELEASES.firecracker}-x86_64`;
-  const url = `${base}/${RELEASES.firecracker}/firecracker-${suffix}.tgz`;
+  const url = new URL(`${RELEASES.firecracker}/firecracker-${suffix}.tgz`, base);
   const archive = join(work, "release.tgz");
-  await downloadVerified(url, `${url}.sha256.txt`, archive, progress, signal);
+  await downloadRelease({ url, checksumSuffix: ".sha256.txt", path: archive, progress, signal });
   const member = (name: string): string => `release-${suffix}/${name}-${suffix}`;
-  await run("tar", ["-xzf", archive, "-C", work, "--no-same-owner", ...NAMES.map(member)]);
 
   const folder = join(work, "programs");
   await mkdir(folder);
-  for (const name of NAMES) await rename(join(work, member(name)), join(folder, name));
+  await extractFiles(archive, new Map(NAMES.map((name) => [member(name), join(folder, name)])));
   for (const path of [...NAMES.map((name) => join(folder, name)), folder]) {
     await chmod(path, 0o755);
     await flush(path);
@@ -79,6 +81,20 @@ export async function fetchFirecracker(
   await checkPair(join(folder, "firecracker"), join(folder, "jailer"));
   await removeTree(firecrackerFolder(cache));
   await rename(folder, firecrackerFolder(cache));
+}
+
+/** `targets` has a path for each wanted member. The tree, and with it tar, may not be there yet. */
+async function extractFiles(archive: string, targets: Map<string, string>): Promise<void> {
+  const entries = extract();
+  const feeding = pipeline(createReadStream(archive), createGunzip(), entries);
+  // The loop below fails with the same error.
+  feeding.catch(() => {});
+  for await (const entry of entries) {
+    const target = targets.get(normalize(entry.header.name));
+    if (target) await pipeline(entry, createWriteStream(target));
+    entry.resume();
+  }
+  await feeding;
 }
 
 async function checkPair(firecracker: string, jailer: string): Promise<FoundFirecracker> {

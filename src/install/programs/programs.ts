@@ -4,7 +4,7 @@ import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
 import { messageOf } from "../../system/errors.ts";
 import { publish } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
-import { findProgram, isExecutable, programSetting, requireProgram } from "../../system/run.ts";
+import { findHostProgram, isExecutable, programSetting, requireProgram } from "../../system/run.ts";
 import { checkProgram, PROGRAM_NAMES, type ProgramName } from "./catalog.ts";
 import { fetchFromConda, findConda } from "./conda.ts";
 import { fetchFromReleases } from "./releases.ts";
@@ -39,7 +39,7 @@ export async function fetchPrograms(
   wanted: readonly ProgramName[] = PROGRAM_NAMES,
 ): Promise<void> {
   for (const name of missingPrograms(cache, wanted)) {
-    const onPath = findProgram(name);
+    const onPath = findHostProgram(name);
     // One of another version, or a wrapper that can't be moved, is passed over.
     if (onPath) await adopt(cache, name, onPath).catch(() => {});
   }
@@ -61,8 +61,8 @@ export async function fetchPrograms(
     }
   }
   const names = missingPrograms(cache, wanted);
-  const mend = `check the network, put them on PATH, or set ${names.map(programSetting).join(", ")}`;
-  throw new Error(`can't get ${names.join(", ")} (${failures.join("; then ")}); ${mend}`);
+  const fix = `check the network, put them on PATH, or set ${names.map(programSetting).join(", ")}`;
+  throw new Error(`can't get ${names.join(", ")} (${failures.join("; then ")}); ${fix}`);
 }
 
 /** The copy is what gets checked, which proves that the file runs away from where it was installed. */

@@ -1,33 +1,50 @@
+// Downloads from the makers' release pages, each of which publishes a SHA-256 beside the file.
 import { chmod, mkdir } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { GIB, MIB } from "../../api/quantity.ts";
+import { parseURL, shownURL } from "../../system/download/http-get.ts";
+import { downloadText, downloadVerified } from "../../system/download/verified.ts";
+import { meter } from "../../system/meter.ts";
 import type { Progress } from "../../system/progress.ts";
-import { run } from "../../system/run.ts";
-import { isEtcd, type ProgramName, RELEASES } from "./catalog.ts";
-import { downloadVerified } from "./download.ts";
+import { type ProgramName, RELEASES } from "./catalog.ts";
 
-/** Fetches programs from their makers' release pages into `work`. Returns the folder that holds them. */
+/** Fetches Kubernetes' programs into `work`. Returns the folder that holds them. */
 export async function fetchFromReleases(names: ProgramName[], work: string, progress: Progress): Promise<string> {
   const folder = join(work, "releases");
   await mkdir(folder, { recursive: true });
-  if (names.some(isEtcd)) await fetchEtcd(folder, progress);
-  for (const name of names.filter((name) => !isEtcd(name))) {
-    const base = baseURL("HEARTH_KUBERNETES_RELEASES", "https://dl.k8s.io/release");
-    const url = `${base}/${RELEASES.kubernetes}/bin/linux/amd64/${name}`;
-    await downloadVerified(url, `${url}.sha256`, join(folder, name), progress);
+  const base = baseURL("HEARTH_KUBERNETES_RELEASES", "https://dl.k8s.io/release");
+  for (const name of names) {
+    const url = new URL(`${RELEASES.kubernetes}/bin/linux/amd64/${name}`, base);
+    await downloadRelease({ url, checksumSuffix: ".sha256", path: join(folder, name), progress });
     await chmod(join(folder, name), 0o755);
   }
   return folder;
 }
 
-async function fetchEtcd(folder: string, progress: Progress): Promise<void> {
-  const base = `${baseURL("HEARTH_ETCD_RELEASES", "https://github.com/etcd-io/etcd/releases/download")}/${RELEASES.etcd}`;
-  const name = `etcd-${RELEASES.etcd}-linux-amd64`;
-  const archive = join(folder, `${name}.tar.gz`);
-  await downloadVerified(`${base}/${name}.tar.gz`, `${base}/SHA256SUMS`, archive, progress);
-  const members = [`${name}/etcd`, `${name}/etcdctl`];
-  await run("tar", ["-xzf", archive, "-C", folder, "--no-same-owner", "--strip-components=1", ...members]);
+export function baseURL(setting: string, fallback: string): URL {
+  return parseURL((process.env[setting] || fallback).replace(/\/*$/, "/"), setting);
 }
 
-export function baseURL(setting: string, fallback: string): string {
-  return (process.env[setting] || fallback).replace(/\/+$/, "");
+interface ReleaseFile {
+  url: URL;
+  /** Added to the URL, this gives the file that holds the digest, alone or as a line of sha256sum's. */
+  checksumSuffix: string;
+  path: string;
+  progress: Progress;
+  signal?: AbortSignal;
+}
+
+export async function downloadRelease({ url, checksumSuffix, path, progress, signal }: ReleaseFile): Promise<void> {
+  const name = basename(url.pathname);
+  const checksumURL = new URL(name + checksumSuffix, url);
+  const checksums = await downloadText({ url: checksumURL, verified: false, maxBytes: MIB, signal }, dirname(path));
+  const sha256 = digestFor(name, checksums);
+  if (!sha256) throw new Error(`${shownURL(checksumURL)} holds no SHA-256 for ${name}`);
+  const onProgress = meter(`Downloading ${name}`, progress);
+  await downloadVerified({ url, path, maxBytes: GIB, onProgress, signal }, sha256);
+}
+
+function digestFor(name: string, checksums: string): string | undefined {
+  const lines = checksums.split("\n").map((line) => /^([0-9a-f]{64})(?:\s+\*?(\S+))?$/i.exec(line.trim()));
+  return lines.find((line) => line && (line[2] ?? name) === name)?.[1]?.toLowerCase();
 }

@@ -1,30 +1,20 @@
 // The root of a Kubernetes worker: Debian's container runtime, the kubelet and kube-proxy, and the files in worker/.
 import { chmod, copyFile, mkdir, readdir, readFile, symlink, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { KUBERNETES_MINOR } from "../../api/tenancy.ts";
-import { exists, publish, removeTree } from "../../system/files.ts";
+import { basename, dirname, join } from "node:path";
+import { exists, makeReadable, publish } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
-import { unpackPackages } from "../kit/packages.ts";
+import { openArchive, withLibraries } from "../debian/archive.ts";
+import { unpackPackages } from "../debian/unpack.ts";
 import { readGuestFiles, recipeName } from "../kit/recipe.ts";
 import { makeRoot } from "../kit/root.ts";
-import { treeProgram } from "../kit/tree.ts";
 import { WORKER_PROGRAMS } from "../programs/catalog.ts";
 import { programPath } from "../programs/programs.ts";
+import { treeProgram } from "../tree/layout.ts";
 import { writePreloadedImages } from "./preloaded.ts";
+import { RECIPE } from "./recipe.ts";
 
-/** With the files in worker/, this names an image. Raise `revision` when the code here makes a different one. */
-const RECIPE = {
-  revision: 1,
-  kubernetes: KUBERNETES_MINOR,
-  packages: [
-    ...["containerd", "runc", "containernetworking-plugins", "catatonit", "busybox-static"],
-    ...["iproute2", "iptables", "nftables", "mount", "openvpn", "ca-certificates"],
-  ],
-  root: { sizeMiB: 640, journalMiB: 16, inodes: 40_960 },
-};
-
-const UNUSED = ["doc", "man", "locale", "info", "lintian", "perl", "perl5"].map((name) => `usr/share/${name}`);
+const UNUSED = /^usr\/share\/perl5?\//;
 const FOLDERS = [
   ".hearth",
   "dev",
@@ -33,36 +23,49 @@ const FOLDERS = [
   "run",
   "root",
   "var/log",
-  "lib/modules",
+  "usr/lib/modules",
   "etc/ssl/certs",
   "usr/local/bin",
 ];
 
-export async function workerImagePath(cache: string): Promise<string> {
-  return join(cache, "workers", `${recipeName(RECIPE, await readGuestFiles("worker"))}.img`);
+export function workersFolder(cache: string): string {
+  return join(cache, "workers");
 }
 
-/** The cache must have the worker's programs. `work` is an empty folder, which the caller removes. */
-export async function buildWorkerImage(cache: string, image: string, work: string, progress: Progress): Promise<void> {
-  const tree = join(work, "tree");
-  await unpackPackages(RECIPE, work, tree, progress);
+export async function workerImagePath(cache: string, tree: string): Promise<string> {
+  return join(workersFolder(cache), `${basename(tree)}-${recipeName(RECIPE, await readGuestFiles("worker"))}.img`);
+}
+
+interface WorkerBuild {
+  /** It must have the worker's programs. */
+  cache: string;
+  /** Its tools make the filesystem. */
+  tree: string;
+  image: string;
+  /** An empty folder, which the caller removes. */
+  work: string;
+  progress: Progress;
+}
+
+export async function buildWorkerImage({ cache, tree, image, work, progress }: WorkerBuild): Promise<void> {
+  const root = join(work, "root");
+  const packages = withLibraries(await openArchive(work, progress), RECIPE.packages);
+  await unpackPackages(packages, { root, work, exclude: (path) => UNUSED.test(path), progress });
   progress("Assembling the worker image");
-  for (const path of UNUSED) await removeTree(join(tree, path));
-  for (const path of FOLDERS) await mkdir(join(tree, path), { recursive: true });
-  for (const name of WORKER_PROGRAMS) await copyFile(programPath(cache, name), join(tree, "usr/local/bin", name));
-  await doPackageScripts(tree);
-  await writePreloadedImages(tree, join(work, "images"));
+  for (const path of FOLDERS) await mkdir(join(root, path), { recursive: true });
+  for (const name of WORKER_PROGRAMS) await copyFile(programPath(cache, name), join(root, "usr/local/bin", name));
+  await doPackageScripts(root);
+  await writePreloadedImages(root, join(work, "images"));
   for (const [path, data] of await readGuestFiles("worker")) {
-    await mkdir(dirname(join(tree, path)), { recursive: true });
-    await writeFile(join(tree, path), data);
-    await chmod(join(tree, path), data.toString().startsWith("#!") ? 0o755 : 0o644);
+    await mkdir(dirname(join(root, path)), { recursive: true });
+    await writeFile(join(root, path), data);
+    await chmod(join(root, path), data.toString().startsWith("#!") ? 0o755 : 0o644);
   }
-  // Whatever the caller's umask, and whatever was set-uid in a package.
-  await run("chmod", ["-R", "a+rX,go-w,ug-s", tree]);
-  await mkdir(join(tree, "tmp"), { recursive: true });
-  await chmod(join(tree, "tmp"), 0o1777);
+  await makeReadable(root);
+  await mkdir(join(root, "tmp"), { recursive: true });
+  await chmod(join(root, "tmp"), 0o1777);
   await publish(image, async (partial) => {
-    await makeRoot(tree, partial, RECIPE.root);
+    await makeRoot(tree, root, partial, RECIPE.root);
     await chmod(partial, 0o444);
   });
 }
@@ -79,7 +82,7 @@ async function doPackageScripts(tree: string): Promise<void> {
   await link("/run", "var/run");
   await link("/proc/mounts", "etc/mtab");
   // Debian 13 expects its base system to have merged these into /usr.
-  await link("usr/lib64", "lib64");
+  for (const folder of ["bin", "sbin", "lib", "lib64"]) await link(`usr/${folder}`, folder);
 
   const applets = (await run(await treeProgram(tree, "busybox"), ["--list-full"])).trim().split("\n");
   for (const path of applets.filter((each) => !/(^|\/)(init|linuxrc)$/.test(each))) {

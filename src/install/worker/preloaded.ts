@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { run } from "../../system/run.ts";
-import { treeProgram } from "../kit/tree.ts";
+import { treeProgram } from "../tree/layout.ts";
 
 const LAYOUT = "usr/share/hearth/images";
 const MEDIA = "application/vnd.oci.image";

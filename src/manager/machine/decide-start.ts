@@ -4,7 +4,7 @@ import type { ImageContent } from "../../api/image-content.ts";
 import { secretBytes } from "../../api/kinds.ts";
 import { conditionOf, isReady } from "../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../api/names.ts";
-import { platformLack } from "../../api/platform.ts";
+import { type Platform, platformLack } from "../../api/platform.ts";
 import { formatBytes, MIB, wholeMebibytes } from "../../api/quantity.ts";
 import type { Run } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
@@ -84,13 +84,12 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     settings: startSettings(seen),
     since: seen.now,
   };
-  const pinned = origin?.machine?.platform ?? status.platform;
   const placed = {
     ...lasting({ ...seen, host }),
     ...{ runs, run, vmm, architecture, hostName, microVM: name, hostIP: host.status?.address },
     cpus: vm.spec.cpus,
     memory: formatBytes(memoryBytes),
-    platform: pinned && !platformLack(pinned, host.status?.platform) ? pinned : host.status?.platform,
+    platform: origin?.machine?.platform ?? bootPlatform(status.platform, host.status?.platform),
     sshSecret: secret.metadata.name,
     sshHostKeys: [secretBytes(secret, SSH_SECRET.hostPublicKey).toString()],
   };
@@ -98,6 +97,12 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     status: notReady(placed, "Pending", "Booting", "starting"),
     event: normal("Scheduled", `placed on host "${hostName}"`),
   };
+}
+
+/** A guest keeps its hardware on any host that can build it, and boots on that host's QEMU. */
+function bootPlatform(pinned: Platform | undefined, own: Platform | undefined): Platform | undefined {
+  if (!pinned || !own || platformLack(pinned, own)) return own;
+  return { ...pinned, qemu: own.qemu, physicalBits: pinned.physicalBits ?? own.physicalBits };
 }
 
 export function blocked(

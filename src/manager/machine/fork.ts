@@ -46,14 +46,17 @@ export function forkObstacle({ vm: { spec }, origin, connectivity }: SeenMachine
 
 /** Why a host can't restore the saved guest, as words that follow its name. */
 export function restoreLack({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
-  const [saved, own] = [machine?.platform, status?.platform];
-  if (!saved || !own) return undefined;
-  const isQemu = machine?.vmm === "qemu";
+  const saved = machine?.platform;
+  if (!saved || !status?.platform) return undefined;
+  const own = status.platform;
   // QEMU's microvm machine has no versions, so another release need not read its state.
-  const lack =
-    isQemu && compareReleases(saved.qemu, own.qemu) !== 0
-      ? `has QEMU ${own.qemu}, not ${saved.qemu}`
-      : platformLack({ ...saved, qemu: own.qemu }, own);
+  const sameRelease = [own, ...(status.earlierPlatforms ?? [])].find(
+    ({ qemu }) => compareReleases(saved.qemu, qemu) === 0,
+  );
+  const restorer = machine.vmm === "qemu" ? sameRelease : own;
+  const lack = restorer
+    ? platformLack({ ...saved, qemu: restorer.qemu }, restorer)
+    : `no longer has QEMU ${saved.qemu}, which saved it; install that again, and run "hearth up" there`;
   return lack && `can't restore Snapshot "${name}": it ${lack}`;
 }
 

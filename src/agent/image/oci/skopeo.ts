@@ -1,5 +1,6 @@
-import { mkdir } from "node:fs/promises";
+import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { rootCertificates } from "node:tls";
 import { messageOf } from "../../../system/errors.ts";
 import { exists } from "../../../system/files.ts";
 import { requireProgram, run } from "../../../system/run.ts";
@@ -17,7 +18,14 @@ export async function skopeoCopy(args: string[], work: string, signal: AbortSign
   const home = join(work, "scratch", "skopeo");
   await mkdir(home, { recursive: true });
   const folders = ["HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "DOCKER_CONFIG", "TMPDIR"];
-  const env = { ...Object.fromEntries(folders.map((name) => [name, home])), REGISTRY_AUTH_FILE: "" };
+  // A host need not have a bundle of authorities. skopeo also trusts those in the host's folders of them.
+  const authorities = join(home, "authorities.pem");
+  await writeFile(authorities, rootCertificates.join("\n"));
+  const env = {
+    ...Object.fromEntries(folders.map((name) => [name, home])),
+    REGISTRY_AUTH_FILE: "",
+    SSL_CERT_FILE: process.env.SSL_CERT_FILE || authorities,
+  };
   const policy = (await exists(HOST_POLICY)) ? [] : ["--insecure-policy"];
   const command = [requireProgram("skopeo"), ...policy, "--tmpdir", home, "copy", "--quiet", "--remove-signatures"];
   // Were it to outlive a killed agent, it would write into the next attempt's folder.

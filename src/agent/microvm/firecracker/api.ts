@@ -10,6 +10,7 @@ const MAX_ANSWER_LENGTH = 2 ** 16;
 
 export interface InstanceInfo {
   id: string;
+  vmm_version: string;
   state: "Not started" | "Running" | "Paused";
 }
 

@@ -21,7 +21,7 @@ it.each<[string, Partial<Hardware>]>([
   ["boot firmware", { boot: { kind: "firmware", firmware: "bios" } }],
   ["show a display", { display: true }],
   ["run without KVM", { accelerator: "tcg" }],
-  ["do without a tap", { link: { kind: "user", open: false, forwards: [] } }],
+  ["do without a tap", { link: { kind: "user", forwards: [] } }],
   ["give a guest 33 CPUs", { cpus: 33 }],
   ["attach 13 volumes", { drives: Array(15).fill(root) }],
   ['read disk "root", which is qcow2', { drives: [{ ...root, format: "qcow2" }] }],

@@ -2,7 +2,7 @@ import { type FSWatcher, readlinkSync, watch } from "node:fs";
 import { dirname, join } from "node:path";
 import { exists } from "../../../system/files.ts";
 import { STATE_FILE } from "../../disk/record.ts";
-import type { VmmDriver, VmmSession } from "../driver.ts";
+import type { RunningVmm, VmmDriver, VmmSession } from "../driver.ts";
 import { callApi, describeInstance } from "./api.ts";
 import { askGuest, askOverVsock } from "./control.ts";
 import { cutPower, explainEnding, hasHalted, saysHalted } from "./ending.ts";
@@ -29,7 +29,7 @@ async function pressPower(folder: string): Promise<void> {
   await askGuest(folder, "poweroff");
 }
 
-function attach(folder: string, id: string): VmmSession {
+function attach({ folder, id }: RunningVmm): VmmSession {
   let timer: NodeJS.Timeout | undefined;
   let watcher: FSWatcher | undefined;
   let endMetrics: (() => void) | undefined;

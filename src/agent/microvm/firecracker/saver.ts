@@ -11,6 +11,8 @@ import { JAIL } from "./jail.ts";
 /** It answers only once all of the guest's memory is written. */
 const SAVE_MS = 3_600_000;
 const LOAD_MS = 60_000;
+/** At each resume these hold vsock back until the guest acknowledges a reset, which only a snapshot sends. */
+const RESUME_EXPECTS_SNAPSHOT = ["1.16.0", "1.16.1"];
 
 export function firecrackerSaver(folder: string, id: string): Saver {
   const locate = (file: string): string => (isRoot() ? file : join(JAIL, file));
@@ -35,12 +37,20 @@ export function firecrackerSaver(folder: string, id: string): Saver {
     }
   }
 
+  function createSnapshot(): Promise<void> {
+    const paths = { snapshot_path: locate(fresh(STATE_FILE)), mem_file_path: locate(fresh(MEMORY_FILE)) };
+    return callApi(folder, "PUT", "/snapshot/create", { snapshot_type: "Full", ...paths }, SAVE_MS);
+  }
+
   return {
-    pause,
+    async pause() {
+      const { vmm_version: release } = await describeInstance(folder, id);
+      await pause();
+      if (RESUME_EXPECTS_SNAPSHOT.includes(release)) await createSnapshot();
+    },
     async saveMemory({ into, memoryBytes }) {
       await pause();
-      const paths = { snapshot_path: locate(fresh(STATE_FILE)), mem_file_path: locate(fresh(MEMORY_FILE)) };
-      await callApi(folder, "PUT", "/snapshot/create", { snapshot_type: "Full", ...paths }, SAVE_MS);
+      await createSnapshot();
       for (const file of [MEMORY_FILE, STATE_FILE]) await copyOut(file, into, memoryBytes);
     },
     async goOn() {

@@ -3,7 +3,15 @@ import { requireProgram } from "../../../system/run.ts";
 import { blockChain } from "../../disk/chain.ts";
 import { MEMORY_FILE } from "../../disk/record.ts";
 import { GUEST_IP } from "../../network/layout.ts";
-import { type Boot, type Drive, type GuestLink, type Hardware, SOCKETS, type VmmCommand } from "../driver.ts";
+import {
+  type Boot,
+  type Drive,
+  type GuestLink,
+  type Hardware,
+  type RunPlace,
+  SOCKETS,
+  type VmmCommand,
+} from "../driver.ts";
 import { cpuOption, mapsReadOnly, paddingKiB, QEMU } from "./platform.ts";
 
 /** A monitor serves one client, and the agent keeps the first. */
@@ -20,7 +28,8 @@ const TRANSLATION_CACHE_MIB = { least: 128, most: 1024 };
 const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
 
 const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
-export const BARE_MACHINE = ["-M", "microvm", ...NOTHING_UNASKED];
+/** Under KVM this machine has no RTC unless it is asked for, and Linux spends seconds waiting for one. */
+export const BARE_MACHINE = ["-M", "microvm,rtc=on", ...NOTHING_UNASKED];
 /** Hibernation and suspend would look like a poweroff and a hang. */
 const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
@@ -41,7 +50,7 @@ function savedMemory(id: string, size: string, readOnly: boolean): string[] {
   return ["-object", readOnly ? `${backend},readonly=on,rom=off` : backend, "-machine", `memory-backend=${id}`];
 }
 
-export function qemuCommand(hardware: Hardware): VmmCommand {
+export function qemuCommand(hardware: Hardware, { qemu }: RunPlace): VmmCommand {
   const { accelerator, cpus, memoryBytes, boot, display, link, platform } = hardware;
   const emulated = accelerator === "tcg";
   const { least, most } = TRANSLATION_CACHE_MIB;
@@ -50,7 +59,7 @@ export function qemuCommand(hardware: Hardware): VmmCommand {
   const bus = pc ? "pci" : "device";
   const size = `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`;
   const argv = [
-    requireProgram(QEMU),
+    qemu ?? requireProgram(QEMU),
     ...[
       "-name",
       hardware.id,
@@ -109,5 +118,5 @@ function netdev(link: GuestLink): string {
   const forwards = link.forwards.map(
     ({ protocol, address, host, guest }) => `hostfwd=${protocol.toLowerCase()}:${address}:${host}-${GUEST_IP}:${guest}`,
   );
-  return ["user,id=net,ipv6=off", `restrict=${link.open ? "off" : "on"}`, ...forwards].join(",");
+  return ["user,id=net,ipv6=off,restrict=on", ...forwards].join(",");
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { VmmDriver, VmmSession } from "../driver.ts";
+import type { RunningVmm, VmmDriver, VmmSession } from "../driver.ts";
 import { MONITORS, qemuCommand } from "./command.ts";
 import { askOverSerial } from "./control.ts";
 import { qemuMigration } from "./migration.ts";
@@ -18,7 +18,7 @@ export const qemuDriver: VmmDriver = {
   explainCleanExit: (stderr) => (stderr.includes("terminating on signal") ? "stopped" : "poweroff"),
 };
 
-function attach(folder: string, id: string, onEvent: (event: "changed" | "reset") => void): VmmSession {
+function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "changed" | "reset") => void): VmmSession {
   let connection: Promise<Qmp> | undefined;
   let listeners: (() => void)[] = [];
   let excuse: AbortSignal | undefined;
@@ -50,6 +50,7 @@ function attach(folder: string, id: string, onEvent: (event: "changed" | "reset"
   }
 
   const monitor: Monitor = {
+    accelerator,
     execute,
     nextEvent: () => new Promise((resolve) => listeners.push(resolve)),
     async patiently(signal, work) {

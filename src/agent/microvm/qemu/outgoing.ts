@@ -23,12 +23,10 @@ export interface Outgoing {
  * writes to that page are lost. So it is paused for the first collection, and allowing no downtime makes
  * the next one the last, for which QEMU pauses it.
  */
-export async function beginOutgoing(
-  { execute, patiently }: Monitor,
-  { socket, holdAtSwitch, signal }: Outgoing,
-): Promise<void> {
+export async function beginOutgoing(monitor: Monitor, { socket, holdAtSwitch, signal }: Outgoing): Promise<void> {
+  const { execute, patiently } = monitor;
   const statusOf = async (query: string): Promise<string> => (await execute<{ status: string }>(query)).status;
-  const onePass = await needsOnePass(execute);
+  const onePass = await needsOnePass(monitor);
   const wanted = { events: true, "pause-before-switchover": holdAtSwitch, "auto-converge": !onePass };
   await execute("migrate-set-capabilities", {
     capabilities: Object.entries(wanted).map(([capability, state]) => ({ capability, state })),
@@ -54,10 +52,8 @@ export async function beginOutgoing(
   });
 }
 
-async function needsOnePass(execute: Monitor["execute"]): Promise<boolean> {
-  const [kvm, { qemu }] = await Promise.all([
-    execute<{ enabled: boolean }>("query-kvm"),
-    execute<{ qemu: { major: number } }>("query-version"),
-  ]);
-  return !kvm.enabled && qemu.major <= LAST_ONE_PASS_RELEASE;
+async function needsOnePass({ execute, accelerator }: Monitor): Promise<boolean> {
+  if (accelerator === "kvm") return false;
+  const { qemu } = await execute<{ qemu: { major: number } }>("query-version");
+  return qemu.major <= LAST_ONE_PASS_RELEASE;
 }

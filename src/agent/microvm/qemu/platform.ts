@@ -1,4 +1,5 @@
 // What this host's QEMU and CPU can build, and how to build what another host's did.
+import { readFile } from "node:fs/promises";
 import { compareReleases, extraFeatures, type Platform } from "../../../api/platform.ts";
 import { run } from "../../../system/run.ts";
 import type { Accelerator } from "../driver.ts";
@@ -7,7 +8,7 @@ export const QEMU = "qemu-system-x86_64";
 /** Emulated, the fast string instructions and five-level paging only slow a guest down. */
 const SLOW_WHEN_EMULATED = ["erms", "fsrm", "la57"];
 
-export async function probePlatform(accelerator: Accelerator): Promise<Platform> {
+export async function probePlatform(program: string, accelerator: Accelerator): Promise<Platform> {
   const model = { name: accelerator === "kvm" ? "host" : "max" };
   const commands = [
     { execute: "qmp_capabilities" },
@@ -29,7 +30,7 @@ export async function probePlatform(accelerator: Accelerator): Promise<Platform>
     "stdio",
   ];
   const input = commands.map((command) => `${JSON.stringify(command)}\n`).join("");
-  const lines = (await run(QEMU, args, { input, timeoutMs: 120_000, endsWithCaller: true })).trim().split("\n");
+  const lines = (await run(program, args, { input, timeoutMs: 120_000, endsWithCaller: true })).trim().split("\n");
   const answers = Object.fromEntries(lines.map((line) => JSON.parse(line)).map((answer) => [answer.id, answer.return]));
   const { major, minor, micro } = answers.version.qemu;
   const { props } = answers.cpu.model;
@@ -39,11 +40,17 @@ export async function probePlatform(accelerator: Accelerator): Promise<Platform>
     pcMachine: machines.find(({ alias }) => alias === "q35")?.name ?? "q35",
     accelerator,
     cpuVendor: props.vendor,
+    physicalBits: accelerator === "kvm" ? await hostPhysicalBits() : undefined,
     cpuFeatures: Object.keys(props)
       .filter((name) => props[name] === true)
       .sort()
       .join(" "),
   };
+}
+
+async function hostPhysicalBits(): Promise<number | undefined> {
+  const bits = /^address sizes\s*: (\d+) bits physical/m.exec(await readFile("/proc/cpuinfo", "utf8"))?.[1];
+  return bits ? Number(bits) : undefined;
 }
 
 /** The value of -cpu. `own` is this host's. */
@@ -52,13 +59,16 @@ export function cpuOption(accelerator: Accelerator, pinned?: Platform, own?: Pla
     ...(accelerator === "tcg" ? SLOW_WHEN_EMULATED : []),
     ...(pinned && own ? extraFeatures(own, pinned) : []),
   ]);
-  return [accelerator === "kvm" ? "host" : "max", ...[...hidden].map((feature) => `-${feature}`)].join(",");
+  const options = [...hidden].map((feature) => `-${feature}`);
+  // A guest would otherwise see each host's own width, and lose its page tables' meaning in a migration.
+  if (accelerator === "kvm" && pinned?.physicalBits) options.push(`host-phys-bits-limit=${pinned.physicalBits}`);
+  return [accelerator === "kvm" ? "host" : "max", ...options].join(",");
 }
 
 /**
  * Before 9.0, an emulating QEMU loses writes while it migrates a guest: its fast way of collecting
  * dirty pages leaves them writable in the emulated TLB, so later writes go unnoticed. It takes that way
- * only for RAM in whole multiples of 256 KiB, so two pages more are the mend.
+ * only for RAM in whole multiples of 256 KiB, so two pages more are the fix.
  */
 export function paddingKiB(pinned?: Platform): number {
   return pinned?.accelerator === "tcg" && compareReleases(pinned.qemu, "9.0") < 0 ? 8 : 0;

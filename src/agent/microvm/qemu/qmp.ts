@@ -1,3 +1,4 @@
+import type { Accelerator } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
 
 const ANSWER_MS = 5000;
@@ -10,6 +11,7 @@ export interface Qmp {
 
 /** A run's lasting connection. */
 export interface Monitor {
+  accelerator: Accelerator;
   execute: Qmp["execute"];
   /** Resolves at QEMU's next event. */
   nextEvent(): Promise<void>;

@@ -15,6 +15,8 @@ export interface BootCommand {
   argv: string[];
   /** Every user can read it, so it must hold no secrets. */
   env: Record<string, string>;
+  /** A harmless command that needs the same files as `argv`. It is run now, to find out whether the unit may use them. */
+  trialArgv?: string[];
   /** Run at shutdown, while this installation's units still run. */
   stopArgv?: string[];
 }
@@ -27,13 +29,24 @@ export interface BootCommand {
 export async function enableAtBoot(command: BootCommand): Promise<void> {
   const unit = serviceName(command.name);
   const text = bootUnitText(command, isSystemScope());
-  if (!isSystemScope()) await enableLinger();
+  if (!isSystemScope()) await requireLinger();
   await mkdir(unitFolder(), { recursive: true });
   await writeAtomic(join(unitFolder(), unit), text, 0o644);
   await systemctl("enable", unit);
   // The caller may be the unit's own ExecStart, which a start would wait for.
   if (["active", "activating"].includes(await activeState(unit))) return;
-  await withOverride(unit, "ExecStart=\nExecStart=/bin/true", () => systemctl("start", unit));
+  const { trialArgv = ["/bin/true"] } = command;
+  try {
+    await withOverride(unit, `Restart=no\nExecStart=\nExecStart=${commandLine(trialArgv)}`, () =>
+      systemctl("start", unit),
+    );
+  } catch {
+    await disableAtBoot(command.name);
+    const hint = (await exists("/sys/fs/selinux/enforce"))
+      ? "SELinux keeps services out of home folders, so install Node under /usr/local"
+      : `see "journalctl ${isSystemScope() ? "" : "--user "}-u ${unit}"`;
+    throw new Error(`systemd could not run ${trialArgv[0]}, so hearth would not start at boot; ${hint}`);
+  }
 }
 
 /** Undoes `enableAtBoot` without running `stopArgv`. Lingering stays on, since other services may rely on it. */
@@ -111,13 +124,14 @@ async function withOverride(unit: string, settings: string, work: () => Promise<
   }
 }
 
-async function enableLinger(): Promise<void> {
+/** Without lingering, systemd ends a user's services at the last logout. */
+export async function requireLinger(): Promise<void> {
   const { username } = userInfo();
   if (await exists(join("/var/lib/systemd/linger", username))) return;
   try {
     await run("loginctl", ["--no-ask-password", "enable-linger", username]);
   } catch (error) {
-    throw new Error(`${messageOf(error)}; have an administrator run "loginctl enable-linger ${username}"`);
+    throw new Error(`${messageOf(error)}; run "sudo loginctl enable-linger ${username}"`);
   }
 }
 

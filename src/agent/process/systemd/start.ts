@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { hasCode } from "../../../system/errors.ts";
-import { findProgram } from "../../../system/run.ts";
+import { findHostProgram } from "../../../system/run.ts";
 import { isActive, type SupervisorOptions, type UnitSpec } from "../supervisor.ts";
 import { limitsOf } from "../unit-limits.ts";
 import { encodeRecord, type Field } from "../unit-record.ts";
@@ -65,6 +65,6 @@ function recordFields({ spec, id, program }: Start): Field[] {
     ...specFields(spec, id, program),
     ...limitsOf(spec.limits).map(({ option, controller }): Field => ["limit", `${option} ${controller}`]),
     ["fdStore", spec.fdStore ?? 0],
-    ["systemctl", findProgram("systemctl") ?? ""],
+    ["systemctl", findHostProgram("systemctl") ?? ""],
   ];
 }

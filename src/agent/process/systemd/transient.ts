@@ -95,11 +95,20 @@ function common(start: Start, description: string, role: string): Property[] {
 function command({ program, folder, spec, id }: Start, role: string): Property[1] {
   const perl = requireProgram("perl");
   const hex = (text: string): string => Buffer.from(text).toString("hex");
-  const words = /^[\w/.-]+$/.test(program)
+  const isPlain = (path: string): boolean => /^[\w/.-]+$/.test(path);
+  const words = isPlain(program)
     ? [program, role, folder]
     : ["-e", "require(pack(q(H*),shift))", hex(program), role, hex(folder)];
+  const argv = [...(isPlain(perl) ? [perl] : throughShell(perl)), ...words, spec.name, id];
   const ignoreFailure = role === "finish";
-  return ["a(sasb)", [[perl, [perl, ...words, spec.name, id], ignoreFailure]]];
+  return ["a(sasb)", [[argv[0], argv, ignoreFailure]]];
+}
+
+/** Words that run `program` and hold no dollar sign: the shell's own script travels as printf's escapes. */
+function throughShell(program: string): string[] {
+  const script = `exec '${program.replaceAll("'", "'\\''")}' "$@"`;
+  const escapes = [...Buffer.from(script)].map((byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
+  return ["/bin/sh", "-c", `eval "\`printf '${escapes}'\`"`, "sh"];
 }
 
 function limitProperties({ key, value }: Limit): Property[] {

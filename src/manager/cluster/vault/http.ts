@@ -1,4 +1,5 @@
 // Vault's or OpenBao's key/value engine, version 2. A Secret in the system namespace leads to it.
+
 import { request as plainRequest } from "node:http";
 import { request as tlsRequest } from "node:https";
 import { text } from "node:stream/consumers";
@@ -7,6 +8,7 @@ import { keyFor } from "../../../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../../api/names.ts";
 import type { Api } from "../../../kube/api.ts";
 import type { Clock } from "../../../system/clock.ts";
+import { CONNECT_OPTIONS } from "../../../system/connect.ts";
 import { messageOf } from "../../../system/errors.ts";
 import type { VaultOwner, VaultStore } from "./vault.ts";
 
@@ -97,7 +99,7 @@ async function send(
   body?: object,
 ): Promise<Answer> {
   const headers = { "x-vault-token": token, ...(namespace && { "x-vault-namespace": namespace }) };
-  const options = { method, headers, ca: ca || undefined, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const options = { ...CONNECT_OPTIONS, method, headers, ca: ca || undefined, signal: AbortSignal.timeout(TIMEOUT_MS) };
   const request = address.startsWith("https:") ? tlsRequest : plainRequest;
   try {
     const response = await new Promise<Parameters<typeof text>[0] & { statusCode?: number }>((resolve, reject) => {

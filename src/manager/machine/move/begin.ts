@@ -112,12 +112,12 @@ function unready(seen: SeenMachine, volumes: Volume[], source: MicroVM | undefin
 
 /** What keeps `target` from taking over a running guest, as words that follow its name. */
 function liveLack({ spec }: MicroVM, source: Host | undefined, target: Host): string | undefined {
-  const [running, offered] = [source?.status?.platform, target.status?.platform];
-  if (!spec.platform || !running) return "can't be compared with a run whose QEMU is not known; restart the VM";
-  const lack = platformLack({ ...spec.platform, qemu: running.qemu }, offered);
+  const offered = target.status?.platform;
+  if (!spec.platform) return "can't be compared with a run whose QEMU is not known; restart the VM";
+  const lack = platformLack(spec.platform, offered);
   if (lack) return lack;
-  if (spec.boot === "kit" && !spec.display && compareReleases(offered?.qemu ?? "", running.qemu) !== 0) {
-    return `has QEMU ${offered?.qemu}, and the microvm machine migrates only within one release, here ${running.qemu}`;
+  if (spec.boot === "kit" && !spec.display && compareReleases(offered?.qemu ?? "", spec.platform.qemu) !== 0) {
+    return `has QEMU ${offered?.qemu}, and the microvm machine migrates only within one release, here ${spec.platform.qemu}; restart the VM`;
   }
   const [theirs, ours] = [target, source].map((host) => conditionOf(host?.status, "PrivateNetwork")?.status);
   return theirs === ours ? undefined : "gives guests another kind of network, as its PrivateNetwork condition says";

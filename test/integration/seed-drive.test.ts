@@ -6,11 +6,11 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { newEd25519Key, publicKeyLine } from "../../../api/ssh-keys.ts";
-import { ensurePackages } from "../../../install/programs/host-packages.ts";
-import { BOOT_HOOK } from "./guest-scripts.ts";
-import { writeSeedDrive } from "./seed-drive.ts";
-import { seedFiles } from "./seed-files.ts";
+import { BOOT_HOOK } from "../../src/agent/microvm/cloud-init/guest-scripts.ts";
+import { writeSeedDrive } from "../../src/agent/microvm/cloud-init/seed-drive.ts";
+import { seedFiles } from "../../src/agent/microvm/cloud-init/seed-files.ts";
+import { newEd25519Key, publicKeyLine } from "../../src/api/ssh-keys.ts";
+import { ensurePackages } from "../support/apt.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "hearth-seed-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -36,7 +36,7 @@ function partsOf(userData?: Buffer): string[] {
 const bodyOf = (part: string) => Buffer.from(part.split("\n\n")[1], "base64").toString();
 
 test("the seed is a private ISO named cidata, with a host key that OpenSSH reads", async () => {
-  await ensurePackages([{ name: "genisoimage", programs: ["genisoimage", "isoinfo"] }], () => {});
+  await ensurePackages({ genisoimage: "isoinfo" });
   const path = join(folder, "seed.img");
   await writeSeedDrive(path, { ...SETTINGS, authorizedKeys: [] });
   await writeSeedDrive(path, SETTINGS);

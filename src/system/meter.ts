@@ -1,5 +1,5 @@
-import { MIB } from "../../api/quantity.ts";
-import type { Progress } from "../../system/progress.ts";
+import { MIB } from "../api/quantity.ts";
+import type { Progress } from "./progress.ts";
 
 export type Meter = (doneBytes: number, totalBytes?: number) => void;
 
