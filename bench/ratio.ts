@@ -89,6 +89,8 @@ export function describe({ title, value, unit, target, interval, sides, sideUnit
   const spread = interval ? ` (95% interval ${interval.map((end) => end.toFixed(2)).join("-")})` : "";
   const verdict = `${value <= target ? "meets" : "MISSES"} the target of ${target}${unit}`;
   const medians = sides?.map(({ name, samples }) => `${name} ${Math.round(median(samples))} ${sideUnit}`);
-  const more = medians ? `${medians.join(", ")}; medians of ${sides[0].samples.length}` : detail;
+  const more = [medians && `${medians.join(", ")}; medians of ${sides[0].samples.length}`, detail]
+    .filter(Boolean)
+    .join("; ");
   return `${title}: ${Number(value.toFixed(2))}${unit}${spread}, which ${verdict}${more ? `\n  ${more}` : ""}`;
 }

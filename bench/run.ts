@@ -1,4 +1,5 @@
 // npm run bench [-- NAME...]
+
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { setUpClusters } from "../test/support/clusters.ts";
@@ -7,8 +8,11 @@ import { benchBurst } from "./burst.ts";
 import { chart } from "./chart.ts";
 import { benchControlPlane, benchWorker } from "./cluster.ts";
 import { benchDensity } from "./density.ts";
+import { benchFairness } from "./fairness.ts";
 import { benchHelp } from "./help.ts";
+import { benchImport } from "./import.ts";
 import { benchMigrate } from "./migrate.ts";
+import { benchNetwork } from "./network.ts";
 import { benchPrepare } from "./prepare.ts";
 import { describe, type Result } from "./ratio.ts";
 import { benchScale } from "./scale.ts";
@@ -18,7 +22,7 @@ import { benchUnits } from "./units.ts";
 const OUT = "bench/results";
 
 const installed = (bench: (installation: Installation) => Promise<Result[]>) => async (): Promise<Result[]> => {
-  const installation = await startInstallation();
+  const installation = await startInstallation({ env: { HEARTH_WATCHDOG_SECONDS: "" } });
   return bench(installation).finally(installation.destroy);
 };
 
@@ -32,6 +36,9 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   migrate: benchMigrate,
   cluster: installed(benchControlPlane),
   worker: () => setUpClusters().then(installed(benchWorker)),
+  fairness: installed(benchFairness),
+  import: installed(benchImport),
+  network: benchNetwork,
   scale: benchScale,
 };
 const ONLY_BY_NAME = ["scale"];

@@ -1,11 +1,16 @@
 import type { Kind, KubeObject } from "../src/api/meta.ts";
 import { follow } from "../src/client/wait.ts";
-import type { Api } from "../src/kube/api.ts";
+import type { Api, Scope } from "../src/kube/api.ts";
 
 /** Resolves once it is watching. A watch, unlike polling, takes no CPU from what is being timed. */
-export async function watchFor<T extends KubeObject>(api: Api, kind: Kind<T>, check: (object: T) => unknown) {
+export async function watchFor<T extends KubeObject>(
+  api: Api,
+  kind: Kind<T>,
+  check: (object: T) => unknown,
+  scope: Scope = {},
+) {
   const abort = new AbortController();
-  const cache = follow(api, kind, {}, abort.signal);
+  const cache = follow(api, kind, scope, abort.signal);
   await cache.synced;
   const reached = new Promise<T>((resolve) =>
     cache.onChange((object, _previous, gone) => !gone && check(object) && resolve(object)),

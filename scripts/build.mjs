@@ -33,6 +33,7 @@ try {
     entryPoints: {
       hearth: "src/cli/entry.ts",
       client: "src/client/index.ts",
+      importer: "src/agent/image/oci/importer.ts",
       "keep-alive": "src/client/keep-alive-thread.ts",
     },
     outdir: out,

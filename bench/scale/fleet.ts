@@ -51,7 +51,8 @@ export async function startFleet(h: Installation, hostCount: number): Promise<Fl
   const api = await h.api();
   await h.until(MachineImages, STARTER_IMAGE, isReady);
   await api.patch(Hosts, keyFor("local"), { spec: { unschedulable: true } });
-  const words = [h.home.kubeconfig, `${hostCount}`, `${VMS_PER_HOST * VM_MIB}Mi`];
+  // With what a host keeps back for itself, so that exactly its share of the VMs fits.
+  const words = [h.home.kubeconfig, `${hostCount}`, `${Math.ceil(((VMS_PER_HOST * VM_MIB + 1536) * 32) / 31)}Mi`];
   const simulated = h.beginInside([process.execPath, "--import", import.meta.resolve("tsx"), HOSTS, ...words]);
   simulated.child.stderr.pipe(process.stderr);
   const abort = new AbortController();

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC1091
-# How the host asks a guest to shut down, to set its clock, or to take a new identity.
+# How the host asks a guest to shut down, to flush its disks, to set its clock, or to take a new identity.
 
 # Runs the command when the ACPI power button is pressed. A press after this returns is never missed.
 # Firecracker has no such button, so there the host asks over vsock, until the guest has gone.
@@ -23,6 +23,7 @@ answer() {
     poweroff) "$@" </dev/null >/dev/null; echo ok ;;
     # It comes before a snapshot, so that each fork finds the terminal quiet and the script read.
     hello) { [ ! -t 0 ] || stty -echo; } && load_identity && echo forkable ;;
+    sync) sync && echo synced ;;
     clock) renew "$argument" </dev/null >/dev/null && echo set || echo refused ;;
     identity) load_identity && take_identity "$argument" </dev/null >/dev/null && echo renewed || echo refused ;;
   esac

@@ -39,3 +39,8 @@ export function runOfUnit(prefix: string, unit: string): string | undefined {
 export function componentOfUnit(prefix: string, unit: string): Component | undefined {
   return COMPONENTS.find((component) => unit === prefix + component);
 }
+
+/** The unit of wireguard-go, on a host whose kernel has no WireGuard. */
+export function wireguardUnit(prefix: string): string {
+  return `${prefix}wireguard`;
+}

@@ -4,7 +4,7 @@ import type { KubeObject } from "../api/meta.ts";
 import { controllerOf } from "../api/meta.ts";
 import type { Cache } from "../kube/cache.ts";
 import type { AgentContext } from "./context.ts";
-import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "./names.ts";
+import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit, wireguardUnit } from "./names.ts";
 
 /** What a host holds that no object accounts for. */
 export interface Unclaimed {
@@ -33,6 +33,7 @@ export async function findUnclaimed(context: AgentContext, source: "live" | "cac
 
   const managed = processes.filter((process) => process.spec.placement === "managed");
   const claimedUnits = [
+    wireguardUnit(unitPrefix),
     ...managed.map((process) => processUnit(unitPrefix, process)),
     ...microVMs.map((microVM) => vmmUnit(unitPrefix, runID(microVM))),
   ];

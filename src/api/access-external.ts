@@ -1,16 +1,18 @@
 // Who may do what on an existing Kubernetes cluster or kcp. hearth has no authority's key there, so its processes are
 // service accounts, or the same users as on its own control plane with certificates or tokens from elsewhere.
+
 import {
   AGENT_RULES,
   ASK_FOR_CERTIFICATE,
   agentAccount,
   agentUser,
   IS_AGENT,
+  IS_MANAGER,
   installationAccess,
   MANAGER_USER,
 } from "./access.ts";
 import type { Manifest } from "./crds.ts";
-import { Hosts, Namespaces, Secrets } from "./kinds.ts";
+import { Hosts, Namespaces, RoleBindings, Secrets } from "./kinds.ts";
 import { API_VERSION, GROUP } from "./meta.ts";
 import { HOSTS_NAMESPACE, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
 import {
@@ -26,6 +28,7 @@ import {
   READ,
   role,
 } from "./rbac.ts";
+import { SECRET_BINDINGS, SECRETS_ROLE, secretAccess } from "./secret-access.ts";
 
 /** Requests to this signer are answered with a token for the host's service account. */
 export const HOST_TOKEN_SIGNER = `${GROUP}/host-token`;
@@ -55,11 +58,16 @@ export function accountManifest({ name, namespace }: Account): Manifest {
 const AGENT_ROLE = role("hearth-agent", AGENT_RULES);
 const FLEET_ROLE = "hearth-agent-fleet";
 
-/** `entry` is what any caller needs before its other rights count. */
-export function externalAccess(entry: PolicyRule[] = []): Manifest[] {
+/**
+ * On kcp, `entry` is what any caller needs before its other rights count. The workspace there is hearth's own, so
+ * the manager has all of its Secrets.
+ */
+export function externalAccess(kcp?: { entry: PolicyRule[] }): Manifest[] {
+  const entry = kcp?.entry ?? [];
   const agents: Grantee = { kind: "Group", name: `system:serviceaccounts:${HOSTS_NAMESPACE}` };
   return [
-    ...installationAccess(MANAGERS, JOINER_ACCOUNT),
+    ...installationAccess({ manager: MANAGERS, joiner: JOINER_ACCOUNT, allSecrets: kcp !== undefined }),
+    ...(kcp ? [] : secretAccess(MANAGERS, IS_MANAGER)),
     namespace(HOSTS_NAMESPACE),
     ...[MANAGER_ACCOUNT, JOINER_ACCOUNT].map(accountManifest),
     AGENT_ROLE,
@@ -69,14 +77,14 @@ export function externalAccess(entry: PolicyRule[] = []): Manifest[] {
       ASK_FOR_CERTIFICATE,
       ...entry,
     ]),
-    ...admission(
-      "own-host",
-      [{ ...Hosts, plural: "hosts/status" }],
-      `request.userInfo.username in ['${agentUser("")}' + object.metadata.name, '${agentAccount("")}' + object.metadata.name]`,
-      "an agent may report only on its own Host",
-      "UPDATE",
-      IS_AGENT,
-    ),
+    ...admission({
+      name: "own-host",
+      kinds: [{ ...Hosts, plural: "hosts/status" }],
+      operations: ["UPDATE"],
+      callers: IS_AGENT,
+      holds: `request.userInfo.username in ['${agentUser("")}' + object.metadata.name, '${agentAccount("")}' + object.metadata.name]`,
+      message: "an agent may report only on its own Host",
+    }),
     ...grant(MANAGERS, "hearth-enrolment", [
       allow("certificates.k8s.io", ["certificatesigningrequests"], [...READ, "delete"]),
       allow("certificates.k8s.io", ["certificatesigningrequests/approval"], ["update"]),
@@ -99,26 +107,32 @@ export function externalAccess(entry: PolicyRule[] = []): Manifest[] {
 
 /** Roles can't tell hearth's Secrets and namespaces from those of the cluster's other tenants. */
 function managerKeepsToItsOwn(): Manifest[] {
-  const only = `request.userInfo.username in ['${MANAGER_USER}', '${userOf(MANAGER_ACCOUNT)}']`;
   const own = (secret: string): string =>
     `(${secret} == null || (${labelled(secret, LABELS.parent)} && ${secret}.type == 'Opaque'))`;
   const rule = (name: string, kind: { plural: string; apiVersion: string }, holds: string, what: string): Manifest[] =>
-    admission(
-      `manager-${name}`,
-      [kind],
+    admission({
+      name: `manager-${name}`,
+      kinds: [kind],
+      operations: ["CREATE", "UPDATE", "DELETE"],
+      callers: IS_MANAGER,
       holds,
-      `the manager may write only ${what}`,
-      ["CREATE", "UPDATE", "DELETE"],
-      only,
-    );
+      message: `the manager may write only ${what}`,
+    });
+  const inHosts = labelled("namespaceObject", LABELS.host);
+  const { host, ...forGuests } = SECRET_BINDINGS;
+  const bindings = [
+    "object == null",
+    `(${inHosts} && object.roleRef.name == '${AGENT_ROLE.metadata.name}')`,
+    `(object.roleRef.name == '${SECRETS_ROLE.metadata.name}' && object.subjects.all(s, s.name in ${JSON.stringify(MANAGERS.map(({ name }) => name))} && s.?namespace.orValue('') in ['', '${SYSTEM_NAMESPACE}']) && (object.metadata.name in ${JSON.stringify(Object.values(forGuests))} || (${inHosts} && object.metadata.name == '${host}')))`,
+  ];
   return [
     ...rule("secrets", Secrets, `${own("object")} && ${own("oldObject")}`, "its own Secrets"),
     ...rule("namespaces", Namespaces, `object.metadata.name.startsWith('${hostNamespace("")}')`, "hosts' namespaces"),
     ...rule(
       "bindings",
-      { apiVersion: `${RBAC}/v1`, plural: "rolebindings" },
-      `${labelled("namespaceObject", LABELS.host)} && object.roleRef.name == '${AGENT_ROLE.metadata.name}'`,
-      "agents' bindings, in hosts' namespaces",
+      RoleBindings,
+      bindings.join(" || "),
+      "agents' bindings, in hosts' namespaces, and its own for Secrets",
     ),
   ];
 }

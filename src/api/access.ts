@@ -1,5 +1,7 @@
 // Who may do what: roles, their bindings, and the admission policy that roles can't express.
+
 import type { Manifest } from "./crds.ts";
+import { guardPolicies } from "./guards.ts";
 import { Disks, HostProcesses, Hosts, MicroVMs, Migrations } from "./kinds.ts";
 import { GROUP, type KubeObject } from "./meta.ts";
 import { HOSTS_NAMESPACE, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "./names.ts";
@@ -21,6 +23,9 @@ import {
 import { STREAMS } from "./streams.ts";
 
 export const MANAGER_USER = "hearth:manager";
+/** In CEL: whether the caller is the manager, by its certificate or its service account. */
+export const IS_MANAGER = `request.userInfo.username in ['${MANAGER_USER}', 'system:serviceaccount:${SYSTEM_NAMESPACE}:hearth-manager']`;
+export const NOT_MANAGER = `!(${IS_MANAGER})`;
 
 /** The group of join tokens. */
 export const JOINERS = "system:bootstrappers:hearth";
@@ -70,13 +75,13 @@ function agentsEditNothing(): Manifest[] {
     (field) => `object.${field} == oldObject.${field}`,
   );
   const expression = `!${IS_AGENT} || (${same.join(" && ")})`;
-  return admission(
-    "agents",
-    [MicroVMs, Disks],
-    expression,
-    "an agent may change only its finalizers and status",
-    "UPDATE",
-  );
+  return admission({
+    name: "agents",
+    kinds: [MicroVMs, Disks],
+    operations: ["UPDATE"],
+    holds: expression,
+    message: "an agent may change only its finalizers and status",
+  });
 }
 
 export function userRole(): Manifest {
@@ -89,11 +94,14 @@ export function userRole(): Manifest {
   ]);
 }
 
+export const USER_BINDING_PREFIX = "hearth-user-";
+
 /** A user's namespace, and their rights in it. */
-export function userAccess(name: string, own: string): Manifest[] {
-  const metadata = { name: `hearth-user-${name}`, namespace: own };
-  return [namespace(own), binding({ kind: "User", name: userName(name, own) }, userRole(), metadata)];
+export function userAccess(name: string, own: string, subjects: Grantee[]): Manifest[] {
+  return [namespace(own), binding(subjects, userRole(), { name: USER_BINDING_PREFIX + name, namespace: own })];
 }
+
+export const BUYER_ROLE = "hearth-buyer";
 
 export function buyerNamespace(name: string): string {
   return `buyer-${name}`;
@@ -104,41 +112,47 @@ export function buyerName(name: string): string {
 }
 
 /** Both hang on the namespace, so deleting that ends a buyer's rentals and rights. It can't edit a Rental's finalizers. */
-export function buyerAccess(name: string, own: KubeObject): Manifest[] {
-  const buyer: Grantee = { kind: "User", name: buyerName(name) };
+export function buyerAccess(name: string, own: KubeObject, buyer: Grantee[]): Manifest[] {
   return ownedAll(own, [
-    ...grant(buyer, "hearth-buyer", [allow(GROUP, ["rentals"], [...READ, "create", "delete"])], own.metadata.name),
+    ...grant(buyer, BUYER_ROLE, [allow(GROUP, ["rentals"], [...READ, "create", "delete"])], own.metadata.name),
     ...grant(buyer, `hearth-buyer-${name}`, [allow(GROUP, ["offers"], READ)]),
   ]);
 }
 
 /** What an installation needs once. */
-export function installationAccess(
-  manager: Grantee | Grantee[] = { kind: "User", name: MANAGER_USER },
-  joiner: Grantee = { kind: "Group", name: JOINERS },
-): Manifest[] {
+export function installationAccess({
+  manager = { kind: "User", name: MANAGER_USER },
+  joiner = { kind: "Group", name: JOINERS },
+  allSecrets = true,
+}: {
+  manager?: Grantee | Grantee[];
+  joiner?: Grantee;
+  allSecrets?: boolean;
+} = {}): Manifest[] {
   return [
     namespace(SYSTEM_NAMESPACE),
-    ...admission(
-      "migrations",
-      [Migrations],
-      labelled("object", LABELS.parent),
-      'a Migration only records a move; use "hearth migrate", or change spec.hostName',
-    ),
-    ...admission(
-      "host-namespaces",
-      [HostProcesses, MicroVMs, Disks],
-      labelled("namespaceObject", LABELS.host),
-      "metadata.namespace must be a host's namespace, such as host-local, since it picks the host",
-    ),
+    ...admission({
+      name: "migrations",
+      kinds: [Migrations],
+      holds: labelled("object", LABELS.parent),
+      message: 'a Migration only records a move; use "hearth migrate", or change spec.hostName',
+    }),
+    ...admission({
+      name: "host-namespaces",
+      kinds: [HostProcesses, MicroVMs, Disks],
+      holds: labelled("namespaceObject", LABELS.host),
+      message: "metadata.namespace must be a host's namespace, such as host-local, since it picks the host",
+    }),
     ...agentsEditNothing(),
-    ...admission(
-      "hosts-in-use",
-      [Hosts],
-      "has(oldObject.spec.fence) || !oldObject.?status.?inUse.orValue(false)",
-      'it still has guests or volumes; move or delete them, or if the machine is gone, run "hearth host fence --powered-off" first',
-      "DELETE",
-    ),
+    ...admission({
+      name: "hosts-in-use",
+      kinds: [Hosts],
+      operations: ["DELETE"],
+      holds: "has(oldObject.spec.fence) || !oldObject.?status.?inUse.orValue(false)",
+      message:
+        'it still has guests or volumes; move or delete them, or if the machine is gone, run "hearth host fence --powered-off" first',
+    }),
+    ...guardPolicies(NOT_MANAGER),
     userRole(),
     ...grant(joiner, JOINER_ROLE, [ASK_FOR_CERTIFICATE]),
     ...grant(manager, "hearth-manager", [
@@ -152,7 +166,7 @@ export function installationAccess(
       allow(GROUP, ["hosts", "credentials"], READ),
       allow("", ["namespaces"], READ),
       statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),
-      allow("", ["secrets"], WRITE),
+      ...(allSecrets ? [allow("", ["secrets"], WRITE)] : []),
       allow("", ["events"], ["create"]),
       allow("coordination.k8s.io", ["leases"], READ),
     ]),

@@ -2,7 +2,8 @@
 import type { Port } from "./guest.ts";
 
 export const DEFAULT_MTU = 1450;
-export const VXLAN_PORT = 4799;
+/** The UDP port of WireGuard between hosts, and of the VXLAN inside it. */
+export const NETWORK_PORT = 4799;
 
 export interface Range {
   first: number;

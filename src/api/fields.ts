@@ -104,6 +104,8 @@ const condition = z.object({
   lastTransitionTime: z.string().optional(),
 });
 
+export const usedBy = z.string().optional().describe("What needs it. While this is set, it can't be deleted.");
+
 export const commonStatus = {
   message: z.string().optional().describe("What it is waiting for, or what went wrong."),
   conditions: z.array(condition).optional(),

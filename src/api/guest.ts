@@ -1,7 +1,7 @@
 // The fields that a VirtualMachine hands down to its runs unchanged.
 
 import * as z from "zod";
-import { VXLAN_PORT } from "./addresses.ts";
+import { NETWORK_PORT } from "./addresses.ts";
 import { portNumber, rules } from "./fields.ts";
 
 export const vmm = z.enum(["qemu", "firecracker"]);
@@ -45,8 +45,8 @@ export const ports = z
   .array(
     port.meta(
       rules({
-        rule: `self.protocol != 'UDP' || !has(self.host) || self.host != ${VXLAN_PORT}`,
-        message: `UDP port ${VXLAN_PORT} carries Networks between hosts; choose another`,
+        rule: `self.protocol != 'UDP' || !has(self.host) || self.host != ${NETWORK_PORT}`,
+        message: `UDP port ${NETWORK_PORT} carries Networks between hosts; choose another`,
       }),
     ),
   )

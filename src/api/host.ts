@@ -16,7 +16,9 @@ const spec = z.object({
   allocatable: z
     .object({
       cpus: z.int().min(0).optional().describe("Virtual CPUs in all. By default 32 for each of its own."),
-      memory: size("0Mi", "1024Ti").optional().describe("Guests' memory in all. By default all that it has."),
+      memory: size("0Mi", "1024Ti")
+        .optional()
+        .describe("Guests' memory in all. By default all but what the host and the VMMs need."),
     })
     .optional()
     .describe("How much its VMs may have."),
@@ -34,6 +36,12 @@ const status = z.object({
     .max(64)
     .optional()
     .describe("On a control plane that is not hearth's own, the SHA-256 of the public key that serves its streams."),
+  wireguardKey: z
+    .string()
+    .max(44)
+    .regex(/^[A-Za-z0-9+/]{43}=$/)
+    .optional()
+    .describe("The public key with which it carries Networks."),
   architecture: z.string().optional(),
   accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),
   vmms: z.array(vmm).optional().describe("The VMMs that work on it."),

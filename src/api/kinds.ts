@@ -1,4 +1,5 @@
 // Types alone come from the schema files, so that using a kind does not load zod.
+
 import type { Cluster } from "./cluster.ts";
 import type { Credential } from "./credential.ts";
 import type { Disk } from "./disk.ts";
@@ -12,6 +13,7 @@ import type { Network } from "./network.ts";
 import type { NodeClaim } from "./node-claim.ts";
 import type { Offer } from "./offer.ts";
 import type { Provider } from "./provider.ts";
+import type { Grantee } from "./rbac.ts";
 import type { Rental } from "./rental.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { VirtualMachine } from "./virtual-machine.ts";
@@ -21,6 +23,11 @@ export interface Secret extends KubeObject {
   type?: string;
   /** Values are base64. */
   data?: Record<string, string>;
+}
+
+export interface RoleBinding extends KubeObject {
+  roleRef?: { name: string };
+  subjects?: Grantee[];
 }
 
 export interface Lease extends KubeObject {
@@ -75,6 +82,13 @@ export const Events = kind<Event>("Event", "events", true, "v1");
 export const Namespaces = kind<KubeObject>("Namespace", "namespaces", false, "v1");
 export const ServiceAccounts = kind<KubeObject>("ServiceAccount", "serviceaccounts", true, "v1");
 export const ClusterRoles = kind<KubeObject>("ClusterRole", "clusterroles", false, "rbac.authorization.k8s.io/v1");
+export const RoleBindings = kind<RoleBinding>("RoleBinding", "rolebindings", true, "rbac.authorization.k8s.io/v1");
+export const PolicyBindings = kind<KubeObject>(
+  "ValidatingAdmissionPolicyBinding",
+  "validatingadmissionpolicybindings",
+  false,
+  "admissionregistration.k8s.io/v1",
+);
 export const Leases = kind<Lease>("Lease", "leases", true, "coordination.k8s.io/v1");
 export const SigningRequests = kind<SigningRequest>(
   "CertificateSigningRequest",

@@ -35,7 +35,16 @@ const fields = imageSource.extend({
   fromVirtualMachine: reference.optional().describe("A stopped VM whose root disk to copy, as [NAMESPACE/]NAME."),
   pullSecret: reference.optional().describe("A docker-registry Secret for oci, as [NAMESPACE/]NAME."),
   hostName: objectName.optional().describe("The host to import it on."),
-  namespaces: z.array(objectName).max(1024).optional().describe("The only namespaces that may use it."),
+  namespaces: z
+    .array(
+      z
+        .string()
+        .max(253)
+        .regex(/^(\*|[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$/),
+    )
+    .max(1024)
+    .optional()
+    .describe('The only namespaces that may use it, or "*". By default all, or for a copy of a VM only that VM\'s.'),
 });
 
 const SOURCES = ["builtin", "url", "path", "oci", "fromVirtualMachine"];

@@ -19,6 +19,8 @@ export const LABELS = {
   cluster: `${GROUP}/cluster-uid`,
   /** On a Rental: the UID of the buyer's system namespace, which stands for that installation. */
   buyer: `${GROUP}/buyer`,
+  /** On a RoleBinding: it gives the manager that namespace's Secrets. */
+  secretAccess: `${GROUP}/secret-access`,
   /** On a Rental: the kcp workspace of its Cluster, if that is a tenant's. */
   workspace: `${GROUP}/workspace`,
 } as const;
@@ -36,6 +38,10 @@ export const ANNOTATIONS = {
   keepAlive: `${GROUP}/keep-alive`,
   /** On a VirtualMachine: a request to move it once, as HOST/TOKEN. A new token makes a new request. */
   migrate: `${GROUP}/migrate`,
+  /** On a fork: the inheritable fields that its creator set, with commas between. */
+  ownFields: `${GROUP}/own-fields`,
+  /** On a Disk: an administrator may delete it, and its data. */
+  discard: `${GROUP}/discard`,
   /** On a Volume: the VirtualMachine that has claimed it. */
   claim: `${GROUP}/claim`,
   /** On the system namespace: the VMM of VMs that name none. */
@@ -60,6 +66,7 @@ export const FINALIZERS = {
   rental: `${GROUP}/rental`,
   offer: `${GROUP}/offer`,
   provider: `${GROUP}/provider`,
+  secretAccess: `${GROUP}/secret-access`,
 } as const;
 
 /** The entries of a VM's SSH Secret. A run's copy lacks the client's private key. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, READY } from "./definition.ts";
-import { commonStatus, fixed, objectName, rules } from "./fields.ts";
+import { commonStatus, fixed, objectName, rules, usedBy } from "./fields.ts";
 import { egress, linkName } from "./guest.ts";
 import { Networks } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
@@ -23,7 +23,12 @@ const spec = z
       )
       .optional()
       .describe("Its addresses. The first is the gateway, VMs take the lowest, and hosts the highest."),
-    mtu: z.int().min(576).max(8950).optional().describe("At most 50 less than that between hosts. By default 1450."),
+    mtu: z
+      .int()
+      .min(576)
+      .max(8950)
+      .optional()
+      .describe("By default 1450. What is more than 110 less than that between hosts is split on the way."),
     egress: egress.optional().describe("The most that its guests may connect to outside it. By default internet."),
     bridge: linkName.optional().describe("An existing bridge on the hosts, whose LAN gives out the addresses."),
     namespaces: z.array(objectName).max(1024).optional().describe("The only namespaces whose VMs may start on it."),
@@ -48,7 +53,8 @@ const member = z.object({
 });
 const peer = z.object({
   name: z.string(),
-  address: z.string().describe("Where it receives VXLAN."),
+  address: z.string().describe("Where it receives WireGuard's packets."),
+  publicKey: z.string().optional().describe("Its WireGuard key."),
   ip: z.string().optional().describe("Its own address on the Network, from which it reaches the guests."),
 });
 
@@ -60,6 +66,7 @@ const status = z.object({
     .array(z.object({ address: z.string(), mac: z.string() }))
     .optional()
     .describe("Old copies of guests on fenced hosts, whose frames the other hosts drop."),
+  usedBy,
   ...commonStatus,
 });
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { workerSize } from "./cluster.ts";
 import { AGE, type Definition, MESSAGE } from "./definition.ts";
-import { commonStatus, objectName, price } from "./fields.ts";
+import { commonStatus, objectName, price, usedBy } from "./fields.ts";
 import { egress } from "./guest.ts";
 import { Offers } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
@@ -20,6 +20,7 @@ const spec = z.object({
 const status = z.object({
   sold: z.array(z.string()).optional().describe("The UIDs of its Rentals. A Rental gets no VM until it is here."),
   available: z.int().optional(),
+  usedBy,
   ...commonStatus,
 });
 

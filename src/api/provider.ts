@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, READY } from "./definition.ts";
-import { commonStatus, objectName, rules } from "./fields.ts";
+import { commonStatus, objectName, rules, usedBy } from "./fields.ts";
 import { Providers } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
 import { LOCAL_PROVIDER } from "./tenancy.ts";
@@ -20,7 +20,7 @@ const spec = z.object({
   namespaces: z.array(objectName).max(1024).optional().describe("The only namespaces whose Clusters may rent from it."),
 });
 
-const status = z.object({ offers: z.int().optional(), ...commonStatus });
+const status = z.object({ offers: z.int().optional(), usedBy, ...commonStatus });
 
 export type ProviderStatus = z.output<typeof status>;
 export type Provider = Resource<z.output<typeof spec>, ProviderStatus>;

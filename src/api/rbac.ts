@@ -1,6 +1,6 @@
 // The parts from which roles, bindings and admission policies are written.
 import type { Manifest } from "./crds.ts";
-import { GROUP, type KubeObject, ownedBy } from "./meta.ts";
+import { GROUP, type Kind, type KubeObject, ownedBy } from "./meta.ts";
 
 export interface PolicyRule {
   apiGroups?: string[];
@@ -57,27 +57,43 @@ export function statusOf(resources: string[]): PolicyRule {
   );
 }
 
-/** Refuses operations on objects of these kinds, all of one API group, unless `expression` holds. `only` narrows the callers. */
-export function admission(
-  name: string,
-  kinds: { plural: string; apiVersion: string }[],
-  expression: string,
-  message: string,
-  operations: string | string[] = "CREATE",
-  only?: string,
-): Manifest[] {
+export interface Policy {
+  name: string;
+  /** All of one API group. */
+  kinds: { plural: string; apiVersion: string }[];
+  /** By default, CREATE. */
+  operations?: string[];
+  /** CEL that narrows the requests to which it applies. */
+  callers?: string;
+  /** CEL. A request for which it is false is refused. */
+  holds: string;
+  message: string;
+  /** CEL for a message that names more. */
+  messageExpression?: string;
+  /** Checks `holds` with each object of this kind as `params`: all, or those in the request's namespace. */
+  forEach?: { kind: Kind<KubeObject>; ifNone: "Allow" | "Deny" };
+}
+
+/** An admission policy, and the binding that puts it in force. */
+export function admission(policy: Policy): [policy: Manifest, binding: Manifest] {
+  const { kinds, operations = ["CREATE"], callers, holds, message, messageExpression, forEach } = policy;
   const apiVersion = "admissionregistration.k8s.io/v1";
-  const metadata = { name: `${name}.${GROUP}` };
+  const metadata = { name: `${policy.name}.${GROUP}` };
   const resources = kinds.map((kind) => kind.plural);
   const [version, group = ""] = (kinds[0]?.apiVersion ?? "").split("/").reverse();
   const spec = {
-    matchConstraints: {
-      resourceRules: [{ apiGroups: [group], apiVersions: [version], operations: [operations].flat(), resources }],
-    },
-    matchConditions: only && [{ name: "caller", expression: only }],
-    validations: [{ expression, message }],
+    matchConstraints: { resourceRules: [{ apiGroups: [group], apiVersions: [version], operations, resources }] },
+    matchConditions: callers && [{ name: "caller", expression: callers }],
+    paramKind: forEach && { apiVersion: forEach.kind.apiVersion, kind: forEach.kind.kind },
+    // Until the API server has discovered a new kind, it fails every request that needs those objects.
+    failurePolicy: forEach?.ifNone === "Allow" ? "Ignore" : "Fail",
+    validations: [{ expression: holds, message, messageExpression }],
   };
-  const binding = { policyName: metadata.name, validationActions: ["Deny"] };
+  const binding = {
+    policyName: metadata.name,
+    paramRef: forEach && { selector: {}, parameterNotFoundAction: forEach.ifNone },
+    validationActions: ["Deny"],
+  };
   return [
     { apiVersion, kind: "ValidatingAdmissionPolicy", metadata, spec },
     { apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata, spec: binding },

@@ -6,6 +6,7 @@ import { imageContent } from "./image-content.ts";
 import { Snapshots } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
 import { platform } from "./platform.ts";
+import { inheritedSettings } from "./virtual-machine.ts";
 
 const spec = z
   .object({
@@ -28,6 +29,8 @@ const source = z.object({
   disk: z.string().describe("The Disk of the VM's root."),
   image: z.string().describe("The MachineImage that the VM began with."),
   like: imageContent.describe("What the root began as, with the VM's memory."),
+  settings: inheritedSettings.optional().describe("What its forks get, unless they set their own."),
+  warning: z.string().optional().describe("Why those are not its VM's."),
   machine: machine.optional().describe("The hardware that its memory needs."),
 });
 

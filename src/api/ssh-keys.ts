@@ -1,5 +1,7 @@
 // SSH keys in OpenSSH's formats. No error quotes its input, which may be a secret given by mistake.
+
 import { createHash, createPrivateKey, type KeyObject, randomBytes } from "node:crypto";
+import { decodeText } from "../system/text.ts";
 
 export interface AuthorizedKey {
   /** One line for authorized_keys, with its options and comment. */
@@ -58,12 +60,6 @@ export function parseAuthorizedKeys(input: string | Buffer): AuthorizedKey[] {
     } else if (line && !line.startsWith("#")) keys.push(parseLine(line, index));
   }
   return keys;
-}
-
-/** UTF-8, or the UTF-16 that Windows PowerShell writes, without the byte order mark. */
-export function decodeText(data: Buffer): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[data.toString("hex", 0, 2)];
-  return new TextDecoder(encoding).decode(data);
 }
 
 function parseLine(text: string, index: number): AuthorizedKey {

@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { gunzipSync } from "node:zlib";
 import { type Alias, isMap, LineCounter, parseDocument, visit } from "yaml";
 import { hasCode } from "../system/errors.ts";
-import { decodeText } from "./ssh-keys.ts";
+import { decodeText } from "../system/text.ts";
 
 const MAX_UNPACKED_MIB = 16;
 /** The first words by which cloud-init knows each format. It ignores their case. */

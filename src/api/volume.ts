@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { AGE, type Definition, MESSAGE, PHASE } from "./definition.ts";
-import { commonStatus, fixed, noShrinking, objectName, rules, size } from "./fields.ts";
+import { commonStatus, fixed, noShrinking, objectName, rules, size, usedBy } from "./fields.ts";
 import { imageContent } from "./image-content.ts";
 import { Volumes } from "./kinds.ts";
 import type { Resource } from "./meta.ts";
@@ -54,6 +54,8 @@ const status = z.object({
   image: imageContent.optional(),
   sizeBytes: z.int().optional().describe("Its size on the host. Set once its bytes exist."),
   holder: z.string().optional().describe("The VirtualMachine that uses it."),
+  namedBy: z.array(z.string()).optional().describe("The first VirtualMachines that name it, running or not."),
+  usedBy,
   ...commonStatus,
 });
 
@@ -72,6 +74,7 @@ export const definition: Definition = {
     { name: "Driver", jsonPath: ".spec.driver" },
     { name: "Host", jsonPath: ".status.hostName" },
     { name: "Holder", jsonPath: ".status.holder" },
+    { name: "Used by", jsonPath: ".status.usedBy" },
     AGE,
     MESSAGE,
   ],

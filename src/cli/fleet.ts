@@ -1,8 +1,9 @@
-import { text } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { LOCAL_PROVIDER } from "../api/tenancy.ts";
 import { openSession } from "../client/session.ts";
 import { createTransport } from "../kube/transport.ts";
 import { homeAt, requireHomeConfig } from "../system/home.ts";
+import { decodeText } from "../system/text.ts";
 import { checkHostName, checkListenAddress, printWarnings } from "./installation.ts";
 import { withProgress } from "./progress.ts";
 import { type GlobalOptions, UsageError } from "./usage.ts";
@@ -28,7 +29,7 @@ export async function joinCommand(
   const { name: hostName, listen: address, atBoot } = options;
   checkHostName(hostName);
   checkListenAddress(address);
-  const invitation = token === "-" ? await text(process.stdin) : token;
+  const invitation = token === "-" ? decodeText(await buffer(process.stdin)) : token;
   const { joinFleet } = await import("../install/fleet/join.ts");
   const config = await withProgress((progress) =>
     joinFleet(homeAt(), invitation, { hostName, address, atBoot }, progress),

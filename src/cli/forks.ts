@@ -55,5 +55,7 @@ export async function forkCommand(source: string, options: Options & { count: nu
       ),
     "the forks were deleted again",
   );
+  const { inherited } = forks[0]?.object.status ?? {};
+  if (inherited?.warning) console.error(`Warning: ${inherited.warning}`);
   for (const fork of forks) console.log(fork.name);
 }

@@ -9,10 +9,21 @@ const maintenance = (): Promise<typeof import("./maintenance.ts")> => import("./
 const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
 
 export function addFleet(program: Command): void {
-  local(program.command("user").description("let people in"), "kubeconfig <name>")
+  const user = program.command("user").description("let people in, and shut them out");
+  local(user, "kubeconfig <name>")
     .description("print a credential that has the hearth-user role in one namespace")
     .addOption(lifetime(30 * 86_400, "30d"))
     .action(async (name, _options, command) => (await fleet()).userCommand(name, command.optsWithGlobals()));
+  user
+    .command("list")
+    .description("list the users of every namespace, or of the one that -n names")
+    .action(async (_options, command) => (await import("./users.ts")).listUsersCommand(command.optsWithGlobals()));
+  user
+    .command("revoke <name>")
+    .description("end a user's kubeconfigs and open sessions, for good")
+    .action(async (name, _options, command) =>
+      (await import("./users.ts")).revokeUserCommand(name, command.optsWithGlobals()),
+    );
   const host = program.command("host").description("add and maintain hosts");
   host
     .command("token")

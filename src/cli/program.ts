@@ -189,6 +189,7 @@ function addAccess(program: Command, guestCommand: string[]): void {
     .addArgument(machineName())
     .description("serve a VM's screen to a VNC viewer, until stopped")
     .option("--port <port>", "the loopback port (default: a free one)", wholeNumber)
+    .option("--no-password", "let any user of this machine connect to that port")
     .addOption(
       new Option("--socket <path>", "a unix socket that only you can open, in place of a port").conflicts("port"),
     )

@@ -51,5 +51,5 @@ export async function agentCommand(options: ServiceOptions & { name?: string; li
     const { withProgress } = await import("./progress.ts");
     await withProgress((progress) => becomeHost(home, { connection, kubeconfig, hostName, address }, progress));
   }
-  await (await import("../agent/main.ts")).runAgent(home);
+  await (await import("../agent/main.ts")).runAgent(home, options);
 }

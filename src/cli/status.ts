@@ -1,5 +1,5 @@
 import { checkContact } from "../install/fleet/contact.ts";
-import { inspectComponents } from "../install/home/health.ts";
+import { inspectComponents, storeProblem } from "../install/home/health.ts";
 import { withSupervisor } from "../install/home/units.ts";
 import { loadKubeconfig } from "../kube/kubeconfig.ts";
 import { agentKubeconfig, homeAt, requireHomeConfig } from "../system/home.ts";
@@ -11,7 +11,9 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   const config = await requireHomeConfig(home);
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
   const running = components.every((component) => component.ready);
-  const { lost, hold } = running || config.joined ? await checkContact(home, config) : {};
+  const contact = running || config.joined ? await checkContact(home, config) : {};
+  const { hold } = contact;
+  const lost = (await storeProblem(home, config)) ?? contact.lost;
   const ready = running && !lost;
   if (!ready) process.exitCode = EXIT.failed;
   const server = (await loadKubeconfig(agentKubeconfig(home, config)).catch(() => undefined))?.server;

@@ -1,4 +1,5 @@
 // Snapshots, and the VMs that go on from them.
+import { ownFieldsAnnotation } from "../api/inheritance.ts";
 import { Snapshots, VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, type KubeObject, keyOf, type OwnerReference, ownedBy } from "../api/meta.ts";
 import { formatBytes } from "../api/quantity.ts";
@@ -16,14 +17,14 @@ export interface ForkOptions extends WaitOptions {
 }
 
 const LONGEST_NAME = 63;
-/** The hardware comes with the Snapshot. What only one VM can have stays behind, such as its ports and its place. */
-const INHERITED = [
-  ...(["credentials", "entrypoint", "network", "egress", "accelerator"] as const),
-  ...(["restartPolicy", "stopGraceSeconds", "onDrain", "ttlSeconds", "deleteOnStop"] as const),
-];
 
 const sharing = (owner: KubeObject): OwnerReference[] =>
   ownedBy(owner).map((reference) => ({ ...reference, controller: undefined }));
+
+/** A field that is undefined must not hide the source's. */
+function given(spec: VirtualMachineSpec = {}): VirtualMachineSpec {
+  return Object.fromEntries(Object.entries(spec).filter(([, value]) => value !== undefined));
+}
 
 function checkCount({ count = 1 }: ForkOptions): number {
   if (Number.isInteger(count) && count >= 1 && count <= 1000) return count;
@@ -71,7 +72,8 @@ export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOpt
   checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
   const snapshot = await takeSnapshot(api, vm, metadata, true, options);
-  const spec = { ...Object.fromEntries(INHERITED.map((field) => [field, vm.spec[field]])), ...options.spec };
+  // A Snapshot keeps the other settings. It outlives its VM, so it does not pass on a lifetime.
+  const spec = { ttlSeconds: vm.spec.ttlSeconds, deleteOnStop: vm.spec.deleteOnStop, ...given(options.spec) };
   return forkSnapshot(api, snapshot, vm.metadata.name, { ...options, spec }, (forks) =>
     api.patch(Snapshots, keyOf(snapshot), {
       metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharing) },
@@ -89,20 +91,23 @@ export async function forkSnapshot(
 ): Promise<VirtualMachine[]> {
   const count = checkCount(options);
   const { name: fromSnapshot, namespace } = snapshot.metadata;
-  const { image, machine } = snapshot.status?.source ?? {};
+  const { image, machine, settings } = snapshot.status?.source ?? {};
   const hardware = machine && {
     cpus: machine.cpus,
     memory: formatBytes(machine.memoryBytes),
     display: machine.display,
   };
-  const spec = { image, ...hardware, ...options.spec, fromSnapshot };
+  // The manager would add all of the settings, at the cost of a write. It alone can tell whether these two still exist.
+  const inherited = { ...settings, network: undefined, credentials: undefined };
+  const spec = { image, ...inherited, ...hardware, ...given(options.spec), fromSnapshot };
+  const annotations = ownFieldsAnnotation(spec);
   const taken = new Set((await api.list(VirtualMachines, { namespace })).items.map(({ metadata }) => metadata.name));
   const forks: VirtualMachine[] = [];
   try {
     for (let number = 1; forks.length < count; number++) {
       const name = `${stem.slice(0, LONGEST_NAME - `-${number}`.length).replace(/\.$/, "")}-${number}`;
       if (taken.has(name)) continue;
-      await api.create(VirtualMachines, { metadata: { name, namespace }, spec }).then(
+      await api.create(VirtualMachines, { metadata: { name, namespace, annotations }, spec }).then(
         (fork) => forks.push(fork),
         (error) => isApiError(error, "AlreadyExists") || Promise.reject(error),
       );

@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import { ownFieldsAnnotation } from "../api/inheritance.ts";
 import { HostProcesses, Hosts, Snapshots, VirtualMachines } from "../api/kinds.ts";
 import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 import { keyFor } from "../api/meta.ts";
@@ -46,7 +47,10 @@ export class Hearth {
 
   /** Creates a VM, and does not wait for it. */
   async create({ name, generateName = "vm-", labels, spec, sshKeys = [], ephemeral }: CreateOptions = {}): Promise<Vm> {
-    const annotations = ephemeral ? { [ANNOTATIONS.keepAlive]: "0" } : undefined;
+    const annotations = {
+      ...(ephemeral && { [ANNOTATIONS.keepAlive]: "0" }),
+      ...(spec?.fromSnapshot && ownFieldsAnnotation(spec)),
+    };
     const metadata = {
       ...(name === undefined ? { generateName } : { name }),
       namespace: this.namespace,

@@ -1,4 +1,5 @@
 // Runs OpenSSH's client against a VM, through its agent's stream server.
+
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
@@ -13,8 +14,10 @@ import { type Agent, openRawStream, routeTo } from "../kube/agent-streams.ts";
 import { namelessFile, pathOf } from "../system/files.ts";
 import { requireProgram } from "../system/run.ts";
 import type { Session } from "./session.ts";
+import { whyClosed } from "./why-closed.ts";
 
 const SSH_FAILED = 255;
+const CONNECTION_LOST = /closed by remote host|Broken pipe|Connection reset|Received disconnect/;
 const HOST_ALIAS = "guest";
 
 export interface SshOptions {
@@ -79,8 +82,10 @@ export async function startSsh(
     try {
       const [code, signal] = await once(child, "exit");
       const complaint = code === SSH_FAILED ? (await readFile(log, "utf8")).trim().split("\n").at(-1) : signal;
-      if (complaint?.includes("closed by remote host"))
-        throw new Error(`the connection to VM "${name}" was closed: the guest shut down, or its agent restarted`);
+      // ssh does not log every lost connection, and a guest's command may exit with the same status.
+      const known = code === SSH_FAILED ? await whyClosed(api, vm) : undefined;
+      const cause = known ?? (CONNECTION_LOST.test(complaint ?? "") && "the guest shut down, or its agent restarted");
+      if (cause) throw new Error(`the connection to VM "${name}" was closed: ${cause}`);
       if (complaint) throw new Error(`SSH to VM "${name}" failed: ${complaint}`);
       return code;
     } finally {

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir, readdir, stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { type Readable, Transform } from "node:stream";
+import { Readable, Transform } from "node:stream";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { replaceablePath } from "../system/destination.ts";
@@ -28,12 +28,7 @@ export async function upload(shell: Shell, from: string, to: string, options: Tr
     throw new Error(`${from} does not exist, or is not a file or folder`);
   const name = basename(from) === "." ? "." : basename(resolve(from));
   const target = `${TOOLBOX}; to=${guestPath(to)}; [ -d "$to" ] && to="$to"/${quote(name)}`;
-  if (source.isDirectory()) {
-    const guest = await shell(`${target}; $box mkdir -p "$to" && $box tar -x -o -f - -C "$to"`);
-    const archive = tar(["-c", "-f", "-", "."], from);
-    await check(`copy ${from} to ${to}`, guest, archive.stdout.pipe(counter(options)));
-    return archive.done;
-  }
+  if (source.isDirectory()) return uploadFolder(shell, { from, to, target }, options);
   const mode = (source.mode & 0o777).toString(8);
   const whole = `[ $($box stat -c %s "$part") = ${source.size} ] || { echo "it was cut short, or changed meanwhile" >&2; exit 1; }`;
   const throughLink = '[ -L "$to" ] && real=$($box readlink -f "$to") && to=$real';
@@ -48,6 +43,55 @@ export async function upload(shell: Shell, from: string, to: string, options: Tr
       .on("error", (error) => counted.destroy(error))
       .pipe(counted),
   );
+}
+
+/** A folder that the guest already has is left out of the archive, so that it keeps its mode. `target` is shell that sets $to. */
+async function uploadFolder(
+  shell: Shell,
+  { from, to, target }: { from: string; to: string; target: string },
+  options: TransferOptions,
+): Promise<void> {
+  const what = `copy ${from} to ${to}`;
+  const entries = await listEntries(Buffer.from(from));
+  const folders = entries.filter(({ isFolder }) => isFolder);
+  const test = 'for name; do if [ -d "$0/$name" ]; then printf y; else printf n; fi; done';
+  const answers = await check(
+    what,
+    await shell(`${target}; $box xargs -0 $box sh -c '${test}' "$to"`),
+    nameList(folders),
+  );
+  const existing = new Set(folders.filter((_, index) => answers[index] === "y"));
+  const wanted = entries.filter((entry) => !existing.has(entry));
+  if (wanted.length === 0) return;
+  const guest = await shell(`${target}; $box mkdir -p "$to" && $box tar -x -o -f - -C "$to"`);
+  const archive = tar(["-c", "-f", "-", "--no-recursion", "--null", "--verbatim-files-from", "-T", "-"], from);
+  nameList(wanted).pipe(archive.stdin.on("error", () => {}));
+  await check(what, guest, archive.stdout.pipe(counter(options)));
+  return archive.done;
+}
+
+/** Paths are bytes, since a name need not be UTF-8. */
+interface Entry {
+  path: Buffer;
+  isFolder: boolean;
+}
+
+/** The folder itself, as ".", and all that is under it. Each folder comes before its contents. */
+async function listEntries(root: Buffer): Promise<Entry[]> {
+  const slash = Buffer.from("/");
+  const entries: Entry[] = [{ path: Buffer.from("."), isFolder: true }];
+  for (const { path, isFolder } of entries) {
+    const children = isFolder
+      ? await readdir(Buffer.concat([root, slash, path]), { encoding: "buffer", withFileTypes: true })
+      : [];
+    for (const child of children)
+      entries.push({ path: Buffer.concat([path, slash, Buffer.from(child.name)]), isFolder: child.isDirectory() });
+  }
+  return entries;
+}
+
+function nameList(entries: Entry[]): Readable {
+  return Readable.from([Buffer.concat(entries.flatMap(({ path }) => [path, Buffer.of(0)]))]);
 }
 
 export async function download(shell: Shell, from: string, to: string, options: TransferOptions): Promise<void> {

@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import type { Duplex, Readable } from "node:stream";
+import { type Duplex, PassThrough, type Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { VirtualMachines } from "../api/kinds.ts";
-import { conditionOf, keyOf } from "../api/meta.ts";
+import { conditionOf, isReady, keyOf } from "../api/meta.ts";
 import type { Snapshot } from "../api/snapshot.ts";
 import type { Usage } from "../api/streams.ts";
 import type { VirtualMachine } from "../api/virtual-machine.ts";
@@ -94,7 +94,10 @@ export class Vm {
     name: string,
     { memory = true, ...options }: lifecycle.WaitOptions & { memory?: boolean } = {},
   ): Promise<Snapshot> {
-    return takeSnapshot(this.#session.api, await this.refresh(), { name }, memory, options);
+    const vm = await this.refresh();
+    // The agent has a guest on the boot kit do this too, but has no way into a cloud image.
+    if (!memory && isReady(vm)) await this.exec(["sync"], { signal: options.signal }).catch(() => {});
+    return takeSnapshot(this.#session.api, vm, { name }, memory, options);
   }
 
   /** Makes new VMs that each go on from its present state, and resolves when all are Ready. */
@@ -186,7 +189,14 @@ export class Vm {
   /** The root disk of a stopped VM, as a qcow2 that rests on nothing. */
   async export(): Promise<Readable> {
     const vm = await this.refresh();
-    return openDownload(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "export"));
+    const disk = await openDownload(
+      this.#session.connection,
+      agentOf(vm),
+      routeTo(VirtualMachines.plural, vm, "export"),
+    );
+    const cause = `the export of VM "${this.name}" was cut short: the agent of host "${agentOf(vm).hostName}" stopped, the link to it broke, or your access ended; try again`;
+    const copy = new PassThrough().once("close", () => disk.destroy());
+    return disk.once("error", () => copy.destroy(new Error(cause))).pipe(copy);
   }
 
   /** What the serial console has printed. It can be read while the VM is stopped too. `follow` ends with the run. */

@@ -13,7 +13,7 @@ import { exists } from "../system/files.ts";
 import { type Home, type HomeConfig, isRoot, readHomeConfig } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
 import { checkContact } from "./fleet/contact.ts";
-import { inspectComponents } from "./home/health.ts";
+import { inspectComponents, storeProblem } from "./home/health.ts";
 import { withSupervisor } from "./home/units.ts";
 import { type Finding, inspectCache } from "./inspect-cache.ts";
 import { isKitWhole, kitFolder } from "./kit/kit.ts";
@@ -97,7 +97,8 @@ async function checkInstallation(
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
   const unready = components.filter(({ ready }) => !ready).map(({ name }) => name);
   const { lost, hold, status } = unready.length === 0 || config.joined ? await checkContact(home, config) : {};
-  if (lost) return { installation: finding("FAIL", lost) };
+  const problem = (await storeProblem(home, config)) ?? lost;
+  if (problem) return { installation: finding("FAIL", problem) };
   if (components.every(({ state }) => state === "stopped"))
     return { installation: finding("warn", 'hearth is down; run "hearth up"') };
   if (unready.length > 0)

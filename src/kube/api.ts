@@ -33,13 +33,13 @@ export type Draft<T extends KubeObject> = Optional<Omit<T, "metadata" | "status"
   metadata: Partial<Metadata> & { generateName?: string };
 };
 
-/** On kcp: the endpoints that serve tenants' workspaces. Each has resource versions of its own. */
+/** Sources of one kind that are listed and watched apart: kcp's endpoints, or the namespaces whose Secrets may be read. */
 export interface Shards {
   serves(kind: Kind<KubeObject>): boolean;
   /** Calls `listener` with the endpoints, at once and whenever they change. */
   follow(listener: (shards: string[]) => void, signal: AbortSignal): void;
-  /** Known for each workspace that an object has been read from. */
-  of(workspace: string): string | undefined;
+  /** The one that an object was read from. Undefined stands for the server itself. */
+  of(object: KubeObject): string | undefined;
 }
 
 /** The API server. A call that rejects may still have taken effect. */

@@ -94,8 +94,8 @@ export class Cache<T extends KubeObject> {
     if (version && isNewer(object.metadata.resourceVersion, version)) this.#put(object);
   }
 
-  #shardOf({ workspace }: T): string {
-    return (workspace && this.#shards?.of(workspace)) || "";
+  #shardOf(object: T): string {
+    return this.#shards?.of(object) ?? "";
   }
 
   /** Returns the first reads of the shards that there are now. What came from one that goes is dropped. */

@@ -1,6 +1,6 @@
 import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../api/meta.ts";
 import { messageOf } from "../system/errors.ts";
-import { oneAtATime } from "../system/serial.ts";
+import { takingTurns } from "../system/serial.ts";
 import { ApiError, isOutdated } from "./api.ts";
 import type { Cache } from "./cache.ts";
 import { Stillness } from "./deadline.ts";
@@ -51,6 +51,12 @@ export interface RunningController {
   caughtUp: Promise<void>;
 }
 
+/** Tenants take turns. On kcp one can make any number of namespaces, so there its workspace counts. */
+function tenantOf(key: string): string {
+  const { workspace, namespace } = parseKey(key);
+  return workspace || `/${namespace}`;
+}
+
 function isNew(object: Resource<unknown, CommonStatus> | undefined): boolean {
   return object !== undefined && !object.status && !isDeleting(object);
 }
@@ -66,7 +72,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   const { api, clock, log, signal } = runtime;
   const { cache, finalizer } = controller;
   const { kind } = cache;
-  const inTurn = oneAtATime();
+  const inTurn = takingTurns();
   const passing = new Stillness(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
@@ -92,7 +98,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
       release,
       recheckMs,
     } = controller.contends?.(object)
-      ? await inTurn(() => settle(key, current).catch(catchUp(current)))
+      ? await inTurn(tenantOf(key), () => settle(key, current).catch(catchUp(current)))
       : await settle(key, object);
     if (event && stored !== object) recordEvent(runtime, stored, event);
     if (actions.length > 0) {
@@ -187,6 +193,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     clock,
     signal,
     concurrency: controller.concurrency ?? (controller.paced ? Number.POSITIVE_INFINITY : 32),
+    groupOf: tenantOf,
     work,
   });
   const wake = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));

@@ -5,6 +5,7 @@ import { isatty } from "node:tty";
 import { isMainThread } from "node:worker_threads";
 import { messageOf } from "../system/errors.ts";
 import { findHostProgram, run } from "../system/run.ts";
+import { decodeText } from "../system/text.ts";
 import type { Connection, Identity, Plugin } from "./kubeconfig.ts";
 
 const REREAD_MS = 60_000;
@@ -50,9 +51,9 @@ export function doubt(connection: Connection): boolean {
 
 async function readFiles({ cert, key, token, files }: Connection): Promise<{ identity: Identity; goodMs: number }> {
   const identity = {
-    cert: files?.cert ? await readFile(files.cert, "utf8") : cert,
-    key: files?.key ? await readFile(files.key, "utf8") : key,
-    token: files?.token ? (await readFile(files.token, "utf8")).trim() : token,
+    cert: files?.cert ? decodeText(await readFile(files.cert)) : cert,
+    key: files?.key ? decodeText(await readFile(files.key)) : key,
+    token: files?.token ? decodeText(await readFile(files.token)).trim() : token,
   };
   return { identity, goodMs: REREAD_MS };
 }

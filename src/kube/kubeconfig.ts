@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { messageOf } from "../system/errors.ts";
-import { readText } from "../system/files.ts";
+import { messageOf, unlessMissing } from "../system/errors.ts";
+import { decodeText } from "../system/text.ts";
 
 /** Certificates and keys are PEM. */
 export interface Identity {
@@ -46,14 +46,14 @@ interface Kubeconfig {
 const UNSUPPORTED = ["auth-provider", "username", "as", "as-groups"];
 
 export async function loadKubeconfig(path: string): Promise<Connection> {
-  const text = await readText(path);
-  if (text === undefined) throw new Error(`there is no kubeconfig at ${path}`);
-  return parseKubeconfig(text, path, dirname(path));
+  const bytes = await unlessMissing(readFile(path));
+  if (bytes === undefined) throw new Error(`there is no kubeconfig at ${path}`);
+  return parseKubeconfig(decodeText(bytes), path, dirname(path));
 }
 
 /** `path` names it in errors. Without a `folder` it is a stranger's, and may name no file or program. */
 export async function parseKubeconfig(text: string, path: string, folder?: string): Promise<Connection> {
-  const config = await parse(text.replace(/^\uFEFF/, ""), path);
+  const config = await parse(text, path);
   const context = config?.contexts?.find(({ name }) => name === config["current-context"])?.context;
   const cluster = config?.clusters?.find(({ name }) => name === context?.cluster)?.cluster;
   if (!context || !cluster?.server) throw new Error(`${path} has no current context that names a server`);
@@ -74,7 +74,7 @@ export async function parseKubeconfig(text: string, path: string, folder?: strin
   const read = (file?: string): Promise<string> | undefined =>
     file === undefined
       ? undefined
-      : readFile(file, "utf8").catch((error) => {
+      : readFile(file).then(decodeText, (error) => {
           throw new Error(`${path} names a file that can't be read: ${messageOf(error)}`);
         });
   const decode = (data?: string): string | undefined => (data ? Buffer.from(data, "base64").toString() : undefined);

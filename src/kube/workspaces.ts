@@ -86,7 +86,7 @@ export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
   }
 
   return {
-    shards: { serves, follow, of: (workspace) => homes.get(workspace) },
+    shards: { serves, follow, of: ({ workspace }) => (workspace ? homes.get(workspace) : undefined) },
     async get(kind, key) {
       const api = await into(key.workspace);
       return api.get(kind, key).catch(async (error) => {

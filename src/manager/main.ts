@@ -4,20 +4,22 @@ import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { keyFor } from "../api/meta.ts";
 import { STARTER } from "../api/starter.ts";
+import { startStoreKeeper } from "../install/home/store.ts";
 import { createIfAbsent } from "../kube/apply.ts";
 import { isKcp } from "../kube/discovery.ts";
 import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
 import { startPeriodic } from "../kube/periodic.ts";
-import type { Runtime } from "../kube/runtime.ts";
 import { type Service, startService } from "../kube/service.ts";
 import { withWorkspaces } from "../kube/workspaces.ts";
 import { backoffMs, sleep } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import { type Home, requireHomeConfig } from "../system/home.ts";
+import { startOwnWatchdog } from "../system/watchdog.ts";
 import type { ManagerContext } from "./context.ts";
 import { startManager } from "./manager.ts";
 import { realOutside } from "./outside.ts";
 import { startPassKeys } from "./pass-keys.ts";
+import { openSecretAccess } from "./secret-access.ts";
 
 const STARTER_EVERY_MS = 60_000;
 
@@ -29,6 +31,8 @@ export async function runManager(home: Home): Promise<void> {
   const config = await requireHomeConfig(home);
   const connection = await loadKubeconfig(join(home.pki, "manager.kubeconfig"));
   const service = await startService("manager", connection, { port: config.ports.managerHealth });
+  startOwnWatchdog();
+  startStoreKeeper(service.runtime, home, config);
   if (config.address) {
     const { startEnrolment } = await import("../install/fleet/enrol.ts");
     const { certificateIssuer } = await import("../install/fleet/certificate-issuer.ts");
@@ -47,11 +51,14 @@ export async function runExternalManager(
   const { tokenIssuer } = await import("../install/fleet/token-issuer.ts");
   const service = await startService("manager", connection, health);
   const { transport } = service;
-  const runtime = await withTenants(service, connection);
+  const onKcp = await isOnKcp(service);
+  const secretAccess = onKcp ? undefined : await openSecretAccess(service.runtime);
+  const runtime = secretAccess?.runtime ?? (await withWorkspaces(service.runtime, connection));
   const identity = `${hostname()}-${process.pid}-${randomBytes(4).toString("hex")}`;
   runtime.log.info({ identity, server: connection.server }, "standing for election");
   startManager(runtime, identity, realOutside(), (context) => {
     report(service, context);
+    secretAccess?.start(context);
     startPassKeys(context);
     startEnrolment(context, tokenIssuer(transport));
     // Printed manifests can't hold it, since its kind is not served when they are applied.
@@ -62,10 +69,10 @@ export async function runExternalManager(
 }
 
 /** On kcp it also serves the workspaces that bind the export. It can't begin without knowing, so it waits for the server. */
-async function withTenants({ runtime, transport }: Service, connection: Connection): Promise<Runtime> {
+async function isOnKcp({ runtime, transport }: Service): Promise<boolean> {
   for (let failures = 1; ; failures++) {
     try {
-      return (await isKcp(transport)) ? await withWorkspaces(runtime, connection) : runtime;
+      return await isKcp(transport);
     } catch (error) {
       if (failures === 1) runtime.log.warn({ cause: messageOf(error) }, "waiting for the API server");
       await sleep(runtime.clock, backoffMs(failures, 100, 2000));

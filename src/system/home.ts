@@ -64,6 +64,8 @@ const LAYOUT = {
   networks: "networks",
   /** And one for each tenant control plane. */
   sandboxes: "sandboxes",
+  /** And one for the WireGuard link that carries Networks between hosts. */
+  underlay: "underlay",
   accelerator: "accelerator.json",
   reserve: "reserve",
   /** Present from the start of `hearth down` until the next `hearth up`. */

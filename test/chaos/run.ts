@@ -20,7 +20,7 @@ const began = performance.now();
 const progress = (line: string) =>
   console.log(`${((performance.now() - began) / 1000).toFixed(0).padStart(5)} s  ${line}`);
 progress(`Chaos with seed ${seed} and ${kills} kills. Starting hearth`);
-const at = await startInstallation();
+const at = await startInstallation({ env: { HEARTH_WATCHDOG_SECONDS: "" } });
 const stopping = new AbortController();
 const interrupted = new Promise<never>((_resolve, reject) => {
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => reject(new Error(`interrupted by ${signal}`)));

@@ -7,7 +7,7 @@ import { MONITORS } from "../../src/agent/microvm/qemu/command.ts";
 import { connectQmp } from "../../src/agent/microvm/qemu/qmp.ts";
 import { diskID, runID } from "../../src/agent/names.ts";
 import { Disks, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
-import { conditionOf, isDeleting, isReady } from "../../src/api/meta.ts";
+import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { diskName } from "../../src/api/names.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { namesOf } from "../support/clusters.ts";
@@ -194,18 +194,11 @@ test("a snapshot of the disk alone, of a running VM or a stopped one, gives VMs 
   await h.hearth(["delete", "snapshot", "running", "stopped"]);
 });
 
-test("a Snapshot outlives its VM, and its deletion waits for its forks", async () => {
+test("a Snapshot outlives its VM, and a fork outlives its Snapshot", async () => {
   await remove(h, "web");
   await boot("last", { fromSnapshot: "warm", ...QUICK });
-  await h.hearth(["delete", "snapshot", "warm", "--wait=false"]);
-  await h.until(
-    Snapshots,
-    "warm",
-    (snapshot) => isDeleting(snapshot) && snapshot.status.message === 'in use by VM "last"',
-  );
-  expect((await h.attempt(["fork", "warm"])).stderr).toContain('Snapshot "warm" is being deleted');
+  await h.hearth(["delete", "snapshot", "warm"]);
   expect(await h.sh("last", COUNT)).toBe("3");
   await remove(h, "last");
-  await until("it to go", async () => (await namesOf(h, Snapshots)).length === 0);
   expect((await (await h.api()).list(Disks)).items.filter(({ spec }) => spec.snapshot)).toEqual([]);
 });

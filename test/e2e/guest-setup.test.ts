@@ -1,9 +1,11 @@
 // What users give their guests: keys, user data, volumes and a screen.
+
 import { readFile, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { MANAGER_USER } from "../../src/api/access.ts";
 import { Credentials, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { run } from "../../src/system/run.ts";
@@ -110,8 +112,12 @@ test.concurrent("of two VMs that name one Volume, one gets it and the other wait
   await remove(h, "left", "right");
   await h.until(Volumes, "data", (volume) => isReady(volume) && !volume.status?.holder);
   await h.hearth(["run", "last", "-v", "data"]);
-  await h.hearth(["delete", "volume", "data", "--wait=false"]);
-  await h.until(Volumes, "data", ({ status }) => status?.message === 'in use by VM "last"');
+  await expect(h.hearth(["delete", "volume", "data"])).rejects.toThrow(/used by VM "last"/);
+  // The manager's deletions are not checked, which stands for one that comes just before the Volume's status.
+  await h.hearth(["delete", "volume", "data", "--wait=false", "--as", MANAGER_USER]);
+  await h.until(Volumes, "data", ({ status }) => status?.message?.includes('once VM "last" no longer has it'));
+  await h.hearth(["stop", "last"]);
+  await h.hearth(["start", "last"]);
   expect(await h.sh("last", `head -n 1 ${disk}`)).toBe("written");
   await remove(h, "last");
   await h.hearth(["wait", "volume/data", "--for=delete", "--timeout=60s"]);

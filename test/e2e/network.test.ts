@@ -1,23 +1,26 @@
-// The island's loopback stands in for other machines: an address that it gets after a guest has
-// started is not among that run's host addresses.
+// A second island, behind a veth, stands in for other machines.
+
 import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
-import { beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { isRoot } from "../../src/system/home.ts";
+import { ip } from "../support/fleet-wiring.ts";
 import { HEARTH, type Installation } from "../support/installation.ts";
+import { type Island, makeIsland } from "../support/island.ts";
 import { boot, machine, sharedInstallation } from "../support/suite.ts";
 
-const ADDRESSES = { host: "203.0.113.1", internet: "198.51.100.1", private: "192.168.77.1" };
+const ADDRESSES = { host: "203.0.113.1", later: "203.0.113.2", internet: "198.51.100.1", private: "192.168.77.1" };
 const PUBLISHED = 18080;
+const ISCSI = 3260;
 const NOBODY = 65534;
 
 if (!isRoot()) console.warn("SKIPPED: the network tests need root, to give their namespace addresses");
 
-async function listen(h: Installation): Promise<number> {
+function listen(island: Island, port = 0): Promise<number> {
   const greeter = createServer((socket) => socket.on("error", () => {}).end("hello\n"));
-  return h.island.listen(greeter, 0, "0.0.0.0");
+  return island.listen(greeter, port, "0.0.0.0");
 }
 
 /** Those of `targets` that answer the guest. */
@@ -41,19 +44,29 @@ const EVERYWHERE = [...LOOPBACK_ALIASES, ...Object.values(ADDRESSES)];
 describe.runIf(isRoot())("with a private network for each guest", () => {
   const h = sharedInstallation();
   let port: number;
+  let outside: Island;
+  afterAll(() => outside?.close());
   beforeAll(async () => {
-    port = await listen(h);
-    await h.island.addAddress(ADDRESSES.host);
+    port = await listen(h.island);
+    outside = await makeIsland();
+    await ip(
+      h.island,
+      `link add eth0 up type veth peer name eth0 netns ${outside.pid}`,
+      `address add ${ADDRESSES.host}/32 dev eth0`,
+    );
+    await ip(outside, "link set eth0 up", "route add default dev eth0");
+    await ip(h.island, "route add default dev eth0");
+    for (const address of [ADDRESSES.internet, ADDRESSES.private]) await outside.addAddress(address);
+    for (const each of [port, ISCSI]) await listen(outside, each);
     const ports = [
       { guest: 80, host: PUBLISHED },
       { guest: 7, protocol: "UDP" },
     ];
     await boot(h, { closed: { egress: "none", ports }, usual: {}, open: { egress: "all" } });
-    await h.island.addAddress(ADDRESSES.internet);
-    await h.island.addAddress(ADDRESSES.private);
+    await h.island.addAddress(ADDRESSES.later);
   });
 
-  test.concurrent("by default a guest reaches the internet, and neither the host nor a private address", async () => {
+  test.concurrent("by default a guest reaches the internet, and neither a private address nor the host, even at an address that it got later", async () => {
     expect(await reached(h, "usual", EVERYWHERE, port)).toEqual([ADDRESSES.internet]);
   });
 
@@ -63,6 +76,10 @@ describe.runIf(isRoot())("with a private network for each guest", () => {
 
   test.concurrent("with egress all it reaches every address but the host's loopback", async () => {
     expect(await reached(h, "open", EVERYWHERE, port)).toEqual(Object.values(ADDRESSES).sort());
+  });
+
+  test.concurrent("no guest reaches an iSCSI target, where Longhorn would serve any volume", async () => {
+    expect(await reached(h, "open", [ADDRESSES.private, ADDRESSES.internet], ISCSI)).toEqual([]);
   });
 
   test("a published port answers the host, and no other guest", async () => {
@@ -100,10 +117,11 @@ describe.runIf(isRoot())("for an ordinary user", () => {
   const h = sharedInstallation({ uid: NOBODY });
 
   test("a guest reaches no address of the host's, its port is published, and a weaker network is named", async () => {
-    const port = await listen(h);
+    const port = await listen(h.island);
     await h.island.addAddress(ADDRESSES.host);
     await boot(h, { own: { ports: [{ guest: 80, host: PUBLISHED }] } });
-    expect(await reached(h, "own", [...LOOPBACK_ALIASES, ADDRESSES.host], port)).toEqual([]);
+    await h.island.addAddress(ADDRESSES.later);
+    expect(await reached(h, "own", [...LOOPBACK_ALIASES, ADDRESSES.host, ADDRESSES.later], port)).toEqual([]);
     expect(await serve(h, "own")).toMatch(/hello\n$/);
     const hasTaps = (await h.beginInside(["unshare", "-Urn", "test", "-w", "/dev/net/tun"]).ended).status === 0;
     const { status } = await h.until(VirtualMachines, "own", isReady);

@@ -85,6 +85,21 @@ describe("the attributes of files", () => {
   });
 });
 
+it("keeps every kind of entry in a folder of thousands, and makes the same bytes again", async () => {
+  const many = Array.from({ length: 3000 }, (_, index) => file(`wide/file ${index}`));
+  const inner = Array.from({ length: 1100 }, (_, index) => file(`wide/late/${index}`));
+  const last = [hard("wide/hard", "wide/file 0"), symbolic("wide/link", "file 1"), file('wide/a"b'), file("wide/a\nb")];
+  const source = await withLayers([...many, ...inner, ...last]);
+  const [first, second] = [await imported(source), await imported(source)];
+  const ask = (command: string) => run("debugfs", ["-R", command, first.path]);
+  expect((await ask("ls -p /wide")).match(/\/100\d{3}\//g)).toHaveLength(3003);
+  expect((await ask("ls -p /wide/late/../late")).match(/\/100\d{3}\//g)).toHaveLength(1100);
+  expect(await ask("stat /wide/hard")).toContain("Links: 2");
+  expect(await ask("stat /wide/link")).toContain('dest: "file 1"');
+  expect(await ask("ls /")).not.toContain(".wh.");
+  expect(await sha256File(second.path)).toBe(await sha256File(first.path));
+});
+
 it("merges layers as umoci does", async () => {
   const source = await withLayers(
     [

@@ -113,7 +113,7 @@ export class SimulatedHost {
       diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
         ...{ createFolder: effect, saveSnapshot: effect },
         ...{ createVolume: effect, receiveVolume: effect, importImage: effect, grow: effect, remove: effect },
-        ...{ read, list: read, collectImages: direct },
+        ...{ read, inspect: read, list: read, collectImages: direct },
       }),
       fabric: life.connect("fabric", memoryFabric(this.networks), {
         ...{ idOf: direct, list: read, remove: effect },

@@ -138,10 +138,10 @@ export const SCENARIOS: Scenario[] = [
     },
   },
   {
-    name: "a Snapshot outlives its VM, gives two forks, and goes only after them",
+    name: "a Snapshot outlives its VM, and a fork outlives its Snapshot",
     outcome: { kept: "Running" },
     spared: ["forced deletion"],
-    async play({ createVM, deleteVM, guestOf, until, dawdle, vm, world: { api } }) {
+    async play({ createVM, deleteVM, guestOf, until, vm, world: { api } }) {
       const take = (name: string, virtualMachine: string) =>
         api.create(Snapshots, { metadata: { name, namespace: "default" }, spec: { virtualMachine } });
       await createVM("brief", { fromSnapshot: "warm" });
@@ -153,10 +153,10 @@ export const SCENARIOS: Scenario[] = [
       await createVM("kept", { fromSnapshot: "second" });
       await guestOf("kept");
       await api.delete(Snapshots, api.peek(Snapshots, metadata));
-      await dawdle(5000);
-      if (!api.peek(Snapshots, metadata)) throw new Error("it went from under its fork");
+      await until("it to go", () => !api.peek(Snapshots, metadata));
+      await guestOf("brief");
       await deleteVM("brief");
-      await until("both to go", () => !vm("brief") && !api.peek(Snapshots, metadata));
+      await until("its fork to go", () => !vm("brief"));
     },
   },
   {

@@ -1,11 +1,13 @@
-import { readFile, stat, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { HostProcesses, Hosts, VirtualMachines } from "../../src/api/kinds.ts";
+import { HostProcesses, Hosts, MachineImages, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady, keyFor } from "../../src/api/meta.ts";
-import { listFolder } from "../../src/system/files.ts";
+import { listFolder, removeTree } from "../../src/system/files.ts";
 import { requireHomeConfig } from "../../src/system/home.ts";
 import { audit, type Guest, startGuest } from "../chaos/guests.ts";
+import { succeed } from "../support/command.ts";
 import { hostProcesses, isAlive, pidOf, remove } from "../support/host-processes.ts";
 import { type Installation, prepareInstallation, startInstallation } from "../support/installation.ts";
 import { boot, machine } from "../support/suite.ts";
@@ -54,6 +56,24 @@ test("restoring into a new home beside the original brings the objects, and leav
     expect((await requireHomeConfig(drill.home)).id).not.toBe((await requireHomeConfig(at.home)).id);
     await drill.hearth(["host", "settle", "local", "--allow-deletion"]);
     await drill.until(VirtualMachines, "older", ({ status }) => status?.message?.includes("data is missing"));
+
+    // A plain copy has no hard links, and leaves the store of images behind.
+    const { hostName, content } = (await at.until(MachineImages, "starter", isReady)).status;
+    await drill.hearth(["down"]);
+    await removeTree(drill.home.images);
+    await succeed(["cp", "-rT", at.home.disks, drill.home.disks]);
+    await drill.hearth(["up"]);
+    expect(await drill.hearth(["run", "new", "--rm", "--host", hostName, "--", "hostname"])).toBe("new\n");
+    expect(await readdir(drill.home.images)).toContain(content.sha256);
+    await drill.hearth(["down"]);
+    const [root] = (await readdir(drill.home.disks)).filter((id) =>
+      existsSync(join(drill.home.disks, id, "console.log")),
+    );
+    await removeTree(join(drill.home.disks, root, "base.img"));
+    await drill.hearth(["up"]);
+    await until("a Volume to say so", async () =>
+      (await drill.hearth(["get", "volumes"])).includes("base.img is missing"),
+    );
   } finally {
     await drill.destroy();
   }

@@ -16,7 +16,7 @@ const ENTER = `mount -t proc none "$0/proc" && mount -t tmpfs -o mode=755 none "
   for device in null:3 zero:5 urandom:9; do mknod -m 666 "$0/dev/\${device%:*}" c 1 "\${device#*:}"; done
   mknod -m "$TUN_MODE" "$0/dev/net/tun" c 10 200
   ip link set lo up && mount --bind -o ro "$CACHE" "$0/cache" && mount --rbind "$0" "$0" && cd "$0" && pivot_root . .
-  exec /usr/bin/chroot --userspec=${USER}:${USER} --groups= / env -i PATH=/usr/bin HOME=/home HEARTH_CACHE=/cache sh -c "$1"`;
+  exec /usr/bin/chroot --userspec=${USER}:${USER} --groups= / env -i PATH=/usr/bin:/bin HOME=/home HEARTH_CACHE=/cache sh -c "$1"`;
 
 describe.runIf(isRoot())("a root with no package manager, QEMU or Perl", () => {
   let root: string;

@@ -2,10 +2,12 @@ import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { MANAGERS } from "../../src/api/access-external.ts";
 import { Disks, Hosts, Leases, MicroVMs, Secrets, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { PASS_HEADER, passKeyOf, signPass } from "../../src/api/passes.ts";
 import { peerPath } from "../../src/api/peers.ts";
+import { SECRET_BINDINGS, secretBinding } from "../../src/api/secret-access.ts";
 import { streamPath } from "../../src/api/streams.ts";
 import { requestIdentity } from "../../src/install/fleet/request.ts";
 import { openPath, routeTo } from "../../src/kube/agent-streams.ts";
@@ -175,7 +177,21 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
       annotations: { "kubernetes.io/service-account.name": "default" },
     };
     const secret = { apiVersion: "v1", kind: "Secret", type: "kubernetes.io/service-account-token", metadata };
-    await expect(create(manager, secret)).rejects.toThrow(/only its own Secrets/);
+    await expect(create(manager, secret)).rejects.toThrow(/forbidden/);
+    await expect(create(manager, { ...secret, metadata: { ...metadata, namespace: "default" } })).rejects.toThrow(
+      /only its own Secrets/,
+    );
+    for (const scope of [["-A"], ["-n", "kube-system"]])
+      await expect(manager.kubectl("get", "secrets", ...scope)).rejects.toThrow(/forbidden/);
+    for (const name of Object.values(SECRET_BINDINGS)) {
+      await expect(create(manager, secretBinding(MANAGERS, name, "kube-system"))).rejects.toThrow(/denied/);
+    }
+    const pretext = {
+      apiVersion: VirtualMachines.apiVersion,
+      kind: VirtualMachines.kind,
+      metadata: { name: "x", namespace: "kube-system" },
+    };
+    await expect(create(manager, pretext)).rejects.toThrow(/only in namespaces that use hearth/);
     await admin.kubectl("create", "secret", "generic", "theirs");
     await expect(manager.kubectl("delete", "secret", "theirs")).rejects.toThrow(/only its own Secrets/);
     await expect(manager.kubectl("create", "ns", "mine")).rejects.toThrow(/only hosts' namespaces/);
@@ -193,6 +209,23 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     await expect(b.kubectl("label", "mvm", run.metadata.name, "-n", "host-b", "a=b")).rejects.toThrow(
       /only its finalizers/,
     );
+  });
+
+  test("the manager has a namespace's Secrets while that has a VM, and the namespace can be deleted", async () => {
+    const manager = it.as(it.path("manager.kubeconfig"));
+    const mayRead = (namespace: string) =>
+      manager.kubectl("get", "secrets", "-n", namespace).then(
+        () => true,
+        () => false,
+      );
+    for (const namespace of ["brief", "doomed"]) {
+      await admin.kubectl("create", "namespace", namespace);
+      expect(await mayRead(namespace)).toBe(false);
+      await admin.hearth(["run", "job", "-n", namespace]);
+    }
+    await admin.kubectl("delete", "vm", "job", "-n", "brief");
+    await until("the right to go", async () => !(await mayRead("brief")));
+    await admin.kubectl("delete", "namespace", "doomed", "--timeout=180s");
   });
 
   test("a stream opens only to a pass for that VM, path and host, and only to a host that has its key", async () => {

@@ -4,8 +4,9 @@ import { createServer } from "node:net";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Hosts, Networks, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
-import { listFolder } from "../../src/system/files.ts";
+import { exists, listFolder } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
+import { requireProgram } from "../../src/system/run.ts";
 import { attempt, succeed } from "../support/command.ts";
 import { sharedFleet } from "../support/fleet.ts";
 import { type FleetHost, ip } from "../support/fleet-wiring.ts";
@@ -138,6 +139,29 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
     [{ bridge: "br0 up" }, /spec.bridge/],
   ])("%j is refused at apply", (spec, refusal) => expect(fleet.a.apply(network("bad", spec))).rejects.toThrow(refusal));
 
+  test("between hosts only WireGuard passes, full-sized packets too, and a stranger's frames are not taken", async () => {
+    const { a, b, middle } = fleet;
+    const inMiddle = (line: string) => succeed([...middle.enter, "sh", "-ec", line]);
+    // The first byte of a packet is 8 in VXLAN, and at most 4 in WireGuard.
+    const counters = "udp dport 4799 @th,64,8 8 counter name plain; udp dport 4799 @th,64,8 4 counter name encrypted;";
+    await inMiddle(
+      `nft 'table bridge spy { counter plain {}; counter encrypted {}; chain all { type filter hook forward priority 0; ${counters} }; }'`,
+    );
+    expect(await sh("one", "ping -c 3 -s 1422 two >/dev/null; echo $?")).toBe("0");
+    await sh("two", "mkdir -p /www; head -c 2000000 /dev/urandom >/www/big; httpd -p 8000 -h /www");
+    expect(await sh("one", "wget -qO- http://two:8000/big | md5sum")).toBe(await sh("two", "md5sum </www/big"));
+    expect(await inMiddle("nft list counters bridge")).toMatch(/plain {\s+packets 0 .*encrypted {\s+packets [1-9]/s);
+
+    const { vni } = (await a.until(Networks, "lab", isReady)).status;
+    const peers = [a, b].map(({ address }) => `bridge fdb append 00:00:00:00:00:00 dev stranger dst ${address}`);
+    await inMiddle(`ip address add 192.0.2.99/24 dev switch; ip link add stranger up type vxlan id ${vni} dstport 4799
+      ip address add 10.77.0.99/24 dev stranger; ${peers.join("; ")}`);
+    const knock = `net.connect({ host: "${await addressOf("one")}", port: 22, timeout: 3000 }).on("timeout", process.exit).on("error", () => {})`;
+    await succeed([...middle.enter, "node", "-e", knock]);
+    expect(await sh("one", "cat /proc/net/arp")).not.toContain("10.77.0.99");
+    await inMiddle("ip link delete stranger; ip address flush dev switch; nft delete table bridge spy");
+  });
+
   test("a VM says when its Network is missing, closed to it or full", async () => {
     const { a } = fleet;
     await a.apply(
@@ -149,8 +173,6 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
     );
     await expect(a.hearth(["run", "x", "--rm", "--network", "closed"])).rejects.toThrow(/does not list default/);
     await expect(a.hearth(["run", "x", "-p", "4799:53/udp"])).rejects.toThrow(/carries Networks/);
-    await a.apply(network("jumbo", { cidr: "10.80.0.0/24", mtu: 8950 }));
-    await a.until(Hosts, "b", ({ status }) => status.message?.includes("its mtu is 8950, and eth0 has room for 1450"));
     const names = ["f1", "f2", "f3", "f4"];
     await a.apply(...names.map((name) => machine(name, { network: "tiny", action: "stop" })));
     await a.apply(machine("f5", { network: "tiny" }));
@@ -169,7 +191,7 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
       "--leasefile-ro",
       "--interface=lan",
     ];
-    const dhcp = c.beginInside(["dnsmasq", ...serving, "--dhcp-range=198.51.100.50,198.51.100.50"]);
+    const dhcp = c.beginInside([requireProgram("dnsmasq"), ...serving, "--dhcp-range=198.51.100.50,198.51.100.50"]);
     try {
       await a.apply(network("lan", { bridge: "lan" }));
       await a.until(Hosts, "a", ({ status }) => status.unusableNetworks?.lan === 'there is no bridge "lan"');
@@ -188,14 +210,19 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
     }
   });
 
-  test("a Network waits for its VMs to be deleted, and then leaves the hosts as they were", async () => {
+  test("a Network can't be deleted before its VMs, and then leaves the hosts as they were", async () => {
     const { a, hosts } = fleet;
-    await a.hearth(["delete", "networks.hearth.internal", "--all", "--wait=false"]);
-    await a.until(Networks, "lab", ({ status }) => status.message?.includes("waiting for VM default/"));
+    await expect(a.hearth(["delete", "networks.hearth.internal", "lab"])).rejects.toThrow(
+      /used by VM default\/one, VM default\/two/,
+    );
     expect(await pings("one", "two")).toBe(true);
     await remove(a, "one", "two", "other");
+    await a.hearth(["delete", "networks.hearth.internal", "--all"]);
     for (const host of hosts) {
-      await until("its namespaces to go", async () => (await listFolder(host.home.networks)).length === 0);
+      await until(
+        "its namespaces to go",
+        async () => (await listFolder(host.home.networks)).length === 0 && !(await exists(host.home.underlay)),
+      );
       expect(await stateOf(host)).toBe(before.get(host));
     }
   });

@@ -76,7 +76,14 @@ export async function prepareInstallation(options: InstallationOptions = {}): Pr
     ...command,
   ]);
   // systemd would start units outside the island.
-  const settings = { HEARTH_HOME: home.root, HEARTH_CACHE: cacheFolder(), HEARTH_SUPERVISOR: "builtin", HOME: folder };
+  const settings = {
+    HEARTH_HOME: home.root,
+    HEARTH_CACHE: cacheFolder(),
+    HEARTH_SUPERVISOR: "builtin",
+    HOME: folder,
+    // Many tests hold a component with SIGSTOP for as long as they like.
+    HEARTH_WATCHDOG_SECONDS: "0",
+  };
   const asUser = uid ? ["setpriv", `--reuid=${uid}`, `--regid=${uid}`, "--clear-groups"] : [];
   const inside =
     <T>(start: (argv: string[], options: CommandOptions) => T, first: string[]) =>

@@ -47,7 +47,9 @@ export async function installHearth(host: TestHost, settings: Record<string, str
   await host.copyIn(DIST, "/opt/hearth");
   await host.copyIn(kit, hostedKit);
   // Probing takes an emulated machine many seconds.
-  const environment = Object.entries({ HEARTH_ACCELERATOR: "kvm", ...settings }).map(([k, v]) => `${k}='${v}'`);
+  const environment = Object.entries({ HEARTH_ACCELERATOR: "kvm", HEARTH_WATCHDOG_SECONDS: "0", ...settings }).map(
+    ([k, v]) => `${k}='${v}'`,
+  );
   const command = `#!/bin/sh\nexec env ${environment.join(" ")} /usr/local/bin/node /opt/hearth/hearth.js "$@"\n`;
   await succeedIn(host, ["sh", "-c", 'cat >"$0" && chmod 755 "$0" && sync', "/usr/local/bin/hearth"], command);
   return {

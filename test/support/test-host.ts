@@ -25,6 +25,8 @@ export interface TestHost {
   copyIn(from: string, to: string): Promise<void>;
   /** Forwards a free port of this machine's loopback to one of the host's, until its power is cut. */
   forward(port: number): Promise<number>;
+  /** Makes a port of this machine's loopback appear as `port` on the host's, until its power is cut. */
+  serve(port: number, local: number): Promise<void>;
   /** Ends the machine at once. What it had not yet written to its disk is lost. */
   powerCut(): Promise<void>;
   /** The serial console of the current or last boot. */
@@ -89,6 +91,10 @@ export async function bootTestHost(options: TestHostOptions = {}): Promise<TestH
       const ssh = start(["sh", "-c", "echo; exec cat"], ["-L", `127.0.0.1:${local}:127.0.0.1:${port}`]);
       await once(ssh.stdout, "data");
       return local;
+    },
+    async serve(port, local) {
+      const forward = ["-o", "ExitOnForwardFailure=yes", "-R", `127.0.0.1:${port}:127.0.0.1:${local}`];
+      await once(start(["sh", "-c", "echo; exec cat"], forward).stdout, "data");
     },
     powerCut: async () => guest?.kill(),
     console: () => guest?.output() ?? "",

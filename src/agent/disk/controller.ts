@@ -1,6 +1,6 @@
 import type { Disk, DiskSnapshot } from "../../api/disk.ts";
 import { secretBytes } from "../../api/kinds.ts";
-import { beside, keyFor, keyOf } from "../../api/meta.ts";
+import { beside, isDeleting, keyFor, keyOf } from "../../api/meta.ts";
 import { DOCKER_CONFIG, FINALIZERS } from "../../api/names.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import type { AgentContext } from "../context.ts";
@@ -29,12 +29,15 @@ export function startDiskController(context: AgentContext): RunningController {
     return fromDisk && (await holderOf(context, fromDisk)) ? "waiting for the VM to be stopped" : undefined;
   }
 
-  async function observe(disk: Disk): Promise<SeenDisk> {
+  async function observe(disk: Disk, failure: string | undefined): Promise<SeenDisk> {
     // Read first, so that an import that ends meanwhile is seen by one or the other.
     const importing = imports.stateOf(disk);
+    const record = await diskStore.read(diskID(disk));
     return {
       ...{ disk, importing },
-      record: await diskStore.read(diskID(disk)),
+      failure,
+      record,
+      damage: record && !isDeleting(disk) ? await diskStore.inspect(diskID(disk), record, disk.spec) : undefined,
       holder: await holderOf(context, disk.metadata.name),
       process: sandboxedOn(disk.metadata.name)[0]?.metadata.name,
       hold: await observeHold(context),

@@ -18,12 +18,24 @@ export interface SeenDisk {
   importing?: ImportState;
   /** What its import needs before it can begin. */
   awaiting?: string;
+  /** What is wrong with the files beside its record. */
+  damage?: string;
+  /** Why the last action failed. */
+  failure?: string;
 }
 
 export type DiskAction = "create" | "grow" | "retry" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
-export function decideDisk({ disk, record, holder, process, hold, importing, awaiting }: SeenDisk): DiskDecision {
+export function decideDisk(seen: SeenDisk): DiskDecision {
+  const decision = decideBytes(seen);
+  const conditions = decision.status.conditions?.filter(({ type }) => type !== "Provisioned");
+  const isRetry = seen.failure && decision.actions?.some((action) => action === "create" || action === "grow");
+  if (isRetry) conditions?.push(condition("Provisioned", false, "Failed", seen.failure));
+  return { ...decision, status: { ...decision.status, conditions } };
+}
+
+function decideBytes({ disk, record, holder, process, hold, importing, awaiting, damage }: SeenDisk): DiskDecision {
   const { volume, image, snapshot, folder } = disk.spec;
   const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
@@ -64,6 +76,11 @@ export function decideDisk({ disk, record, holder, process, hold, importing, awa
   if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
   if (!record)
     return { ...notReady("Pending", "Creating", "being created"), passing: true, actions: ["create"], recheckMs: 0 };
+
+  if (damage) {
+    const message = `${damage}; put its folder back whole, or delete it`;
+    return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
+  }
 
   const status: DiskStatus = {
     phase: "Ready",

@@ -9,7 +9,7 @@ import { copySparse, sha256File } from "../../system/files.ts";
 import { cacheFolder, type Home } from "../../system/home.ts";
 import { importDiskImage } from "../image/disk-image.ts";
 import { ImageRefused, type Imported, type ImportJob } from "../image/job.ts";
-import { importOciImage } from "../image/oci/import.ts";
+import { importInChild } from "../image/oci/import-in-child.ts";
 import { diskID } from "../names.ts";
 import { fetchFromPeer } from "../peers.ts";
 import { flatten } from "./flatten.ts";
@@ -50,7 +50,7 @@ export async function copyImage(
 
 async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {
   const { builtin, oci, fromDisk } = source;
-  if (oci !== undefined) return importOciImage({ ...source, oci }, job);
+  if (oci !== undefined) return importInChild({ ...source, oci }, job);
   if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), job);
   if (!builtin) return importDiskImage(source, job);
   const worker = builtin === "worker";

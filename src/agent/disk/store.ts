@@ -1,9 +1,9 @@
 import { chmod, link, mkdir, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { DiskSnapshot, DiskVolume } from "../../api/disk.ts";
+import type { Disk, DiskSnapshot, DiskVolume } from "../../api/disk.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { hasCode, unlessMissing } from "../../system/errors.ts";
-import { copySparse, exists, flush, listFolder, publish, removeTree } from "../../system/files.ts";
+import { copySparse, exists, flush, listFolder, publish, removeTree, sha256File } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
 import { oneAtATime } from "../../system/serial.ts";
@@ -16,7 +16,18 @@ import { fetchFromPeer } from "../peers.ts";
 import { chainOf } from "./chain.ts";
 import { layOutFolder } from "./folder.ts";
 import { createOverlay } from "./overlay.ts";
-import { BASE_FILE, DATA_FILE, type DiskRecord, MOVING_FILES, RECORD_FILE, readRecord, writeRecord } from "./record.ts";
+import {
+  BASE_FILE,
+  DATA_FILE,
+  type DiskRecord,
+  FOLDER_PARTS,
+  MEMORY_FILE,
+  MOVING_FILES,
+  RECORD_FILE,
+  readRecord,
+  STATE_FILE,
+  writeRecord,
+} from "./record.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { type Capture, layOutSnapshot } from "./snapshot.ts";
 import { copyImage, resolveSource, type Source } from "./sources.ts";
@@ -29,6 +40,11 @@ export type Job = Pick<ImportJob, "progress" | "signal">;
 /** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
 export interface DiskStore {
   read(id: string): Promise<DiskRecord | undefined>;
+  /**
+   * Says which of a disk's files is missing or damaged, if any. A folder that was copied from another home brings its
+   * image along, and this puts that back among the host's images.
+   */
+  inspect(id: string, record: DiskRecord, spec: Disk["spec"]): Promise<string | undefined>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
   createFolder(id: string, name: string, kubernetes: string): Promise<void>;
   /** For a live move it is left blank, over the same base. */
@@ -120,6 +136,26 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
     read,
     list,
     remove: (id) => removeHub(home, id).then(() => remove(id)),
+
+    async inspect(id, { base, user }, { snapshot, volume }) {
+      const folder = join(home.disks, id);
+      const present = await listFolder(folder);
+      const needed = [
+        ...(user ? Object.values(FOLDER_PARTS) : []),
+        ...(base ? [BASE_FILE] : []),
+        ...(snapshot?.microVM ? [MEMORY_FILE, STATE_FILE] : []),
+        ...(volume ? [DATA_FILE] : []),
+      ];
+      const missing = needed.find((name) => !present.includes(name));
+      if (missing) return `its ${missing} is missing from the host`;
+      if (!base) return undefined;
+      const path = join(folder, BASE_FILE);
+      const [own, shared] = await Promise.all([stat(path), unlessMissing(stat(join(home.images, base.sha256)))]);
+      if (own.ino === shared?.ino) return undefined;
+      if ((await sha256File(path)) !== base.sha256) return `its ${BASE_FILE} is damaged, or is still being copied`;
+      await share(path, base.sha256);
+      return undefined;
+    },
 
     // One at a time, so that no two get the same user.
     createFolder: (id, name, kubernetes) =>

@@ -14,6 +14,7 @@ import { findQemus } from "../microvm/qemu/releases.ts";
 import { openRuns } from "../microvm/runs.ts";
 import { probeUser } from "../microvm/slots.ts";
 import { createFabric } from "../network/fabric.ts";
+import { wireguardPublicKey } from "../network/wireguard.ts";
 import { openSupervisor } from "../process/backends.ts";
 import { createLauncher } from "../process/launcher.ts";
 import { createGauges } from "./gauges.ts";
@@ -34,6 +35,8 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     ),
   ]);
   const earlierPlatforms = qemus.earlier.flatMap(({ platform }) => platform ?? []);
+  const bridged = isRoot() && !noPrivateNetwork;
+  const supervisor = openSupervisor(config.supervisor, { folder: home.units, prefix });
   const diskStore = createDiskStore(home, kit, config.id);
   return {
     hostName: config.hostName,
@@ -46,7 +49,8 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       vmms: noFirecracker ? ["qemu"] : ["qemu", "firecracker"],
       platform: qemus.current.platform,
       earlierPlatforms: earlierPlatforms.length > 0 ? earlierPlatforms : undefined,
-      bridged: isRoot() && !noPrivateNetwork,
+      bridged,
+      wireguardKey: bridged ? await wireguardPublicKey(home) : undefined,
       supervisor: config.supervisor,
       unitPrefix: prefix,
       capacity: { cpus: availableParallelism(), memory: formatBytes(totalmem()) },
@@ -56,11 +60,11 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
         condition("Firecracker", !noFirecracker, noFirecracker ? "Unavailable" : "TestGuestBooted", noFirecracker),
       ],
     },
-    supervisor: openSupervisor(config.supervisor, { folder: home.units, prefix }),
+    supervisor,
     launcher: createLauncher(home, config),
     runs: await openRuns({ home, config, kit, diskStore, accelerator, qemus, noPrivateNetwork, noFirecracker }),
     diskStore,
-    fabric: createFabric(home, config),
+    fabric: createFabric(home, config, supervisor),
     gauges: createGauges(runtime, home),
   };
 }

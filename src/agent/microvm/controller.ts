@@ -16,6 +16,8 @@ import { lowestFreeSlot } from "./slots.ts";
 export function startMicroVMController(context: AgentContext): RunningController {
   const { api, microVMs, processes, runs, supervisor, unitPrefix } = context;
   const inTurn = oneAtATime();
+  /** The UIDs of the runs whose folder could not be prepared at the last try. */
+  const unprepared = new Set<string>();
 
   /** Slots, ports and disks are handed out here, so only one run is planned at a time. */
   async function plan(microVM: MicroVM): Promise<RunPlan | undefined> {
@@ -25,7 +27,14 @@ export function startMicroVMController(context: AgentContext): RunningController
     if (!secret || (await awaited(context, microVM))) return undefined;
     const labelled = processes.list().flatMap(({ metadata }) => metadata.labels?.[LABELS.slot] ?? []);
     const planned = (await runs.plans()).map(({ slot }) => slot);
-    return runs.prepare(microVM, secret, existing?.slot ?? lowestFreeSlot([...labelled.map(Number), ...planned]));
+    unprepared.add(microVM.metadata.uid);
+    const prepared = await runs.prepare(
+      microVM,
+      secret,
+      existing?.slot ?? lowestFreeSlot([...labelled.map(Number), ...planned]),
+    );
+    unprepared.delete(microVM.metadata.uid);
+    return prepared;
   }
 
   async function createChild(microVM: MicroVM, run: RunPlan | undefined): Promise<void> {
@@ -64,7 +73,10 @@ export function startMicroVMController(context: AgentContext): RunningController
     cache: microVMs,
     finalizer: FINALIZERS.microVM,
     concurrency: Number.POSITIVE_INFINITY,
-    observe: (microVM) => observeMicroVM(context, microVM),
+    observe: async (microVM, failure) => ({
+      ...(await observeMicroVM(context, microVM)),
+      unprepared: unprepared.has(microVM.metadata.uid) ? failure : undefined,
+    }),
     decide: decideMicroVM,
     act,
   });
@@ -79,6 +91,7 @@ export function startMicroVMController(context: AgentContext): RunningController
   };
   // The guest is paused, and this order is never taken back, so it need not wait for a status write. A turn repeats it.
   microVMs.onChange((microVM, previous, gone) => {
+    if (gone) unprepared.delete(microVM.metadata.uid);
     const ordered =
       previous?.metadata.uid === microVM.metadata.uid &&
       previous.spec.incoming?.resume === false &&

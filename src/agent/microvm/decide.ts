@@ -51,8 +51,11 @@ function decideBoot(seen: SeenMicroVM): MicroVMDecision {
   if (microVM.status?.runtime || (child && isDeleting(child))) return lost(seen, "UnitGone", "the VMM's unit is gone");
   if (child)
     return { ...notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM"), passing: true };
+  // The manager ends a run that reports this, so it must not boot after all.
+  if (conditionOf(microVM.status, "Ready")?.reason === "StartFailed") return { status: microVM.status ?? {} };
   if (hold) return notReady(seen, "Pending", hold.reason, hold.message);
   if (awaiting) return { ...notReady(seen, "Preparing", "Preparing", awaiting), passing: true, recheckMs: RETRY_MS };
+  if (seen.unprepared && !microVM.spec.incoming) return notReady(seen, "Booting", "StartFailed", seen.unprepared);
   return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, actions: ["boot"] };
 }
 

@@ -40,6 +40,8 @@ export async function saveRun(
     throw new Error(
       "the guest does not answer on its control channel, so a copy could not take a new identity; restart the VM",
     );
+  // A guest that does not answer is saved as a power cut would leave it.
+  if (!memory) await driver.ask(folder, { line: "sync", answer: "synced", timeoutMs: ANSWER_MS }).catch(() => {});
   await requireRoom(into, root, memory ? (plan.memoryBytes ?? 0) : 0);
   saving.signal.throwIfAborted();
   await writeFile(join(folder, SAVING_FILE), "");

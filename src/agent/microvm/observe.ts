@@ -27,6 +27,8 @@ export interface SeenMicroVM {
   hold?: Hold;
   /** What it needs before it can boot. */
   awaiting?: string;
+  /** Why its folder could not be prepared at the last try, as when a port is taken. */
+  unprepared?: string;
 }
 
 export async function observeMicroVM(context: AgentContext, microVM: MicroVM): Promise<SeenMicroVM> {

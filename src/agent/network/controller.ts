@@ -10,7 +10,7 @@ import { WorkQueue } from "../../kube/queue.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { AgentContext } from "../context.ts";
 import { observeHold } from "../host/hold.ts";
-import { runID } from "../names.ts";
+import { runID, wireguardUnit } from "../names.ts";
 import { namesFor } from "./attachment.ts";
 
 /** Another program may delete a link or flush the rules, and no event says so. */
@@ -93,5 +93,13 @@ export function startNetworkController(context: AgentContext, onChange: () => vo
   networks.onChange(wake);
   microVMs.onChange(({ spec }) => spec.network && wake());
   context.gauges.watch(wake);
+  // When wireguard-go ends, its link goes with it.
+  const unit = wireguardUnit(context.unitPrefix);
+  const unwatch = context.supervisor.watch((changed) => {
+    if (changed !== unit) return;
+    for (const last of wired.values()) last.dueMs = Math.min(last.dueMs, clock.uptimeMs() + RETRY_MS);
+    clock.after(RETRY_MS, wake);
+  });
+  context.signal.addEventListener("abort", unwatch);
   wake();
 }

@@ -1,24 +1,26 @@
 // A Network on one host: a bridge in a namespace of its own, where no other program's rules apply.
-// Its VXLAN link sends and receives in the host's namespace.
+// Its VXLAN link sends and receives in WireGuard's namespace.
 
 import { join } from "node:path";
-import { DEFAULT_MTU, VXLAN_PORT } from "../../api/addresses.ts";
+import { DEFAULT_MTU, NETWORK_PORT } from "../../api/addresses.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
 import { shortID } from "../../api/names.ts";
 import type { Network } from "../../api/network.ts";
 import { messageOf } from "../../system/errors.ts";
 import { listFolder } from "../../system/files.ts";
 import type { Home, HomeConfig } from "../../system/home.ts";
-import { run } from "../../system/run.ts";
+import type { Supervisor } from "../process/supervisor.ts";
 import { type Socket, writeNames } from "./attachment.ts";
 import { forwardingHazard, requireBridge } from "./existing-bridge.ts";
 import { removeHostLink, wireHostLink } from "./host-link.ts";
-import { setHostRules } from "./host-rules.ts";
+import { barFencedCopies, setHostRules } from "./host-rules.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
-import { disableIPv6, ensureNamespace, removeNamespace } from "./namespaces.ts";
+import { disableIPv6, ensureNamespace, isNamespace, removeNamespace } from "./namespaces.ts";
+import { createWireGuard } from "./wireguard.ts";
 
-const TUNNEL = "vx0";
-const VXLAN_BYTES = 50;
+const TUNNEL = "overlay0";
+/** The unencrypted link of release 0.1.0, which a host that was upgraded while it ran still has. */
+const PLAIN_TUNNEL = "vx0";
 const FLOOD = "00:00:00:00:00:00";
 
 /** The Networks that this host carries. Each call is safe to repeat. */
@@ -49,7 +51,34 @@ export async function socketFor(
   return { namespace: switchNamespace(home, config, uid), bridge: SWITCH, mtu: lease.mtu };
 }
 
-export function createFabric(home: Home, config: HomeConfig): Fabric {
+export function createFabric(home: Home, config: HomeConfig, supervisor: Supervisor): Fabric {
+  const wireguard = createWireGuard(home, config, supervisor);
+
+  /** Resolves to what keeps it from reaching some other host. */
+  async function joinHosts(network: Network, namespace: string, hasTunnel: boolean): Promise<string | undefined> {
+    const { hosts = [], vni } = network.status ?? {};
+    const own = hosts.find(({ name }) => name === config.hostName);
+    const others = hosts.filter((host) => host !== own);
+    if (!own || (others.length === 0 && !hasTunnel)) return undefined;
+    const peers = others.flatMap(({ address, publicKey }) => (publicKey ? [{ address, publicKey }] : []));
+    if (!hasTunnel) await removePlainTunnels(home);
+    await wireguard.connect(own.address, peers);
+    await barFencedCopies(home.underlay, idOf(config, network.metadata.uid), network);
+    if (!hasTunnel) {
+      const options = ["type", "vxlan", "id", `${vni}`, "dstport", `${NETWORK_PORT}`];
+      const mtu = `${network.spec.mtu ?? DEFAULT_MTU}`;
+      await runIn(home.underlay, ["ip", "link", "add", TUNNEL, "netns", namespace, "mtu", mtu, ...options]);
+    }
+    await setPeers(
+      namespace,
+      peers.map(({ address }) => address),
+    );
+    const keyless = others.find(({ publicKey }) => !publicKey);
+    return (
+      keyless && `host "${keyless.name}" has no WireGuard key, so its guests can't be reached; upgrade hearth there`
+    );
+  }
+
   return {
     idOf: (uid) => idOf(config, uid),
     list: () => listFolder(home.networks),
@@ -66,42 +95,31 @@ export function createFabric(home: Home, config: HomeConfig): Fabric {
         await disableIPv6(namespace);
         await batch(namespace, [`link add ${SWITCH} mtu ${mtu} up type bridge mcast_snooping 0`]);
       }
-      const { hosts = [], vni } = network.status ?? {};
-      const peers = hosts.filter(({ name }) => name !== config.hostName).map(({ address }) => address);
-      if (peers.length > 0 && !links.includes(TUNNEL)) {
-        const options = ["type", "vxlan", "id", `${vni}`, "dstport", `${VXLAN_PORT}`];
-        await run("ip", ["link", "add", TUNNEL, "netns", namespace, "mtu", `${mtu}`, ...options]);
-      }
-      // One host's bad address must not keep guests from starting on the others.
-      const unpeered =
-        peers.length > 0 || links.includes(TUNNEL)
-          ? await setPeers(namespace, peers).then(() => undefined, messageOf)
-          : undefined;
-      await setHostRules(id, network);
-      const own = hosts.find(({ name }) => name === config.hostName);
-      return (
-        (await wireHostLink(id, namespace, network, own?.ip)) ??
-        unpeered ??
-        (peers.length > 0 ? await tooLarge(mtu, own?.address) : undefined)
-      );
+      if (links.includes(PLAIN_TUNNEL)) await removePlainTunnels(home);
+      // Trouble with other hosts must not keep guests from starting on this one.
+      const unpeered = await joinHosts(network, namespace, links.includes(TUNNEL)).catch(messageOf);
+      await setHostRules(id, true);
+      const own = network.status?.hosts?.find(({ name }) => name === config.hostName);
+      return (await wireHostLink(id, namespace, network, own?.ip)) ?? unpeered;
     },
 
     async remove(id) {
-      const namespace = join(home.networks, id);
       await removeHostLink(id);
-      await setHostRules(id);
-      await removeNamespace(namespace, TUNNEL);
+      await setHostRules(id, false);
+      if (await isNamespace(home.underlay)) await barFencedCopies(home.underlay, id, undefined);
+      await removeNamespace(join(home.networks, id), TUNNEL);
+      if ((await listFolder(home.networks)).length === 0) await wireguard.remove();
     },
   };
 }
 
-async function tooLarge(mtu: number, address: string | undefined): Promise<string | undefined> {
-  const links: { ifname: string; mtu: number; addr_info: { local: string }[] }[] = JSON.parse(
-    await run("ip", ["-json", "-4", "address"]),
-  );
-  const link = links.find(({ addr_info }) => addr_info.some(({ local }) => local === address));
-  if (!link || mtu <= link.mtu - VXLAN_BYTES) return undefined;
-  return `its mtu is ${mtu}, and ${link.ifname} has room for ${link.mtu - VXLAN_BYTES}, so larger packets between hosts are lost`;
+/** They share one socket, on the port that WireGuard needs. */
+async function removePlainTunnels(home: Home): Promise<void> {
+  for (const id of await listFolder(home.networks)) {
+    const namespace = join(home.networks, id);
+    if ((await isNamespace(namespace)) && (await linksIn(namespace)).includes(PLAIN_TUNNEL))
+      await batch(namespace, [`link delete ${PLAIN_TUNNEL}`]);
+  }
 }
 
 /** Broadcasts and frames for unknown addresses go to every peer. The link learns the rest. */

@@ -1,7 +1,7 @@
 // A run's namespace as its guest's gateway: the way out, and the way in for SSH and published ports.
 
 import { networkInterfaces } from "node:os";
-import { VXLAN_PORT } from "../../api/addresses.ts";
+import { NETWORK_PORT, overlaps, parseRange } from "../../api/addresses.ts";
 import type { Egress } from "../../api/guest.ts";
 import { GATEWAY_MAC, GUEST_TAP, INNER_BRIDGE, LAN_LINK, type Layout, OUTER_TAP } from "./layout.ts";
 
@@ -17,6 +17,12 @@ const NOT_INTERNET = [
   "198.18.0.0/15",
   "224.0.0.0/3",
 ];
+
+const ISCSI_PORT = 3260;
+
+export function isPublic(address: string): boolean {
+  return ![...HOST_ALIASES, ...NOT_INTERNET].some((range) => overlaps(parseRange(range), parseRange(address)));
+}
 
 /** Input for `ip -batch`, run inside the namespace once the guest's tap and any link to a Network exist. */
 export function linkCommands({ kind, guest, outer }: Layout): string {
@@ -51,7 +57,9 @@ export function egressRules(outer: Layout["outer"], egress: Egress, hostAddresse
   return [
     `ip daddr ${outer.dns} ${DNS} accept`,
     // It would leave from the host's own address, and so get onto any Network.
-    `udp dport ${VXLAN_PORT} goto refuse`,
+    `udp dport ${NETWORK_PORT} goto refuse`,
+    // Longhorn serves every volume by iSCSI, to whoever can connect.
+    `tcp dport ${ISCSI_PORT} goto refuse`,
     ...barred.map((range) => `ip daddr ${range} goto refuse`),
     "accept",
   ].join("\n    ");

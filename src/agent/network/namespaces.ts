@@ -11,7 +11,7 @@ const NSFS_MAGIC = 0x6e736673;
 const IPV6_SWITCH = "/proc/sys/net/ipv6/conf/default/disable_ipv6";
 
 /** After a reboot the file is there, and the namespace is not. */
-async function isNamespace(path: string): Promise<boolean> {
+export async function isNamespace(path: string): Promise<boolean> {
   return (await unlessMissing(statfs(path)))?.type === NSFS_MAGIC;
 }
 

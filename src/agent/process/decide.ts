@@ -1,5 +1,6 @@
 import type { HostProcess } from "../../api/host-process.ts";
 import { isDeleting } from "../../api/meta.ts";
+import { warning } from "../../kube/events.ts";
 import type { Hold } from "../host/hold.ts";
 import { describeEnding, exitCodeOf, type SeenUnit } from "./observed.ts";
 import { ended, lost, type ProcessDecision, report, restartRequired, running, unknown } from "./reports.ts";
@@ -129,7 +130,15 @@ function inTransition(seen: Seen): ProcessDecision {
   const { unit } = seen;
   if (unit.state !== "restarting") return unknown(seen, "InTransition", `the unit is ${unit.state}`);
   const decision = unknown(seen, "BackOff", `it ${describeEnding(unit.ending)}; restarting soon`);
-  return { ...decision, status: { ...decision.status, restarts: unit.restarts, exitCode: exitCodeOf(unit.ending) } };
+  const status = { ...decision.status, restarts: unit.restarts, exitCode: exitCodeOf(unit.ending) };
+  // A process that fails for days would otherwise leave an Event for each restart.
+  const isMilestone = unit.restarts === 0 || Number.isInteger(Math.log2(unit.restarts));
+  const failed = exitCodeOf(unit.ending) !== 0;
+  const event =
+    failed && isMilestone
+      ? warning("BackOff", `it ${describeEnding(unit.ending)}, after ${unit.restarts} restarts`)
+      : undefined;
+  return { ...decision, status, event };
 }
 
 function stop(seen: Seen, reason: string, message: string): ProcessDecision {

@@ -1,6 +1,6 @@
-import { isUtf8 } from "node:buffer";
 import { readFile, stat } from "node:fs/promises";
 import { unlessMissing } from "../../system/errors.ts";
+import { decodeText } from "../../system/text.ts";
 
 const MAX_BYTES = 2 ** 20;
 const ASSIGNMENT = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*/y;
@@ -12,10 +12,9 @@ export async function readEnvFile(path: string): Promise<Map<string, string>> {
   const info = await unlessMissing(stat(path));
   if (!info?.isFile()) throw new Error(`env file ${path} does not exist, or is not a plain file`);
   if (info.size > MAX_BYTES) throw new Error(`env file ${path} is larger than 1Mi`);
-  const bytes = await readFile(path);
-  const wide = bytes[0] === 0xff && bytes[1] === 0xfe;
-  if (!wide && !isUtf8(bytes)) throw new Error(`env file ${path} is not UTF-8; save it as that`);
-  return parseEnvFile(bytes.toString(wide ? "utf16le" : "utf8"), path);
+  const text = decodeText(await readFile(path));
+  if (text.includes("\uFFFD")) throw new Error(`env file ${path} is not UTF-8; save it as that`);
+  return parseEnvFile(text, path);
 }
 
 /**
@@ -23,7 +22,7 @@ export async function readEnvFile(path: string): Promise<Map<string, string>> {
  * after a bare value is part of it. An error never quotes the line, which may hold a secret.
  */
 function parseEnvFile(source: string, path: string): Map<string, string> {
-  const text = source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  const text = source.replace(/\r\n?/g, "\n");
   const variables = new Map<string, string>();
   let position = 0;
   const take = (pattern: RegExp): RegExpExecArray | null => {

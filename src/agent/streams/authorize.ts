@@ -21,6 +21,8 @@ export class StreamError extends Error {
 export interface Gate {
   /** Resolves to the workspace of the object that the caller may reach. */
   user(request: IncomingMessage, route: StreamRoute): Promise<string>;
+  /** Rejects if a caller who was admitted no longer would be. Absent where that can't be known. */
+  recheck?(request: IncomingMessage, route: StreamRoute): Promise<void>;
   /** Resolves to the calling host's name. */
   peer(request: IncomingMessage): Promise<string>;
 }
@@ -29,6 +31,7 @@ export interface Gate {
 export function reviewingGate(transport: Transport, hostName: string): Gate {
   return {
     user: (request, route) => authorize(transport, request, route).then(() => ""),
+    recheck: (request, route) => authorize(transport, request, route),
     peer: (request) => authorizePeer(transport, request, hostName),
   };
 }
@@ -70,7 +73,10 @@ async function authorizePeer(transport: Transport, request: IncomingMessage, hos
 
 function byCertificate(socket: TLSSocket): Caller | undefined {
   if (!socket.authorized) return undefined;
-  const { CN, O = [] } = socket.getPeerCertificate().subject;
+  const { subject, valid_to: validTo } = socket.getPeerCertificate();
+  // The handshake checked it once, and a stream may outlast it.
+  if (Date.parse(validTo) < Date.now()) return undefined;
+  const { CN, O = [] } = subject;
   return typeof CN === "string" ? { user: CN, groups: [O, "system:authenticated"].flat() } : undefined;
 }
 

@@ -6,7 +6,8 @@ import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { SecureContextOptions } from "node:tls";
 import { parsePeerPath } from "../../api/peers.ts";
-import { isTwoWay, parseStreamPath, RAW_STREAM } from "../../api/streams.ts";
+import { isTwoWay, parseStreamPath, RAW_STREAM, type StreamRoute } from "../../api/streams.ts";
+import { sleep } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
@@ -19,6 +20,7 @@ import { openSource, type Source } from "./sources.ts";
 const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 30_000 };
 
 const WORKING_EVERY_MS = 2000;
+const RECHECK_EVERY_MS = 3000;
 
 export interface StreamServerOptions {
   home: Home;
@@ -40,7 +42,19 @@ export async function serveStreams(
       return openPeerSource(context, home, peerRoute, await gate.peer(request), signal);
     }
     if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
-    return openSource(context, home, { ...route, workspace: await gate.user(request, route) }, signal);
+    const workspace = await gate.user(request, route);
+    void endIfRevoked(request, route, signal);
+    return openSource(context, home, { ...route, workspace }, signal);
+  }
+
+  /** Only a refusal ends a stream. It goes on while the API server is away. */
+  async function endIfRevoked(request: IncomingMessage, route: StreamRoute, signal: AbortSignal): Promise<void> {
+    const { recheck } = options.gate;
+    while (recheck && !signal.aborted) {
+      await sleep(context.clock, RECHECK_EVERY_MS, signal);
+      if (signal.aborted) return;
+      await recheck(request, route).catch((error) => error instanceof StreamError && request.socket.destroy());
+    }
   }
 
   /** The source is closed when the caller's connection is. */

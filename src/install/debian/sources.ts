@@ -1,8 +1,10 @@
 // Chooses the Debian mirrors: those in HEARTH_APT_SOURCES, else the host's own, else Debian's.
+
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../system/errors.ts";
 import { listFolder, readText } from "../../system/files.ts";
+import { decodeText } from "../../system/text.ts";
 import { parseStanza, splitStanzas, wordsOf } from "./control.ts";
 
 export const SOURCES_SETTING = "HEARTH_APT_SOURCES";
@@ -55,10 +57,10 @@ async function mirrorsInFile(file: string): Promise<Mirrors> {
   const bytes = await readFile(file).catch((error) => {
     throw new Error(`${SOURCES_SETTING} names ${file}, which can't be read: ${messageOf(error)}`);
   });
-  const mirrors = await mirrorsOf(parseSources(new TextDecoder().decode(bytes)));
+  const mirrors = await mirrorsOf(parseSources(decodeText(bytes)));
   if (mirrors.main.length > 0) return mirrors;
   throw new Error(
-    `${SOURCES_SETTING} names ${file}, which has no http, https or file mirror of Debian; save it as UTF-8, with a line such as "deb ${DEFAULT_MAIN} trixie main"`,
+    `${SOURCES_SETTING} names ${file}, which has no http, https or file mirror of Debian; it needs a line such as "deb ${DEFAULT_MAIN} trixie main"`,
   );
 }
 

@@ -19,7 +19,7 @@ import { applyKinds, awaitPolicy, eventually, setDefaultVmm } from "../home/regi
 /** Everything but the CRDs. None of it is of hearth's kinds, so it can be applied together with them. */
 export function installManifests(kcp: boolean, defaultVmm?: Vmm): Manifest[] {
   const annotations = { [ANNOTATIONS.release]: RELEASE, ...(defaultVmm && { [ANNOTATIONS.defaultVmm]: defaultVmm }) };
-  const manifests = kcp ? [...externalAccess([ENTER_WORKSPACE]), ...exportManifests()] : externalAccess();
+  const manifests = kcp ? [...externalAccess({ entry: [ENTER_WORKSPACE] }), ...exportManifests()] : externalAccess();
   return manifests.map((manifest) =>
     manifest.kind === Namespaces.kind && manifest.metadata.name === SYSTEM_NAMESPACE
       ? { ...manifest, metadata: { ...manifest.metadata, annotations } }

@@ -1,8 +1,8 @@
 // Lets another installation rent from this one.
-import { buyerAccess, buyerName, buyerNamespace } from "../../api/access.ts";
+import { BUYER_ROLE, buyerAccess, buyerName, buyerNamespace } from "../../api/access.ts";
 import type { Manifest } from "../../api/crds.ts";
 import { Providers, Secrets, secretData } from "../../api/kinds.ts";
-import { API_VERSION, type KubeObject } from "../../api/meta.ts";
+import { API_VERSION, type KubeObject, keyFor } from "../../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../api/names.ts";
 import { publicKeyLine } from "../../api/ssh-keys.ts";
 import { apply } from "../../kube/apply.ts";
@@ -15,12 +15,16 @@ import { grantCredential } from "./user.ts";
 export async function inviteBuyer(home: Home, buyer: string, provider: string, seconds: number): Promise<Manifest[]> {
   const namespace = buyerNamespace(buyer);
   let publicKey = "";
-  const kubeconfig = await grantCredential(home, { name: buyerName(buyer), namespace, seconds }, async (transport) => {
-    const own = await apply(transport, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
-    for (const manifest of buyerAccess(buyer, own as KubeObject)) await apply(transport, manifest);
-    const api = createHttpApi(transport);
-    publicKey = publicKeyLine((await readProviderKey(api)) ?? (await createProviderKey(api)));
-  });
+  const kubeconfig = await grantCredential(
+    home,
+    { name: buyerName(buyer), binding: keyFor(BUYER_ROLE, namespace), seconds },
+    async (transport, subjects) => {
+      const own = await apply(transport, { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } });
+      for (const manifest of buyerAccess(buyer, own as KubeObject, subjects)) await apply(transport, manifest);
+      const api = createHttpApi(transport);
+      publicKey = publicKeyLine((await readProviderKey(api)) ?? (await createProviderKey(api)));
+    },
+  );
   const secret = `provider-${provider}-credential`;
   return [
     {

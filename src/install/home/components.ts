@@ -15,6 +15,7 @@ import {
   unitPrefix,
 } from "../../system/home.ts";
 import { etcdProgram } from "./etcd.ts";
+import { storeQuotaBytes } from "./store.ts";
 
 export const PORTS_OF: Record<Component, PortName[]> = {
   etcd: ["etcd", "etcdPeer"],
@@ -102,6 +103,7 @@ function commandLine(component: Component, { home, config, command }: Installed)
         "peer-cert-file": "pki/etcd.crt",
         "peer-key-file": "pki/etcd.key",
         "enable-grpc-gateway": false,
+        "quota-backend-bytes": storeQuotaBytes(),
         "snapshot-count": 10_000,
         logger: "zap",
         "log-level": "warn",

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { DRIVERS } from "../../agent/microvm/drivers.ts";
 import { type RunPlan, readPlans } from "../../agent/microvm/plan.ts";
-import { componentOfUnit, vmmUnit } from "../../agent/names.ts";
+import { componentOfUnit, vmmUnit, wireguardUnit } from "../../agent/names.ts";
 import { createFabric } from "../../agent/network/fabric.ts";
 import { removeHub } from "../../agent/network/hub.ts";
 import { dismantleSupervisor } from "../../agent/process/backends.ts";
@@ -47,11 +47,11 @@ export async function down(home: Home, { keepGuests, purge }: DownOptions, progr
         await stopComponents(config, supervisor);
         // The agent may have been in the middle of a start.
         if (!keepGuests) await stopWorkloads(home, config, supervisor, progress);
+        const fabric = createFabric(home, config, supervisor);
+        for (const id of keepGuests ? [] : await listFolder(home.sandboxes)) await removeHub(home, id);
+        for (const id of keepGuests ? [] : await fabric.list()) await fabric.remove(id);
         if (purge) for (const name of await supervisor.list()) await supervisor.remove(name);
       });
-      for (const id of keepGuests ? [] : await listFolder(home.sandboxes)) await removeHub(home, id);
-      const fabric = createFabric(home, config);
-      for (const id of keepGuests ? [] : await fabric.list()) await fabric.remove(id);
       if (!keepGuests) await dismantleSupervisor(config.supervisor, { folder: home.units, prefix: unitPrefix(config) });
     }
     if (purge && config?.atBoot) await stopStartingAtBoot(config);
@@ -76,6 +76,8 @@ async function stopWorkloads(
   const plans = new Map((await readPlans(home.runs)).map((plan) => [vmmUnit(prefix, plan.id), plan]));
   const left = new Set<string>();
   for (const name of await supervisor.list()) {
+    // Guests may need their Network to shut down.
+    if (name === wireguardUnit(prefix)) continue;
     if (!componentOfUnit(prefix, name) && isActive(await supervisor.inspect(name))) left.add(name);
   }
   const any = left.size > 0;

@@ -1,9 +1,13 @@
+import { readFile } from "node:fs/promises";
 import { get } from "node:http";
+import { join } from "node:path";
 import type { Supervisor } from "../../agent/process/supervisor.ts";
-import { loadKubeconfig } from "../../kube/kubeconfig.ts";
+import { ApiError } from "../../kube/api.ts";
+import { type Connection, loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
 import { type Component, componentsOf, type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
 import { foregroundAgent } from "./foreground.ts";
+import { isRefusingNewObjects } from "./store.ts";
 
 const ANSWER_MS = 3000;
 
@@ -58,13 +62,45 @@ export async function answers(home: Home, config: HomeConfig, component: Compone
       get(options, (response) => resolve(response.resume().statusCode === 200)).on("error", () => resolve(false));
     });
   }
-  const transport = createTransport(await loadKubeconfig(home.kubeconfig));
-  const path = component === "etcd" ? "/readyz/etcd" : "/readyz";
-  return transport
-    .open({ path, silenceLimitMs: ANSWER_MS })
-    .then(
-      (response) => response.resume().statusCode === 200,
-      () => false,
-    )
-    .finally(transport.close);
+  return (await askHealth(home, config, component === "etcd" ? "etcd" : "apiserver")) === "ready";
+}
+
+/** Undefined if the server gives no answer at all. "full" is an etcd that has reached its quota. */
+export async function askHealth(
+  home: Home,
+  config: HomeConfig,
+  server: "etcd" | "apiserver",
+): Promise<"ready" | "unready" | "full" | undefined> {
+  const transport = createTransport(
+    server === "etcd" ? await etcdConnection(home, config) : await loadKubeconfig(home.kubeconfig),
+  );
+  try {
+    (await transport.open({ path: server === "etcd" ? "/health" : "/readyz", silenceLimitMs: ANSWER_MS })).resume();
+    return "ready";
+  } catch (error) {
+    if (!(error instanceof ApiError)) return undefined;
+    return error.message.includes("NOSPACE") ? "full" : "unready";
+  } finally {
+    transport.close();
+  }
+}
+
+/** Why the store takes no new objects, if it does not. */
+export async function storeProblem(home: Home, config: HomeConfig): Promise<string | undefined> {
+  if (config.joined) return undefined;
+  const fix = 'delete objects, or raise HEARTH_ETCD_QUOTA and run "hearth up"';
+  if ((await askHealth(home, config, "etcd")) === "full")
+    return `etcd is full, and is being compacted; if this lasts, ${fix}`;
+  const isRefusing = await isRefusingNewObjects(home).catch(() => false);
+  return isRefusing ? `the store is full, so it takes no new objects; ${fix}` : undefined;
+}
+
+async function etcdConnection(home: Home, { ports }: HomeConfig): Promise<Connection> {
+  const read = (name: string): Promise<string> => readFile(join(home.pki, name), "utf8");
+  return {
+    server: `https://127.0.0.1:${ports.etcd}`,
+    ca: await read("etcd-ca.crt"),
+    cert: await read("etcd-client.crt"),
+    key: await read("etcd-client.key"),
+  };
 }

@@ -11,7 +11,7 @@ import { ANNOTATIONS } from "../../api/names.ts";
 import { createHttpApi } from "../../kube/http-api.ts";
 import { type Connection, loadKubeconfig } from "../../kube/kubeconfig.ts";
 import { createTransport } from "../../kube/transport.ts";
-import { exists, flush, listFolder, removeTree } from "../../system/files.ts";
+import { exists, flush, listFolder, PARTIAL_SUFFIX, removeTree } from "../../system/files.ts";
 import {
   addressOf,
   agentKubeconfig,
@@ -34,11 +34,12 @@ import { requireSystemd, startAtBoot } from "./at-boot.ts";
 import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
 import { openConfig, saveConfig, withHomeLock } from "./config.ts";
 import { refuseForegroundAgent } from "./foreground.ts";
-import { answers } from "./health.ts";
+import { answers, askHealth } from "./health.ts";
 import { exemptFromNeedrestart } from "./needrestart.ts";
 import { ensurePki, ensureStreamCertificate } from "./pki.ts";
 import { register, setDefaultVmm } from "./register.ts";
 import { dropOldStock, type Stock, stockHome } from "./stock.ts";
+import { compactStore } from "./store.ts";
 import { ensureUnit, rest, withSupervisor } from "./units.ts";
 
 const READY_MS = 300_000;
@@ -124,11 +125,20 @@ export async function furnish(
   supervisor: Supervisor,
 ): Promise<{ installed: Installed; stock: Stock }> {
   process.umask(0o077);
+  await removeAbandonedScratch(home);
   const stock = await stockHome(home, tools);
   const config = { ...kept, kit: stock.kit, ports: await usablePorts(kept, supervisor) };
   if (JSON.stringify(config) !== JSON.stringify(await readHomeConfig(home))) await saveConfig(home, config);
   const digest = stock.digest + (await credentialsDigest(home, config));
   return { stock, installed: { home, config, digest, command: join(home.builds, stock.build, "hearth.js") } };
+}
+
+/** A backup or a restore that a power cut ended leaves secrets there. Both hold the home's lock while they work. */
+async function removeAbandonedScratch(home: Home): Promise<void> {
+  const abandoned = (await listFolder(home.root)).filter(
+    (name) => name.startsWith("work.") && PARTIAL_SUFFIX.test(name),
+  );
+  for (const name of abandoned) await removeTree(join(home.root, name));
 }
 
 /** A host on loopback would look Ready, and nobody could reach its guests. */
@@ -208,7 +218,15 @@ async function waitUntilReady(
     throw new Error(`${component} ${what}: ${(await lastWords(log, 2)) || "it printed nothing"} (see ${log})`);
   };
   const last = components.at(-1) as Component;
-  while (!(await answers(home, config, last))) {
+  let isCompacted = false;
+  // A running API server calls a full etcd ready.
+  const isFull = async (): Promise<boolean> =>
+    components.includes("etcd") && (await askHealth(home, config, "etcd")) === "full";
+  for (let full = await isFull(); full || !(await answers(home, config, last)); full = await isFull()) {
+    if (full && isCompacted)
+      throw new Error('the objects alone fill etcd; raise HEARTH_ETCD_QUOTA, and run "hearth up"');
+    if (full) await compactStore(home, config);
+    isCompacted ||= full;
     for (const component of components) {
       const unit = await supervisor.inspect(unitPrefix(config) + component);
       if (unit.state === "absent" || unit.state === "ended") return fail(component, "has stopped");

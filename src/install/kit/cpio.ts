@@ -7,10 +7,10 @@ export type ArchiveEntry =
 const TYPE_BITS = { folder: 0o040000, file: 0o100000, link: 0o120000, device: 0o020000 };
 const SECTOR_BYTES = 512;
 
-/** A "newc" cpio archive of whole sectors, all owned by root. A folder must come before what it holds. */
-export function cpioArchive(entries: ArchiveEntry[]): Buffer {
+/** A "newc" cpio archive of whole blocks, all owned by root. A folder must come before what it holds. */
+export function cpioArchive(entries: ArchiveEntry[], blockBytes = SECTOR_BYTES): Buffer {
   const trailer: ArchiveEntry = { kind: "file", path: "TRAILER!!!", mode: 0, data: "" };
-  return padded(Buffer.concat([...entries, trailer].flatMap(record)), SECTOR_BYTES);
+  return padded(Buffer.concat([...entries, trailer].flatMap(record)), blockBytes);
 }
 
 function record(entry: ArchiveEntry, index: number): Buffer[] {

@@ -7,6 +7,12 @@ import { moduleFiles } from "./modules.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
 import { renewProgram } from "./renew.ts";
 
+/**
+ * QEMU's microvm loads an initramfs at the very top of memory, where the firmware has put its ACPI tables. Only one
+ * of whole pages leaves the last page to them.
+ */
+const PAGE_BYTES = 4096;
+
 /** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
 export async function buildInitrd(
   tree: string,
@@ -16,7 +22,7 @@ export async function buildInitrd(
 ): Promise<Buffer> {
   const modules = `lib/modules/${release}`;
   const folders = ["dev", "proc", "sys", "root", "etc", "lib", "lib/modules", modules];
-  return cpioArchive([
+  const entries: ArchiveEntry[] = [
     ...[...folders, ".hearth", ".hearth/bin", ".hearth/lib"].map((path) => folder(path, 0o755)),
     folder(".hearth/settings", 0o700),
     { kind: "device", path: "dev/console", mode: 0o600, major: 5, minor: 1 },
@@ -32,7 +38,8 @@ export async function buildInitrd(
     ...(await programEntries(tree)),
     file(".hearth/bin/listen", 0o755, vsockListener()),
     file(".hearth/bin/renew", 0o755, renewProgram()),
-  ]);
+  ];
+  return cpioArchive(entries, PAGE_BYTES);
 }
 
 /** Within the kit's own folder, which is all of the initramfs that the root sees. */

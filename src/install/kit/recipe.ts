@@ -5,7 +5,7 @@ import { assetPath } from "../../system/assets.ts";
 
 /** With the tree and the files in guest/, this names a kit. Raise `revision` when the code here makes a different one. */
 export const RECIPE = {
-  revision: 2,
+  revision: 3,
   programs: ["dropbear", "resize2fs"],
   modules: [
     "virtio_mmio",

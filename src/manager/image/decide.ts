@@ -16,7 +16,16 @@ type ImageDecision = Decision<MachineImageStatus, ImageAction>;
 /** Users' Secrets are not watched. */
 const RECHECK_MS = 2000;
 
-export function decideImage({ image, disk, order, login, loginCopied, copies, wanted }: SeenImage): ImageDecision {
+export function decideImage({
+  image,
+  disk,
+  order,
+  login,
+  loginCopied,
+  copies,
+  wanted,
+  hostsAreGone,
+}: SeenImage): ImageDecision {
   const before = image.status ?? {};
   const notReady = (phase: MachineImageStatus["phase"], reason: string, message: string): MachineImageStatus => ({
     ...{ phase, message, hostName: before.hostName, content: before.content },
@@ -48,6 +57,7 @@ export function decideImage({ image, disk, order, login, loginCopied, copies, wa
     const actions: ImageAction[] = login ? [{ do: "copyLogin", disk, ...login }] : [];
     return { status: notReady("Importing", "Importing", message), actions };
   }
+  if (hostsAreGone) return blocked({ reason: "NoHost", message: "every host that had it is gone; import it again" });
   if (before.content && before.content.sha256 !== content.sha256) {
     const changed = "its copy was lost, and its source has changed since; create a new image";
     return { status: notReady("Failed", "SourceChanged", changed), actions: tidy };

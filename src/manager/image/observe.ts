@@ -1,11 +1,22 @@
 import type { Disk, DiskImage } from "../../api/disk.ts";
 import type { Host } from "../../api/host.ts";
+import { parseReference } from "../../api/image-access.ts";
 import { Disks, Secrets } from "../../api/kinds.ts";
 import type { MachineImage } from "../../api/machine-image.ts";
 import { beside, isDeleting, isReady, type Key, keyFor } from "../../api/meta.ts";
-import { ANNOTATIONS, childrenOf, DOCKER_CONFIG, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
+import {
+  ANNOTATIONS,
+  childrenOf,
+  DOCKER_CONFIG,
+  diskName,
+  hostNamespace,
+  hostOf,
+  parentOf,
+  SYSTEM_NAMESPACE,
+} from "../../api/names.ts";
 import { agentOf } from "../../api/standing.ts";
 import { keyIn } from "../../api/workspaces.ts";
+import { isApiError } from "../../kube/api.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { whyUnavailable } from "../host/availability.ts";
@@ -31,6 +42,8 @@ export interface SeenImage {
   copies: Disk[];
   /** The copies that Volumes are waiting for. */
   wanted: Order[];
+  /** Every host that had it has been removed. */
+  hostsAreGone: boolean;
 }
 
 export function createImageObserver(context: ManagerContext): (image: MachineImage) => Promise<SeenImage> {
@@ -56,14 +69,14 @@ export function createImageObserver(context: ManagerContext): (image: MachineIma
       .filter((host) => !supplied.has(host) && awaiting.count(`${image.metadata.name}/${host}`) > 0);
     const wanted =
       agent && content ? lacking.map((host) => ({ hostName: host, image: { copyOf: { agent, content } } })) : [];
-    return { ...(await observeImport(context, image)), copies, wanted };
+    return { ...(await observeImport(context, image)), copies, wanted, hostsAreGone: !holders.some(Boolean) };
   };
 }
 
 async function observeImport(
   context: ManagerContext,
   image: MachineImage,
-): Promise<Omit<SeenImage, "copies" | "wanted">> {
+): Promise<Omit<SeenImage, "copies" | "wanted" | "hostsAreGone">> {
   const { api, disks, secrets } = context;
   const hostName = image.status?.hostName;
   const key = hostName === undefined ? undefined : keyFor(diskName(image), hostNamespace(hostName));
@@ -77,13 +90,21 @@ async function observeImport(
 }
 
 function referenceKey(reference: string): Key {
-  const [name = "", namespace = "default"] = reference.split("/").reverse();
+  const { namespace, name } = parseReference(reference);
   return keyIn(namespace, name);
 }
 
 async function readLogin({ api }: ManagerContext, reference: string): Promise<SeenImage["login"]> {
   const key = referenceKey(reference);
-  const secret = await api.get(Secrets, key);
+  const secret = await api
+    .get(Secrets, key)
+    .catch((error) => (isApiError(error, "Forbidden") ? "forbidden" : Promise.reject(error)));
+  if (secret === "forbidden") {
+    return {
+      reason: "PullSecretNotFound",
+      message: `the manager may not read Secrets in ${key.namespace}; keep the login in ${SYSTEM_NAMESPACE}`,
+    };
+  }
   const dockerConfig = secret?.data?.[DOCKER_CONFIG];
   if (dockerConfig) return { dockerConfig };
   const fault = secret ? `has no ${DOCKER_CONFIG}` : "does not exist";

@@ -1,3 +1,4 @@
+import { imageNamespaces } from "../../api/image-access.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
 import { STARTER_IMAGE } from "../../api/names.ts";
@@ -19,7 +20,7 @@ export async function usableImage(
     const mend = name === STARTER_IMAGE ? '"hearth up" brings it back' : others;
     return { reason: "ImageNotFound", message: `image "${name}" does not exist; ${mend}` };
   }
-  if (image.spec.namespaces && !image.spec.namespaces.includes(namespace)) {
+  if (imageNamespaces(image.spec)?.includes(namespace) === false) {
     return { reason: "ImageNotAllowed", message: `image "${name}" does not list ${namespace} in its spec.namespaces` };
   }
   const { phase, message, content } = image.status ?? {};

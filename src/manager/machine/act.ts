@@ -16,6 +16,11 @@ export async function actOnMachine(runtime: Runtime, action: MachineAction, vm: 
   const { workspace } = vm;
   const owned = { namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) };
   switch (action.do) {
+    case "inherit":
+      return api.patch(VirtualMachines, keyOf(vm), {
+        metadata: { resourceVersion: vm.metadata.resourceVersion },
+        spec: action.spec,
+      });
     case "createSecret":
       return api.create(Secrets, {
         workspace,

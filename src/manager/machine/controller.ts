@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay, openRequest } from "../../api/moves.ts";
 import { ANNOTATIONS, FINALIZERS, parentOf } from "../../api/names.ts";
@@ -11,6 +12,7 @@ import { claimOn } from "../volume/claim.ts";
 import { actOnMachine } from "./act.ts";
 import { decideMachine } from "./decide.ts";
 import { createMachineObserver } from "./observe.ts";
+import { keptPortsOf } from "./room.ts";
 import { trackWaiting } from "./waiting.ts";
 
 export function startMachineController(context: ManagerContext): RunningController {
@@ -92,6 +94,8 @@ export function startMachineController(context: ManagerContext): RunningControll
     const [held, move] = [hostsOf(previous), moveUnderWay(previous)];
     const freedRoom = gone || hostsOf(vm).join() !== held.join();
     const moved = move && !moveUnderWay(vm) ? [move.from, move.to] : [];
+    const kept = previous ? keptPortsOf(previous) : [];
+    if (kept[0] && (gone || !isDeepStrictEqual(kept, keptPortsOf(vm)))) waiting.changedOn(kept[0].hostName);
     for (const hostName of [...(freedRoom ? held : []), ...moved]) waiting.changedOn(hostName);
   });
   return controller;

@@ -10,14 +10,13 @@ import { normal, warning } from "../../kube/events.ts";
 import { backoffMs } from "../../system/clock.ts";
 import type { Connectivity } from "../network/usable.ts";
 import { isObstacle } from "../obstacle.ts";
-import { forkFields } from "./fork.ts";
 import { restsForDrain } from "./move/wish.ts";
 import type { SeenMachine } from "./observe.ts";
 import { lackedLabel } from "./place.ts";
 import { refusedKeys } from "./refused-keys.ts";
 import { deleteRuns, lasting, type MachineAction, type MachineDecision, notReady, whereabouts } from "./report.ts";
 import { changedSince } from "./settings.ts";
-import { claimVolumes, dataDisk, diskOf, volumeObstacle } from "./volumes.ts";
+import { claimVolumes, dataDisk, diskOf, stuckVolume, volumeObstacle } from "./volumes.ts";
 
 type End = NonNullable<Run["end"]>;
 
@@ -31,12 +30,13 @@ export function decideRun(seen: SeenMachine, run: Run): MachineDecision {
   if (run.end) return afterEnd(seen, { ...lasting(seen), run }, run, end);
 
   const brief = (elapsedMs(run.since, seen.now) ?? STABLE_MS) < STABLE_MS;
-  const failures = end.cause === "Failure" ? (brief ? (seen.vm.status?.failures ?? 0) : 0) + 1 : undefined;
+  const failed = end.cause === "Failure" || end.cause === "Blocked";
+  const failures = failed ? (brief ? (seen.vm.status?.failures ?? 0) : 0) + 1 : undefined;
   const ended = { ...run, end };
   const decision = afterEnd(seen, { ...lasting(seen), run: ended, failures }, ended, end);
   return {
     ...decision,
-    event: end.cause === "Failure" ? warning("RunFailed", end.message) : normal("RunEnding", end.message),
+    event: failed ? warning("RunFailed", end.message) : normal("RunEnding", end.message),
   };
 }
 
@@ -57,6 +57,10 @@ function newEnd(seen: SeenMachine, run: Run): End | undefined {
   // Until a VMM runs there is no guest to disturb, so an edit that may mend the start applies at once.
   const notBegun = phase === undefined || phase === "Pending" || phase === "Preparing" || phase === "Booting";
   if (notBegun && changedSince(seen, run.settings).length > 0) return end("Requested", "the spec changed");
+  // A run that waits for good would keep its host's memory from others.
+  if (notBegun && conditionOf(microVM?.status, "Ready")?.reason === "StartFailed") return end("Blocked", message);
+  const stuck = notBegun ? stuckVolume(seen) : undefined;
+  if (stuck) return end("Requested", stuck.message);
   if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
   const lacking = isObstacle(inputs) ? inputs : microVM ? undefined : volumeObstacle(seen);
   if (!microVM && isObstacle(seen.connectivity)) return end("Requested", seen.connectivity.message);
@@ -79,7 +83,8 @@ function create(seen: SeenMachine, run: Run): MachineDecision {
             spec: {
               ...runSpec(seen, status, run, root, image.boot),
               modules: image.modules,
-              ...forkFields(seen),
+              restore: seen.origin?.machine && seen.origin.disk,
+              machineID: status.machineID,
               ...connectivity,
             },
           },
@@ -138,6 +143,7 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       ? condition("RestartRequired", true, "SpecChanged", restart)
       : condition("RestartRequired", false, "UpToDate"),
   );
+  const closedWarning = microVM.spec.egress === "none" ? vm.status?.inherited?.warning : undefined;
   // Replacing a Volume's manifest drops the claim on it.
   const attached = seen.volumes.filter(({ metadata }) => run.volumes?.includes(metadata.name));
   const mends = claimVolumes(attached, run.hostName);
@@ -148,8 +154,9 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
       ...{ ...lasting(seen), ...whereabouts(seen, run), ip, ports },
       run: { ...run, uid: microVM.metadata.uid },
       forked: vm.status?.forked || (vm.spec.fromSnapshot && isReady(microVM) ? true : undefined),
+      keptPorts: booted ? keptPorts(run, microVM) : vm.status?.keptPorts,
       phase: booted ? "Running" : "Pending",
-      message: ready.message ?? (changed.length > 0 ? restart : undefined),
+      message: ready.message ?? (changed.length > 0 ? restart : closedWarning),
       conditions: [ready, ...others, ...refusedKeys(seen)],
     },
     // Only the wording of what it waits for has changed.
@@ -160,6 +167,11 @@ function follow(seen: SeenMachine, run: Run, microVM: MicroVM): MachineDecision 
   };
 }
 
+function keptPorts({ hostName }: Run, { spec }: MicroVM): VirtualMachineStatus["keptPorts"] {
+  const ports = spec.ports?.filter(({ host }) => host !== undefined) ?? [];
+  return ports.length > 0 ? { hostName, ports } : undefined;
+}
+
 /** A MicroVM goes only when its VMM has, so the next run begins only after this one's is gone. */
 function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end: End): MachineDecision {
   const { vm, microVM } = seen;
@@ -167,6 +179,7 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
   const asked = end.cause === "Requested" || action === "stop" || restartKey !== run.restartKey;
   const restarts =
     end.cause === "Interrupted" ||
+    end.cause === "Blocked" ||
     restartPolicy === "Always" ||
     (restartPolicy === "OnFailure" && (end.cause === "Failure" || end.cause === "Fenced"));
 
@@ -176,9 +189,10 @@ function afterEnd(seen: SeenMachine, status: VirtualMachineStatus, run: Run, end
     const actions: MachineAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : fenced;
     return { status: notReady(status, phase, end.cause, end.message), actions };
   }
-  // Its room is kept for the next run. A cold move has already kept some where it went.
+  // Its room is kept for the next run, unless that keeps failing. A cold move has already kept some where it went.
+  const keepsRoom = action === "start" && retryDelayMs(status.failures ?? 0) === 0;
   const { hostName, memoryBytes } = vm.status?.reservation ?? run;
-  const kept = { ...status, reservation: action === "start" ? { hostName, memoryBytes } : undefined };
+  const kept = { ...status, reservation: keepsRoom ? { hostName, memoryBytes } : undefined };
   const mended = changedSince(seen, run.settings).length > 0;
   const waitMs =
     asked || mended || !status.failures

@@ -17,7 +17,7 @@ import type { SeenMachine } from "./observe.ts";
 import { place } from "./place.ts";
 import { lasting, type MachineAction, type MachineDecision, notReady } from "./report.ts";
 import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
-import { claimVolumes, fetchSharedVolumes, unreadyVolume, volumeObstacle } from "./volumes.ts";
+import { claimVolumes, fetchSharedVolumes, stuckVolume, unreadyVolume, volumeObstacle } from "./volumes.ts";
 
 /** With less, its kernel panics while it unpacks the initramfs. */
 const KIT_LEAST_MIB = { plain: 80, screen: 96 };
@@ -70,6 +70,8 @@ export function decideStart(seen: SeenMachine): MachineDecision {
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
   if (!secret || actions.length > 0)
     return { status: notReady(kept, "Pending", "Preparing", "preparing its disks"), actions };
+  const stuck = stuckVolume(seen);
+  if (stuck) return { status: notReady({ ...kept, reservation: undefined }, "Pending", stuck.reason, stuck.message) };
   const unready = unreadyVolume(seen);
   if (unready) return { status: notReady(kept, "Pending", unready.reason, unready.message) };
 

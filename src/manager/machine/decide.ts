@@ -11,7 +11,7 @@ import { migratable, planMove } from "./move/begin.ts";
 import { decideMove, moving } from "./move/decide.ts";
 import { recordMove } from "./move/record.ts";
 import type { SeenMachine } from "./observe.ts";
-import { deleteRuns, lasting, type MachineDecision, notReady, whereabouts } from "./report.ts";
+import { deleteRuns, lacksSettings, lasting, type MachineDecision, notReady, whereabouts } from "./report.ts";
 import { releaseVolumes } from "./volumes.ts";
 
 export function decideMachine(seen: SeenMachine): MachineDecision {
@@ -26,6 +26,10 @@ export function decideMachine(seen: SeenMachine): MachineDecision {
   if (expiry && expiry.leftMs <= 0) {
     const status = { ...vm.status, message: expiry.why };
     return { status, actions: [{ do: "deleteSelf" }], event: normal("Expired", expiry.why) };
+  }
+  if (seen.inheritance && lacksSettings(seen)) {
+    const status = notReady(lasting(seen), "Pending", "Preparing", "taking its source's settings");
+    return { status, passing: true, actions: [{ do: "inherit", spec: seen.inheritance.patch }] };
   }
   const decision = transit ? decideMove(seen, transit) : decideWish(seen);
   if (decision.paused) return decision;

@@ -1,8 +1,7 @@
 // What a VirtualMachine with fromSnapshot takes from its Snapshot.
 import type { Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
-import type { MicroVMSpec } from "../../api/microvm.ts";
-import { STARTER_IMAGE, shortID } from "../../api/names.ts";
+import { STARTER_IMAGE } from "../../api/names.ts";
 import { compareReleases, platformLack } from "../../api/platform.ts";
 import { formatBytes } from "../../api/quantity.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
@@ -58,11 +57,4 @@ export function restoreLack({ machine, name }: UsableSnapshot, { status }: Host)
     ? platformLack({ ...saved, qemu: restorer.qemu }, restorer)
     : `no longer has QEMU ${saved.qemu}, which saved it; install that again, and run "hearth up" there`;
   return lack && `can't restore Snapshot "${name}": it ${lack}`;
-}
-
-export function forkFields({ vm, origin }: SeenMachine): Pick<MicroVMSpec, "restore" | "machineID"> {
-  return {
-    restore: origin?.machine && origin.disk,
-    machineID: vm.spec.fromSnapshot && shortID(`machine/${vm.metadata.uid}`, 32),
-  };
 }

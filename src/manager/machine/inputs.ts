@@ -22,6 +22,8 @@ export async function readKeys({ api, credentials }: ManagerContext, vm: Virtual
   const lines: string[] = [];
   for (const name of vm.spec.credentials ?? []) {
     const credential = await getConfirmed(api, credentials, beside(vm, name));
+    // A key that was given to its source alone goes with that VM.
+    if (!credential && vm.status?.inherited?.credentials?.includes(name)) continue;
     if (!credential) return { reason: "CredentialNotFound", message: `Credential "${name}" does not exist` };
     try {
       lines.push(...keysOf(credential).map(({ line }) => line));

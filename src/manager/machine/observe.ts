@@ -33,6 +33,7 @@ import { claimOn } from "../volume/claim.ts";
 import type { Lifetime } from "./expiry.ts";
 import { asSaved, originOf } from "./fork.ts";
 import { isHarmless } from "./harmless.ts";
+import { type Inheritance, observeInheritance } from "./inherit.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
 import { observeTransit, type Transit } from "./move/observe.ts";
 import { type Wish, wishOf } from "./move/wish.ts";
@@ -46,6 +47,8 @@ export interface SeenMachine extends Lifetime {
   image: ImageContent | Obstacle;
   /** The Snapshot that it has yet to go on from. `vm` then has the hardware that this needs. */
   origin?: UsableSnapshot;
+  /** Seen while it is a fork that has yet to take its source's settings. */
+  inheritance?: Inheritance;
   defaultVmm: Vmm;
   keys: string[] | Obstacle;
   /** Seen while it should run, its image is known, and no run has them yet. */
@@ -147,6 +150,8 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
         ? await usableSnapshot(context, fromSnapshot, declared)
         : undefined;
     const origin = forked ? undefined : originOf(snapshot, root);
+    const inherits = snapshot && !isObstacle(snapshot) && !root && !rootVolume && !declared.status?.inherited;
+    const inheritance = inherits ? await observeInheritance(context, declared, snapshot) : undefined;
     const vm = asSaved(declared, origin);
     const secretKey = beside(vm, sshSecretName(vm));
     const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
@@ -175,7 +180,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
     return {
       ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
-      ...{ host, hostNamed, connectivity, wish, transit, origin },
+      ...{ host, hostNamed, connectivity, wish, transit, origin, inheritance },
       leaving: leaving.count(hostName ?? ""),
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),

@@ -1,7 +1,8 @@
+import { allocatableBytes } from "../../api/allocatable.ts";
 import type { Port, Vmm } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import { conditionOf } from "../../api/meta.ts";
-import { formatBytes, parseBytes } from "../../api/quantity.ts";
+import { formatBytes } from "../../api/quantity.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import { whyUnavailable } from "../host/availability.ts";
@@ -79,14 +80,14 @@ function leastFull(needs: Needs, candidates: Candidate[]): Candidate | undefined
 }
 
 /** How much of what the host may give out would be taken, with this VM on it. */
-function shares(
-  needs: Needs,
-  { host: { spec, status }, usedBytes, usedCpus }: Candidate,
-): { memory: number; cpus: number } {
-  const memory = spec.allocatable?.memory ?? status?.capacity?.memory ?? "0Mi";
+function shares(needs: Needs, { host, usedBytes, usedCpus }: Candidate): { memory: number; cpus: number } {
+  const { spec, status } = host;
   const cpus = spec.allocatable?.cpus ?? (status?.capacity?.cpus ?? 0) * DEFAULT_VIRTUAL_CPUS_PER_CPU;
   if (needs.memoryBytes === 0) return { memory: 0, cpus: 0 };
-  return { memory: (usedBytes + needs.memoryBytes) / parseBytes(memory), cpus: (usedCpus + needs.spec.cpus) / cpus };
+  return {
+    memory: (usedBytes + needs.memoryBytes) / allocatableBytes(host),
+    cpus: (usedCpus + needs.spec.cpus) / cpus,
+  };
 }
 
 function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
@@ -108,7 +109,7 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
 
 function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Host): string | undefined {
   const { status = {} } = host;
-  const { cpus = 0, memory = "0Mi" } = status.capacity ?? {};
+  const cpus = status.capacity?.cpus ?? 0;
   const label = lackedLabel(spec, host);
   if (label) return `lacks the label ${label}`;
   const unusable =
@@ -121,8 +122,9 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
   if (spec.accelerator === "kvm" && status.accelerator !== "kvm")
     return "has no working KVM, and spec.accelerator is kvm";
   if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;
-  const most = host.spec.allocatable?.memory ?? memory;
-  if (memoryBytes > parseBytes(most)) return `has ${most} of memory, and the VM needs ${formatBytes(memoryBytes)}`;
+  const most = allocatableBytes(host);
+  if (memoryBytes > most)
+    return `has ${formatBytes(most)} of memory for guests, and the VM needs ${formatBytes(memoryBytes)}`;
   return undefined;
 }
 

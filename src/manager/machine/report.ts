@@ -2,17 +2,19 @@
 
 import { type Condition, condition } from "../../api/meta.ts";
 import type { MicroVM, MicroVMSpec } from "../../api/microvm.ts";
-import { hostOf } from "../../api/names.ts";
+import { hostOf, shortID } from "../../api/names.ts";
 import { agentOf } from "../../api/standing.ts";
 import type { Run, VirtualMachineStatus } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { birthOf } from "./expiry.ts";
+import type { Inheritance } from "./inherit.ts";
 import type { MoveAction } from "./move/act.ts";
 import type { SeenMachine } from "./observe.ts";
 
 export type MachineAction =
   | MoveAction
+  | { do: "inherit"; spec: Inheritance["patch"] }
   | { do: "createSecret" }
   | { do: "createRoot"; spec: Partial<Volume["spec"]> }
   | { do: "resizeRoot"; root: Volume; size: string }
@@ -41,11 +43,20 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
     mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
     ip: vm.status?.ip,
     forked: vm.status?.forked,
+    inherited: vm.status?.inherited ?? (lacksSettings(seen) ? undefined : seen.inheritance?.record),
+    // A VM that has run with the id on its disk keeps that one.
+    machineID:
+      vm.status?.machineID ?? (runs && !vm.spec.fromSnapshot ? undefined : shortID(`machine/${vm.metadata.uid}`, 32)),
+    keptPorts: vm.status?.keptPorts,
     diskBytes: root?.status?.sizeBytes ?? vm.status?.diskBytes,
     born: birthOf(vm, seen),
     rootVolume: rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),
     agent: agentOf(host) ?? agent,
   };
+}
+
+export function lacksSettings({ inheritance }: SeenMachine): boolean {
+  return Object.keys(inheritance?.patch ?? {}).length > 0;
 }
 
 export function notReady(

@@ -1,9 +1,11 @@
 // What VMs take up on their hosts.
+
 import { portsClash } from "../../api/addresses.ts";
 import type { Port } from "../../api/guest.ts";
 import type { Host } from "../../api/host.ts";
 import { roomsOf } from "../../api/rooms.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import type { Cache } from "../../kube/cache.ts";
 import type { Candidate } from "./place.ts";
 
@@ -21,12 +23,22 @@ const NOTHING: Use = { bytes: 0, cpus: 0 };
 
 const portsOf = ({ spec, status }: VirtualMachine): Port[] => status?.ports ?? spec.ports ?? [];
 
+/** The host ports that a VM has had and still names. They stay its namespace's while it is stopped. */
+export function keptPortsOf({ spec, status }: VirtualMachine): { hostName: string; port: Port }[] {
+  const { hostName = "", ports = [] } = status?.keptPorts ?? {};
+  return ports
+    .filter((port) => spec.ports?.some((named) => portsClash(port, named)))
+    .map((port) => ({ hostName, port }));
+}
+
 /** Keeps each host's totals as VMs change. Returns a look-up of a host as one VM finds it, without that VM's own part. */
 export function trackRoom(vms: Cache<VirtualMachine>): (host: Host, vm: VirtualMachine) => Candidate {
   const accounts = new Map<string, Account>();
   const publishing = vms.index((vm) =>
     roomsOf(vm).flatMap(({ hostName }) => portsOf(vm).map((port) => `${hostName}/${port.host}`)),
   );
+
+  const keeping = vms.index((vm) => keptPortsOf(vm).map(({ hostName, port }) => `${hostName}/${port.host}`));
 
   function setPart(hostName: string, uid: string, part: Use): void {
     const account = accounts.get(hostName) ?? { ...NOTHING, parts: new Map<string, Use>() };
@@ -46,10 +58,20 @@ export function trackRoom(vms: Cache<VirtualMachine>): (host: Host, vm: VirtualM
       setPart(hostName, after.metadata.uid, { bytes: memoryBytes, cpus: after.status?.cpus ?? 0 });
   });
 
-  return (host, { metadata: { uid } }) => {
+  function isKeptFrom(vm: VirtualMachine, hostName: string, port: Port): boolean {
+    const keepers = keeping(`${hostName}/${port.host}`).filter((other) =>
+      keptPortsOf(other).some((kept) => portsClash(port, kept.port)),
+    );
+    return keepers.length > 0 && !keepers.some((keeper) => fullNamespace(keeper) === fullNamespace(vm));
+  }
+
+  return (host, vm) => {
+    const { uid } = vm.metadata;
     const account = accounts.get(host.metadata.name);
-    const [all, own] = [account ?? NOTHING, account?.parts.get(uid) ?? NOTHING];
+    const all = account ?? NOTHING;
+    const own = account?.parts.get(uid) ?? NOTHING;
     const isTaken = (port: Port): boolean =>
+      isKeptFrom(vm, host.metadata.name, port) ||
       publishing(`${host.metadata.name}/${port.host}`).some(
         (other) => other.metadata.uid !== uid && portsOf(other).some((used) => portsClash(port, used)),
       );

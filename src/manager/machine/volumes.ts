@@ -1,6 +1,6 @@
 // The data Volumes of a VirtualMachine.
 import { VirtualMachines } from "../../api/kinds.ts";
-import { conditionOf, controllerOf, isDeleting, isReady } from "../../api/meta.ts";
+import { conditionOf, controllerOf, isCurrent, isDeleting, isReady } from "../../api/meta.ts";
 import type { MicroVMSpec } from "../../api/microvm.ts";
 import { moveUnderWay } from "../../api/moves.ts";
 import { diskName, shortID } from "../../api/names.ts";
@@ -22,7 +22,7 @@ const RESERVED_SERIALS = ["root", "settings"];
 export function volumeObstacle({ vm, volumes, openIn }: SeenMachine): Obstacle | undefined {
   for (const name of vm.spec.volumes ?? []) {
     const volume = volumes.find(({ metadata }) => metadata.name === name);
-    if (!volume || isDeleting(volume)) {
+    if (!volume || isGoing(volume)) {
       return {
         reason: "VolumeNotFound",
         message: `Volume "${name}" ${volume ? "is being deleted" : "does not exist"}`,
@@ -39,12 +39,31 @@ export function volumeObstacle({ vm, volumes, openIn }: SeenMachine): Obstacle |
   return undefined;
 }
 
+/** A Volume that was deleted while a VM named it stays whole, and can be used. */
+function isGoing(volume: Volume): boolean {
+  return isDeleting(volume) && volume.status?.phase !== "Ready";
+}
+
+/** Why one of its Volumes will not be ready until someone steps in. */
+export function stuckVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
+  const stuck = [...(root ? [root] : []), ...volumes].find(
+    (volume) =>
+      volume.status?.phase === "Failed" ||
+      conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp" ||
+      (conditionOf(volume.status, "Provisioned")?.status === "False" && isCurrent(volume)),
+  );
+  return stuck && waitingFor(stuck);
+}
+
 export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
   // A run otherwise waits for its root on the host, which saves a round trip. It must be told a shared one's endpoint.
   const awaited = root?.spec.driver === "longhorn" && !isReady(root);
   const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
   const volume = awaited || copying ? root : volumes.find((candidate) => !isReady(candidate));
-  if (!volume) return undefined;
+  return volume && waitingFor(volume);
+}
+
+function waitingFor(volume: Volume): Obstacle {
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
   const unset = conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp";
   return {
@@ -71,7 +90,7 @@ export function releaseVolumes(seen: SeenMachine, decided: VirtualMachineStatus)
   const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
   const wanted = atRest || waits || isDeleting(vm) ? [] : (vm.spec.volumes ?? []);
   const kept = (volume: Volume): boolean =>
-    open.includes(volume.metadata.name) || (wanted.includes(volume.metadata.name) && !isDeleting(volume));
+    open.includes(volume.metadata.name) || (wanted.includes(volume.metadata.name) && !isGoing(volume));
   return claimed.filter((volume) => !kept(volume)).map((volume) => ({ do: "releaseVolume", volume }));
 }
 

@@ -5,6 +5,7 @@ import { FINALIZERS } from "../../api/names.ts";
 import type { Offer, OfferStatus } from "../../api/offer.ts";
 import { parseBytes } from "../../api/quantity.ts";
 import type { Rental } from "../../api/rental.ts";
+import { usedBy } from "../../api/used-by.ts";
 import { fullNamespace } from "../../api/workspaces.ts";
 import { type Decision, type RunningController, startController } from "../../kube/controller.ts";
 import { hasFinalizer } from "../../kube/finalizers.ts";
@@ -91,7 +92,9 @@ export function decideOffer({ offer, holding, rentals, hosts }: SeenOffer): Deci
   const ready = message
     ? condition("Ready", false, "NoHost", message)
     : condition("Ready", true, available > 0 ? "ForSale" : "SoldOut");
-  return { status: { sold, available, message, conditions: [ready] } };
+  const live = rentals.filter((rental) => sold.includes(rental.metadata.uid) && !isDeleting(rental));
+  const users = usedBy(live.map((rental) => `Rental ${fullNamespace(rental)}/${rental.metadata.name}`));
+  return { status: { sold, available, usedBy: users, message, conditions: [ready] } };
 }
 
 function suits(host: Host, { spec }: Offer): boolean {

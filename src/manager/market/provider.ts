@@ -3,6 +3,8 @@ import { condition, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts
 import { FINALIZERS } from "../../api/names.ts";
 import type { NodeClaim } from "../../api/node-claim.ts";
 import type { Provider, ProviderStatus } from "../../api/provider.ts";
+import { usedBy } from "../../api/used-by.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import { type Decision, startController } from "../../kube/controller.ts";
 import { warning } from "../../kube/events.ts";
 import type { ManagerContext } from "../context.ts";
@@ -17,6 +19,7 @@ interface SeenProvider {
   stock: { offers: number } | Obstacle;
   /** One that rents from it. It is looked for only during deletion. */
   claim?: NodeClaim;
+  users?: string;
 }
 
 /** Reports whether each Provider can be used, and keeps one until nothing is rented from it. */
@@ -32,8 +35,15 @@ export function startProviderController(context: ManagerContext, sellers: Seller
 
   async function observe(provider: Provider): Promise<SeenProvider> {
     const { name } = provider.metadata;
-    if (!isDeleting(provider))
-      return { provider, stock: await stockOf(name).catch(obstacleOf("Unreachable", "it can't be used")) };
+    if (!isDeleting(provider)) {
+      const stock = await stockOf(name).catch(obstacleOf("Unreachable", "it can't be used"));
+      const live = claimsAt(name).filter((claim) => !isDeleting(claim));
+      return {
+        provider,
+        stock,
+        users: usedBy(live.map((claim) => `NodeClaim ${fullNamespace(claim)}/${claim.metadata.name}`)),
+      };
+    }
     // The last look before the finalizer goes is a live one.
     const claims = claimsAt.count(name) > 0 ? claimsAt(name) : (await context.api.list(NodeClaims)).items;
     const [claim] = claims
@@ -51,14 +61,17 @@ export function startProviderController(context: ManagerContext, sellers: Seller
     act: async (_action: never) => {},
   });
   context.claims.track((before, after) => {
-    const provider = before?.status?.choice?.provider;
-    if (provider && provider !== after?.status?.choice?.provider) controller.wake(keyFor(provider));
+    const state = (claim?: NodeClaim): string => `${claim?.status?.choice?.provider} ${claim && isDeleting(claim)}`;
+    if (state(before) === state(after)) return;
+    for (const claim of [before, after])
+      if (claim?.status?.choice) controller.wake(keyFor(claim.status.choice.provider));
   });
 }
 
-function decideProvider({ provider, stock, claim }: SeenProvider): Decision<ProviderStatus, never> {
+function decideProvider({ provider, stock, claim, users }: SeenProvider): Decision<ProviderStatus, never> {
   const notReady = ({ reason, message }: Obstacle): ProviderStatus => ({
     message,
+    usedBy: users,
     conditions: [condition("Ready", false, reason, message)],
   });
   if (claim) {
@@ -72,5 +85,8 @@ function decideProvider({ provider, stock, claim }: SeenProvider): Decision<Prov
       event: warning(stock.reason, stock.message),
       recheckMs: RECHECK_MS.unreachable,
     };
-  return { status: { ...stock, conditions: [condition("Ready", true, "Reachable")] }, recheckMs: RECHECK_MS.reachable };
+  return {
+    status: { ...stock, usedBy: users, conditions: [condition("Ready", true, "Reachable")] },
+    recheckMs: RECHECK_MS.reachable,
+  };
 }

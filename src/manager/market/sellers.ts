@@ -1,4 +1,5 @@
 // The buyer's view of the installations that it can rent from, this one among them.
+
 import { Rentals, Secrets, secretBytes } from "../../api/kinds.ts";
 import { isDeleting, type KubeObject, keyFor, keyOf } from "../../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../api/names.ts";
@@ -9,6 +10,7 @@ import type { Api } from "../../kube/api.ts";
 import { Cache } from "../../kube/cache.ts";
 import { childScope } from "../../kube/runtime.ts";
 import { getConfirmed } from "../../kube/store.ts";
+import { decodeText } from "../../system/text.ts";
 import type { ManagerContext } from "../context.ts";
 import type { Outside, ProviderLink } from "../outside.ts";
 import { readProviderKey } from "./key.ts";
@@ -79,7 +81,7 @@ export function createSellers(context: ManagerContext, outside: Outside): Seller
       if (!provider) throw new Error("there is no such Provider");
       const secret = await api.get(Secrets, keyFor(provider.spec.secret, SYSTEM_NAMESPACE));
       if (!secret) throw new Error(`there is no Secret "${provider.spec.secret}" in ${SYSTEM_NAMESPACE}`);
-      const link = await linkTo(name, secretBytes(secret, "kubeconfig").toString());
+      const link = await linkTo(name, decodeText(secretBytes(secret, "kubeconfig")));
       return {
         api: link.api,
         workspace: "",

@@ -48,7 +48,9 @@ export function startNetworkController(context: ManagerContext): RunningControll
     const { members = [], vni = freshVni(network) } = network.status ?? {};
     const staying = await Promise.all(members.map((member) => isKnown(member) || exists(member)));
     const known = membersOf(network);
+    const naming = [...clustersOn(network.metadata.name), ...vmsOn(network.metadata.name)];
     return {
+      leaving: new Set(naming.filter(isDeleting).map(({ metadata }) => metadata.uid)),
       ...{ network, vni, hosts: hosts.list() },
       barred: endingOn(network.metadata.uid)
         .flatMap((microVM) => {
@@ -59,9 +61,7 @@ export function startNetworkController(context: ManagerContext): RunningControll
         })
         .sort((a, b) => (a.mac + a.address < b.mac + b.address ? -1 : 1)),
       remaining: members.filter((_, index) => staying[index]),
-      joining: [...clustersOn(network.metadata.name), ...vmsOn(network.metadata.name)].filter(
-        (each) => !known.has(each.metadata.uid) && !isDeleting(each) && admits(network, each),
-      ),
+      joining: naming.filter((each) => !known.has(each.metadata.uid) && !isDeleting(each) && admits(network, each)),
     };
   }
 
@@ -72,23 +72,27 @@ export function startNetworkController(context: ManagerContext): RunningControll
     decide: decideNetwork,
     act: async (_action: never) => {},
   });
-  vms.onChange(({ spec, metadata }, previous, gone) => {
+  vms.onChange((vm, previous, gone) => {
+    const { spec, metadata } = vm;
+    const isNews = !previous || previous.spec.network !== spec.network || isDeleting(previous) !== isDeleting(vm);
     const replaced = previous !== undefined && previous.metadata.uid !== metadata.uid;
     if (replaced && previous.spec.network) controller.wake(keyFor(previous.spec.network));
-    if (spec.network && (gone || replaced || !previous)) controller.wake(keyFor(spec.network));
+    if (spec.network && (gone || replaced || isNews)) controller.wake(keyFor(spec.network));
   });
   microVMs.onChange((microVM, _previous, gone) => {
     const { network } = microVM.spec;
     if (network && (gone || isDeleting(microVM))) controller.wake(keyFor(network.name));
   });
-  clusters.onChange(({ status }, previous, gone) => {
-    if (status?.site && (gone || !previous?.status?.site)) controller.wake(keyFor(status.site.network));
+  clusters.onChange((cluster, previous, gone) => {
+    const { status } = cluster;
+    if (status?.site && (gone || !previous?.status?.site || isDeleting(cluster)))
+      controller.wake(keyFor(status.site.network));
   });
   context.processes.onChange(({ spec }, _previous, gone) => {
     if (gone && spec.sandbox) controller.wake(keyFor(spec.sandbox.network.name));
   });
   const gist = ({ spec, status }: Host): string =>
-    JSON.stringify([spec.fence, status?.address, status?.bridged, status?.unusableNetworks]);
+    JSON.stringify([spec.fence, status?.address, status?.wireguardKey, status?.bridged, status?.unusableNetworks]);
   hosts.onChange(
     (host, previous, gone) => (gone || !previous || gist(host) !== gist(previous)) && controller.wakeAll(),
   );

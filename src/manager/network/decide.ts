@@ -5,6 +5,7 @@ import type { Host } from "../../api/host.ts";
 import { Clusters } from "../../api/kinds.ts";
 import { condition, isDeleting } from "../../api/meta.ts";
 import type { Network, NetworkMember, NetworkStatus } from "../../api/network.ts";
+import { usedBy } from "../../api/used-by.ts";
 import type { VirtualMachine } from "../../api/virtual-machine.ts";
 import { fullNamespace } from "../../api/workspaces.ts";
 import type { Decision } from "../../kube/controller.ts";
@@ -19,6 +20,8 @@ export interface SeenNetwork {
   remaining: NetworkMember[];
   /** Those that may join it, and have not. */
   joining: (VirtualMachine | Cluster)[];
+  /** The UIDs of the members that are being deleted. */
+  leaving: Set<string>;
   hosts: Host[];
   barred: NonNullable<NetworkStatus["barred"]>;
 }
@@ -29,6 +32,7 @@ export function decideNetwork({
   vni,
   remaining,
   joining,
+  leaving,
   hosts,
   barred,
 }: SeenNetwork): Decision<NetworkStatus, never> {
@@ -41,6 +45,7 @@ export function decideNetwork({
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   const peers = carriers.map(({ metadata: { name }, status }) => ({
     ...{ name, address: status?.address ?? "" },
+    publicKey: status?.wireguardKey,
     ip: before.hosts?.find((peer) => peer.name === name)?.ip,
   }));
   const isWanted = joining.length > 0 || peers.some(({ ip }) => ip === undefined);
@@ -64,11 +69,11 @@ export function decideNetwork({
 
   const status = (ready: boolean, reason: string, message?: string): NetworkStatus => ({
     ...{ vni, members, message, hosts: cidr ? peers : undefined, barred: barred.length > 0 ? barred : undefined },
+    usedBy: usedBy(members.filter(({ uid }) => !leaving.has(uid)).map(describeMember)),
     conditions: [condition("Ready", ready, reason, message)],
   });
-  const [first] = remaining;
-  const holder = `${first?.cluster ? "Cluster" : "VM"} ${first?.namespace}/${first?.name}`;
-  if (isDeleting(network)) return { status: status(false, "InUse", `waiting for ${holder} to be deleted`) };
+  if (isDeleting(network) && remaining[0])
+    return { status: status(false, "InUse", `waiting for ${describeMember(remaining[0])} to be deleted`) };
   const problemOn = (host: Host): string | undefined => host.status?.unusableNetworks?.[network.metadata.name];
   const [failing] = carriers.filter(problemOn);
   const trouble = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;
@@ -76,4 +81,8 @@ export function decideNetwork({
     return { status: status(false, "NoHost", trouble ?? "no host can carry it; that needs hearth to run as root") };
   const full = members.length < remaining.length + joining.length;
   return { status: status(true, full ? "Full" : "Ready", full ? "it has no address left" : trouble) };
+}
+
+function describeMember({ cluster, namespace, name }: NetworkMember): string {
+  return `${cluster ? "Cluster" : "VM"} ${namespace}/${name}`;
 }

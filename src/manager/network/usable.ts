@@ -15,6 +15,10 @@ export type Connectivity = Pick<MicroVMSpec, "network" | "egress">;
 
 const STRICTEST_FIRST: Egress[] = ["none", "internet", "all"];
 
+export function strictestEgress(limit: Egress, other: Egress | undefined): Egress {
+  return STRICTEST_FIRST.find((each) => each === limit || each === other) ?? limit;
+}
+
 export function admits({ spec }: Network, user: KubeObject): boolean {
   return spec.namespaces?.includes(fullNamespace(user)) ?? true;
 }
@@ -27,7 +31,7 @@ export function notAdmitted(network: string, user: KubeObject): Obstacle {
 /** How a run of a VM is connected, or why none can be yet. */
 export async function connectivityOf(context: ManagerContext, vm: VirtualMachine): Promise<Connectivity | Obstacle> {
   const { api, networks } = context;
-  const { network: name, egress } = vm.spec;
+  const { network: name, egress = vm.status?.inherited?.egress } = vm.spec;
   if (!name) return { egress: egress ?? "internet" };
   const network = await getConfirmed(api, networks, keyFor(name));
   const member = network && membersOf(network).get(vm.metadata.uid);
@@ -40,7 +44,7 @@ export async function connectivityOf(context: ManagerContext, vm: VirtualMachine
   if (bridge && egress && egress !== "all") {
     return {
       reason: "Unsupported",
-      message: `${subject} is an existing bridge, where spec.egress can't be enforced; remove it`,
+      message: `${subject} is an existing bridge, where spec.egress can't be enforced; set it to all`,
     };
   }
   if (!member) {
@@ -57,7 +61,7 @@ export async function connectivityOf(context: ManagerContext, vm: VirtualMachine
     subnet: podSubnetOf(context, vm),
   };
   return {
-    egress: STRICTEST_FIRST.find((each) => each === egress || each === most) ?? most,
+    egress: strictestEgress(most, egress),
     network: { name, uid, lease },
   };
 }

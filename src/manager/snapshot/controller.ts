@@ -1,19 +1,28 @@
 import { Disks, VirtualMachines } from "../../api/kinds.ts";
-import { beside, isDeleting, keyFor, keyOf, keyText } from "../../api/meta.ts";
-import { diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
+import { beside, conditionOf, isDeleting, keyFor, keyOf, keyText, parseKey } from "../../api/meta.ts";
+import { childName, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../api/names.ts";
 import type { Snapshot } from "../../api/snapshot.ts";
-import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import type { InheritedSettings, VirtualMachine } from "../../api/virtual-machine.ts";
 import { type RunningController, startController } from "../../kube/controller.ts";
 import { getConfirmed } from "../../kube/store.ts";
 import type { ManagerContext } from "../context.ts";
 import { decideSnapshot, type SeenSnapshot, type SnapshotAction } from "./decide.ts";
+import { settingsOf } from "./settings.ts";
+
+const STARTING = ["Preparing", "Booting"];
 
 export function startSnapshotController(context: ManagerContext): RunningController {
   const { api, disks, microVMs, snapshots, vms, volumes } = context;
 
-  // One that has no disk yet is refused one, and so would keep the Snapshot for nothing.
-  const heldBy = (vm: VirtualMachine): string | undefined =>
-    vm.spec.fromSnapshot && vm.status?.rootVolume && keyText(beside(vm, vm.spec.fromSnapshot));
+  // A fork that has started has links of its own to all that it needs, and one that is not starting may never do so.
+  function heldBy(vm: VirtualMachine): string | undefined {
+    const isStarting =
+      STARTING.includes(conditionOf(vm.status, "Ready")?.reason ?? "") && vm.status?.phase === "Pending";
+    const { fromSnapshot } = vm.spec;
+    return fromSnapshot && vm.status?.rootVolume && !vm.status.forked && isStarting
+      ? keyText(beside(vm, fromSnapshot))
+      : undefined;
+  }
   const forksOf = vms.index((vm) => [heldBy(vm)]);
 
   /** The last look before its Disk goes is a live one. */
@@ -33,10 +42,25 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       const vm = await api.get(VirtualMachines, beside(snapshot, spec.virtualMachine));
       const { rootVolume, run } = vm?.status ?? {};
       const root = rootVolume && volumes.get(beside(snapshot, rootVolume.name));
-      return { snapshot, vm, root, microVM: run && microVMs.get(keyFor(run.name, hostNamespace(run.hostName))) };
+      const microVM = run && microVMs.get(keyFor(run.name, hostNamespace(run.hostName)));
+      return { snapshot, vm, root, microVM, settings: vm && (await settingsOf(context, vm)) };
     }
-    const disk = await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(status.source.hostName)));
-    return { snapshot, disk, fork: isDeleting(snapshot) ? await firstFork(snapshot) : undefined };
+    const { hostName, settings } = status.source;
+    return {
+      snapshot,
+      disk: await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName))),
+      settings: settings ?? (await settingsOfSource(snapshot)),
+      hostIsGone: !(await getConfirmed(api, context.hosts, keyFor(hostName))),
+      fork: isDeleting(snapshot) ? await firstFork(snapshot) : undefined,
+    };
+  }
+
+  /** For a Snapshot that was saved without them. A later VM of the same name has another root. */
+  async function settingsOfSource(snapshot: Snapshot): Promise<InheritedSettings | undefined> {
+    const vm = await api.get(VirtualMachines, beside(snapshot, snapshot.spec.virtualMachine));
+    const root = vm?.status?.rootVolume;
+    const isSource = root && childName({ metadata: root }, "disk") === snapshot.status?.source?.disk;
+    return vm && isSource ? settingsOf(context, vm) : undefined;
   }
 
   function act(action: SnapshotAction, snapshot: Snapshot): Promise<unknown> {
@@ -68,9 +92,10 @@ export function startSnapshotController(context: ManagerContext): RunningControl
   };
   vms.onChange((vm, previous, gone) => {
     wakeAbout(keyText(keyOf(vm)));
-    const left = gone || previous?.metadata.uid !== vm.metadata.uid;
-    if (left && previous?.spec.fromSnapshot) controller.wake(beside(vm, previous.spec.fromSnapshot));
+    const held = previous && heldBy(previous);
+    if (held && (gone || heldBy(vm) !== held)) controller.wake(parseKey(held));
   });
+  context.hosts.onChange((_host, previous, gone) => (gone || !previous) && controller.wakeAll());
   for (const cache of [volumes, microVMs]) {
     cache.onChange((child) => {
       const parent = parentOf(child);

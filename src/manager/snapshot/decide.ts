@@ -4,7 +4,7 @@ import type { MicroVM } from "../../api/microvm.ts";
 import { moveUnderWay } from "../../api/moves.ts";
 import { diskName } from "../../api/names.ts";
 import type { Snapshot, SnapshotSource, SnapshotStatus } from "../../api/snapshot.ts";
-import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import { type InheritedSettings, inheritedSettings, type VirtualMachine } from "../../api/virtual-machine.ts";
 import type { Volume } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { normal, warning } from "../../kube/events.ts";
@@ -18,7 +18,10 @@ export interface SeenSnapshot {
   microVM?: MicroVM;
   /** Its absence is confirmed. */
   disk?: Disk;
-  /** A VM that was made from it. It is looked for during deletion, and its absence is confirmed. */
+  /** Its VM's, where they can be known. */
+  settings?: InheritedSettings;
+  hostIsGone?: boolean;
+  /** A VM that is starting from it. It is looked for during deletion, and its absence is confirmed. */
   fork?: string;
 }
 
@@ -29,7 +32,8 @@ const REFUSED = "Refused";
 
 export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
   const { snapshot, disk, fork } = seen;
-  const { source: recorded, content, phase: before } = snapshot.status ?? {};
+  const { content, phase: before } = snapshot.status ?? {};
+  const recorded = snapshot.status?.source && withSettings(snapshot.status.source, seen.settings);
   const notReady = (
     phase: SnapshotStatus["phase"],
     { reason, message }: Obstacle,
@@ -41,7 +45,7 @@ export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
   const removal: SnapshotAction[] = disk && !isDeleting(disk) ? [{ do: "delete", disk }] : [];
 
   if (isDeleting(snapshot)) {
-    if (fork) return notReady("Terminating", { reason: "InUse", message: `in use by VM "${fork}"` });
+    if (fork) return notReady("Terminating", { reason: "InUse", message: `waiting for VM "${fork}" to start from it` });
     return {
       ...notReady("Terminating", { reason: "Terminating", message: "waiting for its Disk to be removed" }),
       actions: removal,
@@ -52,6 +56,8 @@ export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
   if (before === "Failed" && !content) return { status: snapshot.status ?? {}, actions: removal };
   const source = recorded ?? sourceOf(seen);
   if (isObstacle(source)) return notReady(source.reason === REFUSED ? "Failed" : "Pending", source);
+  if (seen.hostIsGone)
+    return notReady("Pending", { reason: "HostGone", message: `its host, "${source.hostName}", is gone` });
   const { phase, message = "saving" } = disk?.status ?? {};
   if (phase === "Failed") return notReady("Failed", { reason: content ? "DataMissing" : "SaveFailed", message });
   if (!disk)
@@ -61,12 +67,29 @@ export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
     };
   if (!isReady(disk)) return notReady("Saving", { reason: "Saving", message });
   return {
-    status: { phase: "Ready", source, content: disk.status?.content, conditions: [condition("Ready", true, "Ready")] },
+    status: {
+      phase: "Ready",
+      message: source.warning,
+      source,
+      content: disk.status?.content,
+      conditions: [condition("Ready", true, "Ready")],
+    },
     event: content ? undefined : normal("Saved", `it is on host "${source.hostName}"`),
   };
 }
 
-function sourceOf({ snapshot: { spec }, vm, root, microVM }: SeenSnapshot): SnapshotSource | Obstacle {
+/** Without its VM's settings, its forks start closed. */
+function withSettings(source: SnapshotSource, settings: InheritedSettings | undefined): SnapshotSource {
+  if (settings) return { ...source, settings };
+  const warning = "its source's settings are unknown, so a fork has egress none unless it sets spec.egress";
+  return {
+    ...source,
+    warning,
+    settings: inheritedSettings.parse({ cpus: source.machine?.cpus, display: source.machine?.display, egress: "none" }),
+  };
+}
+
+function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: SeenSnapshot): SnapshotSource | Obstacle {
   const subject = `VM "${spec.virtualMachine}"`;
   const refuse = (why: string): Obstacle => ({ reason: REFUSED, message: `${subject} ${why}` });
   const diskOnly = (why: string): Obstacle =>
@@ -82,7 +105,7 @@ function sourceOf({ snapshot: { spec }, vm, root, microVM }: SeenSnapshot): Snap
     return atRest ? refuse("has no root disk yet") : wait("have a root disk");
   if (!atRest && !(isReady(vm) && isReady(microVM))) return wait("be Ready");
   const like = { ...image, recommendedMemory: vm.status?.memory ?? image.recommendedMemory };
-  const source = { hostName, disk: diskName(root), image: vm.spec.image, like };
+  const source = { hostName, disk: diskName(root), image: vm.spec.image, like, settings };
   if (!spec.memory || !microVM) return source;
 
   const { vmm, cpus, memoryBytes, display, platform, boot, disks, network } = microVM.spec;

@@ -30,10 +30,20 @@ export async function usableSnapshot(
     };
   const { phase, message, source, content } = snapshot.status ?? {};
   if (phase === "Failed") return { reason: "SnapshotFailed", message: `${subject} failed: ${message}` };
-  if (!source || !content)
+  if (!source?.settings || !content)
     return { reason: "SnapshotNotReady", message: `waiting for ${subject}${message ? `: ${message}` : ""}` };
-  const { hostName, image, machine } = source;
-  return { name, hostName, image, machine, content, disk: diskName(snapshot), deleting: isDeleting(snapshot) };
+  const { hostName, image, machine, settings, warning } = source;
+  return {
+    name,
+    hostName,
+    image,
+    machine,
+    settings,
+    warning,
+    content,
+    disk: diskName(snapshot),
+    deleting: isDeleting(snapshot),
+  };
 }
 
 /** What a new disk starts from. */

@@ -69,6 +69,10 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   };
   vms.onChange((vm, previous, gone) => {
     if (gone || isDeleting(vm)) wakeDependents(vm.metadata.uid);
+    if (gone || previous?.metadata.uid !== vm.metadata.uid || previous.metadata.generation !== vm.metadata.generation) {
+      for (const name of [...(previous?.spec.volumes ?? []), ...(vm.spec.volumes ?? [])])
+        controller.wake(beside(vm, name));
+    }
     const move = moveUnderWay(previous);
     if (move && (gone || moveUnderWay(vm)?.name !== move.name))
       for (const name of move.volumes) controller.wake(beside(vm, name));
@@ -78,6 +82,7 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   const standing = (host: Host): string => `${host.spec.fence} ${isSilent(host)} ${isRestored(host)}`;
   hosts.onChange((host, previous, gone) => {
     if (gone || !previous || standing(host) !== standing(previous)) wakeDependents("hosts");
+    if (gone || !previous) wakeDependents(`host/${host.metadata.name}`);
     if (isRestored(previous) === isRestored(host)) return;
     wakeDependents(`host/${host.metadata.name}`);
     for (const { key } of disksOn(host.metadata.name).flatMap((disk) => parentOf(disk) ?? [])) controller.wake(key);

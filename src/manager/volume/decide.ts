@@ -2,6 +2,7 @@ import type { Disk, DiskVolume } from "../../api/disk.ts";
 import { condition, conditionOf, isCurrent, isDeleting, isReady } from "../../api/meta.ts";
 import { hostOf } from "../../api/names.ts";
 import { formatBytes, wholeMebibytes } from "../../api/quantity.ts";
+import { usedBy } from "../../api/used-by.ts";
 import type { VolumeStatus } from "../../api/volume.ts";
 import type { Decision } from "../../kube/controller.ts";
 import { isObstacle } from "../obstacle.ts";
@@ -23,10 +24,29 @@ type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
 /** Longhorn's objects are not watched. */
 const LONGHORN_RECHECK_MS = { waiting: 1000, settled: 30_000 };
 
+const MOST_NAMERS_LISTED = 16;
+
 export function decideVolume(seen: SeenVolume): VolumeDecision {
-  const { volume, abandoned } = seen;
+  const { volume, abandoned, namedBy } = seen;
   if (abandoned) return { status: volume.status ?? {}, actions: [{ do: "dropClaim" }] };
-  if (isDeleting(volume)) return decideDeletion(seen);
+  if (seen.isGoing) return decideDeletion(seen);
+  const decision = decideStorage(seen);
+  const users = usedBy(namedBy.map((name) => `VM "${name}"`));
+  const kept = isDeleting(volume) ? `it was deleted, and its data goes once ${users} no longer has it` : undefined;
+  const failure = conditionOf(seen.disk?.status, "Provisioned");
+  const conditions = (decision.status.conditions ?? []).filter(({ type }) => type !== "Provisioned");
+  const status: VolumeStatus = {
+    ...decision.status,
+    namedBy: users ? namedBy.slice(0, MOST_NAMERS_LISTED) : undefined,
+    usedBy: users,
+    message: decision.status.message ?? kept,
+    conditions: failure ? [...conditions, failure] : conditions,
+  };
+  return { ...decision, status };
+}
+
+function decideStorage(seen: SeenVolume): VolumeDecision {
+  const { volume } = seen;
   if (!seen.longhorn) return decideDisk(seen);
 
   const { longhorn, obstacle, actions: steps } = decideLonghorn(volume, seen.longhorn, seen.barred);
@@ -97,7 +117,8 @@ function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDeci
   }
   if (!hostName && remote && !image) return { status: { phase: "Ready", holder, sizeBytes, conditions } };
   if (!hostName) return { status: pending("NoHost", "it is made on the host of the first VM that uses it") };
-  if (!before.hostName && !seen.hostExists) return { status: pending("NoHost", `there is no host "${hostName}"`) };
+  if (!seen.hostExists && !(remote && before.hostName))
+    return { status: pending("NoHost", `there is no host "${hostName}"`) };
   // A fenced host is never told the new endpoint.
   if (remote && seen.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
 

@@ -1,7 +1,7 @@
 import type { Disk, DiskVolume } from "../../api/disk.ts";
 import type { ImageContent } from "../../api/image-content.ts";
 import { Disks, VirtualMachines } from "../../api/kinds.ts";
-import { beside, controllerOf, isDeleting, isReady, keyFor } from "../../api/meta.ts";
+import { beside, controllerOf, isDeleting, isReady, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { moveUnderWay } from "../../api/moves.ts";
 import { childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../api/names.ts";
 import { isHusk, isRestored, isSilent } from "../../api/standing.ts";
@@ -31,6 +31,10 @@ export interface SeenVolume {
   /** How far its host is from having the image. */
   copying?: string;
   holder?: string;
+  /** The VMs that name it or whose root it is, but for those that are being deleted. During deletion this is confirmed. */
+  namedBy: string[];
+  /** It is being deleted, and no VM keeps it whole. */
+  isGoing: boolean;
   /** Its claim is that of a VM that is gone, and so are that VM's runs. */
   abandoned: boolean;
   /** Seen if that is its driver. */
@@ -55,6 +59,22 @@ export function createVolumeObserver(
     const owner = controllerOf(volume, VirtualMachines);
     const vm = owner && (await getConfirmed(api, vms, beside(volume, owner.name)));
     return vm && vm.metadata.uid === owner?.uid && !isDeleting(vm) ? owner.name : undefined;
+  }
+
+  const naming = vms.index((vm) =>
+    isDeleting(vm) ? [] : (vm.spec.volumes ?? []).map((name) => keyText(beside(vm, name))),
+  );
+
+  async function namersOf(volume: Volume): Promise<string[]> {
+    const { workspace, metadata } = volume;
+    const cached = naming(keyText(keyOf(volume)));
+    const isLastLook = isDeleting(volume) && cached.length === 0 && !controllerOf(volume, VirtualMachines);
+    const known = isLastLook
+      ? (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items
+      : cached;
+    return known
+      .flatMap((vm) => (!isDeleting(vm) && vm.spec.volumes?.includes(metadata.name) ? vm.metadata.name : []))
+      .sort();
   }
 
   async function isAbandoned(volume: Volume): Promise<boolean> {
@@ -92,11 +112,11 @@ export function createVolumeObserver(
     ];
   }
 
-  async function isLeftOver(volume: Volume, disk: Disk): Promise<boolean> {
+  async function isLeftOver(volume: Volume, disk: Disk, isGoing: boolean): Promise<boolean> {
     const { arrival } = disk.spec.volume ?? {};
     const home = volume.status?.hostName;
     if (hostOf(disk) === home) return false;
-    if (isDeleting(volume) || isDeleting(disk)) return true;
+    if (isGoing || isDeleting(disk)) return true;
     // The move may have been finished since the backup.
     if ([home ?? "", hostOf(disk)].some((name) => isRestored(hosts.get(keyFor(name))))) return false;
     return !arrival || moveUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move;
@@ -130,16 +150,23 @@ export function createVolumeObserver(
     const disk = status?.hostName
       ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
       : undefined;
+    const owner = await holderOf(volume);
+    // No VM can attach another's root, so naming one keeps nothing.
+    const namedBy = controllerOf(volume, VirtualMachines) ? (owner ? [owner] : []) : await namersOf(volume);
+    const hasData = disk ? !isDeleting(disk) : shared && isReady(volume);
+    const isGoing = isDeleting(volume) && !(namedBy.length > 0 && hasData);
     // The last look before the finalizer goes is a live one.
     const all = isDeleting(volume) && !disk ? await liveDisks(volume) : disksOf(volume.metadata.uid);
-    const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each)));
+    const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each, isGoing)));
     const leftovers = all.filter((_, index) => leftOver[index]);
     return {
       ...{ volume, hostName, image, disk },
       leftovers,
       answerable: leftovers.find((each) => !isSilent(hosts.get(keyFor(hostOf(each))))),
-      holder: (await holderOf(volume)) ?? claim?.name,
-      hostExists: hosts.get(keyFor(hostName ?? "")) !== undefined,
+      holder: owner ?? claim?.name,
+      namedBy,
+      isGoing,
+      hostExists: hostName !== undefined && (await getConfirmed(api, hosts, keyFor(hostName))) !== undefined,
       hostFenced: isFenced(hostName),
       copying: copyingFor(volume, hostName),
       abandoned: await isAbandoned(volume),

@@ -13,11 +13,31 @@ export const E2FS_ENV = { LC_ALL: "C", E2FSPROGS_FAKE_TIME: "1000000000" };
 export function word(name: string): string {
   if (/[\r\n]/.test(name) || name.length > 255)
     throw new ImageRefused(`a device, pipe or attribute can't be named ${shown(name)}; build the image without it`);
-  return `"${name.replaceAll('"', '""')}"`;
+  return quoted(name);
 }
 
-/** Runs commands that change the image. Host files that they name are relative to `cwd`. */
-export async function debugfs(image: string, commands: string[], cwd: string, signal: AbortSignal): Promise<void> {
+/** For a path that is known to have no line break. */
+export function quoted(path: string): string {
+  return `"${path.replaceAll('"', '""')}"`;
+}
+
+/** How many commands go to one debugfs, so that neither they nor their echo fill memory. */
+const COMMANDS_AT_ONCE = 50_000;
+
+/** Runs groups of commands that change the image. Each group goes to one debugfs. Host files that they name are relative to `cwd`. */
+export async function debugfs(
+  image: string,
+  groups: Iterable<string[]>,
+  cwd: string,
+  signal: AbortSignal,
+): Promise<void> {
+  let commands: string[] = [];
+  for (const group of groups) {
+    commands.push(...group);
+    if (commands.length < COMMANDS_AT_ONCE) continue;
+    await converse(["-w", image], commands, signal, cwd);
+    commands = [];
+  }
   if (commands.length > 0) await converse(["-w", image], commands, signal, cwd);
 }
 

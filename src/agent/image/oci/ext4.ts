@@ -1,13 +1,15 @@
 // Writes a merged image as ext4. mke2fs copies names and contents from a private folder in which
 // nothing has the image's modes or owners, and debugfs then sets those in the filesystem itself.
-import { link, mkdir, symlink, writeFile } from "node:fs/promises";
+import { writeFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { MIB } from "../../../api/quantity.ts";
 import { RECIPE } from "../../../install/kit/recipe.ts";
-import { hasCode } from "../../../system/errors.ts";
+import { hasCode, messageOf } from "../../../system/errors.ts";
 import { run } from "../../../system/run.ts";
 import { ImageRefused, type ImportJob } from "../job.ts";
-import { debugfs, E2FS_ENV, listFolders, word } from "./debugfs.ts";
+import { debugfs, E2FS_ENV, listFolders, quoted, word } from "./debugfs.ts";
+import { BATCHES_FOLDER, type Batch, stageFiles } from "./stage.ts";
 import type { Folder, Inode } from "./tree.ts";
 
 const BLOCK_BYTES = 4096;
@@ -22,16 +24,17 @@ const TYPE_BITS = { fifo: 0o1, char: 0o2, folder: 0o4, block: 0o6, file: 0o10, s
 const KEPT_XATTRS = /^(user\.(?!overlay\.)|trusted\.(?!overlay\.)|security\.(?!selinux$)|system\.posix_acl_)/;
 /** A new file is all zeros already. */
 const STAY_SPARSE = ["nodiscard", "lazy_itable_init=1", "lazy_journal_init=1"];
+const FOLDERS_LISTED_AT_ONCE = 200;
 const MAX_TIME = 2 ** 31 - 1;
 
 /** Returns the size of `job.target`. The same tree and `uuid` give the same bytes. `scratch` is the caller's to remove. */
 export async function writeExt4(root: Folder, uuid: string, scratch: string, job: ImportJob): Promise<number> {
   const stage = join(scratch, "stage");
-  await layOut(root, Buffer.from(stage), job.signal).catch((error) => {
+  const batches = await stageFiles(root, stage, job.signal).catch((error) => {
     if (!hasCode(error, "ENAMETOOLONG")) throw error;
     throw new ImageRefused("its folders are nested too deeply; build the image with shorter paths");
   });
-  const { sizeBytes, inodes, journalMiB } = geometry(root);
+  const { sizeBytes, inodes, journalMiB } = geometry(root, batches);
   await writeFile(job.target, "");
   await run(
     "mke2fs",
@@ -48,24 +51,15 @@ export async function writeExt4(root: Folder, uuid: string, scratch: string, job
     ],
     { env: E2FS_ENV, signal: job.signal },
   );
-  await setAttributes(root, scratch, job);
+  const numbers = await numberInodes(root, batches, job);
+  if (batches.length > 0) await mergeBatches(batches, numbers, scratch, job);
+  await addSpecialFiles(numbers, scratch, job);
+  await debugfs(job.target, attributeCommands(numbers, scratch), scratch, job.signal);
   await run("e2fsck", ["-f", "-n", job.target], { signal: job.signal });
   return sizeBytes;
 }
 
-/** Each name is made once, in a folder that this made, so no link is ever followed. */
-async function layOut(folder: Folder, path: Buffer, signal: AbortSignal): Promise<void> {
-  await mkdir(path, { mode: 0o700 });
-  for (const [name, { inode }] of folder.entries) {
-    signal.throwIfAborted();
-    const child = Buffer.concat([path, Buffer.from(`/${name}`, "latin1")]);
-    if (inode.type === "folder") await layOut(inode, child, signal);
-    if (inode.type === "file") await link(inode.stored, child);
-    if (inode.type === "symlink") await symlink(Buffer.from(inode.target, "latin1"), child);
-  }
-}
-
-function geometry(root: Folder): { sizeBytes: number; inodes: number; journalMiB: number } {
+function geometry(root: Folder, batches: Batch[]): { sizeBytes: number; inodes: number; journalMiB: number } {
   const seen = new Set<Inode>([root]);
   let blocks = 0;
   let names = 0;
@@ -82,7 +76,10 @@ function geometry(root: Folder): { sizeBytes: number; inodes: number; journalMiB
       seen.add(entry.inode);
     }
   }
-  const needed = names + SPARE.inodes;
+  // A batch takes room until it is gone, and the folder that gets its names is left with half-filled blocks.
+  for (const batch of batches)
+    blocks += 1 + (2 * batch.names.reduce((sum, name) => sum + name.length + 12, 0)) / (BLOCK_BYTES - 280);
+  const needed = names + batches.length + SPARE.inodes;
   // The journal keeps its size as the filesystem grows.
   const journalMiB = blocks * BLOCK_BYTES > 64 * MIB ? 32 : RECIPE.starter.journalMiB;
   const content = blocks * BLOCK_BYTES + needed * INODE_BYTES + journalMiB * MIB + SPARE.bytes;
@@ -94,46 +91,123 @@ function geometry(root: Folder): { sizeBytes: number; inodes: number; journalMiB
   return { sizeBytes, inodes, journalMiB };
 }
 
-/** Goes down a level at a time and names inodes by number, since debugfs can't be told every name. */
-async function setAttributes(root: Folder, scratch: string, { target, signal }: ImportJob): Promise<void> {
-  const inodes = new Map<number, Inode>([[ROOT_INODE, root]]);
-  for (let level: [number, Folder][] = [[ROOT_INODE, root]]; level.length > 0; ) {
-    await debugfs(target, level.flatMap(specialFiles), scratch, signal);
-    const listings = await listFolders(
-      target,
-      level.map(([number]) => number),
-      signal,
-    );
+/** Inodes are named by number from here on, since debugfs can't be told every name. */
+type Numbers = Map<number, Inode>;
+
+/** Goes down a level at a time. A name that is in a batch is looked for there. */
+async function numberInodes(root: Folder, batches: Batch[], { target, signal }: ImportJob): Promise<Numbers> {
+  const numbers: Numbers = new Map([[ROOT_INODE, root]]);
+  const listed = async (folders: number[]): Promise<Map<number, Map<string, number>>> =>
+    listFolders(target, folders, signal);
+  const batchesFolder =
+    batches.length > 0 ? (await listed([ROOT_INODE])).get(ROOT_INODE)?.get(BATCHES_FOLDER) : undefined;
+  const batchNumbers = batchesFolder ? (await listed([batchesFolder])).get(batchesFolder) : undefined;
+  // Each holds some of a folder's names: the folder itself, or a batch.
+  let level: [number, Folder][] = [
+    [ROOT_INODE, root],
+    ...batches.map(({ folder }, index): [number, Folder] => [batchNumbers?.get(`${index}`) ?? 0, folder]),
+  ];
+  while (level.length > 0) {
     const below: typeof level = [];
-    for (const [number, folder] of level) {
-      for (const [name, { inode }] of folder.entries) {
-        const child = listings.get(number)?.get(name);
-        if (child === undefined) throw new Error(`mke2fs left out a file named ${JSON.stringify(name)}`);
-        inodes.set(child, inode);
-        if (inode.type === "folder") below.push([child, inode]);
+    for (let start = 0; start < level.length; start += FOLDERS_LISTED_AT_ONCE) {
+      const part = level.slice(start, start + FOLDERS_LISTED_AT_ONCE);
+      const listings = await listed(part.map(([number]) => number));
+      for (const [number, folder] of part) {
+        for (const [name, child] of listings.get(number) ?? []) {
+          const inode = folder.entries.get(name)?.inode;
+          if (!inode) continue;
+          numbers.set(child, inode);
+          if (inode.type === "folder") below.push([child, inode]);
+        }
       }
     }
     level = below;
   }
-
-  const commands: string[] = [];
-  for (const [number, { type, mode, uid, gid, mtime, xattrs }] of inodes) {
-    const time = `@${Math.min(Math.max(mtime || 0, 0), MAX_TIME)}`;
-    const fields = { mode: (TYPE_BITS[type] << 12) | mode, uid, gid, atime: time, ctime: time, mtime: time };
-    for (const [field, value] of Object.entries(fields)) commands.push(`sif <${number}> ${field} ${value}`);
-    for (const [name, value] of xattrs.filter(([name]) => KEPT_XATTRS.test(name))) {
-      const file = `xattr-${commands.length}`;
-      await writeFile(join(scratch, file), value, "latin1");
-      commands.push(`ea_set -f ${file} <${number}> ${word(name)}`);
-    }
-  }
-  await debugfs(target, commands, scratch, signal);
+  requireAllCopied(numbers);
+  return numbers;
 }
 
-function specialFiles([number, folder]: [number, Folder]): string[] {
-  return [...folder.entries].flatMap(([name, { inode }]) => {
-    if (!("device" in inode)) return [];
-    const kind = inode.type === "fifo" ? "p" : `${inode.type[0]} ${inode.device.join(" ")}`;
-    return [`cd <${number}>`, `mknod ${word(name)} ${kind}`];
+function requireAllCopied(numbers: Numbers): void {
+  const copied = new Set(numbers.values());
+  for (const folder of copied) {
+    if (folder.type !== "folder") continue;
+    for (const [name, { inode }] of folder.entries) {
+      if (!copied.has(inode) && !("device" in inode))
+        throw new Error(`mke2fs left out a file named ${JSON.stringify(name)}`);
+    }
+  }
+}
+
+/** Links each batch's names into their folder, and removes the batches. */
+async function mergeBatches(batches: Batch[], numbers: Numbers, scratch: string, job: ImportJob): Promise<void> {
+  const wide = new Set<Inode>(batches.map(({ folder }) => folder));
+  const numberOf = new Map<Inode, number>();
+  for (const [number, inode] of numbers) if (wide.has(inode)) numberOf.set(inode, number);
+  // A freed inode stays in the table, so it must not keep the times of the staged folder.
+  const free = (path: string): string[] => [
+    ...["atime", "ctime", "mtime"].map((field) => `sif ${path} ${field} @0`),
+    `sif ${path} links_count 0`,
+    `kill_file ${path}`,
+  ];
+  function* commands(): Generator<string[]> {
+    for (const [index, { folder, names }] of batches.entries()) {
+      const batch = `/${BATCHES_FOLDER}/${index}`;
+      // Given a folder to link into, debugfs does not first search it for the name.
+      yield [
+        `cd <${numberOf.get(folder)}>`,
+        ...names.map((name) => `ln ${quoted(`${batch}/${name}`)} .`),
+        ...free(batch),
+      ];
+    }
+    yield ["cd /", ...free(`/${BATCHES_FOLDER}`), `unlink /${BATCHES_FOLDER}`];
+  }
+  // With an index, adding a name to a folder takes the same time however wide it is.
+  await repair(["-D"], job);
+  await debugfs(job.target, commands(), scratch, job.signal);
+  // Folders that were in a batch still name it as their parent, and debugfs keeps no counts of links or blocks.
+  await repair([], job);
+}
+
+async function repair(options: string[], { target, signal }: ImportJob): Promise<void> {
+  const env = { ...E2FS_ENV, E2FSCK_TIME: E2FS_ENV.E2FSPROGS_FAKE_TIME };
+  await run("e2fsck", ["-f", "-y", ...options, target], { env, signal }).catch((error) => {
+    // This status says that it changed something, and left nothing wrong.
+    if (!messageOf(error).includes("(exit 1)")) throw error;
   });
+}
+
+/** mke2fs could copy devices only from real ones, which take root to make. */
+async function addSpecialFiles(numbers: Numbers, scratch: string, { target, signal }: ImportJob): Promise<void> {
+  const holders = new Map<number, Folder>();
+  const commands: string[][] = [];
+  for (const [number, folder] of numbers) {
+    if (folder.type !== "folder") continue;
+    for (const [name, { inode }] of folder.entries) {
+      if (!("device" in inode)) continue;
+      const kind = inode.type === "fifo" ? "p" : `${inode.type[0]} ${inode.device.join(" ")}`;
+      commands.push([`cd <${number}>`, `mknod ${word(name)} ${kind}`]);
+      holders.set(number, folder);
+    }
+  }
+  if (holders.size === 0) return;
+  await debugfs(target, commands, scratch, signal);
+  for (const [number, listing] of await listFolders(target, [...holders.keys()], signal)) {
+    for (const [name, child] of listing) {
+      const inode = holders.get(number)?.entries.get(name)?.inode;
+      if (inode) numbers.set(child, inode);
+    }
+  }
+}
+
+function* attributeCommands(numbers: Numbers, scratch: string): Generator<string[]> {
+  for (const [number, { type, mode, uid, gid, mtime, xattrs }] of numbers) {
+    const time = `@${Math.min(Math.max(mtime || 0, 0), MAX_TIME)}`;
+    const fields = { mode: (TYPE_BITS[type] << 12) | mode, uid, gid, atime: time, ctime: time, mtime: time };
+    yield Object.entries(fields).map(([field, value]) => `sif <${number}> ${field} ${value}`);
+    for (const [index, [name, value]] of xattrs.filter(([name]) => KEPT_XATTRS.test(name)).entries()) {
+      const file = `xattr-${number}-${index}`;
+      writeFileSync(join(scratch, file), value, "latin1");
+      yield [`ea_set -f ${file} <${number}> ${word(name)}`];
+    }
+  }
 }

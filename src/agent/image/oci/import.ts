@@ -1,8 +1,10 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { type OciSource, parseOciSource } from "../../../api/image-reference.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { removeTree } from "../../../system/files.ts";
+import { run } from "../../../system/run.ts";
 import { ImageRefused, type Imported, type ImportJob } from "../job.ts";
 import { writeExt4 } from "./ext4.ts";
 import { type Access, fetchImage, LAYOUT } from "./fetch.ts";
@@ -11,7 +13,7 @@ import { type Image, readImage } from "./manifest.ts";
 import { readTar } from "./tar.ts";
 import { applyEntry, emptyFolder, type Folder } from "./tree.ts";
 
-/** Each takes memory in the agent. */
+/** Each takes a few hundred bytes of memory. */
 const MAX_ENTRIES = 1_000_000;
 
 /** Makes `job.target` a root filesystem for the boot kit. A failure leaves only layers that another attempt can use. */
@@ -19,7 +21,7 @@ export async function importOciImage(source: { oci: string } & Access, given: Im
   const job = { ...given, work: resolve(given.work), target: resolve(given.target) };
   const scratch = join(job.work, "scratch");
   const from = parse(source.oci);
-  await removeTree(scratch);
+  await removeScratch(scratch);
   await mkdir(scratch, { recursive: true, mode: 0o700 });
   try {
     await fetchImage(from, source, job);
@@ -35,8 +37,13 @@ export async function importOciImage(source: { oci: string } & Access, given: Im
     if (error instanceof ImageRefused) await removeTree(join(job.work, LAYOUT));
     throw error;
   } finally {
-    await removeTree(scratch);
+    await removeScratch(scratch);
   }
+}
+
+/** Node's own rm holds a whole folder's removals in memory at once. */
+async function removeScratch(scratch: string): Promise<void> {
+  await run("rm", ["-rf", "--", scratch]);
 }
 
 function parse(text: string): OciSource {
@@ -53,8 +60,14 @@ async function mergeLayers({ layers, config }: Image, scratch: string, job: Impo
   let files = 0;
   let entries = 0;
   async function store(content: Buffer | AsyncIterable<Buffer>): Promise<string> {
-    const path = join(scratch, `${files++}`);
-    await writeFile(path, content, { flag: "wx", mode: 0o600 });
+    const path = `${scratch}/${files++}`;
+    // Most files are small, and three trips through Node's thread pool would cost more than writing one.
+    const file = openSync(path, "wx", 0o600);
+    try {
+      for await (const chunk of Buffer.isBuffer(content) ? [content] : content) writeFileSync(file, chunk);
+    } finally {
+      closeSync(file);
+    }
     return path;
   }
 

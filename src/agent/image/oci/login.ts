@@ -1,6 +1,8 @@
 // Picks a registry's login out of a .dockerconfigjson, by the kubelet's rules.
+
 import * as z from "zod";
 import { canonicalRegistry, type RegistrySource } from "../../../api/image-reference.ts";
+import { decodeText } from "../../../system/text.ts";
 import { ImageRefused } from "../job.ts";
 
 const text = z.string().nullish();
@@ -29,7 +31,7 @@ export function loginFor(source: RegistrySource, dockerConfig: Buffer): Login | 
 
 function entriesOf(dockerConfig: Buffer): z.output<typeof config>["auths"] {
   try {
-    return config.parse(JSON.parse(dockerConfig.toString().replace(/^\uFEFF/, ""))).auths;
+    return config.parse(JSON.parse(decodeText(dockerConfig))).auths;
   } catch {
     // The parser's own message quotes the text.
     throw new ImageRefused(

@@ -12,6 +12,8 @@ const MAX_ID = 2 ** 32 - 2;
 
 export type Attributes = Pick<TarEntry, "mode" | "uid" | "gid" | "mtime" | "xattrs">;
 
+const NO_XATTRS: Attributes["xattrs"] = [];
+
 export interface Folder extends Attributes {
   type: "folder";
   /** `layer` is the last one that wrote the entry or anything below it. */
@@ -60,7 +62,11 @@ export async function applyEntry(
   async function make(): Promise<Inode> {
     const { type, size, device, linkTarget } = entry;
     if (type === "folder") return Object.assign(before?.type === "folder" ? before : emptyFolder(), attributes);
-    if (type === "file") return { type, size, stored: await store(), ...attributes };
+    if (type === "file") {
+      // Naming each field keeps the object compact, and an image may have a million.
+      const { mode, uid, gid, mtime, xattrs } = attributes;
+      return { type, size, stored: await store(), mode, uid, gid, mtime, xattrs };
+    }
     if (type === "hardlink") return linkedInode(root, entry);
     if (type !== "symlink") return { type, device, ...attributes };
     if (!linkTarget || linkTarget.length > MAX_PATH_BYTES || linkTarget.includes("\0"))
@@ -80,7 +86,7 @@ function namesIn(path: string): string[] {
 
 function attributesOf({ path, mode, uid, gid, mtime, xattrs }: TarEntry): Attributes {
   if (![uid, gid].every((id) => id >= 0 && id <= MAX_ID)) throw refusal(path, "has an owner that Linux does not allow");
-  return { mode, uid, gid, mtime, xattrs };
+  return { mode, uid, gid, mtime, xattrs: xattrs.length > 0 ? xattrs : NO_XATTRS };
 }
 
 /** Follows links as the guest would. With a `layer`, it makes missing folders and marks the way as that layer's. */

@@ -194,6 +194,12 @@ keep() {
   [ -f "$1" ] && [ "$text" = "$(cat "$1")" ] && return
   mkdir -p "$(dirname "$1")" && printf '%s\\n' "$text" >"$1.new" && chmod "$2" "$1.new" && mv "$1.new" "$1" && changed=1
 }
+# At the first boot of a copy of another machine's disk, that machine's id is replaced.
+if [ ! -e /var/lib/cloud/instance/sem/config_ssh ] && [ "$(ls /var/lib/cloud/instances | wc -l)" -gt 1 ]; then
+  tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
+  [ -L /var/lib/dbus/machine-id ] || [ ! -f /var/lib/dbus/machine-id ] || cp /etc/machine-id /var/lib/dbus/machine-id
+  [ ! -d /run/systemd/system ] || systemctl --no-block try-restart systemd-journald
+fi
 keep ${FOLDER}/prepare-sshd 644 <<'END_OF_FILE'
 ${PREPARE_SSHD}
 END_OF_FILE

@@ -35,12 +35,12 @@ export function joinManifests(): Manifest[] {
     WORKER,
     binding({ kind: "Group", name: JOINERS }, role("system:node-bootstrapper", []), { name: "hearth:joiners" }),
     // A released worker's certificate can't be revoked.
-    ...admission(
-      "workers",
-      [Nodes],
-      `!request.userInfo.username.startsWith('${NODE_USER}') || ${mayJoin}`,
-      "no NodeClaim has this name",
-    ),
+    ...admission({
+      name: "workers",
+      kinds: [Nodes],
+      holds: `!request.userInfo.username.startsWith('${NODE_USER}') || ${mayJoin}`,
+      message: "no NodeClaim has this name",
+    }),
   ];
 }
 

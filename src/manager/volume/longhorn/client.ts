@@ -1,4 +1,5 @@
 // Longhorn's own Kubernetes API, which a Secret in the system namespace leads to.
+
 import { Secrets, secretBytes } from "../../../api/kinds.ts";
 import { isReady, keyFor, keyOf } from "../../../api/meta.ts";
 import { SYSTEM_NAMESPACE, shortID } from "../../../api/names.ts";
@@ -8,6 +9,7 @@ import { createHttpApi } from "../../../kube/http-api.ts";
 import { parseKubeconfig } from "../../../kube/kubeconfig.ts";
 import { createTransport, type Transport } from "../../../kube/transport.ts";
 import { messageOf } from "../../../system/errors.ts";
+import { decodeText } from "../../../system/text.ts";
 import type { Obstacle } from "../../obstacle.ts";
 import {
   type Attachment,
@@ -51,7 +53,7 @@ export function openLonghorn(own: Api): Longhorn {
   async function connect(): Promise<{ api: Api; namespace: string }> {
     const secret = await own.get(Secrets, SETTINGS);
     if (!secret) throw new Error(UNSET);
-    const text = secretBytes(secret, "kubeconfig").toString();
+    const text = decodeText(secretBytes(secret, "kubeconfig"));
     if (open?.text === text) return open;
     const connection = await parseKubeconfig(text, "Longhorn's kubeconfig");
     open?.transport.close();

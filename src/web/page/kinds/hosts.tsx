@@ -1,10 +1,11 @@
 // Hosts, and what runs in their namespaces.
+
 import type { VNode } from "preact";
+import { allocatableBytes } from "../../../api/allocatable.ts";
 import type { Host } from "../../../api/host.ts";
 import type { HostProcess } from "../../../api/host-process.ts";
 import type { MicroVM } from "../../../api/microvm.ts";
 import { hostOf, LABELS, parentOf } from "../../../api/names.ts";
-import { parseBytes } from "../../../api/quantity.ts";
 import { LogView } from "../consoles/log.tsx";
 import { bytesText, countText } from "../logic/format.ts";
 import { type HostUse, hostUse } from "../logic/host-use.ts";
@@ -18,22 +19,21 @@ function usedOn({ metadata }: Host): HostUse {
   return hostUse(holdingOf("VirtualMachine").get().items, metadata.name);
 }
 
-function memoryOf({ spec, status }: Host): number {
-  return parseBytes(spec.allocatable?.memory ?? status?.capacity?.memory ?? "0Mi");
-}
-
 function Use({ of: host, what }: { of: Host; what: keyof HostUse }): VNode {
   const { access } = useKind("VirtualMachine");
   const { vms, cpus, memoryBytes } = usedOn(host);
   const [cores = 0, most] = [host.status?.capacity?.cpus, host.spec.allocatable?.cpus];
   if (access.state === "forbidden" || (access.state === "live" && access.onlyNamespace)) {
-    const capacity = { vms: "", cpus: countText(cores, "core"), memoryBytes: bytesText(memoryOf(host)) }[what];
+    const capacity = { vms: "", cpus: countText(cores, "core"), memoryBytes: bytesText(allocatableBytes(host)) }[what];
     return <span title="Its use needs the right to list VMs in all namespaces">{capacity}</span>;
   }
   if (what === "vms") return <span>{vms}</span>;
   if (what === "memoryBytes")
     return (
-      <Meter share={memoryBytes / memoryOf(host)} label={`${bytesText(memoryBytes)} of ${bytesText(memoryOf(host))}`} />
+      <Meter
+        share={memoryBytes / allocatableBytes(host)}
+        label={`${bytesText(memoryBytes)} of ${bytesText(allocatableBytes(host))}`}
+      />
     );
   if (most !== undefined) return <Meter share={cpus / most} label={`${cpus} of ${countText(most, "vCPU")}`} />;
   // More virtual CPUs than cores is usual, and no cause for alarm.

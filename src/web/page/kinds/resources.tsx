@@ -1,5 +1,7 @@
 // What VMs are made from and attached to.
+
 import type { Credential } from "../../../api/credential.ts";
+import { imageNamespaces } from "../../../api/image-access.ts";
 import type { MachineImage } from "../../../api/machine-image.ts";
 import type { Network } from "../../../api/network.ts";
 import type { Volume } from "../../../api/volume.ts";
@@ -46,7 +48,7 @@ export const IMAGES: View<MachineImage> = {
     "Recommended memory": image.status?.content?.recommendedMemory,
     "SHA-256": image.status?.content?.sha256,
     "Imported on": refs("Host", image, image.status?.hostName),
-    "Open to": openTo(image.spec),
+    "Open to": openTo({ namespaces: imageNamespaces(image.spec) }),
   }),
   related: ({ metadata }) => machinesWhere("VMs that began with it", ({ spec }) => spec.image === metadata.name),
   form: {
@@ -109,7 +111,7 @@ export const VOLUMES: View<Volume> = {
     sizeColumn("Size", ({ spec }) => spec.size),
     { title: "Driver", width: 104, text: ({ spec }) => spec.driver },
     refColumn("Host", "Host", ({ status }) => status?.hostName, 100),
-    refColumn("Used by", "VirtualMachine", ({ status }) => status?.holder, 130),
+    refColumn("Used by", "VirtualMachine", ({ status }) => status?.holder ?? status?.namedBy?.[0], 130),
   ),
   facts: (volume) => ({
     Size: volume.spec.size,
@@ -117,7 +119,7 @@ export const VOLUMES: View<Volume> = {
     Replicas: volume.spec.replicas,
     Format: volume.spec.format,
     Host: refs("Host", volume, volume.status?.hostName),
-    "Used by": refs("VirtualMachine", volume, volume.status?.holder),
+    "Used by": refs("VirtualMachine", volume, ...(volume.status?.namedBy ?? [volume.status?.holder])),
     Image: refs("MachineImage", volume, volume.spec.image),
     Snapshot: refs("Snapshot", volume, volume.spec.snapshot),
   }),

@@ -1,0 +1,99 @@
+// Keeps etcd from filling up. Old versions of objects are dropped, and at half of its quota new objects are refused.
+import { stat } from "node:fs/promises";
+import { join } from "node:path";
+import { NOT_MANAGER } from "../../api/access.ts";
+import { storeFullPolicy } from "../../api/guards.ts";
+import { PolicyBindings } from "../../api/kinds.ts";
+import { keyFor } from "../../api/meta.ts";
+import { GIB, parseBytes, SIZE_PATTERN } from "../../api/quantity.ts";
+import { apply } from "../../kube/apply.ts";
+import { flagWords } from "../../kube/flags.ts";
+import { createHttpApi } from "../../kube/http-api.ts";
+import { loadKubeconfig } from "../../kube/kubeconfig.ts";
+import { startPeriodic } from "../../kube/periodic.ts";
+import type { Runtime } from "../../kube/runtime.ts";
+import { createTransport } from "../../kube/transport.ts";
+import { messageOf } from "../../system/errors.ts";
+import type { Home, HomeConfig } from "../../system/home.ts";
+import { run } from "../../system/run.ts";
+
+const DEFAULT_QUOTA_BYTES = 4 * GIB;
+const CHECK_EVERY_MS = 1000;
+const RETRY_WHILE_FULL_MS = 15_000;
+/** Of the quota: below this a store is left alone, and above this its live objects count as filling it. */
+const SMALL_SHARE = 1 / 8;
+const FULL_SHARE = 1 / 2;
+
+export function storeQuotaBytes(): number {
+  const setting = process.env.HEARTH_ETCD_QUOTA;
+  if (!setting) return DEFAULT_QUOTA_BYTES;
+  if (new RegExp(SIZE_PATTERN).test(setting)) return parseBytes(setting);
+  throw new Error(`HEARTH_ETCD_QUOTA must be a size with a unit, such as 8Gi, but is "${setting}"`);
+}
+
+export function etcdctl(home: Home, { ports }: HomeConfig, args: string[]): Promise<string> {
+  const flags = flagWords({
+    endpoints: `https://127.0.0.1:${ports.etcd}`,
+    cacert: "pki/etcd-ca.crt",
+    cert: "pki/etcd-client.crt",
+    key: "pki/etcd-client.key",
+    "command-timeout": "10m",
+  });
+  return run("etcdctl", [...flags, ...args], { cwd: home.root, endsWithCaller: true });
+}
+
+/** Drops every old version, gives the space back, and ends the alarm with which a full etcd refuses all writes. */
+export async function compactStore(home: Home, config: HomeConfig): Promise<void> {
+  const [{ Status: status }] = JSON.parse(await etcdctl(home, config, ["endpoint", "status", "--write-out=json"]));
+  await etcdctl(home, config, ["compact", "--physical", `${status.header.revision}`]).catch((error) => {
+    if (!messageOf(error).includes("has been compacted")) throw error;
+  });
+  await etcdctl(home, config, ["defrag"]);
+  await etcdctl(home, config, ["alarm", "disarm"]);
+}
+
+/** It needs neither the API server nor the manager's Lease, since a full store takes both away. */
+export function startStoreKeeper(runtime: Runtime, home: Home, config: HomeConfig): void {
+  const quotaBytes = storeQuotaBytes();
+  const sizeBytes = async (): Promise<number> => (await stat(join(home.etcd, "member/snap/db"))).size;
+  let compactAtBytes = quotaBytes * SMALL_SHARE;
+  let retryAtMs = Number.POSITIVE_INFINITY;
+  let isRefusing: boolean | undefined;
+  let isFull = false;
+
+  startPeriodic(runtime, { name: "store upkeep", firstMs: 0, everyMs: CHECK_EVERY_MS }, async () => {
+    const before = await sizeBytes();
+    if (before > compactAtBytes || runtime.clock.uptimeMs() > retryAtMs) {
+      await compactStore(home, config);
+      const after = await sizeBytes();
+      runtime.log.info({ before, after }, "store compacted");
+      const headroom = Math.max(Math.min(after, (quotaBytes - after) / 4), 0);
+      compactAtBytes = Math.max(quotaBytes * SMALL_SHARE, after + headroom);
+      isFull = after > quotaBytes * FULL_SHARE;
+      retryAtMs = isFull ? runtime.clock.uptimeMs() + RETRY_WHILE_FULL_MS : Number.POSITIVE_INFINITY;
+    }
+    if (isRefusing === isFull) return;
+    await refuseNewObjects(home, isFull);
+    isRefusing = isFull;
+  });
+}
+
+/** Whether the store's live objects have filled it, so that it takes no new ones. */
+export async function isRefusingNewObjects(home: Home): Promise<boolean> {
+  const transport = createTransport(await loadKubeconfig(home.kubeconfig));
+  const key = keyFor(storeFullPolicy(NOT_MANAGER).binding.metadata.name);
+  return (await createHttpApi(transport).get(PolicyBindings, key).finally(transport.close)) !== undefined;
+}
+
+async function refuseNewObjects(home: Home, refuse: boolean): Promise<void> {
+  const { policy, binding } = storeFullPolicy(NOT_MANAGER);
+  const transport = createTransport(await loadKubeconfig(home.kubeconfig));
+  try {
+    const api = createHttpApi(transport);
+    const existing = await api.get(PolicyBindings, keyFor(binding.metadata.name));
+    if (existing && !refuse) await api.delete(PolicyBindings, existing);
+    if (refuse) for (const manifest of [policy, binding]) await apply(transport, manifest);
+  } finally {
+    transport.close();
+  }
+}
