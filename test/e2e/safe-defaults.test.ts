@@ -158,7 +158,10 @@ test("a VM that can never start keeps no memory, and an oversized one is refused
     undefined,
     expect.stringContaining(`port ${taken} on 127.0.0.1 is in use`),
   ]);
-  await remove(h, "blocked");
+  await h.apply({ kind: "Volume", metadata: { name: "nowhere" }, spec: { size: "1Mi", driver: "longhorn" } });
+  await create("waiting", { volumes: ["nowhere"], ...QUICK });
+  await when("waiting", ({ status }) => status?.message?.includes('Volume "nowhere"') && !status.reservation);
+  await remove(h, "blocked", "waiting");
 });
 
 test("the screen needs a password, which works once; a command that a TTL ends says so", async () => {

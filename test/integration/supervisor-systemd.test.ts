@@ -213,5 +213,12 @@ describe.runIf(process.getuid?.() === 0)("on a host with systemd", () => {
       expect(existsSync(downed)).toBe(false);
       expect(await harness().sh(`find /etc /home /run -name "$1*"; true`, bootUnitName(prefix))).toBe("");
     });
+
+    test("a boot command that systemd can't run is refused at once, and leaves no unit", async () => {
+      const name = bootUnitName(harness().prefix);
+      const command = { name, argv: ["/missing/node"], env: {}, trialArgv: ["/missing/node"] };
+      await expect(harness().supervisor.call("enableAtBoot", command)).rejects.toThrow(/could not run .missing.node/);
+      expect(await harness().sh(`find /etc /home /run -name "$1*"; true`, name)).toBe("");
+    });
   });
 });

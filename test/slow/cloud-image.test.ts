@@ -1,4 +1,4 @@
-// A cloud image takes minutes to boot under emulation, so each of three boots answers many questions.
+// A cloud image takes minutes to boot under emulation, so each boot answers many questions.
 import { createReadStream } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
@@ -105,7 +105,32 @@ describe("by BIOS, with multipart user data", () => {
     }
     expect(await cloudInitErrors("web")).toEqual([]);
     expect(await site.sh("web", "sort /var/once; cat /var/always")).toBe(`${ONCE}\nboot\nboot`);
+  });
+
+  test("an sshd that prints its settings in mixed case gets the same configuration", async () => {
+    const mixedCase = `#!/bin/sh\n/usr/sbin/sshd.real "$@" | sed 's/^authorizedkeysfile/AuthorizedKeysFile/; s/^port/Port/'`;
+    const ours = "/etc/ssh/sshd_config.d/00-00-hearth.conf";
+    const before = await site.sh("web", `cat ${ours}`);
+    expect(before).toContain("AuthorizedKeysFile .ssh/authorized_keys");
+    const steps = [
+      `cat >/tmp/sshd <<'END'\n${mixedCase}\nEND`,
+      "mv /usr/sbin/sshd /usr/sbin/sshd.real && install /tmp/sshd /usr/sbin/sshd",
+      `rm ${ours}; sh /etc/ssh/hearth/prepare-sshd`,
+      `mv /usr/sbin/sshd.real /usr/sbin/sshd; cat ${ours}`,
+    ];
+    expect(await site.sh("web", steps.join("\n"))).toBe(before);
+  });
+
+  test("a VM from a copy of its disk has a machine id of its own", async () => {
+    const original = await site.sh("web", "cat /etc/machine-id");
+    await site.hearth(["stop", "web"]);
+    await site.hearth(["image", "import", "golden", "vm/web"]);
     await site.hearth(["delete", "vm", "web"]);
+    await boot("copy", { image: "golden", stopGraceSeconds: 0 });
+    const own = await site.sh("copy", "cat /etc/machine-id");
+    expect(own).toMatch(/^[0-9a-f]{32}$/);
+    expect(own).not.toBe(original);
+    await site.hearth(["delete", "vm", "copy"]);
   });
 });
 

@@ -50,6 +50,19 @@ test("a backup that is killed leaves no copy of the keys", async () => {
   expect(await h.pidOf("etcd")).toBe(etcd);
 });
 
+test("an export that is cut says why", async () => {
+  await h.hearth(["run", "large", "--", "sh", "-c", "head -c 32000000 /dev/zero | tr '\\0' x >/root/file"]);
+  await h.hearth(["stop", "large"]);
+  const exporting = h.begin(["export", "large", "-"]);
+  await once(exporting.child.stdout, "data");
+  exporting.child.stdout.pause();
+  process.kill(await h.pidOf("agent"), "SIGKILL");
+  exporting.child.stdout.resume();
+  expect((await exporting.ended).stderr).toContain('the export of VM "large" was cut short: the agent of host "local"');
+  await healthy();
+  await remove(h, "large");
+});
+
 test("a process in a crash loop gets a Warning", async () => {
   const spec = { exec: "/bin/false", restartPolicy: "Always" };
   await h.apply({ kind: "HostProcess", metadata: { name: "looping", namespace: "host-local" }, spec });

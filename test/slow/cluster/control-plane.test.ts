@@ -1,11 +1,12 @@
 // Control planes without workers.
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { connect } from "node:tls";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Clusters, Disks, HostProcesses, Networks, Secrets, secretData } from "../../../src/api/kinds.ts";
-import { conditionOf, isReady, keyOf } from "../../../src/api/meta.ts";
+import { conditionOf, isReady, keyFor, keyOf } from "../../../src/api/meta.ts";
 import { LABELS } from "../../../src/api/names.ts";
 import { createHttpVaults, VAULT_SETTINGS } from "../../../src/manager/cluster/vault/http.ts";
 import { secretVault } from "../../../src/manager/cluster/vault/secrets.ts";
@@ -18,7 +19,7 @@ import { sharedInstallation } from "../../support/suite.ts";
 import { canHaveVault, startVault } from "../../support/vault.ts";
 import { until } from "../../support/wait.ts";
 
-const CERTIFICATE_SECONDS = 150;
+const CERTIFICATE_SECONDS = 90;
 
 describe.runIf(isRoot())("a control plane", () => {
   const h = sharedInstallation({
@@ -78,6 +79,20 @@ describe.runIf(isRoot())("a control plane", () => {
     expect(
       await until("the note", () => kept.kubectl(["get", "configmap", "note", "-o", "jsonpath={.data.text}"])),
     ).toBe("still here");
+  });
+
+  test("its name server does not rest on the host's resolv.conf, which the host may replace", async () => {
+    const { items } = await (await h.api()).list(HostProcesses);
+    const { name } = items.find(({ metadata }) => /kept.*apiserver/.test(metadata.name)).metadata;
+    const { mounts, settings } = await until("its API server", async () => {
+      const { status } = await (await h.api()).get(HostProcesses, keyFor(name, "host-local"));
+      const read = (path: string) => readFile(`/proc/${status.runtime.pid}/${path}`, "utf8");
+      const running = (await read("comm")).includes("apiserver");
+      return running && { mounts: await read("mountinfo"), settings: await read("root/etc/resolv.conf") };
+    });
+    expect(settings).toMatch(/^nameserver 10\.\S+\n$/);
+    // The kernel takes away a mount whose file is replaced. The host's own is left hidden under /etc.
+    expect(mounts.match(/ \/etc\S* .*/g).at(-1)).toMatch(/^ \/etc .* tmpfs /);
   });
 
   test("when its Cluster is removed by force, all goes but its data", async () => {

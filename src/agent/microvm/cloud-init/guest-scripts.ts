@@ -146,7 +146,7 @@ install_keys
 printf %s "$probe" >$work/config
 sshd -T -f $work/config -h $own/host-key -C user=nobody,host=localhost,addr=127.0.0.1 >$work/printed || exit
 # From OpenSSH 10.4 the names are in mixed case. The values must keep theirs.
-sed 'h; s/ .*//; y/ABCDEFGHIJKLMNOPQRSTUVWXYZ/abcdefghijklmnopqrstuvwxyz/; G; s/\\n[^ ]*//' $work/printed >$work/effective || exit
+sed 'h; s/ .*//; y/ABCDEFGHIJKLMNOPQRSTUVWXYZ/abcdefghijklmnopqrstuvwxyz/; G; s/\n[^ ]*//' $work/printed >$work/effective || exit
 load $work/effective
 effective=$text
 
