@@ -2,10 +2,10 @@
 import { once } from "node:events";
 import { copyFile, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { READY_MARKER } from "../src/agent/microvm/guest-settings.ts";
-import { readPlans } from "../src/agent/microvm/plan.ts";
+import { READY_MARKER } from "../src/guest/settings.ts";
 import { removeTree } from "../src/system/files.ts";
 import { run } from "../src/system/run.ts";
+import { readPlans } from "../src/vmm/run-plan.ts";
 import type { Installation } from "../test/support/installation.ts";
 
 const FIRST_PORT = 2222;

@@ -2,14 +2,14 @@
 import { once } from "node:events";
 import { copyFile, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { READY_MARKER } from "../src/agent/microvm/guest-settings.ts";
-import { readPlans } from "../src/agent/microvm/plan.ts";
-import { connectQmp } from "../src/agent/microvm/qemu/qmp.ts";
 import { agentServerName } from "../src/api/names.ts";
-import { loadKubeconfig } from "../src/kube/kubeconfig.ts";
+import { READY_MARKER } from "../src/guest/settings.ts";
+import { loadKubeconfig } from "../src/kube/client/kubeconfig.ts";
 import { removeTree } from "../src/system/files.ts";
 import { agentKubeconfig } from "../src/system/home.ts";
 import { run } from "../src/system/run.ts";
+import { connectQmp } from "../src/vmm/qemu/qmp.ts";
+import { readPlans } from "../src/vmm/run-plan.ts";
 import { type Fleet, type FleetHost, ip } from "../test/support/fleet-wiring.ts";
 import { until } from "../test/support/wait.ts";
 

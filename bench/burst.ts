@@ -1,7 +1,7 @@
 // Many VMs at once.
 import { VirtualMachines } from "../src/api/kinds.ts";
 import { isReady } from "../src/api/meta.ts";
-import type { VirtualMachineSpec } from "../src/api/virtual-machine.ts";
+import type { VirtualMachineSpec } from "../src/api/v1alpha1/virtual-machine.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { bootByHand, copyRun } from "./bare-guest.ts";
 import { compare, type Result } from "./ratio.ts";

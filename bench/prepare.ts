@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { appendFile, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { VirtualMachines } from "../src/api/kinds.ts";
-import { GIB, MIB } from "../src/api/quantity.ts";
+import { GIB, MIB } from "../src/system/quantity.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { realKit } from "../test/support/test-host-guest.ts";
 import { compare, type Result } from "./ratio.ts";

@@ -1,4 +1,4 @@
-import type { Supervisor } from "../src/agent/process/supervisor.ts";
+import type { Supervisor } from "../src/supervisor/supervisor.ts";
 
 /** Starts a unit that does nothing, so that all it costs is its supervisor's. */
 export function startSleeper(supervisor: Supervisor, name: string): Promise<unknown> {

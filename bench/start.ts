@@ -1,11 +1,11 @@
 // One VM's start: by hearth, as a fork, by libvirt, and by hand.
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { READY_MARKER } from "../src/agent/microvm/guest-settings.ts";
-import { readPlans } from "../src/agent/microvm/plan.ts";
 import { VirtualMachines } from "../src/api/kinds.ts";
 import { API_VERSION, isReady } from "../src/api/meta.ts";
 import { waitFor } from "../src/client/wait.ts";
+import { READY_MARKER } from "../src/guest/settings.ts";
+import { readPlans } from "../src/vmm/run-plan.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { until } from "../test/support/wait.ts";
 import { awaitBanner, bootByHand, copyRun } from "./bare-guest.ts";

@@ -1,7 +1,7 @@
 // Measures both supervisors for docs/host-processes.md. Run it as root: npx tsx bench/supervisors.ts
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Backend, Supervisor } from "../src/agent/process/supervisor.ts";
+import type { Backend, Supervisor } from "../src/supervisor/supervisor.ts";
 import { type SystemdHost, startSystemd } from "../test/support/systemd.ts";
 import { bundleVisitor, remoteSupervisor } from "../test/support/systemd-remote.ts";
 import { startSleeper } from "./sleeper.ts";

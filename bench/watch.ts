@@ -1,6 +1,6 @@
 import type { Kind, KubeObject } from "../src/api/meta.ts";
 import { follow } from "../src/client/wait.ts";
-import type { Api, Scope } from "../src/kube/api.ts";
+import type { Api, Scope } from "../src/kube/client/api.ts";
 
 /** Resolves once it is watching. A watch, unlike polling, takes no CPU from what is being timed. */
 export async function watchFor<T extends KubeObject>(

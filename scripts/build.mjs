@@ -33,7 +33,7 @@ try {
     entryPoints: {
       hearth: "src/cli/entry.ts",
       client: "src/client/index.ts",
-      importer: "src/agent/image/oci/importer.ts",
+      importer: "src/image/oci/importer.ts",
       "keep-alive": "src/client/keep-alive-thread.ts",
     },
     outdir: out,
@@ -68,7 +68,7 @@ try {
   const needed = Object.values(page.metafile.outputs).flatMap(({ imports }) => imports.filter((each) => each.external));
   if (needed[0]) throw new Error(`the web page uses ${needed[0].path}, which no browser has; move that to its server`);
   writeFileSync(join(out, "third-party-licences.txt"), licences([program, page]));
-  for (const folder of ["guest", "host", "keys", "worker"]) cpSync(folder, join(out, folder), { recursive: true });
+  for (const folder of ["guest", "host", "keys"]) cpSync(folder, join(out, folder), { recursive: true });
   writeFileSync(join(out, "package.json"), '{ "type": "module" }\n');
   chmodSync(join(out, "hearth.js"), 0o755);
 

@@ -5,7 +5,7 @@ import { Hosts, MachineImages, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { STARTER_IMAGE } from "../../src/api/names.ts";
 import { follow } from "../../src/client/wait.ts";
-import { isApiError } from "../../src/kube/api.ts";
+import { isApiError } from "../../src/kube/client/api.ts";
 import type { Installation } from "../../test/support/installation.ts";
 import { until } from "../../test/support/wait.ts";
 

@@ -1,19 +1,20 @@
 // A host with no guests. It answers with an agent's statuses, through an agent's watches and controller loop.
-import { hostAccess } from "../../src/api/access.ts";
-import type { Disk, DiskStatus } from "../../src/api/disk.ts";
-import type { HostStatus } from "../../src/api/host.ts";
+
 import { Disks, Hosts, type Lease, Leases, MicroVMs, Secrets } from "../../src/api/kinds.ts";
+import { hostAccess } from "../../src/api/manifests/access.ts";
 import { beside, condition, isDeleting, isReady, keyFor, keyOf } from "../../src/api/meta.ts";
-import type { MicroVM, MicroVMStatus } from "../../src/api/microvm.ts";
 import { FINALIZERS, hostNamespace, shortID } from "../../src/api/names.ts";
-import { apply } from "../../src/kube/apply.ts";
-import { type Decision, startController } from "../../src/kube/controller.ts";
-import { normal } from "../../src/kube/events.ts";
-import { renewLease } from "../../src/kube/lease.ts";
-import { startPeriodic } from "../../src/kube/periodic.ts";
-import type { Runtime } from "../../src/kube/runtime.ts";
-import { createStore } from "../../src/kube/store.ts";
-import type { Transport } from "../../src/kube/transport.ts";
+import type { Disk, DiskStatus } from "../../src/api/v1alpha1/disk.ts";
+import type { HostStatus } from "../../src/api/v1alpha1/host.ts";
+import type { MicroVM, MicroVMStatus } from "../../src/api/v1alpha1/microvm.ts";
+import { apply } from "../../src/kube/client/apply.ts";
+import type { Transport } from "../../src/kube/client/transport.ts";
+import { type Decision, startController } from "../../src/kube/runtime/controller.ts";
+import { normal } from "../../src/kube/runtime/events.ts";
+import { renewLease } from "../../src/kube/runtime/lease.ts";
+import { startPeriodic } from "../../src/kube/runtime/periodic.ts";
+import type { Runtime } from "../../src/kube/runtime/runtime.ts";
+import { createStore } from "../../src/kube/runtime/store.ts";
 
 const HEARTBEAT_MS = 8000;
 const BOOT_MS = 2000;

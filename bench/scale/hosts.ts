@@ -2,9 +2,9 @@
 import { setMaxListeners } from "node:events";
 import { Hosts } from "../../src/api/kinds.ts";
 import { keyFor } from "../../src/api/meta.ts";
-import { createHttpApi } from "../../src/kube/http-api.ts";
-import { loadKubeconfig } from "../../src/kube/kubeconfig.ts";
-import { createTransport } from "../../src/kube/transport.ts";
+import { createHttpApi } from "../../src/kube/client/http-api.ts";
+import { loadKubeconfig } from "../../src/kube/client/kubeconfig.ts";
+import { createTransport } from "../../src/kube/client/transport.ts";
 import { systemClock } from "../../src/system/clock.ts";
 import { startHost } from "./host.ts";
 

@@ -2,8 +2,8 @@
 import { readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { DEFINITIONS } from "../../src/api/crds.ts";
 import { HostProcesses, Secrets } from "../../src/api/kinds.ts";
+import { DEFINITIONS } from "../../src/api/manifests/crds.ts";
 import { componentLog, requireHomeConfig } from "../../src/system/home.ts";
 import type { Installation } from "../../test/support/installation.ts";
 import { until } from "../../test/support/wait.ts";

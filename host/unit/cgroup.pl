@@ -1,4 +1,4 @@
-# Makes, joins, empties and removes a unit's cgroups, as src/agent/process/builtin/cgroup-plan.ts lays them out.
+# Makes, joins, empties and removes a unit's cgroups, as src/supervisor/builtin/cgroup-plan.ts lays them out.
 package Cgroup;
 use strict;
 

@@ -1,4 +1,4 @@
-# One start of a unit: its spec, its state and two flags. src/agent/process/unit-record.ts gives the layout.
+# One start of a unit: its spec, its state and two flags. src/supervisor/unit-record.ts gives the layout.
 package Record;
 use strict;
 

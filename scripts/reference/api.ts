@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { openApiSchema } from "../../src/api/crds.ts";
-import type { Definition } from "../../src/api/definition.ts";
-import { commonStatus } from "../../src/api/fields.ts";
+import { openApiSchema } from "../../src/api/manifests/crds.ts";
 import { API_VERSION } from "../../src/api/meta.ts";
+import type { Definition } from "../../src/api/v1alpha1/definition.ts";
+import { commonStatus } from "../../src/api/v1alpha1/fields.ts";
 import { boundedType, defaultOf, fieldsOf, messagesOf, ruleSentence, type Schema, typeOf } from "./fields.ts";
 import { code, codes, page, prose, table } from "./markdown.ts";
 

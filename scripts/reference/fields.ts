@@ -1,5 +1,5 @@
 // Turns an OpenAPI schema into a table's rows.
-import { objectName, type Rule } from "../../src/api/fields.ts";
+import { objectName, type Rule } from "../../src/api/v1alpha1/fields.ts";
 import { capitalised, code, codes, prose } from "./markdown.ts";
 
 export interface Schema {

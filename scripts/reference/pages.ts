@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
-import { DEFINITIONS } from "../../src/api/crds.ts";
-import { withCompletion } from "../../src/cli/completion.ts";
+import { DEFINITIONS } from "../../src/api/manifests/crds.ts";
+import { withCompletion } from "../../src/cli/commands/completion.ts";
 import { buildProgram } from "../../src/cli/program.ts";
 import { apiIndex, kindPage, pageName } from "./api.ts";
 import { cliPage } from "./cli.ts";

@@ -3,11 +3,11 @@ import { PREFIX } from "../../test/simulation/host.ts";
 import { PROGRAMS } from "../../test/simulation/stand-ins/supervisor.ts";
 import { userOf } from "../../test/simulation/user.ts";
 import { World } from "../../test/simulation/world.ts";
+import { vmmName } from "../api/host-names.ts";
 import { HostProcesses, Hosts, MicroVMs } from "../api/kinds.ts";
 import { keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, FINALIZERS, LABELS } from "../api/names.ts";
 import { SPARED } from "./host/hold.ts";
-import { vmmName } from "./names.ts";
 
 async function started() {
   const world = new World(1);

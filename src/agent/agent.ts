@@ -1,12 +1,12 @@
-import type { RunningController } from "../kube/controller.ts";
-import type { Runtime } from "../kube/runtime.ts";
+import type { RunningController } from "../kube/runtime/controller.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
 import { type AgentContext, createAgentContext, type Machine } from "./context.ts";
-import { startDiskController } from "./disk/controller.ts";
+import { startDiskController } from "./controllers/disk/controller.ts";
+import { startProcessController } from "./controllers/host-process/controller.ts";
+import { startMirrors } from "./controllers/host-process/mirrors.ts";
+import { startMicroVMController } from "./controllers/microvm/controller.ts";
+import { startNetworkController } from "./controllers/network/controller.ts";
 import { startHostReporter } from "./host/reporter.ts";
-import { startMicroVMController } from "./microvm/controller.ts";
-import { startNetworkController } from "./network/controller.ts";
-import { startProcessController } from "./process/controller.ts";
-import { startMirrors } from "./process/mirrors.ts";
 import { startSweep } from "./sweep.ts";
 
 /** Runs a host's controllers until `runtime.signal` aborts. Resolves once each object has had a turn. */

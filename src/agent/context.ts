@@ -1,19 +1,18 @@
-import type { Disk } from "../api/disk.ts";
-import type { Host, HostStatus } from "../api/host.ts";
-import type { HostProcess } from "../api/host-process.ts";
 import { Disks, HostProcesses, Hosts, MicroVMs, Networks, type Secret, Secrets } from "../api/kinds.ts";
-import type { MicroVM } from "../api/microvm.ts";
 import { hostNamespace } from "../api/names.ts";
-import type { Network } from "../api/network.ts";
-import type { Cache } from "../kube/cache.ts";
-import type { Runtime } from "../kube/runtime.ts";
-import { createStore, type Store } from "../kube/store.ts";
-import type { DiskStore } from "./disk/store.ts";
-import type { Runs } from "./microvm/runs.ts";
-import type { Wiring } from "./network/controller.ts";
-import type { Fabric } from "./network/fabric.ts";
-import type { Launcher } from "./process/launcher.ts";
-import type { Supervisor } from "./process/supervisor.ts";
+import type { Disk } from "../api/v1alpha1/disk.ts";
+import type { Host, HostStatus } from "../api/v1alpha1/host.ts";
+import type { HostProcess } from "../api/v1alpha1/host-process.ts";
+import type { MicroVM } from "../api/v1alpha1/microvm.ts";
+import type { Network } from "../api/v1alpha1/network.ts";
+import type { Cache } from "../kube/runtime/cache.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
+import { createStore, type Store } from "../kube/runtime/store.ts";
+import type { Fabric } from "../network/fabric.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
+import type { DiskStore } from "./controllers/disk/store.ts";
+import type { Launcher } from "./controllers/host-process/launcher.ts";
+import type { Runs } from "./controllers/microvm/runs.ts";
 
 /** What may keep a host from starting anything. */
 export interface Gauges {
@@ -65,4 +64,11 @@ export function createAgentContext(runtime: Runtime, machine: Machine): AgentCon
     disks: store.cache(Disks, { namespace }),
     secrets: store.cache(Secrets, { namespace }),
   };
+}
+
+/** How wiring a Network went. */
+export interface Wiring {
+  name: string;
+  problem?: string;
+  warning?: string;
 }

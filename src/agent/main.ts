@@ -1,19 +1,27 @@
-import { keepRenewing } from "../install/fleet/renew.ts";
-import { startControlPlaneWatchdog } from "../install/home/watchdog.ts";
-import { loadKubeconfig } from "../kube/kubeconfig.ts";
-import { startService } from "../kube/service.ts";
-import { addressOf, agentKubeconfig, type Home, requireHomeConfig } from "../system/home.ts";
+import { keepRenewing } from "../enrollment/renew.ts";
+import { loadKubeconfig } from "../kube/client/kubeconfig.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
+import { startService } from "../kube/runtime/service.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
+import { addressOf, agentKubeconfig, type Home, type HomeConfig, requireHomeConfig } from "../system/home.ts";
 import { startOwnWatchdog } from "../system/watchdog.ts";
 import { startAgent } from "./agent.ts";
+import { startAddressGuard } from "./controllers/network/address-guard.ts";
 import { openMachine } from "./host/machine.ts";
-import { startAddressGuard } from "./network/address-guard.ts";
 import { reviewingGate } from "./streams/authorize.ts";
-import { passGate } from "./streams/pass-gate.ts";
 import { serveStreams } from "./streams/server.ts";
+import { passGate } from "./streams/token-gate.ts";
 import { loadAgentTls } from "./tls.ts";
 
+export interface AgentOptions {
+  /** "hearth up" started it, so its supervisor restarts it. */
+  supervised?: boolean;
+  /** Starts work that must go on while the API server is down. */
+  alongside(runtime: Runtime, config: HomeConfig, supervisor: Supervisor): void;
+}
+
 /** Runs the agent of a home. It resolves once started, and the process goes on. */
-export async function runAgent(home: Home, { supervised = false } = {}): Promise<void> {
+export async function runAgent(home: Home, { supervised, alongside }: AgentOptions): Promise<void> {
   const config = await requireHomeConfig(home);
   const address = addressOf(config);
   const [connection, tls] = [await loadKubeconfig(agentKubeconfig(home, config)), await loadAgentTls(home, config)];
@@ -22,8 +30,7 @@ export async function runAgent(home: Home, { supervised = false } = {}): Promise
   });
   if (supervised) startOwnWatchdog();
   const machine = await openMachine(runtime, home, config, address);
-  // Before the API server is needed, since that may be what has stopped.
-  if (!config.joined) startControlPlaneWatchdog(runtime, home, config, machine.supervisor);
+  alongside(runtime, config, machine.supervisor);
   const context = await startAgent(runtime, { ...machine, facts: { ...machine.facts, streamKey: tls.streamKey } });
   startAddressGuard(context, home);
   const gate = tls.streamKey ? passGate(context, tls.streamKey) : reviewingGate(transport, config.hostName);

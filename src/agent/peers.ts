@@ -1,13 +1,13 @@
 // Calls other hosts' agents, over mutual TLS.
 import { addAbortSignal, type Duplex } from "node:stream";
-import type { AgentAddress } from "../api/fields.ts";
-import { type PeerRoute, peerPath } from "../api/peers.ts";
-import { openPath } from "../kube/agent-streams.ts";
-import { pinnedTo } from "../kube/pinned.ts";
+import type { AgentAddress } from "../api/v1alpha1/fields.ts";
+import type { ImportJob } from "../image/job.ts";
+import { openPath } from "../kube/client/agent-streams.ts";
+import { pinnedTo } from "../kube/client/pinned.ts";
+import { type PeerRoute, peerPath } from "../protocol/peers.ts";
+import { saveSparseStream } from "../protocol/sparse-stream.ts";
 import { type Home, requireHomeConfig } from "../system/home.ts";
 import { meter } from "../system/meter.ts";
-import { saveSparseStream } from "./disk/sparse-stream.ts";
-import type { ImportJob } from "./image/job.ts";
 import { loadAgentTls } from "./tls.ts";
 
 const STALL_MS = 60_000;

@@ -1,15 +1,15 @@
+import { isRestored } from "../api/health.ts";
+import { processUnit, runOfUnit, vmmName, vmmUnit } from "../api/host-names.ts";
 import { HostProcesses, Hosts } from "../api/kinds.ts";
 import { isDeleting, keyFor } from "../api/meta.ts";
 import { FINALIZERS } from "../api/names.ts";
-import { isRestored } from "../api/standing.ts";
-import { Stillness } from "../kube/deadline.ts";
-import { hasFinalizer, removeFinalizer } from "../kube/finalizers.ts";
-import { startPeriodic } from "../kube/periodic.ts";
+import { Stillness } from "../kube/runtime/deadline.ts";
+import { hasFinalizer, removeFinalizer } from "../kube/runtime/finalizers.ts";
+import { startPeriodic } from "../kube/runtime/periodic.ts";
+import { isActive } from "../supervisor/supervisor.ts";
 import { messageOf } from "../system/errors.ts";
 import type { AgentContext } from "./context.ts";
 import { sparedUnits } from "./host/hold.ts";
-import { processUnit, runOfUnit, vmmName, vmmUnit } from "./names.ts";
-import { isActive } from "./process/supervisor.ts";
 import { findUnclaimed, type Unclaimed } from "./unclaimed.ts";
 
 const SWEEP_MS = 10_000;

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { keyDigest } from "../api/passes.ts";
-import { loadKubeconfig } from "../kube/kubeconfig.ts";
+import { loadKubeconfig } from "../kube/client/kubeconfig.ts";
+import { keyDigest } from "../protocol/stream-tokens.ts";
 import { agentKubeconfig, type Home, type HomeConfig, streamCertificate } from "../system/home.ts";
 
 /** What an agent serves its streams with, and shows to other hosts. It has an authority, or else is known by its key. */

@@ -1,10 +1,10 @@
-import type { HostProcess } from "../api/host-process.ts";
+import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit, wireguardUnit } from "../api/host-names.ts";
 import { MicroVMs } from "../api/kinds.ts";
 import type { KubeObject } from "../api/meta.ts";
 import { controllerOf } from "../api/meta.ts";
-import type { Cache } from "../kube/cache.ts";
+import type { HostProcess } from "../api/v1alpha1/host-process.ts";
+import type { Cache } from "../kube/runtime/cache.ts";
 import type { AgentContext } from "./context.ts";
-import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit, wireguardUnit } from "./names.ts";
 
 /** What a host holds that no object accounts for. */
 export interface Unclaimed {

@@ -1,5 +1,4 @@
 // IPv4 ranges and ports, and how a Network divides its range.
-import type { Port } from "./guest.ts";
 
 export const DEFAULT_MTU = 1450;
 /** The UDP port of WireGuard between hosts, and of the VXLAN inside it. */
@@ -34,9 +33,4 @@ export function gatewayOf(range: Range): string {
 /** Every address that can be given out, lowest first. */
 export function usableAddresses(range: Range): string[] {
   return Array.from({ length: range.size - 3 }, (_, index) => addressAt(range, index + 2));
-}
-
-export function portsClash(a: Port, b: Port): boolean {
-  const sameAddress = a.address === b.address || a.address === "0.0.0.0" || b.address === "0.0.0.0";
-  return sameAddress && a.host !== undefined && a.host === b.host && a.protocol === b.protocol;
 }

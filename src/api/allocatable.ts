@@ -1,5 +1,5 @@
-import type { Host } from "./host.ts";
-import { GIB, MIB, parseBytes } from "./quantity.ts";
+import { GIB, MIB, parseBytes } from "../system/quantity.ts";
+import type { Host } from "./v1alpha1/host.ts";
 
 const MOST_KEPT_BACK_BYTES = 1.5 * GIB;
 /** What a VMM's page tables take of its guest's memory, and more. */

@@ -1,4 +1,4 @@
-import type { MachineImageSpec } from "./machine-image.ts";
+import type { MachineImageSpec } from "./v1alpha1/machine-image.ts";
 
 /** Takes [NAMESPACE/]NAME apart. */
 export function parseReference(reference: string): { namespace: string; name: string } {

@@ -1,23 +1,23 @@
 // Types alone come from the schema files, so that using a kind does not load zod.
 
-import type { Cluster } from "./cluster.ts";
-import type { Credential } from "./credential.ts";
-import type { Disk } from "./disk.ts";
-import type { Host } from "./host.ts";
-import type { HostProcess } from "./host-process.ts";
-import type { MachineImage } from "./machine-image.ts";
+import type { Grantee } from "./manifests/rbac.ts";
 import { API_VERSION, type Condition, type Kind, type KubeObject } from "./meta.ts";
-import type { MicroVM } from "./microvm.ts";
-import type { Migration } from "./migration.ts";
-import type { Network } from "./network.ts";
-import type { NodeClaim } from "./node-claim.ts";
-import type { Offer } from "./offer.ts";
-import type { Provider } from "./provider.ts";
-import type { Grantee } from "./rbac.ts";
-import type { Rental } from "./rental.ts";
-import type { Snapshot } from "./snapshot.ts";
-import type { VirtualMachine } from "./virtual-machine.ts";
-import type { Volume } from "./volume.ts";
+import type { Cluster } from "./v1alpha1/cluster.ts";
+import type { Credential } from "./v1alpha1/credential.ts";
+import type { Disk } from "./v1alpha1/disk.ts";
+import type { Host } from "./v1alpha1/host.ts";
+import type { HostProcess } from "./v1alpha1/host-process.ts";
+import type { MachineImage } from "./v1alpha1/machine-image.ts";
+import type { MicroVM } from "./v1alpha1/microvm.ts";
+import type { Migration } from "./v1alpha1/migration.ts";
+import type { Network } from "./v1alpha1/network.ts";
+import type { NodeClaim } from "./v1alpha1/node-claim.ts";
+import type { Offer } from "./v1alpha1/offer.ts";
+import type { Provider } from "./v1alpha1/provider.ts";
+import type { Rental } from "./v1alpha1/rental.ts";
+import type { Snapshot } from "./v1alpha1/snapshot.ts";
+import type { VirtualMachine } from "./v1alpha1/virtual-machine.ts";
+import type { Volume } from "./v1alpha1/volume.ts";
 
 export interface Secret extends KubeObject {
   type?: string;

@@ -146,3 +146,10 @@ export function machineOf(disk: KubeObject): { key: Key; uid: string } | undefin
   const text = disk.metadata.annotations?.[ANNOTATIONS.virtualMachine];
   return text ? { key: parseKey(text), uid: text.slice(text.lastIndexOf("/") + 1) } : undefined;
 }
+
+/** Short enough that "hearth:host:<name>" fits a certificate's common name. */
+const HOST_NAME = /^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$/;
+
+export function isHostName(name: string): boolean {
+  return HOST_NAME.test(name);
+}

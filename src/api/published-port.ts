@@ -1,4 +1,5 @@
-import type { VirtualMachine } from "./virtual-machine.ts";
+import type { Port } from "./v1alpha1/guest.ts";
+import type { VirtualMachine } from "./v1alpha1/virtual-machine.ts";
 
 export type PublishedPort = Partial<NonNullable<VirtualMachine["spec"]["ports"]>[number]> & { guest: number };
 
@@ -12,4 +13,9 @@ export function readPublishedPort(text: string): PublishedPort | undefined {
     address,
     protocol: protocol?.toUpperCase() as PublishedPort["protocol"],
   };
+}
+
+export function portsClash(a: Port, b: Port): boolean {
+  const sameAddress = a.address === b.address || a.address === "0.0.0.0" || b.address === "0.0.0.0";
+  return sameAddress && a.host !== undefined && a.host === b.host && a.protocol === b.protocol;
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fieldsOf, messagesOf, ruleSentence, type Schema } from "../../scripts/reference/fields.ts";
 import { REFERENCE_FOLDER, referencePages } from "../../scripts/reference/pages.ts";
-import { DEFINITIONS, openApiSchema } from "./crds.ts";
+import { DEFINITIONS, openApiSchema } from "./manifests/crds.ts";
 
 const MEND = 'docs/reference is stale; run "npm run reference"';
 /** hearth writes these itself. */

@@ -1,6 +1,6 @@
 import { CommanderError } from "commander";
 import { messageOf } from "../system/errors.ts";
-import { withCompletion } from "./completion.ts";
+import { withCompletion } from "./commands/completion.ts";
 import { buildProgram, KUBECTL_VERBS } from "./program.ts";
 import { EXIT, UsageError } from "./usage.ts";
 
@@ -17,7 +17,7 @@ export async function main(words: string[]): Promise<void> {
   const passesStatus = verb === "ssh" || (verb === "run" && guestCommand.length > 0);
   try {
     if (verb === "kubectl" || KUBECTL_VERBS.includes(verb)) {
-      await (await import("./kubectl.ts")).kubectl(verb === "kubectl" ? words.toSpliced(at, 1) : words);
+      await (await import("./commands/kubectl.ts")).kubectl(verb === "kubectl" ? words.toSpliced(at, 1) : words);
     } else {
       const takesCommand = verb === "ssh" || verb === "run";
       const program = withCompletion(buildProgram(guestCommand));
@@ -36,8 +36,8 @@ export async function main(words: string[]): Promise<void> {
 }
 
 async function explain(error: unknown, elsewhere: boolean): Promise<string> {
-  const { UnreachableError } = await import("../kube/transport.ts");
-  const { isApiError } = await import("../kube/api.ts");
+  const { UnreachableError } = await import("../kube/client/transport.ts");
+  const { isApiError } = await import("../kube/client/api.ts");
   if (isApiError(error, "NotServed") && elsewhere) {
     return 'this API server does not serve that kind; run "hearth install", or in a kcp tenant\'s workspace "hearth bind". There, images, Networks and Hosts stay the provider\'s';
   }

@@ -3,10 +3,10 @@ import { type Command, Option } from "commander";
 import { EGRESS, lifetime, local, printing, timeout } from "./options.ts";
 import { count, price, repeated, size, wholeNumber } from "./usage.ts";
 
-const clusters = (): Promise<typeof import("./clusters.ts")> => import("./clusters.ts");
-const fleet = (): Promise<typeof import("./fleet.ts")> => import("./fleet.ts");
-const maintenance = (): Promise<typeof import("./maintenance.ts")> => import("./maintenance.ts");
-const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
+const clusters = (): Promise<typeof import("./commands/clusters.ts")> => import("./commands/clusters.ts");
+const fleet = (): Promise<typeof import("./commands/hosts.ts")> => import("./commands/hosts.ts");
+const maintenance = (): Promise<typeof import("./commands/maintenance.ts")> => import("./commands/maintenance.ts");
+const recovery = (): Promise<typeof import("./commands/recovery.ts")> => import("./commands/recovery.ts");
 
 export function addFleet(program: Command): void {
   const user = program.command("user").description("let people in, and shut them out");
@@ -17,12 +17,14 @@ export function addFleet(program: Command): void {
   user
     .command("list")
     .description("list the users of every namespace, or of the one that -n names")
-    .action(async (_options, command) => (await import("./users.ts")).listUsersCommand(command.optsWithGlobals()));
+    .action(async (_options, command) =>
+      (await import("./commands/users.ts")).listUsersCommand(command.optsWithGlobals()),
+    );
   user
     .command("revoke <name>")
     .description("end a user's kubeconfigs and open sessions, for good")
     .action(async (name, _options, command) =>
-      (await import("./users.ts")).revokeUserCommand(name, command.optsWithGlobals()),
+      (await import("./commands/users.ts")).revokeUserCommand(name, command.optsWithGlobals()),
     );
   const host = program.command("host").description("add and maintain hosts");
   host
@@ -41,7 +43,7 @@ export function addFleet(program: Command): void {
     .description("on an existing cluster or kcp, make the Host and rights of an agent that brings its own credential")
     .addOption(printing())
     .action(async (name, _options, command) =>
-      (await import("./external.ts")).addHostCommand(name, command.optsWithGlobals()),
+      (await import("./commands/external.ts")).addHostCommand(name, command.optsWithGlobals()),
     );
   host
     .command("drain <name>")

@@ -3,8 +3,8 @@ import { type Command, Option } from "commander";
 import { lifetime, printing } from "./options.ts";
 import { wholeNumber } from "./usage.ts";
 
-const external = (): Promise<typeof import("./external.ts")> => import("./external.ts");
-const services = (): Promise<typeof import("./services.ts")> => import("./services.ts");
+const external = (): Promise<typeof import("./commands/external.ts")> => import("./commands/external.ts");
+const services = (): Promise<typeof import("./commands/services.ts")> => import("./commands/services.ts");
 
 const supervised = (): Option => new Option("--supervised").hideHelp();
 

@@ -10,12 +10,12 @@ export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
 const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
 const VMMS = ["qemu", "firecracker"];
 
-const installation = (): Promise<typeof import("./installation.ts")> => import("./installation.ts");
-const machines = (): Promise<typeof import("./machines.ts")> => import("./machines.ts");
-const forks = (): Promise<typeof import("./forks.ts")> => import("./forks.ts");
-const access = (): Promise<typeof import("./access.ts")> => import("./access.ts");
-const images = (): Promise<typeof import("./images.ts")> => import("./images.ts");
-const recovery = (): Promise<typeof import("./recovery.ts")> => import("./recovery.ts");
+const installation = (): Promise<typeof import("./commands/installation.ts")> => import("./commands/installation.ts");
+const machines = (): Promise<typeof import("./commands/machines.ts")> => import("./commands/machines.ts");
+const forks = (): Promise<typeof import("./commands/forks.ts")> => import("./commands/forks.ts");
+const access = (): Promise<typeof import("./commands/access.ts")> => import("./commands/access.ts");
+const images = (): Promise<typeof import("./commands/images.ts")> => import("./commands/images.ts");
+const recovery = (): Promise<typeof import("./commands/recovery.ts")> => import("./commands/recovery.ts");
 
 /** `guestCommand` is what followed `--`. */
 export function buildProgram(guestCommand: string[]): Command {
@@ -37,7 +37,7 @@ export function buildProgram(guestCommand: string[]): Command {
     .description("print the web console's link, and serve it until stopped")
     .option("--port <port>", "the port to listen on (default: a free one)", count)
     .option("--address <address>", "the address to listen on", "127.0.0.1")
-    .action(async (_options, command) => (await import("./ui.ts")).uiCommand(command.optsWithGlobals()));
+    .action(async (_options, command) => (await import("./commands/ui.ts")).uiCommand(command.optsWithGlobals()));
   program
     .commandsGroup("Objects:")
     .command("kubectl")
@@ -74,10 +74,10 @@ function addInstallation(program: Command): void {
   local(program, "status")
     .description("show the health of hearth's processes")
     .addOption(new Option("-o, --output <format>", "the output format").choices(["text", "json"]).default("text"))
-    .action(async (options) => (await import("./status.ts")).statusCommand(options));
+    .action(async (options) => (await import("./commands/status.ts")).statusCommand(options));
   local(program, "doctor")
     .description("check this machine, and say how to fix it")
-    .action(async () => (await import("./doctor.ts")).doctorCommand());
+    .action(async () => (await import("./commands/doctor.ts")).doctorCommand());
 }
 
 function addMachines(program: Command, guestCommand: string[]): void {
@@ -182,7 +182,7 @@ function addAccess(program: Command, guestCommand: string[]): void {
     .addArgument(machineName())
     .description("attach to a VM's serial console; Ctrl-] leaves")
     .action(async (name, _options, command) =>
-      (await import("./console.ts")).consoleCommand(name, command.optsWithGlobals()),
+      (await import("./commands/console.ts")).consoleCommand(name, command.optsWithGlobals()),
     );
   program
     .command("vnc")
@@ -194,7 +194,7 @@ function addAccess(program: Command, guestCommand: string[]): void {
       new Option("--socket <path>", "a unix socket that only you can open, in place of a port").conflicts("port"),
     )
     .action(async (name, _options, command) =>
-      (await import("./screen.ts")).screenCommand(name, command.optsWithGlobals()),
+      (await import("./commands/screen.ts")).screenCommand(name, command.optsWithGlobals()),
     );
   program
     .command("logs <name>")
@@ -227,7 +227,7 @@ function addImages(program: Command): void {
     .description("write a stopped VM's root disk as qcow2; - is stdout")
     .option("--force", "replace the file if it exists")
     .action(async (name, file, _options, command) =>
-      (await import("./export.ts")).exportCommand(name, file, command.optsWithGlobals()),
+      (await import("./commands/export.ts")).exportCommand(name, file, command.optsWithGlobals()),
     );
 }
 

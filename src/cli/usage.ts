@@ -1,5 +1,5 @@
 import { Argument, InvalidArgumentError } from "commander";
-import { SIZE_PATTERN } from "../api/quantity.ts";
+import { SIZE_PATTERN } from "../system/quantity.ts";
 
 export const EXIT = { failed: 1, usage: 2, failedBeforeGuest: 255 } as const;
 

@@ -1,5 +1,5 @@
 import type { WaitOptions } from "../client/index.ts";
-import { withProgress } from "./progress.ts";
+import { withProgress } from "./output/progress.ts";
 
 /** Waits on an object with its progress shown. Running out of time is an error that says what it was waiting for. */
 export function waitOn(

@@ -2,7 +2,7 @@
 import type { Readable, Writable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import type { Session } from "./session.ts";
 import { startSsh } from "./ssh.ts";
 

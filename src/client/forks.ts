@@ -1,11 +1,13 @@
 // Snapshots, and the VMs that go on from them.
-import { ownFieldsAnnotation } from "../api/inheritance.ts";
+
+import { INHERITED_FIELDS } from "../api/inheritance.ts";
 import { Snapshots, VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, type KubeObject, keyOf, type OwnerReference, ownedBy } from "../api/meta.ts";
-import { formatBytes } from "../api/quantity.ts";
-import type { Snapshot } from "../api/snapshot.ts";
-import type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
-import { type Api, type Draft, isApiError } from "../kube/api.ts";
+import { ANNOTATIONS } from "../api/names.ts";
+import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
+import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
+import { type Api, type Draft, isApiError } from "../kube/client/api.ts";
+import { formatBytes } from "../system/quantity.ts";
 import { type WaitOptions, waitUntilReady } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 
@@ -124,4 +126,10 @@ export async function forkSnapshot(
     await Promise.allSettled(forks.map((fork) => api.delete(VirtualMachines, fork)));
     throw error;
   }
+}
+
+/** The API server fills in defaults, so a fork's creator says in this annotation which fields it set itself. */
+export function ownFieldsAnnotation(spec: VirtualMachineSpec): Record<string, string> {
+  const own = INHERITED_FIELDS.filter((field) => spec[field] !== undefined);
+  return { [ANNOTATIONS.ownFields]: own.join(",") };
 }

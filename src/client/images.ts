@@ -1,7 +1,7 @@
 import { MachineImages } from "../api/kinds.ts";
-import type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
 import { conditionOf, GROUP, isDeleting, isReady, keyFor } from "../api/meta.ts";
-import { type Api, isApiError } from "../kube/api.ts";
+import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
+import { type Api, isApiError } from "../kube/client/api.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 

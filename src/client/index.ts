@@ -1,10 +1,6 @@
 import { Hearth } from "./hearth.ts";
 import { type ConnectOptions, openSession } from "./session.ts";
 
-export type { Cluster, ClusterSpec } from "../api/cluster.ts";
-export type { Credential } from "../api/credential.ts";
-export type { Host } from "../api/host.ts";
-export type { HostProcess } from "../api/host-process.ts";
 export {
   Clusters,
   Credentials,
@@ -23,15 +19,19 @@ export {
   VirtualMachines,
   Volumes,
 } from "../api/kinds.ts";
-export type { MachineImage, MachineImageSpec } from "../api/machine-image.ts";
-export type { MicroVM } from "../api/microvm.ts";
-export type { Migration } from "../api/migration.ts";
-export type { Network } from "../api/network.ts";
-export type { Snapshot } from "../api/snapshot.ts";
-export type { Usage } from "../api/streams.ts";
-export type { VirtualMachine, VirtualMachineSpec } from "../api/virtual-machine.ts";
-export type { Volume } from "../api/volume.ts";
-export { ApiError } from "../kube/api.ts";
+export type { Cluster, ClusterSpec } from "../api/v1alpha1/cluster.ts";
+export type { Credential } from "../api/v1alpha1/credential.ts";
+export type { Host } from "../api/v1alpha1/host.ts";
+export type { HostProcess } from "../api/v1alpha1/host-process.ts";
+export type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
+export type { MicroVM } from "../api/v1alpha1/microvm.ts";
+export type { Migration } from "../api/v1alpha1/migration.ts";
+export type { Network } from "../api/v1alpha1/network.ts";
+export type { Snapshot } from "../api/v1alpha1/snapshot.ts";
+export type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
+export type { Volume } from "../api/v1alpha1/volume.ts";
+export { ApiError } from "../kube/client/api.ts";
+export type { Usage } from "../protocol/streams.ts";
 export type { ExecOptions, ExecResult, GuestProcess, SpawnOptions } from "./command.ts";
 export type { ForkOptions } from "./forks.ts";
 export type { CreateOptions, Hearth } from "./hearth.ts";

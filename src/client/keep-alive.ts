@@ -3,9 +3,9 @@ import { Worker } from "node:worker_threads";
 import { VirtualMachines } from "../api/kinds.ts";
 import { type Key, keyOf } from "../api/meta.ts";
 import { ANNOTATIONS } from "../api/names.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import { type Api, isApiError } from "../kube/api.ts";
-import type { Connection } from "../kube/kubeconfig.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import { type Api, isApiError } from "../kube/client/api.ts";
+import type { Connection } from "../kube/client/kubeconfig.ts";
 import { assetPath } from "../system/assets.ts";
 import type { Session } from "./session.ts";
 

@@ -1,8 +1,8 @@
 import { Credentials, VirtualMachines } from "../api/kinds.ts";
 import { keyOf, ownedBy } from "../api/meta.ts";
 import { parseAuthorizedKeys } from "../api/ssh-keys.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import { type Api, ApiError, type Draft } from "../kube/api.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import { type Api, ApiError, type Draft } from "../kube/client/api.ts";
 
 /** Creates a VM, and for `sshKeys` a Credential that it owns. The keys are checked first, so a private one is never sent. */
 export async function createWithKeys(

@@ -2,8 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isCurrent, isDeleting, isReady, keyOf } from "../api/meta.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import type { Api } from "../kube/api.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import type { Api } from "../kube/client/api.ts";
 import { waitFor } from "./wait.ts";
 
 const FAILURES_TOLERATED = 3;

@@ -1,11 +1,11 @@
 // Moving a VM to another host.
 import { randomUUID } from "node:crypto";
+import { moveUnderWay } from "../api/active-migration.ts";
 import { VirtualMachines } from "../api/kinds.ts";
 import { isCurrent, keyOf } from "../api/meta.ts";
-import { moveUnderWay } from "../api/moves.ts";
 import { ANNOTATIONS } from "../api/names.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import type { Api } from "../kube/api.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import type { Api } from "../kube/client/api.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 

@@ -1,7 +1,7 @@
-import type { Api } from "../kube/api.ts";
-import { createHttpApi } from "../kube/http-api.ts";
-import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
-import { createTransport } from "../kube/transport.ts";
+import type { Api } from "../kube/client/api.ts";
+import { createHttpApi } from "../kube/client/http-api.ts";
+import { type Connection, loadKubeconfig } from "../kube/client/kubeconfig.ts";
+import { createTransport } from "../kube/client/transport.ts";
 import { exists } from "../system/files.ts";
 import { homeAt, noKubeconfig } from "../system/home.ts";
 

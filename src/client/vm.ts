@@ -3,10 +3,10 @@ import { type Duplex, PassThrough, type Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isReady, keyOf } from "../api/meta.ts";
-import type { Snapshot } from "../api/snapshot.ts";
-import type { Usage } from "../api/streams.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import { openDownload, openRawStream, routeTo } from "../kube/agent-streams.ts";
+import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import { openDownload, openRawStream, routeTo } from "../kube/client/agent-streams.ts";
+import type { Usage } from "../protocol/streams.ts";
 import {
   collect,
   type ExecOptions,

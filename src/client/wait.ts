@@ -1,6 +1,6 @@
 import { type Kind, type KubeObject, keyOf } from "../api/meta.ts";
-import type { Api, Scope } from "../kube/api.ts";
-import { Cache } from "../kube/cache.ts";
+import type { Api, Scope } from "../kube/client/api.ts";
+import { Cache } from "../kube/runtime/cache.ts";
 import { systemClock } from "../system/clock.ts";
 
 const QUIET = { info() {}, warn() {} };

@@ -1,7 +1,7 @@
 import { VirtualMachines } from "../api/kinds.ts";
 import { isDeleting, keyOf } from "../api/meta.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import { type Api, isApiError } from "../kube/api.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import { type Api, isApiError } from "../kube/client/api.ts";
 
 /** Why a connection to a guest ended, if the VM's object tells. `before` is from when it was opened. */
 export async function whyClosed(api: Api, before: VirtualMachine): Promise<string | undefined> {

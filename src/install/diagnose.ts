@@ -1,24 +1,24 @@
 import { readlink, statfs } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { lacking, type ProbeHost, probeFirecracker } from "../agent/microvm/firecracker/probe.ts";
-import { probePrivateNetwork } from "../agent/microvm/launch.ts";
-import { type AcceleratorChoice, chooseAccelerator } from "../agent/microvm/qemu/kvm-probe.ts";
-import { probeUser } from "../agent/microvm/slots.ts";
-import { detectBackend } from "../agent/process/backends.ts";
-import type { HostStatus } from "../api/host.ts";
 import { conditionOf } from "../api/meta.ts";
-import { formatBytes, GIB } from "../api/quantity.ts";
+import type { HostStatus } from "../api/v1alpha1/host.ts";
+import { type Finding, inspectCache } from "../cache/inspect.ts";
+import { checkContact } from "../enrollment/contact.ts";
+import { isKitWhole, kitFolder } from "../guest/kit/kit.ts";
+import { findFirecracker } from "../programs/firecracker.ts";
+import { currentTree } from "../programs/tree/cache.ts";
+import { detectBackend } from "../supervisor/backends.ts";
 import { unlessMissing } from "../system/errors.ts";
 import { exists } from "../system/files.ts";
 import { type Home, type HomeConfig, isRoot, readHomeConfig } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
-import { checkContact } from "./fleet/contact.ts";
+import { formatBytes, GIB } from "../system/quantity.ts";
+import { lacking, type ProbeHost, probeFirecracker } from "../vmm/firecracker/probe.ts";
+import { probePrivateNetwork } from "../vmm/launch.ts";
+import { type AcceleratorChoice, chooseAccelerator } from "../vmm/qemu/kvm-probe.ts";
+import { probeUser } from "../vmm/slots.ts";
 import { inspectComponents, storeProblem } from "./home/health.ts";
 import { withSupervisor } from "./home/units.ts";
-import { type Finding, inspectCache } from "./inspect-cache.ts";
-import { isKitWhole, kitFolder } from "./kit/kit.ts";
-import { findFirecracker } from "./programs/firecracker.ts";
-import { currentTree } from "./tree/cache.ts";
 
 /** Checks this machine and the home on it. */
 export async function diagnose(home: Home, cache: string, progress: Progress): Promise<Finding[]> {

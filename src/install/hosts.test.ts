@@ -4,12 +4,12 @@ import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { cpuOption } from "../agent/microvm/qemu/platform.ts";
-import { privateNetworkFix } from "../agent/network/fix.ts";
-import { copierName } from "../agent/process/systemd/names.ts";
 import { platformLack } from "../api/platform.ts";
+import { privateNetworkFix } from "../network/fix.ts";
+import { copierName } from "../supervisor/systemd/names.ts";
 import { firewallHint } from "../system/connect.ts";
 import { requireProgram } from "../system/run.ts";
+import { cpuOption } from "../vmm/qemu/platform.ts";
 import { judgeAccelerator } from "./diagnose.ts";
 import { needrestartSettings } from "./home/needrestart.ts";
 

@@ -1,8 +1,3 @@
-import type { Cluster } from "../api/cluster.ts";
-import type { Credential } from "../api/credential.ts";
-import type { Disk } from "../api/disk.ts";
-import type { Host } from "../api/host.ts";
-import type { HostProcess } from "../api/host-process.ts";
 import {
   Clusters,
   Credentials,
@@ -26,22 +21,27 @@ import {
   VirtualMachines,
   Volumes,
 } from "../api/kinds.ts";
-import type { MachineImage } from "../api/machine-image.ts";
 import type { KubeObject } from "../api/meta.ts";
-import type { MicroVM } from "../api/microvm.ts";
-import type { Migration } from "../api/migration.ts";
 import { LABELS, SYSTEM_NAMESPACE } from "../api/names.ts";
-import type { Network } from "../api/network.ts";
-import type { NodeClaim } from "../api/node-claim.ts";
-import type { Offer } from "../api/offer.ts";
-import type { Provider } from "../api/provider.ts";
-import type { Rental } from "../api/rental.ts";
-import type { Snapshot } from "../api/snapshot.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
-import type { Volume } from "../api/volume.ts";
-import type { Cache } from "../kube/cache.ts";
-import type { Runtime } from "../kube/runtime.ts";
-import { createStore, type Store } from "../kube/store.ts";
+import type { Cluster } from "../api/v1alpha1/cluster.ts";
+import type { Credential } from "../api/v1alpha1/credential.ts";
+import type { Disk } from "../api/v1alpha1/disk.ts";
+import type { Host } from "../api/v1alpha1/host.ts";
+import type { HostProcess } from "../api/v1alpha1/host-process.ts";
+import type { MachineImage } from "../api/v1alpha1/machine-image.ts";
+import type { MicroVM } from "../api/v1alpha1/microvm.ts";
+import type { Migration } from "../api/v1alpha1/migration.ts";
+import type { Network } from "../api/v1alpha1/network.ts";
+import type { NodeClaim } from "../api/v1alpha1/node-claim.ts";
+import type { Offer } from "../api/v1alpha1/offer.ts";
+import type { Provider } from "../api/v1alpha1/provider.ts";
+import type { Rental } from "../api/v1alpha1/rental.ts";
+import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../api/v1alpha1/volume.ts";
+import type { Cache } from "../kube/runtime/cache.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
+import { createStore, type Store } from "../kube/runtime/store.ts";
 
 export interface ManagerContext extends Store {
   vms: Cache<VirtualMachine>;

@@ -1,8 +1,8 @@
 // Indexes that several controllers read. A cache keeps one copy of each.
 import type { KubeObject } from "../api/meta.ts";
-import type { MicroVM } from "../api/microvm.ts";
 import { LABELS, parentOf } from "../api/names.ts";
-import type { ValuesOf } from "../kube/cache.ts";
+import type { MicroVM } from "../api/v1alpha1/microvm.ts";
+import type { ValuesOf } from "../kube/runtime/cache.ts";
 
 export const byParentUID: ValuesOf<KubeObject> = (child) => [parentOf(child)?.uid];
 

@@ -2,40 +2,40 @@ import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
+import { STARTER } from "../api/manifests/starter.ts";
 import { keyFor } from "../api/meta.ts";
-import { STARTER } from "../api/starter.ts";
-import { startStoreKeeper } from "../install/home/store.ts";
-import { createIfAbsent } from "../kube/apply.ts";
-import { isKcp } from "../kube/discovery.ts";
-import { type Connection, loadKubeconfig } from "../kube/kubeconfig.ts";
-import { startPeriodic } from "../kube/periodic.ts";
-import { type Service, startService } from "../kube/service.ts";
-import { withWorkspaces } from "../kube/workspaces.ts";
+import { createIfAbsent } from "../kube/client/apply.ts";
+import { isKcp } from "../kube/client/discovery.ts";
+import { type Connection, loadKubeconfig } from "../kube/client/kubeconfig.ts";
+import { startPeriodic } from "../kube/runtime/periodic.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
+import { type Service, startService } from "../kube/runtime/service.ts";
+import { withWorkspaces } from "../kube/runtime/workspaces.ts";
 import { backoffMs, sleep } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
-import { type Home, requireHomeConfig } from "../system/home.ts";
+import { type Home, type HomeConfig, requireHomeConfig } from "../system/home.ts";
 import { startOwnWatchdog } from "../system/watchdog.ts";
 import type { ManagerContext } from "./context.ts";
 import { startManager } from "./manager.ts";
 import { realOutside } from "./outside.ts";
-import { startPassKeys } from "./pass-keys.ts";
 import { openSecretAccess } from "./secret-access.ts";
+import { startPassKeys } from "./stream-token-keys.ts";
 
 const STARTER_EVERY_MS = 60_000;
 
 // By default V8 lets the heap grow to four times what is live, and here what is live is every object of the fleet.
 setFlagsFromString("--heap-growing-percent=30");
 
-/** Runs the manager of a home. It resolves once started, and the process goes on. */
-export async function runManager(home: Home): Promise<void> {
+/** Runs the manager of a home. It resolves once started, and the process goes on. `alongside` starts work that needs no Lease. */
+export async function runManager(home: Home, alongside: (runtime: Runtime, config: HomeConfig) => void): Promise<void> {
   const config = await requireHomeConfig(home);
   const connection = await loadKubeconfig(join(home.pki, "manager.kubeconfig"));
   const service = await startService("manager", connection, { port: config.ports.managerHealth });
   startOwnWatchdog();
-  startStoreKeeper(service.runtime, home, config);
+  alongside(service.runtime, config);
   if (config.address) {
-    const { startEnrolment } = await import("../install/fleet/enrol.ts");
-    const { certificateIssuer } = await import("../install/fleet/certificate-issuer.ts");
+    const { startEnrolment } = await import("../enrollment/enroll.ts");
+    const { certificateIssuer } = await import("../enrollment/certificate-issuer.ts");
     startEnrolment(service.runtime, await certificateIssuer(home));
   }
   // The supervisor runs one manager for a home, so a restarted one may take its Lease back at once.
@@ -47,8 +47,8 @@ export async function runExternalManager(
   connection: Connection,
   health?: { port: number; address?: string },
 ): Promise<void> {
-  const { startEnrolment } = await import("../install/fleet/enrol.ts");
-  const { tokenIssuer } = await import("../install/fleet/token-issuer.ts");
+  const { startEnrolment } = await import("../enrollment/enroll.ts");
+  const { tokenIssuer } = await import("../enrollment/token-issuer.ts");
   const service = await startService("manager", connection, health);
   const { transport } = service;
   const onKcp = await isOnKcp(service);

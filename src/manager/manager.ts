@@ -1,22 +1,22 @@
 import { keyFor } from "../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../api/names.ts";
-import { runElection } from "../kube/leader.ts";
-import type { Runtime } from "../kube/runtime.ts";
-import { startClusters } from "./cluster/start.ts";
+import { runElection } from "../kube/runtime/leader.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
 import { createManagerContext, type ManagerContext } from "./context.ts";
-import { startCredentialController } from "./credential/controller.ts";
-import { startDeadHostSweep } from "./host/dead-hosts.ts";
-import { startHostMonitor } from "./host/monitor.ts";
-import { startImageController } from "./image/controller.ts";
-import { startMachineController } from "./machine/controller.ts";
-import { startStrayRunSweep } from "./machine/stray-runs.ts";
-import { startOfferController } from "./market/offer.ts";
-import { startRentalController } from "./market/rental/controller.ts";
-import { startNetworkController } from "./network/controller.ts";
+import { startClusters } from "./controllers/cluster/start.ts";
+import { startCredentialController } from "./controllers/credential/controller.ts";
+import { startDeadHostSweep } from "./controllers/host/dead-hosts.ts";
+import { startHostMonitor } from "./controllers/host/monitor.ts";
+import { startImageController } from "./controllers/machine-image/controller.ts";
+import { startOfferController } from "./controllers/market/offer.ts";
+import { startRentalController } from "./controllers/market/rental/controller.ts";
+import { startNetworkController } from "./controllers/network/controller.ts";
+import { startSnapshotController } from "./controllers/snapshot/controller.ts";
+import { startMachineController } from "./controllers/virtual-machine/controller.ts";
+import { startStrayRunSweep } from "./controllers/virtual-machine/orphans.ts";
+import { startVolumeController } from "./controllers/volume/controller.ts";
+import { startStrayDiskSweep } from "./controllers/volume/orphans.ts";
 import { fenceOutside, type Outside } from "./outside.ts";
-import { startSnapshotController } from "./snapshot/controller.ts";
-import { startVolumeController } from "./volume/controller.ts";
-import { startStrayDiskSweep } from "./volume/stray-disks.ts";
 
 const LEASE = keyFor("hearth-manager", SYSTEM_NAMESPACE);
 

@@ -1,11 +1,11 @@
-import type { Api } from "../kube/api.ts";
-import { type Fence, fenceApi } from "../kube/fence.ts";
-import { type Connection, parseKubeconfig } from "../kube/kubeconfig.ts";
-import { createTransport } from "../kube/transport.ts";
+import type { Api } from "../kube/client/api.ts";
+import { type Connection, parseKubeconfig } from "../kube/client/kubeconfig.ts";
+import { createTransport } from "../kube/client/transport.ts";
+import { type Fence, fenceApi } from "../kube/runtime/fence.ts";
 import { YEAR_SECONDS } from "../system/clock.ts";
-import { createPki, type Pki } from "./cluster/plane/pki.ts";
-import { openTenantLink, type TenantLink } from "./cluster/tenant/link.ts";
-import { foreignApi } from "./market/foreign.ts";
+import { createPki, type Pki } from "./controllers/cluster/plane/pki.ts";
+import { openTenantLink, type TenantLink } from "./controllers/cluster/tenant/link.ts";
+import { foreignApi } from "./controllers/market/foreign.ts";
 
 export interface ProviderLink {
   api: Api;

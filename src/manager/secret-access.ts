@@ -1,14 +1,15 @@
 // Gets and gives up the manager's right to each namespace's Secrets, and reads them namespace by namespace.
-import { MANAGERS } from "../api/access-external.ts";
+
 import { Clusters, Namespaces, RoleBindings, Secrets, VirtualMachines } from "../api/kinds.ts";
+import { MANAGERS } from "../api/manifests/access-external.ts";
+import { SECRET_BINDINGS, secretBinding } from "../api/manifests/secret-access.ts";
 import { isDeleting, type Kind, type KubeObject, keyFor, keyText, parseKey } from "../api/meta.ts";
 import { FINALIZERS, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "../api/names.ts";
-import { SECRET_BINDINGS, secretBinding } from "../api/secret-access.ts";
-import { type Api, isApiError, isOutdated, type Scope } from "../kube/api.ts";
-import { Cache } from "../kube/cache.ts";
-import { hasFinalizer, removeFinalizer } from "../kube/finalizers.ts";
-import { WorkQueue } from "../kube/queue.ts";
-import type { Runtime } from "../kube/runtime.ts";
+import { type Api, isApiError, isOutdated, type Scope } from "../kube/client/api.ts";
+import { Cache } from "../kube/runtime/cache.ts";
+import { hasFinalizer, removeFinalizer } from "../kube/runtime/finalizers.ts";
+import { WorkQueue } from "../kube/runtime/queue.ts";
+import type { Runtime } from "../kube/runtime/runtime.ts";
 import { messageOf } from "../system/errors.ts";
 import type { ManagerContext } from "./context.ts";
 

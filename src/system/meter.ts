@@ -1,5 +1,5 @@
-import { MIB } from "../api/quantity.ts";
 import type { Progress } from "./progress.ts";
+import { MIB } from "./quantity.ts";
 
 export type Meter = (doneBytes: number, totalBytes?: number) => void;
 

@@ -1,7 +1,7 @@
 // What the console's server and its page say to each other.
 import * as kinds from "../api/kinds.ts";
 import type { KubeObject } from "../api/meta.ts";
-import type { VirtualMachine } from "../api/virtual-machine.ts";
+import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 
 /** All that the console reads. Secrets are not among them, so no request can name one. */
 export const KINDS = {

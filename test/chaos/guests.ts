@@ -1,7 +1,7 @@
 // The VMs of a chaos run. Any call to hearth may fail meanwhile, so each is made until it takes.
 import { VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
-import type { VirtualMachine } from "../../src/api/virtual-machine.ts";
+import type { VirtualMachine } from "../../src/api/v1alpha1/virtual-machine.ts";
 import { vmmsOf } from "../support/footprint.ts";
 import type { Installation } from "../support/installation.ts";
 import { LEDGER_PORT, type Ledger, openLedger } from "../support/ledger.ts";

@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test } from "vitest";
 import { Secrets, Volumes } from "../../src/api/kinds.ts";
 import { type KubeObject, keyFor, keyOf, ownedBy } from "../../src/api/meta.ts";
-import { type Api, isOutdated, type Scope } from "../../src/kube/api.ts";
+import { type Api, isOutdated, type Scope } from "../../src/kube/client/api.ts";
 import { until } from "../support/wait.ts";
 
 export interface ApiHarness {

@@ -1,7 +1,7 @@
 import { chmod, mkdir, readdir, readFile, stat, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterEach, describe, expect, test } from "vitest";
-import { isActive, type Supervisor, type Unit, type UnitSpec } from "../../src/agent/process/supervisor.ts";
+import { isActive, type Supervisor, type Unit, type UnitSpec } from "../../src/supervisor/supervisor.ts";
 import { until } from "../support/wait.ts";
 
 /** What any supervisor must offer to be tested, be it an in-memory stand-in. */

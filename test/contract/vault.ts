@@ -1,6 +1,6 @@
 // What every store behind a cluster's vault must do.
 import { expect, test } from "vitest";
-import type { VaultStore } from "../../src/manager/cluster/vault/vault.ts";
+import type { VaultStore } from "../../src/manager/controllers/cluster/vault/store.ts";
 
 /** `open` gives the empty store of a new cluster of this name. */
 export function vaultContract(open: (cluster: string) => Promise<VaultStore>): void {

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { Disks, MachineImages, Snapshots, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf, isReady, keyFor } from "../../src/api/meta.ts";
-import { challengeResponse, readBytes } from "../../src/cli/vnc-password.ts";
+import { challengeResponse, readBytes } from "../../src/cli/commands/vnc-password.ts";
 import { machines } from "../support/machines.ts";
 import { machine, remove, sharedInstallation } from "../support/suite.ts";
 import { until } from "../support/wait.ts";

@@ -1,7 +1,7 @@
 import { readFile, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
-import { kitKernelArguments } from "../../src/agent/microvm/guest-settings.ts";
+import { kitKernelArguments } from "../../src/guest/settings.ts";
 import { type KitGuest, kitGuests } from "../support/kit-guests.ts";
 import { type GuestDisks, realKit } from "../support/test-host-guest.ts";
 import { until } from "../support/wait.ts";

@@ -3,8 +3,8 @@ import { mkdir, stat, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { FAILURE_MARKER, READY_MARKER } from "../../src/agent/microvm/guest-settings.ts";
-import { KIT_FILES } from "../../src/install/kit/kit.ts";
+import { KIT_FILES } from "../../src/guest/kit/kit.ts";
+import { FAILURE_MARKER, READY_MARKER } from "../../src/guest/settings.ts";
 import { removeTree } from "../../src/system/files.ts";
 import { run } from "../../src/system/run.ts";
 import {

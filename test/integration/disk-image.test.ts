@@ -7,10 +7,10 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
-import { type DiskSource, importDiskImage } from "../../src/agent/image/disk-image.ts";
-import { ImageRefused } from "../../src/agent/image/job.ts";
-import { LIMITS, type Limits } from "../../src/agent/image/limits.ts";
-import { refuseDataFile } from "../../src/agent/image/qcow2.ts";
+import { type DiskSource, importDiskImage } from "../../src/image/disk-image.ts";
+import { ImageRefused } from "../../src/image/job.ts";
+import { LIMITS, type Limits } from "../../src/image/limits.ts";
+import { refuseDataFile } from "../../src/image/qcow2.ts";
 import { ensurePackages } from "../support/apt.ts";
 import { until } from "../support/wait.ts";
 

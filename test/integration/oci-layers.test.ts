@@ -69,7 +69,7 @@ describe("the attributes of files", () => {
   it("makes the very same bytes as an ordinary user", async () => {
     const work = join(folder, "ordinary");
     const program = join(work, "import.mjs");
-    const contents = `import { importOciImage } from "../../src/agent/image/oci/import.ts";
+    const contents = `import { importOciImage } from "../../src/image/oci/import.ts";
       const job = { work: ".", target: "root.img", progress() {}, signal: new AbortController().signal };
       await importOciImage({ oci: process.argv[2] }, job);`;
     const stdin = { contents, resolveDir: import.meta.dirname };

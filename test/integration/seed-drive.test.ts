@@ -6,10 +6,10 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { BOOT_HOOK } from "../../src/agent/microvm/cloud-init/guest-scripts.ts";
-import { writeSeedDrive } from "../../src/agent/microvm/cloud-init/seed-drive.ts";
-import { seedFiles } from "../../src/agent/microvm/cloud-init/seed-files.ts";
 import { newEd25519Key, publicKeyLine } from "../../src/api/ssh-keys.ts";
+import { BOOT_HOOK } from "../../src/guest/cloud-init/guest-scripts.ts";
+import { writeSeedDrive } from "../../src/guest/cloud-init/seed-drive.ts";
+import { seedFiles } from "../../src/guest/cloud-init/seed-files.ts";
 import { ensurePackages } from "../support/apt.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "hearth-seed-"));

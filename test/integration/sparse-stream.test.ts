@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { saveSparseStream, sparseStream } from "../../src/agent/disk/sparse-stream.ts";
+import { saveSparseStream, sparseStream } from "../../src/protocol/sparse-stream.ts";
 import { removeTree } from "../../src/system/files.ts";
 
 let [folder, from, to] = ["", "", ""];

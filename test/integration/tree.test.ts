@@ -3,10 +3,10 @@ import { mkdir, mkdtemp, readdir, readFile, stat, writeFile } from "node:fs/prom
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { withCacheLock } from "../../src/install/cache-lock.ts";
-import { inspectCache } from "../../src/install/inspect-cache.ts";
-import { buildTree } from "../../src/install/tree/build.ts";
-import { currentTree, pruneTrees, treesFolder } from "../../src/install/tree/cache.ts";
+import { inspectCache } from "../../src/cache/inspect.ts";
+import { withCacheLock } from "../../src/programs/cache-lock.ts";
+import { buildTree } from "../../src/programs/tree/build.ts";
+import { currentTree, pruneTrees, treesFolder } from "../../src/programs/tree/cache.ts";
 import { exists, inScratch, removeTree } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { attempt } from "../support/command.ts";

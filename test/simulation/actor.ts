@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { Events, Leases } from "../../src/api/kinds.ts";
 import type { Kind, KubeObject } from "../../src/api/meta.ts";
-import type { Api } from "../../src/kube/api.ts";
-import type { Runtime } from "../../src/kube/runtime.ts";
+import type { Api } from "../../src/kube/client/api.ts";
+import type { Runtime } from "../../src/kube/runtime/runtime.ts";
 import type { Clock } from "../../src/system/clock.ts";
 import type { MemoryApi } from "./stand-ins/api.ts";
 import type { SteppedClock } from "./timeline.ts";

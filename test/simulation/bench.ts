@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { Volumes } from "../../src/api/kinds.ts";
 import { keyFor } from "../../src/api/meta.ts";
-import type { Api } from "../../src/kube/api.ts";
-import type { Runtime } from "../../src/kube/runtime.ts";
+import type { Api } from "../../src/kube/client/api.ts";
+import type { Runtime } from "../../src/kube/runtime/runtime.ts";
 import { MemoryApi } from "./stand-ins/api.ts";
 import { SteppedClock, Timeline } from "./timeline.ts";
 

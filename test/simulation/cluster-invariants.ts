@@ -1,8 +1,8 @@
 import { Clusters, HostProcesses, NodeClaims, Offers, Rentals, VirtualMachines } from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting, isReady, type KubeObject } from "../../src/api/meta.ts";
 import { LABELS } from "../../src/api/names.ts";
-import { isLive } from "../../src/manager/cluster/claim/standing.ts";
-import { Nodes } from "../../src/manager/cluster/tenant/kinds.ts";
+import { Nodes } from "../../src/manager/controllers/cluster/tenant/kinds.ts";
+import { isLive } from "../../src/manager/controllers/node-claim/health.ts";
 import { type Invariant, onChange, onIntent } from "./listen.ts";
 
 export const CLUSTER_INVARIANTS: Record<string, Invariant> = {

@@ -1,10 +1,10 @@
-import type { ClusterSpec } from "../../src/api/cluster.ts";
 import { Clusters, NodeClaims, Offers, Providers, Rentals, Secrets, secretData } from "../../src/api/kinds.ts";
 import { isDeleting, isReady, keyFor } from "../../src/api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../src/api/names.ts";
 import { publicKeyLine } from "../../src/api/ssh-keys.ts";
-import { Nodes, Pods } from "../../src/manager/cluster/tenant/kinds.ts";
-import { createProviderKey, readProviderKey } from "../../src/manager/market/key.ts";
+import type { ClusterSpec } from "../../src/api/v1alpha1/cluster.ts";
+import { createProviderKey, readProviderKey } from "../../src/enrollment/seller-key.ts";
+import { Nodes, Pods } from "../../src/manager/controllers/cluster/tenant/kinds.ts";
 import type { Scenario } from "./scenarios.ts";
 import type { User } from "./user.ts";
 

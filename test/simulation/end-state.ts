@@ -1,5 +1,5 @@
 // What a settled world has come to.
-import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "../../src/agent/names.ts";
+import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "../../src/api/host-names.ts";
 import {
   Clusters,
   Disks,
@@ -13,7 +13,7 @@ import {
 } from "../../src/api/kinds.ts";
 import { type CommonStatus, controllerOf, isCurrent, isDeleting, type Resource } from "../../src/api/meta.ts";
 import { parentOf } from "../../src/api/names.ts";
-import { Nodes, RoleBindings } from "../../src/manager/cluster/tenant/kinds.ts";
+import { Nodes, RoleBindings } from "../../src/manager/controllers/cluster/tenant/kinds.ts";
 import { IMPOSTOR } from "./faults.ts";
 import { PREFIX, type SimulatedHost } from "./host.ts";
 import type { World } from "./world.ts";

@@ -1,8 +1,8 @@
 import { startAgent } from "../../src/agent/agent.ts";
 import type { Machine } from "../../src/agent/context.ts";
-import type { DiskRecord } from "../../src/agent/disk/record.ts";
-import { diskID } from "../../src/agent/names.ts";
+import { diskID } from "../../src/api/host-names.ts";
 import { hostNamespace } from "../../src/api/names.ts";
+import type { DiskRecord } from "../../src/image/disk-record.ts";
 import { Actor, type Life } from "./actor.ts";
 import { memoryDiskStore, memoryFabric, memoryLauncher } from "./stand-ins/files.ts";
 import { type Guest, MemoryRuns } from "./stand-ins/runs.ts";

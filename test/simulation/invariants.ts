@@ -1,5 +1,5 @@
-import { diskID, processUnit } from "../../src/agent/names.ts";
-import { decodeStamp } from "../../src/agent/process/stamp.ts";
+import { decodeStamp } from "../../src/agent/controllers/host-process/stamp.ts";
+import { diskID, processUnit } from "../../src/api/host-names.ts";
 import { Clusters, HostProcesses, Hosts, MicroVMs, Rentals, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting, type KubeObject } from "../../src/api/meta.ts";
 import { diskName, parentOf } from "../../src/api/names.ts";

@@ -1,14 +1,14 @@
 // Each test breaks one rule in a way that no clean run shows, and expects the faults to expose it.
 import { afterEach, beforeAll, expect, test, vi } from "vitest";
-import { holderOf } from "../../src/agent/disk/holder.ts";
-import { observeUnit } from "../../src/agent/process/observed.ts";
+import { holderOf } from "../../src/agent/controllers/disk/holder.ts";
+import { observeUnit } from "../../src/agent/controllers/host-process/observed.ts";
 import { findUnclaimed } from "../../src/agent/unclaimed.ts";
 import type { FaultName } from "./faults.ts";
 import { SCENARIOS } from "./scenarios.ts";
 import { cleanRun, runSchedule, runSchedules } from "./schedule.ts";
 
-vi.mock("../../src/agent/disk/holder.ts", { spy: true });
-vi.mock("../../src/agent/process/observed.ts", { spy: true });
+vi.mock("../../src/agent/controllers/disk/holder.ts", { spy: true });
+vi.mock("../../src/agent/controllers/host-process/observed.ts", { spy: true });
 vi.mock("../../src/agent/unclaimed.ts", async (original) => ({
   findUnclaimed: vi.fn((await original()).findUnclaimed),
 }));

@@ -1,4 +1,4 @@
-import { diskID, processUnit } from "../../src/agent/names.ts";
+import { diskID, processUnit } from "../../src/api/host-names.ts";
 import { Hosts, Snapshots, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf } from "../../src/api/meta.ts";
 import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";

@@ -1,7 +1,7 @@
-import type { HostProcessInput } from "../../src/api/host-process.ts";
 import { HostProcesses, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
-import type { VirtualMachineSpec } from "../../src/api/virtual-machine.ts";
+import type { HostProcessInput } from "../../src/api/v1alpha1/host-process.ts";
+import type { VirtualMachineSpec } from "../../src/api/v1alpha1/virtual-machine.ts";
 import type { Guest } from "./stand-ins/runs.ts";
 import type { World } from "./world.ts";
 

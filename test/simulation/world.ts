@@ -1,9 +1,9 @@
 import { EventEmitter } from "node:events";
-import type { UnitSpec } from "../../src/agent/process/supervisor.ts";
-import type { Cluster } from "../../src/api/cluster.ts";
 import { Hosts, MachineImages } from "../../src/api/kinds.ts";
 import { STARTER_IMAGE } from "../../src/api/names.ts";
+import type { Cluster } from "../../src/api/v1alpha1/cluster.ts";
 import { startManager } from "../../src/manager/manager.ts";
+import type { UnitSpec } from "../../src/supervisor/supervisor.ts";
 import { Actor, type Call } from "./actor.ts";
 import { SimulatedHost } from "./host.ts";
 import { Random } from "./random.ts";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, expect, test } from "vitest";
 import { isReady } from "../../src/api/meta.ts";
-import { MIB } from "../../src/api/quantity.ts";
+import { MIB } from "../../src/system/quantity.ts";
 import { run } from "../../src/system/run.ts";
 import type { Running } from "../support/command.ts";
 import { pidOf } from "../support/host-processes.ts";

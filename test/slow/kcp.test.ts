@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { Disks, Hosts, MicroVMs, Secrets, VirtualMachines } from "../../src/api/kinds.ts";
 import { keyFor } from "../../src/api/meta.ts";
-import { PASS_HEADER, signPass } from "../../src/api/passes.ts";
-import { streamPath } from "../../src/api/streams.ts";
-import { openPath, routeTo } from "../../src/kube/agent-streams.ts";
-import { pinnedTo } from "../../src/kube/pinned.ts";
+import { openPath, routeTo } from "../../src/kube/client/agent-streams.ts";
+import { pinnedTo } from "../../src/kube/client/pinned.ts";
+import { PASS_HEADER, signPass } from "../../src/protocol/stream-tokens.ts";
+import { streamPath } from "../../src/protocol/streams.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { type Running, succeed } from "../support/command.ts";
 import { type Caller, type ForeignSite, makeForeignSite, whenReady } from "../support/foreign-site.ts";

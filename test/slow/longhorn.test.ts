@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Hosts, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
-import { LonghornVolumes } from "../../src/manager/volume/longhorn/kinds.ts";
+import { LonghornVolumes } from "../../src/manager/controllers/volume/longhorn/kinds.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { succeed } from "../support/command.ts";
 import { ask, runFolders } from "../support/copies.ts";

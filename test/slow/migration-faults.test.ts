@@ -2,12 +2,12 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { MONITORS } from "../../src/agent/microvm/qemu/command.ts";
-import { connectQmp } from "../../src/agent/microvm/qemu/qmp.ts";
 import { MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { hostNamespace } from "../../src/api/names.ts";
 import { isRoot } from "../../src/system/home.ts";
+import { MONITORS } from "../../src/vmm/qemu/command.ts";
+import { connectQmp } from "../../src/vmm/qemu/qmp.ts";
 import { ask, runFolders, watchCopies } from "../support/copies.ts";
 import { holdsOnly } from "../support/debris.ts";
 import { sharedFleet } from "../support/fleet.ts";

@@ -2,11 +2,11 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import type { HostProcess } from "../../src/api/host-process.ts";
 import { HostProcesses, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady, type Kind, type KubeObject, keyFor } from "../../src/api/meta.ts";
-import type { VirtualMachine } from "../../src/api/virtual-machine.ts";
-import type { Api } from "../../src/kube/api.ts";
+import type { HostProcess } from "../../src/api/v1alpha1/host-process.ts";
+import type { VirtualMachine } from "../../src/api/v1alpha1/virtual-machine.ts";
+import type { Api } from "../../src/kube/client/api.ts";
 import { awkwardProcess, HOST_NAMESPACE, pidOf, shell, variablesIn } from "../support/host-processes.ts";
 import { bootTestHost, type TestHost } from "../support/test-host.ts";
 import { type HostedHearth, installHearth, succeedIn } from "../support/test-host-hearth.ts";

@@ -2,13 +2,13 @@
 import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { diskID } from "../../src/agent/names.ts";
+import { diskID } from "../../src/api/host-names.ts";
 import { HostProcesses, MachineImages, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { diskName, LABELS } from "../../src/api/names.ts";
-import { MIB } from "../../src/api/quantity.ts";
 import { listFolder } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
+import { MIB } from "../../src/system/quantity.ts";
 import { capsOf, cgroupFile } from "../support/caps.ts";
 import { vmmsOf } from "../support/footprint.ts";
 import { isAlive, pidOf, remove } from "../support/host-processes.ts";

@@ -1,7 +1,7 @@
 // Objects of the kinds that are costly to bring about, with their statuses. The manager must be paused.
 import * as kinds from "../../src/api/kinds.ts";
 import { condition, type Kind, type KubeObject } from "../../src/api/meta.ts";
-import type { Api } from "../../src/kube/api.ts";
+import type { Api } from "../../src/kube/client/api.ts";
 import { SITE } from "./cluster-objects.ts";
 
 export const JOIN_TOKEN = "abcdef.0123456789abcdef";

@@ -1,7 +1,7 @@
 // What the kernel really holds a process to, on either version of cgroups.
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { memberships } from "../../src/agent/process/builtin/cgroup-place.ts";
+import { memberships } from "../../src/supervisor/builtin/cgroup-place.ts";
 import { exists } from "../../src/system/files.ts";
 
 /** The path of the first of `names` that one of the process's cgroups has. */

@@ -1,6 +1,7 @@
 // Objects for testing the cluster controllers' decisions by themselves.
-import { definition as clusterDefinition } from "../../src/api/cluster.ts";
+
 import { condition } from "../../src/api/meta.ts";
+import { schema as clusterSchema } from "../../src/api/v1alpha1/cluster.ts";
 
 export const at = (seconds: number, bootID = "boot") => ({ bootID, uptimeMs: seconds * 1000 });
 export const ready = (holds = true) => ({ conditions: [condition("Ready", holds, "Any")] });
@@ -20,7 +21,7 @@ export const CHOICE = { clusterUID: "uid-demo", vault: "Secrets", provider: "loc
 
 export function cluster(spec = {}, status = {}) {
   const metadata = { name: "demo", namespace: "default", uid: "uid-demo" };
-  return { metadata, spec: clusterDefinition.spec.parse(spec), status: { site: SITE, ...ready(), ...status } };
+  return { metadata, spec: clusterSchema.spec.parse(spec), status: { site: SITE, ...ready(), ...status } };
 }
 
 export function claim(number: number, phase = "Running", status = {}, metadata = {}) {

@@ -1,12 +1,12 @@
 // Declares Clusters in an installation's default namespace, and works in them as their user.
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { ClusterSpec } from "../../src/api/cluster.ts";
 import { Clusters, NodeClaims, Rentals, Secrets, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, type Kind, type KubeObject, keyFor } from "../../src/api/meta.ts";
-import type { NodeClaim } from "../../src/api/node-claim.ts";
-import { parseKubeconfig } from "../../src/kube/kubeconfig.ts";
-import { openTenantLink } from "../../src/manager/cluster/tenant/link.ts";
+import type { ClusterSpec } from "../../src/api/v1alpha1/cluster.ts";
+import type { NodeClaim } from "../../src/api/v1alpha1/node-claim.ts";
+import { parseKubeconfig } from "../../src/kube/client/kubeconfig.ts";
+import { openTenantLink } from "../../src/manager/controllers/cluster/tenant/link.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { succeed } from "./command.ts";
 import { HEARTH, type Installation } from "./installation.ts";

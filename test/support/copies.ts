@@ -1,9 +1,9 @@
 // Asks a fleet's QEMUs themselves what they are doing.
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { readPlans } from "../../src/agent/microvm/plan.ts";
-import { MONITORS } from "../../src/agent/microvm/qemu/command.ts";
-import { connectQmp } from "../../src/agent/microvm/qemu/qmp.ts";
+import { MONITORS } from "../../src/vmm/qemu/command.ts";
+import { connectQmp } from "../../src/vmm/qemu/qmp.ts";
+import { readPlans } from "../../src/vmm/run-plan.ts";
 import type { Fleet } from "./fleet-wiring.ts";
 
 /** The folders of a VM's runs on every host, the newest first. */

@@ -9,8 +9,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { createCleartextMessage, generateKey, sign } from "openpgp";
 import { pack } from "tar-stream";
-import { BARE_PACKAGES, KERNEL_METAPACKAGE, PACKAGES } from "../../src/install/tree/recipe.ts";
-import { WORKER_PACKAGES } from "../../src/install/worker/recipe.ts";
+import { BARE_PACKAGES, KERNEL_METAPACKAGE, PACKAGES, WORKER_PACKAGES } from "../../src/programs/tree/recipe.ts";
 import { requireProgram } from "../../src/system/run.ts";
 
 export const DAY_MS = 86_400_000;

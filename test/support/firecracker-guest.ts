@@ -4,7 +4,7 @@ import { closeSync, openSync, readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
-import { CONTROL_PORT } from "../../src/install/kit/listener.ts";
+import { CONTROL_PORT } from "../../src/guest/kit/listener.ts";
 
 const EXT4_MAGIC = { offset: 1080, value: 0xef53 };
 

@@ -1,8 +1,8 @@
 // Three hosts on islands of their own, wired to one bridge that leads nowhere else. It needs root.
 import { MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
-import type { MicroVM } from "../../src/api/microvm.ts";
 import { hostNamespace } from "../../src/api/names.ts";
+import type { MicroVM } from "../../src/api/v1alpha1/microvm.ts";
 import { succeed } from "./command.ts";
 import { type Installation, type InstallationOptions, prepareInstallation } from "./installation.ts";
 import { type Island, makeIsland } from "./island.ts";

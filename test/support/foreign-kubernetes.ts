@@ -1,7 +1,7 @@
 // A Kubernetes control plane with stock settings, started as its own documentation would have it.
 
 import { generateKeyPairSync } from "node:crypto";
-import { programPath } from "../../src/install/programs/programs.ts";
+import { programPath } from "../../src/programs/programs.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { requireProgram } from "../../src/system/run.ts";
 import { type ForeignSite, whenReady } from "./foreign-site.ts";

@@ -1,5 +1,5 @@
 // Runs once, before any test that uses real programs.
-import { setup } from "../../src/install/setup.ts";
+import { setup } from "../../src/cache/setup.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { ensurePackages } from "./apt.ts";
 

@@ -1,9 +1,9 @@
 // Declares HostProcesses on an installation's own host, and reads what came of them.
 import { readFile } from "node:fs/promises";
-import { outputOf } from "../../src/agent/process/launcher.ts";
-import type { HostProcess, HostProcessInput } from "../../src/api/host-process.ts";
+import { outputOf } from "../../src/agent/controllers/host-process/launcher.ts";
 import { HostProcesses } from "../../src/api/kinds.ts";
 import { type Kind, type KubeObject, keyFor, keyOf } from "../../src/api/meta.ts";
+import type { HostProcess, HostProcessInput } from "../../src/api/v1alpha1/host-process.ts";
 import type { Installation } from "./installation.ts";
 import { until } from "./wait.ts";
 

@@ -2,11 +2,11 @@
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
-import { chooseAccelerator } from "../../src/agent/microvm/qemu/kvm-probe.ts";
-import { probeUser } from "../../src/agent/microvm/slots.ts";
 import { Hosts } from "../../src/api/kinds.ts";
 import { isReady } from "../../src/api/meta.ts";
 import { cacheFolder, requireHomeConfig } from "../../src/system/home.ts";
+import { chooseAccelerator } from "../../src/vmm/qemu/kvm-probe.ts";
+import { probeUser } from "../../src/vmm/slots.ts";
 import { startFleet } from "./fleet-wiring.ts";
 import { prepareInstallation } from "./installation.ts";
 import { bootTestHost, type TestHost } from "./test-host.ts";

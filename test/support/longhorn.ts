@@ -8,7 +8,7 @@ import {
   LonghornNodes,
   LonghornVolumes,
   VOLUME_LABEL,
-} from "../../src/manager/volume/longhorn/kinds.ts";
+} from "../../src/manager/controllers/volume/longhorn/kinds.ts";
 import { ensurePackages } from "./apt.ts";
 import { begin, succeed } from "./command.ts";
 import { type Fleet, ip } from "./fleet-wiring.ts";

@@ -1,7 +1,7 @@
 // Declares VirtualMachines in an installation's default namespace, and finds their runs.
 import { MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady, keyFor } from "../../src/api/meta.ts";
-import type { VirtualMachine, VirtualMachineSpec } from "../../src/api/virtual-machine.ts";
+import type { VirtualMachine, VirtualMachineSpec } from "../../src/api/v1alpha1/virtual-machine.ts";
 import { remove } from "./host-processes.ts";
 import type { Installation } from "./installation.ts";
 

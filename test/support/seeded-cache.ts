@@ -1,6 +1,6 @@
 import { mkdir, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { setup } from "../../src/install/setup.ts";
+import { setup } from "../../src/cache/setup.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 
 /** Gives a new cache links to the real tree and boot kit, so that a setup has only Kubernetes' programs to fetch. */

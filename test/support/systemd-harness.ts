@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import type { Backend } from "../../src/agent/process/supervisor.ts";
+import type { Backend } from "../../src/supervisor/supervisor.ts";
 import { type HostHarness, REAL_PROGRAMS, shell } from "../contract/supervisor.ts";
 import type { Account, SystemdHost } from "./systemd.ts";
 import { type RemoteSupervisor, remoteSupervisor } from "./systemd-remote.ts";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import type { Backend, Supervisor, SupervisorOptions } from "../../src/agent/process/supervisor.ts";
+import type { Backend, Supervisor, SupervisorOptions } from "../../src/supervisor/supervisor.ts";
 import { assetPath } from "../../src/system/assets.ts";
 
 /** A supervisor that lives in another process, with the functions that go with one. */

@@ -1,7 +1,7 @@
 // Runs inside a SystemdHost. It carries out the calls that systemd-remote.ts writes to it, one JSON value a line.
 import { createInterface } from "node:readline";
-import { detectBackend, dismantleSupervisor, openSupervisor } from "../../src/agent/process/backends.ts";
-import { disableAtBoot, enableAtBoot } from "../../src/agent/process/systemd/at-boot.ts";
+import { detectBackend, dismantleSupervisor, openSupervisor } from "../../src/supervisor/backends.ts";
+import { disableAtBoot, enableAtBoot } from "../../src/supervisor/systemd/at-boot.ts";
 import { messageOf } from "../../src/system/errors.ts";
 
 const { backend, options } = JSON.parse(process.argv[2] ?? "");

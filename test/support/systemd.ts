@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { chmod, mkdir, mkdtemp, readdir, readFile, realpath } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Membership, ownMemberships, removeCgroup } from "../../src/agent/process/builtin/cgroup-place.ts";
+import { type Membership, ownMemberships, removeCgroup } from "../../src/supervisor/builtin/cgroup-place.ts";
 import { assetRoot } from "../../src/system/assets.ts";
 import { removeTree } from "../../src/system/files.ts";
 import { run } from "../../src/system/run.ts";

@@ -1,7 +1,7 @@
 // An interactive shell on a pseudo-terminal, which is the only place where a shell completes anything.
 import { mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Shell } from "../../src/cli/completion.ts";
+import type { Shell } from "../../src/cli/completion/shells.ts";
 import type { Installation } from "./installation.ts";
 import { HEARTH } from "./installation.ts";
 import { until } from "./wait.ts";

@@ -2,14 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { mkdtemp, readFile, writeFile } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import {
-  type GuestSettings,
-  kitKernelArguments,
-  READY_MARKER,
-  settingsDrive,
-} from "../../src/agent/microvm/guest-settings.ts";
 import { newEd25519Key, publicKeyLine } from "../../src/api/ssh-keys.ts";
-import { setup } from "../../src/install/setup.ts";
+import { setup } from "../../src/cache/setup.ts";
+import { type GuestSettings, kitKernelArguments, READY_MARKER, settingsDrive } from "../../src/guest/settings.ts";
 import { run } from "../../src/system/run.ts";
 import { closedNetwork, freePort, type Qemu, sshOptions, startQemu } from "./test-host-qemu.ts";
 

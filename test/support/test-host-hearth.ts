@@ -3,11 +3,11 @@
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { setup } from "../../src/install/setup.ts";
-import type { Api } from "../../src/kube/api.ts";
-import { createHttpApi } from "../../src/kube/http-api.ts";
-import { loadKubeconfig } from "../../src/kube/kubeconfig.ts";
-import { createTransport } from "../../src/kube/transport.ts";
+import { setup } from "../../src/cache/setup.ts";
+import type { Api } from "../../src/kube/client/api.ts";
+import { createHttpApi } from "../../src/kube/client/http-api.ts";
+import { loadKubeconfig } from "../../src/kube/client/kubeconfig.ts";
+import { createTransport } from "../../src/kube/client/transport.ts";
 import { namelessFile, pathOf } from "../../src/system/files.ts";
 import type { TestHost } from "./test-host.ts";
 import { sharedCache } from "./test-host-guest.ts";

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { KUBERNETES_MINOR } from "../../src/api/tenancy.ts";
-import type { Setup } from "../../src/install/setup.ts";
+import type { Setup } from "../../src/cache/setup.ts";
 import { exists, listFolder, publish, readText, removeTree } from "../../src/system/files.ts";
 import { withLock } from "../../src/system/lock.ts";
 import type { Progress } from "../../src/system/progress.ts";

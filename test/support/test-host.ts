@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { setup } from "../../src/install/setup.ts";
+import { setup } from "../../src/cache/setup.ts";
 import { listFolder, removeTree } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
 import type { Progress } from "../../src/system/progress.ts";

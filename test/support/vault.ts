@@ -1,7 +1,7 @@
 // conda-forge's build of Vault, in development mode.
 import { mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
-import { fetchPackages, findConda } from "../../src/install/programs/conda.ts";
+import { fetchPackages, findConda } from "../../src/programs/conda.ts";
 import { exists, removeTree } from "../../src/system/files.ts";
 import { cacheFolder } from "../../src/system/home.ts";
 import { withLock } from "../../src/system/lock.ts";

@@ -1,12 +1,12 @@
 import { watch } from "node:fs";
 import { stat, statfs, truncate } from "node:fs/promises";
 import { basename } from "node:path";
-import { MIB } from "../../api/quantity.ts";
-import { startPeriodic } from "../../kube/periodic.ts";
-import type { Runtime } from "../../kube/runtime.ts";
+import { startPeriodic } from "../../kube/runtime/periodic.ts";
+import type { Runtime } from "../../kube/runtime/runtime.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { exists } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
+import { MIB } from "../../system/quantity.ts";
 import { run } from "../../system/run.ts";
 import { oneAtATime } from "../../system/serial.ts";
 import type { Gauges } from "../context.ts";

@@ -1,6 +1,6 @@
-import type { Host } from "../../api/host.ts";
+import { isRestored } from "../../api/health.ts";
 import { GROUP, keyFor } from "../../api/meta.ts";
-import { isRestored } from "../../api/standing.ts";
+import type { Host } from "../../api/v1alpha1/host.ts";
 import type { AgentContext } from "../context.ts";
 
 /** On a Host: the names that `sparedUnits` returns, with spaces between. */

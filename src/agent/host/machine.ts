@@ -1,22 +1,22 @@
 import { availableParallelism, machine, totalmem } from "node:os";
 import { join } from "node:path";
 import { condition } from "../../api/meta.ts";
-import { formatBytes } from "../../api/quantity.ts";
-import type { Runtime } from "../../kube/runtime.ts";
+import type { Runtime } from "../../kube/runtime/runtime.ts";
+import { createFabric } from "../../network/fabric.ts";
+import { wireguardPublicKey } from "../../network/wireguard.ts";
+import { openSupervisor } from "../../supervisor/backends.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
+import { formatBytes } from "../../system/quantity.ts";
+import { probeFirecracker } from "../../vmm/firecracker/probe.ts";
+import { probePrivateNetwork } from "../../vmm/launch.ts";
+import { chooseAccelerator } from "../../vmm/qemu/kvm-probe.ts";
+import { findQemus } from "../../vmm/qemu/releases.ts";
+import { probeUser } from "../../vmm/slots.ts";
 import type { Machine } from "../context.ts";
-import { createDiskStore } from "../disk/store.ts";
-import { probeFirecracker } from "../microvm/firecracker/probe.ts";
-import { probePrivateNetwork } from "../microvm/launch.ts";
-import { chooseAccelerator } from "../microvm/qemu/kvm-probe.ts";
-import { findQemus } from "../microvm/qemu/releases.ts";
-import { openRuns } from "../microvm/runs.ts";
-import { probeUser } from "../microvm/slots.ts";
-import { createFabric } from "../network/fabric.ts";
-import { wireguardPublicKey } from "../network/wireguard.ts";
-import { openSupervisor } from "../process/backends.ts";
-import { createLauncher } from "../process/launcher.ts";
+import { createDiskStore } from "../controllers/disk/store.ts";
+import { createLauncher } from "../controllers/host-process/launcher.ts";
+import { openRuns } from "../controllers/microvm/runs.ts";
 import { createGauges } from "./gauges.ts";
 
 /** This machine, after finding out what it can do. */

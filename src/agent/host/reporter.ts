@@ -1,12 +1,12 @@
-import type { Host, HostStatus } from "../../api/host.ts";
+import { vmmUnit } from "../../api/host-names.ts";
 import { type Lease, Leases } from "../../api/kinds.ts";
 import { condition, keyFor } from "../../api/meta.ts";
-import { type RunningController, startController } from "../../kube/controller.ts";
-import { renewLease } from "../../kube/lease.ts";
-import { startPeriodic } from "../../kube/periodic.ts";
+import type { Host, HostStatus } from "../../api/v1alpha1/host.ts";
+import { type RunningController, startController } from "../../kube/runtime/controller.ts";
+import { renewLease } from "../../kube/runtime/lease.ts";
+import { startPeriodic } from "../../kube/runtime/periodic.ts";
 import type { AgentContext } from "../context.ts";
-import { vmmUnit } from "../names.ts";
-import { observeUnit } from "../process/observed.ts";
+import { observeUnit } from "../controllers/host-process/observed.ts";
 import { findUnclaimed } from "../unclaimed.ts";
 import { observeHold, sparedUnits } from "./hold.ts";
 

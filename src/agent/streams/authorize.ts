@@ -1,11 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
-import { agentUser } from "../../api/access.ts";
 import { Hosts } from "../../api/kinds.ts";
+import { agentUser } from "../../api/manifests/access.ts";
 import { GROUP } from "../../api/meta.ts";
-import { PEER_SUBRESOURCE } from "../../api/peers.ts";
-import type { StreamRoute } from "../../api/streams.ts";
-import type { Transport } from "../../kube/transport.ts";
+import { PEER_SUBRESOURCE } from "../../api/subresources.ts";
+import type { Transport } from "../../kube/client/transport.ts";
+import type { StreamRoute } from "../../protocol/streams.ts";
 
 /** A refusal, with the HTTP status to answer with. */
 export class StreamError extends Error {

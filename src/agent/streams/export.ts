@@ -1,13 +1,13 @@
 import { join } from "node:path";
-import type { Disk } from "../../api/disk.ts";
+import { diskID } from "../../api/host-names.ts";
+import type { Disk } from "../../api/v1alpha1/disk.ts";
 import { namelessFile, pathOf } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
-import { flatten } from "../disk/flatten.ts";
-import { holderOf } from "../disk/holder.ts";
-import { diskID } from "../names.ts";
+import { flatten } from "../controllers/disk/flatten.ts";
+import { holderOf } from "../controllers/disk/holder.ts";
 import { StreamError } from "./authorize.ts";
-import type { Source } from "./sources.ts";
+import type { Source } from "./source.ts";
 
 /** qcow2 can't be written as a stream, so the host needs room for a copy until the caller has it. */
 export async function exportDisk(

@@ -1,16 +1,16 @@
 // What this host serves to other hosts. Beyond an image, each needs an object here that names the caller.
 import { join } from "node:path";
+import { diskID, runID } from "../../api/host-names.ts";
 import { isDeleting, keyFor } from "../../api/meta.ts";
-import type { PeerRoute } from "../../api/peers.ts";
+import { MOVING_FILES } from "../../image/disk-record.ts";
+import type { PeerRoute } from "../../protocol/peers.ts";
+import { sparseStream } from "../../protocol/sparse-stream.ts";
 import { exists } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
-import { holderOf } from "../disk/holder.ts";
-import { MOVING_FILES } from "../disk/record.ts";
-import { sparseStream } from "../disk/sparse-stream.ts";
-import { diskID, runID } from "../names.ts";
+import { holderOf } from "../controllers/disk/holder.ts";
 import { StreamError } from "./authorize.ts";
-import type { Source } from "./sources.ts";
+import type { Source } from "./source.ts";
 
 export async function openPeerSource(
   context: AgentContext,

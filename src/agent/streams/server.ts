@@ -5,8 +5,8 @@ import type { Socket } from "node:net";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { SecureContextOptions } from "node:tls";
-import { parsePeerPath } from "../../api/peers.ts";
-import { isTwoWay, parseStreamPath, RAW_STREAM, type StreamRoute } from "../../api/streams.ts";
+import { parsePeerPath } from "../../protocol/peers.ts";
+import { isTwoWay, parseStreamPath, RAW_STREAM, type StreamRoute } from "../../protocol/streams.ts";
 import { sleep } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Home } from "../../system/home.ts";
@@ -14,7 +14,8 @@ import type { AgentContext } from "../context.ts";
 import type { AgentTls } from "../tls.ts";
 import { type Gate, StreamError } from "./authorize.ts";
 import { openPeerSource } from "./peer-sources.ts";
-import { openSource, type Source } from "./sources.ts";
+import type { Source } from "./source.ts";
+import { openSource } from "./sources.ts";
 
 /** A request has no body, so it arrives at once. These do not limit the stream that follows it. */
 const TIMEOUTS = { headersTimeout: 30_000, requestTimeout: 30_000 };

@@ -1,41 +1,35 @@
 // Finds what a stream's route names on this host, and opens it.
+
 import { once } from "node:events";
 import { constants, open } from "node:fs";
 import { connect, Socket } from "node:net";
 import { join } from "node:path";
-import type { Writable } from "node:stream";
 import { promisify } from "node:util";
-import type { Disk } from "../../api/disk.ts";
+import { componentOfUnit, runID } from "../../api/host-names.ts";
 import { HostProcesses } from "../../api/kinds.ts";
 import { type Key, keyFor, keyOf, keyText } from "../../api/meta.ts";
-import type { MicroVM } from "../../api/microvm.ts";
 import { ANNOTATIONS, parentOf } from "../../api/names.ts";
-import type { StreamRoute } from "../../api/streams.ts";
+import type { Disk } from "../../api/v1alpha1/disk.ts";
+import type { MicroVM } from "../../api/v1alpha1/microvm.ts";
+import type { StreamRoute } from "../../protocol/streams.ts";
 import { componentLog, type Home } from "../../system/home.ts";
+import { CONSOLE_INPUT } from "../../vmm/launch.ts";
+import { SCREEN } from "../../vmm/qemu/command.ts";
+import type { RunPlan } from "../../vmm/run-plan.ts";
+import { connectToVmm } from "../../vmm/socket.ts";
 import type { AgentContext } from "../context.ts";
-import { CONSOLE_INPUT } from "../microvm/launch.ts";
-import type { RunPlan } from "../microvm/plan.ts";
-import { consoleLog } from "../microvm/prepare.ts";
-import { SCREEN } from "../microvm/qemu/command.ts";
-import { connectToVmm } from "../microvm/socket.ts";
-import { componentOfUnit, runID } from "../names.ts";
-import { outputOf } from "../process/launcher.ts";
+import { outputOf } from "../controllers/host-process/launcher.ts";
+import { consoleLog } from "../controllers/microvm/prepare.ts";
 import { StreamError } from "./authorize.ts";
 import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";
+import type { Source } from "./source.ts";
 import { readUsage } from "./usage.ts";
 
 const REPLAY_BYTES = 4096;
 
 /** A route that the gate has admitted. */
 type Admitted = StreamRoute & Key;
-
-export interface Source {
-  outputs: AsyncIterable<Buffer>[];
-  input?: Writable;
-  /** Its length, where that is known. */
-  bytes?: number;
-}
 
 export async function openSource(
   context: AgentContext,

@@ -1,13 +1,13 @@
 // A VMM's CPU time and memory, read when someone asks. Nothing is sampled or kept.
 import { Readable } from "node:stream";
+import { runID, vmmName } from "../../api/host-names.ts";
 import { beside } from "../../api/meta.ts";
-import type { MicroVM } from "../../api/microvm.ts";
-import type { Usage } from "../../api/streams.ts";
+import type { MicroVM } from "../../api/v1alpha1/microvm.ts";
+import type { Usage } from "../../protocol/streams.ts";
 import { readText } from "../../system/files.ts";
 import type { AgentContext } from "../context.ts";
-import { runID, vmmName } from "../names.ts";
 import { StreamError } from "./authorize.ts";
-import type { Source } from "./sources.ts";
+import type { Source } from "./source.ts";
 
 /** USER_HZ, which Linux fixes whatever its own tick is. */
 const TICKS_PER_SECOND = 100;

@@ -1,16 +1,17 @@
 // Readies a home for a `hearth agent` that brings its own credential.
 
 import { mkdir } from "node:fs/promises";
-import { isActive } from "../../agent/process/supervisor.ts";
-import { hostManifests } from "../../api/access-external.ts";
-import type { Host } from "../../api/host.ts";
 import { Hosts } from "../../api/kinds.ts";
+import { hostManifests } from "../../api/manifests/access-external.ts";
 import { keyFor } from "../../api/meta.ts";
-import { isApiError } from "../../kube/api.ts";
-import { apply } from "../../kube/apply.ts";
-import { createHttpApi } from "../../kube/http-api.ts";
-import { type Connection, renderKubeconfig } from "../../kube/kubeconfig.ts";
-import { createTransport, isAway, type Transport } from "../../kube/transport.ts";
+import type { Host } from "../../api/v1alpha1/host.ts";
+import { setup } from "../../cache/setup.ts";
+import { isApiError } from "../../kube/client/api.ts";
+import { apply } from "../../kube/client/apply.ts";
+import { createHttpApi } from "../../kube/client/http-api.ts";
+import { type Connection, renderKubeconfig } from "../../kube/client/kubeconfig.ts";
+import { createTransport, isAway, type Transport } from "../../kube/client/transport.ts";
+import { isActive } from "../../supervisor/supervisor.ts";
 import { exists, listFolder, removeTree, writeAtomic } from "../../system/files.ts";
 import {
   addressOf,
@@ -27,7 +28,6 @@ import { becomeForegroundAgent, refuseForegroundAgent } from "../home/foreground
 import { dropOldStock } from "../home/stock.ts";
 import { withSupervisor } from "../home/units.ts";
 import { furnish, requireReachable } from "../home/up.ts";
-import { setup } from "../setup.ts";
 import { requireInstalled } from "./install.ts";
 
 export interface HostOptions {

@@ -1,17 +1,18 @@
 // Puts hearth into an existing Kubernetes cluster, or a kcp workspace.
-import { externalAccess } from "../../api/access-external.ts";
-import type { Manifest } from "../../api/crds.ts";
-import { bindingManifests, ENTER_WORKSPACE, exportManifests } from "../../api/export.ts";
-import type { Vmm } from "../../api/guest.ts";
+
 import { ClusterRoles, Namespaces, VirtualMachines } from "../../api/kinds.ts";
+import { externalAccess } from "../../api/manifests/access-external.ts";
+import { bindingManifests, ENTER_WORKSPACE, exportManifests } from "../../api/manifests/export.ts";
+import type { Manifest } from "../../api/manifests/manifest.ts";
+import { STARTER } from "../../api/manifests/starter.ts";
 import { keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, HOSTS_NAMESPACE, SYSTEM_NAMESPACE } from "../../api/names.ts";
-import { STARTER } from "../../api/starter.ts";
+import type { Vmm } from "../../api/v1alpha1/guest.ts";
 import { ApiBindings, EXPORT_NAME, WORKSPACE_ANNOTATION } from "../../api/workspaces.ts";
-import { apply } from "../../kube/apply.ts";
-import { isKcp, serves } from "../../kube/discovery.ts";
-import { createHttpApi } from "../../kube/http-api.ts";
-import type { Transport } from "../../kube/transport.ts";
+import { apply } from "../../kube/client/apply.ts";
+import { isKcp, serves } from "../../kube/client/discovery.ts";
+import { createHttpApi } from "../../kube/client/http-api.ts";
+import type { Transport } from "../../kube/client/transport.ts";
 import type { Progress } from "../../system/progress.ts";
 import { RELEASE, refuseDowngrade } from "../../system/release.ts";
 import { applyKinds, awaitPolicy, eventually, setDefaultVmm } from "../home/register.ts";

@@ -1,4 +1,4 @@
-import { bootUnitName, disableAtBoot, enableAtBoot } from "../../agent/process/systemd/at-boot.ts";
+import { bootUnitName, disableAtBoot, enableAtBoot } from "../../supervisor/systemd/at-boot.ts";
 import { proxyEnvironment } from "../../system/download/proxy.ts";
 import { exists, writeAtomic } from "../../system/files.ts";
 import { cacheFolder, type HomeConfig, unitPrefix } from "../../system/home.ts";

@@ -1,5 +1,7 @@
 import { copyFile, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { isHostName } from "../../api/names.ts";
+import { setup } from "../../cache/setup.ts";
 import { plainFilePath } from "../../system/destination.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { flush, inScratch, publish, readJson, readText, writeAtomic } from "../../system/files.ts";
@@ -7,9 +9,8 @@ import { cacheFolder, type Home, readHomeConfig, requireFirstHost } from "../../
 import { removingIfKilled } from "../../system/janitor.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
-import { setup } from "../setup.ts";
 import { etcdMember, withFlags } from "./components.ts";
-import { isHostName, openConfig, withHomeLock } from "./config.ts";
+import { openConfig, withHomeLock } from "./config.ts";
 import { stopComponents } from "./down.ts";
 import { askHealth } from "./health.ts";
 import { AUTHORITY_FILES } from "./pki.ts";

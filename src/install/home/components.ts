@@ -1,9 +1,9 @@
 // The units of hearth's own processes.
 
 import { join } from "node:path";
-import type { UnitSpec } from "../../agent/process/supervisor.ts";
 import { shortID } from "../../api/names.ts";
-import { type Flags, flagWords, QUIET_API_SERVER } from "../../kube/flags.ts";
+import { type Flags, flagWords, QUIET_API_SERVER } from "../../kube/client/flags.ts";
+import type { UnitSpec } from "../../supervisor/supervisor.ts";
 import { PROXY_VARIABLE, proxyEnvironment } from "../../system/download/proxy.ts";
 import {
   addressOf,

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { chmod, mkdir } from "node:fs/promises";
-import { detectBackend } from "../../agent/process/backends.ts";
+import { detectBackend } from "../../supervisor/backends.ts";
 import { hasCode } from "../../system/errors.ts";
 import { exists, writeAtomic } from "../../system/files.ts";
 import { COMPONENTS, HOME_VERSION, type Home, type HomeConfig, readHomeConfig } from "../../system/home.ts";
@@ -9,13 +9,6 @@ import { pickPort } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { RELEASE, refuseDowngrade } from "../../system/release.ts";
 import { PORTS_OF } from "./components.ts";
-
-/** Short enough that "hearth:host:<name>" fits a certificate's common name. */
-const HOST_NAME = /^[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?$/;
-
-export function isHostName(name: string): boolean {
-  return HOST_NAME.test(name);
-}
 
 /** Runs `work` while no other command is changing this home. */
 export async function withHomeLock<T>(home: Home, progress: Progress, work: () => Promise<T>): Promise<T> {

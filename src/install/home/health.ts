@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { get } from "node:http";
 import { join } from "node:path";
-import type { Supervisor } from "../../agent/process/supervisor.ts";
-import { ApiError } from "../../kube/api.ts";
-import { type Connection, loadKubeconfig } from "../../kube/kubeconfig.ts";
-import { createTransport } from "../../kube/transport.ts";
+import { ApiError } from "../../kube/client/api.ts";
+import { type Connection, loadKubeconfig } from "../../kube/client/kubeconfig.ts";
+import { createTransport } from "../../kube/client/transport.ts";
+import type { Supervisor } from "../../supervisor/supervisor.ts";
 import { type Component, componentsOf, type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
 import { foregroundAgent } from "./foreground.ts";
 import { isRefusingNewObjects } from "./store.ts";

@@ -2,9 +2,9 @@ import { createHash, createPrivateKey, generateKeyPairSync, X509Certificate } fr
 import { mkdir } from "node:fs/promises";
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { agentUser, MANAGER_USER } from "../../api/access.ts";
+import { agentUser, MANAGER_USER } from "../../api/manifests/access.ts";
 import { agentServerName } from "../../api/names.ts";
-import { renderKubeconfig } from "../../kube/kubeconfig.ts";
+import { renderKubeconfig } from "../../kube/client/kubeconfig.ts";
 import type { KeyPair, Subject } from "../../system/certificates.ts";
 import { YEAR_SECONDS } from "../../system/clock.ts";
 import { exists, readText, writeAtomic } from "../../system/files.ts";

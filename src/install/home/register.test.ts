@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
-import { ApiError } from "../../kube/api.ts";
-import { UnreachableError } from "../../kube/transport.ts";
+import { ApiError } from "../../kube/client/api.ts";
+import { UnreachableError } from "../../kube/client/transport.ts";
 import { applyKinds } from "./register.ts";
 
 const failingOnce = (error: Error) => ({

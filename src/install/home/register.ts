@@ -1,15 +1,17 @@
 // Puts hearth's kinds, roles and first objects into the API server.
-import { hostAccess, installationAccess } from "../../api/access.ts";
-import { crdOf, DEFINITIONS, type Manifest } from "../../api/crds.ts";
-import type { Vmm } from "../../api/guest.ts";
+
 import { HostProcesses, Hosts, Namespaces } from "../../api/kinds.ts";
+import { hostAccess, installationAccess } from "../../api/manifests/access.ts";
+import { crdOf, DEFINITIONS } from "../../api/manifests/crds.ts";
+import type { Manifest } from "../../api/manifests/manifest.ts";
+import { STARTER } from "../../api/manifests/starter.ts";
 import { API_VERSION, keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, SYSTEM_NAMESPACE } from "../../api/names.ts";
-import { STARTER } from "../../api/starter.ts";
-import { type Api, ApiError, isApiError } from "../../kube/api.ts";
-import { apply } from "../../kube/apply.ts";
-import { collectionPath, createHttpApi } from "../../kube/http-api.ts";
-import { isAway, type Transport } from "../../kube/transport.ts";
+import type { Vmm } from "../../api/v1alpha1/guest.ts";
+import { type Api, ApiError, isApiError } from "../../kube/client/api.ts";
+import { apply } from "../../kube/client/apply.ts";
+import { collectionPath, createHttpApi } from "../../kube/client/http-api.ts";
+import { isAway, type Transport } from "../../kube/client/transport.ts";
 import { rest } from "./units.ts";
 
 const SETTLE_MS = 120_000;

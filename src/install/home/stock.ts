@@ -2,12 +2,12 @@
 
 import { cp, mkdir, readFile, realpath, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
+import type { Setup } from "../../cache/setup.ts";
 import { assetPath, assetRoot } from "../../system/assets.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { exists, flushTree, linkOrCopy, listFolder, publish, removeTree, sha256File } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { chosenProgram } from "../../system/run.ts";
-import type { Setup } from "../setup.ts";
 import { preferTreeEtcd } from "./etcd.ts";
 import { dropUnusedTrees, stockTree } from "./trees.ts";
 

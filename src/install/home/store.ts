@@ -1,20 +1,20 @@
 // Keeps etcd from filling up. Old versions of objects are dropped, and at half of its quota new objects are refused.
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { NOT_MANAGER } from "../../api/access.ts";
-import { storeFullPolicy } from "../../api/guards.ts";
 import { PolicyBindings } from "../../api/kinds.ts";
+import { NOT_MANAGER } from "../../api/manifests/access.ts";
+import { storeFullPolicy } from "../../api/manifests/guards.ts";
 import { keyFor } from "../../api/meta.ts";
-import { GIB, parseBytes, SIZE_PATTERN } from "../../api/quantity.ts";
-import { apply } from "../../kube/apply.ts";
-import { flagWords } from "../../kube/flags.ts";
-import { createHttpApi } from "../../kube/http-api.ts";
-import { loadKubeconfig } from "../../kube/kubeconfig.ts";
-import { startPeriodic } from "../../kube/periodic.ts";
-import type { Runtime } from "../../kube/runtime.ts";
-import { createTransport } from "../../kube/transport.ts";
+import { apply } from "../../kube/client/apply.ts";
+import { flagWords } from "../../kube/client/flags.ts";
+import { createHttpApi } from "../../kube/client/http-api.ts";
+import { loadKubeconfig } from "../../kube/client/kubeconfig.ts";
+import { createTransport } from "../../kube/client/transport.ts";
+import { startPeriodic } from "../../kube/runtime/periodic.ts";
+import type { Runtime } from "../../kube/runtime/runtime.ts";
 import { messageOf } from "../../system/errors.ts";
 import type { Home, HomeConfig } from "../../system/home.ts";
+import { GIB, parseBytes, SIZE_PATTERN } from "../../system/quantity.ts";
 import { run } from "../../system/run.ts";
 
 const DEFAULT_QUOTA_BYTES = 4 * GIB;

@@ -1,10 +1,10 @@
 // The home's own trees. The link `tree` leads to the current one, and others stay while something rests on them.
 import { chmod, mkdir } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
-import { treesInUse } from "../../agent/microvm/qemu/releases.ts";
 import { exists, flushTree, listFolder, publish, removeTree, replaceSymlink, unpublish } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
+import { treesInUse } from "../../vmm/qemu/releases.ts";
 
 /** Makes a copy of the cache's `tree` the home's current one, and returns its name. */
 export async function stockTree(home: Home, tree: string): Promise<string> {

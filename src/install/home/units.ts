@@ -1,7 +1,7 @@
 // Starting and stopping units from a command, which waits for the result.
 import { setTimeout as delay } from "node:timers/promises";
-import { openSupervisor } from "../../agent/process/backends.ts";
-import { isActive, type Supervisor, type UnitSpec } from "../../agent/process/supervisor.ts";
+import { openSupervisor } from "../../supervisor/backends.ts";
+import { isActive, type Supervisor, type UnitSpec } from "../../supervisor/supervisor.ts";
 import { type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
 
 export const POLL_MS = 50;

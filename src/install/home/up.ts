@@ -1,16 +1,15 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { probePrivateNetwork } from "../../agent/microvm/launch.ts";
-import { chooseAccelerator } from "../../agent/microvm/qemu/kvm-probe.ts";
-import { probeUser } from "../../agent/microvm/slots.ts";
-import { isActive, type Supervisor } from "../../agent/process/supervisor.ts";
-import type { Vmm } from "../../api/guest.ts";
 import { Hosts } from "../../api/kinds.ts";
 import { keyOf } from "../../api/meta.ts";
 import { ANNOTATIONS } from "../../api/names.ts";
-import { createHttpApi } from "../../kube/http-api.ts";
-import { type Connection, loadKubeconfig } from "../../kube/kubeconfig.ts";
-import { createTransport } from "../../kube/transport.ts";
+import type { Vmm } from "../../api/v1alpha1/guest.ts";
+import { type Setup, setup } from "../../cache/setup.ts";
+import { checkContact, UNFINISHED } from "../../enrollment/contact.ts";
+import { createHttpApi } from "../../kube/client/http-api.ts";
+import { type Connection, loadKubeconfig } from "../../kube/client/kubeconfig.ts";
+import { createTransport } from "../../kube/client/transport.ts";
+import { isActive, type Supervisor } from "../../supervisor/supervisor.ts";
 import { exists, flush, listFolder, PARTIAL_SUFFIX, removeTree } from "../../system/files.ts";
 import {
   addressOf,
@@ -28,8 +27,9 @@ import {
 import { isPortFree, pickPort } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { lastWords } from "../../system/tail.ts";
-import { checkContact, UNFINISHED } from "../fleet/contact.ts";
-import { type Setup, setup } from "../setup.ts";
+import { probePrivateNetwork } from "../../vmm/launch.ts";
+import { chooseAccelerator } from "../../vmm/qemu/kvm-probe.ts";
+import { probeUser } from "../../vmm/slots.ts";
 import { requireSystemd, startAtBoot } from "./at-boot.ts";
 import { componentUnit, type Installed, PORTS_OF } from "./components.ts";
 import { openConfig, saveConfig, withHomeLock } from "./config.ts";

@@ -1,9 +1,10 @@
 // What a person should know about a home that has come up.
-import { requireLinger } from "../../agent/process/systemd/at-boot.ts";
+
 import { conditionOf } from "../../api/meta.ts";
+import { checkContact } from "../../enrollment/contact.ts";
+import { requireLinger } from "../../supervisor/systemd/at-boot.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Home, type HomeConfig, isRoot } from "../../system/home.ts";
-import { checkContact } from "../fleet/contact.ts";
 
 /** Also turns lingering on where it may, since systemd ends a user's services at the last logout. */
 export async function warningsAfterUp(home: Home, config: HomeConfig): Promise<string[]> {

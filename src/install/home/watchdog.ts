@@ -1,7 +1,8 @@
 // The agent watches the components that are Kubernetes' programs. The agent and the manager have watchdogs of their own.
-import type { Supervisor } from "../../agent/process/supervisor.ts";
-import { startPeriodic } from "../../kube/periodic.ts";
-import type { Runtime } from "../../kube/runtime.ts";
+
+import { startPeriodic } from "../../kube/runtime/periodic.ts";
+import type { Runtime } from "../../kube/runtime/runtime.ts";
+import type { Supervisor } from "../../supervisor/supervisor.ts";
 import { readText } from "../../system/files.ts";
 import { type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
 import { watchdogSeconds } from "../../system/watchdog.ts";

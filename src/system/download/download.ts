@@ -4,11 +4,11 @@ import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { STATUS_CODES } from "node:http";
 import { fileURLToPath } from "node:url";
-import { formatBytes } from "../../api/quantity.ts";
 import { backoffMs, sleep, systemClock } from "../clock.ts";
 import { hasCode, isDiskFull, messageOf, unlessMissing } from "../errors.ts";
 import { readJson, removeTree, writeAtomic } from "../files.ts";
 import type { Meter } from "../meter.ts";
+import { formatBytes } from "../quantity.ts";
 import { appendSparse } from "../sparse-file.ts";
 import { DownloadRefused, headerOf, httpGet, type Response, shownURL } from "./http-get.ts";
 

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useErrorBoundary, useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../../system/errors.ts";
 import { CREATED, slotOf } from "../protocol.ts";
-import { sentence } from "./logic/standing.ts";
+import { sentence } from "./logic/health.ts";
 import { CreatePage } from "./pages/create.tsx";
 import { ListPage } from "./pages/list.tsx";
 import { ObjectPage } from "./pages/object.tsx";

@@ -1,12 +1,12 @@
 // What each of the console's actions does to one object.
 import { VirtualMachines } from "../../api/kinds.ts";
 import { type Kind, type KubeObject, keyFor } from "../../api/meta.ts";
-import type { VirtualMachine } from "../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import { Hearth } from "../../client/hearth.ts";
 import { askToRestart, askToStart, askToStop, type WaitOptions } from "../../client/lifecycle.ts";
 import type { Session } from "../../client/session.ts";
 import { Vm } from "../../client/vm.ts";
-import type { Api } from "../../kube/api.ts";
+import type { Api } from "../../kube/client/api.ts";
 import { KINDS, snapshotName, type Target, type TaskRequest } from "../protocol.ts";
 
 /** The very object that the user saw, and never a later one of its name. */

@@ -8,7 +8,7 @@ import { VirtualMachines } from "../../api/kinds.ts";
 import type { Resource } from "../../api/meta.ts";
 import type { Session } from "../../client/session.ts";
 import { Vm } from "../../client/vm.ts";
-import { ApiError } from "../../kube/api.ts";
+import { ApiError } from "../../kube/client/api.ts";
 import { messageOf } from "../../system/errors.ts";
 import { KINDS } from "../protocol.ts";
 import { present } from "./actions.ts";

@@ -1,6 +1,6 @@
 // The shapes of the page's requests. What an object's spec may hold is for the API server to say.
 import * as z from "zod";
-import { objectName } from "../../api/fields.ts";
+import { objectName } from "../../api/v1alpha1/fields.ts";
 import { CREATED, DELETED, type TaskRequest } from "../protocol.ts";
 
 export const target = z.object({ namespace: objectName.optional(), name: objectName, uid: z.string().min(1).max(64) });

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { ApiError } from "../../kube/api.ts";
+import { ApiError } from "../../kube/client/api.ts";
 import { checkApiRequest, checkPageRequest, pageCookie } from "./guard.ts";
 import { redact } from "./redact.ts";
 import { createTasks } from "./tasks.ts";

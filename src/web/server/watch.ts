@@ -2,7 +2,7 @@
 import { API_VERSION, type Kind, type KubeObject } from "../../api/meta.ts";
 import type { Session } from "../../client/session.ts";
 import { follow } from "../../client/wait.ts";
-import { type Api, isApiError, type Scope } from "../../kube/api.ts";
+import { type Api, isApiError, type Scope } from "../../kube/client/api.ts";
 import { backoffMs, sleep, systemClock } from "../../system/clock.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type Access, KINDS, type KindName, type KindUpdate, type ObjectOf, slotOf } from "../protocol.ts";

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { DEFINITIONS } from "../../../src/api/crds.ts";
+import { DEFINITIONS } from "../../../src/api/manifests/crds.ts";
 import { isDeleting, type Key, type Kind, type KubeObject, keyOf } from "../../../src/api/meta.ts";
-import { type Api, ApiError, type Draft, type Scope, type WatchEvent } from "../../../src/kube/api.ts";
+import { type Api, ApiError, type Draft, type Scope, type WatchEvent } from "../../../src/kube/client/api.ts";
 import type { Clock } from "../../../src/system/clock.ts";
 
 type Stored = KubeObject & { spec?: unknown; status?: unknown };

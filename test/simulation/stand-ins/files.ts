@@ -1,13 +1,14 @@
 // The stand-ins that are little more than a set of folders.
-import type { DiskRecord } from "../../../src/agent/disk/record.ts";
-import type { DiskStore } from "../../../src/agent/disk/store.ts";
-import { diskID, processID } from "../../../src/agent/names.ts";
-import type { Fabric } from "../../../src/agent/network/fabric.ts";
-import type { Launcher } from "../../../src/agent/process/launcher.ts";
-import { encodeStamp, stampOf } from "../../../src/agent/process/stamp.ts";
-import { imageContent } from "../../../src/api/image-content.ts";
-import { MIB } from "../../../src/api/quantity.ts";
+
+import type { DiskStore } from "../../../src/agent/controllers/disk/store.ts";
+import type { Launcher } from "../../../src/agent/controllers/host-process/launcher.ts";
+import { encodeStamp, stampOf } from "../../../src/agent/controllers/host-process/stamp.ts";
+import { diskID, processID } from "../../../src/api/host-names.ts";
+import { imageContent } from "../../../src/api/v1alpha1/image-content.ts";
+import type { DiskRecord } from "../../../src/image/disk-record.ts";
+import type { Fabric } from "../../../src/network/fabric.ts";
 import { type Clock, sleep } from "../../../src/system/clock.ts";
+import { MIB } from "../../../src/system/quantity.ts";
 import { PROGRAMS } from "./supervisor.ts";
 
 const STARTER = imageContent.parse({

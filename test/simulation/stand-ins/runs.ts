@@ -1,9 +1,9 @@
-import type { RunPlan } from "../../../src/agent/microvm/plan.ts";
-import type { Runs } from "../../../src/agent/microvm/runs.ts";
-import { runID, runOfUnit, vmmUnit } from "../../../src/agent/names.ts";
-import type { Identity } from "../../../src/agent/process/supervisor.ts";
-import type { MicroVM } from "../../../src/api/microvm.ts";
+import type { Runs } from "../../../src/agent/controllers/microvm/runs.ts";
+import { runID, runOfUnit, vmmUnit } from "../../../src/api/host-names.ts";
+import type { MicroVM } from "../../../src/api/v1alpha1/microvm.ts";
+import type { Identity } from "../../../src/supervisor/supervisor.ts";
 import type { Clock } from "../../../src/system/clock.ts";
+import type { RunPlan } from "../../../src/vmm/run-plan.ts";
 import { type MemorySupervisor, PROGRAMS } from "./supervisor.ts";
 
 const MONITOR_MS = 20;

@@ -6,8 +6,8 @@ import {
   type Supervisor,
   type Unit,
   type UnitSpec,
-} from "../../../src/agent/process/supervisor.ts";
-import { checkOwnName, checkSpec } from "../../../src/agent/process/unit-spec.ts";
+} from "../../../src/supervisor/supervisor.ts";
+import { checkOwnName, checkSpec } from "../../../src/supervisor/unit-spec.ts";
 import { backoffMs, type Clock } from "../../../src/system/clock.ts";
 
 /** The programs that exist. */

@@ -1,8 +1,6 @@
 // A tenant's API server, with as much of a scheduler, a node controller and kubelets as scaling can notice.
 
-import { processUnit } from "../../../src/agent/names.ts";
-import type { Cluster } from "../../../src/api/cluster.ts";
-import type { Manifest } from "../../../src/api/crds.ts";
+import { processUnit } from "../../../src/api/host-names.ts";
 import {
   HostProcesses,
   Rentals,
@@ -11,11 +9,13 @@ import {
   secretBytes,
   VirtualMachines,
 } from "../../../src/api/kinds.ts";
+import type { Manifest } from "../../../src/api/manifests/manifest.ts";
 import { condition, isReady, keyOf } from "../../../src/api/meta.ts";
 import { childName, parentOf } from "../../../src/api/names.ts";
 import { HOST_KEY_LABEL, hostKeyDigest } from "../../../src/api/tenancy.ts";
-import { expiryMs, NODE_USER } from "../../../src/manager/cluster/tenant/join.ts";
-import { Nodes, type Pod, Pods, RoleBindings } from "../../../src/manager/cluster/tenant/kinds.ts";
+import type { Cluster } from "../../../src/api/v1alpha1/cluster.ts";
+import { expiryMs, NODE_USER } from "../../../src/manager/controllers/cluster/tenant/join.ts";
+import { Nodes, type Pod, Pods, RoleBindings } from "../../../src/manager/controllers/cluster/tenant/kinds.ts";
 import { PREFIX } from "../host.ts";
 import { SteppedClock } from "../timeline.ts";
 import type { World } from "../world.ts";

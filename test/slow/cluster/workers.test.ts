@@ -16,7 +16,7 @@ import {
 import { conditionOf, isDeleting, isReady, keyFor, keyOf } from "../../../src/api/meta.ts";
 import { LABELS } from "../../../src/api/names.ts";
 import { follow } from "../../../src/client/wait.ts";
-import { Nodes, Pods } from "../../../src/manager/cluster/tenant/kinds.ts";
+import { Nodes, Pods } from "../../../src/manager/controllers/cluster/tenant/kinds.ts";
 import { createAuthority, signingRequest } from "../../../src/system/certificates.ts";
 import { listFolder } from "../../../src/system/files.ts";
 import { isRoot } from "../../../src/system/home.ts";

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Credentials, Snapshots, VirtualMachines } from "../../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../../src/api/meta.ts";
-import { MIB } from "../../../src/api/quantity.ts";
+import { MIB } from "../../../src/system/quantity.ts";
 import { run } from "../../../src/system/run.ts";
 import { sharedWeb } from "../../support/browser.ts";
 import {

@@ -1,8 +1,8 @@
 // The bar and border around a console, a screen or a log.
 import type { ComponentChildren, VNode } from "preact";
 import { useRef } from "preact/hooks";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
-import { sentence, type Tone } from "../logic/standing.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import { sentence, type Tone } from "../logic/health.ts";
 import { Pill } from "../parts/marks.tsx";
 import type { StreamState } from "./stream.ts";
 

@@ -1,7 +1,7 @@
 // xterm.js and noVNC are most of the page's code, so each is fetched when it is first shown.
 import type { FunctionComponent, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { Loading, Notice } from "../parts/notice.tsx";
 
 type Part = FunctionComponent<{ vm: VirtualMachine }>;

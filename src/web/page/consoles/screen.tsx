@@ -1,7 +1,7 @@
 import RFB from "@novnc/novnc";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { runKey } from "../../protocol.ts";
 import { Notice } from "../parts/notice.tsx";
 import { pathFor } from "../state/server.ts";

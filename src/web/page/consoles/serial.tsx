@@ -2,7 +2,7 @@ import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { runKey } from "../../protocol.ts";
 import { createTranscript } from "../logic/transcript.ts";
 import { pathFor } from "../state/server.ts";

@@ -1,6 +1,6 @@
 // Tenant clusters, and their claims for workers.
-import type { Cluster } from "../../../api/cluster.ts";
-import type { NodeClaim } from "../../../api/node-claim.ts";
+import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
+import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
 import { priceText } from "../logic/format.ts";
 import { number } from "../logic/manifest.ts";
 import type { Column } from "../parts/table.tsx";

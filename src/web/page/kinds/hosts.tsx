@@ -2,10 +2,10 @@
 
 import type { VNode } from "preact";
 import { allocatableBytes } from "../../../api/allocatable.ts";
-import type { Host } from "../../../api/host.ts";
-import type { HostProcess } from "../../../api/host-process.ts";
-import type { MicroVM } from "../../../api/microvm.ts";
 import { hostOf, LABELS, parentOf } from "../../../api/names.ts";
+import type { Host } from "../../../api/v1alpha1/host.ts";
+import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import { LogView } from "../consoles/log.tsx";
 import { bytesText, countText } from "../logic/format.ts";
 import { type HostUse, hostUse } from "../logic/host-use.ts";

@@ -1,9 +1,9 @@
 // VirtualMachines, and the records of their snapshots and moves.
 import type { VNode } from "preact";
-import type { Migration } from "../../../api/migration.ts";
-import { formatBytes } from "../../../api/quantity.ts";
-import type { Snapshot } from "../../../api/snapshot.ts";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { Migration } from "../../../api/v1alpha1/migration.ts";
+import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import { formatBytes } from "../../../system/quantity.ts";
 import { runKey } from "../../protocol.ts";
 import { LogView } from "../consoles/log.tsx";
 import { OnDemand } from "../consoles/on-demand.tsx";

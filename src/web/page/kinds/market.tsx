@@ -1,7 +1,7 @@
 // What this installation sells, what has been rented from it, and whom it rents from.
-import type { Offer } from "../../../api/offer.ts";
-import type { Provider } from "../../../api/provider.ts";
-import type { Rental } from "../../../api/rental.ts";
+import type { Offer } from "../../../api/v1alpha1/offer.ts";
+import type { Provider } from "../../../api/v1alpha1/provider.ts";
+import type { Rental } from "../../../api/v1alpha1/rental.ts";
 import { priceText } from "../logic/format.ts";
 import { Age } from "../parts/marks.tsx";
 import { CLAIMS, priceColumn, workerText } from "./clusters.tsx";

@@ -1,10 +1,10 @@
 // What VMs are made from and attached to.
 
-import type { Credential } from "../../../api/credential.ts";
 import { imageNamespaces } from "../../../api/image-access.ts";
-import type { MachineImage } from "../../../api/machine-image.ts";
-import type { Network } from "../../../api/network.ts";
-import type { Volume } from "../../../api/volume.ts";
+import type { Credential } from "../../../api/v1alpha1/credential.ts";
+import type { MachineImage } from "../../../api/v1alpha1/machine-image.ts";
+import type { Network } from "../../../api/v1alpha1/network.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { bytesText } from "../logic/format.ts";
 import { number, verbatim, words } from "../logic/manifest.ts";
 import type { FieldSpec } from "../parts/field.tsx";

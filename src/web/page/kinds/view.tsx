@@ -1,9 +1,9 @@
 // What the console knows of a kind, from which its list, its page and its form are drawn.
 import type { VNode } from "preact";
 import type { KubeObject } from "../../../api/meta.ts";
-import { parseBytes } from "../../../api/quantity.ts";
+import { parseBytes } from "../../../system/quantity.ts";
 import type { KindName, ObjectOf } from "../../protocol.ts";
-import type { Phased } from "../logic/standing.ts";
+import type { Phased } from "../logic/health.ts";
 import type { FieldSpec } from "../parts/field.tsx";
 import type { IconName } from "../parts/icon.tsx";
 import { Card, type Facts } from "../parts/layout.tsx";

@@ -1,6 +1,6 @@
 // What VMs take up on each host, counted as the scheduler counts it.
-import { roomsOf } from "../../../api/rooms.ts";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import { roomsOf } from "../../../api/reservations.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 
 export interface HostUse {
   vms: number;

@@ -1,5 +1,5 @@
 // Turns readings of a VMM into the points of its plots.
-import type { Usage } from "../../../api/streams.ts";
+import type { Usage } from "../../../protocol/streams.ts";
 
 export const HISTORY_MS = 15 * 60_000;
 /** Readings that are further apart are not joined. */

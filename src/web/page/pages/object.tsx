@@ -8,7 +8,7 @@ import { EventList } from "../kinds/events.tsx";
 import type { View } from "../kinds/view.tsx";
 import { viewOf } from "../kinds/views.ts";
 import { labelTexts } from "../logic/format.ts";
-import { diagnose, type Phased, type Tone } from "../logic/standing.ts";
+import { diagnose, type Phased, type Tone } from "../logic/health.ts";
 import { Actions, hasActions } from "../parts/actions.tsx";
 import { Card, FactList, Page } from "../parts/layout.tsx";
 import { Age, Pill, Status } from "../parts/marks.tsx";

@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { isDeleting, type KubeObject } from "../../../api/meta.ts";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { DELETED, type KindName, type Order, snapshotName, type TaskRequest } from "../../protocol.ts";
 import { capitalised, countText } from "../logic/format.ts";

@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { conditionOf } from "../../../api/meta.ts";
 import { KINDS, type KindName, slotOf } from "../../protocol.ts";
 import { durationText, percentIn } from "../logic/format.ts";
-import { type Phased, phaseOf, type Tone, toneOf } from "../logic/standing.ts";
+import { type Phased, phaseOf, type Tone, toneOf } from "../logic/health.ts";
 import { useNow } from "../state/clock.ts";
 import { useKind } from "../state/objects.ts";
 import { objectLink } from "../state/route.ts";

@@ -1,7 +1,7 @@
 // What stands in for content that is empty, on its way, forbidden or broken.
 import type { ComponentChildren, VNode } from "preact";
 import { type Access, KINDS, type KindName } from "../../protocol.ts";
-import { type Diagnosis, sentence } from "../logic/standing.ts";
+import { type Diagnosis, sentence } from "../logic/health.ts";
 import { about } from "../state/live.ts";
 import { isInUsersNamespace, isRead } from "../state/objects.ts";
 import { Icon, type IconName } from "./icon.tsx";

@@ -1,9 +1,9 @@
 // VirtualMachine → MicroVM → HostProcess → host. A link that the user may not read shows what the VM knows of it.
 import type { VNode } from "preact";
 import { hostNamespace, LABELS } from "../../../api/names.ts";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { type Access, KINDS, type KindName, slotOf } from "../../protocol.ts";
-import type { Phased } from "../logic/standing.ts";
+import type { Phased } from "../logic/health.ts";
 import { Ref, Status } from "../parts/marks.tsx";
 import { useKind } from "../state/objects.ts";
 

@@ -1,13 +1,13 @@
 // A VM's CPU and memory, read from its agent while someone looks. The history is only in this page's memory.
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Usage } from "../../../api/streams.ts";
-import type { VirtualMachine } from "../../../api/virtual-machine.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Usage } from "../../../protocol/streams.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { runKey } from "../../protocol.ts";
 import { bytesText } from "../logic/format.ts";
+import { sentence } from "../logic/health.ts";
 import { linesOf, type Sample, withReading } from "../logic/samples.ts";
-import { sentence } from "../logic/standing.ts";
 import { call, pathFor } from "../state/server.ts";
 import { Plot } from "./plot.tsx";
 

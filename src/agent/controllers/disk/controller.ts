@@ -1,0 +1,103 @@
+import { diskID } from "../../../api/host-names.ts";
+import { secretBytes } from "../../../api/kinds.ts";
+import { beside, isDeleting, keyFor, keyOf } from "../../../api/meta.ts";
+import { DOCKER_CONFIG, FINALIZERS } from "../../../api/names.ts";
+import type { Disk, DiskSnapshot } from "../../../api/v1alpha1/disk.ts";
+import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import type { AgentContext } from "../../context.ts";
+import { observeHold } from "../../host/hold.ts";
+import { type DiskAction, decideDisk, type SeenDisk } from "./decide.ts";
+import { holderOf, planHolding } from "./holder.ts";
+import { createImports } from "./imports.ts";
+import type { Job } from "./job.ts";
+import type { Capture } from "./snapshot.ts";
+
+export function startDiskController(context: AgentContext): RunningController {
+  const { diskStore, runs, disks, secrets } = context;
+  const imports = createImports(context, (disk) => controller.wake(keyOf(disk)));
+
+  const sandboxedOn = context.processes.index(({ spec }) => [spec.sandbox?.disk]);
+
+  function loginOf(disk: Disk): Buffer | undefined {
+    const secret = secrets.get(beside(disk, disk.spec.image?.pullSecret ?? ""));
+    return secret && secretBytes(secret, DOCKER_CONFIG);
+  }
+
+  async function awaited(disk: Disk): Promise<string | undefined> {
+    const { pullSecret, fromDisk } = disk.spec.image ?? {};
+    if (pullSecret && !loginOf(disk)) return "waiting for the registry login";
+    return fromDisk && (await holderOf(context, fromDisk)) ? "waiting for the VM to be stopped" : undefined;
+  }
+
+  async function observe(disk: Disk, failure: string | undefined): Promise<SeenDisk> {
+    // Read first, so that an import that ends meanwhile is seen by one or the other.
+    const importing = imports.stateOf(disk);
+    const record = await diskStore.read(diskID(disk));
+    return {
+      ...{ disk, importing },
+      failure,
+      record,
+      damage: record && !isDeleting(disk) ? await diskStore.inspect(diskID(disk), record, disk.spec) : undefined,
+      holder: await holderOf(context, disk.metadata.name),
+      process: sandboxedOn(disk.metadata.name)[0]?.metadata.name,
+      hold: await observeHold(context),
+      awaiting: await awaited(disk),
+    };
+  }
+
+  async function captureFor({ disk, microVM }: DiskSnapshot, { signal }: Job): Promise<Capture> {
+    const plan = await planHolding(context, disk);
+    if (!plan || (microVM && plan.microVM !== microVM)) return undefined;
+    return { tree: plan.tree, save: (into) => runs.save(plan.id, microVM !== undefined, { into, signal }) };
+  }
+
+  async function act(action: DiskAction, disk: Disk): Promise<void> {
+    const [id, { name }, { volume, image, snapshot, folder }] = [diskID(disk), disk.metadata, disk.spec];
+    const { arrival, remote } = volume ?? {};
+    if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
+    if (action === "retry") return imports.end(disk);
+    if (folder) return diskStore.createFolder(id, name, folder.kubernetes);
+    if (snapshot)
+      return imports.begin(disk, async (job) =>
+        diskStore.saveSnapshot(id, name, snapshot, await captureFor(snapshot, job), job),
+      );
+    if (!volume)
+      return imports.begin(disk, (job) =>
+        diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job),
+      );
+    if (remote) {
+      const existing = volume.existing || disk.status?.sizeBytes !== undefined;
+      return imports.begin(disk, (job) =>
+        diskStore.connectVolume(id, name, { ...volume, existing }, remote.endpoint, job),
+      );
+    }
+    if (action === "grow") return diskStore.grow(id, volume.sizeBytes);
+    if (arrival) return imports.begin(disk, (job) => diskStore.receiveVolume(id, name, volume, arrival, job));
+    return diskStore.createVolume(id, name, volume);
+  }
+
+  const controller = startController(context, {
+    cache: disks,
+    finalizer: FINALIZERS.disk,
+    concurrency: Number.POSITIVE_INFINITY,
+    observe,
+    decide: decideDisk,
+    act,
+  });
+  const copying = disks.index(({ spec }) => [spec.image?.fromDisk]);
+  const wakeAbout = (name: string): void => {
+    controller.wake(keyFor(name, context.namespace));
+    for (const copy of copying(name)) controller.wake(keyOf(copy));
+  };
+  runs.onRemoved((plan) => plan.disks.forEach(wakeAbout));
+  context.microVMs.onChange(({ spec, status }) => {
+    if (status?.lostReason) for (const { name } of spec.disks) wakeAbout(name);
+  });
+  context.processes.onChange(({ spec }, _previous, gone) => gone && spec.sandbox && wakeAbout(spec.sandbox.disk));
+  secrets.onChange(({ metadata }) => wakeAbout(metadata.name));
+  disks.onChange((disk, previous, gone) => {
+    const moved = previous && previous.spec.volume?.remote?.endpoint !== disk.spec.volume?.remote?.endpoint;
+    if (gone || moved) void imports.end(disk).then(() => controller.wake(keyOf(disk)));
+  });
+  return controller;
+}

@@ -1,0 +1,95 @@
+import { condition, conditionOf, isDeleting } from "../../../api/meta.ts";
+import type { Disk, DiskStatus } from "../../../api/v1alpha1/disk.ts";
+import type { DiskRecord } from "../../../image/disk-record.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { warning } from "../../../kube/runtime/events.ts";
+import type { Hold } from "../../host/hold.ts";
+import type { ImportState } from "./imports.ts";
+import { FILLING } from "./remote.ts";
+
+export interface SeenDisk {
+  disk: Disk;
+  record?: DiskRecord;
+  /** The MicroVM whose VMM may have it open. */
+  holder?: string;
+  /** A HostProcess that works in it. */
+  process?: string;
+  hold?: Hold;
+  importing?: ImportState;
+  /** What its import needs before it can begin. */
+  awaiting?: string;
+  /** What is wrong with the files beside its record. */
+  damage?: string;
+  /** Why the last action failed. */
+  failure?: string;
+}
+
+export type DiskAction = "create" | "grow" | "retry" | "remove";
+type DiskDecision = Decision<DiskStatus, DiskAction>;
+
+export function decideDisk(seen: SeenDisk): DiskDecision {
+  const decision = decideBytes(seen);
+  const conditions = decision.status.conditions?.filter(({ type }) => type !== "Provisioned");
+  const isRetry = seen.failure && decision.actions?.some((action) => action === "create" || action === "grow");
+  if (isRetry) conditions?.push(condition("Provisioned", false, "Failed", seen.failure));
+  return { ...decision, status: { ...decision.status, conditions } };
+}
+
+function decideBytes({ disk, record, holder, process, hold, importing, awaiting, damage }: SeenDisk): DiskDecision {
+  const { volume, image, snapshot, folder } = disk.spec;
+  const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
+    status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
+  });
+
+  if (isDeleting(disk) && holder) return notReady("Terminating", "InUse", `in use by MicroVM "${holder}"`);
+  if (isDeleting(disk) && process) return notReady("Terminating", "InUse", `in use by HostProcess "${process}"`);
+  if (isDeleting(disk)) return { status: disk.status ?? {}, actions: ["remove"], release: true };
+  const stale =
+    volume?.remote && (record?.endpoint !== volume.remote.endpoint || (record.sizeBytes < volume.sizeBytes && !holder));
+  const arriving =
+    volume?.arrival && !volume.remote && disk.status?.sizeBytes === undefined && record?.move !== volume.arrival.move;
+  if (arriving && disk.status?.phase === "Failed") return { status: disk.status };
+  if (arriving && holder) return notReady("Pending", "InUse", `an earlier copy is in use by MicroVM "${holder}"`);
+  if (stale || arriving) {
+    if (importing?.failed && arriving) return notReady("Failed", "CopyFailed", importing.message);
+    if (importing?.failed)
+      return { ...notReady("Pending", "Unreachable", importing.message), actions: ["retry"], recheckMs: 0 };
+    // It stays Unreachable while it is tried again.
+    const unreachable = conditionOf(disk.status, "Ready")?.reason === "Unreachable" && importing?.message !== FILLING;
+    if (unreachable) return { status: disk.status ?? {}, actions: importing ? [] : ["create"] };
+    if (importing) return notReady("Pending", "Preparing", importing.message);
+    if (hold) return notReady("Pending", hold.reason, hold.message);
+    return { ...notReady("Pending", "Preparing", "being prepared"), actions: ["create"] };
+  }
+  if (!record && !image && ((volume ?? snapshot ?? folder)?.existing || disk.status?.sizeBytes !== undefined)) {
+    const message = "its data is missing from the host; put its folder back, or delete it";
+    return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
+  }
+  if (!record && (image || snapshot) && disk.status?.phase === "Failed")
+    return { status: disk.status, actions: ["remove"] };
+  if (!record && importing?.failed)
+    return { ...notReady("Failed", "ImportFailed", importing.message), actions: ["remove"] };
+  if (!record && importing) return notReady("Importing", "Importing", importing.message);
+  if (!record && hold) return notReady("Pending", hold.reason, hold.message);
+  if (!record && awaiting) return notReady("Pending", "Waiting", awaiting);
+  if (!record && snapshot) return { ...notReady("Importing", "Importing", "saving"), actions: ["create"] };
+  if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
+  if (!record)
+    return { ...notReady("Pending", "Creating", "being created"), passing: true, actions: ["create"], recheckMs: 0 };
+
+  if (damage) {
+    const message = `${damage}; put its folder back whole, or delete it`;
+    return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
+  }
+
+  const status: DiskStatus = {
+    phase: "Ready",
+    sizeBytes: record.sizeBytes,
+    content: volume ? undefined : record.base,
+    conditions: [condition("Ready", true, "Ready")],
+  };
+  if (!volume || record.sizeBytes >= volume.sizeBytes) return { status };
+  if (volume.readableBy) return { status: { ...status, message: "it grows when it has moved" } };
+  if (holder) return { status: { ...status, message: "it grows when its guest has stopped" } };
+  return { status, actions: ["grow"], recheckMs: 0 };
+}

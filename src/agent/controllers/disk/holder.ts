@@ -1,0 +1,33 @@
+// Who is using a Disk.
+
+import { vmmUnit } from "../../../api/host-names.ts";
+import { isDeleting } from "../../../api/meta.ts";
+import type { RunPlan } from "../../../vmm/run-plan.ts";
+import type { AgentContext } from "../../context.ts";
+import { observeUnit } from "../host-process/observed.ts";
+
+/** The name of the MicroVM of `planHolding`. */
+export async function holderOf(context: AgentContext, disk: string, except?: string): Promise<string | undefined> {
+  return (await planHolding(context, disk, except))?.microVM;
+}
+
+/** The run, other than `except`, whose VMM has a Disk open or is about to. One that has ended never will again. */
+export async function planHolding(context: AgentContext, disk: string, except?: string): Promise<RunPlan | undefined> {
+  for (const plan of await context.runs.plans()) {
+    if (plan.id === except || !plan.disks.includes(disk)) continue;
+    const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, plan.id));
+    if (unit.state !== "ended") return plan;
+  }
+  return undefined;
+}
+
+/** Whether an image, a snapshot or an export is being made of a Disk. */
+export function isBeingCopied({ disks, exports }: AgentContext, name: string): boolean {
+  return (
+    [...exports].some(({ disk }) => disk === name) ||
+    disks.list().some((copy) => {
+      const over = isDeleting(copy) || copy.status?.phase === "Ready" || copy.status?.phase === "Failed";
+      return (copy.spec.image?.fromDisk ?? copy.spec.snapshot?.disk) === name && !over;
+    })
+  );
+}

@@ -1,0 +1,3 @@
+import type { ImportJob } from "../../../image/job.ts";
+
+export type Job = Pick<ImportJob, "progress" | "signal">;

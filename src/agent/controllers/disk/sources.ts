@@ -1,0 +1,72 @@
+// Turns each kind of source into one image file.
+import { stat } from "node:fs/promises";
+import { machine } from "node:os";
+import { join } from "node:path";
+import { diskID } from "../../../api/host-names.ts";
+import type { DiskImage } from "../../../api/v1alpha1/disk.ts";
+import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
+import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
+import { importDiskImage } from "../../../image/disk-image.ts";
+import { readRecord } from "../../../image/disk-record.ts";
+import { ImageRefused, type Imported, type ImportJob } from "../../../image/job.ts";
+import { importInChild } from "../../../image/oci/import-in-child.ts";
+import { copySparse, sha256File } from "../../../system/files.ts";
+import { cacheFolder, type Home } from "../../../system/home.ts";
+import { fetchFromPeer } from "../../peers.ts";
+import { flatten } from "./flatten.ts";
+
+/** An image's source, with the registry login that its pullSecret stands for. */
+export type Source = DiskImage & { dockerConfig?: Buffer };
+
+const MEMORY = { starter: "128Mi", worker: "512Mi", kit: "256Mi", bios: "1Gi", uefi: "1Gi" };
+
+export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
+  if (source.copyOf) return copyImage(home, source.copyOf.agent, source.copyOf.content, job);
+  const { format, sizeBytes, architecture = machine(), modules, ...found } = await fetchSource(home, kit, source, job);
+  const boot = source.boot ?? found.boot;
+  const recommendedMemory = source.recommendedMemory ?? MEMORY[source.builtin ?? boot];
+  job.progress("computing its sha256");
+  return {
+    sha256: await sha256File(job.target, job.signal),
+    format,
+    sizeBytes,
+    boot,
+    modules,
+    architecture,
+    recommendedMemory,
+  };
+}
+
+export async function copyImage(
+  home: Home,
+  agent: AgentAddress,
+  content: ImageContent,
+  job: Omit<ImportJob, "work">,
+): Promise<ImageContent> {
+  await fetchFromPeer(home, agent, { what: "images", name: content.sha256 }, job);
+  if ((await sha256File(job.target, job.signal)) === content.sha256) return content;
+  throw new ImageRefused(`the copy of the image on host "${agent.hostName}" is damaged`);
+}
+
+async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {
+  const { builtin, oci, fromDisk } = source;
+  if (oci !== undefined) return importInChild({ ...source, oci }, job);
+  if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), job);
+  if (!builtin) return importDiskImage(source, job);
+  const worker = builtin === "worker";
+  await copySparse(worker ? await workerImage(job) : join(kit, "starter.img"), job.target);
+  return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit", ...(worker && { modules: true }) };
+}
+
+async function workerImage({ progress }: ImportJob): Promise<string> {
+  const { setupWorkerImage } = await import("../../../cache/setup.ts");
+  return setupWorkerImage(cacheFolder(), progress);
+}
+
+async function copyDisk(folder: string, { target, progress, signal }: ImportJob): Promise<Imported> {
+  const record = await readRecord(folder);
+  if (!record) throw new ImageRefused("the VM's root disk is gone");
+  progress("copying the VM's root disk");
+  await flatten(folder, record, target, signal);
+  return { format: "qcow2", sizeBytes: record.sizeBytes, boot: "kit", architecture: record.base?.architecture };
+}

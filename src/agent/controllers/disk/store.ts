@@ -1,0 +1,240 @@
+import { chmod, link, mkdir, stat, truncate, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { diskID } from "../../../api/host-names.ts";
+import type { Disk, DiskSnapshot, DiskVolume } from "../../../api/v1alpha1/disk.ts";
+import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
+import { chainOf } from "../../../image/backing-chain.ts";
+import {
+  BASE_FILE,
+  DATA_FILE,
+  type DiskRecord,
+  FOLDER_PARTS,
+  MEMORY_FILE,
+  MOVING_FILES,
+  RECORD_FILE,
+  readRecord,
+  STATE_FILE,
+  writeRecord,
+} from "../../../image/disk-record.ts";
+import { refuseDataFile } from "../../../image/qcow2.ts";
+import { removeHub } from "../../../network/hub.ts";
+import { hasCode, unlessMissing } from "../../../system/errors.ts";
+import { copySparse, exists, flush, listFolder, publish, removeTree, sha256File } from "../../../system/files.ts";
+import type { Home } from "../../../system/home.ts";
+import { run } from "../../../system/run.ts";
+import { oneAtATime } from "../../../system/serial.ts";
+import { freeSandboxUser } from "../../../vmm/slots.ts";
+import { fetchFromPeer } from "../../peers.ts";
+import { layOutFolder } from "./folder.ts";
+import type { Job } from "./job.ts";
+import { createOverlay } from "./overlay.ts";
+import { FILLING, fillRemote, probeRemote } from "./remote.ts";
+import { type Capture, layOutSnapshot } from "./snapshot.ts";
+import { copyImage, resolveSource, type Source } from "./sources.ts";
+
+/** Names the folder where an import keeps what its next attempt can use. */
+const WORK_SUFFIX = ".import";
+
+/** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
+export interface DiskStore {
+  read(id: string): Promise<DiskRecord | undefined>;
+  /**
+   * Says which of a disk's files is missing or damaged, if any. A folder that was copied from another home brings its
+   * image along, and this puts that back among the host's images.
+   */
+  inspect(id: string, record: DiskRecord, spec: Disk["spec"]): Promise<string | undefined>;
+  createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
+  createFolder(id: string, name: string, kubernetes: string): Promise<void>;
+  /** For a live move it is left blank, over the same base. */
+  receiveVolume(
+    id: string,
+    name: string,
+    volume: DiskVolume,
+    arrival: NonNullable<DiskVolume["arrival"]>,
+    job: Job,
+  ): Promise<void>;
+  /** Checks that a volume on shared storage can be opened, and writes its image there if it is new. */
+  connectVolume(id: string, name: string, volume: DiskVolume, endpoint: string, job: Job): Promise<void>;
+  importImage(id: string, name: string, source: Source, job: Job): Promise<void>;
+  saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: Job): Promise<void>;
+  grow(id: string, sizeBytes: number): Promise<void>;
+  remove(id: string): Promise<void>;
+  list(): Promise<string[]>;
+  /** Removes each image that no disk rests on and whose digest is not in `wanted`. */
+  collectImages(wanted: string[]): Promise<void>;
+}
+
+/**
+ * Every disk's folder holds a hard link to its base, so it needs nothing outside that folder, and
+ * an image's link count tells whether anything rests on it.
+ */
+export function createDiskStore(home: Home, kit: string, homeID: string): DiskStore {
+  const read = (id: string): Promise<DiskRecord | undefined> => readRecord(join(home.disks, id));
+
+  const inTurn = oneAtATime();
+  const list = async (): Promise<string[]> => [
+    ...new Set((await listFolder(home.disks)).map((name) => name.replace(/\..*/, ""))),
+  ];
+
+  async function make(id: string, fill: (folder: string) => Promise<DiskRecord>): Promise<void> {
+    if (await read(id)) return;
+    await remove(id, id + WORK_SUFFIX);
+    await publish(join(home.disks, id), async (folder) => {
+      await mkdir(folder, { recursive: true });
+      await writeRecord(folder, await fill(folder));
+    });
+  }
+
+  /** The record goes first, so that a half-removed folder is never taken for a disk. */
+  async function remove(id: string, spare?: string): Promise<void> {
+    await removeTree(join(home.disks, id, RECORD_FILE));
+    for (const name of await listFolder(home.disks)) {
+      if (name.startsWith(id) && name !== spare) await removeTree(join(home.disks, name));
+    }
+  }
+
+  async function stored(base: ImageContent): Promise<string> {
+    const path = join(home.images, base.sha256);
+    if (!(await unlessMissing(stat(path))))
+      throw new Error(`this host has no copy of image ${base.sha256.slice(0, 12)}`);
+    return path;
+  }
+
+  /** Moves a verified image into the store, or swaps it for the copy that is there. */
+  async function share(path: string, sha256: string): Promise<void> {
+    await chmod(path, 0o444);
+    await flush(path);
+    await mkdir(home.images, { recursive: true });
+    try {
+      await link(path, join(home.images, sha256));
+      await flush(home.images);
+    } catch (error) {
+      if (!hasCode(error, "EEXIST")) throw error;
+      await publish(path, (partial) => link(join(home.images, sha256), partial));
+    }
+  }
+
+  async function layOut(folder: string, name: string, { base, format, sizeBytes }: DiskVolume): Promise<DiskRecord> {
+    const data = join(folder, DATA_FILE);
+    if (format === "qcow2") {
+      if (base) await link(await stored(base), join(folder, BASE_FILE));
+      await createOverlay(folder, sizeBytes, base?.format);
+    } else {
+      if (base?.format === "qcow2")
+        await run("qemu-img", ["convert", "-f", "qcow2", "-O", "raw", await stored(base), data]);
+      else await (base ? copySparse(await stored(base), data) : writeFile(data, ""));
+      await truncate(data, sizeBytes);
+    }
+    await chmod(data, 0o600);
+    await flush(data);
+    return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
+  }
+
+  return {
+    read,
+    list,
+    remove: (id) => removeHub(home, id).then(() => remove(id)),
+
+    async inspect(id, { base, user }, { snapshot, volume }) {
+      const folder = join(home.disks, id);
+      const present = await listFolder(folder);
+      const needed = [
+        ...(user ? Object.values(FOLDER_PARTS) : []),
+        ...(base ? [BASE_FILE] : []),
+        ...(snapshot?.microVM ? [MEMORY_FILE, STATE_FILE] : []),
+        ...(volume ? [DATA_FILE] : []),
+      ];
+      const missing = needed.find((name) => !present.includes(name));
+      if (missing) return `its ${missing} is missing from the host`;
+      if (!base) return undefined;
+      const path = join(folder, BASE_FILE);
+      const [own, shared] = await Promise.all([stat(path), unlessMissing(stat(join(home.images, base.sha256)))]);
+      if (own.ino === shared?.ino) return undefined;
+      if ((await sha256File(path)) !== base.sha256) return `its ${BASE_FILE} is damaged, or is still being copied`;
+      await share(path, base.sha256);
+      return undefined;
+    },
+
+    // One at a time, so that no two get the same user.
+    createFolder: (id, name, kubernetes) =>
+      inTurn(async () => {
+        const taken = (await Promise.all((await list()).map(read))).flatMap((record) => record?.user ?? []);
+        await make(id, (folder) => layOutFolder(home, folder, name, kubernetes, freeSandboxUser(homeID, taken)));
+      }),
+
+    createVolume: (id, name, volume) => make(id, (folder) => layOut(folder, name, volume)),
+
+    async receiveVolume(id, name, volume, { move, from, live }, job) {
+      // What an earlier move left under this name is out of date.
+      if ((await read(id))?.move !== move) await remove(id);
+      await make(id, async (folder) => {
+        const base = volume.format === "qcow2" ? volume.base : undefined;
+        const copy = join(folder, "image");
+        if (base && !(await exists(join(home.images, base.sha256)))) {
+          await copyImage(home, from, base, { ...job, target: copy });
+          await share(copy, base.sha256);
+        }
+        const record = await layOut(folder, name, { ...volume, base });
+        await removeTree(copy);
+        for (const part of live ? [] : MOVING_FILES) {
+          const target = join(folder, part);
+          const size = await fetchFromPeer(home, from, { what: "disks", name, part }, { ...job, target });
+          if (size === 0 && part === DATA_FILE) throw new Error(`host "${from.hostName}" sent an empty disk`);
+          if (size === 0) await removeTree(target);
+        }
+        if (record.format === "qcow2") await refuseDataFile(join(folder, DATA_FILE));
+        return { ...record, move };
+      });
+    },
+
+    async connectVolume(id, name, { base, existing, sizeBytes }, endpoint, { progress, signal }) {
+      if ((await probeRemote(endpoint, signal)) < sizeBytes) throw new Error("Longhorn has not grown it yet");
+      const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes, endpoint };
+      await make(id, async (folder) => {
+        if (base && !existing) {
+          progress(FILLING);
+          await fillRemote(endpoint, await stored(base), base, signal);
+        }
+        await writeFile(join(folder, DATA_FILE), "", { mode: 0o600 });
+        return record;
+      });
+      await writeRecord(join(home.disks, id), record);
+    },
+
+    async importImage(id, name, source, { progress, signal }) {
+      const work = join(home.disks, id + WORK_SUFFIX);
+      await make(id, async (folder) => {
+        await mkdir(work, { recursive: true });
+        const target = join(folder, BASE_FILE);
+        const base = await resolveSource(home, kit, source, { work, target, progress, signal });
+        await share(target, base.sha256);
+        await removeTree(work);
+        return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base };
+      });
+    },
+
+    saveSnapshot: (id, name, snapshot, capture, job) =>
+      make(id, async (folder) => {
+        const record = await layOutSnapshot(folder, join(home.disks, diskID(snapshot.disk)), snapshot, capture, job);
+        await share(join(folder, BASE_FILE), record.base.sha256);
+        return { version: 1, name, ...record };
+      }),
+
+    async grow(id, sizeBytes) {
+      const record = await read(id);
+      if (!record || record.sizeBytes >= sizeBytes) return;
+      const folder = join(home.disks, id);
+      // qemu-img refuses to shrink, which matters if a crash kept an earlier growth out of the record.
+      await run("qemu-img", ["resize", "-q", await chainOf(folder, record), `${sizeBytes}`], { cwd: folder });
+      await flush(join(folder, DATA_FILE));
+      await writeRecord(folder, { ...record, sizeBytes });
+    },
+
+    async collectImages(wanted) {
+      for (const sha256 of await listFolder(home.images)) {
+        const path = join(home.images, sha256);
+        if (!wanted.includes(sha256) && (await unlessMissing(stat(path)))?.nlink === 1) await removeTree(path);
+      }
+    },
+  };
+}

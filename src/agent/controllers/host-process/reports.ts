@@ -1,0 +1,111 @@
+// The statuses that a HostProcess decision can end in.
+
+import { type Condition, condition } from "../../../api/meta.ts";
+import type { HostProcess, HostProcessStatus, ProcessLostReason } from "../../../api/v1alpha1/host-process.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { normal, warning } from "../../../kube/runtime/events.ts";
+import type { Backend, Identity, Unit } from "../../../supervisor/supervisor.ts";
+import type { Hold } from "../../host/hold.ts";
+import { describeEnding, exitCodeOf, type SeenUnit } from "./observed.ts";
+import { decodeStamp, stampOf } from "./stamp.ts";
+
+export type ProcessAction = "start" | "stop" | "remove";
+export type ProcessDecision = Decision<HostProcessStatus, ProcessAction>;
+
+type Subject = Pick<SeenProcess, "process">;
+type Started = Exclude<Unit, { state: "absent" }>;
+
+const OBSERVED = condition("Observed", true, "Observed");
+const RETRY_MS = 2000;
+const ENDED = "it has ended; create it again to run the new spec";
+
+/** A phase that is not Ready. What is recorded of the process stays. */
+export function report(
+  { process }: Subject,
+  phase: HostProcessStatus["phase"],
+  reason: string,
+  message?: string,
+): ProcessDecision {
+  const conditions = [condition("Ready", false, reason, message), OBSERVED];
+  return { status: { ...process.status, phase, message, lostReason: undefined, conditions } };
+}
+
+export function unknown({ process }: Subject, reason: string, message: string): ProcessDecision {
+  const conditions = [
+    condition("Ready", "Unknown", reason, message),
+    condition("Observed", "Unknown", reason, message),
+  ];
+  const phase = process.status?.phase ?? "Pending";
+  // How it ended is recorded nowhere else.
+  const account = phase === "Lost" || phase === "Stopped" ? process.status?.message : message;
+  return { status: { ...process.status, phase, message: account, conditions }, recheckMs: RETRY_MS };
+}
+
+export function lost(seen: Subject, lostReason: ProcessLostReason, message: string): ProcessDecision {
+  const { status } = report(seen, "Lost", lostReason, message);
+  return { status: { ...status, lostReason }, event: warning(lostReason, message) };
+}
+
+export function running(seen: SeenProcess, unit: Started & { identity: Identity }): ProcessDecision {
+  const { process, unready } = seen;
+  const conditions = [condition("Ready", !unready, unready ? "CheckFailed" : "Running", unready), OBSERVED];
+  if (unit.unenforced.length > 0) {
+    conditions.push(
+      condition("Enforced", false, "Unsupported", `this host can't enforce ${unit.unenforced.join(", ")}`),
+    );
+  }
+  conditions.push(...restartRequired(seen, unit, "the spec has changed; change restartKey to apply it"));
+  const isNew = unit.identity.invocationID !== process.status?.runtime?.invocationID;
+  const { readiness } = process.spec;
+  return {
+    status: { phase: "Running", message: unready, ...record(seen, unit, unit.identity), conditions },
+    event: isNew ? normal("Started", `running as pid ${unit.identity.pid}`) : undefined,
+    recheckMs: readiness && (unready ? 1000 : readiness.periodSeconds * 1000),
+  };
+}
+
+export function ended(seen: SeenProcess, unit: Extract<Unit, { state: "ended" }>): ProcessDecision {
+  const { ending } = unit;
+  const message = `it ${describeEnding(ending)}`;
+  if (ending.cause === "unstartable") return report(seen, "Failed", "StartFailed", message);
+  const status = { ...seen.process.status, ...record(seen, unit, unit.identity), exitCode: exitCodeOf(ending) };
+  const subject = { process: { ...seen.process, status } };
+  if (unit.shutdown) return lost(subject, "HostShutdown", "it was stopped by hearth down");
+  if (ending.cause === "rebooted") return lost(subject, "HostRebooted", message);
+  if (ending.cause === "oom") return lost(subject, "OOMKilled", message);
+  if (ending.cause === "vanished") return lost(subject, "UnitGone", message);
+  if (status.exitCode !== 0) return lost(subject, "UnitFailed", message);
+  const stopped = report(subject, "Stopped", "Completed", message);
+  stopped.status.conditions?.push(...restartRequired(seen, unit));
+  return { ...stopped, event: normal("Completed", message) };
+}
+
+function record(seen: SeenProcess, unit: Started, identity: Identity | undefined): HostProcessStatus {
+  return {
+    restartKey: seen.process.spec.placement === "mirror" ? undefined : decodeStamp(unit.restartKey).restartKey,
+    restarts: unit.restarts,
+    runtime: identity ? { backend: seen.backend, unit: seen.unitName, ...identity } : seen.process.status?.runtime,
+  };
+}
+
+export function restartRequired({ process }: Subject, unit: Unit, message = ENDED): Condition[] {
+  if (process.spec.placement === "mirror" || unit.state === "absent") return [];
+  const [was, wanted] = [decodeStamp(unit.restartKey), stampOf(process)];
+  const same = was.digest === wanted.digest && was.restartKey === wanted.restartKey;
+  return same ? [] : [condition("RestartRequired", true, "SpecChanged", message)];
+}
+
+export interface SeenProcess<U = SeenUnit> {
+  process: HostProcess;
+  backend: Backend;
+  bootID: string;
+  unitName: string;
+  unit: U;
+  /** Why the unit is not this object's to manage. */
+  foreign?: string;
+  hold?: Hold;
+  /** Why the readiness check failed. */
+  unready?: string;
+  /** Why the last start failed. */
+  failure?: string;
+}

@@ -1,0 +1,100 @@
+// How a guest boots, and how it learns its settings.
+import { link, open, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { diskID } from "../../../api/host-names.ts";
+import { type Secret, secretBytes } from "../../../api/kinds.ts";
+import { RUN_SECRET, SSH_SECRET } from "../../../api/names.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import { writeSeedDrive } from "../../../guest/cloud-init/seed-drive.ts";
+import { type GuestSettings, kitKernelArguments, settingsDrive } from "../../../guest/settings.ts";
+import { VARIABLES_FILE } from "../../../image/disk-record.ts";
+import { layoutOf } from "../../../network/layout.ts";
+import { exists, linkOrCopy, writeAtomic } from "../../../system/files.ts";
+import { findOvmf } from "../../../system/ovmf.ts";
+import type { Boot, Drive } from "../../../vmm/driver.ts";
+import type { RunHost } from "./run-host.ts";
+
+export interface BootFiles {
+  boot: Boot;
+  /** The guest sees it second, after its root. */
+  drive: Drive;
+  /** The files that are this run's alone. The VMM's user gets them; it must be able to read the rest already. */
+  privateFiles: string[];
+}
+
+/** A restored guest believes its settings disk to be as large as the one that it was saved with. */
+const LEAST_SETTINGS_BYTES = 16 * 2 ** 20;
+
+const drive: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
+
+export async function writeBootFiles(
+  host: RunHost,
+  microVM: MicroVM,
+  secret: Secret,
+  folder: string,
+): Promise<BootFiles> {
+  const { boot, mac } = microVM.spec;
+  const settings = guestSettings(microVM, secret);
+  if (boot === "kit") return bootKit(host, microVM, settings, folder);
+  await writeSeedDrive(join(folder, drive.file), { ...settings, mac });
+  if (boot === "uefi") return bootUefi(host, microVM, folder);
+  return { boot: { kind: "firmware", firmware: "bios" }, drive, privateFiles: [drive.file] };
+}
+
+async function bootKit(
+  { kit, accelerator }: RunHost,
+  { spec }: MicroVM,
+  settings: GuestSettings,
+  folder: string,
+): Promise<BootFiles> {
+  // Only the kernel's own start-up code sets up a screen.
+  const [kernel, initrd] = [spec.display ? "bzImage" : "vmlinux", "initrd"];
+  await linkOrCopy(join(kit, kernel), join(folder, kernel));
+  await linkOrCopy(join(kit, spec.modules ? "initrd-modules" : initrd), join(folder, initrd));
+  const archive = settingsDrive(settings);
+  const file = await open(join(folder, drive.file), "wx", 0o400);
+  await file
+    .writeFile(archive)
+    .then(() => file.truncate(Math.max(archive.length, LEAST_SETTINGS_BYTES)))
+    .finally(() => file.close());
+  const words = await kitKernelArguments({ accelerator, display: spec.display });
+  return { boot: { kind: "kernel", kernel, initrd, arguments: words }, drive, privateFiles: [drive.file] };
+}
+
+/** The variables hold the boot entries that the guest made, so they are kept with its root disk. */
+async function bootUefi({ home }: RunHost, { spec }: MicroVM, folder: string): Promise<BootFiles> {
+  const ovmf = findOvmf(home.tree);
+  const code = "uefi-code.fd";
+  const variables = VARIABLES_FILE;
+  const kept = join(home.disks, diskID(spec.disks[0]?.name ?? ""), variables);
+  if (!(await exists(kept))) await writeAtomic(kept, await readFile(ovmf.variables));
+  await link(kept, join(folder, variables));
+  await writeFile(join(folder, code), await readFile(ovmf.code), { mode: 0o400 });
+  return {
+    boot: { kind: "firmware", firmware: "uefi", code, variables },
+    drive,
+    privateFiles: [drive.file, code, variables],
+  };
+}
+
+function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
+  const optional = (entry: string): Buffer | undefined =>
+    secret.data?.[entry] ? secretBytes(secret, entry) : undefined;
+  const entrypoint = optional(RUN_SECRET.entrypoint);
+  return {
+    hostname: spec.hostname,
+    instanceID: spec.instanceID,
+    mac: spec.mac,
+    machineID: spec.machineID,
+    network: layoutOf(spec.network).guest,
+    sshHostKey: secretBytes(secret, SSH_SECRET.hostKey).toString(),
+    authorizedKeys: [
+      secretBytes(secret, SSH_SECRET.clientPublicKey).toString().trim(),
+      ...(optional(RUN_SECRET.authorizedKeys)?.toString().split("\n") ?? []),
+    ],
+    stopGraceSeconds: spec.stopGraceSeconds,
+    userData: optional(RUN_SECRET.userData),
+    entrypoint: entrypoint && JSON.parse(entrypoint.toString()),
+    volumes: spec.disks.slice(1).map(({ volume, serial }) => ({ name: volume ?? serial, serial })),
+  };
+}

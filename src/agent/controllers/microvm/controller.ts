@@ -1,0 +1,114 @@
+import { runID, runOfUnit, vmmName, vmmUnit } from "../../../api/host-names.ts";
+import { HostProcesses } from "../../../api/kinds.ts";
+import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
+import { FINALIZERS, LABELS } from "../../../api/names.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import { removeFinalizer } from "../../../kube/runtime/finalizers.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { oneAtATime } from "../../../system/serial.ts";
+import type { RunPlan } from "../../../vmm/run-plan.ts";
+import { lowestFreeSlot } from "../../../vmm/slots.ts";
+import type { AgentContext } from "../../context.ts";
+import { decideMicroVM, type MicroVMAction } from "./decide.ts";
+import { awaited, observeMicroVM } from "./observe.ts";
+
+export function startMicroVMController(context: AgentContext): RunningController {
+  const { api, microVMs, processes, runs, supervisor, unitPrefix } = context;
+  const inTurn = oneAtATime();
+  /** The UIDs of the runs whose folder could not be prepared at the last try. */
+  const unprepared = new Set<string>();
+
+  /** Slots, ports and disks are handed out here, so only one run is planned at a time. */
+  async function plan(microVM: MicroVM): Promise<RunPlan | undefined> {
+    const existing = await runs.plan(runID(microVM));
+    if (existing?.bootID === context.clock.bootID()) return existing;
+    const secret = context.secrets.get(beside(microVM, microVM.spec.secret));
+    if (!secret || (await awaited(context, microVM))) return undefined;
+    const labelled = processes.list().flatMap(({ metadata }) => metadata.labels?.[LABELS.slot] ?? []);
+    const planned = (await runs.plans()).map(({ slot }) => slot);
+    unprepared.add(microVM.metadata.uid);
+    const prepared = await runs.prepare(
+      microVM,
+      secret,
+      existing?.slot ?? lowestFreeSlot([...labelled.map(Number), ...planned]),
+    );
+    unprepared.delete(microVM.metadata.uid);
+    return prepared;
+  }
+
+  async function createChild(microVM: MicroVM, run: RunPlan | undefined): Promise<void> {
+    if (!run) return controller.wake(keyOf(microVM));
+    await api.create(HostProcesses, {
+      metadata: {
+        name: vmmName(run.id),
+        namespace: context.namespace,
+        labels: { [LABELS.microVM]: microVM.metadata.name, [LABELS.slot]: String(run.slot) },
+        ownerReferences: ownedBy(microVM),
+        finalizers: [FINALIZERS.microVM, FINALIZERS.hostProcess],
+      },
+      spec: run.process,
+    });
+  }
+
+  async function act(action: MicroVMAction, microVM: MicroVM): Promise<unknown> {
+    const id = runID(microVM);
+    if (action === "boot") return createChild(microVM, await inTurn(() => plan(microVM)));
+    if (action === "adopt") return createChild(microVM, await runs.plan(id));
+    if (action === "resume") return runs.resume(id);
+    if (action === "send") return microVM.spec.outgoing && runs.send(id, microVM.spec.outgoing);
+    if (action === "withdraw") return runs.withdraw(id);
+    if (action === "takeOver") return runs.takeOver(id);
+    if (action === "pressPower") return runs.pressPower(id);
+    if (action === "stopUnit") return supervisor.stop(vmmUnit(unitPrefix, id));
+    if (action === "clear") return supervisor.remove(vmmUnit(unitPrefix, id)).then(() => runs.remove(id));
+    const child = await getConfirmed(api, processes, beside(microVM, vmmName(id)));
+    if (!child) return;
+    return action === "deleteChild"
+      ? api.delete(HostProcesses, child)
+      : removeFinalizer(api, HostProcesses, child, FINALIZERS.microVM);
+  }
+
+  const controller = startController(context, {
+    cache: microVMs,
+    finalizer: FINALIZERS.microVM,
+    concurrency: Number.POSITIVE_INFINITY,
+    observe: async (microVM, failure) => ({
+      ...(await observeMicroVM(context, microVM)),
+      unprepared: unprepared.has(microVM.metadata.uid) ? failure : undefined,
+    }),
+    decide: decideMicroVM,
+    act,
+  });
+
+  const using = microVMs.index((microVM) => [
+    `process/${vmmName(runID(microVM))}`,
+    `secret/${microVM.spec.secret}`,
+    ...microVM.spec.disks.map(({ name }) => `disk/${name}`),
+  ]);
+  const wakeUsersOf = (thing: string): void => {
+    for (const microVM of using(thing)) controller.wake(keyOf(microVM));
+  };
+  // The guest is paused, and this order is never taken back, so it need not wait for a status write. A turn repeats it.
+  microVMs.onChange((microVM, previous, gone) => {
+    if (gone) unprepared.delete(microVM.metadata.uid);
+    const ordered =
+      previous?.metadata.uid === microVM.metadata.uid &&
+      previous.spec.incoming?.resume === false &&
+      microVM.spec.incoming?.resume;
+    if (ordered && !gone) runs.takeOver(runID(microVM)).catch(() => {});
+  });
+  processes.onChange(({ metadata }) => wakeUsersOf(`process/${metadata.name}`));
+  context.secrets.onChange(({ metadata }) => wakeUsersOf(`secret/${metadata.name}`));
+  context.disks.onChange(({ metadata }) => wakeUsersOf(`disk/${metadata.name}`));
+  runs.watch((id) => wakeUsersOf(`process/${vmmName(id)}`));
+  runs.onRemoved(({ disks }) => {
+    for (const name of disks) wakeUsersOf(`disk/${name}`);
+  });
+  const unwatch = supervisor.watch((unit) => {
+    if (unit === undefined) controller.wakeAll();
+    else wakeUsersOf(`process/${vmmName(runOfUnit(unitPrefix, unit) ?? "")}`);
+  });
+  context.signal.addEventListener("abort", unwatch);
+  return controller;
+}

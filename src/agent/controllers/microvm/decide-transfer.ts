@@ -1,0 +1,30 @@
+// A run's part in a live migration. The manager hands the disks over only after one end has said Sent
+// and the other Received, so an end that has said Failed is free to go on.
+import type { MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
+import type { SeenMicroVM } from "./observe.ts";
+
+export type TransferAction = "send" | "withdraw" | "takeOver";
+
+export interface TransferStep {
+  transfer?: MicroVMStatus["transfer"];
+  action?: TransferAction;
+}
+
+export function decideTransfer({ microVM, guest }: SeenMicroVM): TransferStep {
+  const { incoming, outgoing } = microVM.spec;
+  const before = microVM.status?.transfer;
+  if (!guest || guest.vmm === "silent") return { transfer: before };
+  const { vmm, sender } = guest;
+
+  if (incoming && !incoming.resume) return { transfer: { stage: vmm === "receiving" ? "Waiting" : "Received" } };
+  if (before?.stage === "Received" && vmm !== "running") return { transfer: before, action: "takeOver" };
+
+  const begun = before !== undefined && before.stage !== "Received";
+  const withdrawn = sender?.stage === "Withdrawn";
+  if (!outgoing) return begun && !withdrawn ? { transfer: before, action: "withdraw" } : {};
+  if (!begun) return { transfer: { stage: "Sending" }, action: "send" };
+  if (before.stage === "Sent") return { transfer: before };
+  if (before.stage === "Failed") return { transfer: before, action: withdrawn ? undefined : "withdraw" };
+  if (sender && sender.stage !== "Withdrawn") return { transfer: { stage: sender.stage, message: sender.message } };
+  return { transfer: { stage: "Failed", message: "the source's agent was interrupted" } };
+}

@@ -1,0 +1,146 @@
+import { describe, expect, test } from "vitest";
+import { conditionOf } from "../../../api/meta.ts";
+import { FINALIZERS } from "../../../api/names.ts";
+import { LAUNCH_FAILED } from "../../../vmm/launch.ts";
+import { decideMicroVM } from "./decide.ts";
+
+const identity = { hostBootID: "boot", invocationID: "first", pid: 7, startTicks: 70 };
+const [ABSENT, RUNNING] = [{ state: "absent" }, { state: "running", identity }];
+const BOOTED = { phase: "Running", runtime: { pid: 7, invocationID: "first", accelerator: "tcg" } };
+const PLAN = { bootID: "boot", accelerator: "tcg", ip: "10.0.2.15", ports: [] };
+const ended = (ending, shutdown = false) => ({ state: "ended", ending, shutdown });
+const exited = (code: number) => ended({ cause: "exited", code });
+const at = (uptimeMs: number) => ({ bootID: "boot", uptimeMs });
+const child = (deleting = false, finalizers = [FINALIZERS.microVM, FINALIZERS.hostProcess]) => ({
+  metadata: { finalizers, deletionTimestamp: deleting ? "now" : undefined },
+});
+
+function decide(unit, { status = BOOTED, deleting = false, ...rest } = {}) {
+  const microVM = {
+    metadata: { deletionTimestamp: deleting ? "now" : undefined },
+    spec: { stopGraceSeconds: 30 },
+    status,
+  };
+  const seen = { microVM, unit, child: child(), plan: PLAN, now: at(0), wallTime: "then", ...rest };
+  const { actions = [], release = false, ...decision } = decideMicroVM(seen);
+  const ready = conditionOf(decision.status, "Ready")?.status;
+  return { ...decision, ...decision.status, actions, release, ready };
+}
+
+describe("booting", () => {
+  const fresh = { status: {}, child: undefined, plan: undefined };
+
+  test("it goes through Preparing, Booting and Running, and is Ready once SSH answers", () => {
+    expect(decide(ABSENT, { ...fresh, awaiting: "a disk" })).toMatchObject({ phase: "Preparing", actions: [] });
+    expect(decide(ABSENT, fresh)).toMatchObject({ phase: "Booting", actions: ["boot"] });
+    const answering = (ssh: boolean) => decide(RUNNING, { status: {}, guest: { vmm: "running", ssh } });
+    expect(answering(false)).toMatchObject({ ...BOOTED, ready: "False", event: { reason: "Started" } });
+    expect(answering(true)).toMatchObject({ ...BOOTED, ready: "True" });
+  });
+
+  test("a host that is held boots nothing", () => {
+    const hold = { reason: "Restored", message: "restored" };
+    expect(decide(ABSENT, { ...fresh, hold })).toMatchObject({ phase: "Pending", actions: [] });
+  });
+
+  test("after a crash it resumes from its child or its unit, and starts no second VMM", () => {
+    expect(decide(ABSENT, { status: {} })).toMatchObject({ phase: "Booting", actions: [] });
+    for (const unit of [{ state: "starting" }, exited(1)]) expect(decide(unit, fresh).actions).toEqual([]);
+  });
+
+  test("a run that has had a VMM is never booted again", () => {
+    expect(decide(ABSENT, { child: undefined })).toMatchObject({ lostReason: "UnitGone", actions: [] });
+  });
+
+  test("a child that was removed by force is made again for the running VMM", () => {
+    const decision = decide(RUNNING, { child: undefined, guest: { vmm: "running", ssh: true } });
+    expect(decision).toMatchObject({ phase: "Running", actions: ["adopt"] });
+  });
+});
+
+describe("running is observed", () => {
+  const silent = { guest: { vmm: "silent", cause: "timed out" } };
+
+  test("a process alone is not Running, and the silence of one that was is Unknown", () => {
+    expect(decide(RUNNING, { ...silent, status: {} }).phase).toBe("Booting");
+    expect(decide(RUNNING, silent)).toMatchObject({ phase: "Running", ready: "Unknown", actions: [] });
+  });
+
+  test.each([false, true])("an unreachable supervisor is Unknown, and nothing is done (deleting: %s)", (deleting) => {
+    const decision = decide({ state: "unknown", cause: "no bus" }, { deleting });
+    expect(decision).toMatchObject({ phase: "Running", ready: "Unknown", actions: [], release: false });
+  });
+
+  test("a guest that ran out of space is resumed only once there is some", () => {
+    const guest = { vmm: "out-of-space" };
+    expect(decide(RUNNING, { guest, hold: { reason: "DiskFull" } })).toMatchObject({ ready: "False", actions: [] });
+    expect(decide(RUNNING, { guest }).actions).toEqual(["resume"]);
+  });
+});
+
+describe("the end of a run", () => {
+  test.each([
+    ["Lost", "HostRebooted", ended({ cause: "rebooted" }), {}],
+    ["Lost", "HostRebooted", ABSENT, { plan: { ...PLAN, bootID: "earlier" } }],
+    ["Lost", "HostShutdown", ended({ cause: "exited", code: 0 }, true), { farewell: { cleanExit: "poweroff" } }],
+    ["Lost", "UnitGone", ended({ cause: "vanished" }), {}],
+    ["Lost", "OOMKilled", ended({ cause: "oom" }), {}],
+    ["Lost", "VMMExited", exited(0), { farewell: { cleanExit: "stopped" } }],
+    ["Lost", "VMMExited", exited(1), { farewell: { cleanExit: "poweroff" } }],
+    ["Lost", "GuestPoweroff", exited(0), { farewell: { cleanExit: "poweroff" } }],
+    ["Lost", "GuestPoweroff", ended({ cause: "signalled", signal: 15 }), { farewell: { halted: true } }],
+    ["Lost", "GuestReboot", exited(0), { farewell: { cleanExit: "reboot" } }],
+    ["Lost", "IdentityMismatch", { ...RUNNING, identity: { ...identity, invocationID: "other" } }, {}],
+    ["Failed", "UnitFailed", exited(LAUNCH_FAILED), {}],
+    ["Failed", "UnitFailed", ended({ cause: "unstartable", message: "no perl" }), {}],
+  ])("is %s with %s", (phase, lostReason, unit, seen) => {
+    expect(decide(unit, seen)).toMatchObject({ phase, lostReason, ready: "False", event: { reason: lostReason } });
+  });
+
+  test("the message holds the VMM's own error", () => {
+    expect(decide(exited(1), { farewell: { words: "qemu: bad drive" } }).message).toContain("qemu: bad drive");
+  });
+
+  test.each(["Lost", "Failed"])("%s is final, whatever is seen later", (phase) => {
+    const status = { phase, lostReason: "OOMKilled", message: "why" };
+    for (const unit of [ABSENT, RUNNING, exited(0), { state: "unknown", cause: "no bus" }]) {
+      const seen = { status, child: undefined, guest: { vmm: "running", ssh: true } };
+      expect(decide(unit, seen)).toMatchObject({ ...status, actions: [] });
+      expect(decide(unit, { ...seen, deleting: true })).toMatchObject(status);
+    }
+  });
+
+  test("a lost run's child is deleted if it could still start a VMM or has one, and else kept for its account", () => {
+    const status = { phase: "Lost", lostReason: "HostRebooted" };
+    for (const unit of [ABSENT, RUNNING]) expect(decide(unit, { status }).actions).toEqual(["deleteChild"]);
+    expect(decide(exited(1), { status }).actions).toEqual([]);
+  });
+});
+
+describe("deletion", () => {
+  const release = (unit, seen) =>
+    decide(unit, { deleting: true, status: { ...BOOTED, releasingSince: at(0) }, ...seen });
+
+  test("the guest is asked to shut down, and the start of its grace is recorded", () => {
+    const decision = decide(RUNNING, { deleting: true, now: at(5) });
+    expect(decision).toMatchObject({ phase: "Releasing", releasingSince: at(5), actions: ["pressPower"] });
+  });
+
+  test("the child is deleted only after the grace, whatever the wall clock says", () => {
+    expect(release(RUNNING, { now: at(29_999), wallTime: "2999-01-01" }).actions).toEqual(["pressPower"]);
+    expect(release(RUNNING, { now: at(30_000) }).actions).toEqual(["deleteChild"]);
+  });
+
+  test("the child keeps its finalizer while its unit lives or may yet start", () => {
+    const now = at(30_000);
+    expect(release(ABSENT, { child: child(true) })).toMatchObject({ actions: [], release: false });
+    const released = child(true, [FINALIZERS.microVM]);
+    expect(release(RUNNING, { now, child: released })).toMatchObject({ actions: ["stopUnit"], release: false });
+    expect(release(ABSENT, { child: released })).toMatchObject({ actions: ["releaseChild"], release: false });
+  });
+
+  test("the folder and then the finalizer go once neither child nor VMM is left", () => {
+    expect(release(RUNNING, { now: at(30_000), child: undefined }).release).toBe(false);
+    expect(release(ABSENT, { child: undefined })).toMatchObject({ actions: ["clear"], release: true });
+  });
+});

@@ -1,0 +1,184 @@
+import { hasEnded, isHusk } from "../../../api/health.ts";
+import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
+import { FINALIZERS } from "../../../api/names.ts";
+import type { MicroVMLostReason, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { elapsedMs } from "../../../kube/runtime/deadline.ts";
+import { normal, warning } from "../../../kube/runtime/events.ts";
+import { hasFinalizer } from "../../../kube/runtime/finalizers.ts";
+import type { Identity, Unit } from "../../../supervisor/supervisor.ts";
+import { LAUNCH_FAILED } from "../../../vmm/launch.ts";
+import { describeEnding } from "../host-process/observed.ts";
+import { decideTransfer, type TransferAction } from "./decide-transfer.ts";
+import type { SeenMicroVM } from "./observe.ts";
+
+export type MicroVMAction =
+  TransferAction | "boot" | "adopt" | "resume" | "pressPower" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
+type MicroVMDecision = Decision<MicroVMStatus, MicroVMAction>;
+
+const POLL_MS = 15_000;
+const RETRY_MS = 1000;
+/** A guest that is still booting misses the power button, so it is pressed again and again. */
+const PRESS_EVERY_MS = 500;
+
+export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
+  const { microVM, unit, child } = seen;
+  const before = microVM.status ?? {};
+  if (unit.state === "unknown") return unknown(seen, "SupervisorUnreachable", unit.cause);
+  if (isDeleting(microVM)) return decideRelease(seen);
+  if (hasEnded(microVM)) return stayFinal(seen);
+  if (unit.state === "ended") return ended(seen, unit);
+  if (unit.state === "absent") return decideBoot(seen);
+  if (unit.state !== "running") return { status: before, passing: true, recheckMs: RETRY_MS };
+  if (before.runtime && before.runtime.invocationID !== unit.identity.invocationID) {
+    return lost(seen, "IdentityMismatch", "the unit is not the VMM that hearth started");
+  }
+  const decision = running(seen, unit.identity);
+  // A child that was removed by force is made again. It adopts the unit, and the guest never notices.
+  return child || !seen.plan ? decision : { ...decision, actions: [...(decision.actions ?? []), "adopt"] };
+}
+
+/** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
+function stayFinal({ microVM, unit, child }: SeenMicroVM): MicroVMDecision {
+  const mayRun = child && !isDeleting(child) && child.status?.phase !== "Lost" && unit.state !== "ended";
+  return { status: microVM.status ?? {}, actions: mayRun ? ["deleteChild"] : [] };
+}
+
+function decideBoot(seen: SeenMicroVM): MicroVMDecision {
+  const { microVM, child, plan, hold, awaiting } = seen;
+  const planPredatesBoot = plan !== undefined && plan.bootID !== seen.now.bootID;
+  if (planPredatesBoot && (child || microVM.status?.runtime)) return lost(seen, "HostRebooted", "the host went down");
+  if (microVM.status?.runtime || (child && isDeleting(child))) return lost(seen, "UnitGone", "the VMM's unit is gone");
+  if (child)
+    return { ...notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM"), passing: true };
+  // The manager ends a run that reports this, so it must not boot after all.
+  if (conditionOf(microVM.status, "Ready")?.reason === "StartFailed") return { status: microVM.status ?? {} };
+  if (hold) return notReady(seen, "Pending", hold.reason, hold.message);
+  if (awaiting) return { ...notReady(seen, "Preparing", "Preparing", awaiting), passing: true, recheckMs: RETRY_MS };
+  if (seen.unprepared && !microVM.spec.incoming) return notReady(seen, "Booting", "StartFailed", seen.unprepared);
+  return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, actions: ["boot"] };
+}
+
+function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDecision {
+  const { microVM, guest, plan, hold } = seen;
+  const before = microVM.status ?? {};
+  if (!guest || !plan || guest.vmm === "silent") {
+    // A VMM opens its monitor a moment after it starts, and no event says when.
+    if (before.phase !== "Running")
+      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, recheckMs: 10 };
+    return unknown(seen, "VMMSilent", `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`);
+  }
+
+  const { transfer, action } = decideTransfer(seen);
+  const arrived = before.transfer?.stage === "Received";
+  let ready = condition("Ready", false, "Booting", "waiting for SSH");
+  if (transfer?.stage === "Waiting" || transfer?.stage === "Received")
+    ready = condition("Ready", false, "Migrating", "receiving the guest");
+  else if (transfer) ready = conditionOf(before, "Ready") ?? ready;
+  else if (guest.waking?.problem) ready = condition("Ready", false, "RestoreFailed", guest.waking.problem);
+  else if (guest.waking) ready = condition("Ready", false, "Booting", "waiting for SSH");
+  else if (guest.vmm === "out-of-space")
+    ready = condition("Ready", false, "DiskFull", "paused until the host has disk space again");
+  else if (guest.vmm === "paused") ready = condition("Ready", false, "Paused", "the VMM has paused the guest");
+  else if (guest.ssh ?? (arrived || isReady(microVM))) ready = condition("Ready", true, "SSHAnswers");
+  const ip = plan.ip ?? guest.ip ?? before.ip;
+  const refilled = !transfer && guest.vmm === "out-of-space" && hold?.reason !== "DiskFull";
+  const network: Condition[] = plan.networkLimit
+    ? [condition("PrivateNetwork", false, "UserMode", plan.networkLimit)]
+    : [];
+  return {
+    status: {
+      phase: "Running",
+      message: ready.message,
+      bootedAt: before.bootedAt ?? seen.wallTime,
+      runtime: { pid, invocationID, accelerator: plan.accelerator },
+      ip,
+      transfer,
+      ports: plan.ports.length > 0 ? plan.ports : undefined,
+      conditions: [ready, ...network],
+    },
+    actions: action ? [action] : refilled ? ["resume"] : [],
+    event:
+      before.phase === "Running"
+        ? undefined
+        : normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`),
+    recheckMs: ip ? POLL_MS : 2 * RETRY_MS,
+  };
+}
+
+function ended(seen: SeenMicroVM, { ending, shutdown }: Extract<Unit, { state: "ended" }>): MicroVMDecision {
+  const words = seen.farewell?.words;
+  const account = `the VMM ${describeEnding(ending)}${words ? `: ${words}` : ""}`;
+  if (shutdown) return lost(seen, "HostShutdown", "it was stopped by hearth down");
+  if (ending.cause === "rebooted") return lost(seen, "HostRebooted", "the host went down");
+  if (ending.cause === "oom") return lost(seen, "OOMKilled", account);
+  if (ending.cause === "vanished") return lost(seen, "UnitGone", account);
+  if (ending.cause === "unstartable") return lost(seen, "UnitFailed", account, "Failed");
+  if (ending.cause === "exited" && ending.code === LAUNCH_FAILED) {
+    return lost(seen, "UnitFailed", `the VMM could not be started: ${words}`, "Failed");
+  }
+  const cleanExit = ending.cause === "exited" && ending.code === 0 ? seen.farewell?.cleanExit : undefined;
+  if (cleanExit === "poweroff" || seen.farewell?.halted) return lost(seen, "GuestPoweroff", "the guest powered off");
+  return cleanExit === "reboot" ? lost(seen, "GuestReboot", "the guest rebooted") : lost(seen, "VMMExited", account);
+}
+
+function decideRelease(seen: SeenMicroVM): MicroVMDecision {
+  const { microVM, unit, child, now } = seen;
+  const before = microVM.status ?? {};
+  const releasingSince = before.releasingSince ?? now;
+  const { transfer, action } = decideTransfer(seen);
+  // A guest that a migration left paused must go on, to hear the power button.
+  const waking = action && action !== "send" ? [action] : [];
+  const releasing = (message: string, ...actions: MicroVMAction[]): MicroVMDecision => {
+    const status = hasEnded(microVM) ? before : notReady(seen, "Releasing", "Releasing", message).status;
+    return {
+      status: { ...status, releasingSince, transfer: action === "send" ? undefined : transfer },
+      actions,
+      recheckMs: RETRY_MS,
+    };
+  };
+
+  const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
+  if (unit.state === "running" && graceLeftMs > 0 && !isHusk(microVM)) {
+    return {
+      ...releasing("waiting for the guest to shut down", ...waking, "pressPower"),
+      recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),
+    };
+  }
+  const waiting = "waiting for the VMM's process to go";
+  if (child && !isDeleting(child)) return releasing(waiting, "deleteChild");
+  if (child && hasFinalizer(child, FINALIZERS.hostProcess)) return releasing(waiting);
+  if (unit.state !== "absent" && unit.state !== "ended") return releasing(waiting, "stopUnit");
+  if (child) return hasFinalizer(child, FINALIZERS.microVM) ? releasing(waiting, "releaseChild") : releasing(waiting);
+  return { status: before, actions: ["clear"], release: true };
+}
+
+function notReady(
+  { microVM }: SeenMicroVM,
+  phase: MicroVMStatus["phase"],
+  reason: string,
+  message: string,
+): MicroVMDecision {
+  return { status: { ...microVM.status, phase, message, conditions: [condition("Ready", false, reason, message)] } };
+}
+
+function unknown({ microVM }: SeenMicroVM, reason: string, message: string): MicroVMDecision {
+  const before = microVM.status ?? { phase: "Pending" };
+  const status = hasEnded(microVM)
+    ? before
+    : { ...before, message, conditions: [condition("Ready", "Unknown", reason, message)] };
+  return { status, recheckMs: RETRY_MS };
+}
+
+function lost(
+  seen: SeenMicroVM,
+  lostReason: MicroVMLostReason,
+  message: string,
+  phase: "Lost" | "Failed" = "Lost",
+): MicroVMDecision {
+  const expected = ["GuestPoweroff", "GuestReboot", "HostShutdown"].includes(lostReason);
+  return {
+    status: { ...notReady(seen, phase, lostReason, message).status, lostReason },
+    event: (expected ? normal : warning)(lostReason, message),
+  };
+}

@@ -1,0 +1,77 @@
+import { runID, vmmName, vmmUnit } from "../../../api/host-names.ts";
+import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
+import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import { markNow } from "../../../kube/runtime/deadline.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import type { RunPlan } from "../../../vmm/run-plan.ts";
+import type { AgentContext } from "../../context.ts";
+import { type Hold, observeHold } from "../../host/hold.ts";
+import { holderOf, isBeingCopied } from "../disk/holder.ts";
+import { observeUnit, type SeenUnit } from "../host-process/observed.ts";
+import type { Farewell, Guest } from "./runs.ts";
+
+export interface SeenMicroVM {
+  microVM: MicroVM;
+  now: Mark;
+  wallTime: string;
+  unit: SeenUnit;
+  /** Its absence is confirmed while the MicroVM is being deleted. */
+  child?: HostProcess;
+  plan?: RunPlan;
+  /** Seen while the unit runs. */
+  guest?: Guest;
+  /** Seen once the unit has ended. */
+  farewell?: Farewell;
+  hold?: Hold;
+  /** What it needs before it can boot. */
+  awaiting?: string;
+  /** Why its folder could not be prepared at the last try, as when a port is taken. */
+  unprepared?: string;
+}
+
+export async function observeMicroVM(context: AgentContext, microVM: MicroVM): Promise<SeenMicroVM> {
+  const { api, processes, runs, clock } = context;
+  const id = runID(microVM);
+  const childKey = beside(microVM, vmmName(id));
+  // The child comes first: once it is seen to be released, no unit can start after the one seen below.
+  const child = isDeleting(microVM) ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
+  const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, id));
+  const matters = !isDeleting(microVM) || microVM.status?.transfer !== undefined;
+  const guest = unit.state === "running" && matters ? await runs.observe(id, isReady(microVM)) : undefined;
+  return {
+    ...{ microVM, child, unit, guest },
+    plan: await runs.plan(id),
+    farewell: unit.state === "ended" ? await runs.farewell(id) : undefined,
+    hold: await observeHold(context),
+    awaiting: unit.state === "absent" ? await awaited(context, microVM) : undefined,
+    now: markNow(clock),
+    wallTime: new Date(clock.now()).toISOString(),
+  };
+}
+
+export async function awaited(context: AgentContext, microVM: MicroVM): Promise<string | undefined> {
+  const { disks, secrets } = context;
+  for (const { name, sizeBytes } of microVM.spec.disks) {
+    const disk = disks.get(beside(microVM, name));
+    const holder = await holderOf(context, name, runID(microVM));
+    if (holder) return `Disk "${name}" is still held by ${describeHolder(context, holder)}`;
+    if (isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
+    if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
+    return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
+  }
+  const { secret, network } = microVM.spec;
+  const wiring = network && context.wirings.get(network.uid);
+  if (network && (!wiring || wiring.problem))
+    return `waiting for Network "${network.name}"${wiring ? `: ${wiring.problem}` : ""}`;
+  return secrets.get(beside(microVM, secret)) ? undefined : `waiting for Secret "${secret}"`;
+}
+
+/** After a restore, a run that has no object may bear the very name of the one that waits for it. */
+function describeHolder({ hosts, hostName }: AgentContext, holder: string): string {
+  const unclaimed = hosts.get(keyFor(hostName))?.status?.unclaimed?.runs ?? {};
+  const unit = Object.keys(unclaimed).find((name) => unclaimed[name] === holder);
+  const mend = `"hearth host settle ${hostName} --stop-unclaimed ${unit}" stops it`;
+  return unit ? `a run that began after the backup; ${mend}` : `MicroVM "${holder}"`;
+}

@@ -1,0 +1,162 @@
+import { chmod, chown, link, mkdir, rename } from "node:fs/promises";
+import { join } from "node:path";
+import { diskID, runID, vmmUnit } from "../../../api/host-names.ts";
+import type { Secret } from "../../../api/kinds.ts";
+import type { PublishedPort } from "../../../api/v1alpha1/guest.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import { BASE_FILE, BEGUN_FILE, CONSOLE_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../image/disk-record.ts";
+import { socketFor } from "../../../network/fabric.ts";
+import { GUEST_TAP, layoutOf } from "../../../network/layout.ts";
+import { publishPorts } from "../../../network/publish.ts";
+import { systemClock } from "../../../system/clock.ts";
+import { unlessMissing } from "../../../system/errors.ts";
+import { copySparse, exists, removeTree, writeAtomic } from "../../../system/files.ts";
+import { type Home, isRoot, unitPrefix } from "../../../system/home.ts";
+import { formatBytes, MIB } from "../../../system/quantity.ts";
+import { requireProgram } from "../../../system/run.ts";
+import { type Drive, type Hardware, SOCKETS } from "../../../vmm/driver.ts";
+import { DRIVERS } from "../../../vmm/drivers.ts";
+import { kvmGroup, prepareLaunch } from "../../../vmm/launch.ts";
+import { mapsReadOnly } from "../../../vmm/qemu/platform.ts";
+import { type Qemu, qemuOf } from "../../../vmm/qemu/releases.ts";
+import { PLAN_FILE, type RunPlan, VMM_LOG } from "../../../vmm/run-plan.ts";
+import { slotUser } from "../../../vmm/slots.ts";
+import { writeBootFiles } from "./boot.ts";
+import type { RunHost } from "./run-host.ts";
+
+const CONSOLE_CAP_BYTES = 4 * MIB;
+const SSH = { guest: 22, address: "127.0.0.1", protocol: "TCP" } as const;
+
+/** The console log lives with the root disk, so that it can be read after the run. */
+export function consoleLog(home: Home, rootDisk: string): string {
+  return join(home.disks, diskID(rootDisk), CONSOLE_FILE);
+}
+
+/** Builds a run's folder afresh: links to exactly the files that its VMM may use. */
+export async function prepareRun(
+  host: RunHost,
+  microVM: MicroVM,
+  secret: Secret,
+  slot: number,
+  others: RunPlan[],
+): Promise<RunPlan> {
+  const { home, config, accelerator, noPrivateNetwork } = host;
+  const { spec } = microVM;
+  if (spec.accelerator === "kvm" && accelerator !== "kvm")
+    throw new Error("spec.accelerator is kvm, which does not work on this host");
+  if (spec.vmm === "firecracker" && host.noFirecracker) throw new Error(host.noFirecracker);
+  const id = runID(microVM);
+  const folder = join(home.runs, id);
+  const user = isRoot() ? slotUser(config.id, slot) : undefined;
+  const grant = async (name: string): Promise<void> => (user ? chown(join(folder, name), user, user) : undefined);
+  const promised = others.flatMap((plan): PublishedPort[] => [{ ...SSH, host: plan.sshPort }, ...plan.ports]);
+  const forwards = await publishPorts([SSH, ...(spec.ports ?? [])], promised);
+
+  await removeTree(folder);
+  await mkdir(join(folder, SOCKETS), { recursive: true, mode: 0o700 });
+  await chmod(folder, 0o711);
+  const { boot, drive, privateFiles } = await writeBootFiles(host, microVM, secret, folder);
+  const drives = await linkDisks(host, microVM, folder);
+  const locks = drives.map(({ file }) => file);
+  await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
+
+  const restorer = await linkSavedGuest(host, microVM, folder, grant);
+  const restored = restorer !== undefined;
+  const qemu = restorer ?? host.qemus.current;
+
+  const hardware: Hardware = {
+    ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
+    ...{ boot, display: spec.display, incoming: spec.incoming !== undefined, restored },
+    platform: spec.platform && { pinned: spec.platform, own: qemu.platform },
+    drives: drives.toSpliced(1, 0, drive),
+    link: noPrivateNetwork ? { kind: "user", forwards } : { kind: "tap", name: GUEST_TAP },
+  };
+  const disks = spec.disks.map(({ name }) => name);
+  const stdout = consoleLog(home, disks[0] ?? "");
+  const place = { folder, bin: home.bin, qemu: qemu.program, consoleLog: stdout, user };
+  const { tapFd, overheadBytes, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
+  const group = accelerator === "kvm" ? await kvmGroup(user) : undefined;
+  const layout = layoutOf(spec.network);
+  const attachment = spec.network && {
+    ...(await socketFor(home, config, spec.network)),
+    incoming: spec.incoming !== undefined,
+    port: `hv${id}`,
+    mac: spec.mac,
+  };
+  if (attachment) layout.guest = { ...layout.guest, mtu: attachment.mtu };
+  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd, layout, attachment };
+  // A new log, so that what the last run printed is not taken for this one's.
+  await unlessMissing(rename(stdout, `${stdout}.1`));
+
+  const [ssh, ...ports] = forwards;
+  const plan: RunPlan = {
+    version: 1,
+    id,
+    microVM: microVM.metadata.name,
+    bootID: systemClock.bootID(),
+    slot,
+    vmm: spec.vmm,
+    accelerator,
+    tree: qemu.tree,
+    ip: layout.kind === "bridged" ? undefined : layout.ip,
+    network: spec.network && { uid: spec.network.uid },
+    mirrored: hardware.drives.flatMap(({ readOnly, endpoint, base }, index) =>
+      readOnly || endpoint ? [] : [{ index, layered: base !== undefined }],
+    ),
+    ...{ disks, user, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
+    ...{ memoryBytes: spec.memoryBytes, restored },
+    networkLimit: noPrivateNetwork && `the guest has no way out of its host: ${noPrivateNetwork}`,
+    process: {
+      exec: requireProgram("perl"),
+      args: await prepareLaunch(folder, { ...command, locks, user, group, network }),
+      workDir: folder,
+      unit: vmmUnit(unitPrefix(config), id),
+      slice: "vms",
+      description: `the VMM of ${spec.hostname} (${spec.instanceID})`,
+      stop: { signal: "SIGTERM", graceSeconds: 2 },
+      limits: { memoryMax: formatBytes(spec.memoryBytes + overheadBytes), cpuQuotaPercent: (spec.cpus + 1) * 100 },
+      output: { stdout, stderr: join(folder, VMM_LOG), capBytes: CONSOLE_CAP_BYTES },
+    },
+  };
+  await writeAtomic(join(folder, PLAN_FILE), JSON.stringify(plan));
+  return plan;
+}
+
+async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder: string): Promise<Drive[]> {
+  return Promise.all(
+    microVM.spec.disks.map(async ({ name, serial, endpoint }, index): Promise<Drive> => {
+      const record = await diskStore.read(diskID(name));
+      if (!record) throw new Error(`the data of Disk "${name}" is missing from this host`);
+      const file = `disk${index}.img`;
+      const base = record.base && { file: `base${index}.img`, format: record.base.format };
+      await link(join(home.disks, diskID(name), DATA_FILE), join(folder, file));
+      if (base) await link(join(home.disks, diskID(name), BASE_FILE), join(folder, base.file));
+      return { file, format: record.format, serial, readOnly: false, base, endpoint };
+    }),
+  );
+}
+
+/** Resolves to the QEMU that can restore it, or to nothing if the run boots instead. */
+async function linkSavedGuest(
+  { home, qemus, diskStore }: RunHost,
+  { spec }: MicroVM,
+  folder: string,
+  grant: (name: string) => Promise<void>,
+): Promise<Qemu | undefined> {
+  if (!spec.restore || spec.incoming) return undefined;
+  if (await exists(join(home.disks, diskID(spec.disks[0]?.name ?? ""), BEGUN_FILE))) return undefined;
+  const saved = join(home.disks, diskID(spec.restore));
+  const record = await diskStore.read(diskID(spec.restore));
+  if (!record || !(await exists(join(saved, MEMORY_FILE))))
+    throw new Error(`the memory of Disk "${spec.restore}" is missing from this host`);
+  const qemu = spec.vmm === "qemu" ? qemuOf(qemus, record.tree) : qemus.current;
+  await link(join(saved, STATE_FILE), join(folder, STATE_FILE));
+  // Only this snapshot's forks have a path to it, and none may write it.
+  await chmod(join(saved, MEMORY_FILE), 0o444);
+  if (spec.vmm === "qemu" && !mapsReadOnly(qemu.platform)) {
+    await copySparse(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
+    await chmod(join(folder, MEMORY_FILE), 0o600);
+    await grant(MEMORY_FILE);
+  } else await link(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
+  return qemu;
+}

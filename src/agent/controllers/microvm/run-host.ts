@@ -1,0 +1,18 @@
+import type { Home, HomeConfig } from "../../../system/home.ts";
+import type { Accelerator } from "../../../vmm/driver.ts";
+import type { Qemus } from "../../../vmm/qemu/releases.ts";
+import type { DiskStore } from "../disk/store.ts";
+
+/** What this host gives every run. */
+export interface RunHost {
+  home: Home;
+  config: HomeConfig;
+  kit: string;
+  diskStore: DiskStore;
+  accelerator: Accelerator;
+  qemus: Qemus;
+  /** Why guests get the VMM's user-mode network. */
+  noPrivateNetwork?: string;
+  /** Why Firecracker does not work here. */
+  noFirecracker?: string;
+}

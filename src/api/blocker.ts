@@ -1,0 +1,5 @@
+/** Why something can't go ahead yet, as its Ready condition will say. */
+export interface Obstacle {
+  reason: string;
+  message: string;
+}

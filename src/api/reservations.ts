@@ -1,0 +1,19 @@
+import { moveUnderWay } from "./active-migration.ts";
+import type { VirtualMachine } from "./v1alpha1/virtual-machine.ts";
+
+/** What a VM takes up on one host. */
+interface Room {
+  hostName: string;
+  memoryBytes: number;
+}
+
+/** For its run or while its disks are prepared, and on the host that it is moving to. */
+export function roomsOf(vm: VirtualMachine): Room[] {
+  const { run, reservation, phase } = vm.status ?? {};
+  const move = moveUnderWay(vm);
+  const own = reservation ?? (run && (!run.end || phase === "Stopping" || move) && run);
+  const coming = move &&
+    move.memoryBytes > 0 &&
+    move.to !== (own || undefined)?.hostName && { hostName: move.to, memoryBytes: move.memoryBytes };
+  return [own, coming].filter((room) => !!room);
+}

@@ -1,0 +1,89 @@
+import * as z from "zod";
+import type { Resource } from "../meta.ts";
+import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
+import {
+  agentAddress,
+  bytes,
+  commonStatus,
+  fixed,
+  iscsiEndpoint,
+  kubernetesVersion,
+  objectName,
+  rules,
+} from "./fields.ts";
+import { imageContent } from "./image-content.ts";
+import { imageSource } from "./machine-image.ts";
+
+const volume = z.object({
+  sizeBytes: bytes,
+  format: z.enum(["raw", "qcow2"]),
+  base: imageContent.optional().describe("The image that it starts from."),
+  existing: z.boolean().default(false).describe("Its bytes were made before, so missing ones are a failure."),
+  remote: z
+    .object({ endpoint: iscsiEndpoint, node: z.string().describe("The Longhorn node that serves it.") })
+    .optional()
+    .describe("Its bytes are on shared storage, and not on this host."),
+  arrival: z
+    .object({ move: z.string(), vm: objectName, from: agentAddress, live: z.boolean() })
+    .optional()
+    .describe("It was made for a move. A live one's bytes are written by the guest's VMM, and else it fetches them."),
+  readableBy: objectName.optional().describe("The host that may fetch it."),
+});
+
+const image = imageSource.extend({
+  pullSecret: objectName.optional().describe("A Secret in this namespace."),
+  copyOf: z
+    .object({ agent: agentAddress, content: imageContent })
+    .optional()
+    .describe("An image that another host has."),
+  fromDisk: objectName.optional().describe("A Disk in this namespace to copy, while no guest has it open."),
+});
+
+const folder = z.object({
+  kubernetes: kubernetesVersion.describe("The version of the programs that it keeps beside the data."),
+  existing: z.boolean().default(false).describe("It was made before, so a missing one is a failure."),
+});
+
+const snapshot = z.object({
+  disk: objectName.describe("A Disk in this namespace to copy."),
+  microVM: objectName.optional().describe("The run whose memory to save with it."),
+  like: imageContent.describe("What its content has in common with the image that the Disk began as."),
+  existing: z.boolean().default(false).describe("It was saved before, so missing bytes are a failure."),
+});
+
+const spec = z
+  .object({
+    volume: volume.optional().describe("A writable disk."),
+    image: image.optional().describe("An image to import."),
+    snapshot: snapshot.optional().describe("A root disk, and perhaps its guest, at one instant."),
+    folder: folder.optional().describe("A tenant control plane's data."),
+  })
+  .meta(
+    rules(
+      {
+        rule: "[has(self.volume), has(self.image), has(self.snapshot), has(self.folder)].exists_one(set, set)",
+        message: "needs exactly one of volume, image, snapshot and folder",
+      },
+      fixed("image", "create a new Disk instead"),
+    ),
+  );
+
+const status = z.object({
+  phase: z.enum(["Pending", "Importing", "Ready", "Failed", "Terminating"]).optional(),
+  sizeBytes: z.int().optional().describe("The size that a guest sees. Set once its bytes exist."),
+  content: imageContent.optional().describe("What an image or a snapshot resolved to."),
+  ...commonStatus,
+});
+
+export type DiskVolume = z.output<typeof volume>;
+export type DiskSnapshot = z.output<typeof snapshot>;
+export type DiskImage = z.output<typeof image>;
+export type DiskStatus = z.output<typeof status>;
+export type Disk = Resource<z.output<typeof spec>, DiskStatus>;
+
+export const schema: Schema = {
+  description: "Bytes on one host: a volume, a copy of an image, a snapshot, or a control plane's data.",
+  spec,
+  status,
+  columns: [PHASE, { name: "Bytes", jsonPath: ".status.sizeBytes", type: "integer" }, AGE, MESSAGE],
+};

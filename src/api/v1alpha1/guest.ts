@@ -1,0 +1,72 @@
+// The fields that a VirtualMachine hands down to its runs unchanged.
+
+import * as z from "zod";
+import { NETWORK_PORT } from "../addresses.ts";
+import { portNumber, rules } from "./fields.ts";
+
+export const vmm = z.enum(["qemu", "firecracker"]);
+export type Vmm = z.output<typeof vmm>;
+
+export const FIRECRACKER_MAX_CPUS = 32;
+
+export const cpus = z.int().min(1).max(255).default(1).describe("Virtual CPUs.");
+
+export const accelerator = z
+  .enum(["auto", "kvm"])
+  .default("auto")
+  .describe("auto emulates the CPU where KVM does not work; kvm refuses emulation.");
+
+export const display = z.boolean().default(false).describe("Adds a screen, served over VNC. Needs qemu.");
+
+export const egress = z
+  .enum(["internet", "none", "all"])
+  .describe("What the guest may connect to. internet bars the host, private and link-local addresses.");
+export type Egress = z.output<typeof egress>;
+
+export const linkName = z
+  .string()
+  .max(15)
+  .regex(/^[a-zA-Z0-9][a-zA-Z0-9_.-]*$/);
+
+const port = z.object({
+  guest: portNumber.describe("The port in the guest."),
+  host: z.int().min(1024).max(65535).optional().describe("The port on the host. By default a free one for each run."),
+  address: z
+    .string()
+    .max(15)
+    .default("127.0.0.1")
+    .meta(rules({ rule: "isIP(self) && ip(self).family() == 4", message: "must be an IPv4 address" }))
+    .describe("The host address to listen on."),
+  protocol: z.enum(["TCP", "UDP"]).default("TCP").describe("Publish a port twice for both."),
+});
+export type Port = z.output<typeof port>;
+
+export const ports = z
+  .array(
+    port.meta(
+      rules({
+        rule: `self.protocol != 'UDP' || !has(self.host) || self.host != ${NETWORK_PORT}`,
+        message: `UDP port ${NETWORK_PORT} carries Networks between hosts; choose another`,
+      }),
+    ),
+  )
+  .max(64)
+  .optional()
+  .describe("Guest ports to publish on the host.");
+
+const publishedPort = z.object({
+  guest: z.int(),
+  host: z.int(),
+  address: z.string(),
+  protocol: z.enum(["TCP", "UDP"]),
+});
+export type PublishedPort = z.output<typeof publishedPort>;
+
+export const publishedPorts = z.array(publishedPort).optional().describe("The ports as they are published.");
+
+export const stopGraceSeconds = z
+  .int()
+  .min(0)
+  .max(3600)
+  .default(30)
+  .describe("How long the guest may take to shut down before its power is cut.");

@@ -1,0 +1,143 @@
+import * as z from "zod";
+import type { Resource } from "../meta.ts";
+import { platform } from "../platform.ts";
+import { AGE, MESSAGE, PHASE, READY, type Schema } from "./definition.ts";
+import {
+  agentAddress,
+  bytes,
+  commonStatus,
+  fixed,
+  ipv4Range,
+  iscsiEndpoint,
+  mark,
+  objectName,
+  rules,
+} from "./fields.ts";
+import { accelerator, cpus, display, egress, linkName, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import { boot } from "./image-content.ts";
+
+const disk = z.object({
+  name: objectName.describe("A Disk in this namespace."),
+  serial: z
+    .string()
+    .max(20)
+    .regex(/^[a-z0-9.-]+$/)
+    .describe("What the guest knows it by."),
+  volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
+  sizeBytes: bytes.describe("The run waits until the Disk is this large."),
+  endpoint: iscsiEndpoint.optional().describe("Where its bytes are, on shared storage."),
+  node: z.string().max(253).optional().describe("The Longhorn node that serves them."),
+});
+
+const network = z.object({
+  name: objectName,
+  uid: z.string().max(64),
+  bridge: linkName.optional(),
+  lease: z
+    .object({
+      address: ipv4Range.describe("With the prefix's length."),
+      gateway: ipv4Range,
+      mtu: z.int(),
+      subnet: ipv4Range.optional().describe("A worker's pods, which it may also send for."),
+    })
+    .optional()
+    .describe("Absent on an existing bridge."),
+});
+
+const incoming = z.object({
+  from: objectName.describe("The host that sends the guest."),
+  resume: z.boolean().default(false).describe("The disks are now this run's, so the guest may go on."),
+});
+
+const outgoing = z.object({ to: agentAddress, uid: z.string().describe("That of the MicroVM there.") });
+
+const fields = z.object({
+  vmm,
+  accelerator,
+  cpus,
+  memoryBytes: bytes,
+  boot: boot.default("kit"),
+  modules: z.boolean().optional().describe("It gets the boot kit's modules for containers."),
+  display,
+  hostname: objectName,
+  instanceID: objectName,
+  mac: z
+    .string()
+    .max(17)
+    .regex(/^([0-9a-f]{2}:){5}[0-9a-f]{2}$/),
+  machineID: z
+    .string()
+    .max(32)
+    .regex(/^[0-9a-f]{32}$/)
+    .optional()
+    .describe("Replaces the one that its disk came with."),
+  restore: objectName
+    .optional()
+    .describe("A snapshot's Disk. Unless a guest has run on its root, it goes on from that."),
+  disks: z.array(disk).min(1).max(13).describe("The first is the root."),
+  secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
+  network: network.optional().describe("By default it has a private one."),
+  egress: egress.default("internet"),
+  ports,
+  platform: platform.optional(),
+  stopGraceSeconds,
+  incoming: incoming.optional().describe("It does not boot, and takes over a running guest."),
+  outgoing: outgoing.optional().describe("It sends its guest. Once sent, that goes on here only if this is removed."),
+});
+
+const bootFields = Object.keys(fields.shape).filter(
+  (field) => !["stopGraceSeconds", "incoming", "outgoing"].includes(field),
+);
+const spec = fields.meta(rules(...bootFields.map((field) => fixed(field, "a MicroVM is one run"))));
+
+const lostReason = z.enum([
+  "HostRebooted",
+  "HostShutdown",
+  "UnitGone",
+  "UnitFailed",
+  "OOMKilled",
+  "VMMExited",
+  "GuestPoweroff",
+  "GuestReboot",
+  "IdentityMismatch",
+]);
+
+const status = z.object({
+  phase: z.enum(["Pending", "Preparing", "Booting", "Running", "Releasing", "Lost", "Failed"]).optional(),
+  lostReason: lostReason.optional(),
+  bootedAt: z.string().optional(),
+  ip: z.string().optional(),
+  ports: publishedPorts,
+  runtime: z
+    .object({ pid: z.int().describe("The VMM's."), invocationID: z.string(), accelerator: z.enum(["kvm", "tcg"]) })
+    .optional(),
+  transfer: z
+    .object({ stage: z.enum(["Waiting", "Received", "Sending", "Sent", "Failed"]), message: z.string().optional() })
+    .optional()
+    .describe("Its part in a live migration."),
+  releasingSince: mark.optional().describe("When the guest was first asked to shut down."),
+  ...commonStatus,
+});
+
+export type MicroVMLostReason = z.output<typeof lostReason>;
+export type Outgoing = z.output<typeof outgoing>;
+export type MicroVMSpec = z.output<typeof spec>;
+export type MicroVMStatus = z.output<typeof status>;
+export type MicroVM = Resource<MicroVMSpec, MicroVMStatus>;
+
+export const schema: Schema = {
+  description: "One run of a guest on one host. It is never booted twice.",
+  shortNames: ["mvm"],
+  spec,
+  status,
+  rules: [{ rule: "self.metadata.name.size() <= 63", message: "metadata.name may have 63 characters at most" }],
+  columns: [
+    PHASE,
+    READY,
+    { name: "VMM", jsonPath: ".spec.vmm" },
+    { name: "Accelerator", jsonPath: ".status.runtime.accelerator" },
+    { name: "PID", jsonPath: ".status.runtime.pid", type: "integer" },
+    AGE,
+    MESSAGE,
+  ],
+};

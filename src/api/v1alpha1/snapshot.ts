@@ -1,0 +1,59 @@
+import * as z from "zod";
+import type { Resource } from "../meta.ts";
+import { platform } from "../platform.ts";
+import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
+import { bytes, commonStatus, objectName, rules } from "./fields.ts";
+import { vmm } from "./guest.ts";
+import { imageContent } from "./image-content.ts";
+import { inheritedSettings } from "./virtual-machine.ts";
+
+const spec = z
+  .object({
+    virtualMachine: objectName.describe("A VM in this namespace."),
+    memory: z.boolean().default(true).describe("Saves the running guest too, and not only its root disk."),
+  })
+  .meta(rules({ rule: "self == oldSelf", message: "can't be changed; create a new Snapshot instead" }));
+
+const machine = z.object({
+  microVM: z.string().describe("The run that it was saved from."),
+  vmm,
+  cpus: z.int(),
+  memoryBytes: bytes,
+  display: z.boolean(),
+  platform: platform.optional(),
+});
+
+const source = z.object({
+  hostName: z.string(),
+  disk: z.string().describe("The Disk of the VM's root."),
+  image: z.string().describe("The MachineImage that the VM began with."),
+  like: imageContent.describe("What the root began as, with the VM's memory."),
+  settings: inheritedSettings.optional().describe("What its forks get, unless they set their own."),
+  warning: z.string().optional().describe("Why those are not its VM's."),
+  machine: machine.optional().describe("The hardware that its memory needs."),
+});
+
+const status = z.object({
+  phase: z.enum(["Pending", "Saving", "Ready", "Failed", "Terminating"]).optional(),
+  source: source.optional().describe("What it is made from. It stays on that host."),
+  content: imageContent.optional().describe("Its disk, as an image."),
+  ...commonStatus,
+});
+
+export type SnapshotSource = z.output<typeof source>;
+export type SnapshotStatus = z.output<typeof status>;
+export type Snapshot = Resource<z.output<typeof spec>, SnapshotStatus>;
+
+export const schema: Schema = {
+  description: "A VM's root disk and memory at one instant, for new VMs to go on from. It outlives the VM.",
+  spec,
+  status,
+  columns: [
+    PHASE,
+    { name: "VM", jsonPath: ".spec.virtualMachine" },
+    { name: "Memory", jsonPath: ".spec.memory" },
+    { name: "Host", jsonPath: ".status.source.hostName" },
+    AGE,
+    MESSAGE,
+  ],
+};

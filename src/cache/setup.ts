@@ -1,0 +1,152 @@
+// Fills the cache: the tree of Debian's packages, the boot kit, Kubernetes' programs, and on request the optional parts.
+import { mkdir, readlink } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import { buildKit, isKitWhole, kitFolder, kitsFolder } from "../guest/kit/kit.ts";
+import { buildWorkerImage, workerImagePath, workersFolder } from "../guest/worker/image.ts";
+import { withCacheLock } from "../programs/cache-lock.ts";
+import { WORKER_PROGRAMS } from "../programs/catalog.ts";
+import {
+  type FoundFirecracker,
+  fetchFirecracker,
+  findFirecracker,
+  isChosenBySetting,
+  isWorthFetching,
+} from "../programs/firecracker.ts";
+import { fetchPrograms, missingPrograms, type Programs, programPaths, programsFolder } from "../programs/programs.ts";
+import { buildTree } from "../programs/tree/build.ts";
+import { currentTree, pruneTrees, treesFolder } from "../programs/tree/cache.ts";
+import { hasCode, isDiskFull, messageOf, unlessMissing } from "../system/errors.ts";
+import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree, replaceSymlink } from "../system/files.ts";
+import { TREE_LINK } from "../system/folders.ts";
+import type { Progress } from "../system/progress.ts";
+
+export interface Setup {
+  /** The absolute path of the tree. Its last part changes whenever its contents do. */
+  tree: string;
+  /** Absolute paths of single files, each of which runs wherever it is linked or copied. */
+  programs: Programs;
+  /** The absolute path of the boot kit's folder. Its last part changes with the tree and with the kit's recipe. */
+  kit: string;
+  firecracker: FoundFirecracker;
+}
+
+/**
+ * Installs whatever is missing, and with `update` also takes Debian's current packages. With nothing to do it writes
+ * nothing and needs no network. It is safe to interrupt, and to run several times at once.
+ */
+export async function setup(cacheFolder: string, progress: Progress, { update = false } = {}): Promise<Setup> {
+  if (process.platform !== "linux" || process.arch !== "x64") {
+    throw new Error(`hearth needs Linux on x86-64, but this is ${process.platform} on ${process.arch}`);
+  }
+  const cache = resolve(cacheFolder);
+  const ready = update ? undefined : await readyTree(cache);
+  const tree = ready ?? (await whileFilling(cache, progress, () => fillCache(cache, update, progress)));
+  return {
+    tree,
+    programs: programPaths(cache),
+    kit: await kitFolder(cache, tree),
+    firecracker: await findFirecracker(cache),
+  };
+}
+
+/** Unlike `setup`, this waits for Firecracker, and rejects if it can't be had. It needs a cache that is set up. */
+export async function setupFirecracker(cacheFolder: string, progress: Progress): Promise<FoundFirecracker> {
+  const cache = resolve(cacheFolder);
+  if (!(await findFirecracker(cache)).programs && !isChosenBySetting()) {
+    await whileFilling(cache, progress, () => ensureFirecracker(cache, progress));
+  }
+  const found = await findFirecracker(cache);
+  if (!found.programs) throw new Error(found.problem);
+  return found;
+}
+
+/** Resolves to the path of the worker image, which it builds if the cache has none. */
+export async function setupWorkerImage(cacheFolder: string, progress: Progress): Promise<string> {
+  const cache = resolve(cacheFolder);
+  const { tree } = await setup(cache, progress);
+  const image = await workerImagePath(cache, tree);
+  if (await exists(image)) return image;
+  await whileFilling(cache, progress, async () => {
+    if (await exists(image)) return;
+    await inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress, WORKER_PROGRAMS));
+    await inScratch(dirname(image), (work) => buildWorkerImage({ cache, tree, image, work, progress }));
+  });
+  return image;
+}
+
+/** The current tree, if the cache has it and all else that setup provides. */
+async function readyTree(cache: string): Promise<string | undefined> {
+  const tree = (await currentTree(cache))?.path;
+  if (!tree || missingPrograms(cache).length > 0) return undefined;
+  const isLinked = (await unlessMissing(readlink(join(cache, TREE_LINK)))) === relative(cache, tree);
+  return isLinked && (await isKitWhole(await kitFolder(cache, tree))) ? tree : undefined;
+}
+
+/** Resolves to the tree. */
+async function fillCache(cache: string, update: boolean, progress: Progress): Promise<string> {
+  // Firecracker gets as long as the rest takes, and no longer.
+  const restIsDone = new AbortController();
+  const firecracker = isWorthFetching()
+    .then((worth) => (worth ? ensureFirecracker(cache, () => {}, restIsDone.signal) : undefined))
+    .catch(() => {});
+  const tree = ensureTreeAndKit(cache, update, progress);
+  const programs = inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress));
+  // All are awaited even if one fails, so that nothing writes after the lock is gone.
+  await Promise.allSettled([tree, programs]);
+  restIsDone.abort();
+  await firecracker;
+  const made = await tree;
+  await programs;
+  return made;
+}
+
+async function ensureTreeAndKit(cache: string, update: boolean, progress: Progress): Promise<string> {
+  const current = await currentTree(cache);
+  const tree =
+    current && !update
+      ? current.path
+      : await inScratch(treesFolder(cache), (work) => buildTree(cache, current, work, progress));
+  const kit = await kitFolder(cache, tree);
+  if (!(await isKitWhole(kit))) await inScratch(kitsFolder(cache), (work) => buildKit(tree, kit, work, progress));
+  await replaceSymlink(join(cache, TREE_LINK), relative(cache, tree));
+  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache)]);
+  return tree;
+}
+
+async function ensureFirecracker(cache: string, progress: Progress, signal?: AbortSignal): Promise<void> {
+  if ((await findFirecracker(cache)).programs) return;
+  await inScratch(programsFolder(cache), (work) => fetchFirecracker(cache, work, progress, signal));
+}
+
+/** Runs `work` as the only writer of the cache, after clearing what an interrupted one left. */
+async function whileFilling<T>(cache: string, progress: Progress, work: () => Promise<T>): Promise<T> {
+  async function fill(): Promise<T> {
+    for (const folder of [cache, programsFolder(cache), treesFolder(cache), kitsFolder(cache), workersFolder(cache)]) {
+      await mkdir(folder, { recursive: true });
+      await clearPartials(folder);
+    }
+    return work();
+  }
+  try {
+    return await withCacheLock(cache, fill, () => progress("Waiting for another setup to finish"));
+  } catch (error) {
+    if (isDiskFull(error) || /no space left on device|disk quota exceeded/i.test(messageOf(error))) {
+      throw new Error(
+        `there is no space left for the cache, ${cache}; free 2 GiB, or set HEARTH_CACHE to another folder`,
+      );
+    }
+    if (!hasCode(error, "EACCES", "EROFS")) throw error;
+    throw new Error(
+      `the cache is incomplete and can't be written (${messageOf(error)}); set HEARTH_CACHE to a folder of your own`,
+    );
+  }
+}
+
+async function clearPartials(folder: string): Promise<void> {
+  for (const name of (await listFolder(folder)).filter((entry) => PARTIAL_SUFFIX.test(entry))) {
+    // A download that outlived a killed setup may still be writing there. A later setup clears it.
+    await removeTree(join(folder, name)).catch((error) => {
+      if (!hasCode(error, "ENOTEMPTY")) throw error;
+    });
+  }
+}

@@ -1,0 +1,61 @@
+import { Snapshots, VirtualMachines } from "../../api/kinds.ts";
+import { keyFor } from "../../api/meta.ts";
+import { connect, type Vm } from "../../client/index.ts";
+import { isApiError } from "../../kube/client/api.ts";
+import { interruptible } from "../interrupt.ts";
+import type { GlobalOptions } from "../usage.ts";
+import { waitOn } from "../waiting.ts";
+
+type Options = GlobalOptions & { timeout: number };
+
+export async function snapshotCommand(
+  name: string,
+  snapshot: string,
+  options: Options & { memory: boolean },
+): Promise<void> {
+  const vm = await (await connect(options)).get(name);
+  const memory = options.memory && vm.object.spec.action === "start" && vm.object.status?.phase !== "Stopped";
+  await waitOn(
+    snapshot,
+    options.timeout,
+    async (wait) => void (await vm.snapshot(snapshot, { ...wait, memory })),
+    "Snapshot",
+  ).catch((error) => {
+    throw isApiError(error, "AlreadyExists")
+      ? new Error(`Snapshot "${snapshot}" already exists; choose another name, or "hearth delete snapshot ${snapshot}"`)
+      : error;
+  });
+  if (options.memory && !memory) console.error(`VM "${name}" is stopped, so there was no memory to save.`);
+  console.log(
+    `Snapshot "${snapshot}" has the root disk${memory ? " and memory" : ""} of VM "${name}". Try: hearth fork snapshot/${snapshot}`,
+  );
+}
+
+/** A bare name is a VM's if there is one, and else a Snapshot's. */
+export async function forkCommand(source: string, options: Options & { count: number; ttl?: number }): Promise<void> {
+  const hearth = await connect(options);
+  const name = source.replace(/^snapshots?\//, "");
+  const key = keyFor(name, hearth.namespace);
+  const isSnapshot =
+    name !== source || (!(await hearth.api.get(VirtualMachines, key)) && (await hearth.api.get(Snapshots, key)));
+  const asked = { count: options.count, spec: options.ttl ? { ttlSeconds: options.ttl } : undefined };
+  let forks: Vm[] = [];
+  await interruptible(
+    (interrupt) =>
+      waitOn(
+        name,
+        options.timeout,
+        async ({ signal, onProgress }) => {
+          const wait = { onProgress, signal: AbortSignal.any([interrupt, signal ?? interrupt]) };
+          forks = await (isSnapshot
+            ? hearth.fork(name, { ...asked, ...wait })
+            : (await hearth.get(name)).fork({ ...asked, ...wait }));
+        },
+        "the forks of",
+      ),
+    "the forks were deleted again",
+  );
+  const { inherited } = forks[0]?.object.status ?? {};
+  if (inherited?.warning) console.error(`Warning: ${inherited.warning}`);
+  for (const fork of forks) console.log(fork.name);
+}

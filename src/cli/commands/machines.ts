@@ -1,0 +1,99 @@
+import { conditionOf } from "../../api/meta.ts";
+import { type PublishedPort, readPublishedPort } from "../../api/published-port.ts";
+import type { Vmm } from "../../api/v1alpha1/guest.ts";
+import { connect, type VirtualMachineSpec } from "../../client/index.ts";
+import { isApiError } from "../../kube/client/api.ts";
+import { interruptible } from "../interrupt.ts";
+import { type GlobalOptions, UsageError } from "../usage.ts";
+import { waitOn } from "../waiting.ts";
+
+interface RunOptions
+  extends GlobalOptions,
+    Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress" | "display" | "network"> {
+  vmm?: Vmm;
+  host?: string;
+  publish?: string[];
+  sshKey?: string[];
+  userData?: string;
+  entrypoint?: boolean;
+  volume?: string[];
+  ttl?: number;
+  rm?: boolean;
+  tty?: boolean;
+  timeout: number;
+}
+
+const files = (): Promise<typeof import("./guest-files.ts")> => import("./guest-files.ts");
+
+export async function runCommand(name: string, options: RunOptions, command: string[]): Promise<void> {
+  const { cpus, memory, disk, vmm, egress, display, rm, timeout } = options;
+  if (options.volume?.some((volume) => /[:/]/.test(volume)))
+    throw new UsageError("--volume takes the name of a Volume; mount /dev/disk/by-id/virtio-NAME in the guest");
+  const spec: VirtualMachineSpec = {
+    ...{
+      cpus,
+      memory,
+      disk,
+      vmm,
+      egress,
+      display,
+      network: options.network,
+      volumes: options.volume,
+      hostName: options.host,
+      ttlSeconds: options.ttl,
+    },
+    ports: options.publish?.map(parsePublished),
+    userData: options.userData === undefined ? undefined : await (await files()).readUserData(options.userData),
+    entrypoint: options.entrypoint ? {} : undefined,
+    // Where nothing of it is kept, there is nothing for the guest to save.
+    stopGraceSeconds: rm && !options.volume ? 0 : undefined,
+  };
+  const sshKeys = await Promise.all((options.sshKey ?? []).map(async (key) => (await files()).readKeys(key)));
+  const hearth = await connect(options);
+  if (options.image) spec.image = await (await import("./images.ts")).imageFor(hearth, options.image, options.host);
+  const vm = await hearth.create({ name, spec, sshKeys, ephemeral: rm }).catch((error) => {
+    if (!isApiError(error, "AlreadyExists")) throw error;
+    throw new Error(`VM "${name}" already exists; use "hearth ssh ${name}", or "hearth delete vm ${name}" first`);
+  });
+  try {
+    await waitOn(name, timeout, (wait) => vm.waitUntilReady(wait));
+    const network = conditionOf(vm.object.status, "PrivateNetwork");
+    if (network?.status === "False" && egress !== "none") console.error(`Warning: ${network.message}`);
+    if (command.length > 0 || rm) process.exitCode = await vm.attach(command, options);
+    else console.log(`VM "${name}" is ready. Try: hearth ssh ${name}`);
+  } finally {
+    if (rm) await waitOn(name, timeout, (wait) => vm.delete(wait));
+  }
+}
+
+function parsePublished(text: string): PublishedPort {
+  const port = readPublishedPort(text);
+  if (!port) throw new UsageError(`--publish takes [ADDRESS:]HOST:GUEST[/udp], such as 8080:80, but got "${text}"`);
+  return port;
+}
+
+export async function changeCommand(
+  change: "start" | "stop" | "restart",
+  name: string,
+  options: GlobalOptions & { timeout: number },
+): Promise<void> {
+  const vm = await (await connect(options)).get(name);
+  await waitOn(name, options.timeout, (wait) => vm[change](wait));
+  console.log(`VM "${name}" is ${change === "stop" ? "stopped" : "ready"}.`);
+}
+
+export async function migrateCommand(
+  name: string,
+  options: GlobalOptions & { to: string; timeout: number },
+): Promise<void> {
+  const vm = await (await connect(options)).get(name);
+  const from = vm.object.status?.agent?.hostName;
+  await interruptible(
+    (interrupt) =>
+      waitOn(name, options.timeout, ({ signal, onProgress }) =>
+        vm.migrate(options.to, { onProgress, signal: AbortSignal.any([interrupt, signal ?? interrupt]) }),
+      ),
+    `the move goes on; "hearth migrate ${name} --to ${from}" calls it off`,
+  );
+  console.log(`VM "${name}" is on host "${options.to}".`);
+}

@@ -1,0 +1,114 @@
+// Taking a host out of service, and back into it.
+
+import { setTimeout as delay } from "node:timers/promises";
+import { moveUnderWay } from "../../api/active-migration.ts";
+import { isOnSharedStorage, isSilent } from "../../api/health.ts";
+import { Hosts, MicroVMs, VirtualMachines, Volumes } from "../../api/kinds.ts";
+import { conditionOf, isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
+import { hostNamespace } from "../../api/names.ts";
+import type { Host } from "../../api/v1alpha1/host.ts";
+import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
+import { openSession } from "../../client/session.ts";
+import { follow } from "../../client/wait.ts";
+import type { Api } from "../../kube/client/api.ts";
+import { withProgress } from "../output/progress.ts";
+import type { GlobalOptions } from "../usage.ts";
+
+const LOOK_EVERY_MS = 200;
+/** Why a VM can't leave, where waiting will not mend it. */
+const STUCK = ["NoSuitableHost", "VolumePinned"];
+
+type Options = GlobalOptions & { timeout: number; poweredOff?: boolean };
+
+export async function requireHost(api: Api, name: string): Promise<Host> {
+  const host = await api.get(Hosts, keyFor(name));
+  if (!host) throw new Error(`there is no host "${name}"; "hearth get hosts" lists them`);
+  return host;
+}
+
+function edit(api: Api, { metadata: { name, uid } }: Host, spec: object): Promise<Host> {
+  return api.patch(Hosts, keyFor(name), { metadata: { uid }, spec });
+}
+
+const nameOf = ({ metadata }: KubeObject): string => `${metadata.namespace}/${metadata.name}`;
+
+const isAway = (host: Host): boolean => isSilent(host) || conditionOf(host.status, "Ready")?.reason === "ShuttingDown";
+
+/** Shows the VMs that `pending` picks until there are none. Resolves to all VMs. */
+function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
+  const ended = new AbortController();
+  const vms = follow(api, VirtualMachines, {}, ended.signal);
+  const deadline = performance.now() + seconds * 1000;
+  return withProgress(async (progress) => {
+    for (await vms.synced; ; await delay(LOOK_EVERY_MS)) {
+      const left = vms.list().filter(pending);
+      const shown = left.find(moveUnderWay) ?? left[0];
+      if (!shown) return vms.list();
+      const state = `${left.length} to go; ${nameOf(shown)}: ${shown.status?.message ?? "waiting for the manager"}`;
+      if (performance.now() > deadline) throw new Error(`gave up after ${seconds} s, though hearth goes on: ${state}`);
+      progress(state);
+    }
+  }).finally(() => ended.abort());
+}
+
+export async function drainCommand(name: string, options: Options): Promise<void> {
+  const { api } = await openSession(options);
+  const host = await requireHost(api, name);
+  if (isAway(host))
+    throw new Error(
+      `host "${name}" is down or silent, so nothing can leave it; bring it back, or see "hearth host fence"`,
+    );
+  await edit(api, host, { unschedulable: true, drain: true });
+  const whyStuck = (vm: VirtualMachine): string | undefined => {
+    if (moveUnderWay(vm) || vm.status?.run?.end) return undefined;
+    if (vm.spec.onDrain === "Block") return "spec.onDrain is Block";
+    const { reason = "", message } = conditionOf(vm.status, "Migratable") ?? {};
+    return vm.spec.onDrain === "Migrate" && !vm.spec.hostName && STUCK.includes(reason) ? message : undefined;
+  };
+  const leaving = new Set<string>();
+  const vms = await awaitMachines(api, options.timeout, (vm) => {
+    const here = vm.status?.hostName === name || moveUnderWay(vm)?.from === name || moveUnderWay(vm)?.to === name;
+    if (here) leaving.add(vm.metadata.uid);
+    return here && !whyStuck(vm);
+  });
+  const stuck = vms.filter((vm) => vm.status?.hostName === name).map((vm) => `${nameOf(vm)}: ${whyStuck(vm)}`);
+  if (stuck.length > 0)
+    throw new Error([`host "${name}" takes no new guests, but these stay on it:`, ...stuck].join("\n  "));
+  console.log(`Host "${name}" is drained. "hearth host uncordon ${name}" ends that.`);
+  for (const vm of vms.filter(({ metadata }) => leaving.has(metadata.uid))) {
+    const to = vm.status?.agent?.hostName;
+    console.log(`  ${nameOf(vm)} ${to === name ? "is stopped" : `has moved to "${to}"`}`);
+  }
+  const kept = (await api.list(Volumes)).items.filter(
+    ({ spec, status }) => spec.driver === "local" && status?.hostName === name,
+  );
+  if (kept.length > 0) console.log(`It still has the only copy of these Volumes: ${kept.map(nameOf).join(", ")}`);
+}
+
+export async function uncordonCommand(name: string, options: GlobalOptions): Promise<void> {
+  const { api } = await openSession(options);
+  const host = await requireHost(api, name);
+  if (host.spec.fence) {
+    const old = (await api.list(MicroVMs, { namespace: hostNamespace(name) })).items.find(isDeleting);
+    if (!isReady(host) || old)
+      throw new Error(`host "${name}" is fenced, and has not yet come back and stopped its old guests`);
+  }
+  await edit(api, host, { unschedulable: false, drain: false, fence: null });
+  console.log(`Host "${name}" takes guests again.`);
+}
+
+export async function fenceCommand(name: string, options: Options): Promise<void> {
+  const { api } = await openSession(options);
+  const host = await requireHost(api, name);
+  if (!isAway(host))
+    throw new Error(`host "${name}" is not silent; "hearth host drain ${name}" moves its guests safely`);
+  await edit(api, host, { unschedulable: true, fence: options.poweredOff ? "PoweredOff" : "Storage" });
+  const runs = (await api.list(MicroVMs, { namespace: hostNamespace(name) })).items;
+  const shared = runs.filter(isOnSharedStorage).map(({ metadata }) => metadata.name);
+  const vms = await awaitMachines(api, options.timeout, (vm) => shared.includes(vm.status?.microVM ?? ""));
+  console.log(
+    `Host "${name}" is fenced.${shared.length > 0 ? " Its VMs on shared storage may now start elsewhere." : ""}`,
+  );
+  const tied = vms.filter(({ status }) => status?.hostName === name).map(nameOf);
+  if (tied.length > 0) console.log(`These have disks on the host itself, and wait for it: ${tied.join(", ")}`);
+}

@@ -1,0 +1,39 @@
+import { checkContact } from "../../enrollment/contact.ts";
+import { inspectComponents, storeProblem } from "../../install/home/health.ts";
+import { withSupervisor } from "../../install/home/units.ts";
+import { loadKubeconfig } from "../../kube/client/kubeconfig.ts";
+import { agentKubeconfig, homeAt, requireHomeConfig } from "../../system/home.ts";
+import { table } from "../output/table.ts";
+import { EXIT } from "../usage.ts";
+
+export async function statusCommand({ output }: { output: string }): Promise<void> {
+  const home = homeAt();
+  const config = await requireHomeConfig(home);
+  const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
+  const running = components.every((component) => component.ready);
+  const contact = running || config.joined ? await checkContact(home, config) : {};
+  const { hold } = contact;
+  const lost = (await storeProblem(home, config)) ?? contact.lost;
+  const ready = running && !lost;
+  if (!ready) process.exitCode = EXIT.failed;
+  const server = (await loadKubeconfig(agentKubeconfig(home, config)).catch(() => undefined))?.server;
+  if (output === "json") {
+    const { hostName, supervisor } = config;
+    return console.log(
+      JSON.stringify({ ready, hold: lost ?? hold, home: home.root, hostName, supervisor, server, components }, null, 2),
+    );
+  }
+  const rows = components.map((row) => [
+    row.name,
+    row.state,
+    row.ready ? "yes" : "no",
+    `${row.pid ?? "-"}`,
+    `${row.restarts}`,
+  ]);
+  console.log(table([["COMPONENT", "STATE", "READY", "PID", "RESTARTS"], ...rows]));
+  console.log(
+    `\nHost "${config.hostName}" in ${home.root}, under the ${config.supervisor} supervisor. API: ${server ?? "none yet"}`,
+  );
+  if (hold) console.error(hold);
+  if (!ready) console.error(lost ?? `hearth is not ready; run "hearth up", or read the logs in ${home.logs}`);
+}

@@ -1,0 +1,47 @@
+// What a disk's folder holds.
+import { join } from "node:path";
+import type { ImageContent } from "../api/v1alpha1/image-content.ts";
+import { readJson, writeAtomic } from "../system/files.ts";
+
+export const DATA_FILE = "disk.img";
+export const BASE_FILE = "base.img";
+export const CONSOLE_FILE = "console.log";
+/** The UEFI variables of the VM whose root this is. */
+export const VARIABLES_FILE = "uefi-variables.fd";
+/** Beside a snapshot's image: its guest's RAM, and all else that its VMM needs to go on. */
+export const MEMORY_FILE = "memory.img";
+export const STATE_FILE = "state.img";
+/** Beside a fork's root: a guest has run on it. */
+export const BEGUN_FILE = "begun";
+/** What a cold move takes along, beside the base. */
+export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE, BEGUN_FILE];
+/** What a control plane's folder holds. */
+export const FOLDER_PARTS = { data: "data", programs: "bin" } as const;
+export const RECORD_FILE = "disk.json";
+
+/** disk.json. A folder that has one is whole. */
+export interface DiskRecord {
+  version: 1;
+  /** The Disk's name, for a person who finds the folder unclaimed. */
+  name: string;
+  format: "raw" | "qcow2";
+  sizeBytes: number;
+  /** The image in base.img: what an image Disk is, or what an overlay rests on. */
+  base?: ImageContent;
+  /** Set if it is a control plane's folder, and no disk. This uid owns its data. */
+  user?: number;
+  /** For saved memory, the `tree` of the run that it was saved from. */
+  tree?: string;
+  /** The move that brought it. */
+  move?: string;
+  /** Where this host last found its bytes, if they are on shared storage. disk.img is then only a lock. */
+  endpoint?: string;
+}
+
+export function readRecord(folder: string): Promise<DiskRecord | undefined> {
+  return readJson(join(folder, RECORD_FILE));
+}
+
+export function writeRecord(folder: string, record: DiskRecord): Promise<void> {
+  return writeAtomic(join(folder, RECORD_FILE), JSON.stringify(record));
+}

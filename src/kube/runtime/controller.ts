@@ -1,0 +1,215 @@
+import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../../api/meta.ts";
+import { messageOf } from "../../system/errors.ts";
+import { takingTurns } from "../../system/serial.ts";
+import { ApiError, isOutdated } from "../client/api.ts";
+import type { Cache } from "./cache.ts";
+import { Stillness } from "./deadline.ts";
+import { type Notice, recordEvent, warning } from "./events.ts";
+import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
+import { createPace } from "./pace.ts";
+import { WorkQueue } from "./queue.ts";
+import type { Runtime } from "./runtime.ts";
+import { withFailure, writeStatus } from "./status.ts";
+
+const PASSING_MS = 500;
+
+export interface Decision<Status, Action> {
+  /** Written before any action, so an action may rely on its being stored. */
+  status: Status;
+  actions?: Action[];
+  /** Nothing relies on this status, and it is likely to be over before anyone could see it. It is written only if it lasts. */
+  passing?: boolean;
+  /** Recorded only if the status changed. */
+  event?: Notice;
+  /** Everything that the finalizer guards is verified gone. */
+  release?: boolean;
+  recheckMs?: number;
+}
+
+export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Action> {
+  cache: Cache<T>;
+  /** Added before the first decision. */
+  finalizer?: string;
+  concurrency?: number;
+  /** For one that a tenant or a provider can wake, or keep from settling: each object then gets two turns a second at most. */
+  paced?: boolean;
+  /** Objects for which this holds are observed and have their status written one at a time, so each sees the last one's. */
+  contends?(object: T): boolean;
+  /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
+  observe(object: T, failure: string | undefined): Promise<Seen>;
+  decide(seen: Seen): Decision<NonNullable<T["status"]>, Action>;
+  /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
+  act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
+  /** Told of each turn that ends in an error, and so will be tried again. */
+  onSetback?(key: Key): void;
+}
+
+export interface RunningController {
+  wake(key: Key): void;
+  wakeAll(): void;
+  /** Resolves once every object that existed at the start has had a turn, not counting its actions. */
+  caughtUp: Promise<void>;
+}
+
+/** Tenants take turns. On kcp one can make any number of namespaces, so there its workspace counts. */
+function tenantOf(key: string): string {
+  const { workspace, namespace } = parseKey(key);
+  return workspace || `/${namespace}`;
+}
+
+function isNew(object: Resource<unknown, CommonStatus> | undefined): boolean {
+  return object !== undefined && !object.status && !isDeleting(object);
+}
+
+/**
+ * Reconciles each object of a synced cache whenever it changes or is woken. Actions run only for the
+ * latest version of an object: the status write proves that it is, or else a live read does.
+ */
+export function startController<T extends Resource<unknown, CommonStatus>, Seen, Action>(
+  runtime: Runtime,
+  controller: Controller<T, Seen, Action>,
+): RunningController {
+  const { api, clock, log, signal } = runtime;
+  const { cache, finalizer } = controller;
+  const { kind } = cache;
+  const inTurn = takingTurns();
+  const passing = new Stillness(clock);
+  const pace = createPace(clock, signal);
+  const failures = new Map<string, string>();
+  /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
+  const turns = new Map<string, AbortController>();
+
+  async function reconcile(key: string, turn: AbortController): Promise<number | undefined> {
+    let object = cache.get(parseKey(key));
+    if (object && finalizer && !hasFinalizer(object, finalizer)) {
+      object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
+    }
+    if (!object) {
+      for (const memory of [pace, passing]) memory.forget(key);
+      return void failures.delete(key);
+    }
+
+    const current = object;
+    const {
+      stored,
+      status,
+      actions = [],
+      event,
+      release,
+      recheckMs,
+    } = controller.contends?.(object)
+      ? await inTurn(tenantOf(key), () => settle(key, current).catch(catchUp(current)))
+      : await settle(key, object);
+    if (event && stored !== object) recordEvent(runtime, stored, event);
+    if (actions.length > 0) {
+      if (stored === object) await confirmLatest(object);
+      hadFirstTurn(key);
+      await perform(key, stored, status, actions, turn.signal);
+    }
+    if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
+    return recheckMs;
+  }
+
+  async function settle(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
+    const decision = controller.decide(await controller.observe(object, failures.get(key)));
+    if (!decision.actions?.length) failures.delete(key);
+    if (!decision.passing) passing.forget(key);
+    const unseenMs =
+      decision.passing && !failures.has(key) ? PASSING_MS - passing.unchangedMs(key, object.metadata.uid) : 0;
+    if (unseenMs > 0)
+      return { ...decision, stored: object, recheckMs: Math.min(unseenMs, decision.recheckMs ?? unseenMs) };
+    const stored = await writeStatus(runtime, kind, object, withFailure(decision.status, failures.get(key)));
+    return { ...decision, stored };
+  }
+
+  /** A write that failed may have landed, and the next contender must see it if it did. */
+  function catchUp(object: T): (error: unknown) => Promise<never> {
+    return async (error) => {
+      const live = isOutdated(error) ? undefined : await api.get(kind, keyOf(object));
+      if (live) cache.offer(live);
+      throw error;
+    };
+  }
+
+  async function confirmLatest(object: T): Promise<void> {
+    const live = await api.get(kind, keyOf(object));
+    if (live?.metadata.resourceVersion === object.metadata.resourceVersion) return;
+    throw new ApiError(409, "Conflict", "the cache is behind");
+  }
+
+  async function perform(
+    key: string,
+    object: T,
+    status: CommonStatus,
+    actions: Action[],
+    edited: AbortSignal,
+  ): Promise<void> {
+    try {
+      for (const action of actions) await controller.act(action, object, edited);
+      if (failures.delete(key)) queue.add(key);
+    } catch (error) {
+      const cause = messageOf(error);
+      if (!isOutdated(error) && !edited.aborted && failures.get(key) !== cause) {
+        failures.set(key, cause);
+        recordEvent(runtime, object, warning("Failed", cause));
+        await writeStatus(runtime, kind, object, withFailure(status, cause));
+      }
+      throw error;
+    }
+  }
+
+  const firstTurns = new Set(cache.list().map((object) => keyText(keyOf(object))));
+  let onCaughtUp = (): void => {};
+  const caughtUp = new Promise<void>((resolve) => {
+    onCaughtUp = resolve;
+    if (firstTurns.size === 0) resolve();
+  });
+
+  function hadFirstTurn(key: string): void {
+    if (firstTurns.delete(key) && firstTurns.size === 0) onCaughtUp();
+  }
+
+  async function work(key: string): Promise<number | undefined> {
+    if (controller.paced) await pace.wait(key);
+    const startedAt = performance.now();
+    let outcome: "done" | "outdated" | "failed" = "done";
+    const turn = new AbortController();
+    turns.set(key, turn);
+    try {
+      return await reconcile(key, turn);
+    } catch (error) {
+      outcome = isOutdated(error) ? "outdated" : "failed";
+      if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
+      controller.onSetback?.(parseKey(key));
+      throw error;
+    } finally {
+      runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
+      turns.delete(key);
+      hadFirstTurn(key);
+    }
+  }
+
+  const queue = new WorkQueue({
+    clock,
+    signal,
+    concurrency: controller.concurrency ?? (controller.paced ? Number.POSITIVE_INFINITY : 32),
+    groupOf: tenantOf,
+    work,
+  });
+  const wake = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));
+  const wakeAll = (): void => {
+    for (const object of cache.list()) wake(keyOf(object));
+  };
+
+  cache.onChange((object, previous, gone) => {
+    const key = keyText(keyOf(object));
+    // Deletion raises the generation too.
+    const { uid, generation } = object.metadata;
+    const edited = gone || previous?.metadata.uid !== uid || previous.metadata.generation !== generation;
+    if (edited) turns.get(key)?.abort();
+    // Writing a failure into the status must not cut its own backoff short.
+    if (edited || !failures.has(key)) queue.add(key, isNew(object));
+  });
+  wakeAll();
+  return { wake, wakeAll, caughtUp };
+}

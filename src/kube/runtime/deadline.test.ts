@@ -1,0 +1,22 @@
+import { expect, test } from "vitest";
+import { bench } from "../../../test/simulation/bench.ts";
+import { elapsedMs, markNow, Stillness } from "./deadline.ts";
+
+test("a stored mark measures time through a clock jump, and claims nothing across a reboot", async () => {
+  const { clock, advance } = bench();
+  const stored = JSON.parse(JSON.stringify(markNow(clock)));
+  clock.skewMs = 86_400_000;
+  await advance(5000);
+  expect(elapsedMs(stored, markNow(clock))).toBe(5000);
+  clock.reboot();
+  expect(elapsedMs(stored, markNow(clock))).toBeUndefined();
+});
+
+test("stillness ignores the wall clock, and begins again with each change", async () => {
+  const { clock, advance } = bench();
+  const stillness = new Stillness(clock);
+  stillness.unchangedMs("a", "1");
+  clock.skewMs = 86_400_000;
+  await advance(5000);
+  expect([stillness.unchangedMs("a", "1"), stillness.unchangedMs("a", "2")]).toEqual([5000, 0]);
+});

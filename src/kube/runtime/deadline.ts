@@ -1,0 +1,39 @@
+import type { Mark } from "../../api/v1alpha1/fields.ts";
+import type { Clock } from "../../system/clock.ts";
+
+export function markNow(clock: Clock): Mark {
+  return { bootID: clock.bootID(), uptimeMs: clock.uptimeMs() };
+}
+
+/** Undefined when the two were taken on different boots or machines, and so can't be compared. */
+export function elapsedMs(since: Mark, now: Mark): number | undefined {
+  return since.bootID === now.bootID ? now.uptimeMs - since.uptimeMs : undefined;
+}
+
+/** The shortest of the waits that there are. */
+export function soonest(...waitsMs: (number | undefined)[]): number | undefined {
+  const known = waitsMs.filter((ms) => ms !== undefined);
+  return known.length > 0 ? Math.min(...known) : undefined;
+}
+
+/** Times how long each thing has gone unchanged. A restart forgets, which can only delay a deadline. */
+export class Stillness {
+  readonly #clock: Clock;
+  readonly #seen = new Map<string, { value: string; at: number }>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  unchangedMs(id: string, value: string): number {
+    const now = this.#clock.uptimeMs();
+    const seen = this.#seen.get(id);
+    if (seen?.value === value) return now - seen.at;
+    this.#seen.set(id, { value, at: now });
+    return 0;
+  }
+
+  forget(id: string): void {
+    this.#seen.delete(id);
+  }
+}

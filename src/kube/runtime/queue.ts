@@ -1,0 +1,112 @@
+import { backoffMs, type Clock } from "../../system/clock.ts";
+
+export interface QueueOptions {
+  clock: Clock;
+  signal: AbortSignal;
+  concurrency: number;
+  /** Groups take turns, so that many keys in one hold up no other. By default all keys are in one. */
+  groupOf?(key: string): string;
+  /** Resolves to how soon the key wants another turn, if it does. A rejection is retried with backoff. */
+  work(key: string): Promise<number | undefined>;
+}
+
+const FIRST_RETRY_MS = 20;
+const LONGEST_RETRY_MS = 15_000;
+/** Turns that only read caches never leave the microtask queue, and thousands in a row would let a Lease lapse. */
+const TURNS_BETWEEN_PAUSES = 64;
+/** While others wait, new keys get one turn in this many. An object takes fewer to settle, so no backlog of others builds up. */
+const NEW_KEYS_SHARE = 16;
+
+interface Group {
+  waiting: Set<string>;
+  /** These give way, so that a burst of new objects holds up neither its own first ones nor those that were there. */
+  fresh: Set<string>;
+  turns: number;
+}
+
+/** Works on several keys at once, and on each key one turn at a time. */
+export class WorkQueue {
+  readonly #options: QueueOptions;
+  /** Those with keys that wait, the next to be served first. */
+  readonly #groups = new Map<string, Group>();
+  readonly #active = new Set<string>();
+  /** Keys that were added during their turn. */
+  readonly #again = new Set<string>();
+  readonly #timers = new Map<string, () => void>();
+  readonly #failures = new Map<string, number>();
+  #turnsLeft = TURNS_BETWEEN_PAUSES;
+
+  constructor(options: QueueOptions) {
+    this.#options = options;
+    options.signal.addEventListener("abort", () => {
+      for (const cancel of this.#timers.values()) cancel();
+    });
+  }
+
+  add(key: string, isNew = false): void {
+    if (this.#active.has(key)) this.#again.add(key);
+    else this.#enqueue(key, isNew);
+    // Deferred, so that no turn begins while a cache is halfway through a change.
+    queueMicrotask(() => this.#fill());
+  }
+
+  #enqueue(key: string, isNew: boolean): void {
+    const name = this.#options.groupOf?.(key) ?? "";
+    const group = this.#groups.get(name) ?? { waiting: new Set(), fresh: new Set(), turns: 0 };
+    this.#groups.set(name, group);
+    (isNew && !group.waiting.has(key) ? group.fresh : group.waiting).add(key);
+  }
+
+  #dequeue(): string | undefined {
+    const [first] = this.#groups;
+    if (!first) return undefined;
+    const [name, group] = first;
+    const { waiting, fresh } = group;
+    const isNewKeysTurn = waiting.size === 0 || (++group.turns % NEW_KEYS_SHARE === 0 && fresh.size > 0);
+    const [key = ""] = isNewKeysTurn ? fresh : waiting;
+    waiting.delete(key);
+    fresh.delete(key);
+    this.#groups.delete(name);
+    if (waiting.size + fresh.size > 0) this.#groups.set(name, group);
+    return key;
+  }
+
+  #fill(): void {
+    const { clock, concurrency, signal } = this.#options;
+    while (!signal.aborted && this.#active.size < concurrency && this.#turnsLeft > 0) {
+      const key = this.#dequeue();
+      if (key === undefined) return;
+      if (--this.#turnsLeft === 0) clock.after(0, () => this.#resume());
+      void this.#turn(key);
+    }
+  }
+
+  #resume(): void {
+    this.#turnsLeft = TURNS_BETWEEN_PAUSES;
+    this.#fill();
+  }
+
+  async #turn(key: string): Promise<void> {
+    const { clock, signal, work } = this.#options;
+    this.#active.add(key);
+    this.#timers.get(key)?.();
+    this.#timers.delete(key);
+    let delayMs: number | undefined;
+    try {
+      delayMs = await work(key);
+      this.#failures.delete(key);
+    } catch {
+      const failures = (this.#failures.get(key) ?? 0) + 1;
+      this.#failures.set(key, failures);
+      delayMs = backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+    }
+    this.#active.delete(key);
+    if (this.#again.delete(key)) this.#enqueue(key, false);
+    else if (delayMs !== undefined && !signal.aborted)
+      this.#timers.set(
+        key,
+        clock.after(delayMs, () => this.add(key)),
+      );
+    this.#fill();
+  }
+}

@@ -1,0 +1,83 @@
+import { NodeClaims } from "../../../api/kinds.ts";
+import { beside, type KubeObject, keyOf, ownedBy } from "../../../api/meta.ts";
+import { FINALIZERS, parentOf } from "../../../api/names.ts";
+import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
+import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import { isObstacle } from "../../blocker.ts";
+import { type ClusterAction, decideCluster } from "./decide.ts";
+import { createClusterObserver } from "./observe.ts";
+import { releaseEntry } from "./orphans.ts";
+import { actOnPlane } from "./plane/act.ts";
+import { CORDONED } from "./scale/decide.ts";
+import type { Tenancy } from "./tenancy.ts";
+import { Nodes } from "./tenant/kinds.ts";
+
+const NO_SITE = "";
+
+export function startClusterController(tenancy: Tenancy): RunningController {
+  const { api, clusters, tenants } = tenancy;
+
+  async function act(action: ClusterAction, cluster: Cluster): Promise<unknown> {
+    switch (action.do) {
+      case "createClaim":
+      case "adopt": {
+        const { cpus, memory, disk } = action.do === "adopt" ? action.size : cluster.spec.workers;
+        const { name, namespace } = cluster.metadata;
+        return api.create(NodeClaims, {
+          workspace: cluster.workspace,
+          metadata: {
+            name: action.name,
+            namespace,
+            ownerReferences: ownedBy(cluster),
+            finalizers: [FINALIZERS.nodeClaim],
+          },
+          spec: { cluster: name, cpus, memory, disk, adoptJoinedNode: action.do === "adopt" },
+        });
+      }
+      case "releaseEntry":
+        return releaseEntry(tenancy, cluster, action.name);
+      case "cordon":
+      case "evict": {
+        const tenant = await tenants.of(cluster);
+        if (isObstacle(tenant)) return;
+        if (action.do === "evict") return tenant.link.evict(action.pod, false);
+        return tenant.link.api.patch(Nodes, keyOf(action.node), {
+          metadata: { uid: action.node.metadata.uid, annotations: { [CORDONED]: action.cordon ? "true" : null } },
+          spec: { unschedulable: action.cordon || null },
+        });
+      }
+      default:
+        return actOnPlane(api, tenancy.pki, action, cluster);
+    }
+  }
+
+  const controller = startController(tenancy, {
+    cache: clusters,
+    finalizer: FINALIZERS.cluster,
+    paced: true,
+    contends: ({ status }) => !status?.site,
+    observe: createClusterObserver(tenancy),
+    decide: decideCluster,
+    act,
+  });
+  const wakeParent = (part: KubeObject): void => {
+    const parent = parentOf(part);
+    if (parent && clusters.get(parent.key)) controller.wake(parent.key);
+  };
+  for (const cache of [tenancy.processes, tenancy.disks, tenancy.secrets]) cache.onChange(wakeParent);
+  const clustersOn = clusters.index(({ spec, status }) => [status?.site?.network ?? spec.network]);
+  tenancy.networks.onChange(({ metadata }) => {
+    for (const cluster of clustersOn(metadata.name)) controller.wake(keyOf(cluster));
+  });
+  tenancy.claims.onChange((claim) => controller.wake(beside(claim, claim.spec.cluster)));
+  const sitedOn = clusters.index(({ status }) => [status?.site?.hostName ?? NO_SITE]);
+  const wakeOn = (hostName: string): void => {
+    for (const cluster of sitedOn(hostName)) controller.wake(keyOf(cluster));
+  };
+  tenancy.hosts.onChange(({ metadata }) => {
+    for (const hostName of [metadata.name, NO_SITE]) wakeOn(hostName);
+  });
+  clusters.onChange((_cluster, _previous, gone) => gone && wakeOn(NO_SITE));
+  tenants.onChange(controller.wake);
+  return controller;
+}

@@ -1,0 +1,158 @@
+import type { Obstacle } from "../../../api/blocker.ts";
+import { isRestored, isSilent } from "../../../api/health.ts";
+import { Disks, HostProcesses, Networks, NodeClaims, Secrets } from "../../../api/kinds.ts";
+import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
+import { parentOf } from "../../../api/names.ts";
+import { LOCAL_PROVIDER } from "../../../api/tenancy.ts";
+import type { ClusterStatus } from "../../../api/v1alpha1/cluster.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { soonest } from "../../../kube/runtime/deadline.ts";
+import { normal, warning } from "../../../kube/runtime/events.ts";
+import { isObstacle } from "../../blocker.ts";
+import { isLive, isOver } from "../node-claim/health.ts";
+import type { SeenCluster } from "./observe.ts";
+import { decidePlane, type PlaneAction } from "./plane/decide.ts";
+import { endpointOf } from "./plane/names.ts";
+import { removal } from "./removal.ts";
+import { decideScale, type ScaleAction } from "./scale/decide.ts";
+import { noteFailures } from "./scale/failures.ts";
+import type { Size } from "./scale/fit.ts";
+
+/** For what no watch reports: a vault, or an entry's provider. */
+const RETRY_MS = 2000;
+
+export type ClusterAction =
+  PlaneAction | ScaleAction | { do: "adopt"; name: string; size: Size } | { do: "releaseEntry"; name: string };
+type ClusterDecision = Decision<ClusterStatus, ClusterAction>;
+
+export function decideCluster(seen: SeenCluster): ClusterDecision {
+  const { cluster, claims } = seen;
+  if (isDeleting(cluster)) return decideDeletion(seen);
+  const before = cluster.status ?? {};
+  const plane = decidePlane(seen, wantsTunnel(seen));
+  const obstacle = whyNotReady(seen, plane.obstacle);
+  const noted = { ...before, ...plane.status, ...noteFailures(cluster, claims, seen.now) };
+  const scale = seen.down || isRestored(seen.host) ? undefined : decideWorkers(seen, noted);
+
+  const ready = obstacle
+    ? condition("Ready", obstacle.reason === "HostSilent" && "Unknown", obstacle.reason, obstacle.message)
+    : condition("Ready", true, "Ready");
+  const endpoint = before.endpoint ?? (obstacle ? undefined : endpointOf(cluster));
+  const status: ClusterStatus = {
+    ...noted,
+    ...scale?.status,
+    phase: endpoint ? "Running" : plane.status.site ? "Starting" : "Pending",
+    endpoint,
+    workers: claims.filter(isLive).length,
+    readyWorkers: claims.filter((claim) => isLive(claim) && isReady(claim)).length,
+    message: obstacle?.message ?? plane.tunnel?.message ?? scale?.condition.message,
+    conditions: [
+      ready,
+      scale?.condition,
+      plane.tunnel ?? (wantsTunnel(seen) ? conditionOf(before, "Tunnel") : undefined),
+    ].filter((each) => each !== undefined),
+  };
+  const wasReady = conditionOf(before, "Ready");
+  const change =
+    ready.reason === wasReady?.reason || ready.reason === "Starting"
+      ? undefined
+      : obstacle
+        ? warning(obstacle.reason, obstacle.message)
+        : normal("Ready", `its API server is at ${endpoint}`);
+  return {
+    status,
+    actions: [
+      ...(isRestored(seen.host) ? [] : removal(NodeClaims, ...claims.filter(isOver))),
+      ...(scale?.actions ?? []),
+      ...plane.actions,
+    ],
+    event: scale?.event ?? change,
+    recheckMs: soonest(plane.recheckMs, scale?.recheckMs),
+  };
+}
+
+/** Until adoption has run and been recorded, a worker with no claim may still be using it. */
+function wantsTunnel({ cluster, claims, workers }: SeenCluster): boolean {
+  if (claims.some(({ status }) => (status?.choice?.provider ?? LOCAL_PROVIDER) !== LOCAL_PROVIDER)) return true;
+  const unsure = !workers || claims.some(({ spec, status }) => spec.adoptJoinedNode && !status?.choice);
+  return unsure && conditionOf(cluster.status, "Tunnel") !== undefined;
+}
+
+function whyNotReady({ cluster, down, host }: SeenCluster, obstacle: Obstacle | undefined): Obstacle | undefined {
+  if (down && host && isSilent(host))
+    return { reason: "HostSilent", message: `host "${host.metadata.name}" has gone silent` };
+  if (obstacle || !down) return obstacle;
+  return cluster.status?.endpoint ? down : { reason: "Starting", message: "waiting for its API server" };
+}
+
+/** Adoption comes first. Nothing is scaled until it has run. */
+function decideWorkers(
+  { cluster, unclaimed, workers }: SeenCluster,
+  status: ClusterStatus,
+): ClusterDecision & { condition: Condition } {
+  const held = ({ reason, message }: Obstacle): ClusterDecision & { condition: Condition } => ({
+    status: {},
+    condition: condition("Workers", "Unknown", reason, message),
+    recheckMs: RETRY_MS,
+  });
+  if (!unclaimed || isObstacle(unclaimed))
+    return held(unclaimed ?? { reason: "Unknown", message: "its Nodes have not been read" });
+  const { orphans, strangers } = unclaimed;
+  if (!workers) {
+    const message = `adopting ${orphans.map(({ name }) => name).join(", ")}`;
+    return {
+      ...held({ reason: "Adopting", message }),
+      actions: orphans.map((orphan) => ({ do: "adopt", ...orphan })),
+      event: normal("Adopting", message),
+    };
+  }
+  if (isObstacle(workers)) return held(workers);
+  const step = decideScale({ ...workers, cluster: { ...cluster, status } });
+  const stranger = strangers.find((name) => !status.strangers?.includes(name));
+  return {
+    ...step,
+    status: { ...step.status, strangers: strangers.length > 0 ? strangers : undefined },
+    event: stranger
+      ? warning("UnknownNode", `Node "${stranger}" has no claim and no role in the vault, so it is left alone`)
+      : step.event,
+  };
+}
+
+/** Workers first, so that no rental outlasts the control plane. */
+function decideDeletion({
+  cluster,
+  claims,
+  entries = [],
+  processes,
+  pkis,
+  disk,
+  network,
+}: SeenCluster): ClusterDecision {
+  const waitFor = (what: string, why: string | undefined, actions: ClusterAction[]): ClusterDecision => {
+    const message = `waiting for ${what}${why ? `: ${why}` : ""}`;
+    const conditions = [condition("Ready", false, "Terminating", message)];
+    return {
+      status: { ...cluster.status, phase: "Terminating", workers: claims.length, readyWorkers: 0, message, conditions },
+      actions,
+    };
+  };
+  const [claim] = claims;
+  if (claim)
+    return waitFor(`NodeClaim "${claim.metadata.name}"`, claim.status?.message, removal(NodeClaims, ...claims));
+  if (isObstacle(entries)) return { ...waitFor("its rentals", entries.message, []), recheckMs: RETRY_MS };
+  if (entries.length > 0) {
+    const actions = entries.map((name): ClusterAction => ({ do: "releaseEntry", name }));
+    return { ...waitFor(`the rental of ${entries[0]}`, undefined, actions), recheckMs: RETRY_MS };
+  }
+  const [process] = processes;
+  if (process)
+    return waitFor(`HostProcess "${process.metadata.name}"`, undefined, removal(HostProcesses, ...processes));
+  if (disk)
+    return waitFor(`Disk "${disk.metadata.name}"`, undefined, [...removal(Secrets, ...pkis), ...removal(Disks, disk)]);
+  const own = network && parentOf(network)?.uid === cluster.metadata.uid ? network : undefined;
+  return {
+    status: cluster.status ?? {},
+    actions: [...removal(Secrets, ...pkis), ...removal(Networks, own)],
+    release: true,
+  };
+}

@@ -1,0 +1,113 @@
+import type { Obstacle } from "../../../api/blocker.ts";
+import { NodeClaims } from "../../../api/kinds.ts";
+import { beside, isDeleting, keyFor, keyOf } from "../../../api/meta.ts";
+import { nodeNumber } from "../../../api/tenancy.ts";
+import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
+import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
+import { markNow } from "../../../kube/runtime/deadline.ts";
+import { isObstacle, obstacleOf } from "../../blocker.ts";
+import { createPlaneObserver, type SeenPlane } from "./plane/observe.ts";
+import { decideScale, type SeenWorkers } from "./scale/decide.ts";
+import type { Size } from "./scale/fit.ts";
+import { type Tenancy, vaultOf } from "./tenancy.ts";
+import { hasFinished, Nodes } from "./tenant/kinds.ts";
+import type { Tenant } from "./tenant/sessions.ts";
+
+/** Each costs two reads in every turn. */
+const MOST_STRANGERS = 20;
+
+/** The Nodes that are named like workers and have no claim. */
+export interface Unclaimed {
+  /** Those with a role in the vault. */
+  orphans: { name: string; size: Size }[];
+  strangers: string[];
+}
+
+export interface SeenCluster extends SeenPlane {
+  /** Read live during deletion, and before any is created. */
+  claims: NodeClaim[];
+  now: Mark;
+  /** Why its API server can't be used. */
+  down?: Obstacle;
+  unclaimed?: Unclaimed | Obstacle;
+  workers?: SeenWorkers | Obstacle;
+  /** The nodes that have an entry in its vault. Read once it is being deleted and has no claims. */
+  entries?: string[] | Obstacle;
+}
+
+export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => Promise<SeenCluster> {
+  const { api, clock, tenants } = tenancy;
+  const observePlane = createPlaneObserver(tenancy, tenancy.pki.seconds);
+  const isOwn = ({ metadata }: Cluster, { spec, status }: NodeClaim): boolean =>
+    spec.cluster === metadata.name && (status?.choice?.clusterUID ?? metadata.uid) === metadata.uid;
+  const liveClaims = async (cluster: Cluster): Promise<NodeClaim[]> =>
+    (await api.list(NodeClaims, { workspace: cluster.workspace, namespace: cluster.metadata.namespace })).items.filter(
+      (claim) => isOwn(cluster, claim),
+    );
+
+  async function findUnclaimed(cluster: Cluster, { nodes, link }: Tenant): Promise<Unclaimed> {
+    const found: Unclaimed = { orphans: [], strangers: [] };
+    for (const name of nodes
+      .list()
+      .map(({ metadata }) => metadata.name)
+      .sort((a, b) => (nodeNumber(cluster.metadata.name, a) ?? 0) - (nodeNumber(cluster.metadata.name, b) ?? 0))) {
+      if (!nodeNumber(cluster.metadata.name, name) || tenancy.claims.get(beside(cluster, name))) continue;
+      if (found.strangers.length >= MOST_STRANGERS) break;
+      if (await api.get(NodeClaims, beside(cluster, name))) continue;
+      // A claim removes its entry, then its Node, and then itself, so these two can't be a release half seen.
+      const role = (await vaultOf(tenancy, cluster).read(name))?.role;
+      if (role) found.orphans.push({ name, size: role.size });
+      else if (cluster.status?.strangers?.includes(name) || (await link.api.get(Nodes, keyFor(name))))
+        found.strangers.push(name);
+    }
+    return found;
+  }
+
+  async function observeWorkers(cluster: Cluster, claims: NodeClaim[], tenant: Tenant): Promise<SeenWorkers> {
+    const drains: SeenWorkers["drains"] = {};
+    for (const name of cluster.status?.draining ?? []) {
+      if (!tenant.nodes.get(keyFor(name))?.spec?.unschedulable) continue;
+      const pods = (await tenant.link.podsOn(name)).filter((pod) => !hasFinished(pod));
+      const refusals = await Promise.all(pods.map((pod) => tenant.link.evict(pod, true)));
+      const index = refusals.findIndex(Boolean);
+      const { namespace, name: pod } = pods[index]?.metadata ?? {};
+      drains[name] = { pods, refusal: pod && `${name} stays for pod ${namespace}/${pod}: ${refusals[index]}` };
+    }
+    const seen = {
+      ...{ cluster, claims, drains, now: markNow(clock), nodes: tenant.nodes.list(), pods: tenant.pods.list() },
+      ...{
+        daemonSets: tenant.daemonSets.list(),
+        volumes: tenant.volumes.list(),
+        volumeClaims: tenant.volumeClaims.list(),
+      },
+    };
+    // A claim whose creation was not heard of may be missing from the cache.
+    return decideScale(seen).actions.some((action) => action.do === "createClaim")
+      ? { ...seen, claims: await liveClaims(cluster) }
+      : seen;
+  }
+
+  return async (cluster) => {
+    if (isDeleting(cluster)) {
+      const claims = await liveClaims(cluster);
+      const unread = claims.length > 0 || !cluster.status?.lastNode;
+      const entries = unread
+        ? []
+        : await vaultOf(tenancy, cluster).list().catch(obstacleOf("VaultUnreachable", "its vault"));
+      return { ...(await observePlane(cluster)), claims, entries, now: markNow(clock) };
+    }
+    const tenant = await tenants.of(cluster);
+    const claims = tenancy.claimsOf(keyOf(cluster)).filter((claim) => isOwn(cluster, claim));
+    const seen = { ...(await observePlane(cluster)), claims, now: markNow(clock) };
+    if (isObstacle(tenant)) return { ...seen, down: tenant };
+    const unclaimed = await findUnclaimed(cluster, tenant).catch(
+      obstacleOf("AdoptionFailed", "its Nodes can't be checked against its vault"),
+    );
+    if (isObstacle(unclaimed) || unclaimed.orphans.length > 0) return { ...seen, unclaimed };
+    const workers = await observeWorkers(cluster, claims, tenant).catch(
+      obstacleOf("Unknown", "its workers can't be read"),
+    );
+    return { ...seen, unclaimed, workers };
+  };
+}

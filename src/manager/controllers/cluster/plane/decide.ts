@@ -1,0 +1,166 @@
+import { parseRange } from "../../../../api/addresses.ts";
+import type { Obstacle } from "../../../../api/blocker.ts";
+import { isRestored } from "../../../../api/health.ts";
+import { HostProcesses, type Secret, Secrets } from "../../../../api/kinds.ts";
+import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../../api/meta.ts";
+import { childName, diskName } from "../../../../api/names.ts";
+import type { ClusterStatus, Site } from "../../../../api/v1alpha1/cluster.ts";
+import type { Disk } from "../../../../api/v1alpha1/disk.ts";
+import type { HostProcess, HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
+import { isObstacle } from "../../../blocker.ts";
+import { admits, notAdmitted } from "../../network/usable.ts";
+import { type Removal, removal } from "../removal.ts";
+import { authorityName, pkiKey } from "./names.ts";
+import type { SeenPlane } from "./observe.ts";
+import { PARTS, type Part, processSpec } from "./processes.ts";
+import { chooseSite, nextPort } from "./site.ts";
+
+/** The wall clock may jump, and a timer would not follow it. */
+const LONGEST_WAIT_MS = 3_600_000;
+const BACKDATED_MS = 86_400_000;
+
+export type PlaneAction =
+  | { do: "createNetwork" }
+  | { do: "createDisk"; existing: boolean }
+  | { do: "markDisk"; disk: Disk }
+  /** `copy` is a host's Secret, from which a lost authority comes back. */
+  | { do: "createAuthority"; copy?: Secret }
+  | { do: "issue"; authority: Secret }
+  | { do: "createProcess"; name: string; spec: HostProcessInput }
+  | { do: "updateProcess"; process: HostProcess; spec: HostProcessInput }
+  | Removal;
+
+export interface PlaneStep {
+  status: Pick<ClusterStatus, "site" | "ip" | "secret" | "certificates">;
+  actions: PlaneAction[];
+  /** Why its processes are not all running. */
+  obstacle?: Obstacle;
+  /** Set while it is wanted. */
+  tunnel?: Condition;
+  recheckMs?: number;
+}
+
+const waiting = (what: string): Obstacle => ({ reason: "Starting", message: `waiting for ${what}` });
+
+export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
+  const { cluster, network, authority, disk, pkis } = seen;
+  const { site, ip, secret, certificates, endpoint } = cluster.status ?? {};
+  if (!site) {
+    const chosen = chooseSite(cluster, seen.around());
+    if (isObstacle(chosen)) return { status: {}, actions: [], obstacle: chosen };
+    return { status: { site: chosen, secret: authorityName(cluster) }, actions: [], obstacle: waiting("its Network") };
+  }
+  const status = { site, ip, secret, certificates };
+  const held = whyHeld(seen, site);
+  if (held) return { status, actions: [], obstacle: held };
+
+  const actions: PlaneAction[] = [];
+  if (!disk) actions.push({ do: "createDisk", existing: endpoint !== undefined });
+  else if (endpoint && !disk.spec.folder?.existing) actions.push({ do: "markDisk", disk });
+  if (!network && !cluster.spec.network) actions.unshift({ do: "createNetwork" });
+  if (!authority) actions.push({ do: "createAuthority", copy: pkis[0] });
+  const member = network?.status?.members?.find(({ uid }) => uid === cluster.metadata.uid);
+  if (!network || !member?.ip || !authority) return { status, actions, obstacle: whyOffNetwork(seen, site) };
+
+  const processOf = (part: Part): HostProcess | undefined =>
+    seen.processes.find(({ metadata }) => metadata.name === childName(cluster, part));
+  const sandbox: Sandbox = {
+    disk: diskName(cluster),
+    network: {
+      ...{ name: site.network, uid: network.metadata.uid, address: `${member.ip}/${parseRange(site.cidr).prefix}` },
+      ...{ mtu: site.mtu, egress: network.spec.egress ?? "internet", pods: site.pods },
+    },
+    publish: { address: site.address, port: site.port },
+  };
+  // etcd needs no certificate, so its host wires the sandbox while they are made.
+  const etcd = keep(childName(cluster, "etcd"), processSpec("etcd", sandbox, ""), processOf("etcd"));
+  const issuing: PlaneAction[] = [...actions, ...etcd, { do: "issue", authority }];
+  const leftMs = Date.parse(certificates?.issuedAt ?? "") + (seen.certificateSeconds * 2000) / 3 - seen.wallMs;
+  // Those that were issued under a clock that was far ahead are not valid yet.
+  const early = leftMs > (seen.certificateSeconds * 2000) / 3 + BACKDATED_MS;
+  if (!(leftMs > 0) || early || member.ip !== ip) {
+    const renewed = { serial: (certificates?.serial ?? 0) + 1, issuedAt: new Date(seen.wallMs).toISOString() };
+    const obstacle = certificates ? undefined : waiting("its certificates");
+    return {
+      status: { ...status, ip: member.ip, certificates: renewed },
+      actions: issuing,
+      obstacle,
+    };
+  }
+  const pki = pkis.find(({ metadata }) => metadata.name === pkiKey(cluster)?.name);
+  if (!pki) return { status, actions: issuing, obstacle: waiting("its certificates") };
+
+  if (!endpoint && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
+    const moved = { ...site, port: nextPort(site, seen.around().sites) };
+    return { status: { ...status, site: moved }, actions, obstacle: waiting("a free port") };
+  }
+  const tunnel = processOf("tunnel");
+  const changes = [...PARTS, ...(wantsTunnel ? (["tunnel"] as const) : [])].flatMap((part) =>
+    keep(childName(cluster, part), processSpec(part, sandbox, pki.metadata.name), processOf(part)),
+  );
+  if (!wantsTunnel) changes.push(...removal(HostProcesses, tunnel));
+  if (changes.length === 0) changes.push(...removal(Secrets, ...pkis.filter((each) => each !== pki)));
+
+  const failing = PARTS.find((part) => !isReady(processOf(part)));
+  const troubled = disk && (isDeleting(disk) || disk.status?.phase === "Failed");
+  return {
+    status,
+    actions: [...actions, ...changes],
+    obstacle: troubled
+      ? { reason: "DiskFailed", message: `Disk "${disk.metadata.name}": ${disk.status?.message}` }
+      : failing && whyNotRunning(failing, processOf(failing)),
+    tunnel: wantsTunnel ? tunnelCondition(site, tunnel) : undefined,
+    recheckMs: Math.min(leftMs, LONGEST_WAIT_MS),
+  };
+}
+
+/** The cases in which nothing may be made or changed. */
+function whyHeld({ cluster, host, network, authority, pkis }: SeenPlane, site: Site): Obstacle | undefined {
+  const subject = `host "${site.hostName}"`;
+  if (isRestored(host))
+    return { reason: "Restored", message: `${subject} waits for "hearth host settle ${site.hostName}"` };
+  if (!host) return { reason: "NoHost", message: `${subject}, which has its data, does not exist` };
+  if (network && (network.spec.cidr !== site.cidr || (network.spec.mtu ?? site.mtu) !== site.mtu))
+    return {
+      reason: "NetworkChanged",
+      message: `Network "${site.network}" must be as it was: ${site.cidr}, with MTU ${site.mtu}`,
+    };
+  if (!authority && pkis.length === 0 && cluster.status?.endpoint)
+    return {
+      reason: "AuthorityMissing",
+      message: `Secret "${authorityName(cluster)}" is gone; put it back, or delete this Cluster`,
+    };
+  return undefined;
+}
+
+function whyOffNetwork({ cluster, network }: SeenPlane, site: Site): Obstacle {
+  const refuse = (reason: string, why: string): Obstacle => ({ reason, message: `Network "${site.network}" ${why}` });
+  if (network ? isDeleting(network) : cluster.spec.network) return refuse("NetworkNotFound", "does not exist");
+  if (network && !admits(network, cluster)) return notAdmitted(site.network, cluster);
+  return conditionOf(network?.status, "Ready")?.reason === "Full"
+    ? refuse("NoAddress", "has no address left")
+    : waiting("its Network");
+}
+
+function keep(name: string, spec: HostProcessInput, process: HostProcess | undefined): PlaneAction[] {
+  if (!process) return [{ do: "createProcess", name, spec }];
+  // Lost is final, so it is replaced.
+  if (isDeleting(process) || process.status?.phase === "Lost") return removal(HostProcesses, process);
+  return process.spec.restartKey === spec.restartKey ? [] : [{ do: "updateProcess", process, spec }];
+}
+
+function whyNotRunning(part: Part, process: HostProcess | undefined): Obstacle {
+  const { phase, message } = process?.status ?? {};
+  const failed = phase === "Failed" || conditionOf(process?.status, "Ready")?.reason === "BackOff";
+  if (failed)
+    return { reason: "ProcessFailed", message: `its ${part}, HostProcess "${process?.metadata.name}": ${message}` };
+  return waiting(`its ${part}${message ? `: ${message}` : ""}`);
+}
+
+function tunnelCondition({ hostName }: Site, process: HostProcess | undefined): Condition {
+  if (isReady(process) && process && !isDeleting(process)) return condition("Tunnel", true, "Running");
+  const { reason, message } = whyNotRunning("tunnel", process);
+  const missing =
+    message.includes("is not a program") && `host "${hostName}" lacks openvpn; run "hearth setup --clusters" there`;
+  return condition("Tunnel", false, reason, missing || message);
+}

@@ -1,0 +1,43 @@
+// The objects that make up a control plane.
+
+import { type Secret, secretBytes } from "../../../../api/kinds.ts";
+import { type Key, keyFor, type Metadata } from "../../../../api/meta.ts";
+import { childName, hostNamespace, LABELS, parentLink } from "../../../../api/names.ts";
+import { AUTHORITY } from "../../../../api/tenancy.ts";
+import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
+import type { Connection } from "../../../../kube/client/kubeconfig.ts";
+
+export function authorityName(cluster: Cluster): string {
+  return childName(cluster, "authority");
+}
+
+/** The key of something of the Cluster's in its host's namespace. */
+export function onHost(cluster: Cluster, name: string): Key {
+  return keyFor(name, hostNamespace(cluster.status?.site?.hostName ?? ""));
+}
+
+/** Each renewal gets a Secret of its own, so no process starts with half of each. */
+export function pkiKey(cluster: Cluster): Key | undefined {
+  const serial = cluster.status?.certificates?.serial;
+  return serial === undefined ? undefined : onHost(cluster, childName(cluster, `pki-${serial}`));
+}
+
+/** By these the stray sweep finds what a Cluster that was removed by force has left. */
+export function partOf(cluster: Cluster, { name, namespace }: Key): Partial<Metadata> {
+  const { labels, annotations } = parentLink(cluster);
+  return {
+    name,
+    namespace: namespace || undefined,
+    annotations,
+    labels: { ...labels, [LABELS.cluster]: cluster.metadata.uid },
+  };
+}
+
+export function endpointOf({ status }: Cluster): string {
+  return `https://${status?.site?.address}:${status?.site?.port}`;
+}
+
+export function adminConnection(cluster: Cluster, pki: Secret): Connection {
+  const [ca, cert, key] = [AUTHORITY.cert, "admin.crt", "admin.key"].map((name) => secretBytes(pki, name).toString());
+  return { server: endpointOf(cluster), ca, cert, key };
+}

@@ -1,0 +1,116 @@
+// The HostProcesses of a control plane.
+
+import { shortID } from "../../../../api/names.ts";
+import { AUTHORITY, INNER_PORTS, SANDBOX_PATHS, SERVICES, TUNNEL_LINK } from "../../../../api/tenancy.ts";
+import type { HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
+import { type Flags, flagWords, QUIET_API_SERVER } from "../../../../kube/client/flags.ts";
+import { NODE_USER } from "../tenant/join.ts";
+import { FRONT_PROXY } from "./pki.ts";
+
+export const PARTS = ["etcd", "apiserver", "controller-manager", "scheduler"] as const;
+/** The tunnel runs only while a worker is rented from another installation. */
+export type Part = (typeof PARTS)[number] | "tunnel";
+
+/** In the data folder. etcd insists on a port, which is only a part of the name. */
+const ETCD = { client: "unix://etcd.sock:0", peer: "unix://peer.sock:0" };
+/** Short, since a released worker's can't be revoked. The kubelet renews its own. */
+const KUBELET_CERTIFICATE = "336h";
+
+/** `file` gives the path of an entry of the control plane's Secret. */
+export function commandOf(part: Part, ip: string, mtu: number, file: (name: string) => string): string[] {
+  const command = (program: string, flags: Flags): string[] => [program, ...flagWords(flags)];
+  const client = (): Flags => ({
+    kubeconfig: file(`${part}.conf`),
+    "leader-elect": false,
+    "secure-port": 0,
+    profiling: false,
+  });
+  switch (part) {
+    case "etcd":
+      return command("etcd", {
+        name: "tenant",
+        "data-dir": "etcd",
+        "listen-client-urls": ETCD.client,
+        "advertise-client-urls": ETCD.client,
+        "listen-peer-urls": ETCD.peer,
+        "initial-advertise-peer-urls": ETCD.peer,
+        "initial-cluster": `tenant=${ETCD.peer}`,
+        "enable-grpc-gateway": false,
+        "snapshot-count": 10_000,
+        logger: "zap",
+        "log-level": "warn",
+      });
+    case "apiserver":
+      return command("kube-apiserver", {
+        "etcd-servers": ETCD.client,
+        "bind-address": "0.0.0.0",
+        "secure-port": INNER_PORTS.api,
+        "advertise-address": ip,
+        "tls-cert-file": file("apiserver.crt"),
+        "tls-private-key-file": file("apiserver.key"),
+        "client-ca-file": file(AUTHORITY.cert),
+        "anonymous-auth": false,
+        "enable-bootstrap-token-auth": true,
+        "authorization-mode": "Node,RBAC",
+        "enable-admission-plugins": "NodeRestriction",
+        "allow-privileged": true,
+        "service-cluster-ip-range": SERVICES.range,
+        "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
+        "service-account-key-file": file(AUTHORITY.serviceAccountKey),
+        "service-account-signing-key-file": file(AUTHORITY.serviceAccountKey),
+        "kubelet-certificate-authority": file(AUTHORITY.cert),
+        "kubelet-client-certificate": file("kubelet-client.crt"),
+        "kubelet-client-key": file("kubelet-client.key"),
+        "kubelet-preferred-address-types": "InternalIP",
+        // It has no kube-proxy, so it calls webhooks and extension servers at their pods' addresses.
+        "enable-aggregator-routing": true,
+        "requestheader-client-ca-file": file("front-proxy-ca.crt"),
+        "requestheader-allowed-names": FRONT_PROXY,
+        "requestheader-username-headers": "X-Remote-User",
+        "requestheader-group-headers": "X-Remote-Group",
+        "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+        "proxy-client-cert-file": file("front-proxy.crt"),
+        "proxy-client-key-file": file("front-proxy.key"),
+        "enable-priority-and-fairness": false,
+        ...QUIET_API_SERVER,
+      });
+    case "controller-manager":
+      return command("kube-controller-manager", {
+        ...client(),
+        controllers: "*,token-cleaner-controller,-certificatesigningrequest-approving-controller",
+        "root-ca-file": file(AUTHORITY.cert),
+        "cluster-signing-cert-file": file(AUTHORITY.cert),
+        "cluster-signing-key-file": file(AUTHORITY.key),
+        "cluster-signing-duration": KUBELET_CERTIFICATE,
+        "service-account-private-key-file": file(AUTHORITY.serviceAccountKey),
+        "flex-volume-plugin-dir": "/tmp/flex",
+      });
+    case "scheduler":
+      return command("kube-scheduler", client());
+    case "tunnel":
+      return [
+        ...`openvpn --mode server --tls-server --dh none --proto udp4 --port ${INNER_PORTS.tunnel}`.split(" "),
+        ...`--dev ${TUNNEL_LINK} --dev-type tap --tun-mtu ${mtu} --mssfix 1400 mtu --client-to-client`.split(" "),
+        ...`--verify-x509-name ${NODE_USER} name-prefix --keepalive 5 30 --explicit-exit-notify 1 --verb 1`.split(" "),
+        ...["--ca", file(AUTHORITY.cert), "--cert", file("apiserver.crt"), "--key", file("apiserver.key")],
+      ];
+  }
+}
+
+/** Its restart key changes exactly when a running process would be out of date. */
+export function processSpec(part: Part, { publish, ...sandbox }: Sandbox, secret: string): HostProcessInput {
+  const names = new Set<string>();
+  const [ip = ""] = sandbox.network.address.split("/");
+  const [exec, ...args] = commandOf(part, ip, sandbox.network.mtu, (name) => {
+    names.add(name);
+    return `${SANDBOX_PATHS.files}/${name}`;
+  });
+  const spec: HostProcessInput = {
+    ...{ exec, args, restartPolicy: "Always", description: `a tenant cluster's ${part}` },
+    files: [...names].map((name) => ({ name, secret, key: name })),
+    sandbox: { ...sandbox, publish: part === "apiserver" ? publish : undefined },
+    // Only etcd has state. The API server would spend a minute waiting for its watchers.
+    stop: { graceSeconds: { etcd: 15, tunnel: 3 }[part as string] ?? 1 },
+  };
+  return { ...spec, restartKey: shortID(JSON.stringify(spec)) };
+}

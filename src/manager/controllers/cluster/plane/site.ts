@@ -1,0 +1,124 @@
+// Where a Cluster lives: its host, port, Network and ranges. They are chosen once.
+import { DEFAULT_MTU, overlaps, parseRange } from "../../../../api/addresses.ts";
+import type { Obstacle } from "../../../../api/blocker.ts";
+import { conditionOf, isDeleting } from "../../../../api/meta.ts";
+import { shortID } from "../../../../api/names.ts";
+import { KUBERNETES_MINOR, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
+import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
+import type { Host } from "../../../../api/v1alpha1/host.ts";
+import type { Network } from "../../../../api/v1alpha1/network.ts";
+import { isObstacle } from "../../../blocker.ts";
+import { whyUnavailable } from "../../host/availability.ts";
+import { admits, notAdmitted } from "../../network/usable.ts";
+
+/** Below the ports that Linux hands out by itself. */
+const PORTS = { first: 30_000, count: 2768 };
+const NETWORKS = Array.from({ length: 4096 }, (_, index) => `10.${160 + (index >> 8)}.${index & 255}.0/24`);
+const POD_RANGES = Array.from({ length: 32 }, (_, index) => `10.${192 + index * 2}.0.0/15`);
+
+export interface Surroundings {
+  hosts: Host[];
+  networks: Network[];
+  /** Those of all other Clusters. */
+  sites: Site[];
+  vault: Site["vault"];
+}
+
+export function chooseSite(cluster: Cluster, around: Surroundings): Site | Obstacle {
+  const { spec, metadata } = cluster;
+  if (spec.version !== KUBERNETES_MINOR)
+    return {
+      reason: "Unsupported",
+      message: `this hearth has Kubernetes ${KUBERNETES_MINOR}, not ${spec.version}; create the Cluster again without spec.version`,
+    };
+  const host = chooseHost(cluster, around);
+  if (isObstacle(host)) return host;
+  const network = spec.network ? namedNetwork(cluster, around) : ownNetwork(cluster, around);
+  if (isObstacle(network)) return network;
+  const taken = [
+    network.cidr,
+    host.status?.address ?? "",
+    ...around.sites.filter((site) => site.network === network.network).map(({ pods }) => pods),
+  ];
+  const pods = firstFree(POD_RANGES, taken);
+  if (!pods)
+    return { reason: "NoAddress", message: `Network "${network.network}" has no room for another cluster's pods` };
+  const hostName = host.metadata.name;
+  const port = freePort(hostName, Number.parseInt(shortID(metadata.uid, 6), 16), around.sites);
+  const { egress, ...rest } = network;
+  return {
+    hostName,
+    address: host.status?.address ?? "",
+    port,
+    ...rest,
+    pods,
+    dns: spec.dns ?? egress !== "none",
+    vault: around.vault,
+  };
+}
+
+/** For when another program turns out to have the port. */
+export function nextPort({ hostName, port }: Site, sites: Site[]): number {
+  return freePort(hostName, port - PORTS.first + 1, sites);
+}
+
+function freePort(host: string, from: number, sites: Site[]): number {
+  const ports = Array.from({ length: PORTS.count }, (_, index) => PORTS.first + ((from + index) % PORTS.count));
+  return ports.find((port) => !sites.some((site) => site.hostName === host && site.port === port)) ?? PORTS.first;
+}
+
+function firstFree(ranges: string[], taken: string[]): string | undefined {
+  const others = taken.map(parseRange);
+  return ranges.find((range) => !others.some((other) => overlaps(parseRange(range), other)));
+}
+
+function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings): Host | Obstacle {
+  const only = spec.controlPlane.hostName;
+  const considered = hosts.filter(({ metadata }) => !only || metadata.name === only);
+  const objection = (host: Host): string | undefined => {
+    const lack = host.status?.bridged
+      ? host.status.unusableNetworks?.[spec.network ?? ""]
+      : conditionOf(host.status, "Networks")?.message;
+    return (
+      whyUnavailable(host) ??
+      (host.status?.bridged && !lack
+        ? undefined
+        : `host "${host.metadata.name}" can't carry a cluster's Network: ${lack}`)
+    );
+  };
+  const load = ({ metadata }: Host): number => sites.filter(({ hostName }) => hostName === metadata.name).length;
+  const [best] = considered
+    .filter((host) => !objection(host))
+    .sort((a, b) => load(a) - load(b) || (a.metadata.name < b.metadata.name ? -1 : 1));
+  const absent = only ? `there is no host "${only}"` : "there are no hosts";
+  return best ?? { reason: "NoHost", message: considered.slice(0, 3).map(objection).join("; ") || absent };
+}
+
+type Chosen = Pick<Site, "network" | "cidr" | "mtu"> & { egress?: string };
+
+function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings): Chosen | Obstacle {
+  const taken = [
+    ...networks.map(({ spec }) => spec.cidr),
+    ...sites.map(({ cidr }) => cidr),
+    ...hosts.map(({ status }) => status?.address),
+  ];
+  const cidr = firstFree(
+    NETWORKS,
+    taken.filter((range) => range !== undefined),
+  );
+  if (!cidr) return { reason: "NoAddress", message: "no /24 of 10.160.0.0/12 is free; set spec.network" };
+  return { network: ownNetworkName(cluster), cidr, mtu: DEFAULT_MTU, egress: cluster.spec.egress };
+}
+
+function namedNetwork(cluster: Cluster, { networks }: Surroundings): Chosen | Obstacle {
+  const name = cluster.spec.network ?? "";
+  const network = networks.find(({ metadata }) => metadata.name === name);
+  const refuse = (reason: string, why: string): Obstacle => ({ reason, message: `Network "${name}" ${why}` });
+  if (!network || isDeleting(network)) return refuse("NetworkNotFound", "does not exist");
+  if (!admits(network, cluster)) return notAdmitted(name, cluster);
+  const { cidr, mtu = DEFAULT_MTU, egress } = network.spec;
+  if (!cidr) return refuse("Unsupported", "is an existing bridge; a Cluster needs one with a cidr");
+  if (overlaps(parseRange(cidr), parseRange(SERVICES.range)))
+    return refuse("Unsupported", `overlaps ${SERVICES.range}, the range of Services`);
+  return { network: name, cidr, mtu, egress };
+}

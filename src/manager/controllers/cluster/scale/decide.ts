@@ -1,0 +1,205 @@
+// How many workers a Cluster should have, and which should go.
+
+import { Clusters, NodeClaims } from "../../../../api/kinds.ts";
+import {
+  type Condition,
+  condition,
+  conditionOf,
+  controllerOf,
+  GROUP,
+  isDeleting,
+  isReady,
+} from "../../../../api/meta.ts";
+import { nodeName, subnetIndex } from "../../../../api/tenancy.ts";
+import type { Cluster, ClusterStatus } from "../../../../api/v1alpha1/cluster.ts";
+import type { Mark } from "../../../../api/v1alpha1/fields.ts";
+import type { NodeClaim } from "../../../../api/v1alpha1/node-claim.ts";
+import { elapsedMs, soonest } from "../../../../kube/runtime/deadline.ts";
+import { type Notice, normal } from "../../../../kube/runtime/events.ts";
+import { countsTowardMax, isLive, numberOf } from "../../node-claim/health.ts";
+import { type Removal, removal } from "../removal.ts";
+import { type DaemonSet, hasFinished, isOfDaemonSet, type Node, type Pod } from "../tenant/kinds.ts";
+import { backoffLeftMs } from "./failures.ts";
+import { type Bin, binOfNode, binOfSize } from "./fit.ts";
+import { hasLocalData, isUnschedulable, pack, type Storage } from "./pack.ts";
+
+/** On a Node: hearth cordoned it, and so may take that back. */
+export const CORDONED = `${GROUP}/cordoned`;
+const DRAIN_RECHECK_MS = 3000;
+const SIZES = ["cpus", "memory", "disk"] as const;
+
+export interface SeenWorkers extends Storage {
+  cluster: Cluster;
+  claims: NodeClaim[];
+  nodes: Node[];
+  pods: Pod[];
+  daemonSets: DaemonSet[];
+  /** For each cordoned worker on its way out, read live: its unfinished pods, and why one may not be evicted. */
+  drains: Record<string, { pods: Pod[]; refusal?: string }>;
+  now: Mark;
+}
+
+export type ScaleAction =
+  | { do: "createClaim"; name: string }
+  | { do: "cordon"; node: Node; cordon: boolean }
+  | { do: "evict"; pod: Pod }
+  | Removal;
+
+export interface ScaleStep {
+  status: Pick<ClusterStatus, "lastNode" | "idle" | "draining">;
+  actions: ScaleAction[];
+  condition: Condition;
+  event?: Notice;
+  recheckMs?: number;
+}
+
+interface Worker {
+  name: string;
+  claim: NodeClaim;
+  node?: Node;
+  /** Absent if it is broken. */
+  bin?: Bin;
+  /** How many of its pods are no DaemonSet's. */
+  busy: number;
+}
+
+export function decideScale(seen: SeenWorkers): ScaleStep {
+  const { cluster, claims, daemonSets, now } = seen;
+  const { min, max, spare, idleSeconds } = cluster.spec.workers;
+  const { idle: marks = {}, draining: wereDraining = [], failures } = cluster.status ?? {};
+  const { numbers, lastNode } = freshNumbers(seen);
+  const fresh = (index: number): Bin =>
+    binOfSize(nodeName(cluster.metadata.name, numbers[index] ?? 0), cluster.spec.workers, daemonSets);
+  const blank = fresh(0);
+  const mayGo = ({ name, node }: Worker): boolean =>
+    !hasLocalData({ ...blank, name, labels: node?.metadata.labels ?? {} }, blank, seen) || !node;
+
+  // Those that are first to go come first.
+  const rank = ({ name, node, busy, claim }: Worker): number =>
+    (wereDraining.includes(name) ? -1 : node ? 1 + busy : 0) - numberOf(claim) / 1e10;
+  // One that it asked for and has not rented costs nothing to take back, when the size changes or the need goes.
+  const isUnrented = ({ claim }: Worker): boolean =>
+    !claim.status?.choice && !claim.spec.adoptJoinedNode && controllerOf(claim, Clusters) !== undefined;
+  const isOutgrown = (worker: Worker): boolean =>
+    isUnrented(worker) && SIZES.some((field) => worker.claim.spec[field] !== cluster.spec.workers[field]);
+  const live = workersOf(seen);
+  const all = live.filter((worker) => !isOutgrown(worker)).sort((a, b) => rank(a) - rank(b));
+  const surplus = all.filter(mayGo).slice(0, Math.max(0, all.length - max));
+  const workers = all.filter((worker) => !surplus.includes(worker));
+
+  const room = Math.max(0, max - claims.filter(countsTowardMax).length);
+  const bins = workers
+    .flatMap(({ bin, node }) => (bin && (!node?.spec?.unschedulable || isOurCordon(node)) ? [bin] : []))
+    .reverse();
+  const packing = pack(seen.pods.filter(isUnschedulable), seen, bins, fresh, room);
+  const idle = workers.filter(({ name, bin, busy }) => bin && busy === 0 && !packing.needed.has(name));
+  const wanted = Math.max(packing.added + Math.max(0, spare - idle.length), min - workers.length);
+  const waitMs = backoffLeftMs(failures, now);
+  const added = numbers.slice(0, waitMs > 0 ? 0 : Math.min(wanted, room));
+
+  // One that is being rented has no Node to be idle on, and is left to arrive.
+  const removable = Math.max(0, Math.min(workers.length - min, idle.length - spare));
+  const candidates =
+    removable > 0
+      ? idle.filter((worker) => mayGo(worker) && (isReady(worker.node) || !worker.claim.status?.choice))
+      : [];
+  const idleMs = (name: string): number | undefined => marks[name] && elapsedMs(marks[name], now);
+  const leftMs = (worker: Worker): number => (isUnrented(worker) ? 0 : idleSeconds * 1000 - (idleMs(worker.name) ?? 0));
+  const leaving = [
+    ...live.filter(isOutgrown),
+    ...surplus,
+    ...candidates.filter((worker) => leftMs(worker) <= 0).slice(0, removable),
+  ];
+  const staying = all.filter((worker) => !leaving.includes(worker));
+
+  const names = added.map((number) => nodeName(cluster.metadata.name, number));
+  const begun = leaving.map(({ name }) => name).filter((name) => !wereDraining.includes(name));
+  const rechecks = [
+    ...candidates.map(leftMs),
+    wanted > 0 ? waitMs : 0,
+    leaving.length > 0 ? DRAIN_RECHECK_MS : 0,
+  ].filter((ms) => ms > 0);
+  const refusal = leaving.map(({ name }) => seen.drains[name]?.refusal).find(Boolean);
+  const stuck = workers.find(({ claim }) => conditionOf(claim.status, "Ready")?.reason === "NoOffer")?.claim;
+  const lack =
+    (wanted > 0 && waitMs > 0 && ["BackOff", failures?.message]) ||
+    (stuck && ["NoOffer", stuck.status?.message]) ||
+    ((packing.overflows || wanted > room) && [
+      "AtMax",
+      `it wants more workers than spec.workers.max, which is ${max}`,
+    ]) ||
+    (packing.unfit && ["NoFit", packing.unfit]) ||
+    (refusal && ["EvictionRefused", refusal]);
+  return {
+    status: {
+      lastNode: added.at(-1) ?? lastNode,
+      idle:
+        candidates.length > 0
+          ? Object.fromEntries(candidates.map(({ name }) => [name, (idleMs(name) !== undefined && marks[name]) || now]))
+          : undefined,
+      draining: leaving.length > 0 ? leaving.map(({ name }) => name).sort() : undefined,
+    },
+    actions: [
+      ...names.map((name): ScaleAction => ({ do: "createClaim", name })),
+      ...staying.flatMap(({ node }): ScaleAction[] =>
+        node && isOurCordon(node) ? [{ do: "cordon", node, cordon: false }] : [],
+      ),
+      ...leaving.flatMap((worker) => drain(worker, seen.drains[worker.name], surplus.includes(worker))),
+    ],
+    condition: lack ? condition("Workers", false, lack[0] ?? "", lack[1]) : condition("Workers", true, "Enough"),
+    event:
+      names.length > 0
+        ? normal("ScalingUp", `adding ${names.join(", ")}`)
+        : begun.length > 0
+          ? normal("ScalingDown", `removing ${begun.join(", ")}`)
+          : undefined,
+    recheckMs: soonest(...rechecks),
+  };
+}
+
+function isOurCordon({ metadata }: Node): boolean {
+  return metadata.annotations?.[CORDONED] !== undefined;
+}
+
+function workersOf({ claims, nodes, pods, daemonSets }: SeenWorkers): Worker[] {
+  const podsOn = new Map(nodes.map(({ metadata }): [string, Pod[]] => [metadata.name, []]));
+  for (const pod of pods) if (!hasFinished(pod)) podsOn.get(pod.spec.nodeName ?? "")?.push(pod);
+  return claims.filter(isLive).map((claim) => {
+    const { name } = claim.metadata;
+    const [node, loads = []] = [nodes.find(({ metadata }) => metadata.name === name), podsOn.get(name)];
+    const arriving = claim.status?.phase !== "Running" && !claim.spec.adoptJoinedNode;
+    const bin =
+      node && isReady(node) ? binOfNode(node, loads) : arriving ? binOfSize(name, claim.spec, daemonSets) : undefined;
+    return { name, claim, node, bin, busy: loads.filter((pod) => !isOfDaemonSet(pod)).length };
+  });
+}
+
+/** Enough for any `max`. Each is higher than all before it, and gives a pod subnet that no claim has. */
+function freshNumbers({ cluster, claims, nodes }: SeenWorkers): { numbers: number[]; lastNode: number | undefined } {
+  const lastNode = Math.max(cluster.status?.lastNode ?? 0, ...claims.map(numberOf));
+  const taken = new Set([0, ...claims.map((claim) => subnetIndex(numberOf(claim)))]);
+  const isFree = (number: number): boolean =>
+    !taken.has(subnetIndex(number)) &&
+    !nodes.some(({ metadata }) => metadata.name === nodeName(cluster.metadata.name, number));
+  return {
+    numbers: Array.from({ length: 256 }, (_, index) => lastNode + 1 + index).filter(isFree),
+    lastNode: lastNode || undefined,
+  };
+}
+
+/** A DaemonSet would only replace an evicted pod, so its pods are left to go with the Node once their budgets allow it. */
+function drain(
+  { claim, node }: Worker,
+  state: SeenWorkers["drains"][string] | undefined,
+  isSurplus: boolean,
+): ScaleAction[] {
+  if (!node) return removal(NodeClaims, claim);
+  if (!node.spec?.unschedulable) return [{ do: "cordon", node, cordon: true }];
+  if (!state) return [];
+  const others = state.pods.filter((pod) => !isOfDaemonSet(pod));
+  if (others.length > 0 && !isSurplus) return [];
+  // No kubelet is there to finish a pod that was evicted from a broken worker.
+  const left = others.filter((pod) => isReady(node) || !isDeleting(pod));
+  if (left.length > 0) return left.filter((pod) => !isDeleting(pod)).map((pod) => ({ do: "evict", pod }));
+  return state.refusal ? [] : removal(NodeClaims, claim);
+}

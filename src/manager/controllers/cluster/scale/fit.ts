@@ -1,0 +1,159 @@
+// Whether a pod fits a worker. Pod affinity and topology spread are not modelled.
+
+import { WORKER_RESERVE_MIB } from "../../../../api/tenancy.ts";
+import { MIB, wholeMebibytes } from "../../../../system/quantity.ts";
+import type { DaemonSet, Labels, Node, NodeSelector, PodSpec, PodTerm, Requirement, Taint } from "../tenant/kinds.ts";
+import { type Amounts, amountsOf, combine, demandOf, hostPortsOf } from "./resources.ts";
+
+export const HOSTNAME = "kubernetes.io/hostname";
+const PODS_PER_NODE = 110;
+/** A little more than the guest's kernel, the image and the eviction thresholds take, so that what fits here fits there. */
+const OVERHEAD = { memoryShare: 0.03, memoryMiB: 48, diskShare: 0.15, diskMiB: 64 };
+
+export interface Size {
+  cpus: number;
+  memory: string;
+  disk: string;
+}
+
+export interface Load {
+  metadata?: { namespace?: string; labels?: Labels };
+  spec: PodSpec;
+}
+
+/** A worker as it is, or as it will be. */
+export interface Bin {
+  name: string;
+  labels: Labels;
+  taints: Taint[];
+  free: Amounts;
+  loads: Load[];
+  /** That of its loads together. */
+  weight: number;
+}
+
+export function binOfNode({ metadata, spec, status }: Node, loads: Load[]): Bin {
+  // These follow Ready and the cordon a moment later, and the caller goes by those.
+  const taints =
+    spec?.taints?.filter(({ key }) => !/^node\.kubernetes\.io\/(not-ready|unreachable|unschedulable)$/.test(key)) ?? [];
+  const bin = {
+    name: metadata.name,
+    labels: metadata.labels ?? {},
+    taints,
+    free: amountsOf(status?.allocatable),
+    loads: [],
+    weight: 0,
+  };
+  for (const load of loads) put(bin, load);
+  return bin;
+}
+
+export function binOfSize(name: string, { cpus, memory, disk }: Size, daemonSets: DaemonSet[]): Bin {
+  const left = (size: string, share: number, mebibytes: number): string =>
+    `${Math.floor(wholeMebibytes(size) * (1 - share) - mebibytes * MIB)}`;
+  const free = amountsOf({
+    cpu: `${cpus}`,
+    memory: left(memory, OVERHEAD.memoryShare, OVERHEAD.memoryMiB + WORKER_RESERVE_MIB),
+    "ephemeral-storage": left(disk, OVERHEAD.diskShare, OVERHEAD.diskMiB),
+    pods: `${PODS_PER_NODE}`,
+  });
+  const platform = ["", "beta."].flatMap((prefix) => [
+    [`${prefix}kubernetes.io/os`, "linux"],
+    [`${prefix}kubernetes.io/arch`, "amd64"],
+  ]);
+  const bin: Bin = {
+    name,
+    labels: { ...Object.fromEntries(platform), [HOSTNAME]: name },
+    taints: [],
+    free,
+    loads: [],
+    weight: 0,
+  };
+  for (const { metadata, spec } of daemonSets) {
+    const load = { metadata: { ...spec.template.metadata, namespace: metadata.namespace }, spec: spec.template.spec };
+    if (!whyUnfit(bin, load)) put(bin, load);
+  }
+  return bin;
+}
+
+export function put(bin: Bin, load: Load): void {
+  bin.free = combine(bin.free, demandOf(load.spec), (free, asked) => free - asked);
+  bin.loads.push(load);
+  bin.weight += weightOf(load);
+}
+
+/** How much work its rules are to check. */
+export function weightOf({ spec: { affinity, tolerations, nodeSelector } }: Load): number {
+  return Math.ceil(JSON.stringify([affinity, tolerations, nodeSelector]).length / 300);
+}
+
+/** `demand` is the load's, for callers that try it on many bins. */
+export function whyUnfit(bin: Bin, load: Load, demand = demandOf(load.spec)): string | undefined {
+  const { spec } = load;
+  const short = Object.entries(demand).find(([name, amount]) => amount > 0 && amount > (bin.free[name] ?? 0));
+  if (short) return `it asks for more ${short[0]} than a worker has free`;
+  const selected =
+    hasLabels(bin.labels, spec.nodeSelector) &&
+    selects(spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution, bin);
+  if (!selected) return "it selects other nodes";
+  if (bin.taints.some((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(spec, taint)))
+    return "it does not tolerate a taint";
+  const ports = hostPortsOf(spec);
+  if (ports.length > 0 && bin.loads.some((other) => hostPortsOf(other.spec).some((port) => ports.includes(port))))
+    return "its host port is taken";
+  return bin.loads.some((other) => shuns(load, other) || shuns(other, load))
+    ? "it may not share a node with a DaemonSet's pod"
+    : undefined;
+}
+
+export function selects(selector: NodeSelector | undefined, { name, labels }: Pick<Bin, "name" | "labels">): boolean {
+  return (
+    selector?.nodeSelectorTerms.some(
+      ({ matchExpressions = [], matchFields = [] }) =>
+        matchExpressions.length + matchFields.length > 0 &&
+        meets(labels, matchExpressions) &&
+        meets({ "metadata.name": name }, matchFields),
+    ) ?? true
+  );
+}
+
+function hasLabels(labels: Labels, wanted: Labels = {}): boolean {
+  return Object.entries(wanted).every(([key, value]) => labels[key] === value);
+}
+
+function meets(labels: Labels, requirements: Requirement[] = []): boolean {
+  return requirements.every(({ key, operator, values = [] }) => {
+    const value = labels[key];
+    const isIn = value !== undefined && values.includes(value);
+    const [mine, theirs] = [Number(value), Number(values[0])];
+    return {
+      In: isIn,
+      NotIn: !isIn,
+      Exists: value !== undefined,
+      DoesNotExist: value === undefined,
+      Gt: mine > theirs,
+      Lt: mine < theirs,
+    }[operator];
+  });
+}
+
+function tolerates({ tolerations = [] }: PodSpec, taint: Taint): boolean {
+  return tolerations.some(
+    ({ key, operator, value = "", effect }) =>
+      (!effect || effect === taint.effect) &&
+      (!key || key === taint.key) &&
+      (operator === "Exists" || value === (taint.value ?? "")),
+  );
+}
+
+/** Any namespace selector is taken to match, which can only ask for a worker too many. */
+function shuns({ metadata, spec }: Load, other: Load): boolean {
+  const { namespace, labels = {} } = other.metadata ?? {};
+  const matches = ({ topologyKey, labelSelector, namespaces, namespaceSelector }: PodTerm): boolean =>
+    topologyKey === HOSTNAME &&
+    (namespaceSelector !== undefined || (namespaces ?? [metadata?.namespace]).includes(namespace)) &&
+    labelSelector !== undefined &&
+    hasLabels(labels, labelSelector.matchLabels) &&
+    meets(labels, labelSelector.matchExpressions);
+  return spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.some(matches) ?? false;
+}

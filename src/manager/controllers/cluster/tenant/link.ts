@@ -1,0 +1,65 @@
+import { text } from "node:stream/consumers";
+import type { SigningRequest } from "../../../../api/kinds.ts";
+import type { Manifest } from "../../../../api/manifests/manifest.ts";
+import { type Api, ApiError } from "../../../../kube/client/api.ts";
+import { apply } from "../../../../kube/client/apply.ts";
+import { collectionPath, createHttpApi } from "../../../../kube/client/http-api.ts";
+import type { Connection } from "../../../../kube/client/kubeconfig.ts";
+import { judge } from "../../../../kube/client/signing.ts";
+import { createTransport } from "../../../../kube/client/transport.ts";
+import { type Pod, Pods } from "./kinds.ts";
+import { slim } from "./slim.ts";
+
+/** A tenant's API server, as its administrator. */
+export interface TenantLink {
+  api: Api;
+  /** Rejects unless it is ready. */
+  probe(): Promise<void>;
+  apply(manifest: Manifest): Promise<unknown>;
+  approve(request: SigningRequest, message: string): Promise<unknown>;
+  podsOn(node: string): Promise<Pod[]>;
+  /** Resolves to the server's refusal, as for a disruption budget, if there is one. */
+  evict(pod: Pod, dryRun: boolean): Promise<string | undefined>;
+  close(): void;
+}
+
+const PROBE_MS = 8000;
+
+export function openTenantLink(connection: Connection): TenantLink {
+  const transport = createTransport(connection, { shortBacklog: true });
+  const whole = createHttpApi(transport);
+  return {
+    api: {
+      ...whole,
+      async list(kind, scope) {
+        const page = await whole.list(kind, scope);
+        return { ...page, items: page.items.map(slim) };
+      },
+      watch: (kind, scope, since, onEvent, signal) =>
+        whole.watch(
+          kind,
+          scope,
+          since,
+          ({ type, object }) => onEvent({ type, object: type === "BOOKMARK" ? object : slim(object) }),
+          signal,
+        ),
+    },
+    probe: async () => void (await text(await transport.open({ path: "/readyz", silenceLimitMs: PROBE_MS }))),
+    apply: (manifest) => apply(transport, manifest),
+    approve: (request, message) => judge(transport, request, "Approved", message),
+    podsOn: async (node) =>
+      (await transport.json<{ items: Pod[] }>({ path: `/api/v1/pods?fieldSelector=spec.nodeName=${node}` })).items,
+    async evict({ metadata: { name, namespace, uid } }, dryRun) {
+      const deleteOptions = { preconditions: { uid }, dryRun: dryRun ? ["All"] : undefined };
+      const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace }, deleteOptions };
+      try {
+        await transport.json({ method: "POST", path: `${collectionPath(Pods, { namespace })}/${name}/eviction`, body });
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        if (!["NotFound", "Conflict"].includes(error.reason)) return error.message;
+      }
+      return undefined;
+    },
+    close: transport.close,
+  };
+}

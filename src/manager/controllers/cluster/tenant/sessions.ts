@@ -1,0 +1,182 @@
+// Follows each tenant's API server.
+
+import type { Obstacle } from "../../../../api/blocker.ts";
+import { SigningRequests } from "../../../../api/kinds.ts";
+import { beside, isReady, type Key, keyOf } from "../../../../api/meta.ts";
+import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
+import type { Connection } from "../../../../kube/client/kubeconfig.ts";
+import type { Cache } from "../../../../kube/runtime/cache.ts";
+import { childScope } from "../../../../kube/runtime/runtime.ts";
+import { createStore } from "../../../../kube/runtime/store.ts";
+import { sleep } from "../../../../system/clock.ts";
+import { messageOf } from "../../../../system/errors.ts";
+import { isObstacle } from "../../../blocker.ts";
+import type { ManagerContext } from "../../../context.ts";
+import type { Outside } from "../../../outside.ts";
+import { adminConnection, pkiKey } from "../plane/names.ts";
+import { addons } from "./addons.ts";
+import { startApprover } from "./approver.ts";
+import {
+  type DaemonSet,
+  DaemonSets,
+  type Node,
+  Nodes,
+  type PersistentVolume,
+  PersistentVolumes,
+  type Pod,
+  Pods,
+  type VolumeClaim,
+  VolumeClaims,
+} from "./kinds.ts";
+import type { TenantLink } from "./link.ts";
+
+const PROBE_MS = { up: 3000, doubtful: 300, starting: 100, down: 1000 };
+const STARTING_MS = 20_000;
+const FAILURES_TO_DOWN = 3;
+const FIRST_READ_MS = 30_000;
+
+/** A tenant whose API server is up. Its caches were read since it came up. */
+export interface Tenant {
+  link: TenantLink;
+  nodes: Cache<Node>;
+  pods: Cache<Pod>;
+  daemonSets: Cache<DaemonSet>;
+  volumes: Cache<PersistentVolume>;
+  volumeClaims: Cache<VolumeClaim>;
+}
+
+/** `node` is set if one Node changed. "health" is the API server's, or which Nodes are Ready. */
+export type TenantListener = (cluster: Key, change: "health" | "content", node?: string) => void;
+
+export interface Tenants {
+  /** Waits for the first attempt to reach it, so that a restart of the manager is not taken for an outage. */
+  of(cluster: Cluster): Promise<Tenant | Obstacle>;
+  onChange(listener: TenantListener): void;
+}
+
+interface Session {
+  settings: string;
+  state: Promise<Tenant | Obstacle>;
+  reconsider?(): void;
+  end(): void;
+}
+
+const unreachable = (message: string): Obstacle => ({ reason: "TenantUnreachable", message });
+
+export function createTenants(context: ManagerContext, outside: Outside): Tenants {
+  const { clock } = context;
+  const sessions = new Map<string, Session>();
+  const listeners: TenantListener[] = [];
+  const tell: TenantListener = (...args) => {
+    for (const listener of listeners) listener(...args);
+  };
+
+  /** Everything that it starts lasts until `signal` aborts. */
+  async function enter(cluster: Cluster, session: Session, link: TenantLink, signal: AbortSignal): Promise<Tenant> {
+    const store = createStore({ ...context, api: link.api, signal });
+    const [nodes, requests] = [store.cache(Nodes), store.cache(SigningRequests)];
+    const others = {
+      ...{ pods: store.cache(Pods), daemonSets: store.cache(DaemonSets) },
+      ...{ volumes: store.cache(PersistentVolumes), volumeClaims: store.cache(VolumeClaims) },
+    };
+    // A tenant's own webhook or quota may refuse one. That must not end its scaling, so it is only retried.
+    const applyAll = (): Promise<unknown> => Promise.all(addons(cluster).map(link.apply));
+    const retry = async (error: unknown): Promise<void> => {
+      context.log.warn({ cluster: cluster.metadata.name, cause: messageOf(error) }, "add-ons not applied");
+      await sleep(clock, PROBE_MS.up, signal);
+      if (!signal.aborted) void applyAll().catch(retry);
+    };
+    const applied = applyAll().catch((error) => void retry(error));
+    const late = sleep(clock, FIRST_READ_MS, signal).then(() => false);
+    if (!(await Promise.race([Promise.all([store.synced(), applied]), late])))
+      throw new Error("its objects can't be read");
+
+    const key = keyOf(cluster);
+    nodes.onChange((node, previous, gone) =>
+      tell(key, gone || isReady(node) !== isReady(previous) ? "health" : "content", node.metadata.name),
+    );
+    for (const cache of Object.values(others)) cache.onChange(() => tell(key, "content"));
+    session.reconsider = startApprover(store, { link, pki: outside.pki, requests }, (node) => {
+      const claim = context.claims.get(beside(cluster, node));
+      return claim?.status?.choice?.clusterUID === cluster.metadata.uid ? claim : undefined;
+    });
+    return { link: { ...link, api: store.api }, nodes, ...others };
+  }
+
+  async function follow(
+    cluster: Cluster,
+    session: Session,
+    link: TenantLink,
+    signal: AbortSignal,
+    onFirst: (state: Tenant | Obstacle) => void,
+  ): Promise<void> {
+    let state: Tenant | Obstacle | undefined;
+    let visit = childScope(signal);
+    let [failures, downAt] = [0, clock.uptimeMs()];
+    const become = (next: Tenant | Obstacle): void => {
+      const changed = !(isObstacle(state) && isObstacle(next));
+      state = next;
+      onFirst(next);
+      session.state = Promise.resolve(next);
+      if (changed) tell(keyOf(cluster), "health");
+    };
+    while (!signal.aborted) {
+      const wasUp = state !== undefined && !isObstacle(state);
+      try {
+        await link.probe();
+        if (!wasUp) become(await enter(cluster, session, link, visit.signal));
+        failures = 0;
+        await sleep(clock, PROBE_MS.up, signal);
+      } catch (error) {
+        if (wasUp && ++failures < FAILURES_TO_DOWN) {
+          await sleep(clock, PROBE_MS.doubtful, signal);
+          continue;
+        }
+        if (wasUp) downAt = clock.uptimeMs();
+        visit.end();
+        visit = childScope(signal);
+        become(unreachable(messageOf(error).split("\n")[0] ?? ""));
+        await sleep(clock, clock.uptimeMs() - downAt < STARTING_MS ? PROBE_MS.starting : PROBE_MS.down, signal);
+      }
+    }
+    onFirst(unreachable("its certificates changed"));
+  }
+
+  function open(cluster: Cluster, connection: Connection, settings: string): Session {
+    const { signal, end } = childScope(context.signal);
+    const link = outside.tenant(connection);
+    // After the caches have heard of the end, so that they do not take it for a break.
+    signal.addEventListener("abort", () => queueMicrotask(link.close));
+    let onFirst = (_state: Tenant | Obstacle): void => {};
+    const state = new Promise<Tenant | Obstacle>((resolve) => {
+      onFirst = resolve;
+    });
+    const session = { settings, state, end };
+    void follow(cluster, session, link, signal, onFirst);
+    return session;
+  }
+
+  context.clusters.onChange((cluster, previous, gone) => {
+    const uid = previous?.metadata.uid ?? "";
+    if (!gone && uid === cluster.metadata.uid) return;
+    sessions.get(uid)?.end();
+    sessions.delete(uid);
+  });
+  context.claims.onChange(({ status }) => sessions.get(status?.choice?.clusterUID ?? "")?.reconsider?.());
+  return {
+    async of(asked) {
+      const { uid } = asked.metadata;
+      // The caller's copy may be older, and must not bring back earlier settings.
+      const cluster = context.clusters.get(keyOf(asked));
+      const key = cluster?.metadata.uid === uid ? pkiKey(cluster) : undefined;
+      const secret = key && context.secrets.get(key);
+      const settings = [secret?.metadata.uid, cluster?.status?.site?.port, cluster?.spec.dnsImage].join();
+      if (cluster && secret && sessions.get(uid)?.settings !== settings) {
+        sessions.get(uid)?.end();
+        sessions.set(uid, open(cluster, adminConnection(cluster, secret), settings));
+      }
+      return sessions.get(uid)?.state ?? unreachable("it has not started");
+    },
+    onChange: (listener) => void listeners.push(listener),
+  };
+}

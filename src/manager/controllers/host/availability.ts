@@ -1,0 +1,16 @@
+import { isSilent } from "../../../api/health.ts";
+import { conditionOf, isReady } from "../../../api/meta.ts";
+import type { Host } from "../../../api/v1alpha1/host.ts";
+
+/** Why a host takes no new work, if it does not. */
+export function whyUnavailable(host: Host): string | undefined {
+  const name = `host "${host.metadata.name}"`;
+  if (!isReady(host)) return conditionOf(host.status, "Ready")?.message ?? `${name} has not reported yet`;
+  if (host.spec.fence) return `${name} is fenced`;
+  return host.spec.unschedulable || host.spec.drain ? `${name} is unschedulable` : undefined;
+}
+
+/** An agent that is heard from again outweighs the operator's word. */
+export function isPoweredOff(host: Host | undefined): boolean {
+  return host?.spec.fence === "PoweredOff" && isSilent(host);
+}

@@ -1,0 +1,48 @@
+import { isSilent } from "../../../api/health.ts";
+import { condition, conditionOf, keyFor } from "../../../api/meta.ts";
+import { hostNamespace } from "../../../api/names.ts";
+import type { Host, HostStatus } from "../../../api/v1alpha1/host.ts";
+import { type Decision, type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import { Stillness } from "../../../kube/runtime/deadline.ts";
+import { warning } from "../../../kube/runtime/events.ts";
+import type { ManagerContext } from "../../context.ts";
+
+const SILENCE_MS = 40_000;
+
+/** Marks a Host Unknown when its Lease stops changing. Its agent takes that back when it returns. */
+export function startHostMonitor(context: ManagerContext): RunningController {
+  const heartbeats = new Stillness(context.clock);
+
+  function silentMs({ metadata: { name, uid }, status }: Host): number {
+    const lease = context.leases.get(keyFor(name, hostNamespace(name)));
+    // A status write is a sign of life too, so a returning agent is not marked silent again.
+    return heartbeats.unchangedMs(uid, `${lease?.metadata.resourceVersion} ${conditionOf(status, "Ready")?.status}`);
+  }
+
+  const controller = startController(context, {
+    cache: context.hosts,
+    observe: async (host) => ({ host, silentMs: silentMs(host) }),
+    decide: decideHost,
+    act: async (_action: never) => {},
+  });
+  context.leases.onChange(({ metadata: { name, namespace } }) => {
+    const host = namespace === hostNamespace(name) ? context.hosts.get(keyFor(name)) : undefined;
+    if (!host) return;
+    // A live host already has a turn set for its deadline, so noting the heartbeat is enough.
+    silentMs(host);
+    if (isSilent(host)) controller.wake(keyFor(name));
+  });
+  context.hosts.onChange((host, _previous, gone) => gone && heartbeats.forget(host.metadata.uid));
+  return controller;
+}
+
+export function decideHost({ host, silentMs }: { host: Host; silentMs: number }): Decision<HostStatus, never> {
+  const status = host.status ?? {};
+  if (silentMs < SILENCE_MS) return { status, recheckMs: SILENCE_MS - silentMs };
+  const message = `the agent of host "${host.metadata.name}" has gone silent`;
+  const others = status.conditions?.filter(({ type }) => type !== "Ready") ?? [];
+  return {
+    status: { ...status, message, conditions: [condition("Ready", "Unknown", "HostSilent", message), ...others] },
+    event: warning("HostSilent", message),
+  };
+}

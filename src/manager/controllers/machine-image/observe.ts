@@ -1,0 +1,157 @@
+import type { Obstacle } from "../../../api/blocker.ts";
+import { agentOf } from "../../../api/health.ts";
+import { parseReference } from "../../../api/image-access.ts";
+import { Disks, Secrets } from "../../../api/kinds.ts";
+import { beside, isDeleting, isReady, type Key, keyFor } from "../../../api/meta.ts";
+import {
+  ANNOTATIONS,
+  childrenOf,
+  DOCKER_CONFIG,
+  diskName,
+  hostNamespace,
+  hostOf,
+  parentOf,
+  SYSTEM_NAMESPACE,
+} from "../../../api/names.ts";
+import type { Disk, DiskImage } from "../../../api/v1alpha1/disk.ts";
+import type { Host } from "../../../api/v1alpha1/host.ts";
+import type { MachineImage } from "../../../api/v1alpha1/machine-image.ts";
+import { keyIn } from "../../../api/workspaces.ts";
+import { isApiError } from "../../../kube/client/api.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { isObstacle } from "../../blocker.ts";
+import type { ManagerContext } from "../../context.ts";
+import { whyUnavailable } from "../host/availability.ts";
+
+/** Where an image is to be imported, and from what. */
+export interface Order {
+  hostName: string;
+  image: DiskImage;
+}
+
+export interface SeenImage {
+  image: MachineImage;
+  /** Its absence is confirmed. */
+  disk?: Disk;
+  /** Seen while there is no Disk. */
+  order?: Order | Obstacle;
+  /** The registry login, in base64. Seen while the host needs a copy and has none. */
+  login?: { dockerConfig: string } | Obstacle;
+  /** Whether the host has a copy of the login. */
+  loginCopied: boolean;
+  /** Its Disks on other hosts. Their absence is confirmed while it is being deleted. */
+  copies: Disk[];
+  /** The copies that Volumes are waiting for. */
+  wanted: Order[];
+  /** Every host that had it has been removed. */
+  hostsAreGone: boolean;
+}
+
+export function createImageObserver(context: ManagerContext): (image: MachineImage) => Promise<SeenImage> {
+  const disksOf = context.disks.index((disk) => [disk.spec.image?.copyOf && parentOf(disk)?.uid]);
+  const awaiting = context.volumes.index(({ spec, status }) => [
+    status?.sizeBytes === undefined ? `${spec.image}/${status?.hostName}` : undefined,
+  ]);
+  return async (image) => {
+    const { hostName, content } = image.status ?? {};
+    const cached = disksOf(image.metadata.uid);
+    // The last look before the finalizer goes is a live one.
+    const lastLook = isDeleting(image) && cached.length === 0;
+    const all = lastLook ? (await context.api.list(Disks, { labels: childrenOf(image) })).items : cached;
+    const copies = all.filter(({ spec }) => spec.image?.copyOf);
+    const holders = [hostName ?? "", ...copies.filter(isReady).map(hostOf)].map((name) =>
+      context.hosts.get(keyFor(name)),
+    );
+    const agent = agentOf(holders.find(isReady) ?? holders[0]);
+    const supplied = new Set([hostName, ...copies.map(hostOf)]);
+    const lacking = context.hosts
+      .list()
+      .map(({ metadata }) => metadata.name)
+      .filter((host) => !supplied.has(host) && awaiting.count(`${image.metadata.name}/${host}`) > 0);
+    const wanted =
+      agent && content ? lacking.map((host) => ({ hostName: host, image: { copyOf: { agent, content } } })) : [];
+    return { ...(await observeImport(context, image)), copies, wanted, hostsAreGone: !holders.some(Boolean) };
+  };
+}
+
+async function observeImport(
+  context: ManagerContext,
+  image: MachineImage,
+): Promise<Omit<SeenImage, "copies" | "wanted" | "hostsAreGone">> {
+  const { api, disks, secrets } = context;
+  const hostName = image.status?.hostName;
+  const key = hostName === undefined ? undefined : keyFor(diskName(image), hostNamespace(hostName));
+  const disk = key && (await getConfirmed(api, disks, key));
+  const loginCopied = key !== undefined && secrets.get(key) !== undefined;
+  const { pullSecret } = image.spec;
+  const over = isDeleting(image) || isReady(disk) || disk?.status?.phase === "Failed";
+  const login = pullSecret && !over && !loginCopied ? await readLogin(context, pullSecret) : undefined;
+  const order = disk || over ? undefined : await orderFor(context, image);
+  return { image, disk, order, login, loginCopied };
+}
+
+function referenceKey(reference: string): Key {
+  const { namespace, name } = parseReference(reference);
+  return keyIn(namespace, name);
+}
+
+async function readLogin({ api }: ManagerContext, reference: string): Promise<SeenImage["login"]> {
+  const key = referenceKey(reference);
+  const secret = await api
+    .get(Secrets, key)
+    .catch((error) => (isApiError(error, "Forbidden") ? "forbidden" : Promise.reject(error)));
+  if (secret === "forbidden") {
+    return {
+      reason: "PullSecretNotFound",
+      message: `the manager may not read Secrets in ${key.namespace}; keep the login in ${SYSTEM_NAMESPACE}`,
+    };
+  }
+  const dockerConfig = secret?.data?.[DOCKER_CONFIG];
+  if (dockerConfig) return { dockerConfig };
+  const fault = secret ? `has no ${DOCKER_CONFIG}` : "does not exist";
+  const message = `Secret "${key.name}" in ${key.namespace} ${fault}; make it with "hearth kubectl create secret docker-registry"`;
+  return { reason: "PullSecretNotFound", message };
+}
+
+async function orderFor(context: ManagerContext, image: MachineImage): Promise<Order | Obstacle> {
+  const { fromVirtualMachine, pullSecret, hostName: pinned, namespaces: _, ...source } = image.spec;
+  if (fromVirtualMachine) {
+    const root = await rootOf(context, fromVirtualMachine);
+    if (isObstacle(root)) return root;
+    if (pinned && pinned !== root.hostName) {
+      return { reason: "NoHost", message: `spec.hostName is "${pinned}", but the VM is on host "${root.hostName}"` };
+    }
+    return { hostName: root.hostName, image: { ...root.image, ...source } };
+  }
+  // A path means nothing on an arbitrary host.
+  const isFile = source.path !== undefined || /^(\/|oci:|oci-archive:|docker-archive:)/.test(source.oci ?? "");
+  const all = context.hosts.list();
+  const first = all.length === 1 ? all[0] : all.find(runsControlPlane);
+  const only = image.status?.hostName ?? pinned ?? (isFile || source.builtin ? first?.metadata.name : undefined);
+  if (isFile && !only && all.length > 0) {
+    return { reason: "NoHost", message: "set spec.hostName, or --host, to the host that has the file" };
+  }
+  const hosts = all.filter(({ metadata }) => !only || metadata.name === only);
+  const host = hosts.find((candidate) => !whyUnavailable(candidate)) ?? hosts.find(isReady);
+  if (host) return { hostName: host.metadata.name, image: { ...source, pullSecret: pullSecret && diskName(image) } };
+  const absent = only ? `there is no host "${only}"` : "there are no hosts";
+  return { reason: "NoHost", message: (hosts[0] && whyUnavailable(hosts[0])) ?? absent };
+}
+
+/** On an existing cluster no host does. */
+function runsControlPlane({ metadata, status }: Host): boolean {
+  return !metadata.annotations?.[ANNOTATIONS.hostKey] && status?.address !== undefined && !status.streamKey;
+}
+
+async function rootOf({ api, vms, volumes }: ManagerContext, reference: string): Promise<Order | Obstacle> {
+  const key = referenceKey(reference);
+  const vm = await getConfirmed(api, vms, key);
+  if (!vm) return { reason: "SourceNotFound", message: `there is no VM "${key.name}" in ${key.namespace}` };
+  const root = vm.status?.rootVolume && volumes.get(beside(vm, vm.status.rootVolume.name));
+  const { hostName, image } = root?.status ?? {};
+  if (!root || !isReady(root) || !hostName) {
+    return { reason: "SourceNotReady", message: `VM "${key.name}" has no root disk yet` };
+  }
+  const recommendedMemory = vm.status?.memory ?? image?.recommendedMemory;
+  return { hostName, image: { fromDisk: diskName(root), boot: image?.boot, recommendedMemory } };
+}

@@ -1,0 +1,120 @@
+import { NodeClaims, Rentals } from "../../../api/kinds.ts";
+import { beside, conditionOf, isDeleting, type Key, keyOf } from "../../../api/meta.ts";
+import { FINALIZERS } from "../../../api/names.ts";
+import { rentalName } from "../../../api/tenancy.ts";
+import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
+import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
+import { ApiError } from "../../../kube/client/api.ts";
+import { startController } from "../../../kube/runtime/controller.ts";
+import { recordEvent } from "../../../kube/runtime/events.ts";
+import { writeStatus } from "../../../kube/runtime/status.ts";
+import { isObstacle } from "../../blocker.ts";
+import type { Tenancy } from "../cluster/tenancy.ts";
+import { grantBinding, grantToken, newToken, revoke } from "../cluster/tenant/join.ts";
+import { Nodes } from "../cluster/tenant/kinds.ts";
+import type { TenantLink } from "../cluster/tenant/link.ts";
+import { decideClaim } from "./decide.ts";
+import { createClaimObserver, vaultOfClaim } from "./observe.ts";
+import { buyerID, draftRental, type Order } from "./rental.ts";
+import { type ClaimAction, end } from "./report.ts";
+
+/** The provider's answers that asking again will not change. */
+const REFUSALS = [400, 401, 403, 422];
+
+export function startClaimController(tenancy: Tenancy): void {
+  const { api, claims, clock, clusters, sellers, tenants } = tenancy;
+
+  async function linkOf(claim: NodeClaim): Promise<TenantLink> {
+    const cluster = clusters.get(beside(claim, claim.spec.cluster));
+    const tenant = cluster && (await tenants.of(cluster));
+    if (!tenant || isObstacle(tenant)) throw new Error("its cluster's API server can't be reached");
+    return tenant.link;
+  }
+
+  async function rent(claim: NodeClaim, order: Order): Promise<void> {
+    const { provider } = order.choice;
+    const seller = await sellers.open(provider, claim);
+    try {
+      await seller.api.create(Rentals, draftRental(claim, order, seller, buyerID(tenancy)));
+    } catch (error) {
+      if (!(error instanceof ApiError && REFUSALS.includes(error.status))) throw error;
+      const { status, event } = end(
+        { claim },
+        "RentalRefused",
+        `provider "${provider}": ${error.message.replaceAll(order.token, "TOKEN")}`,
+      );
+      await writeStatus(tenancy, NodeClaims, claim, status);
+      if (event) recordEvent(tenancy, claim, event);
+    }
+  }
+
+  async function act(action: ClaimAction, claim: NodeClaim): Promise<unknown> {
+    const { name } = claim.metadata;
+    const { cluster, cpus, memory, disk } = claim.spec;
+    switch (action.do) {
+      case "addEntry": {
+        const role = { choice: action.choice, size: { cpus, memory, disk } };
+        return vaultOfClaim(tenancy, claim, action.choice).add(name, {
+          version: 1,
+          role,
+          token: newToken(cluster, name),
+        });
+      }
+      case "grantToken":
+        return grantToken(await linkOf(claim), action.token, clock.now());
+      case "grantBinding":
+        return grantBinding(await linkOf(claim), name);
+      case "revoke":
+        return revoke((await linkOf(claim)).api, action.admission);
+      case "rent":
+        return rent(claim, action.order);
+      case "release":
+        return (await sellers.open(action.choice.provider, claim)).api.delete(Rentals, action.rental);
+      case "removeEntry":
+        return vaultOfClaim(tenancy, claim, action.choice).remove(name);
+      case "deleteNode":
+        return (await linkOf(claim)).api.delete(Nodes, action.node);
+      case "deleteSelf":
+        return api.delete(NodeClaims, claim);
+    }
+  }
+
+  const controller = startController(tenancy, {
+    cache: claims,
+    finalizer: FINALIZERS.nodeClaim,
+    paced: true,
+    contends: (claim) =>
+      !isDeleting(claim) && !claim.spec.adoptJoinedNode && (claim.status?.phase ?? "Pending") === "Pending",
+    observe: createClaimObserver(tenancy),
+    decide: decideClaim,
+    act,
+  });
+  const renting = claims.index(({ metadata, status }) => [
+    status?.choice && rentalName(status.choice.clusterUID, metadata.name),
+  ]);
+  const wakeAllOf = (cluster: Key): void => {
+    for (const claim of tenancy.claimsOf(cluster)) controller.wake(keyOf(claim));
+  };
+  const gist = (cluster: Cluster | undefined): string =>
+    JSON.stringify([
+      cluster?.metadata.uid,
+      cluster?.metadata.generation,
+      ...["Ready", "Tunnel"].map((type) => conditionOf(cluster?.status, type)?.reason),
+    ]);
+  clusters.onChange(
+    (cluster, previous, gone) => (gone || gist(cluster) !== gist(previous)) && wakeAllOf(keyOf(cluster)),
+  );
+  claims.onChange((claim, previous, gone) => {
+    // Room under max, and a mass failure, depend on the others.
+    const standing = (each: NodeClaim | undefined): string =>
+      `${each?.status?.phase} ${each && isDeleting(each) && conditionOf(each.status, "Ready")?.reason}`;
+    if (gone || standing(claim) !== standing(previous)) wakeAllOf(beside(claim, claim.spec.cluster));
+  });
+  tenants.onChange((cluster, change, node) => {
+    if (change === "health") wakeAllOf(cluster);
+    else if (node) controller.wake({ ...cluster, name: node });
+  });
+  sellers.onChange(({ metadata }) => {
+    for (const claim of renting(metadata.name)) controller.wake(keyOf(claim));
+  });
+}

@@ -1,0 +1,161 @@
+import type { Obstacle } from "../../../api/blocker.ts";
+import { isRestored } from "../../../api/health.ts";
+import { Rentals, type Secret } from "../../../api/kinds.ts";
+import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
+import { rentalName } from "../../../api/tenancy.ts";
+import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
+import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { Choice, NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
+import type { Rental } from "../../../api/v1alpha1/rental.ts";
+import { markNow, Stillness } from "../../../kube/runtime/deadline.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { checkReceipt, type RentedMachine } from "../../../protocol/receipt.ts";
+import { isObstacle, obstacleOf } from "../../blocker.ts";
+import { authorityName } from "../cluster/plane/names.ts";
+import { type Tenancy, vaultOf } from "../cluster/tenancy.ts";
+import { type Admission, readAdmission } from "../cluster/tenant/join.ts";
+import { type Node, Nodes } from "../cluster/tenant/kinds.ts";
+import type { Vault, VaultEntry } from "../cluster/vault/vault.ts";
+import { collectStock, type Stock } from "./bids.ts";
+import { isLive, isOver, PROVIDER_UNREACHABLE } from "./health.ts";
+import { isRemote } from "./rental.ts";
+
+export interface SeenInTenant extends Admission {
+  node?: Node;
+  /** Most of its cluster's several workers are NotReady. */
+  massFailure: boolean;
+}
+
+export interface SeenAtProvider {
+  rental?: Rental;
+  /** What its receipt says, until the claim has recorded that. */
+  machine?: RentedMachine | Obstacle;
+}
+
+/** Every absence is confirmed. An Obstacle stands for a read that failed. */
+export interface SeenClaim {
+  claim: NodeClaim;
+  /** The one that it was made for. */
+  cluster?: Cluster;
+  authority?: Secret;
+  siblings: NodeClaim[];
+  /** Its objects come from a backup. */
+  restored: boolean;
+  stocks?: Stock[];
+  /** Its cluster's other claims that have chosen, and all that are being provisioned. Seen with `stocks`. */
+  others: NodeClaim[];
+  /** Its own, or else its vault entry's. */
+  choice?: Choice;
+  entry?: VaultEntry | Obstacle;
+  provider?: SeenAtProvider | Obstacle;
+  /** For how long the provider has been out of reach. */
+  unreachableMs: number;
+  tenant?: SeenInTenant | Obstacle;
+  now: Mark;
+  wallMs: number;
+}
+
+export function vaultOfClaim(
+  tenancy: Tenancy,
+  { metadata, spec, workspace }: NodeClaim,
+  { vault, clusterUID: uid }: Choice,
+): Vault {
+  return tenancy.vaults(vault, { workspace, namespace: metadata.namespace ?? "", name: spec.cluster, uid });
+}
+
+export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Promise<SeenClaim> {
+  const { api, claims, clock, clusters, sellers, tenants } = tenancy;
+  const chosen = claims.index(({ status }) => [
+    status?.choice?.clusterUID,
+    status?.phase === "Provisioning" ? status.phase : undefined,
+  ]);
+  const outages = new Stillness(clock);
+  claims.onChange(({ metadata }, _previous, gone) => gone && outages.forget(metadata.uid));
+
+  async function clusterOf(claim: NodeClaim): Promise<Cluster | undefined> {
+    const key = beside(claim, claim.spec.cluster);
+    const own = (cluster: Cluster | undefined): Cluster | undefined =>
+      cluster?.metadata.uid === (claim.status?.choice?.clusterUID ?? cluster?.metadata.uid) ? cluster : undefined;
+    return own(clusters.get(key)) ?? own(await api.get(clusters.kind, key));
+  }
+
+  async function atProvider(claim: NodeClaim, choice: Choice): Promise<SeenAtProvider> {
+    const { metadata, status } = claim;
+    // A Provider goes before its claims only by force, which is how an administrator says that it is gone for good.
+    if (
+      isRemote(choice) &&
+      metadata.deletionTimestamp &&
+      !(await getConfirmed(api, tenancy.providers, keyFor(choice.provider)))
+    )
+      return {};
+    const seller = await sellers.open(choice.provider, claim);
+    const { workspace, namespace } = seller;
+    const name = rentalName(choice.clusterUID, metadata.name);
+    const rental = await seller.api.get(Rentals, { workspace, namespace, name });
+    const receipt = status?.machine || metadata.deletionTimestamp ? undefined : rental?.status?.receipt;
+    return { rental, machine: rental && receipt && checkReceipt(receipt, rental, await seller.publicKey()) };
+  }
+
+  async function inTenant(
+    { metadata: { name } }: NodeClaim,
+    cluster: Cluster,
+    all: NodeClaim[],
+  ): Promise<SeenInTenant | Obstacle> {
+    const tenant = await tenants.of(cluster);
+    if (isObstacle(tenant)) throw new Error(tenant.message);
+    const { api: theirs } = tenant.link;
+    const [node, admission] = await Promise.all([
+      theirs.get(Nodes, keyFor(name)),
+      readAdmission(theirs, cluster.metadata.name, name),
+    ]);
+    const running = all.filter((claim) => isLive(claim) && claim.status?.phase === "Running");
+    const failing = running.filter(
+      ({ metadata }) => !isReady(metadata.name === name ? node : tenant.nodes.get(keyFor(metadata.name))),
+    );
+    return { node, ...admission, massFailure: running.length > 1 && failing.length > running.length / 2 };
+  }
+
+  return async (claim) => {
+    const { metadata, spec, status } = claim;
+    const cluster = await clusterOf(claim);
+    const all = tenancy.claimsOf(beside(claim, spec.cluster));
+    const base = {
+      ...{ claim, cluster, others: [], unreachableMs: 0 },
+      siblings: all.filter((other) => other.metadata.uid !== metadata.uid),
+      restored: isRestored(tenancy.hosts.get(keyFor(cluster?.status?.site?.hostName ?? ""))),
+    };
+    const times = (): Pick<SeenClaim, "now" | "wallMs"> => ({ now: markNow(clock), wallMs: clock.now() });
+    if (isOver(claim) && !isDeleting(claim)) return { ...base, ...times() };
+    if (!status?.choice && !spec.adoptJoinedNode) {
+      if (!cluster || !isLive(claim) || status?.phase !== "Bidding") return { ...base, ...times() };
+      const stocks = await collectStock(tenancy, cluster);
+      const rivals = new Set([...chosen(cluster.metadata.uid), ...chosen("Provisioning")]);
+      return {
+        ...base,
+        stocks,
+        others: [...rivals].filter((other) => other.metadata.uid !== metadata.uid),
+        ...times(),
+      };
+    }
+
+    const vault = status?.choice ? vaultOfClaim(tenancy, claim, status.choice) : cluster && vaultOf(tenancy, cluster);
+    const entry = await vault?.read(metadata.name).catch(obstacleOf("VaultUnreachable", "the vault"));
+    const choice = status?.choice ?? (isObstacle(entry) ? undefined : entry?.role.choice);
+    const [provider, tenant, authority] = await Promise.all([
+      choice && atProvider(claim, choice).catch(obstacleOf(PROVIDER_UNREACHABLE, `provider "${choice.provider}"`)),
+      cluster && inTenant(claim, cluster, all).catch(obstacleOf("TenantUnreachable", "its cluster's API server")),
+      cluster && getConfirmed(api, tenancy.secrets, beside(cluster, authorityName(cluster))),
+    ]);
+    const outageMs = outages.unchangedMs(metadata.uid, `${isObstacle(provider)}`);
+    return {
+      ...base,
+      choice,
+      entry,
+      provider,
+      tenant,
+      authority,
+      unreachableMs: isObstacle(provider) ? outageMs : 0,
+      ...times(),
+    };
+  };
+}

@@ -1,0 +1,56 @@
+import type { Obstacle } from "../../../api/blocker.ts";
+import { condition } from "../../../api/meta.ts";
+import type { Choice, NodeClaimStatus } from "../../../api/v1alpha1/node-claim.ts";
+import type { Rental } from "../../../api/v1alpha1/rental.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { warning } from "../../../kube/runtime/events.ts";
+import { steady } from "../../blocker.ts";
+import type { Admission } from "../cluster/tenant/join.ts";
+import type { Node } from "../cluster/tenant/kinds.ts";
+import type { SeenClaim } from "./observe.ts";
+import type { Order } from "./rental.ts";
+
+/** For what no watch reports: a vault, other providers' Offers, or a provider that is back. */
+export const RETRY_MS = 3000;
+
+export type ClaimAction =
+  | { do: "addEntry"; choice: Choice }
+  | { do: "grantToken"; token: string }
+  | { do: "grantBinding" }
+  | { do: "revoke"; admission: Admission }
+  | { do: "rent"; order: Order }
+  | { do: "release"; choice: Choice; rental: Rental }
+  | { do: "removeEntry"; choice: Choice }
+  | { do: "deleteNode"; node: Node }
+  | { do: "deleteSelf" };
+
+export type ClaimDecision = Decision<NodeClaimStatus, ClaimAction>;
+export type Phase = NonNullable<NodeClaimStatus["phase"]>;
+
+export function notReady(
+  { claim }: Pick<SeenClaim, "claim">,
+  phase: Phase,
+  obstacle: Obstacle,
+  more?: NodeClaimStatus,
+): NodeClaimStatus {
+  const { choice, rental, machine, cost } = claim.status ?? {};
+  const { reason, message } = obstacle.reason.endsWith("Unreachable")
+    ? steady(obstacle, claim.status?.message)
+    : obstacle;
+  return {
+    choice,
+    rental,
+    machine,
+    cost,
+    ...more,
+    phase,
+    message,
+    conditions: [condition("Ready", false, reason, message)],
+  };
+}
+
+/** A worker that once ran is Lost. */
+export function end(seen: Pick<SeenClaim, "claim">, reason: string, message: string): ClaimDecision {
+  const phase = seen.claim.status?.phase === "Running" ? "Lost" : "Failed";
+  return { status: notReady(seen, phase, { reason, message }), event: warning(reason, message) };
+}

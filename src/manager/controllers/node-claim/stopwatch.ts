@@ -1,0 +1,29 @@
+import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { Stopwatch } from "../../../api/v1alpha1/node-claim.ts";
+import { elapsedMs } from "../../../kube/runtime/deadline.ts";
+
+const LONGEST_LAP_MS = 30_000;
+
+export interface Reading {
+  waited: Stopwatch;
+  expired: boolean;
+  recheckMs?: number;
+}
+
+/**
+ * Counts toward a deadline only while `running`. It is written down lap by lap, and no gap counts for more than
+ * two laps, since nobody was watching through it.
+ */
+export function readStopwatch(before: Stopwatch | undefined, running: boolean, limitMs: number, now: Mark): Reading {
+  const lapMs = Math.ceil(Math.min(LONGEST_LAP_MS, limitMs / 4));
+  const { spentMs: earlierMs = 0, since } = before ?? {};
+  const gapMs = since && elapsedMs(since, now);
+  const spentMs = earlierMs + Math.min(gapMs ?? 0, 2 * lapMs);
+  if (!running) return { waited: { spentMs: earlierMs }, expired: false };
+  const midLap = before && gapMs !== undefined && gapMs < lapMs;
+  return {
+    waited: midLap ? before : { spentMs, since: now },
+    expired: spentMs >= limitMs,
+    recheckMs: Math.max(1, Math.min(limitMs - spentMs, midLap ? lapMs - gapMs : lapMs)),
+  };
+}

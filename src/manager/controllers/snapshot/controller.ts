@@ -1,0 +1,110 @@
+import { Disks, VirtualMachines } from "../../../api/kinds.ts";
+import { beside, conditionOf, isDeleting, keyFor, keyOf, keyText, parseKey } from "../../../api/meta.ts";
+import { childName, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../../api/names.ts";
+import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
+import type { InheritedSettings, VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import type { ManagerContext } from "../../context.ts";
+import { decideSnapshot, type SeenSnapshot, type SnapshotAction } from "./decide.ts";
+import { settingsOf } from "./settings.ts";
+
+const STARTING = ["Preparing", "Booting"];
+
+export function startSnapshotController(context: ManagerContext): RunningController {
+  const { api, disks, microVMs, snapshots, vms, volumes } = context;
+
+  // A fork that has started has links of its own to all that it needs, and one that is not starting may never do so.
+  function heldBy(vm: VirtualMachine): string | undefined {
+    const isStarting =
+      STARTING.includes(conditionOf(vm.status, "Ready")?.reason ?? "") && vm.status?.phase === "Pending";
+    const { fromSnapshot } = vm.spec;
+    return fromSnapshot && vm.status?.rootVolume && !vm.status.forked && isStarting
+      ? keyText(beside(vm, fromSnapshot))
+      : undefined;
+  }
+  const forksOf = vms.index((vm) => [heldBy(vm)]);
+
+  /** The last look before its Disk goes is a live one. */
+  async function firstFork(snapshot: Snapshot): Promise<string | undefined> {
+    const { workspace, metadata } = snapshot;
+    const key = keyText(keyOf(snapshot));
+    const known =
+      forksOf.count(key) > 0
+        ? forksOf(key)
+        : (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items;
+    return known.flatMap((vm) => (heldBy(vm) === key ? vm.metadata.name : [])).sort()[0];
+  }
+
+  async function observe(snapshot: Snapshot): Promise<SeenSnapshot> {
+    const { spec, status } = snapshot;
+    if (!status?.source) {
+      const vm = await api.get(VirtualMachines, beside(snapshot, spec.virtualMachine));
+      const { rootVolume, run } = vm?.status ?? {};
+      const root = rootVolume && volumes.get(beside(snapshot, rootVolume.name));
+      const microVM = run && microVMs.get(keyFor(run.name, hostNamespace(run.hostName)));
+      return { snapshot, vm, root, microVM, settings: vm && (await settingsOf(context, vm)) };
+    }
+    const { hostName, settings } = status.source;
+    return {
+      snapshot,
+      disk: await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName))),
+      settings: settings ?? (await settingsOfSource(snapshot)),
+      hostIsGone: !(await getConfirmed(api, context.hosts, keyFor(hostName))),
+      fork: isDeleting(snapshot) ? await firstFork(snapshot) : undefined,
+    };
+  }
+
+  /** For a Snapshot that was saved without them. A later VM of the same name has another root. */
+  async function settingsOfSource(snapshot: Snapshot): Promise<InheritedSettings | undefined> {
+    const vm = await api.get(VirtualMachines, beside(snapshot, snapshot.spec.virtualMachine));
+    const root = vm?.status?.rootVolume;
+    const isSource = root && childName({ metadata: root }, "disk") === snapshot.status?.source?.disk;
+    return vm && isSource ? settingsOf(context, vm) : undefined;
+  }
+
+  function act(action: SnapshotAction, snapshot: Snapshot): Promise<unknown> {
+    if (action.do === "delete") return api.delete(Disks, action.disk);
+    const { hostName, disk, like, machine } = action.source;
+    return api.create(Disks, {
+      metadata: {
+        name: diskName(snapshot),
+        namespace: hostNamespace(hostName),
+        ...parentLink(snapshot),
+        finalizers: [FINALIZERS.disk],
+      },
+      spec: { snapshot: { disk, like, microVM: machine?.microVM, existing: action.existing } },
+    });
+  }
+
+  const controller = startController(context, {
+    cache: snapshots,
+    finalizer: FINALIZERS.snapshot,
+    observe,
+    decide: decideSnapshot,
+    act,
+  });
+  const waitingFor = snapshots.index((snapshot) => [
+    snapshot.status?.source ? undefined : keyText(beside(snapshot, snapshot.spec.virtualMachine)),
+  ]);
+  const wakeAbout = (vm: string): void => {
+    for (const snapshot of waitingFor(vm)) controller.wake(keyOf(snapshot));
+  };
+  vms.onChange((vm, previous, gone) => {
+    wakeAbout(keyText(keyOf(vm)));
+    const held = previous && heldBy(previous);
+    if (held && (gone || heldBy(vm) !== held)) controller.wake(parseKey(held));
+  });
+  context.hosts.onChange((_host, previous, gone) => (gone || !previous) && controller.wakeAll());
+  for (const cache of [volumes, microVMs]) {
+    cache.onChange((child) => {
+      const parent = parentOf(child);
+      if (parent) wakeAbout(keyText(parent.key));
+    });
+  }
+  disks.onChange((disk) => {
+    const parent = parentOf(disk);
+    if (parent && disk.spec.snapshot) controller.wake(parent.key);
+  });
+  return controller;
+}

@@ -1,0 +1,122 @@
+import { moveUnderWay } from "../../../api/active-migration.ts";
+import type { Obstacle } from "../../../api/blocker.ts";
+import { condition, isDeleting, isReady } from "../../../api/meta.ts";
+import { diskName } from "../../../api/names.ts";
+import type { Disk } from "../../../api/v1alpha1/disk.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import type { Snapshot, SnapshotSource, SnapshotStatus } from "../../../api/v1alpha1/snapshot.ts";
+import {
+  type InheritedSettings,
+  inheritedSettings,
+  type VirtualMachine,
+} from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { normal, warning } from "../../../kube/runtime/events.ts";
+import { isObstacle } from "../../blocker.ts";
+
+export interface SeenSnapshot {
+  snapshot: Snapshot;
+  /** These three are seen until it has a source. The VM's absence is confirmed. */
+  vm?: VirtualMachine;
+  root?: Volume;
+  microVM?: MicroVM;
+  /** Its absence is confirmed. */
+  disk?: Disk;
+  /** Its VM's, where they can be known. */
+  settings?: InheritedSettings;
+  hostIsGone?: boolean;
+  /** A VM that is starting from it. It is looked for during deletion, and its absence is confirmed. */
+  fork?: string;
+}
+
+export type SnapshotAction = { do: "create"; source: SnapshotSource; existing: boolean } | { do: "delete"; disk: Disk };
+type SnapshotDecision = Decision<SnapshotStatus, SnapshotAction>;
+
+const REFUSED = "Refused";
+
+export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
+  const { snapshot, disk, fork } = seen;
+  const { content, phase: before } = snapshot.status ?? {};
+  const recorded = snapshot.status?.source && withSettings(snapshot.status.source, seen.settings);
+  const notReady = (
+    phase: SnapshotStatus["phase"],
+    { reason, message }: Obstacle,
+    source = recorded,
+  ): SnapshotDecision => ({
+    status: { phase, source, content, message, conditions: [condition("Ready", false, reason, message)] },
+    event: phase === "Failed" ? warning(reason, message) : undefined,
+  });
+  const removal: SnapshotAction[] = disk && !isDeleting(disk) ? [{ do: "delete", disk }] : [];
+
+  if (isDeleting(snapshot)) {
+    if (fork) return notReady("Terminating", { reason: "InUse", message: `waiting for VM "${fork}" to start from it` });
+    return {
+      ...notReady("Terminating", { reason: "Terminating", message: "waiting for its Disk to be removed" }),
+      actions: removal,
+      release: !disk,
+    };
+  }
+  // One that could not be taken is not taken at some later time instead.
+  if (before === "Failed" && !content) return { status: snapshot.status ?? {}, actions: removal };
+  const source = recorded ?? sourceOf(seen);
+  if (isObstacle(source)) return notReady(source.reason === REFUSED ? "Failed" : "Pending", source);
+  if (seen.hostIsGone)
+    return notReady("Pending", { reason: "HostGone", message: `its host, "${source.hostName}", is gone` });
+  const { phase, message = "saving" } = disk?.status ?? {};
+  if (phase === "Failed") return notReady("Failed", { reason: content ? "DataMissing" : "SaveFailed", message });
+  if (!disk)
+    return {
+      ...notReady("Saving", { reason: "Saving", message }, source),
+      actions: [{ do: "create", source, existing: content !== undefined }],
+    };
+  if (!isReady(disk)) return notReady("Saving", { reason: "Saving", message });
+  return {
+    status: {
+      phase: "Ready",
+      message: source.warning,
+      source,
+      content: disk.status?.content,
+      conditions: [condition("Ready", true, "Ready")],
+    },
+    event: content ? undefined : normal("Saved", `it is on host "${source.hostName}"`),
+  };
+}
+
+/** Without its VM's settings, its forks start closed. */
+function withSettings(source: SnapshotSource, settings: InheritedSettings | undefined): SnapshotSource {
+  if (settings) return { ...source, settings };
+  const warning = "its source's settings are unknown, so a fork has egress none unless it sets spec.egress";
+  return {
+    ...source,
+    warning,
+    settings: inheritedSettings.parse({ cpus: source.machine?.cpus, display: source.machine?.display, egress: "none" }),
+  };
+}
+
+function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: SeenSnapshot): SnapshotSource | Obstacle {
+  const subject = `VM "${spec.virtualMachine}"`;
+  const refuse = (why: string): Obstacle => ({ reason: REFUSED, message: `${subject} ${why}` });
+  const diskOnly = (why: string): Obstacle =>
+    refuse(`${why}; "hearth snapshot --no-memory", or memory: false, saves its root disk`);
+  const wait = (what: string): Obstacle => ({ reason: "Waiting", message: `waiting for ${subject} to ${what}` });
+  if (!vm || isDeleting(vm)) return { reason: "SourceNotFound", message: `${subject} does not exist` };
+  if (vm.spec.root.driver !== "local") return refuse("has its root on Longhorn, which has snapshots of its own");
+  if (moveUnderWay(vm)) return wait("finish moving");
+  const atRest = vm.spec.action === "stop" || vm.status?.phase === "Stopped" || vm.status?.phase === "Error";
+  if (spec.memory && atRest) return diskOnly("is not running");
+  const { hostName, image } = root?.status ?? {};
+  if (!root || !hostName || !image || !isReady(root))
+    return atRest ? refuse("has no root disk yet") : wait("have a root disk");
+  if (!atRest && !(isReady(vm) && isReady(microVM))) return wait("be Ready");
+  const like = { ...image, recommendedMemory: vm.status?.memory ?? image.recommendedMemory };
+  const source = { hostName, disk: diskName(root), image: vm.spec.image, like, settings };
+  if (!spec.memory || !microVM) return source;
+
+  const { vmm, cpus, memoryBytes, display, platform, boot, disks, network } = microVM.spec;
+  if (boot !== "kit") return diskOnly("boots its own kernel, so a copy of its memory can't take a new identity");
+  if (network?.bridge)
+    return diskOnly("has its address from a LAN's DHCP, so a copy of its memory can't take a new identity");
+  if (disks.length > 1) return diskOnly("has Volumes, which a copy of its memory would expect to find");
+  return { ...source, machine: { microVM: microVM.metadata.name, vmm, cpus, memoryBytes, display, platform } };
+}

@@ -1,0 +1,84 @@
+import { MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../../api/kinds.ts";
+import { keyOf, ownedBy } from "../../../api/meta.ts";
+import { FINALIZERS, hostNamespace, parentLink, sshSecretName } from "../../../api/names.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Api } from "../../../kube/client/api.ts";
+import type { Runtime } from "../../../kube/runtime/runtime.ts";
+import { setClaim } from "../volume/claim.ts";
+import { actOnMove } from "./migration/act.ts";
+import { rootName } from "./observe.ts";
+import type { MachineAction } from "./report.ts";
+import { generateSshSecretData } from "./ssh-keys.ts";
+
+export async function actOnMachine(runtime: Runtime, action: MachineAction, vm: VirtualMachine): Promise<unknown> {
+  const { api } = runtime;
+  const { workspace } = vm;
+  const owned = { namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) };
+  switch (action.do) {
+    case "inherit":
+      return api.patch(VirtualMachines, keyOf(vm), {
+        metadata: { resourceVersion: vm.metadata.resourceVersion },
+        spec: action.spec,
+      });
+    case "createSecret":
+      return api.create(Secrets, {
+        workspace,
+        metadata: { name: sshSecretName(vm), ...owned },
+        data: generateSshSecretData(),
+      });
+    case "createRoot":
+      return api.create(Volumes, {
+        workspace,
+        metadata: { name: rootName(vm), ...owned, finalizers: [FINALIZERS.volume] },
+        spec: action.spec,
+      });
+    case "resizeRoot":
+      return api.patch(Volumes, keyOf(action.root), {
+        metadata: { uid: action.root.metadata.uid },
+        spec: { size: action.size },
+      });
+    case "deleteRoot":
+      return api.delete(Volumes, action.root);
+    case "claimVolume":
+      return setClaim(api, action.volume, { name: vm.metadata.name, uid: vm.metadata.uid, hostName: action.hostName });
+    case "releaseVolume":
+      return setClaim(api, action.volume, undefined);
+    case "createRun": {
+      const { name, hostName } = action.run;
+      const metadata = {
+        name,
+        namespace: hostNamespace(hostName),
+        ...parentLink(vm),
+        finalizers: [FINALIZERS.microVM],
+      };
+      return copySecret(api, vm, await api.create(MicroVMs, { metadata, spec: action.spec }), action.secretData);
+    }
+    case "copySecret":
+      return copySecret(api, vm, action.microVM, action.secretData);
+    case "deleteRun": {
+      const { microVM, stopGraceSeconds } = action;
+      if (microVM.spec.stopGraceSeconds !== stopGraceSeconds) {
+        await api.patch(MicroVMs, keyOf(microVM), {
+          metadata: { uid: microVM.metadata.uid },
+          spec: { stopGraceSeconds },
+        });
+      }
+      return api.delete(MicroVMs, microVM);
+    }
+    case "deleteSelf":
+      return api.delete(VirtualMachines, vm);
+    default:
+      return actOnMove(runtime, action, vm);
+  }
+}
+
+function copySecret(api: Api, vm: VirtualMachine, microVM: MicroVM, data: Record<string, string>): Promise<Secret> {
+  const metadata = {
+    name: microVM.spec.secret,
+    namespace: microVM.metadata.namespace,
+    ownerReferences: ownedBy(microVM),
+    ...parentLink(vm),
+  };
+  return api.create(Secrets, { metadata, data });
+}

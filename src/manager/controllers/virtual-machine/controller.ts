@@ -1,0 +1,102 @@
+import { isDeepStrictEqual } from "node:util";
+import { moveUnderWay, openRequest } from "../../../api/active-migration.ts";
+import { hasEnded } from "../../../api/health.ts";
+import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../../api/meta.ts";
+import { ANNOTATIONS, FINALIZERS, parentOf } from "../../../api/names.ts";
+import { roomsOf } from "../../../api/reservations.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import type { ManagerContext } from "../../context.ts";
+import { keptPortsOf } from "../../scheduler/capacity.ts";
+import { trackWaiting } from "../../scheduler/waiting.ts";
+import { changedMembers } from "../network/members.ts";
+import { claimOn } from "../volume/claim.ts";
+import { actOnMachine } from "./act.ts";
+import { decideMachine } from "./decide.ts";
+import { createMachineObserver } from "./observe.ts";
+
+export function startMachineController(context: ManagerContext): RunningController {
+  const { vms } = context;
+  function mayBePlaced(vm: VirtualMachine): boolean {
+    const { run, agent } = vm.status ?? {};
+    if (moveUnderWay(vm)) return false;
+    if (!run || run.end) return vm.spec.action === "start";
+    const drained = context.hosts.get(keyFor(agent?.hostName ?? ""))?.spec.drain;
+    return drained || openRequest(vm) !== undefined || (vm.spec.hostName ?? run.hostName) !== run.hostName;
+  }
+
+  const waiting = trackWaiting(vms, (key) => controller.wake(key));
+  const controller: RunningController = startController(context, {
+    cache: vms,
+    finalizer: FINALIZERS.virtualMachine,
+    contends: mayBePlaced,
+    observe: createMachineObserver(context),
+    decide: decideMachine,
+    act: (action, vm) => actOnMachine(context, action, vm),
+    onSetback: waiting.passOver,
+  });
+
+  const concernedWith = vms.index((vm) => [
+    `image/${vm.spec.image}`,
+    ...(vm.spec.credentials ?? []).map((name) => `credential/${keyText(beside(vm, name))}`),
+    ...(vm.spec.volumes ?? []).map((name) => `volume/${keyText(beside(vm, name))}`),
+    vm.spec.fromSnapshot && !vm.status?.forked ? `snapshot/${keyText(beside(vm, vm.spec.fromSnapshot))}` : undefined,
+    vm.status?.agent && `host/${vm.status.agent.hostName}`,
+    vm.status?.reservation && `host/${vm.status.reservation.hostName}`,
+    vm.spec.network && `network/${vm.spec.network}`,
+    ...[moveUnderWay(vm)?.from, moveUnderWay(vm)?.to].map((host) => host && `host/${host}`),
+    ...(moveUnderWay(vm)?.volumes ?? []).map((name) => `disks/${keyText(beside(vm, name))}`),
+  ]);
+  const wakeAbout = (topic: string): void => {
+    for (const vm of concernedWith(topic)) controller.wake(keyOf(vm));
+  };
+  const wakeParent = (child: KubeObject): void => {
+    const parent = parentOf(child);
+    if (parent) controller.wake(parent.key);
+  };
+  context.microVMs.onChange((microVM, _previous, gone) => {
+    wakeParent(microVM);
+    const parent = parentOf(microVM);
+    if (!parent || !(gone || hasEnded(microVM) || isDeleting(microVM))) return;
+    for (const { volume: name } of microVM.spec.disks)
+      if (name) wakeAbout(`volume/${keyText({ ...parent.key, name })}`);
+  });
+  context.volumes.onChange((volume) => {
+    wakeParent(volume);
+    wakeAbout(`volume/${keyText(keyOf(volume))}`);
+    const claim = claimOn(volume);
+    if (claim) controller.wake(beside(volume, claim.name));
+  });
+  context.credentials.onChange((credential) => wakeAbout(`credential/${keyText(keyOf(credential))}`));
+  context.snapshots.onChange((snapshot) => wakeAbout(`snapshot/${keyText(keyOf(snapshot))}`));
+  context.namespaces.track((before, after) => {
+    const [was, is] = [before, after].map((system) => system?.metadata.annotations?.[ANNOTATIONS.defaultVmm]);
+    if (was !== is) controller.wakeAll();
+  });
+  context.secrets.onChange(wakeParent);
+  context.migrations.onChange(wakeParent);
+  context.networks.onChange((network, previous, gone) => {
+    const changed = previous && !gone ? changedMembers(previous, network) : undefined;
+    if (!changed) return wakeAbout(`network/${network.metadata.name}`);
+    for (const vm of changed.flatMap((uid) => vms.withUID(uid) ?? [])) controller.wake(keyOf(vm));
+  });
+  context.disks.onChange((disk) => {
+    const volume = parentOf(disk);
+    if (volume) wakeAbout(`disks/${keyText(volume.key)}`);
+  });
+  context.images.onChange((image) => wakeAbout(`image/${image.metadata.name}`));
+  context.hosts.onChange((host) => {
+    wakeAbout(`host/${host.metadata.name}`);
+    waiting.changedOn(host.metadata.name);
+  });
+  const hostsOf = (vm: VirtualMachine | undefined): string[] => (vm ? roomsOf(vm).map(({ hostName }) => hostName) : []);
+  vms.onChange((vm, previous, gone) => {
+    const [held, move] = [hostsOf(previous), moveUnderWay(previous)];
+    const freedRoom = gone || hostsOf(vm).join() !== held.join();
+    const moved = move && !moveUnderWay(vm) ? [move.from, move.to] : [];
+    const kept = previous ? keptPortsOf(previous) : [];
+    if (kept[0] && (gone || !isDeepStrictEqual(kept, keptPortsOf(vm)))) waiting.changedOn(kept[0].hostName);
+    for (const hostName of [...(freedRoom ? held : []), ...moved]) waiting.changedOn(hostName);
+  });
+  return controller;
+}

@@ -1,0 +1,23 @@
+// Copies a VM's move into its Migration.
+
+import { isOver } from "../../../../api/active-migration.ts";
+import type { Move } from "../../../../api/v1alpha1/migration.ts";
+import type { SeenMachine } from "../observe.ts";
+import type { MoveAction } from "./act.ts";
+
+const RECORDS_KEPT = 10;
+
+export function recordMove({ migrations }: SeenMachine, move: Move | undefined): MoveAction[] {
+  if (!move) return [];
+  const migration = migrations.find(({ metadata }) => metadata.name === move.name);
+  const current = migration
+    ? migration.status?.phase === move.phase && migration.status.message === move.message
+    : isOver(move);
+  const old = migrations.filter(
+    ({ metadata }) => Number(metadata.name.split("-").at(-1)) <= move.number - RECORDS_KEPT,
+  );
+  return [
+    ...(current ? [] : [{ do: "recordMove", move, migration } as const]),
+    ...old.map((each): MoveAction => ({ do: "forgetMove", migration: each })),
+  ];
+}

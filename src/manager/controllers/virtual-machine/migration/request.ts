@@ -1,0 +1,60 @@
+// Whether a VM ought to be on another host.
+
+import { openRequest } from "../../../../api/active-migration.ts";
+import { ANNOTATIONS } from "../../../../api/names.ts";
+import type { Host } from "../../../../api/v1alpha1/host.ts";
+import type { Move } from "../../../../api/v1alpha1/migration.ts";
+import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../../api/v1alpha1/volume.ts";
+import { lackedLabel } from "../../../scheduler/place.ts";
+
+export interface Wish {
+  cause: Move["cause"];
+  /** The same for as long as the wish is. */
+  request: string;
+  /** Without it, any other host will do. */
+  to?: string;
+}
+
+/** The host that has a Volume's only copy. */
+export function homeOf({ spec, status }: Volume): string | undefined {
+  return spec.driver === "local" ? (status?.hostName ?? spec.hostName) : undefined;
+}
+
+/** `host` is that of its run, or else of its root. */
+export function wishOf(
+  vm: VirtualMachine,
+  host: Host | undefined,
+  root: Volume | undefined,
+  volumes: Volume[],
+): Wish | undefined {
+  const { hostName, onDrain, action } = vm.spec;
+  const run = vm.status?.run;
+  const [running, starting] = [run !== undefined && !run.end, action === "start" && !run];
+  // A VM at rest does not fetch its Volumes, or two that share one would pass it back and forth.
+  const disks = root ? [root, ...(starting ? volumes : [])] : [];
+  const places = run && running ? [run.hostName] : disks.flatMap((volume) => homeOf(volume) ?? []);
+  const asked = openRequest(vm);
+  if (hostName && places.some((place) => place !== hostName) && (asked?.to ?? hostName) === hostName) {
+    return {
+      cause: "HostName",
+      to: hostName,
+      request: `${vm.metadata.annotations?.[ANNOTATIONS.migrate] ?? ""}@${hostName}`,
+    };
+  }
+  if (asked) return { cause: "Request", ...asked };
+  if (hostName || !host || !places.includes(host.metadata.name)) return undefined;
+  const { name, generation } = host.metadata;
+  if (host.spec.drain && (running ? onDrain === "Migrate" : starting && onDrain !== "Stop")) {
+    return { cause: "Drain", request: `drain ${name} ${generation}` };
+  }
+  return starting && lackedLabel(vm.spec, host)
+    ? { cause: "HostSelector", request: `${vm.metadata.generation}` }
+    : undefined;
+}
+
+/** Whether a drain of its host keeps it stopped. */
+export function restsForDrain({ spec }: VirtualMachine, host: Host | undefined): boolean {
+  if (!host?.spec.drain || spec.onDrain === "Block") return false;
+  return spec.hostName ? spec.hostName === host.metadata.name : spec.onDrain === "Stop";
+}

@@ -1,0 +1,63 @@
+// What rolls a move back before its switch.
+
+import { openRequest } from "../../../../api/active-migration.ts";
+import { hasEnded, isSilent } from "../../../../api/health.ts";
+import { conditionOf, isDeleting } from "../../../../api/meta.ts";
+import { ANNOTATIONS } from "../../../../api/names.ts";
+import type { SeenMachine } from "../observe.ts";
+import { volumeObstacle } from "../volumes.ts";
+import type { Transit } from "./observe.ts";
+
+export function troubleWith(seen: SeenMachine, transit: Transit): string | undefined {
+  const { move } = transit;
+  const silent = [move.from, move.to].find(
+    (name) => isSilent(seen.hostNamed(name)) || seen.hostNamed(name)?.spec.fence,
+  );
+  if (silent) return `host "${silent}" is silent`;
+  return (
+    changeOfMind(seen, transit) ??
+    diskTrouble(transit) ??
+    (move.live ? runTrouble(seen, transit) : volumeObstacle(seen)?.message)
+  );
+}
+
+function changeOfMind({ vm, hostNamed }: SeenMachine, { move }: Transit): string | undefined {
+  const { hostName, action, restartKey } = vm.spec;
+  if (isDeleting(vm)) return "the VM is being deleted";
+  if (hostName !== move.to && (hostName || move.cause === "HostName"))
+    return "it was called off, since spec.hostName changed";
+  if (move.cause === "Request" && vm.metadata.annotations?.[ANNOTATIONS.migrate] !== move.request)
+    return "it was called off";
+  if ((openRequest(vm)?.to ?? move.to) !== move.to) return "it was called off";
+  if (move.cause === "Drain" && !hostNamed(move.from)?.spec.drain) return "the drain was called off";
+  if (move.memoryBytes > 0 && action === "stop") return "spec.action is stop";
+  return move.live && restartKey !== vm.status?.run?.restartKey ? "restartKey changed" : undefined;
+}
+
+function diskTrouble({ move, volumes }: Transit): string | undefined {
+  if (volumes.length < move.volumes.length) return "one of its Volumes is gone";
+  for (const { volume, disk, copy } of volumes) {
+    const subject = `Volume "${volume.metadata.name}"`;
+    if (disk && (isDeleting(disk) || disk.status?.phase === "Failed"))
+      return `${subject}: ${disk.status?.message ?? "its Disk was deleted"}`;
+    if (copy?.spec.volume?.arrival?.move !== move.name) continue;
+    if (isDeleting(copy)) return `the copy of ${subject} was deleted`;
+    const failed = copy.status?.phase === "Failed" || conditionOf(copy.status, "Ready")?.reason === "Unreachable";
+    if (failed) return `${subject}: ${copy.status?.message}`;
+  }
+  return undefined;
+}
+
+function runTrouble({ vm }: SeenMachine, { source, target }: Transit): string | undefined {
+  if (!source || isDeleting(source) || source.metadata.uid !== vm.status?.run?.uid)
+    return "the guest's MicroVM was deleted";
+  if (hasEnded(source)) return source.status?.message;
+  if (target && hasEnded(target)) return `on the target, ${target.status?.message}`;
+  if (source.status?.transfer?.stage === "Failed") return source.status.transfer.message;
+  // The guest is paused, so the target is not given until the deadline.
+  const silent = conditionOf(target?.status, "Ready")?.status === "Unknown";
+  if (silent && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
+  const { outgoing } = source.spec;
+  const replaced = outgoing && outgoing.uid !== target?.metadata.uid;
+  return replaced || (target && isDeleting(target)) ? "the target's MicroVM was deleted" : undefined;
+}

@@ -1,0 +1,199 @@
+import { moveUnderWay } from "../../../api/active-migration.ts";
+import type { Obstacle } from "../../../api/blocker.ts";
+import { hasEnded } from "../../../api/health.ts";
+import { MicroVMs, type Secret } from "../../../api/kinds.ts";
+import { beside, isDeleting, keyFor } from "../../../api/meta.ts";
+import {
+  ANNOTATIONS,
+  childName,
+  childrenOf,
+  diskName,
+  hostNamespace,
+  hostOf,
+  parentOf,
+  SYSTEM_NAMESPACE,
+  shortID,
+  sshSecretName,
+} from "../../../api/names.ts";
+import { type Vmm, vmm } from "../../../api/v1alpha1/guest.ts";
+import type { Host } from "../../../api/v1alpha1/host.ts";
+import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
+import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import type { Migration } from "../../../api/v1alpha1/migration.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
+import { markNow, Stillness } from "../../../kube/runtime/deadline.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { isObstacle } from "../../blocker.ts";
+import type { ManagerContext } from "../../context.ts";
+import { byDiskName, byParentUID } from "../../indexes.ts";
+import { trackRoom } from "../../scheduler/capacity.ts";
+import type { Candidates } from "../../scheduler/place.ts";
+import { usableImage } from "../machine-image/usable.ts";
+import { type Connectivity, connectivityOf } from "../network/usable.ts";
+import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
+import { claimOn } from "../volume/claim.ts";
+import type { Lifetime } from "./expiry.ts";
+import { isHarmless } from "./fenced-runs.ts";
+import { type Inheritance, observeInheritance } from "./inherit.ts";
+import { type Inputs, readInputs, readKeys } from "./inputs.ts";
+import { observeTransit, type Transit } from "./migration/observe.ts";
+import { type Wish, wishOf } from "./migration/request.ts";
+import { asSaved, originOf } from "./origin.ts";
+
+export interface SeenMachine extends Lifetime {
+  vm: VirtualMachine;
+  id: string;
+  /** What its root starts from, or why that is not known yet. */
+  image: ImageContent | Obstacle;
+  /** The Snapshot that it has yet to go on from. `vm` then has the hardware that this needs. */
+  origin?: UsableSnapshot;
+  /** Seen while it is a fork that has yet to take its source's settings. */
+  inheritance?: Inheritance;
+  defaultVmm: Vmm;
+  keys: string[] | Obstacle;
+  /** Seen while it should run, its image is known, and no run has them yet. */
+  inputs?: Inputs | Obstacle;
+  /** Those of spec.volumes that exist. */
+  volumes: Volume[];
+  /** By a Volume's name: another VM whose run has it open. A claim can be edited away, and this can't. */
+  openIn: Record<string, string | undefined>;
+  /** The Volumes that it has claimed. */
+  claimed: Volume[];
+  /** Absences of these three are confirmed wherever the status says that they existed. */
+  root?: Volume;
+  secret?: Secret;
+  microVM?: MicroVM;
+  /** Its other MicroVMs that may write its disks, but for the one that a move is sending it to. */
+  strays: MicroVM[];
+  /** Those that are being deleted and need not be waited for, perhaps the current one among them. */
+  harmless: MicroVM[];
+  connectivity: Connectivity | Obstacle;
+  /** It has one of these two at most. */
+  wish?: Wish;
+  transit?: Transit;
+  migrations: Migration[];
+  /** How many VMs are moving off its host. */
+  leaving: number;
+  hostNamed(name: string): Host | undefined;
+  /** The host of its run, or else of its root disk. */
+  host?: Host;
+  /** There are some while it has a wish, or should run and has no run. */
+  candidates: Candidates;
+}
+
+export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
+
+export function createMachineObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<SeenMachine> {
+  const { api, clock, vms, hosts, microVMs, secrets } = context;
+  const runsOf = microVMs.index(byParentUID);
+  const withID = vms.index((vm) => [vm.status?.id]);
+  const candidateFor = trackRoom(vms);
+  const leaving = vms.index((vm) => [moveUnderWay(vm)?.from]);
+  const volumeWith = context.volumes.index((volume) => [diskName(volume)]);
+  const runsWith = microVMs.index(byDiskName);
+  const migrationsOf = context.migrations.index(byParentUID);
+  const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
+  const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
+  vms.onChange((vm, _previous, gone) => {
+    if (gone) for (const timer of [keepAlives, known]) timer.forget(vm.metadata.uid);
+  });
+
+  function defaultVmm(): Vmm {
+    const settings = context.namespaces.get(keyFor(SYSTEM_NAMESPACE))?.metadata.annotations;
+    return vmm.safeParse(settings?.[ANNOTATIONS.defaultVmm]).data ?? "qemu";
+  }
+
+  function freshID(vm: VirtualMachine): string {
+    for (let attempt = 0; ; attempt++) {
+      const id = `i-${shortID(`${vm.metadata.uid}/${attempt}`, 8)}`;
+      if (withID.count(id) === 0) return id;
+    }
+  }
+
+  const hostNamed = (name: string): Host | undefined => hosts.get(keyFor(name));
+  const harmless = (run: MicroVM): boolean => isHarmless(run, hostNamed(hostOf(run)), (disk) => volumeWith(disk)[0]);
+
+  function otherUserOf(volume: Volume, vm: VirtualMachine): string | undefined {
+    const parents = runsWith(diskName(volume))
+      .filter((run) => !hasEnded(run) && !harmless(run))
+      .map(parentOf);
+    return parents.find((parent) => parent?.uid !== vm.metadata.uid)?.key.name;
+  }
+
+  function candidatesFor(vm: VirtualMachine): Candidates {
+    return (only) => (only ? [hostNamed(only)] : hosts.list()).flatMap((host) => (host ? candidateFor(host, vm) : []));
+  }
+
+  /**
+   * A list by label across all namespaces makes the server read every MicroVM. But a run is recorded before it is
+   * made, and a local root that never moved has kept them all on one host.
+   */
+  async function liveRuns(vm: VirtualMachine): Promise<MicroVM[]> {
+    const { runs, move, agent } = vm.status ?? {};
+    const cached = runsOf(vm.metadata.uid);
+    if (!runs && cached.length === 0) return [];
+    const home = vm.spec.root.driver === "local" && !move ? agent?.hostName : undefined;
+    const namespace = home && cached.every((run) => hostOf(run) === home) ? hostNamespace(home) : undefined;
+    return (await api.list(MicroVMs, { namespace, labels: childrenOf(vm) })).items;
+  }
+
+  return async (declared) => {
+    const { run, rootVolume, id = freshID(declared), sshSecret, forked } = declared.status ?? {};
+    const rootKey = beside(declared, rootName(declared));
+    const root =
+      rootVolume || isDeleting(declared)
+        ? await getConfirmed(api, context.volumes, rootKey)
+        : context.volumes.get(rootKey);
+    const { fromSnapshot } = declared.spec;
+    const snapshot =
+      fromSnapshot && !(forked && root?.status?.image)
+        ? await usableSnapshot(context, fromSnapshot, declared)
+        : undefined;
+    const origin = forked ? undefined : originOf(snapshot, root);
+    const inherits = snapshot && !isObstacle(snapshot) && !root && !rootVolume && !declared.status?.inherited;
+    const inheritance = inherits ? await observeInheritance(context, declared, snapshot) : undefined;
+    const vm = asSaved(declared, origin);
+    const secretKey = beside(vm, sshSecretName(vm));
+    const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
+    const runKey = run && keyFor(run.name, hostNamespace(run.hostName));
+    const microVM = runKey && (await getConfirmed(api, microVMs, runKey));
+    // The last look before the finalizer goes is a live one.
+    const lastLook = isDeleting(vm) && !microVM && !root;
+    const all = lastLook ? await liveRuns(vm) : runsOf(vm.metadata.uid);
+    const hostName =
+      (run && (!run.end || microVM) ? run.hostName : undefined) ?? root?.status?.hostName ?? root?.spec.hostName;
+    const host = hostName === undefined ? undefined : hostNamed(hostName);
+    const move = moveUnderWay(vm);
+    const transit = move && (await observeTransit(context, vm, move));
+    const awaited = move?.phase === "Copying" ? move.targetRun : undefined;
+    const others = all.filter(({ metadata }) => metadata.name !== run?.name && metadata.name !== awaited);
+    const image =
+      root?.status?.image ?? (snapshot && contentOf(snapshot)) ?? (await usableImage(context, vm.spec.image, vm));
+    const runSecret = runKey && secrets.get(runKey);
+    const keys = await readKeys(context, vm);
+    const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isObstacle(image);
+    const named = (vm.spec.volumes ?? []).map((name) => getConfirmed(api, context.volumes, beside(vm, name)));
+    const volumes = (await Promise.all(named)).filter((volume) => volume !== undefined);
+    const inputs = starting ? await readInputs(api, vm, keys, image.boot) : undefined;
+    const connectivity = await connectivityOf(context, vm);
+    const wish = move || isDeleting(vm) ? undefined : wishOf(vm, host, root, volumes);
+    const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
+    return {
+      ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
+      ...{ host, hostNamed, connectivity, wish, transit, origin, inheritance },
+      leaving: leaving.count(hostName ?? ""),
+      migrations: migrationsOf(vm.metadata.uid),
+      defaultVmm: defaultVmm(),
+      openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),
+      claimed: claimedBy(vm.metadata.uid),
+      strays: others.filter((other) => !harmless(other)),
+      harmless: [...others, ...(microVM ? [microVM] : [])].filter(harmless),
+      candidates: wish || (starting && !run) ? candidatesFor(vm) : () => [],
+      now: markNow(clock),
+      wallMs: clock.now(),
+      knownMs: known.unchangedMs(vm.metadata.uid, ""),
+      abandonedMs: keepAlive === undefined ? undefined : keepAlives.unchangedMs(vm.metadata.uid, keepAlive),
+    };
+  };
+}

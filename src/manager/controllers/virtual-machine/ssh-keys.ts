@@ -1,0 +1,14 @@
+import { secretData } from "../../../api/kinds.ts";
+import { SSH_SECRET } from "../../../api/names.ts";
+import { newEd25519Key, openSshPrivateKey, publicKeyLine } from "../../../api/ssh-keys.ts";
+
+/** The data of a VM's SSH Secret: its host key, and the key that hearth's clients log in with. */
+export function generateSshSecretData(): Record<string, string> {
+  const [host, client] = [newEd25519Key(), newEd25519Key()];
+  return secretData({
+    [SSH_SECRET.hostKey]: host.export({ format: "pem", type: "pkcs8" }).toString(),
+    [SSH_SECRET.hostPublicKey]: publicKeyLine(host),
+    [SSH_SECRET.clientKey]: openSshPrivateKey(client),
+    [SSH_SECRET.clientPublicKey]: `${publicKeyLine(client)} hearth`,
+  });
+}

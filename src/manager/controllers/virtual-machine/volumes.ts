@@ -1,0 +1,115 @@
+// The data Volumes of a VirtualMachine.
+
+import { moveUnderWay } from "../../../api/active-migration.ts";
+import type { Obstacle } from "../../../api/blocker.ts";
+import { hasEnded } from "../../../api/health.ts";
+import { VirtualMachines } from "../../../api/kinds.ts";
+import { conditionOf, controllerOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
+import { diskName, shortID } from "../../../api/names.ts";
+import type { MicroVMSpec } from "../../../api/v1alpha1/microvm.ts";
+import type { VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
+import { wholeMebibytes } from "../../../system/quantity.ts";
+import { claimOn } from "../volume/claim.ts";
+import type { SeenMachine } from "./observe.ts";
+import type { MachineAction } from "./report.ts";
+
+const IN_USE = "VolumeInUse";
+const LONGEST_SERIAL = 20;
+/** The guest finds its own disks by these. */
+const RESERVED_SERIALS = ["root", "settings"];
+
+/** Why the VM can't claim all of its Volumes, if it can't. */
+export function volumeObstacle({ vm, volumes, openIn }: SeenMachine): Obstacle | undefined {
+  for (const name of vm.spec.volumes ?? []) {
+    const volume = volumes.find(({ metadata }) => metadata.name === name);
+    if (!volume || isGoing(volume)) {
+      return {
+        reason: "VolumeNotFound",
+        message: `Volume "${name}" ${volume ? "is being deleted" : "does not exist"}`,
+      };
+    }
+    const owner = controllerOf(volume, VirtualMachines);
+    if (owner) return { reason: IN_USE, message: `Volume "${name}" is the root disk of VM "${owner.name}"` };
+    const claim = claimOn(volume);
+    const user = claim && claim.uid !== vm.metadata.uid ? claim.name : openIn[name];
+    if (user) {
+      return { reason: IN_USE, message: `Volume "${name}" is in use by VM "${user}"; stop that VM to free it` };
+    }
+  }
+  return undefined;
+}
+
+/** A Volume that was deleted while a VM named it stays whole, and can be used. */
+function isGoing(volume: Volume): boolean {
+  return isDeleting(volume) && volume.status?.phase !== "Ready";
+}
+
+/** Why one of its Volumes will not be ready until someone steps in. */
+export function stuckVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
+  const stuck = [...(root ? [root] : []), ...volumes].find(
+    (volume) =>
+      volume.status?.phase === "Failed" ||
+      conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp" ||
+      (conditionOf(volume.status, "Provisioned")?.status === "False" && isCurrent(volume)),
+  );
+  return stuck && waitingFor(stuck);
+}
+
+export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
+  // A run otherwise waits for its root on the host, which saves a round trip. It must be told a shared one's endpoint.
+  const awaited = root?.spec.driver === "longhorn" && !isReady(root);
+  const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
+  const volume = awaited || copying ? root : volumes.find((candidate) => !isReady(candidate));
+  return volume && waitingFor(volume);
+}
+
+function waitingFor(volume: Volume): Obstacle {
+  const why = volume.status?.message ? `: ${volume.status.message}` : "";
+  const unset = conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp";
+  return {
+    reason: unset ? "LonghornNotSetUp" : "VolumeNotReady",
+    message: `waiting for Volume "${volume.metadata.name}"${why}`,
+  };
+}
+
+/** In the order of their names, so that of two VMs that want the same Volumes, one gets them all. */
+export function claimVolumes(volumes: Volume[], hostName: string): MachineAction[] {
+  return volumes
+    .filter((volume) => !claimOn(volume))
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))
+    .map((volume) => ({ do: "claimVolume", volume, hostName }));
+}
+
+/** A claim lasts while a VMM may have the Volume open, and from one run to the next of a VM that should run. */
+export function releaseVolumes(seen: SeenMachine, decided: VirtualMachineStatus): MachineAction[] {
+  const { vm, microVM, strays, claimed } = seen;
+  if (strays.length > 0 || moveUnderWay({ ...vm, status: decided })) return [];
+  const open = microVM && !seen.harmless.includes(microVM) && !hasEnded(microVM) ? (vm.status?.run?.volumes ?? []) : [];
+  const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
+  // One that waits for another VM's Volume holds none, or two could wait for each other.
+  const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
+  const wanted = atRest || waits || isDeleting(vm) ? [] : (vm.spec.volumes ?? []);
+  const kept = (volume: Volume): boolean =>
+    open.includes(volume.metadata.name) || (wanted.includes(volume.metadata.name) && !isGoing(volume));
+  return claimed.filter((volume) => !kept(volume)).map((volume) => ({ do: "releaseVolume", volume }));
+}
+
+export function dataDisk(volume: Volume): MicroVMSpec["disks"][number] {
+  const { name } = volume.metadata;
+  const fits = name.length <= LONGEST_SERIAL && !RESERVED_SERIALS.includes(name);
+  const serial = fits ? name : `${name.slice(0, 11)}-${shortID(name, 8)}`;
+  return { ...diskOf(volume, serial), volume: name };
+}
+
+export function diskOf(volume: Volume, serial: string): MicroVMSpec["disks"][number] {
+  const { endpoint, node } = volume.status?.longhorn ?? {};
+  return { name: diskName(volume), serial, sizeBytes: wholeMebibytes(volume.spec.size), endpoint, node };
+}
+
+/** Volumes on shared storage follow the VM that has claimed them. */
+export function fetchSharedVolumes({ root, volumes }: SeenMachine, hostName: string): MachineAction[] {
+  return [...(root ? [root] : []), ...volumes.filter(claimOn)]
+    .filter(({ spec, status }) => spec.driver !== "local" && status?.hostName !== hostName)
+    .map((volume) => ({ do: "handVolume", volume, hostName }));
+}

@@ -1,0 +1,98 @@
+import { moveUnderWay } from "../../../api/active-migration.ts";
+import { isRestored, isSilent } from "../../../api/health.ts";
+import { Disks, VirtualMachines } from "../../../api/kinds.ts";
+import { beside, controllerOf, isDeleting, keyOf, keyText } from "../../../api/meta.ts";
+import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, hostOf, parentLink, parentOf } from "../../../api/names.ts";
+import type { Host } from "../../../api/v1alpha1/host.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
+import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import type { ManagerContext } from "../../context.ts";
+import { claimOn, setClaim } from "./claim.ts";
+import { decideVolume, type VolumeAction } from "./decide.ts";
+import { openLonghorn } from "./longhorn/client.ts";
+import { createVolumeObserver } from "./observe.ts";
+import { ADOPTED } from "./orphans.ts";
+
+export function startVolumeController(context: ManagerContext): RunningController {
+  const { api, disks, hosts, images, microVMs, volumes, vms } = context;
+  const longhorn = openLonghorn(api);
+
+  function act(action: VolumeAction, volume: Volume): Promise<unknown> {
+    if (action.do === "delete") return api.delete(Disks, action.disk);
+    if (action.do === "longhorn") return longhorn.act(action.action, volume);
+    if (action.do === "dropClaim") return setClaim(api, volume, undefined);
+    if (action.do === "adopt") {
+      const metadata = { uid: action.disk.metadata.uid, annotations: { [ADOPTED]: "true" } };
+      return api.patch(Disks, keyOf(action.disk), { metadata });
+    }
+    if (action.do === "edit") {
+      const { resourceVersion } = action.disk.metadata;
+      return api.patch(Disks, keyOf(action.disk), {
+        metadata: { resourceVersion },
+        spec: { volume: action.volume },
+      });
+    }
+    const { labels, annotations } = parentLink(volume);
+    const owner = controllerOf(volume, VirtualMachines);
+    if (owner) annotations[ANNOTATIONS.virtualMachine] = `${keyText(beside(volume, owner.name))}/${owner.uid}`;
+    return api.create(Disks, {
+      metadata: {
+        name: diskName(volume),
+        namespace: hostNamespace(action.hostName),
+        labels,
+        annotations,
+        finalizers: [FINALIZERS.disk],
+      },
+      spec: { volume: action.volume },
+    });
+  }
+
+  const controller = startController(context, {
+    cache: volumes,
+    finalizer: FINALIZERS.volume,
+    observe: createVolumeObserver(context, longhorn),
+    decide: decideVolume,
+    act,
+  });
+  const dependingOn = volumes.index((volume) => [
+    controllerOf(volume, VirtualMachines)?.uid,
+    claimOn(volume)?.uid,
+    volume.status?.hostName && volume.spec.driver === "local" ? undefined : "hosts",
+    volume.status?.hostName && `host/${volume.status.hostName}`,
+    ...(volume.status?.sizeBytes === undefined
+      ? [`image/${volume.spec.image}`, `copy/${volume.spec.image}/${volume.status?.hostName}`]
+      : []),
+    volume.spec.snapshot && !volume.status?.image ? keyText(beside(volume, volume.spec.snapshot)) : undefined,
+  ]);
+  const wakeDependents = (thing: string): void => {
+    for (const volume of dependingOn(thing)) controller.wake(keyOf(volume));
+  };
+  vms.onChange((vm, previous, gone) => {
+    if (gone || isDeleting(vm)) wakeDependents(vm.metadata.uid);
+    if (gone || previous?.metadata.uid !== vm.metadata.uid || previous.metadata.generation !== vm.metadata.generation) {
+      for (const name of [...(previous?.spec.volumes ?? []), ...(vm.spec.volumes ?? [])])
+        controller.wake(beside(vm, name));
+    }
+    const move = moveUnderWay(previous);
+    if (move && (gone || moveUnderWay(vm)?.name !== move.name))
+      for (const name of move.volumes) controller.wake(beside(vm, name));
+  });
+  microVMs.onChange((microVM, _previous, gone) => gone && wakeDependents(parentOf(microVM)?.uid ?? ""));
+  const disksOn = disks.index((disk) => [disk.spec.volume && hostOf(disk)]);
+  const standing = (host: Host): string => `${host.spec.fence} ${isSilent(host)} ${isRestored(host)}`;
+  hosts.onChange((host, previous, gone) => {
+    if (gone || !previous || standing(host) !== standing(previous)) wakeDependents("hosts");
+    if (gone || !previous) wakeDependents(`host/${host.metadata.name}`);
+    if (isRestored(previous) === isRestored(host)) return;
+    wakeDependents(`host/${host.metadata.name}`);
+    for (const { key } of disksOn(host.metadata.name).flatMap((disk) => parentOf(disk) ?? [])) controller.wake(key);
+  });
+  images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
+  context.snapshots.onChange((snapshot) => wakeDependents(keyText(keyOf(snapshot))));
+  disks.onChange((disk) => {
+    const parent = parentOf(disk);
+    if (parent && disk.spec.volume) controller.wake(parent.key);
+    if (parent && disk.spec.image?.copyOf) wakeDependents(`copy/${parent.key.name}/${hostOf(disk)}`);
+  });
+  return controller;
+}

@@ -1,0 +1,169 @@
+import { condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
+import { hostOf } from "../../../api/names.ts";
+import { usedBy } from "../../../api/used-by.ts";
+import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
+import type { VolumeStatus } from "../../../api/v1alpha1/volume.ts";
+import type { Decision } from "../../../kube/runtime/controller.ts";
+import { formatBytes, wholeMebibytes } from "../../../system/quantity.ts";
+import { isObstacle } from "../../blocker.ts";
+import { sourceName } from "../snapshot/usable.ts";
+import type { LonghornAction } from "./longhorn/client.ts";
+import { decideLonghorn } from "./longhorn/decide.ts";
+import type { SeenVolume } from "./observe.ts";
+import { isAdopted } from "./orphans.ts";
+
+export type VolumeAction =
+  | { do: "create"; hostName: string; volume: DiskVolume }
+  | { do: "edit"; disk: Disk; volume: Pick<DiskVolume, "sizeBytes" | "remote"> }
+  | { do: "adopt"; disk: Disk }
+  | { do: "dropClaim" }
+  | { do: "delete"; disk: Disk }
+  | { do: "longhorn"; action: LonghornAction };
+type VolumeDecision = Decision<VolumeStatus, VolumeAction>;
+
+/** Longhorn's objects are not watched. */
+const LONGHORN_RECHECK_MS = { waiting: 1000, settled: 30_000 };
+
+const MOST_NAMERS_LISTED = 16;
+
+export function decideVolume(seen: SeenVolume): VolumeDecision {
+  const { volume, abandoned, namedBy } = seen;
+  if (abandoned) return { status: volume.status ?? {}, actions: [{ do: "dropClaim" }] };
+  if (seen.isGoing) return decideDeletion(seen);
+  const decision = decideStorage(seen);
+  const users = usedBy(namedBy.map((name) => `VM "${name}"`));
+  const kept = isDeleting(volume) ? `it was deleted, and its data goes once ${users} no longer has it` : undefined;
+  const failure = conditionOf(seen.disk?.status, "Provisioned");
+  const conditions = (decision.status.conditions ?? []).filter(({ type }) => type !== "Provisioned");
+  const status: VolumeStatus = {
+    ...decision.status,
+    namedBy: users ? namedBy.slice(0, MOST_NAMERS_LISTED) : undefined,
+    usedBy: users,
+    message: decision.status.message ?? kept,
+    conditions: failure ? [...conditions, failure] : conditions,
+  };
+  return { ...decision, status };
+}
+
+function decideStorage(seen: SeenVolume): VolumeDecision {
+  const { volume } = seen;
+  if (!seen.longhorn) return decideDisk(seen);
+
+  const { longhorn, obstacle, actions: steps } = decideLonghorn(volume, seen.longhorn, seen.barred);
+  const actions = steps.map((action): VolumeAction => ({ do: "longhorn", action }));
+  if (obstacle) {
+    const status = notReady(
+      seen,
+      obstacle.reason === "DataMissing" ? "Failed" : "Pending",
+      obstacle.reason,
+      obstacle.message,
+    );
+    return { status: { ...status, longhorn }, actions, recheckMs: LONGHORN_RECHECK_MS.waiting };
+  }
+  const decision = decideDisk(seen, { node: longhorn?.node ?? "", endpoint: longhorn?.endpoint ?? "" });
+  return {
+    status: { ...decision.status, longhorn },
+    actions: [...actions, ...(decision.actions ?? [])],
+    recheckMs: LONGHORN_RECHECK_MS.settled,
+  };
+}
+
+function notReady(
+  { volume, holder }: SeenVolume,
+  phase: VolumeStatus["phase"],
+  reason: string,
+  message: string,
+): VolumeStatus {
+  return { ...volume.status, phase, message, holder, conditions: [condition("Ready", false, reason, message)] };
+}
+
+function deletions(disks: Disk[]): VolumeAction[] {
+  return disks.filter((disk) => !isDeleting(disk)).map((disk) => ({ do: "delete", disk }));
+}
+
+function decideDeletion(seen: SeenVolume): VolumeDecision {
+  const { volume, holder, disk, leftovers, longhorn } = seen;
+  const terminating = (message: string): VolumeStatus => notReady(seen, "Terminating", "Terminating", message);
+  if (holder) return { status: notReady(seen, "Terminating", "InUse", `in use by VM "${holder}"`) };
+  const disks = disk ? [disk, ...leftovers] : leftovers;
+  if (disks[0])
+    return {
+      status: terminating(`waiting for its Disk in ${disks[0].metadata.namespace} to be removed`),
+      actions: deletions(disks),
+    };
+  const released = { status: volume.status ?? {}, release: true };
+  if (!longhorn || !volume.status?.longhorn) return released;
+  const recheckMs = LONGHORN_RECHECK_MS.waiting;
+  if (isObstacle(longhorn)) return { status: terminating(longhorn.message), recheckMs };
+  const { backing } = longhorn;
+  if (!backing) return released;
+  const actions: VolumeAction[] = isDeleting(backing)
+    ? []
+    : [{ do: "longhorn", action: { do: "deleteBacking", backing } }];
+  return { status: terminating("waiting for Longhorn to delete it"), actions, recheckMs };
+}
+
+function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDecision {
+  const { volume, hostName, image, disk, leftovers, holder, copying } = seen;
+  const before = volume.status ?? {};
+  const sizeBytes = wholeMebibytes(volume.spec.size);
+  const pending = (reason: string, message: string): VolumeStatus => notReady(seen, "Pending", reason, message);
+  const conditions = [condition("Ready", true, "Ready")];
+
+  if (isObstacle(image)) return { status: pending(image.reason, image.message) };
+  if (image && image.sizeBytes > sizeBytes) {
+    const message = `${sourceName(volume.spec.image, volume.spec.snapshot)} needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
+    return { status: pending("TooSmall", message) };
+  }
+  if (!hostName && remote && !image) return { status: { phase: "Ready", holder, sizeBytes, conditions } };
+  if (!hostName) return { status: pending("NoHost", "it is made on the host of the first VM that uses it") };
+  if (!seen.hostExists && !(remote && before.hostName))
+    return { status: pending("NoHost", `there is no host "${hostName}"`) };
+  // A fenced host is never told the new endpoint.
+  if (remote && seen.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
+
+  const placed = { hostName, image };
+  // No lock spans hosts. The last may still be writing its image, or run a guest whose objects were removed by force.
+  const user = remote && !disk && (before.sizeBytes === undefined ? leftovers[0] : seen.answerable);
+  if (user)
+    return {
+      status: pending("Creating", `waiting for host "${hostOf(user)}" to let go of it`),
+      actions: deletions(leftovers),
+    };
+  if (!disk && copying) return { status: { ...pending("CopyingImage", copying), ...placed } };
+  if (!disk) {
+    const wanted = {
+      sizeBytes,
+      format: volume.spec.format,
+      base: image,
+      existing: before.sizeBytes !== undefined,
+      remote,
+    };
+    return {
+      status: { ...pending("Creating", "being created"), ...placed },
+      actions: [{ do: "create", hostName, volume: wanted }],
+    };
+  }
+  const same = disk.spec.volume?.sizeBytes === sizeBytes && disk.spec.volume.remote?.endpoint === remote?.endpoint;
+  const actions: VolumeAction[] = same ? [] : [{ do: "edit", disk, volume: { sizeBytes, remote } }];
+  const { phase, message } = disk.status ?? {};
+  if (phase === "Failed") return { status: notReady(seen, phase, "DiskFailed", message ?? ""), actions };
+  if (!isReady(disk) || isDeleting(disk) || (remote && !(same && isCurrent(disk)))) {
+    const unreachable = conditionOf(disk.status, "Ready")?.reason === "Unreachable" ? [hostName] : [];
+    const unreachableFrom = [...new Set([...(before.unreachableFrom ?? []), ...unreachable])];
+    const status = pending(
+      "Creating",
+      remote && message ? `on host "${hostName}": ${message}` : (message ?? "being created"),
+    );
+    return {
+      status: { ...status, unreachableFrom: unreachableFrom.length > 0 ? unreachableFrom : undefined },
+      actions,
+    };
+  }
+  if (!isAdopted(disk) && same) actions.push({ do: "adopt", disk });
+  // Other copies go only once its own is known to be whole.
+  return {
+    status: { phase: "Ready", message, ...placed, holder, sizeBytes: disk.status?.sizeBytes, conditions },
+    actions: [...actions, ...deletions(leftovers)],
+  };
+}

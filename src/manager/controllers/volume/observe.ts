@@ -1,0 +1,178 @@
+import { moveUnderWay } from "../../../api/active-migration.ts";
+import type { Obstacle } from "../../../api/blocker.ts";
+import { isHusk, isRestored, isSilent } from "../../../api/health.ts";
+import { Disks, VirtualMachines } from "../../../api/kinds.ts";
+import { beside, controllerOf, isDeleting, isReady, keyFor, keyOf, keyText } from "../../../api/meta.ts";
+import { childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../../api/names.ts";
+import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
+import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
+import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { isObstacle } from "../../blocker.ts";
+import type { ManagerContext } from "../../context.ts";
+import { byDiskName, byParentUID } from "../../indexes.ts";
+import { usableImage } from "../machine-image/usable.ts";
+import { contentOf, usableSnapshot } from "../snapshot/usable.ts";
+import { claimOn } from "./claim.ts";
+import type { Longhorn, SeenLonghorn } from "./longhorn/client.ts";
+
+export interface SeenVolume {
+  volume: Volume;
+  /** Where its bytes are, or are to be. */
+  hostName?: string;
+  hostExists: boolean;
+  /** What it starts from, or why that is not known yet. */
+  image?: ImageContent | Obstacle;
+  /** Its absence is confirmed. */
+  disk?: Disk;
+  /** Its Disks on other hosts, but for the copies of a move under way. That is confirmed. */
+  leftovers: Disk[];
+  /** One of those whose host can still say whether a guest has it open. */
+  answerable?: Disk;
+  /** How far its host is from having the image. */
+  copying?: string;
+  holder?: string;
+  /** The VMs that name it or whose root it is, but for those that are being deleted. During deletion this is confirmed. */
+  namedBy: string[];
+  /** It is being deleted, and no VM keeps it whole. */
+  isGoing: boolean;
+  /** Its claim is that of a VM that is gone, and so are that VM's runs. */
+  abandoned: boolean;
+  /** Seen if that is its driver. */
+  longhorn?: SeenLonghorn | Obstacle;
+  /** What was told to whoever may still write it from a host that is fenced off from storage. */
+  barred: NonNullable<DiskVolume["remote"]>[];
+  hostFenced: boolean;
+}
+
+export function createVolumeObserver(
+  context: ManagerContext,
+  longhorn: Longhorn,
+): (volume: Volume) => Promise<SeenVolume> {
+  const { api, disks, hosts, images, microVMs, vms } = context;
+  const runsOf = microVMs.index(byParentUID);
+  const runsWith = microVMs.index(byDiskName);
+  const disksOf = disks.index((disk) => [disk.spec.volume && parentOf(disk)?.uid]);
+  const isFenced = (name = ""): boolean => hosts.get(keyFor(name))?.spec.fence === "Storage";
+
+  /** A root is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
+  async function holderOf(volume: Volume): Promise<string | undefined> {
+    const owner = controllerOf(volume, VirtualMachines);
+    const vm = owner && (await getConfirmed(api, vms, beside(volume, owner.name)));
+    return vm && vm.metadata.uid === owner?.uid && !isDeleting(vm) ? owner.name : undefined;
+  }
+
+  const naming = vms.index((vm) =>
+    isDeleting(vm) ? [] : (vm.spec.volumes ?? []).map((name) => keyText(beside(vm, name))),
+  );
+
+  async function namersOf(volume: Volume): Promise<string[]> {
+    const { workspace, metadata } = volume;
+    const cached = naming(keyText(keyOf(volume)));
+    const isLastLook = isDeleting(volume) && cached.length === 0 && !controllerOf(volume, VirtualMachines);
+    const known = isLastLook
+      ? (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items
+      : cached;
+    return known
+      .flatMap((vm) => (!isDeleting(vm) && vm.spec.volumes?.includes(metadata.name) ? vm.metadata.name : []))
+      .sort();
+  }
+
+  async function isAbandoned(volume: Volume): Promise<boolean> {
+    const claim = claimOn(volume);
+    if (!claim || runsOf.count(claim.uid) > 0) return false;
+    const key = beside(volume, claim.name);
+    return (
+      vms.get(key)?.metadata.uid !== claim.uid && (await api.get(VirtualMachines, key))?.metadata.uid !== claim.uid
+    );
+  }
+
+  function copyingFor({ spec, status }: Volume, hostName: string | undefined): string | undefined {
+    const image = images.get(keyFor(spec.image ?? ""));
+    if (!image || !hostName || hostName === image.status?.hostName || status?.sizeBytes !== undefined) return undefined;
+    const copy = disks.get(keyFor(diskName(image), hostNamespace(hostName)));
+    if (!copy && !hosts.get(keyFor(image.status?.hostName ?? ""))) {
+      return `image "${spec.image}": the host that imported it is gone; unless another has a copy, import it again`;
+    }
+    return isReady(copy)
+      ? undefined
+      : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
+  }
+
+  /** A copy that is merely left over counts for nothing, or a fence would take the disk from a guest elsewhere. */
+  function barredFor(volume: Volume, all: Disk[]): SeenVolume["barred"] {
+    const name = diskName(volume);
+    const runs = runsWith(name).filter((run) => isFenced(hostOf(run)) && !isHusk(run));
+    const mayWrite = (disk: Disk): boolean =>
+      hostOf(disk) === volume.status?.hostName || volume.status?.sizeBytes === undefined;
+    return [
+      ...runs
+        .flatMap(({ spec }) => spec.disks)
+        .flatMap(({ endpoint, node, ...disk }) => (disk.name === name && endpoint && node ? [{ endpoint, node }] : [])),
+      ...all.flatMap((disk) => (isFenced(hostOf(disk)) && mayWrite(disk) && disk.spec.volume?.remote) || []),
+    ];
+  }
+
+  async function isLeftOver(volume: Volume, disk: Disk, isGoing: boolean): Promise<boolean> {
+    const { arrival } = disk.spec.volume ?? {};
+    const home = volume.status?.hostName;
+    if (hostOf(disk) === home) return false;
+    if (isGoing || isDeleting(disk)) return true;
+    // The move may have been finished since the backup.
+    if ([home ?? "", hostOf(disk)].some((name) => isRestored(hosts.get(keyFor(name))))) return false;
+    return !arrival || moveUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move;
+  }
+
+  /**
+   * A list by label across all namespaces makes the server read every Disk. But only a move copies a local root,
+   * and a VM that is being deleted begins none.
+   */
+  async function liveDisks(volume: Volume): Promise<Disk[]> {
+    const vm = vms.withUID(controllerOf(volume, VirtualMachines)?.uid ?? "");
+    const stayed = volume.spec.driver === "local" && vm && isDeleting(vm) && !vm.status?.move;
+    if (stayed && disksOf.count(volume.metadata.uid) === 0) return [];
+    return (await api.list(Disks, { labels: childrenOf(volume) })).items;
+  }
+
+  return async (volume) => {
+    const { spec, status } = volume;
+    const claim = claimOn(volume);
+    const [onlyHost] = hosts.size === 1 ? hosts.list() : [];
+    const shared = spec.driver !== "local";
+    const snapshot = spec.snapshot && !status?.image ? await usableSnapshot(context, spec.snapshot, volume) : undefined;
+    const hostName =
+      status?.hostName ??
+      (isObstacle(snapshot) ? undefined : snapshot?.hostName) ??
+      (shared ? undefined : (spec.hostName ?? claim?.hostName ?? onlyHost?.metadata.name));
+    const image =
+      status?.image ??
+      (snapshot && contentOf(snapshot)) ??
+      (spec.image ? await usableImage(context, spec.image, volume) : undefined);
+    const disk = status?.hostName
+      ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))
+      : undefined;
+    const owner = await holderOf(volume);
+    // No VM can attach another's root, so naming one keeps nothing.
+    const namedBy = controllerOf(volume, VirtualMachines) ? (owner ? [owner] : []) : await namersOf(volume);
+    const hasData = disk ? !isDeleting(disk) : shared && isReady(volume);
+    const isGoing = isDeleting(volume) && !(namedBy.length > 0 && hasData);
+    // The last look before the finalizer goes is a live one.
+    const all = isDeleting(volume) && !disk ? await liveDisks(volume) : disksOf(volume.metadata.uid);
+    const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each, isGoing)));
+    const leftovers = all.filter((_, index) => leftOver[index]);
+    return {
+      ...{ volume, hostName, image, disk },
+      leftovers,
+      answerable: leftovers.find((each) => !isSilent(hosts.get(keyFor(hostOf(each))))),
+      holder: owner ?? claim?.name,
+      namedBy,
+      isGoing,
+      hostExists: hostName !== undefined && (await getConfirmed(api, hosts, keyFor(hostName))) !== undefined,
+      hostFenced: isFenced(hostName),
+      copying: copyingFor(volume, hostName),
+      abandoned: await isAbandoned(volume),
+      longhorn: shared ? await longhorn.observe(volume) : undefined,
+      barred: barredFor(volume, all),
+    };
+  };
+}

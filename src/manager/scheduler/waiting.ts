@@ -1,0 +1,84 @@
+// VMs that wait for room. Those that ask the same of a host get the same answer, so they stand in one line, and
+// new room wakes only its first. If that one's answer changes, the next is woken.
+import { conditionOf, isDeleting, type Key, keyOf, keyText, parseKey } from "../../api/meta.ts";
+import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
+import type { Cache } from "../../kube/runtime/cache.ts";
+import { UNPLACED } from "./place.ts";
+
+const NO_ROOM = [...UNPLACED, "Queued", "NotReady"];
+const ANY_HOST = "";
+
+export interface Waiting {
+  /** What a host has free or can do has changed. */
+  changedOn(hostName: string): void;
+  /** A VM's turn failed. If it was woken for its line, the others do not wait for it. */
+  passOver(key: Key): void;
+}
+
+interface Place {
+  /** The one host that can end the wait, if there is just one. */
+  hostName: string;
+  line: string;
+}
+
+function placeOf(vm: VirtualMachine | undefined): Place | undefined {
+  const [ready, migratable] = ["Ready", "Migratable"].map((type) => conditionOf(vm?.status, type));
+  const [toStart, toMove] = [ready, migratable].map((each) => NO_ROOM.includes(each?.reason ?? ""));
+  if (!vm || !(toStart || toMove) || isDeleting(vm)) return undefined;
+  if (toMove) return { hostName: ANY_HOST, line: vm.metadata.uid };
+  const { userData: _userData, entrypoint: _entrypoint, ...asked } = vm.spec;
+  const { rootVolume, reservation, agent, vmm } = vm.status ?? {};
+  const home = rootVolume && asked.root.driver === "local" ? agent?.hostName : undefined;
+  const isAlone = rootVolume || reservation || asked.volumes?.length;
+  return {
+    hostName: asked.hostName ?? home ?? ANY_HOST,
+    line: isAlone ? vm.metadata.uid : JSON.stringify([vm.workspace, vm.metadata.namespace, asked, vmm, ready?.message]),
+  };
+}
+
+export function trackWaiting(vms: Cache<VirtualMachine>, wake: (key: Key) => void): Waiting {
+  /** By host and then by line, the keys of its VMs in the order in which they joined. */
+  const hosts = new Map<string, Map<string, Set<string>>>();
+  /** The firsts that have been woken. */
+  const asked = new Set<string>();
+
+  function askFirst([first]: Set<string>): void {
+    if (first === undefined) return;
+    asked.add(first);
+    wake(parseKey(first));
+  }
+
+  function join({ hostName, line }: Place, key: string): void {
+    const lines = hosts.get(hostName) ?? new Map<string, Set<string>>();
+    hosts.set(hostName, lines.set(line, (lines.get(line) ?? new Set<string>()).add(key)));
+  }
+
+  function leave({ hostName, line }: Place, key: string): void {
+    const lines = hosts.get(hostName);
+    const members = lines?.get(line);
+    if (!lines || !members) return;
+    members.delete(key);
+    if (asked.delete(key)) askFirst(members);
+    if (members.size === 0) lines.delete(line);
+    if (lines.size === 0) hosts.delete(hostName);
+  }
+
+  vms.track((before, after) => {
+    const [from, to] = [placeOf(before), placeOf(after)];
+    if (from?.line === to?.line && from?.hostName === to?.hostName) return;
+    if (before && from) leave(from, keyText(keyOf(before)));
+    if (after && to) join(to, keyText(keyOf(after)));
+  });
+
+  return {
+    changedOn(hostName) {
+      for (const name of [hostName, ANY_HOST]) for (const members of hosts.get(name)?.values() ?? []) askFirst(members);
+    },
+    passOver(key) {
+      const [failed, place] = [keyText(key), placeOf(vms.get(key))];
+      const members = place && hosts.get(place.hostName)?.get(place.line);
+      if (!asked.delete(failed) || !members) return;
+      for (const other of members) if (other !== failed) wake(parseKey(other));
+    },
+  };
+}

@@ -1,0 +1,84 @@
+// Makes a tree from Debian's current packages.
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { flushTree, makeReadable, publish, removeTree } from "../../system/files.ts";
+import type { Progress } from "../../system/progress.ts";
+import { run } from "../../system/run.ts";
+import { type Archive, openArchive, type Package, requirePackage, withLibraries } from "../debian/archive.ts";
+import { unpackPackages } from "../debian/unpack.ts";
+import { type CachedTree, treesFolder } from "./cache.ts";
+import { readManifest, type TreeManifest, writeManifest } from "./manifest.ts";
+import {
+  BARE_PACKAGES,
+  isUnused,
+  KERNEL_METAPACKAGE,
+  PACKAGES,
+  RECIPE_ID,
+  shortDigest,
+  WORKER_PACKAGES,
+} from "./recipe.ts";
+import { writeWrappers } from "./wrappers.ts";
+
+/**
+ * Resolves to the tree of the packages that Debian has now, which is `previous` if none has changed.
+ * `work` is an empty folder, which the caller removes.
+ */
+export async function buildTree(
+  cache: string,
+  previous: CachedTree | undefined,
+  work: string,
+  progress: Progress,
+): Promise<string> {
+  const archive = await openArchive(work, progress);
+  if (previous) refuseRollback(previous.manifest, archive);
+  const packages = choosePackages(archive);
+  // The worker image is named after the tree, so a fix to one of its packages also makes a new name.
+  const hashes = [...packages, ...withLibraries(archive, WORKER_PACKAGES)].map(({ sha256 }) => sha256);
+  const tree = join(treesFolder(cache), shortDigest([RECIPE_ID, hashes]));
+  const manifest: TreeManifest = {
+    version: 1,
+    recipe: RECIPE_ID,
+    packages: Object.fromEntries(packages.map(({ name, version }) => [name, version])),
+    releaseDates: archive.dates,
+    checkedAt: new Date().toISOString(),
+  };
+  if (await readManifest(tree)) {
+    await writeManifest(tree, manifest);
+    return tree;
+  }
+  await removeTree(tree);
+  await publish(tree, async (root) => {
+    await mkdir(root);
+    await unpackPackages(packages, { root, work, exclude: isUnused, progress });
+    await writeWrappers(root);
+    await writeManifest(root, manifest);
+    await makeReadable(root);
+    await requireRunnable(root);
+    await flushTree(root);
+  });
+  return tree;
+}
+
+function choosePackages(archive: Archive): Package[] {
+  const kernel = requirePackage(archive, KERNEL_METAPACKAGE).depends.filter((name) => name.startsWith("linux-image-"));
+  const bare = [...kernel, ...BARE_PACKAGES].map((name) => requirePackage(archive, name));
+  return [...withLibraries(archive, Object.keys(PACKAGES)), ...bare];
+}
+
+/** An old release file keeps its valid signature, so a mirror could use one to take fixes away again. */
+function refuseRollback({ releaseDates }: TreeManifest, { dates }: Archive): void {
+  for (const [suite, date] of Object.entries(dates)) {
+    const known = releaseDates[suite];
+    if (known && date < known) {
+      throw new Error(`the mirror's ${suite} is from ${date}, older than the tree's ${known}; use a current mirror`);
+    }
+  }
+}
+
+async function requireRunnable(tree: string): Promise<void> {
+  await run(join(tree, "bin", "true"), []).catch((error) => {
+    throw new Error(
+      `programs in the cache can't be run (${error.code ?? error.message}); set HEARTH_CACHE to a folder on a filesystem without noexec`,
+    );
+  });
+}

@@ -1,0 +1,58 @@
+// The routes of an agent's stream server, for both of its ends.
+
+import { HostProcesses, VirtualMachines } from "../api/kinds.ts";
+import { STREAMS } from "../api/subresources.ts";
+
+/** The Upgrade protocol of the two-way streams. After the 101 answer, bytes pass as they are. */
+export const RAW_STREAM = "hearth-stream";
+
+export type Stream = (typeof STREAMS)[number];
+
+/** The others are plain downloads. */
+export function isTwoWay(stream: Stream): boolean {
+  return stream === "ssh" || stream === "console" || stream === "vnc";
+}
+
+/** What the usage stream answers with, as JSON. Two readings of one run give a rate. */
+export interface Usage {
+  /** The MicroVM's name. The CPU time starts again with each. */
+  run: string;
+  /** When it was read, on the host's boot clock. */
+  uptimeMs: number;
+  /** The VMM's, in all its threads, since it started. */
+  cpuSeconds: number;
+  residentBytes: number;
+}
+
+export interface StreamRoute {
+  /** The plural of VirtualMachine or HostProcess. */
+  resource: string;
+  namespace: string;
+  name: string;
+  /** The subresource that the caller must be allowed to `get`. */
+  stream: Stream;
+  /** Guards against reaching an earlier object of the same name. */
+  uid: string;
+  follow: boolean;
+  /** How much earlier output a console or log begins with. By default 4 KiB of a console, and all of a log. */
+  lastBytes?: number;
+}
+
+export function streamPath({ resource, namespace, name, stream, uid, follow, lastBytes }: StreamRoute): string {
+  const query = new URLSearchParams({ uid, follow: `${follow}` });
+  if (lastBytes !== undefined) query.set("lastBytes", `${lastBytes}`);
+  return `/v1/namespaces/${namespace}/${resource}/${name}/${stream}?${query}`;
+}
+
+export function parseStreamPath(path: string): StreamRoute | undefined {
+  const match = /^\/v1\/namespaces\/([a-z0-9-]+)\/([a-z]+)\/([a-z0-9.-]+)\/([a-z]+)\?(.*)$/.exec(path);
+  const [, namespace = "", resource = "", name = "", named, query] = match ?? [];
+  const stream = STREAMS.find((known) => known === named);
+  const served = resource === VirtualMachines.plural || (resource === HostProcesses.plural && stream === "logs");
+  if (!served || !stream) return undefined;
+  const parameters = new URLSearchParams(query);
+  const [uid, follow] = [parameters.get("uid") ?? "", parameters.get("follow") === "true"];
+  const last = parameters.get("lastBytes") ?? "";
+  const lastBytes = /^\d{1,12}$/.test(last) ? Number(last) : undefined;
+  return { resource, namespace, name, stream, uid, follow, lastBytes };
+}

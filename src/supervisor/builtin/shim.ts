@@ -1,0 +1,53 @@
+import { spawn } from "node:child_process";
+import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { hasCode } from "../../system/errors.ts";
+import { requireProgram } from "../../system/run.ts";
+
+const ANSWER_TIMEOUT_MS = 30_000;
+
+/** Runs one of the roles in host/unit/claim.pl. Once it has its input, it goes on whatever becomes of this process. */
+export function runRole(
+  program: string,
+  role: "start" | "revive" | "remove",
+  folder: string,
+  name: string,
+  input?: Buffer,
+): Promise<void> {
+  return new Promise((done, fail) => {
+    const child = spawn(requireProgram("perl"), [program, role, folder, name], { env: {}, cwd: "/", detached: true });
+    let answer = "";
+    const finish = (cause?: string): void => {
+      clearTimeout(timer);
+      for (const stream of child.stdio) stream?.destroy();
+      if (cause === undefined) done();
+      else fail(new Error(`can't ${role} unit ${name}: ${cause}`));
+    };
+    const timer = setTimeout(() => finish("its keeper does not answer"), ANSWER_TIMEOUT_MS);
+    for (const stream of [child.stdout, child.stderr]) {
+      stream?.on("data", (chunk: Buffer) => {
+        answer += chunk;
+      });
+    }
+    child.on("error", (error) => finish(error.message));
+    child.on("close", () => finish(answer === "ok" ? undefined : answer.trim() || "its keeper was killed"));
+    // A role that ends without reading its input is judged by its answer.
+    child.stdin?.on("error", () => {}).end(input);
+  });
+}
+
+/** Whether the unit has a live keeper. With `wake`, that keeper looks at its record's flags again. */
+export function reachKeeper(folder: string, name: string, wake = false): boolean {
+  let fd: number | undefined;
+  try {
+    fd = openSync(join(folder, `${name}.wake`), constants.O_WRONLY | constants.O_NONBLOCK);
+    if (wake) writeSync(fd, "\n");
+    return true;
+  } catch (error) {
+    if (hasCode(error, "EAGAIN")) return true;
+    if (hasCode(error, "ENXIO", "ENOENT", "EPIPE")) return false;
+    throw error;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}

@@ -1,0 +1,50 @@
+import { randomUUID } from "node:crypto";
+import { assetPath } from "../../system/assets.ts";
+import { exists } from "../../system/files.ts";
+import { isActive, type SupervisorOptions, type Unit, type UnitSpec } from "../supervisor.ts";
+import { installProgram } from "../unit-program.ts";
+import { encodeRecord, raiseFlag, readRecord, recordPath } from "../unit-record.ts";
+import { specFields } from "../unit-spec.ts";
+import { unitOf } from "../unit-state.ts";
+import { waitBriefly } from "../unit-wait.ts";
+import { placeCgroups } from "./cgroup-place.ts";
+import { planCgroups } from "./cgroup-plan.ts";
+import { reachKeeper, runRole } from "./shim.ts";
+
+/** A record is only as fresh as its keeper, so an active unit without one gets another first. */
+export async function inspectUnit(folder: string, name: string): Promise<Unit> {
+  let unit: Unit = { state: "absent" };
+  await waitBriefly(async () => {
+    const kept = reachKeeper(folder, name);
+    const record = await readRecord(folder, name);
+    unit = record ? unitOf(record) : { state: "absent" };
+    if (!record || !isActive(unit) || kept) return true;
+    const program = (await exists(record.program)) ? record.program : assetPath("host", "unit.pl");
+    await runRole(program, "revive", folder, name);
+    return false;
+  }, `unit ${name} has no keeper, and a new one does not stay`);
+  return unit;
+}
+
+export async function startUnit(options: SupervisorOptions, spec: UnitSpec): Promise<void> {
+  const program = await installProgram(options.folder);
+  const cgroups = planCgroups(spec, await placeCgroups(options));
+  const unenforced = [
+    ...cgroups.unenforced,
+    ...(spec.after?.length ? ["after"] : []),
+    ...(spec.wants?.length ? ["wants"] : []),
+    ...(spec.fdStore ? ["fdStore"] : []),
+  ];
+  const fields = [...specFields(spec, randomUUID(), program), ...cgroups.fields];
+  const record = encodeRecord([...fields, ["unenforced", unenforced.join(" ")]]);
+  await runRole(program, "start", options.folder, spec.name, record);
+}
+
+export async function stopUnit(folder: string, name: string): Promise<void> {
+  await raiseFlag(folder, name, "stop");
+  if (!reachKeeper(folder, name, true)) await inspectUnit(folder, name);
+}
+
+export async function removeUnit(folder: string, name: string): Promise<void> {
+  if (await exists(recordPath(folder, name))) await runRole(assetPath("host", "unit.pl"), "remove", folder, name);
+}

@@ -1,0 +1,43 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { requireProgram } from "../../system/run.ts";
+import { isActive, type SupervisorOptions } from "../supervisor.ts";
+import { installProgram } from "../unit-program.ts";
+import { waitBriefly } from "../unit-wait.ts";
+import { reachKeeper } from "./shim.ts";
+import { inspectUnit, removeUnit, startUnit, stopUnit } from "./units.ts";
+
+/** No unit of a caller's can have this name. */
+export const WARDEN = ".warden";
+
+/** Gives a warden that was started a keeper again, should both have died. Returns whether there is a warden. */
+export async function reviveWarden(folder: string): Promise<boolean> {
+  return reachKeeper(folder, WARDEN) || isActive(await inspectUnit(folder, WARDEN));
+}
+
+export async function startWarden(options: SupervisorOptions): Promise<void> {
+  if (await reviveWarden(options.folder)) return;
+  const log = logPath(options.folder);
+  await startUnit(options, {
+    name: WARDEN,
+    argv: [requireProgram("perl"), await installProgram(options.folder), "warden", options.folder, WARDEN],
+    env: {},
+    workDir: "/",
+    restartPolicy: "OnFailure",
+    restartKey: "",
+    stop: { signal: "SIGTERM", graceSeconds: 1 },
+    limits: {},
+    output: { stdout: log, stderr: log, capBytes: 65_536 },
+  });
+}
+
+export async function removeWarden(folder: string): Promise<void> {
+  await stopUnit(folder, WARDEN);
+  await waitBriefly(async () => !isActive(await inspectUnit(folder, WARDEN)), "the warden does not stop");
+  await removeUnit(folder, WARDEN);
+  for (const path of [logPath(folder), `${logPath(folder)}.1`]) await rm(path, { force: true });
+}
+
+function logPath(folder: string): string {
+  return join(folder, `${WARDEN}.log`);
+}

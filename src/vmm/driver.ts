@@ -1,0 +1,176 @@
+import type { Socket } from "node:net";
+import type { Platform } from "../api/platform.ts";
+import type { PublishedPort } from "../api/v1alpha1/guest.ts";
+import type { Channel } from "../protocol/peers.ts";
+
+export type Accelerator = "kvm" | "tcg";
+
+/** The folder, within a run's, where its VMM may make sockets. */
+export const SOCKETS = "sockets";
+
+export interface Drive {
+  file: string;
+  format: "raw" | "qcow2";
+  serial: string;
+  readOnly: boolean;
+  /** An iSCSI URL. The file is then only a lock. */
+  endpoint?: string;
+  base?: { file: string; format: "raw" | "qcow2" };
+}
+
+export type GuestLink =
+  /** A tap in the run's own namespace. */
+  | { kind: "tap"; name: string }
+  /** The VMM's own user-mode network, where hearth may not make taps. It has no way out, since it can't be filtered. */
+  | { kind: "user"; forwards: PublishedPort[] };
+
+export type Boot =
+  | { kind: "kernel"; kernel: string; initrd: string; arguments: string[] }
+  | { kind: "firmware"; firmware: "bios" | "uefi"; code?: string; variables?: string };
+
+/** The machine to build. File names are relative to the run's folder, and hold no text of a user's. */
+export interface Hardware {
+  id: string;
+  accelerator: Accelerator;
+  cpus: number;
+  memoryBytes: number;
+  boot: Boot;
+  /** Whether the guest has a screen. */
+  display: boolean;
+  /** In the order in which the guest must see them. */
+  drives: Drive[];
+  mac: string;
+  link: GuestLink;
+  /** What the VM was pinned to, and what this host has. */
+  platform?: { pinned: Platform; own?: Platform };
+  /** It waits, paused, for a guest from another host. */
+  incoming?: boolean;
+  /** It waits for `Saver.load`. The saved memory and state are in the run's folder. */
+  restored?: boolean;
+}
+
+/** Where a run is on this host. */
+export interface RunPlace {
+  /** Its last part is the run's id. It holds the files that the hardware names. */
+  folder: string;
+  /** The home's own programs. */
+  bin: string;
+  /** The path of the QEMU to use. */
+  qemu?: string;
+  consoleLog: string;
+  /** The uid and gid that the VMM is to have, when the agent is root. */
+  user?: number;
+}
+
+export interface VmmCommand {
+  /** Run in the run's folder. Its stdin and stdout are the guest's serial console. */
+  argv: string[];
+  /** The descriptor on which it expects the tap. Without one it opens the tap by name. */
+  tapFd?: number;
+  /** The program is a jailer: it needs root, closes what it inherits, and becomes the VMM's user by itself. */
+  jailer?: boolean;
+  /** The file that it logs to, which is to be another name for its stderr. */
+  log?: string;
+  /** How much memory it may need beyond the guest's. */
+  overheadBytes: number;
+}
+
+/** Why a VMM exited with status 0: the guest powered off or rebooted, or something else stopped it. */
+export type CleanExit = "poweroff" | "reboot" | "stopped";
+
+export interface Farewell {
+  /** What it meant if the VMM exited with status 0. */
+  cleanExit: CleanExit;
+  /** The guest had powered off under a VMM that outlives that, so how the VMM then ended says nothing. */
+  halted?: boolean;
+  /** The VMM's or the guest's own account of what went wrong. */
+  words: string;
+}
+
+export type VmmState = "running" | "paused" | "out-of-space" | "receiving";
+
+/** A drive whose bytes a live migration copies. `index` is its place among the hardware's. */
+export interface MirroredDrive {
+  index: number;
+  /** It rests on a base, which the other host has too. */
+  layered: boolean;
+}
+
+export interface Sending {
+  drives: MirroredDrive[];
+  /** Resolves to a socket in the run's folder that leads, once, to that channel of the other VMM. */
+  open(channel: Channel): Promise<string>;
+  /** How much the VMM has written to those sockets. */
+  sentBytes(): number;
+  report(progress: string): void;
+  signal: AbortSignal;
+}
+
+export interface LiveMigration {
+  /** Resolves with the guest paused, and all of it sent. */
+  send(sending: Sending): Promise<void>;
+  /** Undoes any part of `send`, by any process, and has the guest go on. */
+  withdraw(): Promise<void>;
+  accept(channel: Channel, drives: MirroredDrive[]): Promise<Socket>;
+  /** Has a guest that was received go on. */
+  takeOver(): Promise<void>;
+}
+
+export interface Saving {
+  /** The folder that gets the memory and the state. */
+  into: string;
+  memoryBytes: number;
+  /** The VMM's uid, when the agent is root. */
+  user?: number;
+  signal: AbortSignal;
+}
+
+export interface Saver {
+  /** Resolves with the guest paused, and all that it wrote in its disks' files. So does `saveMemory`. */
+  pause(): Promise<unknown>;
+  saveMemory(saving: Saving): Promise<void>;
+  /** Undoes any part of those two, by any process. */
+  goOn(): Promise<void>;
+  /** Gives a restored VMM its guest, unless it has it, and leaves that paused. */
+  load(): Promise<void>;
+}
+
+/** A line for the boot kit's control channel, and the line that says that it was done. */
+export interface Request {
+  line: string;
+  answer: string;
+  timeoutMs: number;
+}
+
+/** A standing connection to one VMM. */
+export interface VmmSession {
+  /** Rejects when the VMM does not answer, or is another run's. */
+  state(): Promise<VmmState>;
+  resume(): Promise<void>;
+  /** Absent from a VMM that has none. */
+  migration?: LiveMigration;
+  saver: Saver;
+  close(): void;
+}
+
+export interface RunningVmm {
+  /** Its run's folder and id. */
+  folder: string;
+  id: string;
+  accelerator: Accelerator;
+}
+
+export interface VmmDriver {
+  /** Adds what else the VMM needs to the run's folder. Throws for hardware that it can't build. */
+  command(hardware: Hardware, place: RunPlace): VmmCommand | Promise<VmmCommand>;
+  /** Connects on first use and after any break. "reset" is the guest rebooting within the same VMM. */
+  attach(vmm: RunningVmm, onEvent: (event: "changed" | "reset") => void): VmmSession;
+  /** Asks the guest to shut down, and is to be repeated until the VMM has ended. Works from any process, beside the agent's session. */
+  pressPower(folder: string): Promise<void>;
+  /** Says whether the guest answered. */
+  ask(folder: string, request: Request): Promise<boolean>;
+  /** What an exit with status 0 meant, given the end of the VMM's stderr. */
+  explainCleanExit(stderr: string): CleanExit;
+  /** What the ends of the console and of the VMM's stderr add to that, or put right. */
+  explainEnding?(printed: string, logged: string): Partial<Farewell>;
+}

@@ -1,0 +1,122 @@
+import { blockChain } from "../../image/backing-chain.ts";
+import { MEMORY_FILE } from "../../image/disk-record.ts";
+import { GUEST_IP } from "../../network/layout.ts";
+import { MIB } from "../../system/quantity.ts";
+import { requireProgram } from "../../system/run.ts";
+import {
+  type Boot,
+  type Drive,
+  type GuestLink,
+  type Hardware,
+  type RunPlace,
+  SOCKETS,
+  type VmmCommand,
+} from "../driver.ts";
+import { cpuOption, mapsReadOnly, paddingKiB, QEMU } from "./platform.ts";
+
+/** A monitor serves one client, and the agent keeps the first. */
+export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` };
+export const CONTROL = `${SOCKETS}/control`;
+export const SCREEN = `${SOCKETS}/vnc`;
+
+const TAP_FD = 64;
+/**
+ * An emulated guest slowly fills its cache of translated code, and one that outgrows it translates everything
+ * again and again. So the cache is as large as the guest's memory, within these bounds.
+ */
+const TRANSLATION_CACHE_MIB = { least: 128, most: 1024 };
+const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny";
+
+const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
+/** Under KVM this machine has no RTC unless it is asked for, and Linux spends seconds waiting for one. */
+export const BARE_MACHINE = ["-M", "microvm,rtc=on", ...NOTHING_UNASKED];
+/** Hibernation and suspend would look like a poweroff and a hang. */
+const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
+
+const CONTROL_PORT = [
+  "-chardev",
+  `socket,id=control,path=${CONTROL},server=on,wait=off`,
+  "-device",
+  "isa-serial,index=1,chardev=control",
+];
+
+/** QEMU's own name for a machine's RAM. A fork's has it too, so that it migrates and is saved like any guest. */
+export function ramBlock(pc: boolean): string {
+  return pc ? "pc.ram" : "microvm.ram";
+}
+
+function savedMemory(id: string, size: string, readOnly: boolean): string[] {
+  const backend = `memory-backend-file,id=${id},size=${size},mem-path=${MEMORY_FILE},share=off`;
+  return ["-object", readOnly ? `${backend},readonly=on,rom=off` : backend, "-machine", `memory-backend=${id}`];
+}
+
+export function qemuCommand(hardware: Hardware, { qemu }: RunPlace): VmmCommand {
+  const { accelerator, cpus, memoryBytes, boot, display, link, platform } = hardware;
+  const emulated = accelerator === "tcg";
+  const { least, most } = TRANSLATION_CACHE_MIB;
+  const cacheMiB = emulated ? Math.min(most, Math.max(least, Math.floor(memoryBytes / MIB))) : 0;
+  const pc = display || boot.kind === "firmware";
+  const bus = pc ? "pci" : "device";
+  const size = `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`;
+  const argv = [
+    qemu ?? requireProgram(QEMU),
+    ...[
+      "-name",
+      hardware.id,
+      "-sandbox",
+      SANDBOX,
+      ...(pc ? ["-M", platform?.pinned.pcMachine ?? "q35", ...PC] : BARE_MACHINE),
+    ],
+    ...["-accel", emulated ? `tcg,tb-size=${cacheMiB}` : "kvm"],
+    ...["-cpu", cpuOption(accelerator, platform?.pinned, platform?.own)],
+    ...["-smp", `${cpus}`, "-m", size],
+    ...(hardware.restored ? savedMemory(ramBlock(pc), size, mapsReadOnly(platform?.own)) : []),
+    ...(hardware.incoming || hardware.restored ? ["-S", "-incoming", "defer"] : []),
+    ...bootArguments(boot, pc),
+    ...["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"],
+    ...(boot.kind === "kernel" ? CONTROL_PORT : []),
+    ...Object.values(MONITORS).flatMap((path) => ["-qmp", `unix:${path},server=on,wait=off`]),
+    // Some boot loaders reset a machine that has no graphics card, so a PC has one even with no screen.
+    ...(pc ? ["-device", "VGA"] : []),
+    ...(display ? ["-vnc", `unix:${SCREEN}`] : []),
+    // Ahead of the disks, so that a guest's name for its link stays the same when it gets another.
+    ...["-netdev", netdev(link), "-device", `virtio-net-${bus},netdev=net,mac=${hardware.mac}${pc ? ",romfile=" : ""}`],
+    ...["-device", `virtio-rng-${bus}`],
+    ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
+  ];
+  // Room for QEMU itself, page tables, and the page cache that disk writes pass through.
+  const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
+  return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
+}
+
+function bootArguments(boot: Boot, pc: boolean): string[] {
+  if (boot.kind === "kernel") {
+    const words = pc ? boot.arguments : [...boot.arguments, "pci=off"];
+    return ["-kernel", boot.kernel, "-initrd", boot.initrd, "-append", words.join(" ")];
+  }
+  if (boot.firmware === "bios") return [];
+  const flash = "if=pflash,format=raw";
+  return ["-drive", `${flash},readonly=on,file=${boot.code}`, "-drive", `${flash},file=${boot.variables}`];
+}
+
+function driveArguments(drive: Drive, index: number, bus: string, boot: Boot): string[] {
+  const name = `drive${index}`;
+  const blockdev = {
+    "node-name": name,
+    "read-only": drive.readOnly,
+    discard: "unmap",
+    ...blockChain(drive, drive.base),
+  };
+  const first = index === 0 && boot.kind === "firmware" ? ",bootindex=0" : "";
+  // Pausing on a full host disk loses nothing, whereas an error would make the guest drop writes.
+  const device = `virtio-blk-${bus},drive=${name},serial=${drive.serial},werror=enospc${first}`;
+  return ["-blockdev", JSON.stringify(blockdev), "-device", device];
+}
+
+function netdev(link: GuestLink): string {
+  if (link.kind === "tap") return `tap,id=net,fd=${TAP_FD}`;
+  const forwards = link.forwards.map(
+    ({ protocol, address, host, guest }) => `hostfwd=${protocol.toLowerCase()}:${address}:${host}-${GUEST_IP}:${guest}`,
+  );
+  return ["user,id=net,ipv6=off,restrict=on", ...forwards].join(",");
+}

@@ -1,0 +1,45 @@
+import { join } from "node:path";
+import type { PublishedPort, Vmm } from "../api/v1alpha1/guest.ts";
+import type { HostProcessInput } from "../api/v1alpha1/host-process.ts";
+import { listFolder, readJson } from "../system/files.ts";
+import type { Accelerator, MirroredDrive } from "./driver.ts";
+
+export const PLAN_FILE = "run.json";
+export const VMM_LOG = "vmm.log";
+
+/** run.json: all that was settled for one run. A folder that has one is ready to boot. */
+export interface RunPlan {
+  version: 1;
+  id: string;
+  microVM: string;
+  /** The folder's other files are not flushed, so they count only during this boot. */
+  bootID: string;
+  slot: number;
+  vmm: Vmm;
+  accelerator: Accelerator;
+  /** The home's tree that its VMM comes from. Absent if that is the host's own. */
+  tree?: string;
+  /** The names of the Disks that it holds until its folder is removed. The first is the root. */
+  disks: string[];
+  /** Absent where the guest's LAN gives it one. */
+  ip?: string;
+  network?: { uid: string };
+  /** The VMM's uid, when the agent is root. */
+  user?: number;
+  memoryBytes?: number;
+  /** Its guest goes on from a snapshot, and does not boot. */
+  restored?: boolean;
+  mirrored?: MirroredDrive[];
+  /** The loopback port that leads to the guest's SSH. */
+  sshPort: number;
+  ports: PublishedPort[];
+  /** How the guest's network differs from what was asked for. */
+  networkLimit?: string;
+  stopGraceSeconds: number;
+  process: HostProcessInput;
+}
+
+export async function readPlans(runsFolder: string): Promise<RunPlan[]> {
+  const read = (id: string): Promise<RunPlan | undefined> => readJson(join(runsFolder, id, PLAN_FILE));
+  return (await Promise.all((await listFolder(runsFolder)).map(read))).filter((plan) => plan !== undefined);
+}
