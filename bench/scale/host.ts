@@ -31,7 +31,7 @@ function decideDisk(disk: Disk): Decision<DiskStatus, never> {
 function decideRun(microVM: MicroVM, hasInputs: boolean, now: number): Decision<MicroVMStatus, never> {
   const before = microVM.status ?? {};
   if (isDeleting(microVM)) return { status: before, release: true };
-  if (!hasInputs && !before.bootedAt) return { status: before, passing: true };
+  if (!hasInputs && !before.bootedAt) return { status: before, transient: true };
   const { bootedAt = new Date(now).toISOString() } = before;
   const leftMs = Date.parse(bootedAt) + BOOT_MS - now;
   const ready =
@@ -85,7 +85,7 @@ export async function startHost(runtime: Runtime, transport: Transport, name: st
   const needing = microVMs.index(({ spec }) => [spec.secret, ...spec.disks.map((disk) => disk.name)]);
   for (const cache of [disks, secrets]) {
     cache.onChange(({ metadata }) => {
-      for (const run of needing(metadata.name)) runs.wake(keyOf(run));
+      for (const run of needing(metadata.name)) runs.enqueue(keyOf(run));
     });
   }
   const reporter = startController(store, {
@@ -94,5 +94,5 @@ export async function startHost(runtime: Runtime, transport: Transport, name: st
     decide: (inUse) => ({ status: { ...facts, inUse: inUse || undefined } }),
     act,
   });
-  microVMs.onChange((_run, previous, gone) => (gone || !previous) && reporter.wakeAll());
+  microVMs.onChange((_run, previous, gone) => (gone || !previous) && reporter.enqueueAll());
 }

@@ -14,21 +14,21 @@ export async function startAgent(runtime: Runtime, machine: Machine): Promise<Ag
   const context = createAgentContext(runtime, machine);
   await context.synced();
   const controllers = [startProcessController(context), startMicroVMController(context), startDiskController(context)];
-  const wakeAll = (): void => {
-    for (const controller of controllers) controller.wakeAll();
+  const enqueueAll = (): void => {
+    for (const controller of controllers) controller.enqueueAll();
   };
-  context.gauges.watch(wakeAll);
-  context.hosts.onChange(wakeAll);
+  context.gauges.watch(enqueueAll);
+  context.hosts.onChange(enqueueAll);
   startMirrors(context);
   let reporter: RunningController | undefined;
   startNetworkController(context, () => {
-    wakeAll();
-    reporter?.wakeAll();
+    enqueueAll();
+    reporter?.enqueueAll();
   });
   await Promise.all(controllers.map((controller) => controller.caughtUp));
   // The Host turns Ready last, so that the manager never trusts statuses from before a reboot.
   reporter = startHostReporter(context);
-  startSweep(context, reporter.wakeAll);
+  startSweep(context, reporter.enqueueAll);
   await reporter.caughtUp;
   return context;
 }

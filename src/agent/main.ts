@@ -10,7 +10,7 @@ import { startAddressGuard } from "./controllers/network/address-guard.ts";
 import { openMachine } from "./host/machine.ts";
 import { reviewingGate } from "./streams/authorize.ts";
 import { serveStreams } from "./streams/server.ts";
-import { passGate } from "./streams/token-gate.ts";
+import { streamTokenGate } from "./streams/token-gate.ts";
 import { loadAgentTls } from "./tls.ts";
 
 export interface AgentOptions {
@@ -33,7 +33,7 @@ export async function runAgent(home: Home, { supervised, alongside }: AgentOptio
   alongside(runtime, config, machine.supervisor);
   const context = await startAgent(runtime, { ...machine, facts: { ...machine.facts, streamKey: tls.streamKey } });
   startAddressGuard(context, home);
-  const gate = tls.streamKey ? passGate(context, tls.streamKey) : reviewingGate(transport, config.hostName);
+  const gate = tls.streamKey ? streamTokenGate(context, tls.streamKey) : reviewingGate(transport, config.hostName);
   const streams = await serveStreams(context, { home, gate, tls, address, port: config.ports.streams });
   if (config.joined && !config.kubeconfig) {
     void keepRenewing(runtime, home, config.hostName, connection, (renewed) => {

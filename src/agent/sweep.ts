@@ -3,7 +3,7 @@ import { processUnit, runOfUnit, vmmName, vmmUnit } from "../api/host-names.ts";
 import { HostProcesses, Hosts } from "../api/kinds.ts";
 import { isDeleting, keyFor } from "../api/meta.ts";
 import { FINALIZERS } from "../api/names.ts";
-import { Stillness } from "../kube/runtime/deadline.ts";
+import { UnchangedTimer } from "../kube/runtime/deadline.ts";
 import { hasFinalizer, removeFinalizer } from "../kube/runtime/finalizers.ts";
 import { startPeriodic } from "../kube/runtime/periodic.ts";
 import { isActive } from "../supervisor/supervisor.ts";
@@ -16,7 +16,7 @@ const SWEEP_MS = 10_000;
 
 /** Collects what no object accounts for. Disks are never collected: `onSwept` has the Host report them. */
 export function startSweep(context: AgentContext, onSwept: () => void): void {
-  const orphaned = new Stillness(context.clock);
+  const orphaned = new UnchangedTimer(context.clock);
   let reportedDisks = "";
   startPeriodic(context, { name: "sweep", firstMs: SWEEP_MS, everyMs: SWEEP_MS }, async () => {
     const { disks, ...suspects } = await findUnclaimed(context, "cached");
@@ -40,7 +40,7 @@ export function startSweep(context: AgentContext, onSwept: () => void): void {
 async function collect(
   context: AgentContext,
   unclaimed: Unclaimed,
-  orphaned: Stillness,
+  orphaned: UnchangedTimer,
   spared: string[],
 ): Promise<void> {
   const { api, supervisor, unitPrefix, log } = context;
@@ -64,7 +64,12 @@ async function collect(
   for (const step of steps) await step().catch((error) => log.warn({ cause: messageOf(error) }, "sweep step failed"));
 }
 
-async function collectUnit(context: AgentContext, unit: string, orphaned: Stillness, spared: boolean): Promise<void> {
+async function collectUnit(
+  context: AgentContext,
+  unit: string,
+  orphaned: UnchangedTimer,
+  spared: boolean,
+): Promise<void> {
   const { supervisor, runs, log } = context;
   if (!isActive(await supervisor.inspect(unit))) {
     orphaned.forget(unit);

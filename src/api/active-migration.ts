@@ -1,14 +1,14 @@
 // How a move is asked for, and how far one has come.
 
 import { ANNOTATIONS } from "./names.ts";
-import type { Move } from "./v1alpha1/migration.ts";
+import type { MigrationState } from "./v1alpha1/migration.ts";
 import type { VirtualMachine } from "./v1alpha1/virtual-machine.ts";
 
-export function isOver({ phase }: Move): boolean {
+export function isOver({ phase }: MigrationState): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }
 
-export function moveUnderWay(vm: VirtualMachine | undefined): Move | undefined {
+export function migrationUnderWay(vm: VirtualMachine | undefined): MigrationState | undefined {
   const move = vm?.status?.move;
   return move && !isOver(move) ? move : undefined;
 }

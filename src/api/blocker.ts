@@ -1,5 +1,5 @@
 /** Why something can't go ahead yet, as its Ready condition will say. */
-export interface Obstacle {
+export interface Blocker {
   reason: string;
   message: string;
 }

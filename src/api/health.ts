@@ -6,7 +6,7 @@ import type { AgentAddress } from "./v1alpha1/fields.ts";
 import type { Host } from "./v1alpha1/host.ts";
 import type { MicroVM } from "./v1alpha1/microvm.ts";
 
-export function isSilent(host: Host | undefined): boolean {
+export function isUnreachable(host: Host | undefined): boolean {
   return !host || conditionOf(host.status, "Ready")?.status === "Unknown";
 }
 
@@ -23,7 +23,7 @@ export function isOnSharedStorage({ spec }: MicroVM): boolean {
 }
 
 /** A paused end of a live migration. Its guest goes on only if the manager changes its spec. */
-export function isHusk({ spec, status }: MicroVM): boolean {
+export function isPausedPeer({ spec, status }: MicroVM): boolean {
   return spec.incoming?.resume === false || (spec.outgoing !== undefined && status?.transfer?.stage === "Sent");
 }
 

@@ -29,7 +29,7 @@ export function extraFeatures(a: Platform, b: Platform): string[] {
 }
 
 /** What keeps a host from building the `pinned` hardware, as words that follow the host's name. */
-export function platformLack(pinned: Platform, host: Platform | undefined): string | undefined {
+export function platformMismatch(pinned: Platform, host: Platform | undefined): string | undefined {
   if (!host) return "has not reported its QEMU and CPU";
   if (compareReleases(host.qemu, pinned.qemu) < 0) return `has QEMU ${host.qemu}, older than the VM's ${pinned.qemu}`;
   if (host.accelerator !== pinned.accelerator)

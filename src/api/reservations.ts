@@ -1,16 +1,16 @@
-import { moveUnderWay } from "./active-migration.ts";
+import { migrationUnderWay } from "./active-migration.ts";
 import type { VirtualMachine } from "./v1alpha1/virtual-machine.ts";
 
 /** What a VM takes up on one host. */
-interface Room {
+interface Reservation {
   hostName: string;
   memoryBytes: number;
 }
 
 /** For its run or while its disks are prepared, and on the host that it is moving to. */
-export function roomsOf(vm: VirtualMachine): Room[] {
+export function reservationsOf(vm: VirtualMachine): Reservation[] {
   const { run, reservation, phase } = vm.status ?? {};
-  const move = moveUnderWay(vm);
+  const move = migrationUnderWay(vm);
   const own = reservation ?? (run && (!run.end || phase === "Stopping" || move) && run);
   const coming = move &&
     move.memoryBytes > 0 &&

@@ -1,6 +1,6 @@
 // Moving a VM to another host.
 import { randomUUID } from "node:crypto";
-import { moveUnderWay } from "../api/active-migration.ts";
+import { migrationUnderWay } from "../api/active-migration.ts";
 import { VirtualMachines } from "../api/kinds.ts";
 import { isCurrent, keyOf } from "../api/meta.ts";
 import { ANNOTATIONS } from "../api/names.ts";
@@ -23,7 +23,7 @@ export async function migrate(api: Api, vm: VirtualMachine, to: string, options:
     if (latest.metadata.annotations?.[ANNOTATIONS.migrate] !== request)
       throw new Error(`the move of VM "${name}" was called off`);
     if (message) options.onProgress?.(message);
-    if (answered?.request !== request || !isCurrent(latest) || moveUnderWay(latest) || phase === "Migrating")
+    if (answered?.request !== request || !isCurrent(latest) || migrationUnderWay(latest) || phase === "Migrating")
       return false;
     failure =
       answered.refusal ?? (move?.request.startsWith(request) && move.phase === "Failed" ? move.message : undefined);

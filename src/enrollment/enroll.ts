@@ -29,7 +29,7 @@ export interface Issuer {
   issue(request: SigningRequest, host: Host, asked: Asked, seconds: number): Promise<unknown>;
 }
 
-export function startEnrolment(runtime: Runtime, issuer: Issuer): void {
+export function startEnrollment(runtime: Runtime, issuer: Issuer): void {
   const { transport } = issuer;
   const api = createHttpApi(transport);
   const seconds = Number(process.env.HEARTH_HOST_CERTIFICATE_SECONDS) || YEAR_SECONDS;

@@ -29,6 +29,6 @@ export async function requestIdentity(api: Api, hostName: string, key: string, e
     const approval = external && conditionOf(status, "Approved");
     if (approval) return { token: unseal(approval.message ?? "", key) };
   }
-  const mend = external ? 'see that "hearth manager" runs, and read its log' : 'run "hearth status" on the first host';
-  throw new Error(`the manager did not answer in ${ANSWER_MS / 1000} s; ${mend}`);
+  const fix = external ? 'see that "hearth manager" runs, and read its log' : 'run "hearth status" on the first host';
+  throw new Error(`the manager did not answer in ${ANSWER_MS / 1000} s; ${fix}`);
 }

@@ -10,7 +10,7 @@ const convert = (format: string): string => `convert it with "qemu-img convert -
 const EXTRACT = "extract the disk image from it";
 const BARE = "a root without a partition table must be ext2, ext3 or ext4";
 
-const UNSUPPORTED: [offset: number, magic: string, what: string, mend: string][] = [
+const UNSUPPORTED: [offset: number, magic: string, what: string, fix: string][] = [
   [0, "KDMV", "a VMDK", convert("vmdk")],
   [0, "COWD", "a VMDK", convert("vmdk")],
   [0, "# Disk DescriptorFile", "a VMDK descriptor", convert("vmdk")],

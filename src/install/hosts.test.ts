@@ -4,7 +4,7 @@ import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { platformLack } from "../api/platform.ts";
+import { platformMismatch } from "../api/platform.ts";
 import { privateNetworkFix } from "../network/fix.ts";
 import { copierName } from "../supervisor/systemd/names.ts";
 import { firewallHint } from "../system/connect.ts";
@@ -53,7 +53,7 @@ test("a guest keeps its width of physical addresses, and moves to no host with l
       cpuFeatures: "sse",
       physicalBits,
     }) as const;
-  expect(platformLack(host(46), host(39))).toMatch(/39 bits .* 46/);
-  expect(platformLack(host(39), host(46))).toBeUndefined();
+  expect(platformMismatch(host(46), host(39))).toMatch(/39 bits .* 46/);
+  expect(platformMismatch(host(39), host(46))).toBeUndefined();
   expect(cpuOption("kvm", host(39), host(46))).toBe("host,host-phys-bits-limit=39");
 });

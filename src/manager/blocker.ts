@@ -1,17 +1,17 @@
-import type { Obstacle } from "../api/blocker.ts";
+import type { Blocker } from "../api/blocker.ts";
 import { messageOf } from "../system/errors.ts";
 
 /** For `catch`, where a read that fails should show in a status and not end the turn. */
-export function obstacleOf(reason: string, subject: string): (error: unknown) => Obstacle {
+export function blockerOf(reason: string, subject: string): (error: unknown) => Blocker {
   return (error) => ({ reason, message: `${subject}: ${messageOf(error)}` });
 }
 
-export function isObstacle(value: object | undefined): value is Obstacle {
+export function isBlocker(value: object | undefined): value is Blocker {
   return value !== undefined && "reason" in value;
 }
 
 /** Keeps the stored message where only its numbers differ, as a request's id does. Each new one would be a write. */
-export function steady({ reason, message }: Obstacle, stored: string | undefined): Obstacle {
+export function steady({ reason, message }: Blocker, stored: string | undefined): Blocker {
   const gist = (text: string): string => text.replace(/[\w-]*\d[\w-]*/g, "");
   return { reason, message: stored !== undefined && gist(stored) === gist(message) ? stored : message };
 }

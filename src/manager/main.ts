@@ -19,7 +19,7 @@ import type { ManagerContext } from "./context.ts";
 import { startManager } from "./manager.ts";
 import { realOutside } from "./outside.ts";
 import { openSecretAccess } from "./secret-access.ts";
-import { startPassKeys } from "./stream-token-keys.ts";
+import { startStreamTokenKeys } from "./stream-token-keys.ts";
 
 const STARTER_EVERY_MS = 60_000;
 
@@ -34,9 +34,9 @@ export async function runManager(home: Home, alongside: (runtime: Runtime, confi
   startOwnWatchdog();
   alongside(service.runtime, config);
   if (config.address) {
-    const { startEnrolment } = await import("../enrollment/enroll.ts");
+    const { startEnrollment } = await import("../enrollment/enroll.ts");
     const { certificateIssuer } = await import("../enrollment/certificate-issuer.ts");
-    startEnrolment(service.runtime, await certificateIssuer(home));
+    startEnrollment(service.runtime, await certificateIssuer(home));
   }
   // The supervisor runs one manager for a home, so a restarted one may take its Lease back at once.
   startManager(service.runtime, `home-${config.id}`, realOutside(), (context) => report(service, context));
@@ -47,7 +47,7 @@ export async function runExternalManager(
   connection: Connection,
   health?: { port: number; address?: string },
 ): Promise<void> {
-  const { startEnrolment } = await import("../enrollment/enroll.ts");
+  const { startEnrollment } = await import("../enrollment/enroll.ts");
   const { tokenIssuer } = await import("../enrollment/token-issuer.ts");
   const service = await startService("manager", connection, health);
   const { transport } = service;
@@ -59,8 +59,8 @@ export async function runExternalManager(
   startManager(runtime, identity, realOutside(), (context) => {
     report(service, context);
     secretAccess?.start(context);
-    startPassKeys(context);
-    startEnrolment(context, tokenIssuer(transport));
+    startStreamTokenKeys(context);
+    startEnrollment(context, tokenIssuer(transport));
     // Printed manifests can't hold it, since its kind is not served when they are applied.
     startPeriodic(context, { name: "starter image", firstMs: 0, everyMs: STARTER_EVERY_MS }, async () => {
       if (!context.images.get(keyFor(STARTER.metadata.name))) await createIfAbsent(transport, STARTER);

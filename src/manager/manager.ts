@@ -12,10 +12,10 @@ import { startOfferController } from "./controllers/market/offer.ts";
 import { startRentalController } from "./controllers/market/rental/controller.ts";
 import { startNetworkController } from "./controllers/network/controller.ts";
 import { startSnapshotController } from "./controllers/snapshot/controller.ts";
-import { startMachineController } from "./controllers/virtual-machine/controller.ts";
-import { startStrayRunSweep } from "./controllers/virtual-machine/orphans.ts";
+import { startVMController } from "./controllers/virtual-machine/controller.ts";
+import { startOrphanRunSweep } from "./controllers/virtual-machine/orphans.ts";
 import { startVolumeController } from "./controllers/volume/controller.ts";
-import { startStrayDiskSweep } from "./controllers/volume/orphans.ts";
+import { startOrphanDiskSweep } from "./controllers/volume/orphans.ts";
 import { fenceOutside, type Outside } from "./outside.ts";
 
 const LEASE = keyFor("hearth-manager", SYSTEM_NAMESPACE);
@@ -39,7 +39,7 @@ export function startManager(
       startCredentialController,
       startNetworkController,
       startVolumeController,
-      startMachineController,
+      startVMController,
       startSnapshotController,
     ].map((start) => start(context));
     controllers.push(
@@ -47,8 +47,8 @@ export function startManager(
       startRentalController(context),
       startClusters(context, fenceOutside(outside, context.fence)),
     );
-    startStrayRunSweep(context);
-    startStrayDiskSweep(context);
+    startOrphanRunSweep(context);
+    startOrphanDiskSweep(context);
     startDeadHostSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));
     if (!term.signal.aborted) onLeading?.(context);

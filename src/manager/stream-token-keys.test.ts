@@ -3,9 +3,9 @@ import { bench } from "../../test/simulation/bench.ts";
 import { Disks, Secrets, secretData, VirtualMachines } from "../api/kinds.ts";
 import { keyOf } from "../api/meta.ts";
 import { ANNOTATIONS, parentLink, sshSecretName } from "../api/names.ts";
-import { passKeyOf } from "../protocol/stream-tokens.ts";
+import { streamTokenKeyOf } from "../protocol/stream-tokens.ts";
 import { createManagerContext } from "./context.ts";
-import { startPassKeys } from "./stream-token-keys.ts";
+import { startStreamTokenKeys } from "./stream-token-keys.ts";
 
 test("a root Disk gets its own VM's pass key, and one that claims another VM's UID gets none", async () => {
   const { server, runtime, advance } = bench();
@@ -26,8 +26,8 @@ test("a root Disk gets its own VM's pass key, and one that claims another VM's U
   const disks = [await root("real", `/alice/web/${alice.uid}`), await root("forged", `/bob/web/${alice.uid}`)];
   const context = createManagerContext(runtime);
   await advance();
-  startPassKeys(context);
+  startStreamTokenKeys(context);
   await advance();
   const keys = disks.map((disk) => server.peek(Disks, keyOf(disk)).metadata.annotations[ANNOTATIONS.passKey]);
-  expect(keys).toEqual([passKeyOf(alice.secret), undefined]);
+  expect(keys).toEqual([streamTokenKeyOf(alice.secret), undefined]);
 });

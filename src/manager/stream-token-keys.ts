@@ -16,12 +16,12 @@ import type { Disk } from "../api/v1alpha1/disk.ts";
 import type { Host } from "../api/v1alpha1/host.ts";
 import { isOutdated } from "../kube/client/api.ts";
 import { WorkQueue } from "../kube/runtime/queue.ts";
-import { HOST_PASS_SECRET, passKeyOf } from "../protocol/stream-tokens.ts";
+import { HOST_STREAM_SECRET, streamTokenKeyOf } from "../protocol/stream-tokens.ts";
 import { messageOf } from "../system/errors.ts";
 import type { ManagerContext } from "./context.ts";
 
 /** A root Disk carries its VM's key, since it is on the host whether or not the VM runs. A host has a Secret of its own. */
-export function startPassKeys(context: ManagerContext): void {
+export function startStreamTokenKeys(context: ManagerContext): void {
   const { api, disks, hosts, log, secrets, vms } = context;
   const rootsOf = disks.index((disk) => [machineOf(disk)?.uid]);
 
@@ -31,7 +31,7 @@ export function startPassKeys(context: ManagerContext): void {
     // Whoever wrote the Volume chose the UID, so it counts only if that very VM has it.
     if (!vm || vm.metadata.uid !== owner.uid) return;
     const secret = secrets.get({ ...owner.key, name: sshSecretName(vm) });
-    const passKey = secret?.data?.[SSH_SECRET.clientKey] && passKeyOf(secret);
+    const passKey = secret?.data?.[SSH_SECRET.clientKey] && streamTokenKeyOf(secret);
     if (!passKey || disk.metadata.annotations?.[ANNOTATIONS.passKey] === passKey) return;
     const { resourceVersion } = disk.metadata;
     return api.patch(Disks, keyOf(disk), {
@@ -40,7 +40,7 @@ export function startPassKeys(context: ManagerContext): void {
   }
 
   async function keyHost(host: Host): Promise<unknown> {
-    const { name, namespace } = keyFor(HOST_PASS_SECRET, hostNamespace(host.metadata.name));
+    const { name, namespace } = keyFor(HOST_STREAM_SECRET, hostNamespace(host.metadata.name));
     if (!host.status?.streamKey || isDeleting(host) || secrets.get(keyFor(name, namespace))) return;
     return api.create(Secrets, {
       metadata: { name, namespace, ownerReferences: ownedBy(host), ...parentLink(host) },
@@ -57,12 +57,12 @@ export function startPassKeys(context: ManagerContext): void {
     });
   }
   const queue = new WorkQueue({ ...context, concurrency: 8, work });
-  const wake = (object: Disk | Host): void => queue.add(keyText(keyOf(object)));
-  disks.onChange(wake);
-  hosts.onChange(wake);
+  const enqueue = (object: Disk | Host): void => queue.add(keyText(keyOf(object)));
+  disks.onChange(enqueue);
+  hosts.onChange(enqueue);
   secrets.onChange((secret) => {
-    if (secret.metadata.name === HOST_PASS_SECRET) queue.add(keyText(keyFor(hostOf(secret))));
-    for (const root of rootsOf(parentOf(secret)?.uid ?? "")) wake(root);
+    if (secret.metadata.name === HOST_STREAM_SECRET) queue.add(keyText(keyFor(hostOf(secret))));
+    for (const root of rootsOf(parentOf(secret)?.uid ?? "")) enqueue(root);
   });
-  for (const object of [...hosts.list(), ...disks.list()]) wake(object);
+  for (const object of [...hosts.list(), ...disks.list()]) enqueue(object);
 }

@@ -1,6 +1,6 @@
 import { createPublicKey, type KeyObject, sign, verify } from "node:crypto";
 import * as z from "zod";
-import type { Obstacle } from "../api/blocker.ts";
+import type { Blocker } from "../api/blocker.ts";
 import type { Receipt, Rental } from "../api/v1alpha1/rental.ts";
 
 /** Signed with the payload, so that no other text under this key can pass for a receipt. */
@@ -30,8 +30,8 @@ export function checkReceipt(
   { payload, signature }: Receipt,
   rental: Rental,
   publicKey: string,
-): RentedMachine | Obstacle {
-  const refuse = (why: string): Obstacle => ({ reason: "BadReceipt", message: `its receipt ${why}` });
+): RentedMachine | Blocker {
+  const refuse = (why: string): Blocker => ({ reason: "BadReceipt", message: `its receipt ${why}` });
   try {
     const x = Buffer.from(publicKey.trim().split(" ")[1] ?? "", "base64")
       .subarray(-32)

@@ -5,10 +5,10 @@ import { type Secret, secretBytes } from "../api/kinds.ts";
 import { SSH_SECRET } from "../api/names.ts";
 import { newEd25519Key } from "../api/ssh-keys.ts";
 
-export const PASS_HEADER = "hearth-pass";
+export const STREAM_TOKEN_HEADER = "hearth-pass";
 
 /** The Secret in a host's namespace that opens its processes' logs. A VM's streams take its SSH Secret. */
-export const HOST_PASS_SECRET = "hearth-streams";
+export const HOST_STREAM_SECRET = "hearth-streams";
 
 /** What `Host.status.streamKey` holds. */
 export function keyDigest(key: KeyObject): string {
@@ -17,16 +17,16 @@ export function keyDigest(key: KeyObject): string {
     .digest("hex");
 }
 
-export function passKeyOf(secret: Secret): string {
+export function streamTokenKeyOf(secret: Secret): string {
   return createPublicKey(signingKey(secret)).export({ type: "spki", format: "der" }).toString("base64");
 }
 
 /** It is good for one path at one agent, so no host can use it at another. */
-export function signPass(secret: Secret, streamKey: string, path: string): string {
+export function signStreamToken(secret: Secret, streamKey: string, path: string): string {
   return sign(null, subject(streamKey, path), signingKey(secret)).toString("base64");
 }
 
-export function isPassGood(pass: string, passKey: string, streamKey: string, path: string): boolean {
+export function isStreamTokenValid(pass: string, passKey: string, streamKey: string, path: string): boolean {
   const key = createPublicKey({ key: Buffer.from(passKey, "base64"), type: "spki", format: "der" });
   return verify(null, subject(streamKey, path), key, Buffer.from(pass, "base64"));
 }

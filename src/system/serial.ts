@@ -10,10 +10,10 @@ export function oneAtATime(): <T>(task: () => Promise<T>) => Promise<T> {
 
 /** Like `oneAtATime`, but groups take turns, so a task waits for at most one of each other group's. */
 export function takingTurns(): <T>(group: string, task: () => Promise<T>) => Promise<T> {
-  const inTurn = oneAtATime();
+  const serially = oneAtATime();
   const lastOf = new Map<string, Promise<unknown>>();
   return (group, task) => {
-    const result = (lastOf.get(group) ?? Promise.resolve()).then(() => inTurn(task));
+    const result = (lastOf.get(group) ?? Promise.resolve()).then(() => serially(task));
     const settled: Promise<unknown> = result
       .catch(() => {})
       .then(() => lastOf.get(group) === settled && lastOf.delete(group));

@@ -78,7 +78,7 @@ export interface VmmCommand {
 /** Why a VMM exited with status 0: the guest powered off or rebooted, or something else stopped it. */
 export type CleanExit = "poweroff" | "reboot" | "stopped";
 
-export interface Farewell {
+export interface ExitReason {
   /** What it meant if the VMM exited with status 0. */
   cleanExit: CleanExit;
   /** The guest had powered off under a VMM that outlives that, so how the VMM then ended says nothing. */
@@ -172,5 +172,5 @@ export interface VmmDriver {
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
   /** What the ends of the console and of the VMM's stderr add to that, or put right. */
-  explainEnding?(printed: string, logged: string): Partial<Farewell>;
+  explainEnding?(printed: string, logged: string): Partial<ExitReason>;
 }

@@ -3,7 +3,7 @@ import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmod, chown, mkdir, mkdtemp, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { readFarewell } from "../../src/agent/controllers/microvm/runs.ts";
+import { readExitReason } from "../../src/agent/controllers/microvm/runs.ts";
 import type { Vmm } from "../../src/api/v1alpha1/guest.ts";
 import { kitKernelArguments, settingsDrive } from "../../src/guest/settings.ts";
 import { GUEST_NETWORK, GUEST_TAP } from "../../src/network/layout.ts";
@@ -77,11 +77,11 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   const session = driver.attach({ folder, id, accelerator }, (event) => events.push(event));
   const lives = () => child.exitCode === null && child.signalCode === null;
   const printed = async () => (await readText(consoleLog)) ?? "";
-  const farewell = () => readFarewell(driver, folder, consoleLog);
+  const exitReason = () => readExitReason(driver, folder, consoleLog);
 
   async function shows(pattern: RegExp): Promise<void> {
     await until(`the console to show ${pattern}`, async () => !lives() || pattern.test(await printed()), PATIENCE_MS);
-    if (!pattern.test(await printed())) throw new Error(`the VMM ended first: ${(await farewell()).words}`);
+    if (!pattern.test(await printed())) throw new Error(`the VMM ended first: ${(await exitReason()).words}`);
   }
 
   return {
@@ -100,7 +100,7 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
     /** Waits for the VMM to end, and judges that as the agent does. */
     async ended() {
       await until("the VMM to end", () => !lives(), PATIENCE_MS);
-      const { cleanExit, halted, words } = await farewell();
+      const { cleanExit, halted, words } = await exitReason();
       const meant = halted || child.exitCode === 0 ? cleanExit : "stopped";
       return { outcome: meant === "stopped" ? "failure" : meant, words };
     },

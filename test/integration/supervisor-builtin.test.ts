@@ -9,7 +9,7 @@ import { detectBackend, dismantleSupervisor, openSupervisor } from "../../src/su
 import { memberships } from "../../src/supervisor/builtin/cgroup-place.ts";
 import { planCgroups } from "../../src/supervisor/builtin/cgroup-plan.ts";
 import { runRole } from "../../src/supervisor/builtin/shim.ts";
-import { startWarden, WARDEN } from "../../src/supervisor/builtin/watchdog.ts";
+import { startWatchdog, WATCHDOG } from "../../src/supervisor/builtin/watchdog.ts";
 import type { UnitSpec } from "../../src/supervisor/supervisor.ts";
 import { installProgram } from "../../src/supervisor/unit-program.ts";
 import { encodeRecord, readRecord, recordPath } from "../../src/supervisor/unit-record.ts";
@@ -91,7 +91,7 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
   afterEach(removeAll);
 
   /** The holder of the unit's lock, once it has the wake FIFO open. */
-  function keeperOf(name: string, other?: number): Promise<number> {
+  function shimOf(name: string, other?: number): Promise<number> {
     const script = `for pid in $(pgrep -f "unit.pl (start|revive) .*$1.* $2$"); do
       ls -l /proc/$pid/fd | grep -q "[.]wake$" && echo $pid; done; true`;
     return until(`a keeper of ${name}`, async () => {
@@ -100,9 +100,9 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     });
   }
 
-  async function wardenPid(other?: number): Promise<number> {
+  async function watchdogPid(other?: number): Promise<number> {
     return until("the warden", async () => {
-      const record = await readRecord(harness().folder, WARDEN);
+      const record = await readRecord(harness().folder, WATCHDOG);
       return record?.phase === "running" && record.process?.pid !== other && record.process?.pid;
     }) as Promise<number>;
   }
@@ -113,8 +113,8 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
   }
 
   /** Does `work` while nothing replaces keepers. */
-  async function withWardenPaused(work: () => Promise<unknown>): Promise<void> {
-    const warden = await wardenPid();
+  async function withWatchdogPaused(work: () => Promise<unknown>): Promise<void> {
+    const warden = await watchdogPid();
     process.kill(warden, "SIGSTOP");
     await work().finally(() => process.kill(warden, "SIGCONT"));
   }
@@ -124,9 +124,9 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     const spec = await start(shell(family));
     const [, ...pids] = await prints(spec, /family (\d+) (\d+)/);
     const before = await reaches(spec, "running");
-    const keeper = await keeperOf(spec.name);
+    const keeper = await shimOf(spec.name);
     await kill(keeper);
-    await keeperOf(spec.name, keeper);
+    await shimOf(spec.name, keeper);
     expect(await harness().supervisor.inspect(spec.name)).toEqual(before);
     const { ending } = await stop(spec);
     const possible = [{ cause: "signalled", signal: 15 }, ...(KEEPS_EXIT_STATUS ? [] : [{ cause: "vanished" }])];
@@ -139,16 +139,17 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     const latest = async () => Number(/(\d+)\n$/.exec(await output(spec))?.[1]);
     const victims = {
       unit: () => until("the unit to run", async () => (await isAlive(await latest())) && latest()) as Promise<number>,
-      keeper: () => keeperOf(spec.name),
-      warden: () => until("a warden", async () => (await isAlive(await wardenPid())) && wardenPid()) as Promise<number>,
-      wardenKeeper: () => keeperOf(WARDEN),
+      keeper: () => shimOf(spec.name),
+      warden: () =>
+        until("a warden", async () => (await isAlive(await watchdogPid())) && watchdogPid()) as Promise<number>,
+      watchdogShim: () => shimOf(WATCHDOG),
     };
     const pairs = [
       ["unit", "keeper"],
       ["unit", "warden"],
-      ["unit", "wardenKeeper"],
+      ["unit", "watchdogShim"],
       ["keeper", "warden"],
-      ["keeper", "wardenKeeper"],
+      ["keeper", "watchdogShim"],
     ] as const;
     for (const [a, b] of pairs) {
       await kill(await victims[a](), await victims[b]());
@@ -159,18 +160,18 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
 
   test("a watcher brings back the warden, and through it the keepers, when all have died", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
-    const [pid, warden] = [await pidOf(spec), await wardenPid()];
-    await kill(warden, await keeperOf(WARDEN), await keeperOf(spec.name));
+    const [pid, warden] = [await pidOf(spec), await watchdogPid()];
+    await kill(warden, await shimOf(WATCHDOG), await shimOf(spec.name));
     const end = harness().supervisor.watch(() => {});
-    await keeperOf(spec.name);
+    await shimOf(spec.name);
     end();
     expect(await pidOf(spec)).toBe(pid);
   });
 
   test("a unit that ends while it has no keeper is never read as running", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
-    await withWardenPaused(async () => {
-      await kill(await keeperOf(spec.name), await pidOf(spec));
+    await withWatchdogPaused(async () => {
+      await kill(await shimOf(spec.name), await pidOf(spec));
       await until("the end", async () => {
         const unit = await harness().supervisor.inspect(spec.name);
         if (unit.state === "running") expect.soft(unit).toBeUndefined();
@@ -184,7 +185,7 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     const script = `trap 'echo asked' TERM; echo ready; while :; do sleep 600 & wait; done`;
     const spec = await start(shell(script), { stop: { signal: "SIGTERM", graceSeconds: 1 } });
     await prints(spec, /ready/);
-    const keeper = await keeperOf(spec.name);
+    const keeper = await shimOf(spec.name);
     await harness().supervisor.stop(spec.name);
     await prints(spec, /asked/);
     if (await isAlive(keeper)) await kill(keeper);
@@ -215,7 +216,7 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     const outer = await start(shell(`echo "$1" | "$2" "$3" "$4"; sleep 600`, calls, process.execPath, visitor, where));
     await prints(outer, /(\{"id":\d\}\n){2}/);
     const before = await Promise.all(inner.map((spec) => reaches(spec, "running")));
-    const [kept, killed] = [await keeperOf(inner[0].name), await keeperOf(inner[1].name)];
+    const [kept, killed] = [await shimOf(inner[0].name), await shimOf(inner[1].name)];
     await kill(killed);
     await stop(outer);
     expect(await Promise.all(inner.map((spec) => harness().supervisor.inspect(spec.name)))).toEqual(before);
@@ -258,14 +259,14 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
 
   test.runIf(ROOT)("idle keepers and the warden are asleep in poll with no timeout", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
-    for (const pid of [await keeperOf(spec.name), await keeperOf(WARDEN), await wardenPid()]) {
+    for (const pid of [await shimOf(spec.name), await shimOf(WATCHDOG), await watchdogPid()]) {
       const ppoll = new RegExp(`^${process.arch === "arm64" ? 73 : 271} \\S+ \\S+ 0x0 `);
       await until(`${pid} to sleep`, async () => ppoll.test(await readFile(`/proc/${pid}/syscall`, "utf8")));
     }
   });
 
   test("a keeper's own memory leaves room under 2 MiB for its share of Perl", async () => {
-    const keeper = await keeperOf((await start(REAL_PROGRAMS.sleeps)).name);
+    const keeper = await shimOf((await start(REAL_PROGRAMS.sleeps)).name);
     const anonymous = /^Pss_Anon: +(\d+)/m.exec(await readFile(`/proc/${keeper}/smaps_rollup`, "utf8"));
     expect(Number(anonymous?.[1])).toBeLessThan(1700);
   });
@@ -301,7 +302,7 @@ test.runIf(ROOT)("on a full disk, a start is refused and leaves nothing; units r
 test("the warden and its keeper end when their folder is deleted", async () => {
   const options = { folder: join(scratch, "doomed"), prefix: "hearth-doomed-" };
   await withoutCgroups(options.folder);
-  await startWarden(options);
+  await startWatchdog(options);
   // The keeper may write its record into the folder while that is being emptied.
   await until("the folder to be deleted", () => removeTree(options.folder).then(() => true));
   await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));
@@ -310,7 +311,7 @@ test("the warden and its keeper end when their folder is deleted", async () => {
 test("so they do when it goes before the warden has read its program", async () => {
   const options = { folder: join(scratch, "moved"), prefix: "hearth-moved-" };
   await withoutCgroups(options.folder);
-  await startWarden(options);
+  await startWatchdog(options);
   await rename(options.folder, join(scratch, "bin"));
   await removeTree(join(scratch, "bin"));
   await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));

@@ -34,12 +34,12 @@ export function plainName(name: string): string {
 /** One line for each object and unit, without what may differ between two good runs: ids, counts and times. */
 export function endState(world: World): string[] {
   // A run needs its Secret only to boot, so one that is removed later is not made again.
-  const lasting = objectsOf(world)
+  const persistent = objectsOf(world)
     .filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs))
     .filter(({ kind }) => kind !== Migrations.kind)
     // These are made for the first Rental, which a Cluster that is soon deleted may not get to.
     .filter(({ metadata }) => !/^(worker-|provider-key$)/.test(metadata.name));
-  const objects = lasting.map(({ kind, metadata, status }) => {
+  const objects = persistent.map(({ kind, metadata, status }) => {
     const name = plainName(metadata.name);
     const conditions = status?.conditions?.map((condition) => `${condition.type}=${condition.status}`) ?? [];
     const words = [status?.phase, status?.lostReason, ...conditions, status?.message && `(${status.message})`];
@@ -77,7 +77,7 @@ function leaksOn(world: World, host: SimulatedHost): string[] {
     ...processes.map((process) => processUnit(PREFIX, process)),
     ...microVMs.map((microVM) => vmmUnit(PREFIX, runID(microVM))),
   ];
-  const strays = (what: string, names: Iterable<string>, claimed: string[]) =>
+  const orphans = (what: string, names: Iterable<string>, claimed: string[]) =>
     [...names].filter((name) => !claimed.includes(name)).map((name) => `${what} ${name}`);
   const those = <T extends Any>(list: T[], what: string, test: (object: T) => unknown) =>
     list.filter(test).map(({ kind, metadata }) => `${kind} ${metadata.name} ${what}`);
@@ -88,15 +88,15 @@ function leaksOn(world: World, host: SimulatedHost): string[] {
   const excusedDisks = [...world.doomed].map(diskID).filter((id) => reported.includes(id));
 
   return [
-    ...strays(
+    ...orphans(
       "unit",
       [...host.supervisor.entries.keys()].filter((unit) => !componentOfUnit(PREFIX, unit)),
       units,
     ),
-    ...strays("run folder", host.runs.folders.keys(), microVMs.map(runID)),
-    ...strays("process folder", host.processFolders, processes.map(processID)),
-    ...strays("network", host.networks, uids),
-    ...strays("disk", host.disks.keys(), [...here(Disks).map(diskID), ...excusedDisks]),
+    ...orphans("run folder", host.runs.folders.keys(), microVMs.map(runID)),
+    ...orphans("process folder", host.processFolders, processes.map(processID)),
+    ...orphans("network", host.networks, uids),
+    ...orphans("disk", host.disks.keys(), [...here(Disks).map(diskID), ...excusedDisks]),
     ...impostors.map(({ spec }) => `impostor ${spec.name}`),
     ...those(objects, "is still being deleted", isDeleting),
     ...those(objects, "has no parent", (object) => parentOf(object) && !uids.includes(parentOf(object)?.uid ?? "")),

@@ -37,7 +37,7 @@ export class SimulatedHost {
     this.clock = new SteppedClock(world.timeline, name, 30_000);
     this.supervisor = new MemorySupervisor(this.clock, PREFIX);
     this.runs = new MemoryRuns(this.clock, this.supervisor, PREFIX);
-    this.supervisor.obstacle = (spec) => this.runs.obstacle(spec.name);
+    this.supervisor.blocker = (spec) => this.runs.blocker(spec.name);
     this.supervisor.onSpawn = (spec, identity) =>
       world.events.emit("spawn", spec, this.runs.boot(spec.name, identity), this);
     this.runs.onRunning = (guest) => world.events.emit("running", guest, this);
@@ -95,7 +95,7 @@ export class SimulatedHost {
         watch: (onChange) => supervisor.watch(this.#unitListener(life, onChange)),
       },
       runs: {
-        ...life.connect("runs", runs, { plans: direct, plan: direct, list: read, farewell: read }),
+        ...life.connect("runs", runs, { plans: direct, plan: direct, list: read, exitReason: read }),
         ...life.connect("runs", memoryTransfers(this.#world, this, life), {
           observe: read,
           send: direct,

@@ -4,7 +4,7 @@ import { conditionOf } from "../../src/api/meta.ts";
 import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";
 import type { FaultName } from "./faults.ts";
 import { PREFIX } from "./host.ts";
-import { MOVE_SCENARIOS } from "./move-scenarios.ts";
+import { MIGRATION_SCENARIOS } from "./migration-scenarios.ts";
 import { PROGRAMS, signalled } from "./stand-ins/supervisor.ts";
 import type { User } from "./user.ts";
 
@@ -22,7 +22,7 @@ export interface Scenario {
 const END_A_RUN: FaultName[] = ["host reboot", "forced deletion", "pid reuse"];
 
 export const SCENARIOS: Scenario[] = [
-  ...MOVE_SCENARIOS,
+  ...MIGRATION_SCENARIOS,
   ...CLUSTER_SCENARIOS,
   {
     name: "a VM is stopped, started and restarted beside one that is left alone",
@@ -161,7 +161,7 @@ export const SCENARIOS: Scenario[] = [
   },
   {
     name: "ttlSeconds deletes a VM, and not before its time",
-    outcome: { lasting: "Stopped" },
+    outcome: { persistent: "Stopped" },
     async play({ createVM, until, vm }) {
       await createVM("brief", { ttlSeconds: 20 });
       await createVM("lasting", { ttlSeconds: 36_000, action: "stop" });
@@ -191,11 +191,11 @@ export const SCENARIOS: Scenario[] = [
       host.agent.restart(5000);
       const child = process(unit.slice(PREFIX.length));
       for (const object of [vm("forced"), microVM, child, process("daemon")]) if (object) world.api.force(object);
-      const stray = diskID("stray");
+      const orphan = diskID("stray");
       world.doomed.add("stray");
-      host.disks.set(stray, { version: 1, name: "stray", format: "raw", sizeBytes: 512 });
+      host.disks.set(orphan, { version: 1, name: "stray", format: "raw", sizeBytes: 512 });
       await until("the disk to be reported", () =>
-        world.api.peek(Hosts, { name: host.name })?.status?.unclaimed?.disks.includes(stray),
+        world.api.peek(Hosts, { name: host.name })?.status?.unclaimed?.disks.includes(orphan),
       );
     },
   },
@@ -216,7 +216,7 @@ export const SCENARIOS: Scenario[] = [
   },
   {
     name: "jobs run once, and one that could not start does when it is mended",
-    outcome: { quick: "Stopped", failing: "Lost", mended: "Running" },
+    outcome: { quick: "Stopped", failing: "Lost", fixed: "Running" },
     spared: ["host reboot"],
     async play({ createProcess, editProcess, until, process }) {
       await createProcess("quick", { exec: PROGRAMS.exits, args: ["0", "1"] });

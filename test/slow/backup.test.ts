@@ -100,8 +100,8 @@ test("an older backup brings its objects back, and no guest made since is stoppe
   await at.apply(machine("fleeting"));
   expect(await at.hearth(["host", "settle", "local"])).toMatch(/--stop-unclaimed.*\(newer-/s);
   const waiting = await at.until(VirtualMachines, "fleeting", ({ status }) => status?.message?.includes("unclaimed"));
-  const [, mend = ""] = /"hearth (host settle [^"]*)"/.exec(waiting.status?.message ?? "") ?? [];
-  await at.hearth(mend.split(" "));
+  const [, fix = ""] = /"hearth (host settle [^"]*)"/.exec(waiting.status?.message ?? "") ?? [];
+  await at.hearth(fix.split(" "));
   await remove(at, VirtualMachines, await at.until(VirtualMachines, "fleeting", isReady));
   await reaches("waiting", "Running");
   await awaitSweep(at);

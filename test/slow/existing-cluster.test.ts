@@ -12,7 +12,7 @@ import type { Api } from "../../src/kube/client/api.ts";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.ts";
 import { pinnedTo } from "../../src/kube/client/pinned.ts";
 import { peerPath } from "../../src/protocol/peers.ts";
-import { PASS_HEADER, passKeyOf, signPass } from "../../src/protocol/stream-tokens.ts";
+import { STREAM_TOKEN_HEADER, signStreamToken, streamTokenKeyOf } from "../../src/protocol/stream-tokens.ts";
 import { streamPath } from "../../src/protocol/streams.ts";
 import { createAuthority, issue } from "../../src/system/certificates.ts";
 import { agentKubeconfig, homeAt, isRoot, joinKey } from "../../src/system/home.ts";
@@ -235,16 +235,16 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     const [logs, exported] = ["logs", "export"].map((stream) => streamPath(routeTo("virtualmachines", web, stream)));
     const secret = await api.get(Secrets, keyFor(web.status.sshSecret, "default"));
     const open = (pass?: string, to = agentOfWeb) =>
-      openPath({ ...pinnedTo(to), headers: pass && { [PASS_HEADER]: pass } }, to, logs, false);
-    const good = signPass(secret, agentOfWeb.key, logs);
+      openPath({ ...pinnedTo(to), headers: pass && { [STREAM_TOKEN_HEADER]: pass } }, to, logs, false);
+    const good = signStreamToken(secret, agentOfWeb.key, logs);
     await until("the log", async () => (await text(await open(good))).includes("marked"));
     await expect(open()).rejects.toThrow(/needs a pass/);
     const keyOfA = (await api.get(Hosts, keyFor("a"))).status.streamKey;
     const other = { ...secret, data: { "client-key": randomBytes(32).toString("base64") } };
     for (const pass of [
-      signPass(other, agentOfWeb.key, logs),
-      signPass(secret, keyOfA, logs),
-      signPass(secret, agentOfWeb.key, exported),
+      signStreamToken(other, agentOfWeb.key, logs),
+      signStreamToken(secret, keyOfA, logs),
+      signStreamToken(secret, agentOfWeb.key, exported),
       "x",
     ])
       await expect(open(pass)).rejects.toThrow(/that this pass opens/);
@@ -265,7 +265,7 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     const key = keyFor(status.sshSecret, "default");
     const passKeys = async () =>
       (await api.list(Disks)).items.map(({ metadata }) => metadata.annotations?.["hearth.internal/pass-key"]);
-    const old = passKeyOf(await api.get(Secrets, key));
+    const old = streamTokenKeyOf(await api.get(Secrets, key));
     expect(await passKeys()).toContain(old);
     await admin.kubectl("delete", "secret", key.name);
     await alice.hearth(["restart", "web"]);

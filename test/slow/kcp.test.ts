@@ -3,7 +3,7 @@ import { Disks, Hosts, MicroVMs, Secrets, VirtualMachines } from "../../src/api/
 import { keyFor } from "../../src/api/meta.ts";
 import { openPath, routeTo } from "../../src/kube/client/agent-streams.ts";
 import { pinnedTo } from "../../src/kube/client/pinned.ts";
-import { PASS_HEADER, signPass } from "../../src/protocol/stream-tokens.ts";
+import { STREAM_TOKEN_HEADER, signStreamToken } from "../../src/protocol/stream-tokens.ts";
 import { streamPath } from "../../src/protocol/streams.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { type Running, succeed } from "../support/command.ts";
@@ -146,7 +146,7 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     const open = (vm, stream) => {
       const path = streamPath(routeTo("virtualmachines", vm, stream));
       return openPath(
-        { ...pinnedTo(agent), headers: { [PASS_HEADER]: signPass(secret, agent.key, path) } },
+        { ...pinnedTo(agent), headers: { [STREAM_TOKEN_HEADER]: signStreamToken(secret, agent.key, path) } },
         agent,
         path,
         true,

@@ -19,7 +19,7 @@ export async function holdsOnly(fleet: Fleet, vm: string, disks: number): Promis
     disks,
     runs: 1,
     vmms: 1,
-    strayFolders: 0,
+    orphanFolders: 0,
     jobs: [],
     running: true,
   };
@@ -34,7 +34,7 @@ export async function holdsOnly(fleet: Fleet, vm: string, disks: number): Promis
         disks: await count(Disks, ({ spec }) => spec.volume),
         runs: await total(async ({ home }) => (await listFolder(home.runs)).length),
         vmms: await total(async (host) => [...(await vmmsOf(host)).values()].flat().length),
-        strayFolders: (await total(async ({ home }) => (await listFolder(home.disks)).length)) - (await count(Disks)),
+        orphanFolders: (await total(async ({ home }) => (await listFolder(home.disks)).length)) - (await count(Disks)),
         jobs: await ask(folder, "query-jobs"),
         running: (await ask(folder, "query-status"))?.running,
       };

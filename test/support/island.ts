@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { isRoot } from "../../src/system/home.ts";
 import { requireProgram, run } from "../../src/system/run.ts";
 
-const KEEPER = fileURLToPath(new URL("island-keeper.mjs", import.meta.url));
+const SHIM = fileURLToPath(new URL("island-keeper.mjs", import.meta.url));
 
 export interface Island {
   /** A process inside, by which to name the namespace. */
@@ -29,7 +29,7 @@ export async function makeIsland(ifAbandoned: string[] = []): Promise<Island> {
   const ip = requireProgram("ip");
   const unshare = isRoot() ? ["--net"] : ["--net", "--map-current-user", "--keep-caps"];
   const script = '"$0" link set lo up && exec "$@"';
-  const keeper = spawn("unshare", [...unshare, "sh", "-c", script, ip, process.execPath, KEEPER, ...ifAbandoned], {
+  const keeper = spawn("unshare", [...unshare, "sh", "-c", script, ip, process.execPath, SHIM, ...ifAbandoned], {
     stdio: ["ignore", "inherit", "inherit", "ipc"],
   });
   const exited = once(keeper, "exit");

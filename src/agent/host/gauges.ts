@@ -28,7 +28,7 @@ export function createGauges(runtime: Runtime, home: Home): Gauges {
   const notify = (): void => {
     for (const listener of listeners) listener();
   };
-  const inTurn = oneAtATime();
+  const serially = oneAtATime();
 
   async function measure(): Promise<{ free: number; reserved: number }> {
     const [{ bavail, bsize }, reserve] = await Promise.all([statfs(home.root), unlessMissing(stat(home.reserve))]);
@@ -51,18 +51,18 @@ export function createGauges(runtime: Runtime, home: Home): Gauges {
     return low;
   }
 
-  async function keepRoom(): Promise<void> {
+  async function keepReservation(): Promise<void> {
     if (!(await isSpaceLow())) return;
     const { free, reserved } = await measure();
     if (free < SLICE_BYTES / 2 && reserved > 0) await truncate(home.reserve, Math.max(0, reserved - SLICE_BYTES));
   }
 
-  startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => inTurn(keepRoom));
+  startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => serially(keepReservation));
   watch(home.root, { signal: runtime.signal }, (_event, name) => {
     if (name === basename(home.shutdown)) notify();
   });
   return {
-    read: async () => ({ shuttingDown: await exists(home.shutdown), spaceLow: await inTurn(isSpaceLow) }),
+    read: async () => ({ shuttingDown: await exists(home.shutdown), spaceLow: await serially(isSpaceLow) }),
     watch: (onChange) => void listeners.push(onChange),
   };
 }

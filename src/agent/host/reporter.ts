@@ -31,9 +31,9 @@ export function startHostReporter(context: AgentContext): RunningController {
     decide: (status) => ({ status }),
     act: async (_action: never) => {},
   });
-  context.gauges.watch(controller.wakeAll);
+  context.gauges.watch(controller.enqueueAll);
   for (const cache of [context.microVMs, context.disks]) {
-    cache.onChange((_object, previous, gone) => (gone || !previous) && controller.wakeAll());
+    cache.onChange((_object, previous, gone) => (gone || !previous) && controller.enqueueAll());
   }
   return controller;
 }

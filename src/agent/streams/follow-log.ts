@@ -60,10 +60,10 @@ async function* readFrom(file: FileHandle, start: number): AsyncGenerator<Buffer
 /** `next` resolves at once if anything changed since the last call, and never takes longer than a poll. */
 function watchFolder(folder: string, signal: AbortSignal): { next(): Promise<void>; close(): void } {
   let changed = false;
-  let wake = (): void => {};
+  let enqueue = (): void => {};
   const notice = (): void => {
     changed = true;
-    wake();
+    enqueue();
   };
   const timer = setInterval(notice, POLL_MS);
   signal.addEventListener("abort", notice);
@@ -77,7 +77,7 @@ function watchFolder(folder: string, signal: AbortSignal): { next(): Promise<voi
     async next() {
       if (!changed) {
         await new Promise<void>((resolve) => {
-          wake = resolve;
+          enqueue = resolve;
         });
       }
       changed = false;

@@ -4,16 +4,22 @@ import { HostProcesses, Hosts } from "../../api/kinds.ts";
 import { agentUser } from "../../api/manifests/access.ts";
 import { keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, machineOf } from "../../api/names.ts";
-import { HOST_PASS_SECRET, isPassGood, keyDigest, PASS_HEADER, passKeyOf } from "../../protocol/stream-tokens.ts";
+import {
+  HOST_STREAM_SECRET,
+  isStreamTokenValid,
+  keyDigest,
+  STREAM_TOKEN_HEADER,
+  streamTokenKeyOf,
+} from "../../protocol/stream-tokens.ts";
 import type { StreamRoute } from "../../protocol/streams.ts";
 import type { AgentContext } from "../context.ts";
 import { type Gate, StreamError } from "./authorize.ts";
 
-export function passGate(context: AgentContext, streamKey: string): Gate {
+export function streamTokenGate(context: AgentContext, streamKey: string): Gate {
   function keysFor({ resource, namespace, name, uid }: StreamRoute): { passKey?: string; workspace: string }[] {
     if (resource === HostProcesses.plural) {
-      const secret = context.secrets.get(keyFor(HOST_PASS_SECRET, context.namespace));
-      return [{ passKey: secret && passKeyOf(secret), workspace: "" }];
+      const secret = context.secrets.get(keyFor(HOST_STREAM_SECRET, context.namespace));
+      return [{ passKey: secret && streamTokenKeyOf(secret), workspace: "" }];
     }
     return context.disks.list().flatMap((disk) => {
       const vm = machineOf(disk);
@@ -24,9 +30,9 @@ export function passGate(context: AgentContext, streamKey: string): Gate {
 
   return {
     async user({ headers, url = "" }, route) {
-      const pass = headers[PASS_HEADER];
+      const pass = headers[STREAM_TOKEN_HEADER];
       if (typeof pass !== "string") throw new StreamError(401, "this agent needs a pass; use a newer hearth");
-      const match = keysFor(route).find(({ passKey }) => passKey && isPassGood(pass, passKey, streamKey, url));
+      const match = keysFor(route).find(({ passKey }) => passKey && isStreamTokenValid(pass, passKey, streamKey, url));
       if (match) return match.workspace;
       throw new StreamError(403, `host "${context.hostName}" has no "${route.name}" that this pass opens`);
     },

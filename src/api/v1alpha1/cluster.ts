@@ -2,7 +2,17 @@ import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { KUBERNETES_MINOR } from "../tenancy.ts";
 import { AGE, MESSAGE, PHASE, READY, type Schema } from "./definition.ts";
-import { commonStatus, fixed, kubernetesVersion, mark, nameSet, objectName, price, rules, size } from "./fields.ts";
+import {
+  commonStatus,
+  fixed,
+  kubernetesVersion,
+  monotonicTime,
+  nameSet,
+  objectName,
+  price,
+  rules,
+  size,
+} from "./fields.ts";
 import { egress } from "./guest.ts";
 
 const NEW_CLUSTER = "create a new Cluster instead";
@@ -84,14 +94,14 @@ const status = z.object({
   workers: z.int().optional().describe("How many it has or is getting."),
   readyWorkers: z.int().optional(),
   lastNode: z.int().optional().describe("The highest node number so far. None is used twice."),
-  idle: z.record(z.string(), mark).optional().describe("Since when each idle worker has been so."),
+  idle: z.record(z.string(), monotonicTime).optional().describe("Since when each idle worker has been so."),
   draining: z.array(z.string()).optional().describe("The workers that are on their way out."),
   strangers: z.array(z.string()).optional().describe("Nodes that are named like its workers, and are none."),
   failures: z
-    .object({ count: z.int(), lastNode: z.int(), at: mark, message: z.string() })
+    .object({ count: z.int(), lastNode: z.int(), at: monotonicTime, message: z.string() })
     .optional()
     .describe("The launches that have failed in a row."),
-  passedOver: z.record(z.string(), mark).optional().describe("When each provider last failed."),
+  passedOver: z.record(z.string(), monotonicTime).optional().describe("When each provider last failed."),
   ...commonStatus,
 });
 

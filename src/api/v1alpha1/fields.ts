@@ -14,10 +14,10 @@ export function rules(...list: Rule[]): Record<string, Rule[]> {
 }
 
 /** A rule for an object: its field can't be added, changed or removed. */
-export function fixed(field: string, mend: string): Rule {
+export function fixed(field: string, fix: string): Rule {
   return {
     rule: `has(self.${field}) == has(oldSelf.${field}) && (!has(self.${field}) || self.${field} == oldSelf.${field})`,
-    message: `can't be changed; ${mend}`,
+    message: `can't be changed; ${fix}`,
     fieldPath: `.${field}`,
   };
 }
@@ -79,8 +79,8 @@ export const restartPolicy = z.enum(["Never", "OnFailure", "Always"]);
 export const restartKey = z.string().max(253).default("");
 
 /** An instant on one machine's boot clock, which no change of the wall clock can move. */
-export const mark = z.object({ bootID: z.string(), uptimeMs: z.int() });
-export type Mark = z.output<typeof mark>;
+export const monotonicTime = z.object({ bootID: z.string(), uptimeMs: z.int() });
+export type MonotonicTime = z.output<typeof monotonicTime>;
 
 /** Where a host's streams are served. */
 export const agentAddress = z.object({

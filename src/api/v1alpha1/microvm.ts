@@ -9,7 +9,7 @@ import {
   fixed,
   ipv4Range,
   iscsiEndpoint,
-  mark,
+  monotonicTime,
   objectName,
   rules,
 } from "./fields.ts";
@@ -115,7 +115,7 @@ const status = z.object({
     .object({ stage: z.enum(["Waiting", "Received", "Sending", "Sent", "Failed"]), message: z.string().optional() })
     .optional()
     .describe("Its part in a live migration."),
-  releasingSince: mark.optional().describe("When the guest was first asked to shut down."),
+  releasingSince: monotonicTime.optional().describe("When the guest was first asked to shut down."),
   ...commonStatus,
 });
 

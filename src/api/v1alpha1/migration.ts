@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
-import { commonStatus, mark, objectName, rules } from "./fields.ts";
+import { commonStatus, monotonicTime, objectName, rules } from "./fields.ts";
 
 const phase = z
   .enum(["Copying", "Switched", "RollingBack", "Succeeded", "Failed"])
@@ -26,7 +26,7 @@ export const move = z.object({
   memoryBytes: z.int().describe("The room that is kept on the target."),
   sourceRun: z.string().optional(),
   targetRun: z.string().optional(),
-  since: mark.describe("When it began or, once it is over, ended."),
+  since: monotonicTime.describe("When it began or, once it is over, ended."),
   failures: z.int().optional().describe("How many moves for the same request have failed before it."),
 });
 
@@ -40,7 +40,7 @@ const status = z.object({
   ...commonStatus,
 });
 
-export type Move = z.output<typeof move>;
+export type MigrationState = z.output<typeof move>;
 export type Migration = Resource<z.output<typeof spec>, z.output<typeof status>>;
 
 export const schema: Schema = {

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { workerSize } from "./cluster.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
-import { commonStatus, mark, objectName, rules } from "./fields.ts";
+import { commonStatus, monotonicTime, objectName, rules } from "./fields.ts";
 
 const spec = z
   .object({
@@ -20,7 +20,10 @@ export const choice = z.object({
   pricePerHour: z.number().optional(),
 });
 
-const stopwatch = z.object({ spentMs: z.int(), since: mark.optional().describe("Absent while it is stopped.") });
+const stopwatch = z.object({
+  spentMs: z.int(),
+  since: monotonicTime.optional().describe("Absent while it is stopped."),
+});
 
 const status = z.object({
   phase: z

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { workerSize } from "./cluster.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
-import { commonStatus, ipv4Range, kubernetesVersion, mark, objectName, price, rules } from "./fields.ts";
+import { commonStatus, ipv4Range, kubernetesVersion, monotonicTime, objectName, price, rules } from "./fields.ts";
 
 /** These end up in a guest's files and commands, so none may hold anything but its own plain characters. */
 const join = z.object({
@@ -57,7 +57,7 @@ const status = z.object({
   receipt: receipt.optional(),
   startedAt: z.string().optional().describe("When its guest first answered, and charging began."),
   cost: z.number().optional().describe("So far, as of the last whole minute."),
-  blockedSince: mark.optional().describe("Since when no host has been able to take its VM."),
+  blockedSince: monotonicTime.optional().describe("Since when no host has been able to take its VM."),
   ...commonStatus,
 });
 

@@ -8,7 +8,7 @@ import {
   agentAddress,
   commonStatus,
   fixed,
-  mark,
+  monotonicTime,
   nameSet,
   noShrinking,
   objectName,
@@ -170,12 +170,12 @@ const run = z.object({
   restartKey: z.string(),
   volumes: z.array(z.string()).optional().describe("The Volumes that it holds."),
   settings: z.record(z.string(), z.string()).describe("A digest of each field that takes effect at a start."),
-  since: mark,
+  since: monotonicTime,
   end: z
     .object({
       cause: z.enum(["Requested", "Interrupted", "Poweroff", "Failure", "Blocked", "Fenced"]),
       message: z.string(),
-      at: mark,
+      at: monotonicTime,
     })
     .optional(),
 });
@@ -225,7 +225,7 @@ const status = z.object({
   runs: z.int().optional().describe("How many runs it has begun."),
   failures: z.int().optional().describe("How many runs in a row have failed soon after starting."),
   run: run.optional().describe("The latest run, until it is cleared away."),
-  born: mark.optional().describe("Its creation, on the manager's boot clock."),
+  born: monotonicTime.optional().describe("Its creation, on the manager's boot clock."),
   ...commonStatus,
 });
 

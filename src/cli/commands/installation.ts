@@ -82,8 +82,8 @@ export async function downCommand(options: DownOptions): Promise<void> {
   const { stillRented } = await import("./rented.ts");
   const rented = await withProgress((progress) => stillRented(options.purge ?? false, progress));
   if (rented.length > 0) {
-    const mend = options.purge ? "ask their providers to delete them" : "delete their Clusters to end that";
-    console.error(`These stay rented, and go on costing: ${rented.join(", ")}; ${mend}.`);
+    const fix = options.purge ? "ask their providers to delete them" : "delete their Clusters to end that";
+    console.error(`These stay rented, and go on costing: ${rented.join(", ")}; ${fix}.`);
   }
   if (!(await withProgress((progress) => down(home, options, progress))))
     console.log(`There is no installation in ${home.root}.`);

@@ -1,8 +1,8 @@
 // Taking a host out of service, and back into it.
 
 import { setTimeout as delay } from "node:timers/promises";
-import { moveUnderWay } from "../../api/active-migration.ts";
-import { isOnSharedStorage, isSilent } from "../../api/health.ts";
+import { migrationUnderWay } from "../../api/active-migration.ts";
+import { isOnSharedStorage, isUnreachable } from "../../api/health.ts";
 import { Hosts, MicroVMs, VirtualMachines, Volumes } from "../../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
 import { hostNamespace } from "../../api/names.ts";
@@ -32,7 +32,8 @@ function edit(api: Api, { metadata: { name, uid } }: Host, spec: object): Promis
 
 const nameOf = ({ metadata }: KubeObject): string => `${metadata.namespace}/${metadata.name}`;
 
-const isAway = (host: Host): boolean => isSilent(host) || conditionOf(host.status, "Ready")?.reason === "ShuttingDown";
+const isAway = (host: Host): boolean =>
+  isUnreachable(host) || conditionOf(host.status, "Ready")?.reason === "ShuttingDown";
 
 /** Shows the VMs that `pending` picks until there are none. Resolves to all VMs. */
 function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
@@ -42,7 +43,7 @@ function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) 
   return withProgress(async (progress) => {
     for (await vms.synced; ; await delay(LOOK_EVERY_MS)) {
       const left = vms.list().filter(pending);
-      const shown = left.find(moveUnderWay) ?? left[0];
+      const shown = left.find(migrationUnderWay) ?? left[0];
       if (!shown) return vms.list();
       const state = `${left.length} to go; ${nameOf(shown)}: ${shown.status?.message ?? "waiting for the manager"}`;
       if (performance.now() > deadline) throw new Error(`gave up after ${seconds} s, though hearth goes on: ${state}`);
@@ -60,14 +61,15 @@ export async function drainCommand(name: string, options: Options): Promise<void
     );
   await edit(api, host, { unschedulable: true, drain: true });
   const whyStuck = (vm: VirtualMachine): string | undefined => {
-    if (moveUnderWay(vm) || vm.status?.run?.end) return undefined;
+    if (migrationUnderWay(vm) || vm.status?.run?.end) return undefined;
     if (vm.spec.onDrain === "Block") return "spec.onDrain is Block";
     const { reason = "", message } = conditionOf(vm.status, "Migratable") ?? {};
     return vm.spec.onDrain === "Migrate" && !vm.spec.hostName && STUCK.includes(reason) ? message : undefined;
   };
   const leaving = new Set<string>();
   const vms = await awaitMachines(api, options.timeout, (vm) => {
-    const here = vm.status?.hostName === name || moveUnderWay(vm)?.from === name || moveUnderWay(vm)?.to === name;
+    const here =
+      vm.status?.hostName === name || migrationUnderWay(vm)?.from === name || migrationUnderWay(vm)?.to === name;
     if (here) leaving.add(vm.metadata.uid);
     return here && !whyStuck(vm);
   });

@@ -33,8 +33,8 @@ export async function managerCommand(
   const { runExternalManager, runManager } = await import("../../manager/main.ts");
   if (options.supervised) {
     const home = homeAt();
-    const { startStoreKeeper } = await import("../../install/home/store.ts");
-    return runManager(home, (runtime, config) => startStoreKeeper(runtime, home, config));
+    const { startStoreUpkeep } = await import("../../install/home/store.ts");
+    return runManager(home, (runtime, config) => startStoreUpkeep(runtime, home, config));
   }
   const { healthPort: port, healthAddress: address } = options;
   await runExternalManager(await credential(options.kubeconfig), port ? { port, address } : undefined);

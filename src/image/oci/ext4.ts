@@ -16,7 +16,7 @@ const BLOCK_BYTES = 4096;
 const INODE_BYTES = 256;
 const GROUP_BYTES = 128 * MIB;
 const MAX_INODES_PER_GROUP = 32768;
-/** Room for the first boot's writes, should the disk be no larger than the image. */
+/** Reservation for the first boot's writes, should the disk be no larger than the image. */
 const SPARE = { bytes: 16 * MIB, inodes: 1024 };
 const ROOT_INODE = 2;
 const TYPE_BITS = { fifo: 0o1, char: 0o2, folder: 0o4, block: 0o6, file: 0o10, symlink: 0o12 };

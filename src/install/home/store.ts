@@ -53,7 +53,7 @@ export async function compactStore(home: Home, config: HomeConfig): Promise<void
 }
 
 /** It needs neither the API server nor the manager's Lease, since a full store takes both away. */
-export function startStoreKeeper(runtime: Runtime, home: Home, config: HomeConfig): void {
+export function startStoreUpkeep(runtime: Runtime, home: Home, config: HomeConfig): void {
   const quotaBytes = storeQuotaBytes();
   const sizeBytes = async (): Promise<number> => (await stat(join(home.etcd, "member/snap/db"))).size;
   let compactAtBytes = quotaBytes * SMALL_SHARE;

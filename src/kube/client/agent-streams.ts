@@ -37,8 +37,8 @@ export async function openRawStream(connection: Connection, agent: Agent, route:
 async function openRoute(connection: Connection, agent: Agent, route: StreamRoute, twoWay: boolean): Promise<Readable> {
   const path = streamPath(route);
   if (agent.key) {
-    const { withPass } = await import("./pinned.ts");
-    return openPath(await withPass(connection, agent, route), agent, path, twoWay);
+    const { withStreamToken } = await import("./pinned.ts");
+    return openPath(await withStreamToken(connection, agent, route), agent, path, twoWay);
   }
   const { cert, key, token } = await identityOf(connection);
   const headers = token ? { authorization: `Bearer ${token}` } : undefined;

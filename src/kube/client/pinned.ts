@@ -6,7 +6,7 @@ import { HostProcesses, Secrets } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
 import { sshSecretName } from "../../api/names.ts";
 import type { AgentAddress } from "../../api/v1alpha1/fields.ts";
-import { HOST_PASS_SECRET, keyDigest, PASS_HEADER, signPass } from "../../protocol/stream-tokens.ts";
+import { HOST_STREAM_SECRET, keyDigest, STREAM_TOKEN_HEADER, signStreamToken } from "../../protocol/stream-tokens.ts";
 import { type StreamRoute, streamPath } from "../../protocol/streams.ts";
 import { createHttpApi } from "./http-api.ts";
 import type { Connection, Identity } from "./kubeconfig.ts";
@@ -32,14 +32,17 @@ export function pinnedTo(agent: Agent, { cert, key }: Identity = {}): Manner {
   };
 }
 
-export async function withPass(connection: Connection, agent: Agent, route: StreamRoute): Promise<Manner> {
+export async function withStreamToken(connection: Connection, agent: Agent, route: StreamRoute): Promise<Manner> {
   const transport = transports.get(connection) ?? createTransport(connection);
   transports.set(connection, transport);
-  const name = route.resource === HostProcesses.plural ? HOST_PASS_SECRET : sshSecretName({ metadata: route });
+  const name = route.resource === HostProcesses.plural ? HOST_STREAM_SECRET : sshSecretName({ metadata: route });
   const secret = await createHttpApi(transport).get(Secrets, keyFor(name, route.namespace));
   if (!secret)
     throw new Error(`Secret "${name}", which opens the streams of "${route.name}", is gone; the manager makes another`);
-  return { ...pinnedTo(agent), headers: { [PASS_HEADER]: signPass(secret, agent.key ?? "", streamPath(route)) } };
+  return {
+    ...pinnedTo(agent),
+    headers: { [STREAM_TOKEN_HEADER]: signStreamToken(secret, agent.key ?? "", streamPath(route)) },
+  };
 }
 
 export type Agent = AgentAddress;

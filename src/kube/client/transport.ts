@@ -46,10 +46,10 @@ export function isAway(error: unknown): boolean {
 
 /** Opens each connection only once the last has been accepted, or has had a moment to be. */
 class PatientAgent extends Agent {
-  readonly #inTurn = oneAtATime();
+  readonly #serially = oneAtATime();
 
   override createConnection(...[options, onOpened]: Parameters<Agent["createConnection"]>): undefined {
-    void this.#inTurn(async () => {
+    void this.#serially(async () => {
       const socket = super.createConnection(options) as Duplex;
       onOpened?.(null, socket);
       await once(socket, "secureConnect", { signal: AbortSignal.timeout(ACCEPT_MS) });

@@ -63,7 +63,7 @@ test.each([
   const controller = await start(b, { decide, act });
   await b.edit("a");
   decide.mockReturnValue(decision);
-  controller.wake(keyOf(volume));
+  controller.enqueue(keyOf(volume));
   await b.advance(1000);
   expect(decide.mock.calls.length).toBeGreaterThan(2);
   expect(act).not.toHaveBeenCalled();
@@ -91,7 +91,7 @@ test("a slow action holds up neither other objects nor catching up, and its obje
   const controller = await start(b, { decide: acting, act });
   const caughtUp = vi.fn();
   void controller.caughtUp.then(caughtUp);
-  controller.wake(keyOf(slow));
+  controller.enqueue(keyOf(slow));
   await b.create("quick");
   await b.advance(1000);
   const names = act.mock.calls.map(([, it]) => it.metadata.name);

@@ -3,7 +3,7 @@ import { messageOf } from "../../system/errors.ts";
 import { takingTurns } from "../../system/serial.ts";
 import { ApiError, isOutdated } from "../client/api.ts";
 import type { Cache } from "./cache.ts";
-import { Stillness } from "./deadline.ts";
+import { UnchangedTimer } from "./deadline.ts";
 import { type Notice, recordEvent, warning } from "./events.ts";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
 import { createPace } from "./pace.ts";
@@ -11,14 +11,14 @@ import { WorkQueue } from "./queue.ts";
 import type { Runtime } from "./runtime.ts";
 import { withFailure, writeStatus } from "./status.ts";
 
-const PASSING_MS = 500;
+const TRANSIENT_MS = 500;
 
 export interface Decision<Status, Action> {
   /** Written before any action, so an action may rely on its being stored. */
   status: Status;
   actions?: Action[];
   /** Nothing relies on this status, and it is likely to be over before anyone could see it. It is written only if it lasts. */
-  passing?: boolean;
+  transient?: boolean;
   /** Recorded only if the status changed. */
   event?: Notice;
   /** Everything that the finalizer guards is verified gone. */
@@ -26,7 +26,7 @@ export interface Decision<Status, Action> {
   recheckMs?: number;
 }
 
-export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Action> {
+export interface Controller<T extends Resource<unknown, CommonStatus>, Observed, Action> {
   cache: Cache<T>;
   /** Added before the first decision. */
   finalizer?: string;
@@ -34,19 +34,19 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Seen, Act
   /** For one that a tenant or a provider can wake, or keep from settling: each object then gets two turns a second at most. */
   paced?: boolean;
   /** Objects for which this holds are observed and have their status written one at a time, so each sees the last one's. */
-  contends?(object: T): boolean;
+  isSerialized?(object: T): boolean;
   /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
-  observe(object: T, failure: string | undefined): Promise<Seen>;
-  decide(seen: Seen): Decision<NonNullable<T["status"]>, Action>;
+  observe(object: T, failure: string | undefined): Promise<Observed>;
+  decide(observed: Observed): Decision<NonNullable<T["status"]>, Action>;
   /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
   act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
   /** Told of each turn that ends in an error, and so will be tried again. */
-  onSetback?(key: Key): void;
+  onFailure?(key: Key): void;
 }
 
 export interface RunningController {
-  wake(key: Key): void;
-  wakeAll(): void;
+  enqueue(key: Key): void;
+  enqueueAll(): void;
   /** Resolves once every object that existed at the start has had a turn, not counting its actions. */
   caughtUp: Promise<void>;
 }
@@ -65,15 +65,15 @@ function isNew(object: Resource<unknown, CommonStatus> | undefined): boolean {
  * Reconciles each object of a synced cache whenever it changes or is woken. Actions run only for the
  * latest version of an object: the status write proves that it is, or else a live read does.
  */
-export function startController<T extends Resource<unknown, CommonStatus>, Seen, Action>(
+export function startController<T extends Resource<unknown, CommonStatus>, Observed, Action>(
   runtime: Runtime,
-  controller: Controller<T, Seen, Action>,
+  controller: Controller<T, Observed, Action>,
 ): RunningController {
   const { api, clock, log, signal } = runtime;
   const { cache, finalizer } = controller;
   const { kind } = cache;
-  const inTurn = takingTurns();
-  const passing = new Stillness(clock);
+  const serially = takingTurns();
+  const transient = new UnchangedTimer(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
   /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
@@ -85,7 +85,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
       object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
     }
     if (!object) {
-      for (const memory of [pace, passing]) memory.forget(key);
+      for (const memory of [pace, transient]) memory.forget(key);
       return void failures.delete(key);
     }
 
@@ -97,13 +97,13 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
       event,
       release,
       recheckMs,
-    } = controller.contends?.(object)
-      ? await inTurn(tenantOf(key), () => settle(key, current).catch(catchUp(current)))
+    } = controller.isSerialized?.(object)
+      ? await serially(tenantOf(key), () => settle(key, current).catch(catchUp(current)))
       : await settle(key, object);
     if (event && stored !== object) recordEvent(runtime, stored, event);
     if (actions.length > 0) {
       if (stored === object) await confirmLatest(object);
-      hadFirstTurn(key);
+      noteReconciled(key);
       await perform(key, stored, status, actions, turn.signal);
     }
     if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
@@ -113,11 +113,11 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
   async function settle(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
     const decision = controller.decide(await controller.observe(object, failures.get(key)));
     if (!decision.actions?.length) failures.delete(key);
-    if (!decision.passing) passing.forget(key);
-    const unseenMs =
-      decision.passing && !failures.has(key) ? PASSING_MS - passing.unchangedMs(key, object.metadata.uid) : 0;
-    if (unseenMs > 0)
-      return { ...decision, stored: object, recheckMs: Math.min(unseenMs, decision.recheckMs ?? unseenMs) };
+    if (!decision.transient) transient.forget(key);
+    const deferredMs =
+      decision.transient && !failures.has(key) ? TRANSIENT_MS - transient.unchangedMs(key, object.metadata.uid) : 0;
+    if (deferredMs > 0)
+      return { ...decision, stored: object, recheckMs: Math.min(deferredMs, decision.recheckMs ?? deferredMs) };
     const stored = await writeStatus(runtime, kind, object, withFailure(decision.status, failures.get(key)));
     return { ...decision, stored };
   }
@@ -158,15 +158,15 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     }
   }
 
-  const firstTurns = new Set(cache.list().map((object) => keyText(keyOf(object))));
+  const notYetReconciled = new Set(cache.list().map((object) => keyText(keyOf(object))));
   let onCaughtUp = (): void => {};
   const caughtUp = new Promise<void>((resolve) => {
     onCaughtUp = resolve;
-    if (firstTurns.size === 0) resolve();
+    if (notYetReconciled.size === 0) resolve();
   });
 
-  function hadFirstTurn(key: string): void {
-    if (firstTurns.delete(key) && firstTurns.size === 0) onCaughtUp();
+  function noteReconciled(key: string): void {
+    if (notYetReconciled.delete(key) && notYetReconciled.size === 0) onCaughtUp();
   }
 
   async function work(key: string): Promise<number | undefined> {
@@ -180,12 +180,12 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     } catch (error) {
       outcome = isOutdated(error) ? "outdated" : "failed";
       if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
-      controller.onSetback?.(parseKey(key));
+      controller.onFailure?.(parseKey(key));
       throw error;
     } finally {
       runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
       turns.delete(key);
-      hadFirstTurn(key);
+      noteReconciled(key);
     }
   }
 
@@ -196,9 +196,9 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     groupOf: tenantOf,
     work,
   });
-  const wake = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));
-  const wakeAll = (): void => {
-    for (const object of cache.list()) wake(keyOf(object));
+  const enqueue = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));
+  const enqueueAll = (): void => {
+    for (const object of cache.list()) enqueue(keyOf(object));
   };
 
   cache.onChange((object, previous, gone) => {
@@ -210,6 +210,6 @@ export function startController<T extends Resource<unknown, CommonStatus>, Seen,
     // Writing a failure into the status must not cut its own backoff short.
     if (edited || !failures.has(key)) queue.add(key, isNew(object));
   });
-  wakeAll();
-  return { wake, wakeAll, caughtUp };
+  enqueueAll();
+  return { enqueue, enqueueAll, caughtUp };
 }

@@ -1,12 +1,12 @@
-import type { Mark } from "../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../api/v1alpha1/fields.ts";
 import type { Clock } from "../../system/clock.ts";
 
-export function markNow(clock: Clock): Mark {
+export function monotonicNow(clock: Clock): MonotonicTime {
   return { bootID: clock.bootID(), uptimeMs: clock.uptimeMs() };
 }
 
 /** Undefined when the two were taken on different boots or machines, and so can't be compared. */
-export function elapsedMs(since: Mark, now: Mark): number | undefined {
+export function elapsedMs(since: MonotonicTime, now: MonotonicTime): number | undefined {
   return since.bootID === now.bootID ? now.uptimeMs - since.uptimeMs : undefined;
 }
 
@@ -17,9 +17,9 @@ export function soonest(...waitsMs: (number | undefined)[]): number | undefined 
 }
 
 /** Times how long each thing has gone unchanged. A restart forgets, which can only delay a deadline. */
-export class Stillness {
+export class UnchangedTimer {
   readonly #clock: Clock;
-  readonly #seen = new Map<string, { value: string; at: number }>();
+  readonly #observed = new Map<string, { value: string; at: number }>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -27,13 +27,13 @@ export class Stillness {
 
   unchangedMs(id: string, value: string): number {
     const now = this.#clock.uptimeMs();
-    const seen = this.#seen.get(id);
-    if (seen?.value === value) return now - seen.at;
-    this.#seen.set(id, { value, at: now });
+    const observed = this.#observed.get(id);
+    if (observed?.value === value) return now - observed.at;
+    this.#observed.set(id, { value, at: now });
     return 0;
   }
 
   forget(id: string): void {
-    this.#seen.delete(id);
+    this.#observed.delete(id);
   }
 }

@@ -44,8 +44,8 @@ test("groups take turns, however many keys one has", async () => {
 });
 
 test("a task that must run alone waits for one of another group's, and not for all", async () => {
-  const inTurn = takingTurns();
+  const serially = takingTurns();
   const order: string[] = [];
-  await Promise.all(["a", "a", "a", "a", "b"].map((group) => inTurn(group, async () => order.push(group))));
+  await Promise.all(["a", "a", "a", "a", "b"].map((group) => serially(group, async () => order.push(group))));
   expect(order).toEqual(["a", "b", "a", "a", "a"]);
 });

@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { bench } from "../../../test/simulation/bench.ts";
 import { VirtualMachines } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
-import { roomsOf } from "../../api/reservations.ts";
+import { reservationsOf } from "../../api/reservations.ts";
 import { Cache } from "../../kube/runtime/cache.ts";
-import { trackRoom } from "./capacity.ts";
+import { trackCapacity } from "./capacity.ts";
 
 const HOSTS = ["a", "b"];
 const port = (host) => ({ host, guest: 80, protocol: "TCP", address: "0.0.0.0" });
@@ -20,7 +20,7 @@ test("the running totals equal a sum over the other VMs, whatever has changed", 
   const property = fc.asyncProperty(fc.array(change, { maxLength: 12 }), async (changes) => {
     const { runtime, server, advance, abort } = bench();
     const vms = new Cache(runtime, VirtualMachines);
-    const candidateFor = trackRoom(vms);
+    const candidateFor = trackCapacity(vms);
     for (const { name, hostName, amount, isDeleted } of changes) {
       const vm =
         server.peek(VirtualMachines, keyFor(name, "default")) ??
@@ -32,7 +32,9 @@ test("the running totals equal a sum over the other VMs, whatever has changed", 
       await advance();
 
       for (const host of HOSTS) {
-        const others = vms.list().filter((each) => each.metadata.name !== name && roomsOf(each)[0]?.hostName === host);
+        const others = vms
+          .list()
+          .filter((each) => each.metadata.name !== name && reservationsOf(each)[0]?.hostName === host);
         const cpus = others.reduce((sum, other) => sum + other.status.cpus, 0);
         const found = candidateFor({ metadata: { name: host } }, vm);
         expect([found.usedCpus, found.usedBytes]).toEqual([cpus, 100 * cpus]);

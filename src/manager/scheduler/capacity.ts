@@ -1,7 +1,7 @@
 // What VMs take up on their hosts.
 
 import { portsClash } from "../../api/published-port.ts";
-import { roomsOf } from "../../api/reservations.ts";
+import { reservationsOf } from "../../api/reservations.ts";
 import type { Port } from "../../api/v1alpha1/guest.ts";
 import type { Host } from "../../api/v1alpha1/host.ts";
 import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
@@ -32,10 +32,10 @@ export function keptPortsOf({ spec, status }: VirtualMachine): { hostName: strin
 }
 
 /** Keeps each host's totals as VMs change. Returns a look-up of a host as one VM finds it, without that VM's own part. */
-export function trackRoom(vms: Cache<VirtualMachine>): (host: Host, vm: VirtualMachine) => Candidate {
+export function trackCapacity(vms: Cache<VirtualMachine>): (host: Host, vm: VirtualMachine) => Candidate {
   const accounts = new Map<string, Account>();
   const publishing = vms.index((vm) =>
-    roomsOf(vm).flatMap(({ hostName }) => portsOf(vm).map((port) => `${hostName}/${port.host}`)),
+    reservationsOf(vm).flatMap(({ hostName }) => portsOf(vm).map((port) => `${hostName}/${port.host}`)),
   );
 
   const keeping = vms.index((vm) => keptPortsOf(vm).map(({ hostName, port }) => `${hostName}/${port.host}`));
@@ -52,9 +52,9 @@ export function trackRoom(vms: Cache<VirtualMachine>): (host: Host, vm: VirtualM
   }
 
   vms.track((before, after) => {
-    if (before) for (const { hostName } of roomsOf(before)) setPart(hostName, before.metadata.uid, NOTHING);
+    if (before) for (const { hostName } of reservationsOf(before)) setPart(hostName, before.metadata.uid, NOTHING);
     if (!after) return;
-    for (const { hostName, memoryBytes } of roomsOf(after))
+    for (const { hostName, memoryBytes } of reservationsOf(after))
       setPart(hostName, after.metadata.uid, { bytes: memoryBytes, cpus: after.status?.cpus ?? 0 });
   });
 

@@ -1,5 +1,5 @@
 import { allocatableBytes } from "../../api/allocatable.ts";
-import type { Obstacle } from "../../api/blocker.ts";
+import type { Blocker } from "../../api/blocker.ts";
 import { conditionOf } from "../../api/meta.ts";
 import type { Port, Vmm } from "../../api/v1alpha1/guest.ts";
 import type { Host } from "../../api/v1alpha1/host.ts";
@@ -13,8 +13,8 @@ const BUSY = "Unschedulable";
 const UNSUITABLE = "NoSuitableHost";
 export const UNPLACED = [BUSY, UNSUITABLE];
 
-const busy = (message: string): Obstacle => ({ reason: BUSY, message });
-const unsuitable = (message: string): Obstacle => ({ reason: UNSUITABLE, message });
+const busy = (message: string): Blocker => ({ reason: BUSY, message });
+const unsuitable = (message: string): Blocker => ({ reason: UNSUITABLE, message });
 
 export interface Candidate {
   host: Host;
@@ -45,7 +45,7 @@ export interface Needs {
 const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
 
 /** The host that can run it and would be least full, or why none can. */
-export function place(needs: Needs, candidates: Candidates): Host | Obstacle {
+export function place(needs: Needs, candidates: Candidates): Host | Blocker {
   const { hostName } = needs.spec;
   const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
     const host = spec.driver === "local" && (status?.hostName ?? spec.hostName);
@@ -65,9 +65,9 @@ export function place(needs: Needs, candidates: Candidates): Host | Obstacle {
   const able = reaching.length > 0 ? reaching : fitting;
   const best = able.find(({ host }) => host.metadata.name === needs.reserved) ?? leastFull(needs, able);
   if (best) return best.host;
-  const passing = objections.filter((each) => each?.reason === BUSY);
-  const told = (passing.length > 0 ? passing : objections).slice(0, 3).map((each) => each?.message);
-  return (passing.length > 0 ? busy : unsuitable)(told.join("; "));
+  const transient = objections.filter((each) => each?.reason === BUSY);
+  const told = (transient.length > 0 ? transient : objections).slice(0, 3).map((each) => each?.message);
+  return (transient.length > 0 ? busy : unsuitable)(told.join("; "));
 }
 
 /** Of equals, the first. */
@@ -90,7 +90,7 @@ function shares(needs: Needs, { host, usedBytes, usedCpus }: Candidate): { memor
   };
 }
 
-function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
+function objection(needs: Needs, candidate: Candidate): Blocker | undefined {
   const unavailable = whyUnavailable(candidate.host);
   if (unavailable) return busy(unavailable);
   const host = `host "${candidate.host.metadata.name}"`;
@@ -110,7 +110,7 @@ function objection(needs: Needs, candidate: Candidate): Obstacle | undefined {
 function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Host): string | undefined {
   const { status = {} } = host;
   const cpus = status.capacity?.cpus ?? 0;
-  const label = lackedLabel(spec, host);
+  const label = missingLabel(spec, host);
   if (label) return `lacks the label ${label}`;
   const unusable =
     spec.network &&
@@ -128,7 +128,7 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
   return undefined;
 }
 
-export function lackedLabel(
+export function missingLabel(
   { hostSelector = {} }: Pick<VirtualMachine["spec"], "hostSelector">,
   { metadata }: Host,
 ): string | undefined {

@@ -36,7 +36,7 @@ function placeOf(vm: VirtualMachine | undefined): Place | undefined {
   };
 }
 
-export function trackWaiting(vms: Cache<VirtualMachine>, wake: (key: Key) => void): Waiting {
+export function trackWaiting(vms: Cache<VirtualMachine>, enqueue: (key: Key) => void): Waiting {
   /** By host and then by line, the keys of its VMs in the order in which they joined. */
   const hosts = new Map<string, Map<string, Set<string>>>();
   /** The firsts that have been woken. */
@@ -45,7 +45,7 @@ export function trackWaiting(vms: Cache<VirtualMachine>, wake: (key: Key) => voi
   function askFirst([first]: Set<string>): void {
     if (first === undefined) return;
     asked.add(first);
-    wake(parseKey(first));
+    enqueue(parseKey(first));
   }
 
   function join({ hostName, line }: Place, key: string): void {
@@ -78,7 +78,7 @@ export function trackWaiting(vms: Cache<VirtualMachine>, wake: (key: Key) => voi
       const [failed, place] = [keyText(key), placeOf(vms.get(key))];
       const members = place && hosts.get(place.hostName)?.get(place.line);
       if (!asked.delete(failed) || !members) return;
-      for (const other of members) if (other !== failed) wake(parseKey(other));
+      for (const other of members) if (other !== failed) enqueue(parseKey(other));
     },
   };
 }

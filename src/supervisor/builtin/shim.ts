@@ -37,7 +37,7 @@ export function runRole(
 }
 
 /** Whether the unit has a live keeper. With `wake`, that keeper looks at its record's flags again. */
-export function reachKeeper(folder: string, name: string, wake = false): boolean {
+export function reachShim(folder: string, name: string, wake = false): boolean {
   let fd: number | undefined;
   try {
     fd = openSync(join(folder, `${name}.wake`), constants.O_WRONLY | constants.O_NONBLOCK);

@@ -5,9 +5,9 @@ import { checkOwnName, checkSpec, isOwnName } from "../unit-spec.ts";
 import { watchRecords } from "../unit-watch.ts";
 import { removeCgroups } from "./cgroup-place.ts";
 import { inspectUnit, removeUnit, startUnit, stopUnit } from "./units.ts";
-import { removeWarden, reviveWarden, startWarden } from "./watchdog.ts";
+import { removeWatchdog, reviveWatchdog, startWatchdog } from "./watchdog.ts";
 
-const WARDEN_CHECK_MS = 2000;
+const WATCHDOG_CHECK_MS = 2000;
 
 export function builtinSupervisor(options: SupervisorOptions): Supervisor {
   const { folder, prefix } = options;
@@ -22,7 +22,7 @@ export function builtinSupervisor(options: SupervisorOptions): Supervisor {
     },
     async start(spec) {
       checkSpec(spec, prefix);
-      await startWarden(options);
+      await startWatchdog(options);
       await startUnit(options, spec);
     },
     async stop(name) {
@@ -41,7 +41,7 @@ export function builtinSupervisor(options: SupervisorOptions): Supervisor {
     watch(onChange) {
       const endRecords = watchRecords(options, onChange);
       // Changes go unrecorded once a keeper, the warden and its keeper have all died. A failed check is tried again.
-      const timer = setInterval(() => reviveWarden(folder).catch(() => onChange(undefined)), WARDEN_CHECK_MS);
+      const timer = setInterval(() => reviveWatchdog(folder).catch(() => onChange(undefined)), WATCHDOG_CHECK_MS);
       const end = (): void => {
         watches.delete(end);
         clearInterval(timer);
@@ -57,7 +57,7 @@ export function builtinSupervisor(options: SupervisorOptions): Supervisor {
 }
 
 export async function dismantleBuiltin({ folder }: SupervisorOptions): Promise<void> {
-  await removeWarden(folder);
+  await removeWatchdog(folder);
   await removeCgroups(folder);
   await removePrograms(folder);
 }

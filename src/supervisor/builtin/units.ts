@@ -9,13 +9,13 @@ import { unitOf } from "../unit-state.ts";
 import { waitBriefly } from "../unit-wait.ts";
 import { placeCgroups } from "./cgroup-place.ts";
 import { planCgroups } from "./cgroup-plan.ts";
-import { reachKeeper, runRole } from "./shim.ts";
+import { reachShim, runRole } from "./shim.ts";
 
 /** A record is only as fresh as its keeper, so an active unit without one gets another first. */
 export async function inspectUnit(folder: string, name: string): Promise<Unit> {
   let unit: Unit = { state: "absent" };
   await waitBriefly(async () => {
-    const kept = reachKeeper(folder, name);
+    const kept = reachShim(folder, name);
     const record = await readRecord(folder, name);
     unit = record ? unitOf(record) : { state: "absent" };
     if (!record || !isActive(unit) || kept) return true;
@@ -42,7 +42,7 @@ export async function startUnit(options: SupervisorOptions, spec: UnitSpec): Pro
 
 export async function stopUnit(folder: string, name: string): Promise<void> {
   await raiseFlag(folder, name, "stop");
-  if (!reachKeeper(folder, name, true)) await inspectUnit(folder, name);
+  if (!reachShim(folder, name, true)) await inspectUnit(folder, name);
 }
 
 export async function removeUnit(folder: string, name: string): Promise<void> {

@@ -4,23 +4,23 @@ import { requireProgram } from "../../system/run.ts";
 import { isActive, type SupervisorOptions } from "../supervisor.ts";
 import { installProgram } from "../unit-program.ts";
 import { waitBriefly } from "../unit-wait.ts";
-import { reachKeeper } from "./shim.ts";
+import { reachShim } from "./shim.ts";
 import { inspectUnit, removeUnit, startUnit, stopUnit } from "./units.ts";
 
 /** No unit of a caller's can have this name. */
-export const WARDEN = ".warden";
+export const WATCHDOG = ".warden";
 
 /** Gives a warden that was started a keeper again, should both have died. Returns whether there is a warden. */
-export async function reviveWarden(folder: string): Promise<boolean> {
-  return reachKeeper(folder, WARDEN) || isActive(await inspectUnit(folder, WARDEN));
+export async function reviveWatchdog(folder: string): Promise<boolean> {
+  return reachShim(folder, WATCHDOG) || isActive(await inspectUnit(folder, WATCHDOG));
 }
 
-export async function startWarden(options: SupervisorOptions): Promise<void> {
-  if (await reviveWarden(options.folder)) return;
+export async function startWatchdog(options: SupervisorOptions): Promise<void> {
+  if (await reviveWatchdog(options.folder)) return;
   const log = logPath(options.folder);
   await startUnit(options, {
-    name: WARDEN,
-    argv: [requireProgram("perl"), await installProgram(options.folder), "warden", options.folder, WARDEN],
+    name: WATCHDOG,
+    argv: [requireProgram("perl"), await installProgram(options.folder), "warden", options.folder, WATCHDOG],
     env: {},
     workDir: "/",
     restartPolicy: "OnFailure",
@@ -31,13 +31,13 @@ export async function startWarden(options: SupervisorOptions): Promise<void> {
   });
 }
 
-export async function removeWarden(folder: string): Promise<void> {
-  await stopUnit(folder, WARDEN);
-  await waitBriefly(async () => !isActive(await inspectUnit(folder, WARDEN)), "the warden does not stop");
-  await removeUnit(folder, WARDEN);
+export async function removeWatchdog(folder: string): Promise<void> {
+  await stopUnit(folder, WATCHDOG);
+  await waitBriefly(async () => !isActive(await inspectUnit(folder, WATCHDOG)), "the warden does not stop");
+  await removeUnit(folder, WATCHDOG);
   for (const path of [logPath(folder), `${logPath(folder)}.1`]) await rm(path, { force: true });
 }
 
 function logPath(folder: string): string {
-  return join(folder, `${WARDEN}.log`);
+  return join(folder, `${WATCHDOG}.log`);
 }

@@ -3,7 +3,7 @@
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { readTail } from "../../system/tail.ts";
-import type { Farewell } from "../driver.ts";
+import type { ExitReason } from "../driver.ts";
 import { PID_FILE } from "../launch.ts";
 import { describeInstance } from "./api.ts";
 import { askGuest } from "./control.ts";
@@ -15,7 +15,7 @@ const RESTART = /reboot: Restarting system/;
 const PANIC = /Kernel panic - not syncing.*/;
 const LOG_ENTRY = /^\S+ \[[^\]]+\] (?!Firecracker exiting)(?:RunWithApiError error: )?(.+)$/gm;
 
-export function explainEnding(printed: string, logged: string): Partial<Farewell> {
+export function explainEnding(printed: string, logged: string): Partial<ExitReason> {
   if (HALT.test(printed)) return { cleanExit: "poweroff", halted: true };
   const last = printed.split("\n").findLast((line) => RESTART.test(line) || PANIC.test(line));
   const panic = PANIC.exec(last ?? "")?.[0];

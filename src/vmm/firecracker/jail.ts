@@ -48,7 +48,7 @@ export async function buildJail(hardware: Hardware, { folder, bin, user, console
     ],
     jailer: user !== undefined,
     log: join(JAIL, FILES.log),
-    // Room for Firecracker itself, page tables, and the page cache that disk writes pass through.
+    // Reservation for Firecracker itself, page tables, and the page cache that disk writes pass through.
     overheadBytes: (128 + 2 * hardware.cpus) * MIB + hardware.memoryBytes / 32,
   };
 }

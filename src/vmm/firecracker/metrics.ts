@@ -16,7 +16,7 @@ export function keepMetrics(folder: string): () => void {
   const fd = openSync(join(folder, FILES.metrics), constants.O_RDWR | constants.O_NONBLOCK);
   const fifo = new Socket({ fd, writable: false }).on("error", () => {});
   const path = join(folder, METRICS_FILE);
-  const inTurn = oneAtATime();
+  const serially = oneAtATime();
   let rest = "";
   let latest: string | undefined;
 
@@ -34,7 +34,7 @@ export function keepMetrics(folder: string): () => void {
     const queued = latest !== undefined;
     latest = lines.findLast(isWhole) ?? latest;
     // A full disk costs one report.
-    if (latest && !queued) inTurn(save).catch(() => {});
+    if (latest && !queued) serially(save).catch(() => {});
   });
   return () => void fifo.destroy();
 }

@@ -84,7 +84,7 @@ export function qemuCommand(hardware: Hardware, { qemu }: RunPlace): VmmCommand 
     ...["-device", `virtio-rng-${bus}`],
     ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
   ];
-  // Room for QEMU itself, page tables, and the page cache that disk writes pass through.
+  // Reservation for QEMU itself, page tables, and the page cache that disk writes pass through.
   const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
   return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
 }

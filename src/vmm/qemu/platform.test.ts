@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { type Platform, platformLack } from "../../api/platform.ts";
+import { type Platform, platformMismatch } from "../../api/platform.ts";
 import { cpuOption, paddingKiB } from "./platform.ts";
 
 const pinned: Platform = {
@@ -12,14 +12,14 @@ const pinned: Platform = {
 
 test("a host with more CPU features hides them from a guest that was pinned to fewer", () => {
   const newer = { ...pinned, qemu: "10.0.0", cpuFeatures: "aes avx512f sse4.2" };
-  expect(platformLack(pinned, newer)).toBeUndefined();
+  expect(platformMismatch(pinned, newer)).toBeUndefined();
   expect(cpuOption("kvm", pinned, newer)).toBe("host,-avx512f");
-  expect(platformLack({ ...newer, qemu: pinned.qemu }, pinned)).toBe("lacks the CPU features avx512f");
+  expect(platformMismatch({ ...newer, qemu: pinned.qemu }, pinned)).toBe("lacks the CPU features avx512f");
 });
 
 test("releases compare by number, and patch levels do not count", () => {
-  expect(platformLack(pinned, { ...pinned, qemu: "7.2.0" })).toBeUndefined();
-  expect(platformLack({ ...pinned, qemu: "10.0.0" }, { ...pinned, qemu: "9.2.0" })).toMatch(/older/);
+  expect(platformMismatch(pinned, { ...pinned, qemu: "7.2.0" })).toBeUndefined();
+  expect(platformMismatch({ ...pinned, qemu: "10.0.0" }, { ...pinned, qemu: "9.2.0" })).toMatch(/older/);
 });
 
 test("only a guest that an old QEMU first emulated has its RAM padded", () => {

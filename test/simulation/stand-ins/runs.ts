@@ -46,7 +46,7 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
   }
 
   /** Why a unit can't start, if it is a VMM's and its folder is missing. */
-  obstacle(unit: string): string | undefined {
+  blocker(unit: string): string | undefined {
     const id = runOfUnit(this.#prefix, unit);
     return id === undefined || this.folders.has(id) ? undefined : `the folder of run ${id} is missing`;
   }
@@ -120,7 +120,7 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
     return { vmm: guest.held ?? "running", ssh: guest.state === "up" };
   }
 
-  async farewell(id: string): ReturnType<Runs["farewell"]> {
+  async exitReason(id: string): ReturnType<Runs["farewell"]> {
     return { cleanExit: this.folders.get(id)?.guest?.state === "off" ? "poweroff" : "stopped", words: "" };
   }
 

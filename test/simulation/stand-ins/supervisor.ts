@@ -32,7 +32,7 @@ export class MemorySupervisor implements Supervisor {
   readonly backend = "builtin";
   readonly entries = new Map<string, Entry>();
   /** Says why a program that exists can't be started, if it can't. */
-  obstacle: (spec: UnitSpec) => string | undefined = () => undefined;
+  blocker: (spec: UnitSpec) => string | undefined = () => undefined;
   onSpawn: (spec: UnitSpec, identity: Identity) => void = () => {};
   /** The next process gets this pid, or the first free one after it. */
   nextPid = 100;
@@ -135,7 +135,7 @@ export class MemorySupervisor implements Supervisor {
   #spawn(entry: Entry): void {
     const { spec } = entry;
     const [program, code, lifeMs = 0] = spec.argv;
-    const message = Object.values(PROGRAMS).includes(program) ? this.obstacle(spec) : `${program} does not exist`;
+    const message = Object.values(PROGRAMS).includes(program) ? this.blocker(spec) : `${program} does not exist`;
     if (message) {
       this.end(spec.name, { cause: "unstartable", message });
       return;

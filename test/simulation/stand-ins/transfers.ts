@@ -19,8 +19,8 @@ export function memoryTransfers(world: World, host: SimulatedHost, life: Life): 
 
   return {
     async observe(id, wasReady) {
-      const seen = await runs.observe(id, wasReady);
-      return seen.vmm === "silent" ? seen : { ...seen, sender: senders.get(id)?.state };
+      const observed = await runs.observe(id, wasReady);
+      return observed.vmm === "silent" ? observed : { ...observed, sender: senders.get(id)?.state };
     },
 
     async send(id, { to, uid }) {

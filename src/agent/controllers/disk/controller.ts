@@ -6,7 +6,7 @@ import type { Disk, DiskSnapshot } from "../../../api/v1alpha1/disk.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import type { AgentContext } from "../../context.ts";
 import { observeHold } from "../../host/hold.ts";
-import { type DiskAction, decideDisk, type SeenDisk } from "./decide.ts";
+import { type DiskAction, decideDisk, type ObservedDisk } from "./decide.ts";
 import { holderOf, planHolding } from "./holder.ts";
 import { createImports } from "./imports.ts";
 import type { Job } from "./job.ts";
@@ -14,7 +14,7 @@ import type { Capture } from "./snapshot.ts";
 
 export function startDiskController(context: AgentContext): RunningController {
   const { diskStore, runs, disks, secrets } = context;
-  const imports = createImports(context, (disk) => controller.wake(keyOf(disk)));
+  const imports = createImports(context, (disk) => controller.enqueue(keyOf(disk)));
 
   const sandboxedOn = context.processes.index(({ spec }) => [spec.sandbox?.disk]);
 
@@ -29,7 +29,7 @@ export function startDiskController(context: AgentContext): RunningController {
     return fromDisk && (await holderOf(context, fromDisk)) ? "waiting for the VM to be stopped" : undefined;
   }
 
-  async function observe(disk: Disk, failure: string | undefined): Promise<SeenDisk> {
+  async function observe(disk: Disk, failure: string | undefined): Promise<ObservedDisk> {
     // Read first, so that an import that ends meanwhile is seen by one or the other.
     const importing = imports.stateOf(disk);
     const record = await diskStore.read(diskID(disk));
@@ -85,19 +85,19 @@ export function startDiskController(context: AgentContext): RunningController {
     act,
   });
   const copying = disks.index(({ spec }) => [spec.image?.fromDisk]);
-  const wakeAbout = (name: string): void => {
-    controller.wake(keyFor(name, context.namespace));
-    for (const copy of copying(name)) controller.wake(keyOf(copy));
+  const enqueueAbout = (name: string): void => {
+    controller.enqueue(keyFor(name, context.namespace));
+    for (const copy of copying(name)) controller.enqueue(keyOf(copy));
   };
-  runs.onRemoved((plan) => plan.disks.forEach(wakeAbout));
+  runs.onRemoved((plan) => plan.disks.forEach(enqueueAbout));
   context.microVMs.onChange(({ spec, status }) => {
-    if (status?.lostReason) for (const { name } of spec.disks) wakeAbout(name);
+    if (status?.lostReason) for (const { name } of spec.disks) enqueueAbout(name);
   });
-  context.processes.onChange(({ spec }, _previous, gone) => gone && spec.sandbox && wakeAbout(spec.sandbox.disk));
-  secrets.onChange(({ metadata }) => wakeAbout(metadata.name));
+  context.processes.onChange(({ spec }, _previous, gone) => gone && spec.sandbox && enqueueAbout(spec.sandbox.disk));
+  secrets.onChange(({ metadata }) => enqueueAbout(metadata.name));
   disks.onChange((disk, previous, gone) => {
     const moved = previous && previous.spec.volume?.remote?.endpoint !== disk.spec.volume?.remote?.endpoint;
-    if (gone || moved) void imports.end(disk).then(() => controller.wake(keyOf(disk)));
+    if (gone || moved) void imports.end(disk).then(() => controller.enqueue(keyOf(disk)));
   });
   return controller;
 }

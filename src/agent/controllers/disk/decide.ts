@@ -7,7 +7,7 @@ import type { Hold } from "../../host/hold.ts";
 import type { ImportState } from "./imports.ts";
 import { FILLING } from "./remote.ts";
 
-export interface SeenDisk {
+export interface ObservedDisk {
   disk: Disk;
   record?: DiskRecord;
   /** The MicroVM whose VMM may have it open. */
@@ -27,15 +27,15 @@ export interface SeenDisk {
 export type DiskAction = "create" | "grow" | "retry" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
-export function decideDisk(seen: SeenDisk): DiskDecision {
-  const decision = decideBytes(seen);
+export function decideDisk(observed: ObservedDisk): DiskDecision {
+  const decision = decideBytes(observed);
   const conditions = decision.status.conditions?.filter(({ type }) => type !== "Provisioned");
-  const isRetry = seen.failure && decision.actions?.some((action) => action === "create" || action === "grow");
-  if (isRetry) conditions?.push(condition("Provisioned", false, "Failed", seen.failure));
+  const isRetry = observed.failure && decision.actions?.some((action) => action === "create" || action === "grow");
+  if (isRetry) conditions?.push(condition("Provisioned", false, "Failed", observed.failure));
   return { ...decision, status: { ...decision.status, conditions } };
 }
 
-function decideBytes({ disk, record, holder, process, hold, importing, awaiting, damage }: SeenDisk): DiskDecision {
+function decideBytes({ disk, record, holder, process, hold, importing, awaiting, damage }: ObservedDisk): DiskDecision {
   const { volume, image, snapshot, folder } = disk.spec;
   const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
@@ -75,7 +75,7 @@ function decideBytes({ disk, record, holder, process, hold, importing, awaiting,
   if (!record && snapshot) return { ...notReady("Importing", "Importing", "saving"), actions: ["create"] };
   if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
   if (!record)
-    return { ...notReady("Pending", "Creating", "being created"), passing: true, actions: ["create"], recheckMs: 0 };
+    return { ...notReady("Pending", "Creating", "being created"), transient: true, actions: ["create"], recheckMs: 0 };
 
   if (damage) {
     const message = `${damage}; put its folder back whole, or delete it`;

@@ -25,8 +25,8 @@ export async function probeRemote(endpoint: string, signal: AbortSignal): Promis
     const info = await run("qemu-img", ["info", "-f", "raw", "--output=json", endpoint], { signal, timeoutMs: 30_000 });
     return JSON.parse(info)["virtual-size"];
   } catch (error) {
-    const mend = /Unknown (protocol|driver)/.test(messageOf(error)) ? "; install qemu-block-extra" : "";
-    throw new Error(`this host can't open ${endpoint}: ${messageOf(error)}${mend}`);
+    const fix = /Unknown (protocol|driver)/.test(messageOf(error)) ? "; install qemu-block-extra" : "";
+    throw new Error(`this host can't open ${endpoint}: ${messageOf(error)}${fix}`);
   }
 }
 

@@ -71,7 +71,7 @@ export interface DiskStore {
 export function createDiskStore(home: Home, kit: string, homeID: string): DiskStore {
   const read = (id: string): Promise<DiskRecord | undefined> => readRecord(join(home.disks, id));
 
-  const inTurn = oneAtATime();
+  const serially = oneAtATime();
   const list = async (): Promise<string[]> => [
     ...new Set((await listFolder(home.disks)).map((name) => name.replace(/\..*/, ""))),
   ];
@@ -157,7 +157,7 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
 
     // One at a time, so that no two get the same user.
     createFolder: (id, name, kubernetes) =>
-      inTurn(async () => {
+      serially(async () => {
         const taken = (await Promise.all((await list()).map(read))).flatMap((record) => record?.user ?? []);
         await make(id, (folder) => layOutFolder(home, folder, name, kubernetes, freeSandboxUser(homeID, taken)));
       }),

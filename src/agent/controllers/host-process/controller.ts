@@ -9,7 +9,7 @@ import type { AgentContext } from "../../context.ts";
 import { type Hold, observeHold } from "../../host/hold.ts";
 import { decideProcess } from "./decide.ts";
 import { observeUnit } from "./observed.ts";
-import type { ProcessAction, SeenProcess } from "./reports.ts";
+import type { ObservedProcess, ProcessAction } from "./reports.ts";
 
 export function startProcessController(context: AgentContext): RunningController {
   const { supervisor, launcher, processes, unitPrefix } = context;
@@ -39,7 +39,7 @@ export function startProcessController(context: AgentContext): RunningController
     return wiring && !wiring.problem ? undefined : waiting(`Network "${sandbox.network.name}"`, wiring?.problem);
   }
 
-  async function observe(process: HostProcess, failure: string | undefined): Promise<SeenProcess> {
+  async function observe(process: HostProcess, failure: string | undefined): Promise<ObservedProcess> {
     const unitName = unitOf(process);
     const foreign = whyForeign(process);
     const unit =
@@ -87,15 +87,15 @@ export function startProcessController(context: AgentContext): RunningController
     decide: decideProcess,
     act,
   });
-  const wakeUnit = (unit: string): void => {
-    for (const process of claimants(unit)) controller.wake(keyOf(process));
+  const enqueueUnit = (unit: string): void => {
+    for (const process of claimants(unit)) controller.enqueue(keyOf(process));
   };
-  const unwatch = supervisor.watch((unit) => (unit === undefined ? controller.wakeAll() : wakeUnit(unit)));
+  const unwatch = supervisor.watch((unit) => (unit === undefined ? controller.enqueueAll() : enqueueUnit(unit)));
   context.signal.addEventListener("abort", unwatch);
-  processes.onChange((process, _previous, gone) => gone && wakeUnit(unitOf(process)));
+  processes.onChange((process, _previous, gone) => gone && enqueueUnit(unitOf(process)));
   const sandboxedOn = processes.index(({ spec }) => [spec.sandbox?.disk]);
   context.disks.onChange(({ metadata }) => {
-    for (const process of sandboxedOn(metadata.name)) controller.wake(keyOf(process));
+    for (const process of sandboxedOn(metadata.name)) controller.enqueue(keyOf(process));
   });
   return controller;
 }

@@ -21,12 +21,12 @@ function decide(unit, { spec = {}, edit = {}, status = RECORDED, deleting = fals
     status,
   });
   const known = { restartKey: encodeStamp(stampOf(process(spec))), restarts: 0, unenforced: [], shutdown: false };
-  const seen = { backend: "builtin", bootID: "boot", unitName: "u", unit: { ...known, ...unit }, ...rest };
+  const observed = { backend: "builtin", bootID: "boot", unitName: "u", unit: { ...known, ...unit }, ...rest };
   const {
     actions = [],
     release = false,
     ...decision
-  } = decideProcess({ ...seen, process: process({ ...spec, ...edit }) });
+  } = decideProcess({ ...observed, process: process({ ...spec, ...edit }) });
   return { ...decision, ...decision.status, actions, release };
 }
 
@@ -51,9 +51,9 @@ describe("a unit that is not hearth's to touch", () => {
     ["another backend's is Lost", { backend: "systemd" }, { phase: "Lost", lostReason: "IdentityMismatch" }],
     ["a mirror's is reported on", { ...mirror, edit: { restartKey: "new" } }, { phase: "Running" }],
     ["one outside the prefix is Failed", { foreign: "not ours" }, { phase: "Failed", message: "not ours" }],
-  ])("%s, and deletion completes without stopping it", (_name, seen, status) => {
-    expect(decide(running(), seen)).toMatchObject({ ...status, actions: [], release: false });
-    expect(decide(running(), { ...seen, deleting: true })).toMatchObject({ actions: [], release: true });
+  ])("%s, and deletion completes without stopping it", (_name, observed, status) => {
+    expect(decide(running(), observed)).toMatchObject({ ...status, actions: [], release: false });
+    expect(decide(running(), { ...observed, deleting: true })).toMatchObject({ actions: [], release: true });
   });
 
   test("a mirror of a missing unit is Lost and starts nothing", () => {

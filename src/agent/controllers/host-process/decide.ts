@@ -5,54 +5,68 @@ import { describeEnding, exitCodeOf } from "./observed.ts";
 import {
   ended,
   lost,
+  type ObservedProcess,
   type ProcessDecision,
   report,
   restartRequired,
   running,
-  type SeenProcess,
   unknown,
 } from "./reports.ts";
 import { decodeStamp, stampOf } from "./stamp.ts";
 
-type Seen = SeenProcess<Unit>;
+type Observed = ObservedProcess<Unit>;
 
-export function decideProcess(observed: SeenProcess): ProcessDecision {
-  if (observed.unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", observed.unit.cause);
-  const seen = { ...observed, unit: observed.unit };
-  const untouched = decideUntouched(seen);
-  if (untouched) return { ...untouched, release: isDeleting(seen.process) };
-  if (isDeleting(seen.process)) return decideDeletion(seen);
-  if (seen.process.status?.phase === "Lost") return stayLost(seen);
+export function decideProcess(latest: ObservedProcess): ProcessDecision {
+  if (latest.unit.state === "unknown") return unknown(latest, "SupervisorUnreachable", latest.unit.cause);
+  const observed = { ...latest, unit: latest.unit };
+  const untouched = decideUntouched(observed);
+  if (untouched) return { ...untouched, release: isDeleting(observed.process) };
+  if (isDeleting(observed.process)) return decideDeletion(observed);
+  if (observed.process.status?.phase === "Lost") return stayLost(observed);
   // A crash loop may never be seen running, and the new key may come with the edit that mends it.
-  const mended = seen.unit.state === "restarting" && keyChanged(seen, seen.unit) && seen.hold?.reason !== "Restored";
-  if (mended) return stop(seen, "Restarting", "restartKey changed");
-  return seen.process.status?.runtime ? decideIdentified(seen) : decideUnidentified(seen);
+  const fixed =
+    observed.unit.state === "restarting" && keyChanged(observed, observed.unit) && observed.hold?.reason !== "Restored";
+  if (fixed) return stop(observed, "Restarting", "restartKey changed");
+  return observed.process.status?.runtime ? decideIdentified(observed) : decideUnidentified(observed);
 }
 
 /** The cases in which hearth never starts or stops the unit, even on deletion. */
-function decideUntouched(seen: Seen): ProcessDecision | undefined {
-  const startedBy = seen.process.status?.runtime?.backend ?? seen.backend;
-  if (startedBy !== seen.backend) {
-    return lost(seen, "IdentityMismatch", `the ${startedBy} supervisor started it, and this host uses ${seen.backend}`);
+function decideUntouched(observed: Observed): ProcessDecision | undefined {
+  const startedBy = observed.process.status?.runtime?.backend ?? observed.backend;
+  if (startedBy !== observed.backend) {
+    return lost(
+      observed,
+      "IdentityMismatch",
+      `the ${startedBy} supervisor started it, and this host uses ${observed.backend}`,
+    );
   }
-  if (seen.process.spec.placement === "mirror") return mirror(seen);
-  return seen.foreign ? report(seen, "Failed", "ForeignUnit", seen.foreign) : undefined;
+  if (observed.process.spec.placement === "mirror") return mirror(observed);
+  return observed.foreign ? report(observed, "Failed", "ForeignUnit", observed.foreign) : undefined;
 }
 
-function mirror(seen: Seen): ProcessDecision {
-  const { unit } = seen;
-  if (unit.state === "absent") return lost(seen, "UnitGone", `there is no unit ${seen.unitName}`);
-  if (unit.state === "running") return running(seen, unit);
-  if (unit.state === "ended") return ended(seen, unit);
-  return report(seen, unit.state === "stopping" ? "Stopping" : "Starting", "InTransition", `the unit is ${unit.state}`);
+function mirror(observed: Observed): ProcessDecision {
+  const { unit } = observed;
+  if (unit.state === "absent") return lost(observed, "UnitGone", `there is no unit ${observed.unitName}`);
+  if (unit.state === "running") return running(observed, unit);
+  if (unit.state === "ended") return ended(observed, unit);
+  return report(
+    observed,
+    unit.state === "stopping" ? "Stopping" : "Starting",
+    "InTransition",
+    `the unit is ${unit.state}`,
+  );
 }
 
-function decideDeletion(seen: Seen): ProcessDecision {
-  if (!isActive(seen.unit)) return { status: seen.process.status ?? {}, actions: ["remove"], release: true };
-  return stop(seen, "Deleting", `waiting for unit ${seen.unitName} to end, within the grace that it began with`);
+function decideDeletion(observed: Observed): ProcessDecision {
+  if (!isActive(observed.unit)) return { status: observed.process.status ?? {}, actions: ["remove"], release: true };
+  return stop(
+    observed,
+    "Deleting",
+    `waiting for unit ${observed.unitName} to end, within the grace that it began with`,
+  );
 }
 
-function stayLost({ process, unit, hold }: Seen): ProcessDecision {
+function stayLost({ process, unit, hold }: Observed): ProcessDecision {
   const impostor = unit.state === "running" && hold?.reason !== "Restored";
   const { lostReason = "UnitGone", message = "" } = process.status ?? {};
   const decision = lost({ process }, lostReason, message);
@@ -60,68 +74,70 @@ function stayLost({ process, unit, hold }: Seen): ProcessDecision {
   return { ...decision, actions: impostor ? ["stop"] : [] };
 }
 
-function stayStopped(seen: Seen): ProcessDecision {
-  return report(seen, "Stopped", "Completed", seen.process.status?.message);
+function stayStopped(observed: Observed): ProcessDecision {
+  return report(observed, "Stopped", "Completed", observed.process.status?.message);
 }
 
-function keyChanged({ process }: Seen, unit: { restartKey: string }): boolean {
+function keyChanged({ process }: Observed, unit: { restartKey: string }): boolean {
   return decodeStamp(unit.restartKey).restartKey !== process.spec.restartKey;
 }
 
-function decideIdentified(seen: Seen): ProcessDecision {
-  const { unit, process } = seen;
+function decideIdentified(observed: Observed): ProcessDecision {
+  const { unit, process } = observed;
   const { spec, status } = process;
-  if (isActive(unit) && unit.state !== "running") return inTransition(seen);
+  if (isActive(unit) && unit.state !== "running") return inTransition(observed);
   if (unit.state !== "running") {
     const restartUnderWay = status?.phase === "Stopping";
-    if (restartUnderWay || (wasInterrupted(seen) && spec.restartPolicy !== "Never")) return start(seen);
-    if (unit.state === "ended") return ended(seen, unit);
-    if (status?.phase === "Stopped") return stayStopped(seen);
-    return wasInterrupted(seen)
-      ? lost(seen, "HostRebooted", "the host went down")
-      : lost(seen, "UnitGone", `unit ${seen.unitName} is gone`);
+    if (restartUnderWay || (wasInterrupted(observed) && spec.restartPolicy !== "Never")) return start(observed);
+    if (unit.state === "ended") return ended(observed, unit);
+    if (status?.phase === "Stopped") return stayStopped(observed);
+    return wasInterrupted(observed)
+      ? lost(observed, "HostRebooted", "the host went down")
+      : lost(observed, "UnitGone", `unit ${observed.unitName} is gone`);
   }
 
   const same = unit.identity.invocationID === status?.runtime?.invocationID && unit.identity.pid === status.runtime.pid;
   const restartedInPlace = unit.restarts > (status?.restarts ?? 0);
-  if (seen.hold?.reason === "Restored") {
+  if (observed.hold?.reason === "Restored") {
     // The record is as old as the backup, so the unit is believed over it.
-    return same && keyChanged(seen, unit) ? unknown(seen, "Restored", seen.hold.message) : running(seen, unit);
+    return same && keyChanged(observed, unit)
+      ? unknown(observed, "Restored", observed.hold.message)
+      : running(observed, unit);
   }
   if (!same && !restartedInPlace) {
     return {
-      ...lost(seen, "IdentityMismatch", `unit ${seen.unitName} is not the one that hearth started`),
+      ...lost(observed, "IdentityMismatch", `unit ${observed.unitName} is not the one that hearth started`),
       actions: ["stop"],
     };
   }
-  if (same && keyChanged(seen, unit)) return stop(seen, "Restarting", "restartKey changed");
-  return running(seen, unit);
+  if (same && keyChanged(observed, unit)) return stop(observed, "Restarting", "restartKey changed");
+  return running(observed, unit);
 }
 
-function decideUnidentified(seen: Seen): ProcessDecision {
-  const { unit, process } = seen;
-  if (unit.state === "running") return running(seen, unit);
-  if (isActive(unit)) return { ...inTransition(seen), passing: unit.state === "starting" };
-  if (unit.state !== "ended") return process.status?.phase === "Stopped" ? stayStopped(seen) : start(seen);
+function decideUnidentified(observed: Observed): ProcessDecision {
+  const { unit, process } = observed;
+  if (unit.state === "running") return running(observed, unit);
+  if (isActive(unit)) return { ...inTransition(observed), transient: unit.state === "starting" };
+  if (unit.state !== "ended") return process.status?.phase === "Stopped" ? stayStopped(observed) : start(observed);
 
-  if (keyChanged(seen, unit)) return start(seen);
-  if (wasInterrupted(seen) && process.spec.restartPolicy !== "Never") return start(seen);
+  if (keyChanged(observed, unit)) return start(observed);
+  if (wasInterrupted(observed) && process.spec.restartPolicy !== "Never") return start(observed);
   const edited = decodeStamp(unit.restartKey).digest !== stampOf(process).digest;
-  if (unit.ending.cause === "unstartable" && edited) return start(seen);
-  return ended(seen, unit);
+  if (unit.ending.cause === "unstartable" && edited) return start(observed);
+  return ended(observed, unit);
 }
 
 /** Whether the host went down, or hearth did, since the process began. */
-function wasInterrupted({ unit, process, bootID }: Seen): boolean {
+function wasInterrupted({ unit, process, bootID }: Observed): boolean {
   if (unit.state === "ended" && (unit.shutdown || unit.ending.cause === "rebooted")) return true;
   const identity = (unit.state === "ended" && unit.identity) || process.status?.runtime;
   return identity !== undefined && identity.hostBootID !== bootID;
 }
 
-function inTransition(seen: Seen): ProcessDecision {
-  const { unit } = seen;
-  if (unit.state !== "restarting") return unknown(seen, "InTransition", `the unit is ${unit.state}`);
-  const decision = unknown(seen, "BackOff", `it ${describeEnding(unit.ending)}; restarting soon`);
+function inTransition(observed: Observed): ProcessDecision {
+  const { unit } = observed;
+  if (unit.state !== "restarting") return unknown(observed, "InTransition", `the unit is ${unit.state}`);
+  const decision = unknown(observed, "BackOff", `it ${describeEnding(unit.ending)}; restarting soon`);
   const status = { ...decision.status, restarts: unit.restarts, exitCode: exitCodeOf(unit.ending) };
   // A process that fails for days would otherwise leave an Event for each restart.
   const isMilestone = unit.restarts === 0 || Number.isInteger(Math.log2(unit.restarts));
@@ -133,15 +149,18 @@ function inTransition(seen: Seen): ProcessDecision {
   return { ...decision, status, event };
 }
 
-function stop(seen: Seen, reason: string, message: string): ProcessDecision {
-  return { ...report(seen, "Stopping", reason, message), actions: seen.unit.state === "stopping" ? [] : ["stop"] };
+function stop(observed: Observed, reason: string, message: string): ProcessDecision {
+  return {
+    ...report(observed, "Stopping", reason, message),
+    actions: observed.unit.state === "stopping" ? [] : ["stop"],
+  };
 }
 
 /** The old identity is dropped before the start, so that the new one is adopted and not taken for an impostor. */
-function start({ process, hold, failure }: Seen): ProcessDecision {
+function start({ process, hold, failure }: Observed): ProcessDecision {
   const fresh = { process: { ...process, status: {} } };
   if (hold) return report(fresh, "Pending", hold.reason, hold.message);
   const decision = failure ? report(fresh, "Failed", "StartFailed", failure) : report(fresh, "Starting", "Starting");
   // With no status yet there is no identity to drop, and only a download takes long.
-  return { ...decision, passing: !process.status && !process.spec.asset, actions: ["start"] };
+  return { ...decision, transient: !process.status && !process.spec.asset, actions: ["start"] };
 }

@@ -32,11 +32,11 @@ export function startMirrors(context: AgentContext): void {
       throw error;
     });
   const queue = new WorkQueue({ clock, signal, concurrency: COMPONENTS.length, work });
-  const wakeAll = (): void => {
+  const enqueueAll = (): void => {
     for (const component of COMPONENTS) queue.add(component);
   };
-  const unwatch = supervisor.watch((unit) => (unit === undefined || componentOfUnit(unitPrefix, unit)) && wakeAll());
+  const unwatch = supervisor.watch((unit) => (unit === undefined || componentOfUnit(unitPrefix, unit)) && enqueueAll());
   signal.addEventListener("abort", unwatch);
-  processes.onChange(({ metadata }, _previous, gone) => gone && metadata.name.startsWith("hearth-") && wakeAll());
-  wakeAll();
+  processes.onChange(({ metadata }, _previous, gone) => gone && metadata.name.startsWith("hearth-") && enqueueAll());
+  enqueueAll();
 }

@@ -2,9 +2,9 @@ import { constants } from "node:os";
 import type { Ending, Supervisor, Unit } from "../../../supervisor/supervisor.ts";
 import { messageOf } from "../../../system/errors.ts";
 
-export type SeenUnit = Unit | { state: "unknown"; cause: string };
+export type ObservedUnit = Unit | { state: "unknown"; cause: string };
 
-export async function observeUnit(supervisor: Supervisor, name: string): Promise<SeenUnit> {
+export async function observeUnit(supervisor: Supervisor, name: string): Promise<ObservedUnit> {
   try {
     return await supervisor.inspect(name);
   } catch (error) {

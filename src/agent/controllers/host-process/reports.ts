@@ -6,13 +6,13 @@ import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
 import type { Backend, Identity, Unit } from "../../../supervisor/supervisor.ts";
 import type { Hold } from "../../host/hold.ts";
-import { describeEnding, exitCodeOf, type SeenUnit } from "./observed.ts";
+import { describeEnding, exitCodeOf, type ObservedUnit } from "./observed.ts";
 import { decodeStamp, stampOf } from "./stamp.ts";
 
 export type ProcessAction = "start" | "stop" | "remove";
 export type ProcessDecision = Decision<HostProcessStatus, ProcessAction>;
 
-type Subject = Pick<SeenProcess, "process">;
+type Subject = Pick<ObservedProcess, "process">;
 type Started = Exclude<Unit, { state: "absent" }>;
 
 const OBSERVED = condition("Observed", true, "Observed");
@@ -41,50 +41,52 @@ export function unknown({ process }: Subject, reason: string, message: string): 
   return { status: { ...process.status, phase, message: account, conditions }, recheckMs: RETRY_MS };
 }
 
-export function lost(seen: Subject, lostReason: ProcessLostReason, message: string): ProcessDecision {
-  const { status } = report(seen, "Lost", lostReason, message);
+export function lost(observed: Subject, lostReason: ProcessLostReason, message: string): ProcessDecision {
+  const { status } = report(observed, "Lost", lostReason, message);
   return { status: { ...status, lostReason }, event: warning(lostReason, message) };
 }
 
-export function running(seen: SeenProcess, unit: Started & { identity: Identity }): ProcessDecision {
-  const { process, unready } = seen;
+export function running(observed: ObservedProcess, unit: Started & { identity: Identity }): ProcessDecision {
+  const { process, unready } = observed;
   const conditions = [condition("Ready", !unready, unready ? "CheckFailed" : "Running", unready), OBSERVED];
   if (unit.unenforced.length > 0) {
     conditions.push(
       condition("Enforced", false, "Unsupported", `this host can't enforce ${unit.unenforced.join(", ")}`),
     );
   }
-  conditions.push(...restartRequired(seen, unit, "the spec has changed; change restartKey to apply it"));
+  conditions.push(...restartRequired(observed, unit, "the spec has changed; change restartKey to apply it"));
   const isNew = unit.identity.invocationID !== process.status?.runtime?.invocationID;
   const { readiness } = process.spec;
   return {
-    status: { phase: "Running", message: unready, ...record(seen, unit, unit.identity), conditions },
+    status: { phase: "Running", message: unready, ...record(observed, unit, unit.identity), conditions },
     event: isNew ? normal("Started", `running as pid ${unit.identity.pid}`) : undefined,
     recheckMs: readiness && (unready ? 1000 : readiness.periodSeconds * 1000),
   };
 }
 
-export function ended(seen: SeenProcess, unit: Extract<Unit, { state: "ended" }>): ProcessDecision {
+export function ended(observed: ObservedProcess, unit: Extract<Unit, { state: "ended" }>): ProcessDecision {
   const { ending } = unit;
   const message = `it ${describeEnding(ending)}`;
-  if (ending.cause === "unstartable") return report(seen, "Failed", "StartFailed", message);
-  const status = { ...seen.process.status, ...record(seen, unit, unit.identity), exitCode: exitCodeOf(ending) };
-  const subject = { process: { ...seen.process, status } };
+  if (ending.cause === "unstartable") return report(observed, "Failed", "StartFailed", message);
+  const status = { ...observed.process.status, ...record(observed, unit, unit.identity), exitCode: exitCodeOf(ending) };
+  const subject = { process: { ...observed.process, status } };
   if (unit.shutdown) return lost(subject, "HostShutdown", "it was stopped by hearth down");
   if (ending.cause === "rebooted") return lost(subject, "HostRebooted", message);
   if (ending.cause === "oom") return lost(subject, "OOMKilled", message);
   if (ending.cause === "vanished") return lost(subject, "UnitGone", message);
   if (status.exitCode !== 0) return lost(subject, "UnitFailed", message);
   const stopped = report(subject, "Stopped", "Completed", message);
-  stopped.status.conditions?.push(...restartRequired(seen, unit));
+  stopped.status.conditions?.push(...restartRequired(observed, unit));
   return { ...stopped, event: normal("Completed", message) };
 }
 
-function record(seen: SeenProcess, unit: Started, identity: Identity | undefined): HostProcessStatus {
+function record(observed: ObservedProcess, unit: Started, identity: Identity | undefined): HostProcessStatus {
   return {
-    restartKey: seen.process.spec.placement === "mirror" ? undefined : decodeStamp(unit.restartKey).restartKey,
+    restartKey: observed.process.spec.placement === "mirror" ? undefined : decodeStamp(unit.restartKey).restartKey,
     restarts: unit.restarts,
-    runtime: identity ? { backend: seen.backend, unit: seen.unitName, ...identity } : seen.process.status?.runtime,
+    runtime: identity
+      ? { backend: observed.backend, unit: observed.unitName, ...identity }
+      : observed.process.status?.runtime,
   };
 }
 
@@ -95,7 +97,7 @@ export function restartRequired({ process }: Subject, unit: Unit, message = ENDE
   return same ? [] : [condition("RestartRequired", true, "SpecChanged", message)];
 }
 
-export interface SeenProcess<U = SeenUnit> {
+export interface ObservedProcess<U = ObservedUnit> {
   process: HostProcess;
   backend: Backend;
   bootID: string;

@@ -15,7 +15,7 @@ import { awaited, observeMicroVM } from "./observe.ts";
 
 export function startMicroVMController(context: AgentContext): RunningController {
   const { api, microVMs, processes, runs, supervisor, unitPrefix } = context;
-  const inTurn = oneAtATime();
+  const serially = oneAtATime();
   /** The UIDs of the runs whose folder could not be prepared at the last try. */
   const unprepared = new Set<string>();
 
@@ -38,7 +38,7 @@ export function startMicroVMController(context: AgentContext): RunningController
   }
 
   async function createChild(microVM: MicroVM, run: RunPlan | undefined): Promise<void> {
-    if (!run) return controller.wake(keyOf(microVM));
+    if (!run) return controller.enqueue(keyOf(microVM));
     await api.create(HostProcesses, {
       metadata: {
         name: vmmName(run.id),
@@ -53,7 +53,7 @@ export function startMicroVMController(context: AgentContext): RunningController
 
   async function act(action: MicroVMAction, microVM: MicroVM): Promise<unknown> {
     const id = runID(microVM);
-    if (action === "boot") return createChild(microVM, await inTurn(() => plan(microVM)));
+    if (action === "boot") return createChild(microVM, await serially(() => plan(microVM)));
     if (action === "adopt") return createChild(microVM, await runs.plan(id));
     if (action === "resume") return runs.resume(id);
     if (action === "send") return microVM.spec.outgoing && runs.send(id, microVM.spec.outgoing);
@@ -86,8 +86,8 @@ export function startMicroVMController(context: AgentContext): RunningController
     `secret/${microVM.spec.secret}`,
     ...microVM.spec.disks.map(({ name }) => `disk/${name}`),
   ]);
-  const wakeUsersOf = (thing: string): void => {
-    for (const microVM of using(thing)) controller.wake(keyOf(microVM));
+  const enqueueUsersOf = (thing: string): void => {
+    for (const microVM of using(thing)) controller.enqueue(keyOf(microVM));
   };
   // The guest is paused, and this order is never taken back, so it need not wait for a status write. A turn repeats it.
   microVMs.onChange((microVM, previous, gone) => {
@@ -98,16 +98,16 @@ export function startMicroVMController(context: AgentContext): RunningController
       microVM.spec.incoming?.resume;
     if (ordered && !gone) runs.takeOver(runID(microVM)).catch(() => {});
   });
-  processes.onChange(({ metadata }) => wakeUsersOf(`process/${metadata.name}`));
-  context.secrets.onChange(({ metadata }) => wakeUsersOf(`secret/${metadata.name}`));
-  context.disks.onChange(({ metadata }) => wakeUsersOf(`disk/${metadata.name}`));
-  runs.watch((id) => wakeUsersOf(`process/${vmmName(id)}`));
+  processes.onChange(({ metadata }) => enqueueUsersOf(`process/${metadata.name}`));
+  context.secrets.onChange(({ metadata }) => enqueueUsersOf(`secret/${metadata.name}`));
+  context.disks.onChange(({ metadata }) => enqueueUsersOf(`disk/${metadata.name}`));
+  runs.watch((id) => enqueueUsersOf(`process/${vmmName(id)}`));
   runs.onRemoved(({ disks }) => {
-    for (const name of disks) wakeUsersOf(`disk/${name}`);
+    for (const name of disks) enqueueUsersOf(`disk/${name}`);
   });
   const unwatch = supervisor.watch((unit) => {
-    if (unit === undefined) controller.wakeAll();
-    else wakeUsersOf(`process/${vmmName(runOfUnit(unitPrefix, unit) ?? "")}`);
+    if (unit === undefined) controller.enqueueAll();
+    else enqueueUsersOf(`process/${vmmName(runOfUnit(unitPrefix, unit) ?? "")}`);
   });
   context.signal.addEventListener("abort", unwatch);
   return controller;

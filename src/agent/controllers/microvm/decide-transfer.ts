@@ -1,7 +1,7 @@
 // A run's part in a live migration. The manager hands the disks over only after one end has said Sent
 // and the other Received, so an end that has said Failed is free to go on.
 import type { MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
-import type { SeenMicroVM } from "./observe.ts";
+import type { ObservedMicroVM } from "./observe.ts";
 
 export type TransferAction = "send" | "withdraw" | "takeOver";
 
@@ -10,7 +10,7 @@ export interface TransferStep {
   action?: TransferAction;
 }
 
-export function decideTransfer({ microVM, guest }: SeenMicroVM): TransferStep {
+export function decideTransfer({ microVM, guest }: ObservedMicroVM): TransferStep {
   const { incoming, outgoing } = microVM.spec;
   const before = microVM.status?.transfer;
   if (!guest || guest.vmm === "silent") return { transfer: before };

@@ -21,8 +21,8 @@ function decide(unit, { status = BOOTED, deleting = false, ...rest } = {}) {
     spec: { stopGraceSeconds: 30 },
     status,
   };
-  const seen = { microVM, unit, child: child(), plan: PLAN, now: at(0), wallTime: "then", ...rest };
-  const { actions = [], release = false, ...decision } = decideMicroVM(seen);
+  const observed = { microVM, unit, child: child(), plan: PLAN, now: at(0), wallTime: "then", ...rest };
+  const { actions = [], release = false, ...decision } = decideMicroVM(observed);
   const ready = conditionOf(decision.status, "Ready")?.status;
   return { ...decision, ...decision.status, actions, release, ready };
 }
@@ -82,31 +82,31 @@ describe("the end of a run", () => {
   test.each([
     ["Lost", "HostRebooted", ended({ cause: "rebooted" }), {}],
     ["Lost", "HostRebooted", ABSENT, { plan: { ...PLAN, bootID: "earlier" } }],
-    ["Lost", "HostShutdown", ended({ cause: "exited", code: 0 }, true), { farewell: { cleanExit: "poweroff" } }],
+    ["Lost", "HostShutdown", ended({ cause: "exited", code: 0 }, true), { exitReason: { cleanExit: "poweroff" } }],
     ["Lost", "UnitGone", ended({ cause: "vanished" }), {}],
     ["Lost", "OOMKilled", ended({ cause: "oom" }), {}],
-    ["Lost", "VMMExited", exited(0), { farewell: { cleanExit: "stopped" } }],
-    ["Lost", "VMMExited", exited(1), { farewell: { cleanExit: "poweroff" } }],
-    ["Lost", "GuestPoweroff", exited(0), { farewell: { cleanExit: "poweroff" } }],
-    ["Lost", "GuestPoweroff", ended({ cause: "signalled", signal: 15 }), { farewell: { halted: true } }],
-    ["Lost", "GuestReboot", exited(0), { farewell: { cleanExit: "reboot" } }],
+    ["Lost", "VMMExited", exited(0), { exitReason: { cleanExit: "stopped" } }],
+    ["Lost", "VMMExited", exited(1), { exitReason: { cleanExit: "poweroff" } }],
+    ["Lost", "GuestPoweroff", exited(0), { exitReason: { cleanExit: "poweroff" } }],
+    ["Lost", "GuestPoweroff", ended({ cause: "signalled", signal: 15 }), { exitReason: { halted: true } }],
+    ["Lost", "GuestReboot", exited(0), { exitReason: { cleanExit: "reboot" } }],
     ["Lost", "IdentityMismatch", { ...RUNNING, identity: { ...identity, invocationID: "other" } }, {}],
     ["Failed", "UnitFailed", exited(LAUNCH_FAILED), {}],
     ["Failed", "UnitFailed", ended({ cause: "unstartable", message: "no perl" }), {}],
-  ])("is %s with %s", (phase, lostReason, unit, seen) => {
-    expect(decide(unit, seen)).toMatchObject({ phase, lostReason, ready: "False", event: { reason: lostReason } });
+  ])("is %s with %s", (phase, lostReason, unit, observed) => {
+    expect(decide(unit, observed)).toMatchObject({ phase, lostReason, ready: "False", event: { reason: lostReason } });
   });
 
   test("the message holds the VMM's own error", () => {
-    expect(decide(exited(1), { farewell: { words: "qemu: bad drive" } }).message).toContain("qemu: bad drive");
+    expect(decide(exited(1), { exitReason: { words: "qemu: bad drive" } }).message).toContain("qemu: bad drive");
   });
 
   test.each(["Lost", "Failed"])("%s is final, whatever is seen later", (phase) => {
     const status = { phase, lostReason: "OOMKilled", message: "why" };
     for (const unit of [ABSENT, RUNNING, exited(0), { state: "unknown", cause: "no bus" }]) {
-      const seen = { status, child: undefined, guest: { vmm: "running", ssh: true } };
-      expect(decide(unit, seen)).toMatchObject({ ...status, actions: [] });
-      expect(decide(unit, { ...seen, deleting: true })).toMatchObject(status);
+      const observed = { status, child: undefined, guest: { vmm: "running", ssh: true } };
+      expect(decide(unit, observed)).toMatchObject({ ...status, actions: [] });
+      expect(decide(unit, { ...observed, deleting: true })).toMatchObject(status);
     }
   });
 
@@ -118,8 +118,8 @@ describe("the end of a run", () => {
 });
 
 describe("deletion", () => {
-  const release = (unit, seen) =>
-    decide(unit, { deleting: true, status: { ...BOOTED, releasingSince: at(0) }, ...seen });
+  const release = (unit, observed) =>
+    decide(unit, { deleting: true, status: { ...BOOTED, releasingSince: at(0) }, ...observed });
 
   test("the guest is asked to shut down, and the start of its grace is recorded", () => {
     const decision = decide(RUNNING, { deleting: true, now: at(5) });

@@ -1,4 +1,4 @@
-import { hasEnded, isHusk } from "../../../api/health.ts";
+import { hasEnded, isPausedPeer } from "../../../api/health.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
 import { FINALIZERS } from "../../../api/names.ts";
 import type { MicroVMLostReason, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
@@ -10,7 +10,7 @@ import type { Identity, Unit } from "../../../supervisor/supervisor.ts";
 import { LAUNCH_FAILED } from "../../../vmm/launch.ts";
 import { describeEnding } from "../host-process/observed.ts";
 import { decideTransfer, type TransferAction } from "./decide-transfer.ts";
-import type { SeenMicroVM } from "./observe.ts";
+import type { ObservedMicroVM } from "./observe.ts";
 
 export type MicroVMAction =
   TransferAction | "boot" | "adopt" | "resume" | "pressPower" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
@@ -21,55 +21,66 @@ const RETRY_MS = 1000;
 /** A guest that is still booting misses the power button, so it is pressed again and again. */
 const PRESS_EVERY_MS = 500;
 
-export function decideMicroVM(seen: SeenMicroVM): MicroVMDecision {
-  const { microVM, unit, child } = seen;
+export function decideMicroVM(observed: ObservedMicroVM): MicroVMDecision {
+  const { microVM, unit, child } = observed;
   const before = microVM.status ?? {};
-  if (unit.state === "unknown") return unknown(seen, "SupervisorUnreachable", unit.cause);
-  if (isDeleting(microVM)) return decideRelease(seen);
-  if (hasEnded(microVM)) return stayFinal(seen);
-  if (unit.state === "ended") return ended(seen, unit);
-  if (unit.state === "absent") return decideBoot(seen);
-  if (unit.state !== "running") return { status: before, passing: true, recheckMs: RETRY_MS };
+  if (unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", unit.cause);
+  if (isDeleting(microVM)) return decideRelease(observed);
+  if (hasEnded(microVM)) return stayFinal(observed);
+  if (unit.state === "ended") return ended(observed, unit);
+  if (unit.state === "absent") return decideBoot(observed);
+  if (unit.state !== "running") return { status: before, transient: true, recheckMs: RETRY_MS };
   if (before.runtime && before.runtime.invocationID !== unit.identity.invocationID) {
-    return lost(seen, "IdentityMismatch", "the unit is not the VMM that hearth started");
+    return lost(observed, "IdentityMismatch", "the unit is not the VMM that hearth started");
   }
-  const decision = running(seen, unit.identity);
+  const decision = running(observed, unit.identity);
   // A child that was removed by force is made again. It adopts the unit, and the guest never notices.
-  return child || !seen.plan ? decision : { ...decision, actions: [...(decision.actions ?? []), "adopt"] };
+  return child || !observed.plan ? decision : { ...decision, actions: [...(decision.actions ?? []), "adopt"] };
 }
 
 /** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
-function stayFinal({ microVM, unit, child }: SeenMicroVM): MicroVMDecision {
+function stayFinal({ microVM, unit, child }: ObservedMicroVM): MicroVMDecision {
   const mayRun = child && !isDeleting(child) && child.status?.phase !== "Lost" && unit.state !== "ended";
   return { status: microVM.status ?? {}, actions: mayRun ? ["deleteChild"] : [] };
 }
 
-function decideBoot(seen: SeenMicroVM): MicroVMDecision {
-  const { microVM, child, plan, hold, awaiting } = seen;
-  const planPredatesBoot = plan !== undefined && plan.bootID !== seen.now.bootID;
-  if (planPredatesBoot && (child || microVM.status?.runtime)) return lost(seen, "HostRebooted", "the host went down");
-  if (microVM.status?.runtime || (child && isDeleting(child))) return lost(seen, "UnitGone", "the VMM's unit is gone");
+function decideBoot(observed: ObservedMicroVM): MicroVMDecision {
+  const { microVM, child, plan, hold, awaiting } = observed;
+  const planPredatesBoot = plan !== undefined && plan.bootID !== observed.now.bootID;
+  if (planPredatesBoot && (child || microVM.status?.runtime))
+    return lost(observed, "HostRebooted", "the host went down");
+  if (microVM.status?.runtime || (child && isDeleting(child)))
+    return lost(observed, "UnitGone", "the VMM's unit is gone");
   if (child)
-    return { ...notReady(seen, "Booting", "Booting", child.status?.message ?? "starting the VMM"), passing: true };
+    return {
+      ...notReady(observed, "Booting", "Booting", child.status?.message ?? "starting the VMM"),
+      transient: true,
+    };
   // The manager ends a run that reports this, so it must not boot after all.
   if (conditionOf(microVM.status, "Ready")?.reason === "StartFailed") return { status: microVM.status ?? {} };
-  if (hold) return notReady(seen, "Pending", hold.reason, hold.message);
-  if (awaiting) return { ...notReady(seen, "Preparing", "Preparing", awaiting), passing: true, recheckMs: RETRY_MS };
-  if (seen.unprepared && !microVM.spec.incoming) return notReady(seen, "Booting", "StartFailed", seen.unprepared);
-  return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, actions: ["boot"] };
+  if (hold) return notReady(observed, "Pending", hold.reason, hold.message);
+  if (awaiting)
+    return { ...notReady(observed, "Preparing", "Preparing", awaiting), transient: true, recheckMs: RETRY_MS };
+  if (observed.unprepared && !microVM.spec.incoming)
+    return notReady(observed, "Booting", "StartFailed", observed.unprepared);
+  return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, actions: ["boot"] };
 }
 
-function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDecision {
-  const { microVM, guest, plan, hold } = seen;
+function running(observed: ObservedMicroVM, { pid, invocationID }: Identity): MicroVMDecision {
+  const { microVM, guest, plan, hold } = observed;
   const before = microVM.status ?? {};
   if (!guest || !plan || guest.vmm === "silent") {
     // A VMM opens its monitor a moment after it starts, and no event says when.
     if (before.phase !== "Running")
-      return { ...notReady(seen, "Booting", "Booting", "starting the VMM"), passing: true, recheckMs: 10 };
-    return unknown(seen, "VMMSilent", `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`);
+      return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, recheckMs: 10 };
+    return unknown(
+      observed,
+      "VMMSilent",
+      `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`,
+    );
   }
 
-  const { transfer, action } = decideTransfer(seen);
+  const { transfer, action } = decideTransfer(observed);
   const arrived = before.transfer?.stage === "Received";
   let ready = condition("Ready", false, "Booting", "waiting for SSH");
   if (transfer?.stage === "Waiting" || transfer?.stage === "Received")
@@ -90,7 +101,7 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
     status: {
       phase: "Running",
       message: ready.message,
-      bootedAt: before.bootedAt ?? seen.wallTime,
+      bootedAt: before.bootedAt ?? observed.wallTime,
       runtime: { pid, invocationID, accelerator: plan.accelerator },
       ip,
       transfer,
@@ -106,31 +117,34 @@ function running(seen: SeenMicroVM, { pid, invocationID }: Identity): MicroVMDec
   };
 }
 
-function ended(seen: SeenMicroVM, { ending, shutdown }: Extract<Unit, { state: "ended" }>): MicroVMDecision {
-  const words = seen.farewell?.words;
+function ended(observed: ObservedMicroVM, { ending, shutdown }: Extract<Unit, { state: "ended" }>): MicroVMDecision {
+  const words = observed.exitReason?.words;
   const account = `the VMM ${describeEnding(ending)}${words ? `: ${words}` : ""}`;
-  if (shutdown) return lost(seen, "HostShutdown", "it was stopped by hearth down");
-  if (ending.cause === "rebooted") return lost(seen, "HostRebooted", "the host went down");
-  if (ending.cause === "oom") return lost(seen, "OOMKilled", account);
-  if (ending.cause === "vanished") return lost(seen, "UnitGone", account);
-  if (ending.cause === "unstartable") return lost(seen, "UnitFailed", account, "Failed");
+  if (shutdown) return lost(observed, "HostShutdown", "it was stopped by hearth down");
+  if (ending.cause === "rebooted") return lost(observed, "HostRebooted", "the host went down");
+  if (ending.cause === "oom") return lost(observed, "OOMKilled", account);
+  if (ending.cause === "vanished") return lost(observed, "UnitGone", account);
+  if (ending.cause === "unstartable") return lost(observed, "UnitFailed", account, "Failed");
   if (ending.cause === "exited" && ending.code === LAUNCH_FAILED) {
-    return lost(seen, "UnitFailed", `the VMM could not be started: ${words}`, "Failed");
+    return lost(observed, "UnitFailed", `the VMM could not be started: ${words}`, "Failed");
   }
-  const cleanExit = ending.cause === "exited" && ending.code === 0 ? seen.farewell?.cleanExit : undefined;
-  if (cleanExit === "poweroff" || seen.farewell?.halted) return lost(seen, "GuestPoweroff", "the guest powered off");
-  return cleanExit === "reboot" ? lost(seen, "GuestReboot", "the guest rebooted") : lost(seen, "VMMExited", account);
+  const cleanExit = ending.cause === "exited" && ending.code === 0 ? observed.exitReason?.cleanExit : undefined;
+  if (cleanExit === "poweroff" || observed.exitReason?.halted)
+    return lost(observed, "GuestPoweroff", "the guest powered off");
+  return cleanExit === "reboot"
+    ? lost(observed, "GuestReboot", "the guest rebooted")
+    : lost(observed, "VMMExited", account);
 }
 
-function decideRelease(seen: SeenMicroVM): MicroVMDecision {
-  const { microVM, unit, child, now } = seen;
+function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
+  const { microVM, unit, child, now } = observed;
   const before = microVM.status ?? {};
   const releasingSince = before.releasingSince ?? now;
-  const { transfer, action } = decideTransfer(seen);
+  const { transfer, action } = decideTransfer(observed);
   // A guest that a migration left paused must go on, to hear the power button.
   const waking = action && action !== "send" ? [action] : [];
   const releasing = (message: string, ...actions: MicroVMAction[]): MicroVMDecision => {
-    const status = hasEnded(microVM) ? before : notReady(seen, "Releasing", "Releasing", message).status;
+    const status = hasEnded(microVM) ? before : notReady(observed, "Releasing", "Releasing", message).status;
     return {
       status: { ...status, releasingSince, transfer: action === "send" ? undefined : transfer },
       actions,
@@ -139,7 +153,7 @@ function decideRelease(seen: SeenMicroVM): MicroVMDecision {
   };
 
   const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
-  if (unit.state === "running" && graceLeftMs > 0 && !isHusk(microVM)) {
+  if (unit.state === "running" && graceLeftMs > 0 && !isPausedPeer(microVM)) {
     return {
       ...releasing("waiting for the guest to shut down", ...waking, "pressPower"),
       recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),
@@ -154,7 +168,7 @@ function decideRelease(seen: SeenMicroVM): MicroVMDecision {
 }
 
 function notReady(
-  { microVM }: SeenMicroVM,
+  { microVM }: ObservedMicroVM,
   phase: MicroVMStatus["phase"],
   reason: string,
   message: string,
@@ -162,7 +176,7 @@ function notReady(
   return { status: { ...microVM.status, phase, message, conditions: [condition("Ready", false, reason, message)] } };
 }
 
-function unknown({ microVM }: SeenMicroVM, reason: string, message: string): MicroVMDecision {
+function unknown({ microVM }: ObservedMicroVM, reason: string, message: string): MicroVMDecision {
   const before = microVM.status ?? { phase: "Pending" };
   const status = hasEnded(microVM)
     ? before
@@ -171,14 +185,14 @@ function unknown({ microVM }: SeenMicroVM, reason: string, message: string): Mic
 }
 
 function lost(
-  seen: SeenMicroVM,
+  observed: ObservedMicroVM,
   lostReason: MicroVMLostReason,
   message: string,
   phase: "Lost" | "Failed" = "Lost",
 ): MicroVMDecision {
   const expected = ["GuestPoweroff", "GuestReboot", "HostShutdown"].includes(lostReason);
   return {
-    status: { ...notReady(seen, phase, lostReason, message).status, lostReason },
+    status: { ...notReady(observed, phase, lostReason, message).status, lostReason },
     event: (expected ? normal : warning)(lostReason, message),
   };
 }

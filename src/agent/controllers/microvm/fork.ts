@@ -42,7 +42,7 @@ export async function saveRun(
     );
   // A guest that does not answer is saved as a power cut would leave it.
   if (!memory) await driver.ask(folder, { line: "sync", answer: "synced", timeoutMs: ANSWER_MS }).catch(() => {});
-  await requireRoom(into, root, memory ? (plan.memoryBytes ?? 0) : 0);
+  await requireFreeSpace(into, root, memory ? (plan.memoryBytes ?? 0) : 0);
   saving.signal.throwIfAborted();
   await writeFile(join(folder, SAVING_FILE), "");
   try {
@@ -61,7 +61,7 @@ export async function saveRun(
 }
 
 /** A full filesystem would stop every guest on the host. The root is written twice, and under Firecracker so is the memory. */
-async function requireRoom(into: string, root: string, memoryBytes: number): Promise<void> {
+async function requireFreeSpace(into: string, root: string, memoryBytes: number): Promise<void> {
   const allocated = async (file: string): Promise<number> =>
     ((await unlessMissing(stat(join(root, file))))?.blocks ?? 0) * 512;
   const needed = 2 * (memoryBytes + (await allocated(DATA_FILE))) + (await allocated(BASE_FILE));

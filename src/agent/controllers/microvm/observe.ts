@@ -1,29 +1,29 @@
 import { runID, vmmName, vmmUnit } from "../../../api/host-names.ts";
 import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
-import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
-import { markNow } from "../../../kube/runtime/deadline.ts";
+import { monotonicNow } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { RunPlan } from "../../../vmm/run-plan.ts";
 import type { AgentContext } from "../../context.ts";
 import { type Hold, observeHold } from "../../host/hold.ts";
 import { holderOf, isBeingCopied } from "../disk/holder.ts";
-import { observeUnit, type SeenUnit } from "../host-process/observed.ts";
-import type { Farewell, Guest } from "./runs.ts";
+import { type ObservedUnit, observeUnit } from "../host-process/observed.ts";
+import type { ExitReason, Guest } from "./runs.ts";
 
-export interface SeenMicroVM {
+export interface ObservedMicroVM {
   microVM: MicroVM;
-  now: Mark;
+  now: MonotonicTime;
   wallTime: string;
-  unit: SeenUnit;
+  unit: ObservedUnit;
   /** Its absence is confirmed while the MicroVM is being deleted. */
   child?: HostProcess;
   plan?: RunPlan;
   /** Seen while the unit runs. */
   guest?: Guest;
   /** Seen once the unit has ended. */
-  farewell?: Farewell;
+  exitReason?: ExitReason;
   hold?: Hold;
   /** What it needs before it can boot. */
   awaiting?: string;
@@ -31,7 +31,7 @@ export interface SeenMicroVM {
   unprepared?: string;
 }
 
-export async function observeMicroVM(context: AgentContext, microVM: MicroVM): Promise<SeenMicroVM> {
+export async function observeMicroVM(context: AgentContext, microVM: MicroVM): Promise<ObservedMicroVM> {
   const { api, processes, runs, clock } = context;
   const id = runID(microVM);
   const childKey = beside(microVM, vmmName(id));
@@ -43,10 +43,10 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   return {
     ...{ microVM, child, unit, guest },
     plan: await runs.plan(id),
-    farewell: unit.state === "ended" ? await runs.farewell(id) : undefined,
+    exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,
     hold: await observeHold(context),
     awaiting: unit.state === "absent" ? await awaited(context, microVM) : undefined,
-    now: markNow(clock),
+    now: monotonicNow(clock),
     wallTime: new Date(clock.now()).toISOString(),
   };
 }
@@ -72,6 +72,6 @@ export async function awaited(context: AgentContext, microVM: MicroVM): Promise<
 function describeHolder({ hosts, hostName }: AgentContext, holder: string): string {
   const unclaimed = hosts.get(keyFor(hostName))?.status?.unclaimed?.runs ?? {};
   const unit = Object.keys(unclaimed).find((name) => unclaimed[name] === holder);
-  const mend = `"hearth host settle ${hostName} --stop-unclaimed ${unit}" stops it`;
-  return unit ? `a run that began after the backup; ${mend}` : `MicroVM "${holder}"`;
+  const fix = `"hearth host settle ${hostName} --stop-unclaimed ${unit}" stops it`;
+  return unit ? `a run that began after the backup; ${fix}` : `MicroVM "${holder}"`;
 }

@@ -10,7 +10,7 @@ import { messageOf } from "../../../system/errors.ts";
 import { exists, listFolder, removeTree } from "../../../system/files.ts";
 import { oneAtATime } from "../../../system/serial.ts";
 import { lastWords, readTail } from "../../../system/tail.ts";
-import type { Farewell, LiveMigration, Saving, VmmDriver, VmmSession, VmmState } from "../../../vmm/driver.ts";
+import type { ExitReason, LiveMigration, Saving, VmmDriver, VmmSession, VmmState } from "../../../vmm/driver.ts";
 import { DRIVERS } from "../../../vmm/drivers.ts";
 import { PID_FILE } from "../../../vmm/launch.ts";
 import { type RunPlan, readPlans, VMM_LOG } from "../../../vmm/run-plan.ts";
@@ -31,7 +31,7 @@ export type Guest =
   | { vmm: VmmState; ssh: boolean | undefined; ip?: string; sender?: SenderState; waking?: Waking }
   | { vmm: "silent"; cause: string };
 
-export type { Farewell };
+export type { ExitReason };
 
 /** The runs on this host: their folders, and the VMMs and guests in them. */
 export interface Runs {
@@ -43,7 +43,7 @@ export interface Runs {
   prepare(microVM: MicroVM, secret: Secret, slot: number): Promise<RunPlan>;
   /** `wasReady` says that SSH has answered before, so that it is tried at once. */
   observe(id: string, wasReady: boolean): Promise<Guest>;
-  farewell(id: string): Promise<Farewell>;
+  exitReason(id: string): Promise<ExitReason>;
   /** A VMM that does not answer is no failure: the grace deals with it. */
   pressPower(id: string): Promise<void>;
   resume(id: string): Promise<void>;
@@ -64,7 +64,7 @@ export interface Runs {
 /** Enough for a kernel's panic and the dump that follows it. */
 const LAST_PRINTED_BYTES = 16_384;
 
-export async function readFarewell(driver: VmmDriver, folder: string, log: string): Promise<Farewell> {
+export async function readExitReason(driver: VmmDriver, folder: string, log: string): Promise<ExitReason> {
   const printed = await readTail(log, LAST_PRINTED_BYTES);
   const bootFailure = printed.split("\n").find((line) => line.includes(FAILURE_MARKER));
   if (bootFailure) return { cleanExit: "stopped", words: bootFailure.trim() };
@@ -83,7 +83,7 @@ interface Attachment {
   waking?: Waking;
   /** How many saves are under way or waiting, and their turns. */
   saves: number;
-  inTurn: ReturnType<typeof oneAtATime>;
+  serially: ReturnType<typeof oneAtATime>;
   /** Whether it is known that no save has left the guest paused. */
   unpaused?: boolean;
   /** Ends its saves and its waking, once it is asked to stop or has gone. */
@@ -114,7 +114,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       session,
       endProbe() {},
       saves: 0,
-      inTurn: oneAtATime(),
+      serially: oneAtATime(),
       ended: new AbortController(),
     };
     if (plan.restored && !wasReady) void wake(plan, attachment);
@@ -141,7 +141,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
 
   async function stateOf(plan: RunPlan, attachment: Attachment): Promise<VmmState> {
     if (attachment.saves === 0 && !attachment.unpaused) {
-      await attachment.inTurn(async () => {
+      await attachment.serially(async () => {
         if (await exists(join(folderOf(plan.id), SAVING_FILE))) await endSave(forkable(plan, attachment));
         attachment.unpaused = true;
       });
@@ -200,10 +200,10 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       }
     },
 
-    async farewell(id) {
+    async exitReason(id) {
       detach(id);
       const plan = plans.get(id);
-      return plan ? readFarewell(DRIVERS[plan.vmm], folderOf(id), logOf(plan)) : { cleanExit: "stopped", words: "" };
+      return plan ? readExitReason(DRIVERS[plan.vmm], folderOf(id), logOf(plan)) : { cleanExit: "stopped", words: "" };
     },
 
     async pressPower(id) {
@@ -224,7 +224,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       const attachment = plan && (attachments.get(id) ?? attach(plan, true));
       if (!plan || !attachment) throw new Error("the VM has stopped");
       attachment.saves++;
-      const saved = attachment.inTurn(async () => {
+      const saved = attachment.serially(async () => {
         const isMoving = attachment.sender && attachment.sender.state.stage !== "Withdrawn";
         if (isMoving || (await attachment.session.state()) !== "running")
           throw new Error("the guest is moving or paused");
@@ -244,7 +244,7 @@ export async function openRuns(host: RunHost): Promise<Runs> {
 
     async send(id, { to, uid }) {
       const { plan, attachment, migration } = migrating(id);
-      while (attachment.saves > 0) await attachment.inTurn(async () => {});
+      while (attachment.saves > 0) await attachment.serially(async () => {});
       attachment.sender = startSender(migration, {
         ...{ folder: folderOf(id), user: plan.user, drives: plan.mirrored ?? [] },
         connect: (part) => openPeer(home, to, { what: "runs", name: uid, part }),

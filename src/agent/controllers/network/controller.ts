@@ -82,17 +82,17 @@ export function startNetworkController(context: AgentContext, onChange: () => vo
   }
 
   const queue = new WorkQueue({ ...context, concurrency: 1, work });
-  const wake = (): void => queue.add("");
-  networks.onChange(wake);
-  microVMs.onChange(({ spec }) => spec.network && wake());
-  context.gauges.watch(wake);
+  const enqueue = (): void => queue.add("");
+  networks.onChange(enqueue);
+  microVMs.onChange(({ spec }) => spec.network && enqueue());
+  context.gauges.watch(enqueue);
   // When wireguard-go ends, its link goes with it.
   const unit = wireguardUnit(context.unitPrefix);
   const unwatch = context.supervisor.watch((changed) => {
     if (changed !== unit) return;
     for (const last of wired.values()) last.dueMs = Math.min(last.dueMs, clock.uptimeMs() + RETRY_MS);
-    clock.after(RETRY_MS, wake);
+    clock.after(RETRY_MS, enqueue);
   });
   context.signal.addEventListener("abort", unwatch);
-  wake();
+  enqueue();
 }

@@ -3,7 +3,7 @@ import { beside, type KubeObject, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, parentOf } from "../../../api/names.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import { type ClusterAction, decideCluster } from "./decide.ts";
 import { createClusterObserver } from "./observe.ts";
 import { releaseEntry } from "./orphans.ts";
@@ -39,7 +39,7 @@ export function startClusterController(tenancy: Tenancy): RunningController {
       case "cordon":
       case "evict": {
         const tenant = await tenants.of(cluster);
-        if (isObstacle(tenant)) return;
+        if (isBlocker(tenant)) return;
         if (action.do === "evict") return tenant.link.evict(action.pod, false);
         return tenant.link.api.patch(Nodes, keyOf(action.node), {
           metadata: { uid: action.node.metadata.uid, annotations: { [CORDONED]: action.cordon ? "true" : null } },
@@ -55,29 +55,29 @@ export function startClusterController(tenancy: Tenancy): RunningController {
     cache: clusters,
     finalizer: FINALIZERS.cluster,
     paced: true,
-    contends: ({ status }) => !status?.site,
+    isSerialized: ({ status }) => !status?.site,
     observe: createClusterObserver(tenancy),
     decide: decideCluster,
     act,
   });
-  const wakeParent = (part: KubeObject): void => {
+  const enqueueParent = (part: KubeObject): void => {
     const parent = parentOf(part);
-    if (parent && clusters.get(parent.key)) controller.wake(parent.key);
+    if (parent && clusters.get(parent.key)) controller.enqueue(parent.key);
   };
-  for (const cache of [tenancy.processes, tenancy.disks, tenancy.secrets]) cache.onChange(wakeParent);
+  for (const cache of [tenancy.processes, tenancy.disks, tenancy.secrets]) cache.onChange(enqueueParent);
   const clustersOn = clusters.index(({ spec, status }) => [status?.site?.network ?? spec.network]);
   tenancy.networks.onChange(({ metadata }) => {
-    for (const cluster of clustersOn(metadata.name)) controller.wake(keyOf(cluster));
+    for (const cluster of clustersOn(metadata.name)) controller.enqueue(keyOf(cluster));
   });
-  tenancy.claims.onChange((claim) => controller.wake(beside(claim, claim.spec.cluster)));
+  tenancy.claims.onChange((claim) => controller.enqueue(beside(claim, claim.spec.cluster)));
   const sitedOn = clusters.index(({ status }) => [status?.site?.hostName ?? NO_SITE]);
-  const wakeOn = (hostName: string): void => {
-    for (const cluster of sitedOn(hostName)) controller.wake(keyOf(cluster));
+  const enqueueOn = (hostName: string): void => {
+    for (const cluster of sitedOn(hostName)) controller.enqueue(keyOf(cluster));
   };
   tenancy.hosts.onChange(({ metadata }) => {
-    for (const hostName of [metadata.name, NO_SITE]) wakeOn(hostName);
+    for (const hostName of [metadata.name, NO_SITE]) enqueueOn(hostName);
   });
-  clusters.onChange((_cluster, _previous, gone) => gone && wakeOn(NO_SITE));
-  tenants.onChange(controller.wake);
+  clusters.onChange((_cluster, _previous, gone) => gone && enqueueOn(NO_SITE));
+  tenants.onChange(controller.enqueue);
   return controller;
 }

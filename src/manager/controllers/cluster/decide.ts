@@ -1,5 +1,5 @@
-import type { Obstacle } from "../../../api/blocker.ts";
-import { isRestored, isSilent } from "../../../api/health.ts";
+import type { Blocker } from "../../../api/blocker.ts";
+import { isRestored, isUnreachable } from "../../../api/health.ts";
 import { Disks, HostProcesses, Networks, NodeClaims, Secrets } from "../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
 import { parentOf } from "../../../api/names.ts";
@@ -8,9 +8,9 @@ import type { ClusterStatus } from "../../../api/v1alpha1/cluster.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { soonest } from "../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import { isLive, isOver } from "../node-claim/health.ts";
-import type { SeenCluster } from "./observe.ts";
+import type { ObservedCluster } from "./observe.ts";
 import { decidePlane, type PlaneAction } from "./plane/decide.ts";
 import { endpointOf } from "./plane/names.ts";
 import { removal } from "./removal.ts";
@@ -25,19 +25,19 @@ export type ClusterAction =
   PlaneAction | ScaleAction | { do: "adopt"; name: string; size: Size } | { do: "releaseEntry"; name: string };
 type ClusterDecision = Decision<ClusterStatus, ClusterAction>;
 
-export function decideCluster(seen: SeenCluster): ClusterDecision {
-  const { cluster, claims } = seen;
-  if (isDeleting(cluster)) return decideDeletion(seen);
+export function decideCluster(observed: ObservedCluster): ClusterDecision {
+  const { cluster, claims } = observed;
+  if (isDeleting(cluster)) return decideDeletion(observed);
   const before = cluster.status ?? {};
-  const plane = decidePlane(seen, wantsTunnel(seen));
-  const obstacle = whyNotReady(seen, plane.obstacle);
-  const noted = { ...before, ...plane.status, ...noteFailures(cluster, claims, seen.now) };
-  const scale = seen.down || isRestored(seen.host) ? undefined : decideWorkers(seen, noted);
+  const plane = decidePlane(observed, wantsTunnel(observed));
+  const blocker = whyNotReady(observed, plane.blocker);
+  const noted = { ...before, ...plane.status, ...noteFailures(cluster, claims, observed.now) };
+  const scale = observed.down || isRestored(observed.host) ? undefined : decideWorkers(observed, noted);
 
-  const ready = obstacle
-    ? condition("Ready", obstacle.reason === "HostSilent" && "Unknown", obstacle.reason, obstacle.message)
+  const ready = blocker
+    ? condition("Ready", blocker.reason === "HostSilent" && "Unknown", blocker.reason, blocker.message)
     : condition("Ready", true, "Ready");
-  const endpoint = before.endpoint ?? (obstacle ? undefined : endpointOf(cluster));
+  const endpoint = before.endpoint ?? (blocker ? undefined : endpointOf(cluster));
   const status: ClusterStatus = {
     ...noted,
     ...scale?.status,
@@ -45,24 +45,24 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
     endpoint,
     workers: claims.filter(isLive).length,
     readyWorkers: claims.filter((claim) => isLive(claim) && isReady(claim)).length,
-    message: obstacle?.message ?? plane.tunnel?.message ?? scale?.condition.message,
+    message: blocker?.message ?? plane.tunnel?.message ?? scale?.condition.message,
     conditions: [
       ready,
       scale?.condition,
-      plane.tunnel ?? (wantsTunnel(seen) ? conditionOf(before, "Tunnel") : undefined),
+      plane.tunnel ?? (wantsTunnel(observed) ? conditionOf(before, "Tunnel") : undefined),
     ].filter((each) => each !== undefined),
   };
   const wasReady = conditionOf(before, "Ready");
   const change =
     ready.reason === wasReady?.reason || ready.reason === "Starting"
       ? undefined
-      : obstacle
-        ? warning(obstacle.reason, obstacle.message)
+      : blocker
+        ? warning(blocker.reason, blocker.message)
         : normal("Ready", `its API server is at ${endpoint}`);
   return {
     status,
     actions: [
-      ...(isRestored(seen.host) ? [] : removal(NodeClaims, ...claims.filter(isOver))),
+      ...(isRestored(observed.host) ? [] : removal(NodeClaims, ...claims.filter(isOver))),
       ...(scale?.actions ?? []),
       ...plane.actions,
     ],
@@ -72,30 +72,30 @@ export function decideCluster(seen: SeenCluster): ClusterDecision {
 }
 
 /** Until adoption has run and been recorded, a worker with no claim may still be using it. */
-function wantsTunnel({ cluster, claims, workers }: SeenCluster): boolean {
+function wantsTunnel({ cluster, claims, workers }: ObservedCluster): boolean {
   if (claims.some(({ status }) => (status?.choice?.provider ?? LOCAL_PROVIDER) !== LOCAL_PROVIDER)) return true;
   const unsure = !workers || claims.some(({ spec, status }) => spec.adoptJoinedNode && !status?.choice);
   return unsure && conditionOf(cluster.status, "Tunnel") !== undefined;
 }
 
-function whyNotReady({ cluster, down, host }: SeenCluster, obstacle: Obstacle | undefined): Obstacle | undefined {
-  if (down && host && isSilent(host))
+function whyNotReady({ cluster, down, host }: ObservedCluster, blocker: Blocker | undefined): Blocker | undefined {
+  if (down && host && isUnreachable(host))
     return { reason: "HostSilent", message: `host "${host.metadata.name}" has gone silent` };
-  if (obstacle || !down) return obstacle;
+  if (blocker || !down) return blocker;
   return cluster.status?.endpoint ? down : { reason: "Starting", message: "waiting for its API server" };
 }
 
 /** Adoption comes first. Nothing is scaled until it has run. */
 function decideWorkers(
-  { cluster, unclaimed, workers }: SeenCluster,
+  { cluster, unclaimed, workers }: ObservedCluster,
   status: ClusterStatus,
 ): ClusterDecision & { condition: Condition } {
-  const held = ({ reason, message }: Obstacle): ClusterDecision & { condition: Condition } => ({
+  const held = ({ reason, message }: Blocker): ClusterDecision & { condition: Condition } => ({
     status: {},
     condition: condition("Workers", "Unknown", reason, message),
     recheckMs: RETRY_MS,
   });
-  if (!unclaimed || isObstacle(unclaimed))
+  if (!unclaimed || isBlocker(unclaimed))
     return held(unclaimed ?? { reason: "Unknown", message: "its Nodes have not been read" });
   const { orphans, strangers } = unclaimed;
   if (!workers) {
@@ -106,7 +106,7 @@ function decideWorkers(
       event: normal("Adopting", message),
     };
   }
-  if (isObstacle(workers)) return held(workers);
+  if (isBlocker(workers)) return held(workers);
   const step = decideScale({ ...workers, cluster: { ...cluster, status } });
   const stranger = strangers.find((name) => !status.strangers?.includes(name));
   return {
@@ -127,7 +127,7 @@ function decideDeletion({
   pkis,
   disk,
   network,
-}: SeenCluster): ClusterDecision {
+}: ObservedCluster): ClusterDecision {
   const waitFor = (what: string, why: string | undefined, actions: ClusterAction[]): ClusterDecision => {
     const message = `waiting for ${what}${why ? `: ${why}` : ""}`;
     const conditions = [condition("Ready", false, "Terminating", message)];
@@ -139,7 +139,7 @@ function decideDeletion({
   const [claim] = claims;
   if (claim)
     return waitFor(`NodeClaim "${claim.metadata.name}"`, claim.status?.message, removal(NodeClaims, ...claims));
-  if (isObstacle(entries)) return { ...waitFor("its rentals", entries.message, []), recheckMs: RETRY_MS };
+  if (isBlocker(entries)) return { ...waitFor("its rentals", entries.message, []), recheckMs: RETRY_MS };
   if (entries.length > 0) {
     const actions = entries.map((name): ClusterAction => ({ do: "releaseEntry", name }));
     return { ...waitFor(`the rental of ${entries[0]}`, undefined, actions), recheckMs: RETRY_MS };

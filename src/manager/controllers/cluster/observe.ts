@@ -1,14 +1,14 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { NodeClaims } from "../../../api/kinds.ts";
 import { beside, isDeleting, keyFor, keyOf } from "../../../api/meta.ts";
 import { nodeNumber } from "../../../api/tenancy.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
-import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
-import { markNow } from "../../../kube/runtime/deadline.ts";
-import { isObstacle, obstacleOf } from "../../blocker.ts";
-import { createPlaneObserver, type SeenPlane } from "./plane/observe.ts";
-import { decideScale, type SeenWorkers } from "./scale/decide.ts";
+import { monotonicNow } from "../../../kube/runtime/deadline.ts";
+import { blockerOf, isBlocker } from "../../blocker.ts";
+import { createPlaneObserver, type ObservedPlane } from "./plane/observe.ts";
+import { decideScale, type ObservedWorkers } from "./scale/decide.ts";
 import type { Size } from "./scale/fit.ts";
 import { type Tenancy, vaultOf } from "./tenancy.ts";
 import { hasFinished, Nodes } from "./tenant/kinds.ts";
@@ -24,19 +24,19 @@ export interface Unclaimed {
   strangers: string[];
 }
 
-export interface SeenCluster extends SeenPlane {
+export interface ObservedCluster extends ObservedPlane {
   /** Read live during deletion, and before any is created. */
   claims: NodeClaim[];
-  now: Mark;
+  now: MonotonicTime;
   /** Why its API server can't be used. */
-  down?: Obstacle;
-  unclaimed?: Unclaimed | Obstacle;
-  workers?: SeenWorkers | Obstacle;
+  down?: Blocker;
+  unclaimed?: Unclaimed | Blocker;
+  workers?: ObservedWorkers | Blocker;
   /** The nodes that have an entry in its vault. Read once it is being deleted and has no claims. */
-  entries?: string[] | Obstacle;
+  entries?: string[] | Blocker;
 }
 
-export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => Promise<SeenCluster> {
+export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => Promise<ObservedCluster> {
   const { api, clock, tenants } = tenancy;
   const observePlane = createPlaneObserver(tenancy, tenancy.pki.seconds);
   const isOwn = ({ metadata }: Cluster, { spec, status }: NodeClaim): boolean =>
@@ -64,8 +64,8 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
     return found;
   }
 
-  async function observeWorkers(cluster: Cluster, claims: NodeClaim[], tenant: Tenant): Promise<SeenWorkers> {
-    const drains: SeenWorkers["drains"] = {};
+  async function observeWorkers(cluster: Cluster, claims: NodeClaim[], tenant: Tenant): Promise<ObservedWorkers> {
+    const drains: ObservedWorkers["drains"] = {};
     for (const name of cluster.status?.draining ?? []) {
       if (!tenant.nodes.get(keyFor(name))?.spec?.unschedulable) continue;
       const pods = (await tenant.link.podsOn(name)).filter((pod) => !hasFinished(pod));
@@ -74,8 +74,8 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       const { namespace, name: pod } = pods[index]?.metadata ?? {};
       drains[name] = { pods, refusal: pod && `${name} stays for pod ${namespace}/${pod}: ${refusals[index]}` };
     }
-    const seen = {
-      ...{ cluster, claims, drains, now: markNow(clock), nodes: tenant.nodes.list(), pods: tenant.pods.list() },
+    const observed = {
+      ...{ cluster, claims, drains, now: monotonicNow(clock), nodes: tenant.nodes.list(), pods: tenant.pods.list() },
       ...{
         daemonSets: tenant.daemonSets.list(),
         volumes: tenant.volumes.list(),
@@ -83,9 +83,9 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       },
     };
     // A claim whose creation was not heard of may be missing from the cache.
-    return decideScale(seen).actions.some((action) => action.do === "createClaim")
-      ? { ...seen, claims: await liveClaims(cluster) }
-      : seen;
+    return decideScale(observed).actions.some((action) => action.do === "createClaim")
+      ? { ...observed, claims: await liveClaims(cluster) }
+      : observed;
   }
 
   return async (cluster) => {
@@ -94,20 +94,20 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       const unread = claims.length > 0 || !cluster.status?.lastNode;
       const entries = unread
         ? []
-        : await vaultOf(tenancy, cluster).list().catch(obstacleOf("VaultUnreachable", "its vault"));
-      return { ...(await observePlane(cluster)), claims, entries, now: markNow(clock) };
+        : await vaultOf(tenancy, cluster).list().catch(blockerOf("VaultUnreachable", "its vault"));
+      return { ...(await observePlane(cluster)), claims, entries, now: monotonicNow(clock) };
     }
     const tenant = await tenants.of(cluster);
     const claims = tenancy.claimsOf(keyOf(cluster)).filter((claim) => isOwn(cluster, claim));
-    const seen = { ...(await observePlane(cluster)), claims, now: markNow(clock) };
-    if (isObstacle(tenant)) return { ...seen, down: tenant };
+    const observed = { ...(await observePlane(cluster)), claims, now: monotonicNow(clock) };
+    if (isBlocker(tenant)) return { ...observed, down: tenant };
     const unclaimed = await findUnclaimed(cluster, tenant).catch(
-      obstacleOf("AdoptionFailed", "its Nodes can't be checked against its vault"),
+      blockerOf("AdoptionFailed", "its Nodes can't be checked against its vault"),
     );
-    if (isObstacle(unclaimed) || unclaimed.orphans.length > 0) return { ...seen, unclaimed };
+    if (isBlocker(unclaimed) || unclaimed.orphans.length > 0) return { ...observed, unclaimed };
     const workers = await observeWorkers(cluster, claims, tenant).catch(
-      obstacleOf("Unknown", "its workers can't be read"),
+      blockerOf("Unknown", "its workers can't be read"),
     );
-    return { ...seen, unclaimed, workers };
+    return { ...observed, unclaimed, workers };
   };
 }

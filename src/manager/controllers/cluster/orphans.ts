@@ -9,7 +9,7 @@ import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
 import { startPeriodic } from "../../../kube/runtime/periodic.ts";
 import { messageOf } from "../../../system/errors.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import { buyerID } from "../node-claim/rental.ts";
 import { type Tenancy, vaultOf } from "./tenancy.ts";
 import { readAdmission, revoke } from "./tenant/join.ts";
@@ -40,7 +40,7 @@ export function startOrphanSweep(tenancy: Tenancy): void {
   async function isOrphan(cluster: Cluster, node: string): Promise<boolean> {
     if (claims.get(beside(cluster, node))) return false;
     const tenant = await tenants.of(cluster);
-    if (isObstacle(tenant)) return false;
+    if (isBlocker(tenant)) return false;
     const hasNode = async (): Promise<unknown> => tenant.link.api.get(Nodes, keyFor(node));
     // In this order, since adoption makes a claim from a Node.
     if ((await hasNode()) || (await api.get(NodeClaims, beside(cluster, node)))) return false;
@@ -57,7 +57,7 @@ export function startOrphanSweep(tenancy: Tenancy): void {
     }
   }
 
-  async function isStray({ metadata: { labels }, spec }: Rental): Promise<boolean> {
+  async function isOrphanRental({ metadata: { labels }, spec }: Rental): Promise<boolean> {
     // A list of all workspaces would leave out a shard that the export does not name just now.
     const scope = { workspace: labels?.[LABELS.workspace] };
     const isBuyer = ({ metadata }: Cluster): boolean => metadata.uid === spec.clusterUID;
@@ -73,8 +73,8 @@ export function startOrphanSweep(tenancy: Tenancy): void {
     for (const rental of rentals.filter(
       (each) => each.metadata.labels?.[LABELS.buyer] === buyer && !isDeleting(each),
     )) {
-      await isStray(rental)
-        .then((stray) => (stray ? theirs.delete(Rentals, rental) : undefined))
+      await isOrphanRental(rental)
+        .then((orphan) => (orphan ? theirs.delete(Rentals, rental) : undefined))
         .catch(note);
     }
   }

@@ -7,7 +7,7 @@ import { createSellers } from "../market/sellers.ts";
 import { startClaimController } from "../node-claim/controller.ts";
 import { startClusterController } from "./controller.ts";
 import { startOrphanSweep } from "./orphans.ts";
-import { startStrayPartSweep } from "./plane/orphans.ts";
+import { startOrphanPartSweep } from "./plane/orphans.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { createTenants } from "./tenant/sessions.ts";
 import { createVaults } from "./vault/vault.ts";
@@ -26,6 +26,6 @@ export function startClusters(context: ManagerContext, outside: Outside): Runnin
   startProviderController(context, tenancy.sellers);
   startClaimController(tenancy);
   startOrphanSweep(tenancy);
-  startStrayPartSweep(context);
+  startOrphanPartSweep(context);
   return startClusterController(tenancy);
 }

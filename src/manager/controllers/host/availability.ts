@@ -1,4 +1,4 @@
-import { isSilent } from "../../../api/health.ts";
+import { isUnreachable } from "../../../api/health.ts";
 import { conditionOf, isReady } from "../../../api/meta.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 
@@ -12,5 +12,5 @@ export function whyUnavailable(host: Host): string | undefined {
 
 /** An agent that is heard from again outweighs the operator's word. */
 export function isPoweredOff(host: Host | undefined): boolean {
-  return host?.spec.fence === "PoweredOff" && isSilent(host);
+  return host?.spec.fence === "PoweredOff" && isUnreachable(host);
 }

@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { bench } from "../../../../test/simulation/bench.ts";
-import { isSilent } from "../../../api/health.ts";
+import { isUnreachable } from "../../../api/health.ts";
 import { Hosts, Leases } from "../../../api/kinds.ts";
 import { keyFor } from "../../../api/meta.ts";
 import { hostNamespace } from "../../../api/names.ts";
@@ -22,7 +22,7 @@ test("heartbeats cost no turn, and a host is silent 40 s after its last", async 
   }
   expect(onReconciled.mock.calls.length).toBeLessThan(10);
   await advance(39_900);
-  expect(isSilent(server.peek(Hosts, keyFor("one")))).toBe(false);
+  expect(isUnreachable(server.peek(Hosts, keyFor("one")))).toBe(false);
   await advance(200);
-  expect(isSilent(server.peek(Hosts, keyFor("one")))).toBe(true);
+  expect(isUnreachable(server.peek(Hosts, keyFor("one")))).toBe(true);
 });

@@ -1,9 +1,9 @@
-import { isSilent } from "../../../api/health.ts";
+import { isUnreachable } from "../../../api/health.ts";
 import { condition, conditionOf, keyFor } from "../../../api/meta.ts";
 import { hostNamespace } from "../../../api/names.ts";
 import type { Host, HostStatus } from "../../../api/v1alpha1/host.ts";
 import { type Decision, type RunningController, startController } from "../../../kube/runtime/controller.ts";
-import { Stillness } from "../../../kube/runtime/deadline.ts";
+import { UnchangedTimer } from "../../../kube/runtime/deadline.ts";
 import { warning } from "../../../kube/runtime/events.ts";
 import type { ManagerContext } from "../../context.ts";
 
@@ -11,7 +11,7 @@ const SILENCE_MS = 40_000;
 
 /** Marks a Host Unknown when its Lease stops changing. Its agent takes that back when it returns. */
 export function startHostMonitor(context: ManagerContext): RunningController {
-  const heartbeats = new Stillness(context.clock);
+  const heartbeats = new UnchangedTimer(context.clock);
 
   function silentMs({ metadata: { name, uid }, status }: Host): number {
     const lease = context.leases.get(keyFor(name, hostNamespace(name)));
@@ -30,7 +30,7 @@ export function startHostMonitor(context: ManagerContext): RunningController {
     if (!host) return;
     // A live host already has a turn set for its deadline, so noting the heartbeat is enough.
     silentMs(host);
-    if (isSilent(host)) controller.wake(keyFor(name));
+    if (isUnreachable(host)) controller.enqueue(keyFor(name));
   });
   context.hosts.onChange((host, _previous, gone) => gone && heartbeats.forget(host.metadata.uid));
   return controller;

@@ -41,13 +41,13 @@ export function startImageController(context: ManagerContext): RunningController
   });
   disks.onChange((disk) => {
     const parent = parentOf(disk);
-    if (parent && disk.spec.image) controller.wake(parent.key);
+    if (parent && disk.spec.image) controller.enqueue(parent.key);
   });
   context.volumes.onChange(({ spec, status }) => {
     const image = context.images.get(keyFor(spec.image ?? ""));
     if (!image || !status?.hostName || status.sizeBytes !== undefined) return;
-    if (!disks.get(keyFor(diskName(image), hostNamespace(status.hostName)))) controller.wake(keyOf(image));
+    if (!disks.get(keyFor(diskName(image), hostNamespace(status.hostName)))) controller.enqueue(keyOf(image));
   });
-  hosts.onChange(controller.wakeAll);
+  hosts.onChange(controller.enqueueAll);
   return controller;
 }

@@ -1,11 +1,11 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { condition, isDeleting } from "../../../api/meta.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
 import type { MachineImageStatus } from "../../../api/v1alpha1/machine-image.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
-import { isObstacle } from "../../blocker.ts";
-import type { Order, SeenImage } from "./observe.ts";
+import { isBlocker } from "../../blocker.ts";
+import type { ObservedImage, Order } from "./observe.ts";
 
 export type ImageAction =
   | { do: "import"; order: Order }
@@ -26,13 +26,13 @@ export function decideImage({
   copies,
   wanted,
   hostsAreGone,
-}: SeenImage): ImageDecision {
+}: ObservedImage): ImageDecision {
   const before = image.status ?? {};
   const notReady = (phase: MachineImageStatus["phase"], reason: string, message: string): MachineImageStatus => ({
     ...{ phase, message, hostName: before.hostName, content: before.content },
     conditions: [condition("Ready", false, reason, message)],
   });
-  const blocked = ({ reason, message }: Obstacle): ImageDecision => ({
+  const blocked = ({ reason, message }: Blocker): ImageDecision => ({
     status: notReady("Pending", reason, message),
     recheckMs: RECHECK_MS,
   });
@@ -43,8 +43,8 @@ export function decideImage({
     const status = notReady(before.phase, "Terminating", `waiting for its copy in ${all[0].metadata.namespace} to go`);
     return { status, actions: deletions(all) };
   }
-  if (isObstacle(order)) return blocked(order);
-  if (isObstacle(login)) return blocked(login);
+  if (isBlocker(order)) return blocked(order);
+  if (isBlocker(login)) return blocked(login);
   if (!disk) {
     const status = { ...notReady("Importing", "Importing", "importing"), hostName: order?.hostName };
     return { status, actions: order && [{ do: "import", order }] };

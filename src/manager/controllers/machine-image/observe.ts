@@ -1,4 +1,4 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { agentOf } from "../../../api/health.ts";
 import { parseReference } from "../../../api/image-access.ts";
 import { Disks, Secrets } from "../../../api/kinds.ts";
@@ -19,7 +19,7 @@ import type { MachineImage } from "../../../api/v1alpha1/machine-image.ts";
 import { keyIn } from "../../../api/workspaces.ts";
 import { isApiError } from "../../../kube/client/api.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { whyUnavailable } from "../host/availability.ts";
 
@@ -29,14 +29,14 @@ export interface Order {
   image: DiskImage;
 }
 
-export interface SeenImage {
+export interface ObservedImage {
   image: MachineImage;
   /** Its absence is confirmed. */
   disk?: Disk;
   /** Seen while there is no Disk. */
-  order?: Order | Obstacle;
+  order?: Order | Blocker;
   /** The registry login, in base64. Seen while the host needs a copy and has none. */
-  login?: { dockerConfig: string } | Obstacle;
+  login?: { dockerConfig: string } | Blocker;
   /** Whether the host has a copy of the login. */
   loginCopied: boolean;
   /** Its Disks on other hosts. Their absence is confirmed while it is being deleted. */
@@ -47,7 +47,7 @@ export interface SeenImage {
   hostsAreGone: boolean;
 }
 
-export function createImageObserver(context: ManagerContext): (image: MachineImage) => Promise<SeenImage> {
+export function createImageObserver(context: ManagerContext): (image: MachineImage) => Promise<ObservedImage> {
   const disksOf = context.disks.index((disk) => [disk.spec.image?.copyOf && parentOf(disk)?.uid]);
   const awaiting = context.volumes.index(({ spec, status }) => [
     status?.sizeBytes === undefined ? `${spec.image}/${status?.hostName}` : undefined,
@@ -77,7 +77,7 @@ export function createImageObserver(context: ManagerContext): (image: MachineIma
 async function observeImport(
   context: ManagerContext,
   image: MachineImage,
-): Promise<Omit<SeenImage, "copies" | "wanted" | "hostsAreGone">> {
+): Promise<Omit<ObservedImage, "copies" | "wanted" | "hostsAreGone">> {
   const { api, disks, secrets } = context;
   const hostName = image.status?.hostName;
   const key = hostName === undefined ? undefined : keyFor(diskName(image), hostNamespace(hostName));
@@ -95,7 +95,7 @@ function referenceKey(reference: string): Key {
   return keyIn(namespace, name);
 }
 
-async function readLogin({ api }: ManagerContext, reference: string): Promise<SeenImage["login"]> {
+async function readLogin({ api }: ManagerContext, reference: string): Promise<ObservedImage["login"]> {
   const key = referenceKey(reference);
   const secret = await api
     .get(Secrets, key)
@@ -113,11 +113,11 @@ async function readLogin({ api }: ManagerContext, reference: string): Promise<Se
   return { reason: "PullSecretNotFound", message };
 }
 
-async function orderFor(context: ManagerContext, image: MachineImage): Promise<Order | Obstacle> {
+async function orderFor(context: ManagerContext, image: MachineImage): Promise<Order | Blocker> {
   const { fromVirtualMachine, pullSecret, hostName: pinned, namespaces: _, ...source } = image.spec;
   if (fromVirtualMachine) {
     const root = await rootOf(context, fromVirtualMachine);
-    if (isObstacle(root)) return root;
+    if (isBlocker(root)) return root;
     if (pinned && pinned !== root.hostName) {
       return { reason: "NoHost", message: `spec.hostName is "${pinned}", but the VM is on host "${root.hostName}"` };
     }
@@ -143,7 +143,7 @@ function runsControlPlane({ metadata, status }: Host): boolean {
   return !metadata.annotations?.[ANNOTATIONS.hostKey] && status?.address !== undefined && !status.streamKey;
 }
 
-async function rootOf({ api, vms, volumes }: ManagerContext, reference: string): Promise<Order | Obstacle> {
+async function rootOf({ api, vms, volumes }: ManagerContext, reference: string): Promise<Order | Blocker> {
   const key = referenceKey(reference);
   const vm = await getConfirmed(api, vms, key);
   if (!vm) return { reason: "SourceNotFound", message: `there is no VM "${key.name}" in ${key.namespace}` };

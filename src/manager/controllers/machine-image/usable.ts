@@ -1,4 +1,4 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { imageNamespaces } from "../../../api/image-access.ts";
 import { isDeleting, isReady, type KubeObject, keyFor } from "../../../api/meta.ts";
 import { STARTER_IMAGE } from "../../../api/names.ts";
@@ -12,13 +12,13 @@ export async function usableImage(
   { api, images }: ManagerContext,
   name: string,
   user: KubeObject,
-): Promise<ImageContent | Obstacle> {
+): Promise<ImageContent | Blocker> {
   const image = await getConfirmed(api, images, keyFor(name));
   const namespace = fullNamespace(user);
   if (!image || isDeleting(image)) {
     const others = `"hearth get machineimages" lists those that do, and a container image needs a tag: ${name}:latest`;
-    const mend = name === STARTER_IMAGE ? '"hearth up" brings it back' : others;
-    return { reason: "ImageNotFound", message: `image "${name}" does not exist; ${mend}` };
+    const fix = name === STARTER_IMAGE ? '"hearth up" brings it back' : others;
+    return { reason: "ImageNotFound", message: `image "${name}" does not exist; ${fix}` };
   }
   if (imageNamespaces(image.spec)?.includes(namespace) === false) {
     return { reason: "ImageNotAllowed", message: `image "${name}" does not list ${namespace} in its spec.namespaces` };

@@ -10,9 +10,9 @@ import { type Decision, type RunningController, startController } from "../../..
 import { hasFinalizer } from "../../../kube/runtime/finalizers.ts";
 import { parseBytes } from "../../../system/quantity.ts";
 import type { ManagerContext } from "../../context.ts";
-import { lackedLabel } from "../../scheduler/place.ts";
+import { missingLabel } from "../../scheduler/place.ts";
 
-export interface SeenOffer {
+export interface ObservedOffer {
   offer: Offer;
   /** The UIDs of the sold Rentals that have, or may yet get, a VM. */
   holding: string[];
@@ -39,7 +39,7 @@ export function startOfferController(context: ManagerContext): RunningController
   const rentalsOf = rentals.index(({ spec }) => [spec.offer]);
   const vmsOf = vms.index((vm) => [controllerOf(vm, Rentals)?.uid]);
 
-  async function observe(offer: Offer): Promise<SeenOffer> {
+  async function observe(offer: Offer): Promise<ObservedOffer> {
     const { sold = [] } = offer.status ?? {};
     const cached = rentalsOf(offer.metadata.name);
     const isCached = sold.every((uid) => rentals.withUID(uid));
@@ -63,14 +63,14 @@ export function startOfferController(context: ManagerContext): RunningController
     decide: decideOffer,
     act: async (_action: never) => {},
   });
-  rentals.onChange(({ spec }) => spec.offer && controller.wake(keyFor(spec.offer)));
-  vms.onChange((vm, _previous, gone) => gone && controllerOf(vm, Rentals) && controller.wakeAll());
-  context.hosts.onChange(controller.wakeAll);
+  rentals.onChange(({ spec }) => spec.offer && controller.enqueue(keyFor(spec.offer)));
+  vms.onChange((vm, _previous, gone) => gone && controllerOf(vm, Rentals) && controller.enqueueAll());
+  context.hosts.onChange(controller.enqueueAll);
   return controller;
 }
 
 /** Places are sold here and nowhere else, so one write settles who has them. */
-export function decideOffer({ offer, holding, rentals, hosts }: SeenOffer): Decision<OfferStatus, never> {
+export function decideOffer({ offer, holding, rentals, hosts }: ObservedOffer): Decision<OfferStatus, never> {
   const { count } = offer.spec;
   const age = ({ metadata }: Rental): string => `${metadata.creationTimestamp} ${metadata.name}`;
   const held = new Set(holding);
@@ -99,5 +99,5 @@ export function decideOffer({ offer, holding, rentals, hosts }: SeenOffer): Deci
 
 function suits(host: Host, { spec }: Offer): boolean {
   const { cpus = 0, memory = "0Mi" } = host.status?.capacity ?? {};
-  return !lackedLabel(spec, host) && spec.cpus <= cpus && parseBytes(spec.memory) <= parseBytes(memory);
+  return !missingLabel(spec, host) && spec.cpus <= cpus && parseBytes(spec.memory) <= parseBytes(memory);
 }

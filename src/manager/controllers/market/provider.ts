@@ -1,4 +1,4 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { NodeClaims, Offers, Rentals } from "../../../api/kinds.ts";
 import { condition, isDeleting, keyFor, keyOf, keyText } from "../../../api/meta.ts";
 import { FINALIZERS } from "../../../api/names.ts";
@@ -8,16 +8,16 @@ import type { Provider, ProviderStatus } from "../../../api/v1alpha1/provider.ts
 import { fullNamespace } from "../../../api/workspaces.ts";
 import { type Decision, startController } from "../../../kube/runtime/controller.ts";
 import { warning } from "../../../kube/runtime/events.ts";
-import { isObstacle, obstacleOf, steady } from "../../blocker.ts";
+import { blockerOf, isBlocker, steady } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { isOpenTo } from "./offer.ts";
 import type { Sellers } from "./sellers.ts";
 
 const RECHECK_MS = { reachable: 30_000, unreachable: 5000 };
 
-interface SeenProvider {
+interface ObservedProvider {
   provider: Provider;
-  stock: { offers: number } | Obstacle;
+  stock: { offers: number } | Blocker;
   /** One that rents from it. It is looked for only during deletion. */
   claim?: NodeClaim;
   users?: string;
@@ -34,10 +34,10 @@ export function startProviderController(context: ManagerContext, sellers: Seller
     return { offers: (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace)).length };
   }
 
-  async function observe(provider: Provider): Promise<SeenProvider> {
+  async function observe(provider: Provider): Promise<ObservedProvider> {
     const { name } = provider.metadata;
     if (!isDeleting(provider)) {
-      const stock = await stockOf(name).catch(obstacleOf("Unreachable", "it can't be used"));
+      const stock = await stockOf(name).catch(blockerOf("Unreachable", "it can't be used"));
       const live = claimsAt(name).filter((claim) => !isDeleting(claim));
       return {
         provider,
@@ -65,12 +65,12 @@ export function startProviderController(context: ManagerContext, sellers: Seller
     const state = (claim?: NodeClaim): string => `${claim?.status?.choice?.provider} ${claim && isDeleting(claim)}`;
     if (state(before) === state(after)) return;
     for (const claim of [before, after])
-      if (claim?.status?.choice) controller.wake(keyFor(claim.status.choice.provider));
+      if (claim?.status?.choice) controller.enqueue(keyFor(claim.status.choice.provider));
   });
 }
 
-function decideProvider({ provider, stock, claim, users }: SeenProvider): Decision<ProviderStatus, never> {
-  const notReady = ({ reason, message }: Obstacle): ProviderStatus => ({
+function decideProvider({ provider, stock, claim, users }: ObservedProvider): Decision<ProviderStatus, never> {
+  const notReady = ({ reason, message }: Blocker): ProviderStatus => ({
     message,
     usedBy: users,
     conditions: [condition("Ready", false, reason, message)],
@@ -80,7 +80,7 @@ function decideProvider({ provider, stock, claim, users }: SeenProvider): Decisi
     return { status: notReady({ reason: "InUse", message }) };
   }
   if (isDeleting(provider)) return { status: provider.status ?? {}, release: true };
-  if (isObstacle(stock))
+  if (isBlocker(stock))
     return {
       status: notReady(steady(stock, provider.status?.message)),
       event: warning(stock.reason, stock.message),

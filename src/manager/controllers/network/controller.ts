@@ -9,7 +9,7 @@ import { UnknownWorkspace } from "../../../kube/client/api.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import type { ManagerContext } from "../../context.ts";
 import { byParentUID } from "../../indexes.ts";
-import { decideNetwork, type SeenNetwork } from "./decide.ts";
+import { decideNetwork, type ObservedNetwork } from "./decide.ts";
 import { membersOf } from "./members.ts";
 import { admits } from "./usable.ts";
 
@@ -44,7 +44,7 @@ export function startNetworkController(context: ManagerContext): RunningControll
     );
   }
 
-  async function observe(network: Network): Promise<SeenNetwork> {
+  async function observe(network: Network): Promise<ObservedNetwork> {
     const { members = [], vni = freshVni(network) } = network.status ?? {};
     const staying = await Promise.all(members.map((member) => isKnown(member) || exists(member)));
     const known = membersOf(network);
@@ -76,25 +76,25 @@ export function startNetworkController(context: ManagerContext): RunningControll
     const { spec, metadata } = vm;
     const isNews = !previous || previous.spec.network !== spec.network || isDeleting(previous) !== isDeleting(vm);
     const replaced = previous !== undefined && previous.metadata.uid !== metadata.uid;
-    if (replaced && previous.spec.network) controller.wake(keyFor(previous.spec.network));
-    if (spec.network && (gone || replaced || isNews)) controller.wake(keyFor(spec.network));
+    if (replaced && previous.spec.network) controller.enqueue(keyFor(previous.spec.network));
+    if (spec.network && (gone || replaced || isNews)) controller.enqueue(keyFor(spec.network));
   });
   microVMs.onChange((microVM, _previous, gone) => {
     const { network } = microVM.spec;
-    if (network && (gone || isDeleting(microVM))) controller.wake(keyFor(network.name));
+    if (network && (gone || isDeleting(microVM))) controller.enqueue(keyFor(network.name));
   });
   clusters.onChange((cluster, previous, gone) => {
     const { status } = cluster;
     if (status?.site && (gone || !previous?.status?.site || isDeleting(cluster)))
-      controller.wake(keyFor(status.site.network));
+      controller.enqueue(keyFor(status.site.network));
   });
   context.processes.onChange(({ spec }, _previous, gone) => {
-    if (gone && spec.sandbox) controller.wake(keyFor(spec.sandbox.network.name));
+    if (gone && spec.sandbox) controller.enqueue(keyFor(spec.sandbox.network.name));
   });
   const gist = ({ spec, status }: Host): string =>
     JSON.stringify([spec.fence, status?.address, status?.wireguardKey, status?.bridged, status?.unusableNetworks]);
   hosts.onChange(
-    (host, previous, gone) => (gone || !previous || gist(host) !== gist(previous)) && controller.wakeAll(),
+    (host, previous, gone) => (gone || !previous || gist(host) !== gist(previous)) && controller.enqueueAll(),
   );
   return controller;
 }

@@ -13,7 +13,7 @@ import type { Decision } from "../../../kube/runtime/controller.ts";
 /** Every host reads the whole list, and an object has a size limit. */
 const MOST_MEMBERS = 4096;
 
-export interface SeenNetwork {
+export interface ObservedNetwork {
   network: Network;
   vni: number;
   /** The members whose VM or run still exists. The others' absence is confirmed. */
@@ -35,7 +35,7 @@ export function decideNetwork({
   leaving,
   hosts,
   barred,
-}: SeenNetwork): Decision<NetworkStatus, never> {
+}: ObservedNetwork): Decision<NetworkStatus, never> {
   const { cidr } = network.spec;
   const before = network.status ?? {};
   if (isDeleting(network) && remaining.length === 0) return { status: before, release: true };
@@ -76,11 +76,11 @@ export function decideNetwork({
     return { status: status(false, "InUse", `waiting for ${describeMember(remaining[0])} to be deleted`) };
   const problemOn = (host: Host): string | undefined => host.status?.unusableNetworks?.[network.metadata.name];
   const [failing] = carriers.filter(problemOn);
-  const trouble = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;
+  const failure = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;
   if (carriers.every(problemOn))
-    return { status: status(false, "NoHost", trouble ?? "no host can carry it; that needs hearth to run as root") };
+    return { status: status(false, "NoHost", failure ?? "no host can carry it; that needs hearth to run as root") };
   const full = members.length < remaining.length + joining.length;
-  return { status: status(true, full ? "Full" : "Ready", full ? "it has no address left" : trouble) };
+  return { status: status(true, full ? "Full" : "Ready", full ? "it has no address left" : failure) };
 }
 
 function describeMember({ cluster, namespace, name }: NetworkMember): string {

@@ -1,5 +1,5 @@
 import { DEFAULT_MTU, gatewayOf, parseRange } from "../../../api/addresses.ts";
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { conditionOf, isDeleting, type KubeObject, keyFor } from "../../../api/meta.ts";
 import type { Egress } from "../../../api/v1alpha1/guest.ts";
 import type { MicroVMSpec } from "../../../api/v1alpha1/microvm.ts";
@@ -23,13 +23,13 @@ export function admits({ spec }: Network, user: KubeObject): boolean {
   return spec.namespaces?.includes(fullNamespace(user)) ?? true;
 }
 
-export function notAdmitted(network: string, user: KubeObject): Obstacle {
+export function notAdmitted(network: string, user: KubeObject): Blocker {
   const message = `Network "${network}" does not list ${fullNamespace(user)} in its spec.namespaces`;
   return { reason: "NetworkNotAllowed", message };
 }
 
 /** How a run of a VM is connected, or why none can be yet. */
-export async function connectivityOf(context: ManagerContext, vm: VirtualMachine): Promise<Connectivity | Obstacle> {
+export async function connectivityOf(context: ManagerContext, vm: VirtualMachine): Promise<Connectivity | Blocker> {
   const { api, networks } = context;
   const { network: name, egress = vm.status?.inherited?.egress } = vm.spec;
   if (!name) return { egress: egress ?? "internet" };

@@ -1,8 +1,8 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { Offers } from "../../../api/kinds.ts";
 import { LOCAL_PROVIDER } from "../../../api/tenancy.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
-import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { Choice, NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
 import type { Offer } from "../../../api/v1alpha1/offer.ts";
 import { fullNamespace } from "../../../api/workspaces.ts";
@@ -52,8 +52,8 @@ export function chooseBid(
   claim: NodeClaim,
   stocks: Stock[],
   others: NodeClaim[],
-  now: Mark,
-): Bid | Obstacle {
+  now: MonotonicTime,
+): Bid | Blocker {
   const { maxPricePerHour: most = Number.POSITIVE_INFINITY } = cluster.spec;
   const { cpus, memory, disk } = claim.spec;
 

@@ -8,7 +8,7 @@ import { ApiError } from "../../../kube/client/api.ts";
 import { startController } from "../../../kube/runtime/controller.ts";
 import { recordEvent } from "../../../kube/runtime/events.ts";
 import { writeStatus } from "../../../kube/runtime/status.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { Tenancy } from "../cluster/tenancy.ts";
 import { grantBinding, grantToken, newToken, revoke } from "../cluster/tenant/join.ts";
 import { Nodes } from "../cluster/tenant/kinds.ts";
@@ -27,7 +27,7 @@ export function startClaimController(tenancy: Tenancy): void {
   async function linkOf(claim: NodeClaim): Promise<TenantLink> {
     const cluster = clusters.get(beside(claim, claim.spec.cluster));
     const tenant = cluster && (await tenants.of(cluster));
-    if (!tenant || isObstacle(tenant)) throw new Error("its cluster's API server can't be reached");
+    if (!tenant || isBlocker(tenant)) throw new Error("its cluster's API server can't be reached");
     return tenant.link;
   }
 
@@ -83,7 +83,7 @@ export function startClaimController(tenancy: Tenancy): void {
     cache: claims,
     finalizer: FINALIZERS.nodeClaim,
     paced: true,
-    contends: (claim) =>
+    isSerialized: (claim) =>
       !isDeleting(claim) && !claim.spec.adoptJoinedNode && (claim.status?.phase ?? "Pending") === "Pending",
     observe: createClaimObserver(tenancy),
     decide: decideClaim,
@@ -92,8 +92,8 @@ export function startClaimController(tenancy: Tenancy): void {
   const renting = claims.index(({ metadata, status }) => [
     status?.choice && rentalName(status.choice.clusterUID, metadata.name),
   ]);
-  const wakeAllOf = (cluster: Key): void => {
-    for (const claim of tenancy.claimsOf(cluster)) controller.wake(keyOf(claim));
+  const enqueueAllOf = (cluster: Key): void => {
+    for (const claim of tenancy.claimsOf(cluster)) controller.enqueue(keyOf(claim));
   };
   const gist = (cluster: Cluster | undefined): string =>
     JSON.stringify([
@@ -102,19 +102,19 @@ export function startClaimController(tenancy: Tenancy): void {
       ...["Ready", "Tunnel"].map((type) => conditionOf(cluster?.status, type)?.reason),
     ]);
   clusters.onChange(
-    (cluster, previous, gone) => (gone || gist(cluster) !== gist(previous)) && wakeAllOf(keyOf(cluster)),
+    (cluster, previous, gone) => (gone || gist(cluster) !== gist(previous)) && enqueueAllOf(keyOf(cluster)),
   );
   claims.onChange((claim, previous, gone) => {
-    // Room under max, and a mass failure, depend on the others.
+    // Reservation under max, and a mass failure, depend on the others.
     const standing = (each: NodeClaim | undefined): string =>
       `${each?.status?.phase} ${each && isDeleting(each) && conditionOf(each.status, "Ready")?.reason}`;
-    if (gone || standing(claim) !== standing(previous)) wakeAllOf(beside(claim, claim.spec.cluster));
+    if (gone || standing(claim) !== standing(previous)) enqueueAllOf(beside(claim, claim.spec.cluster));
   });
   tenants.onChange((cluster, change, node) => {
-    if (change === "health") wakeAllOf(cluster);
-    else if (node) controller.wake({ ...cluster, name: node });
+    if (change === "health") enqueueAllOf(cluster);
+    else if (node) controller.enqueue({ ...cluster, name: node });
   });
   sellers.onChange(({ metadata }) => {
-    for (const claim of renting(metadata.name)) controller.wake(keyOf(claim));
+    for (const claim of renting(metadata.name)) controller.enqueue(keyOf(claim));
   });
 }

@@ -19,7 +19,7 @@ const adopting = (status = {}) => ({
   spec: { ...claim(1).spec, adoptJoinedNode: true },
 });
 
-function decide(subject, seen = {}) {
+function decide(subject, observed = {}) {
   const base = {
     cluster: cluster(),
     authority: {},
@@ -32,7 +32,7 @@ function decide(subject, seen = {}) {
     provider: { rental },
     tenant: { binding: {} },
   };
-  const decision = decideClaim({ ...base, choice: subject.status.choice, ...seen, claim: subject });
+  const decision = decideClaim({ ...base, choice: subject.status.choice, ...observed, claim: subject });
   const { phase } = decision.status;
   return {
     ...decision,
@@ -43,9 +43,9 @@ function decide(subject, seen = {}) {
 }
 
 test("a claim waits at max, whoever made it", () => {
-  const seen = { cluster: cluster({ workers: { max: 1 } }) };
-  expect(decide(claim(2, "Pending"), { ...seen, siblings: [claim(1, "Bidding")] }).reason).toBe("AtMax");
-  expect(decide(claim(2, "Pending"), { ...seen, siblings: [claim(1, "Pending")] }).phase).toBe("Bidding");
+  const observed = { cluster: cluster({ workers: { max: 1 } }) };
+  expect(decide(claim(2, "Pending"), { ...observed, siblings: [claim(1, "Bidding")] }).reason).toBe("AtMax");
+  expect(decide(claim(2, "Pending"), { ...observed, siblings: [claim(1, "Pending")] }).phase).toBe("Bidding");
   expect(decide(claim(257, "Pending"), { siblings: [claim(1)] }).reason).toBe("SubnetTaken");
 });
 
@@ -73,9 +73,9 @@ test("the cheapest Offer that fits is recorded before anything is rented", () =>
 });
 
 test("a provider that failed is passed over for a while, unless no other bids", () => {
-  const chosen = (seen) =>
-    decide(claim(1, "Bidding"), { stocks, cluster: cluster({}, { passedOver: { a: at(0) } }), ...seen }).status.choice
-      .provider;
+  const chosen = (observed) =>
+    decide(claim(1, "Bidding"), { stocks, cluster: cluster({}, { passedOver: { a: at(0) } }), ...observed }).status
+      .choice.provider;
   expect([chosen({ now: at(899) }), chosen({ now: at(900) }), chosen({ stocks: stocks.slice(0, 1) })]).toEqual([
     "b",
     "a",
@@ -99,10 +99,10 @@ test("the vault entry is written before the machine is rented, and a Rental that
 });
 
 test("a silent provider fails a launch after a while, and never a worker that runs", () => {
-  const seen = { provider: unreachable, unreachableMs: 31_000, tenant: { binding: {}, node: joined() } };
-  expect(decide(claim(1, "Provisioning"), { ...seen, unreachableMs: 29_000 }).phase).toBe("Provisioning");
-  expect(decide(claim(1, "Provisioning"), seen).phase).toBe("Failed");
-  expect(decide(claim(1, "Running", rented), seen).phase).toBe("Running");
+  const observed = { provider: unreachable, unreachableMs: 31_000, tenant: { binding: {}, node: joined() } };
+  expect(decide(claim(1, "Provisioning"), { ...observed, unreachableMs: 29_000 }).phase).toBe("Provisioning");
+  expect(decide(claim(1, "Provisioning"), observed).phase).toBe("Failed");
+  expect(decide(claim(1, "Running", rented), observed).phase).toBe("Running");
 });
 
 test("the join token is renewed before it expires, and revoked once the Node is Ready", () => {
@@ -166,8 +166,8 @@ test("an adopting claim rents nothing: it runs on a valid receipt, fails on none
 });
 
 test("deletion releases the rental, then the vault entry, then the Node, and takes no failed read for done", () => {
-  const deleted = (seen) =>
-    decide(claim(1, "Running", rented, { deletionTimestamp: "now" }), { tenant: { node: joined() }, ...seen });
+  const deleted = (observed) =>
+    decide(claim(1, "Running", rented, { deletionTimestamp: "now" }), { tenant: { node: joined() }, ...observed });
   expect(deleted({}).did).toEqual(["release"]);
   expect(deleted({ provider: {} })).toMatchObject({
     phase: "Released",

@@ -1,16 +1,16 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { isRestored } from "../../../api/health.ts";
 import { Rentals, type Secret } from "../../../api/kinds.ts";
 import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
 import { rentalName } from "../../../api/tenancy.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
-import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { Choice, NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
-import { markNow, Stillness } from "../../../kube/runtime/deadline.ts";
+import { monotonicNow, UnchangedTimer } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { checkReceipt, type RentedMachine } from "../../../protocol/receipt.ts";
-import { isObstacle, obstacleOf } from "../../blocker.ts";
+import { blockerOf, isBlocker } from "../../blocker.ts";
 import { authorityName } from "../cluster/plane/names.ts";
 import { type Tenancy, vaultOf } from "../cluster/tenancy.ts";
 import { type Admission, readAdmission } from "../cluster/tenant/join.ts";
@@ -20,20 +20,20 @@ import { collectStock, type Stock } from "./bids.ts";
 import { isLive, isOver, PROVIDER_UNREACHABLE } from "./health.ts";
 import { isRemote } from "./rental.ts";
 
-export interface SeenInTenant extends Admission {
+export interface ObservedInTenant extends Admission {
   node?: Node;
   /** Most of its cluster's several workers are NotReady. */
   massFailure: boolean;
 }
 
-export interface SeenAtProvider {
+export interface ObservedAtProvider {
   rental?: Rental;
   /** What its receipt says, until the claim has recorded that. */
-  machine?: RentedMachine | Obstacle;
+  machine?: RentedMachine | Blocker;
 }
 
-/** Every absence is confirmed. An Obstacle stands for a read that failed. */
-export interface SeenClaim {
+/** Every absence is confirmed. An Blocker stands for a read that failed. */
+export interface ObservedClaim {
   claim: NodeClaim;
   /** The one that it was made for. */
   cluster?: Cluster;
@@ -46,12 +46,12 @@ export interface SeenClaim {
   others: NodeClaim[];
   /** Its own, or else its vault entry's. */
   choice?: Choice;
-  entry?: VaultEntry | Obstacle;
-  provider?: SeenAtProvider | Obstacle;
+  entry?: VaultEntry | Blocker;
+  provider?: ObservedAtProvider | Blocker;
   /** For how long the provider has been out of reach. */
   unreachableMs: number;
-  tenant?: SeenInTenant | Obstacle;
-  now: Mark;
+  tenant?: ObservedInTenant | Blocker;
+  now: MonotonicTime;
   wallMs: number;
 }
 
@@ -63,13 +63,13 @@ export function vaultOfClaim(
   return tenancy.vaults(vault, { workspace, namespace: metadata.namespace ?? "", name: spec.cluster, uid });
 }
 
-export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Promise<SeenClaim> {
+export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Promise<ObservedClaim> {
   const { api, claims, clock, clusters, sellers, tenants } = tenancy;
   const chosen = claims.index(({ status }) => [
     status?.choice?.clusterUID,
     status?.phase === "Provisioning" ? status.phase : undefined,
   ]);
-  const outages = new Stillness(clock);
+  const outages = new UnchangedTimer(clock);
   claims.onChange(({ metadata }, _previous, gone) => gone && outages.forget(metadata.uid));
 
   async function clusterOf(claim: NodeClaim): Promise<Cluster | undefined> {
@@ -79,7 +79,7 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     return own(clusters.get(key)) ?? own(await api.get(clusters.kind, key));
   }
 
-  async function atProvider(claim: NodeClaim, choice: Choice): Promise<SeenAtProvider> {
+  async function atProvider(claim: NodeClaim, choice: Choice): Promise<ObservedAtProvider> {
     const { metadata, status } = claim;
     // A Provider goes before its claims only by force, which is how an administrator says that it is gone for good.
     if (
@@ -100,9 +100,9 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     { metadata: { name } }: NodeClaim,
     cluster: Cluster,
     all: NodeClaim[],
-  ): Promise<SeenInTenant | Obstacle> {
+  ): Promise<ObservedInTenant | Blocker> {
     const tenant = await tenants.of(cluster);
-    if (isObstacle(tenant)) throw new Error(tenant.message);
+    if (isBlocker(tenant)) throw new Error(tenant.message);
     const { api: theirs } = tenant.link;
     const [node, admission] = await Promise.all([
       theirs.get(Nodes, keyFor(name)),
@@ -124,7 +124,7 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
       siblings: all.filter((other) => other.metadata.uid !== metadata.uid),
       restored: isRestored(tenancy.hosts.get(keyFor(cluster?.status?.site?.hostName ?? ""))),
     };
-    const times = (): Pick<SeenClaim, "now" | "wallMs"> => ({ now: markNow(clock), wallMs: clock.now() });
+    const times = (): Pick<ObservedClaim, "now" | "wallMs"> => ({ now: monotonicNow(clock), wallMs: clock.now() });
     if (isOver(claim) && !isDeleting(claim)) return { ...base, ...times() };
     if (!status?.choice && !spec.adoptJoinedNode) {
       if (!cluster || !isLive(claim) || status?.phase !== "Bidding") return { ...base, ...times() };
@@ -139,14 +139,14 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     }
 
     const vault = status?.choice ? vaultOfClaim(tenancy, claim, status.choice) : cluster && vaultOf(tenancy, cluster);
-    const entry = await vault?.read(metadata.name).catch(obstacleOf("VaultUnreachable", "the vault"));
-    const choice = status?.choice ?? (isObstacle(entry) ? undefined : entry?.role.choice);
+    const entry = await vault?.read(metadata.name).catch(blockerOf("VaultUnreachable", "the vault"));
+    const choice = status?.choice ?? (isBlocker(entry) ? undefined : entry?.role.choice);
     const [provider, tenant, authority] = await Promise.all([
-      choice && atProvider(claim, choice).catch(obstacleOf(PROVIDER_UNREACHABLE, `provider "${choice.provider}"`)),
-      cluster && inTenant(claim, cluster, all).catch(obstacleOf("TenantUnreachable", "its cluster's API server")),
+      choice && atProvider(claim, choice).catch(blockerOf(PROVIDER_UNREACHABLE, `provider "${choice.provider}"`)),
+      cluster && inTenant(claim, cluster, all).catch(blockerOf("TenantUnreachable", "its cluster's API server")),
       cluster && getConfirmed(api, tenancy.secrets, beside(cluster, authorityName(cluster))),
     ]);
-    const outageMs = outages.unchangedMs(metadata.uid, `${isObstacle(provider)}`);
+    const outageMs = outages.unchangedMs(metadata.uid, `${isBlocker(provider)}`);
     return {
       ...base,
       choice,
@@ -154,7 +154,7 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
       provider,
       tenant,
       authority,
-      unreachableMs: isObstacle(provider) ? outageMs : 0,
+      unreachableMs: isBlocker(provider) ? outageMs : 0,
       ...times(),
     };
   };

@@ -1,4 +1,4 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { condition } from "../../../api/meta.ts";
 import type { Choice, NodeClaimStatus } from "../../../api/v1alpha1/node-claim.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
@@ -7,7 +7,7 @@ import { warning } from "../../../kube/runtime/events.ts";
 import { steady } from "../../blocker.ts";
 import type { Admission } from "../cluster/tenant/join.ts";
 import type { Node } from "../cluster/tenant/kinds.ts";
-import type { SeenClaim } from "./observe.ts";
+import type { ObservedClaim } from "./observe.ts";
 import type { Order } from "./rental.ts";
 
 /** For what no watch reports: a vault, other providers' Offers, or a provider that is back. */
@@ -28,15 +28,13 @@ export type ClaimDecision = Decision<NodeClaimStatus, ClaimAction>;
 export type Phase = NonNullable<NodeClaimStatus["phase"]>;
 
 export function notReady(
-  { claim }: Pick<SeenClaim, "claim">,
+  { claim }: Pick<ObservedClaim, "claim">,
   phase: Phase,
-  obstacle: Obstacle,
+  blocker: Blocker,
   more?: NodeClaimStatus,
 ): NodeClaimStatus {
   const { choice, rental, machine, cost } = claim.status ?? {};
-  const { reason, message } = obstacle.reason.endsWith("Unreachable")
-    ? steady(obstacle, claim.status?.message)
-    : obstacle;
+  const { reason, message } = blocker.reason.endsWith("Unreachable") ? steady(blocker, claim.status?.message) : blocker;
   return {
     choice,
     rental,
@@ -50,7 +48,7 @@ export function notReady(
 }
 
 /** A worker that once ran is Lost. */
-export function end(seen: Pick<SeenClaim, "claim">, reason: string, message: string): ClaimDecision {
-  const phase = seen.claim.status?.phase === "Running" ? "Lost" : "Failed";
-  return { status: notReady(seen, phase, { reason, message }), event: warning(reason, message) };
+export function end(observed: Pick<ObservedClaim, "claim">, reason: string, message: string): ClaimDecision {
+  const phase = observed.claim.status?.phase === "Running" ? "Lost" : "Failed";
+  return { status: notReady(observed, phase, { reason, message }), event: warning(reason, message) };
 }

@@ -1,4 +1,4 @@
-import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { Stopwatch } from "../../../api/v1alpha1/node-claim.ts";
 import { elapsedMs } from "../../../kube/runtime/deadline.ts";
 
@@ -14,7 +14,12 @@ export interface Reading {
  * Counts toward a deadline only while `running`. It is written down lap by lap, and no gap counts for more than
  * two laps, since nobody was watching through it.
  */
-export function readStopwatch(before: Stopwatch | undefined, running: boolean, limitMs: number, now: Mark): Reading {
+export function readStopwatch(
+  before: Stopwatch | undefined,
+  running: boolean,
+  limitMs: number,
+  now: MonotonicTime,
+): Reading {
   const lapMs = Math.ceil(Math.min(LONGEST_LAP_MS, limitMs / 4));
   const { spentMs: earlierMs = 0, since } = before ?? {};
   const gapMs = since && elapsedMs(since, now);

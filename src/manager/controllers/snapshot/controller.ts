@@ -6,7 +6,7 @@ import type { InheritedSettings, VirtualMachine } from "../../../api/v1alpha1/vi
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../context.ts";
-import { decideSnapshot, type SeenSnapshot, type SnapshotAction } from "./decide.ts";
+import { decideSnapshot, type ObservedSnapshot, type SnapshotAction } from "./decide.ts";
 import { settingsOf } from "./settings.ts";
 
 const STARTING = ["Preparing", "Booting"];
@@ -36,7 +36,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
     return known.flatMap((vm) => (heldBy(vm) === key ? vm.metadata.name : [])).sort()[0];
   }
 
-  async function observe(snapshot: Snapshot): Promise<SeenSnapshot> {
+  async function observe(snapshot: Snapshot): Promise<ObservedSnapshot> {
     const { spec, status } = snapshot;
     if (!status?.source) {
       const vm = await api.get(VirtualMachines, beside(snapshot, spec.virtualMachine));
@@ -87,24 +87,24 @@ export function startSnapshotController(context: ManagerContext): RunningControl
   const waitingFor = snapshots.index((snapshot) => [
     snapshot.status?.source ? undefined : keyText(beside(snapshot, snapshot.spec.virtualMachine)),
   ]);
-  const wakeAbout = (vm: string): void => {
-    for (const snapshot of waitingFor(vm)) controller.wake(keyOf(snapshot));
+  const enqueueAbout = (vm: string): void => {
+    for (const snapshot of waitingFor(vm)) controller.enqueue(keyOf(snapshot));
   };
   vms.onChange((vm, previous, gone) => {
-    wakeAbout(keyText(keyOf(vm)));
+    enqueueAbout(keyText(keyOf(vm)));
     const held = previous && heldBy(previous);
-    if (held && (gone || heldBy(vm) !== held)) controller.wake(parseKey(held));
+    if (held && (gone || heldBy(vm) !== held)) controller.enqueue(parseKey(held));
   });
-  context.hosts.onChange((_host, previous, gone) => (gone || !previous) && controller.wakeAll());
+  context.hosts.onChange((_host, previous, gone) => (gone || !previous) && controller.enqueueAll());
   for (const cache of [volumes, microVMs]) {
     cache.onChange((child) => {
       const parent = parentOf(child);
-      if (parent) wakeAbout(keyText(parent.key));
+      if (parent) enqueueAbout(keyText(parent.key));
     });
   }
   disks.onChange((disk) => {
     const parent = parentOf(disk);
-    if (parent && disk.spec.snapshot) controller.wake(parent.key);
+    if (parent && disk.spec.snapshot) controller.enqueue(parent.key);
   });
   return controller;
 }

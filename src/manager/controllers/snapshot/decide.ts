@@ -1,5 +1,5 @@
-import { moveUnderWay } from "../../../api/active-migration.ts";
-import type { Obstacle } from "../../../api/blocker.ts";
+import { migrationUnderWay } from "../../../api/active-migration.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { condition, isDeleting, isReady } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
@@ -13,9 +13,9 @@ import {
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 
-export interface SeenSnapshot {
+export interface ObservedSnapshot {
   snapshot: Snapshot;
   /** These three are seen until it has a source. The VM's absence is confirmed. */
   vm?: VirtualMachine;
@@ -35,13 +35,13 @@ type SnapshotDecision = Decision<SnapshotStatus, SnapshotAction>;
 
 const REFUSED = "Refused";
 
-export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
-  const { snapshot, disk, fork } = seen;
+export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
+  const { snapshot, disk, fork } = observed;
   const { content, phase: before } = snapshot.status ?? {};
-  const recorded = snapshot.status?.source && withSettings(snapshot.status.source, seen.settings);
+  const recorded = snapshot.status?.source && withSettings(snapshot.status.source, observed.settings);
   const notReady = (
     phase: SnapshotStatus["phase"],
-    { reason, message }: Obstacle,
+    { reason, message }: Blocker,
     source = recorded,
   ): SnapshotDecision => ({
     status: { phase, source, content, message, conditions: [condition("Ready", false, reason, message)] },
@@ -59,9 +59,9 @@ export function decideSnapshot(seen: SeenSnapshot): SnapshotDecision {
   }
   // One that could not be taken is not taken at some later time instead.
   if (before === "Failed" && !content) return { status: snapshot.status ?? {}, actions: removal };
-  const source = recorded ?? sourceOf(seen);
-  if (isObstacle(source)) return notReady(source.reason === REFUSED ? "Failed" : "Pending", source);
-  if (seen.hostIsGone)
+  const source = recorded ?? sourceOf(observed);
+  if (isBlocker(source)) return notReady(source.reason === REFUSED ? "Failed" : "Pending", source);
+  if (observed.hostIsGone)
     return notReady("Pending", { reason: "HostGone", message: `its host, "${source.hostName}", is gone` });
   const { phase, message = "saving" } = disk?.status ?? {};
   if (phase === "Failed") return notReady("Failed", { reason: content ? "DataMissing" : "SaveFailed", message });
@@ -94,15 +94,15 @@ function withSettings(source: SnapshotSource, settings: InheritedSettings | unde
   };
 }
 
-function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: SeenSnapshot): SnapshotSource | Obstacle {
+function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: ObservedSnapshot): SnapshotSource | Blocker {
   const subject = `VM "${spec.virtualMachine}"`;
-  const refuse = (why: string): Obstacle => ({ reason: REFUSED, message: `${subject} ${why}` });
-  const diskOnly = (why: string): Obstacle =>
+  const refuse = (why: string): Blocker => ({ reason: REFUSED, message: `${subject} ${why}` });
+  const diskOnly = (why: string): Blocker =>
     refuse(`${why}; "hearth snapshot --no-memory", or memory: false, saves its root disk`);
-  const wait = (what: string): Obstacle => ({ reason: "Waiting", message: `waiting for ${subject} to ${what}` });
+  const wait = (what: string): Blocker => ({ reason: "Waiting", message: `waiting for ${subject} to ${what}` });
   if (!vm || isDeleting(vm)) return { reason: "SourceNotFound", message: `${subject} does not exist` };
   if (vm.spec.root.driver !== "local") return refuse("has its root on Longhorn, which has snapshots of its own");
-  if (moveUnderWay(vm)) return wait("finish moving");
+  if (migrationUnderWay(vm)) return wait("finish moving");
   const atRest = vm.spec.action === "stop" || vm.status?.phase === "Stopped" || vm.status?.phase === "Error";
   if (spec.memory && atRest) return diskOnly("is not running");
   const { hostName, image } = root?.status ?? {};

@@ -7,7 +7,7 @@ import {
   inheritedSettings,
   type VirtualMachine,
 } from "../../../api/v1alpha1/virtual-machine.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { connectivityOf, strictestEgress } from "../network/usable.ts";
 
@@ -16,6 +16,6 @@ export async function settingsOf(context: ManagerContext, vm: VirtualMachine): P
   const { run } = vm.status ?? {};
   const microVM = run && (await context.api.get(MicroVMs, keyFor(run.name, hostNamespace(run.hostName))));
   const connectivity = await connectivityOf(context, vm);
-  const declared = isObstacle(connectivity) ? "none" : connectivity.egress;
+  const declared = isBlocker(connectivity) ? "none" : connectivity.egress;
   return { ...inheritedSettings.parse(vm.spec), egress: strictestEgress(declared, microVM?.spec.egress) };
 }

@@ -1,10 +1,10 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { beside, isDeleting, type KubeObject } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { SnapshotSource } from "../../../api/v1alpha1/snapshot.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 
 export interface UsableSnapshot extends Omit<SnapshotSource, "like"> {
@@ -21,7 +21,7 @@ export async function usableSnapshot(
   { api, snapshots }: ManagerContext,
   name: string,
   user: KubeObject,
-): Promise<UsableSnapshot | Obstacle> {
+): Promise<UsableSnapshot | Blocker> {
   const snapshot = await getConfirmed(api, snapshots, beside(user, name));
   const subject = `Snapshot "${name}"`;
   if (!snapshot)
@@ -48,8 +48,8 @@ export async function usableSnapshot(
 }
 
 /** What a new disk starts from. */
-export function contentOf(snapshot: UsableSnapshot | Obstacle): ImageContent | Obstacle {
-  if (isObstacle(snapshot)) return snapshot;
+export function contentOf(snapshot: UsableSnapshot | Blocker): ImageContent | Blocker {
+  if (isBlocker(snapshot)) return snapshot;
   return snapshot.deleting
     ? { reason: "SnapshotNotFound", message: `Snapshot "${snapshot.name}" is being deleted` }
     : snapshot.content;

@@ -6,12 +6,12 @@ import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Api } from "../../../kube/client/api.ts";
 import type { Runtime } from "../../../kube/runtime/runtime.ts";
 import { setClaim } from "../volume/claim.ts";
-import { actOnMove } from "./migration/act.ts";
+import { actOnMigration } from "./migration/act.ts";
 import { rootName } from "./observe.ts";
-import type { MachineAction } from "./report.ts";
+import type { VMAction } from "./report.ts";
 import { generateSshSecretData } from "./ssh-keys.ts";
 
-export async function actOnMachine(runtime: Runtime, action: MachineAction, vm: VirtualMachine): Promise<unknown> {
+export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMachine): Promise<unknown> {
   const { api } = runtime;
   const { workspace } = vm;
   const owned = { namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) };
@@ -69,7 +69,7 @@ export async function actOnMachine(runtime: Runtime, action: MachineAction, vm: 
     case "deleteSelf":
       return api.delete(VirtualMachines, vm);
     default:
-      return actOnMove(runtime, action, vm);
+      return actOnMigration(runtime, action, vm);
   }
 }
 

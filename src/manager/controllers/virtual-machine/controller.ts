@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { moveUnderWay, openRequest } from "../../../api/active-migration.ts";
+import { migrationUnderWay, openRequest } from "../../../api/active-migration.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../../api/meta.ts";
 import { ANNOTATIONS, FINALIZERS, parentOf } from "../../../api/names.ts";
-import { roomsOf } from "../../../api/reservations.ts";
+import { reservationsOf } from "../../../api/reservations.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import type { ManagerContext } from "../../context.ts";
@@ -11,29 +11,29 @@ import { keptPortsOf } from "../../scheduler/capacity.ts";
 import { trackWaiting } from "../../scheduler/waiting.ts";
 import { changedMembers } from "../network/members.ts";
 import { claimOn } from "../volume/claim.ts";
-import { actOnMachine } from "./act.ts";
-import { decideMachine } from "./decide.ts";
-import { createMachineObserver } from "./observe.ts";
+import { actOnVM } from "./act.ts";
+import { decideVM } from "./decide.ts";
+import { createVMObserver } from "./observe.ts";
 
-export function startMachineController(context: ManagerContext): RunningController {
+export function startVMController(context: ManagerContext): RunningController {
   const { vms } = context;
   function mayBePlaced(vm: VirtualMachine): boolean {
     const { run, agent } = vm.status ?? {};
-    if (moveUnderWay(vm)) return false;
+    if (migrationUnderWay(vm)) return false;
     if (!run || run.end) return vm.spec.action === "start";
     const drained = context.hosts.get(keyFor(agent?.hostName ?? ""))?.spec.drain;
     return drained || openRequest(vm) !== undefined || (vm.spec.hostName ?? run.hostName) !== run.hostName;
   }
 
-  const waiting = trackWaiting(vms, (key) => controller.wake(key));
+  const waiting = trackWaiting(vms, (key) => controller.enqueue(key));
   const controller: RunningController = startController(context, {
     cache: vms,
     finalizer: FINALIZERS.virtualMachine,
-    contends: mayBePlaced,
-    observe: createMachineObserver(context),
-    decide: decideMachine,
-    act: (action, vm) => actOnMachine(context, action, vm),
-    onSetback: waiting.passOver,
+    isSerialized: mayBePlaced,
+    observe: createVMObserver(context),
+    decide: decideVM,
+    act: (action, vm) => actOnVM(context, action, vm),
+    onFailure: waiting.passOver,
   });
 
   const concernedWith = vms.index((vm) => [
@@ -44,59 +44,60 @@ export function startMachineController(context: ManagerContext): RunningControll
     vm.status?.agent && `host/${vm.status.agent.hostName}`,
     vm.status?.reservation && `host/${vm.status.reservation.hostName}`,
     vm.spec.network && `network/${vm.spec.network}`,
-    ...[moveUnderWay(vm)?.from, moveUnderWay(vm)?.to].map((host) => host && `host/${host}`),
-    ...(moveUnderWay(vm)?.volumes ?? []).map((name) => `disks/${keyText(beside(vm, name))}`),
+    ...[migrationUnderWay(vm)?.from, migrationUnderWay(vm)?.to].map((host) => host && `host/${host}`),
+    ...(migrationUnderWay(vm)?.volumes ?? []).map((name) => `disks/${keyText(beside(vm, name))}`),
   ]);
-  const wakeAbout = (topic: string): void => {
-    for (const vm of concernedWith(topic)) controller.wake(keyOf(vm));
+  const enqueueAbout = (topic: string): void => {
+    for (const vm of concernedWith(topic)) controller.enqueue(keyOf(vm));
   };
-  const wakeParent = (child: KubeObject): void => {
+  const enqueueParent = (child: KubeObject): void => {
     const parent = parentOf(child);
-    if (parent) controller.wake(parent.key);
+    if (parent) controller.enqueue(parent.key);
   };
   context.microVMs.onChange((microVM, _previous, gone) => {
-    wakeParent(microVM);
+    enqueueParent(microVM);
     const parent = parentOf(microVM);
     if (!parent || !(gone || hasEnded(microVM) || isDeleting(microVM))) return;
     for (const { volume: name } of microVM.spec.disks)
-      if (name) wakeAbout(`volume/${keyText({ ...parent.key, name })}`);
+      if (name) enqueueAbout(`volume/${keyText({ ...parent.key, name })}`);
   });
   context.volumes.onChange((volume) => {
-    wakeParent(volume);
-    wakeAbout(`volume/${keyText(keyOf(volume))}`);
+    enqueueParent(volume);
+    enqueueAbout(`volume/${keyText(keyOf(volume))}`);
     const claim = claimOn(volume);
-    if (claim) controller.wake(beside(volume, claim.name));
+    if (claim) controller.enqueue(beside(volume, claim.name));
   });
-  context.credentials.onChange((credential) => wakeAbout(`credential/${keyText(keyOf(credential))}`));
-  context.snapshots.onChange((snapshot) => wakeAbout(`snapshot/${keyText(keyOf(snapshot))}`));
+  context.credentials.onChange((credential) => enqueueAbout(`credential/${keyText(keyOf(credential))}`));
+  context.snapshots.onChange((snapshot) => enqueueAbout(`snapshot/${keyText(keyOf(snapshot))}`));
   context.namespaces.track((before, after) => {
     const [was, is] = [before, after].map((system) => system?.metadata.annotations?.[ANNOTATIONS.defaultVmm]);
-    if (was !== is) controller.wakeAll();
+    if (was !== is) controller.enqueueAll();
   });
-  context.secrets.onChange(wakeParent);
-  context.migrations.onChange(wakeParent);
+  context.secrets.onChange(enqueueParent);
+  context.migrations.onChange(enqueueParent);
   context.networks.onChange((network, previous, gone) => {
     const changed = previous && !gone ? changedMembers(previous, network) : undefined;
-    if (!changed) return wakeAbout(`network/${network.metadata.name}`);
-    for (const vm of changed.flatMap((uid) => vms.withUID(uid) ?? [])) controller.wake(keyOf(vm));
+    if (!changed) return enqueueAbout(`network/${network.metadata.name}`);
+    for (const vm of changed.flatMap((uid) => vms.withUID(uid) ?? [])) controller.enqueue(keyOf(vm));
   });
   context.disks.onChange((disk) => {
     const volume = parentOf(disk);
-    if (volume) wakeAbout(`disks/${keyText(volume.key)}`);
+    if (volume) enqueueAbout(`disks/${keyText(volume.key)}`);
   });
-  context.images.onChange((image) => wakeAbout(`image/${image.metadata.name}`));
+  context.images.onChange((image) => enqueueAbout(`image/${image.metadata.name}`));
   context.hosts.onChange((host) => {
-    wakeAbout(`host/${host.metadata.name}`);
+    enqueueAbout(`host/${host.metadata.name}`);
     waiting.changedOn(host.metadata.name);
   });
-  const hostsOf = (vm: VirtualMachine | undefined): string[] => (vm ? roomsOf(vm).map(({ hostName }) => hostName) : []);
+  const hostsOf = (vm: VirtualMachine | undefined): string[] =>
+    vm ? reservationsOf(vm).map(({ hostName }) => hostName) : [];
   vms.onChange((vm, previous, gone) => {
-    const [held, move] = [hostsOf(previous), moveUnderWay(previous)];
-    const freedRoom = gone || hostsOf(vm).join() !== held.join();
-    const moved = move && !moveUnderWay(vm) ? [move.from, move.to] : [];
+    const [held, move] = [hostsOf(previous), migrationUnderWay(previous)];
+    const freedCapacity = gone || hostsOf(vm).join() !== held.join();
+    const moved = move && !migrationUnderWay(vm) ? [move.from, move.to] : [];
     const kept = previous ? keptPortsOf(previous) : [];
     if (kept[0] && (gone || !isDeepStrictEqual(kept, keptPortsOf(vm)))) waiting.changedOn(kept[0].hostName);
-    for (const hostName of [...(freedRoom ? held : []), ...moved]) waiting.changedOn(hostName);
+    for (const hostName of [...(freedCapacity ? held : []), ...moved]) waiting.changedOn(hostName);
   });
   return controller;
 }

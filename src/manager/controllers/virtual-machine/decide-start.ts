@@ -1,8 +1,8 @@
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { secretBytes } from "../../../api/kinds.ts";
 import { conditionOf, isReady } from "../../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../../api/names.ts";
-import { type Platform, platformLack } from "../../../api/platform.ts";
+import { type Platform, platformMismatch } from "../../../api/platform.ts";
 import { FIRECRACKER_MAX_CPUS, type Vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
@@ -10,15 +10,15 @@ import type { Run } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
 import { formatBytes, MIB, wholeMebibytes } from "../../../system/quantity.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import { place } from "../../scheduler/place.ts";
 import { sourceName } from "../snapshot/usable.ts";
-import { forkObstacle, restoreLack } from "./fork.ts";
-import { restsForDrain } from "./migration/request.ts";
-import type { SeenMachine } from "./observe.ts";
-import { lasting, type MachineAction, type MachineDecision, notReady } from "./report.ts";
+import { forkBlocker, restoreMismatch } from "./fork.ts";
+import { isStoppedByDrain } from "./migration/request.ts";
+import type { ObservedVM } from "./observe.ts";
+import { notReady, persistent, type VMAction, type VMDecision } from "./report.ts";
 import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
-import { claimVolumes, fetchSharedVolumes, stuckVolume, unreadyVolume, volumeObstacle } from "./volumes.ts";
+import { claimVolumes, fetchSharedVolumes, stuckVolume, unreadyVolume, volumeBlocker } from "./volumes.ts";
 
 /** With less, its kernel panics while it unpacks the initramfs. */
 const KIT_LEAST_MIB = { plain: 80, screen: 96 };
@@ -26,54 +26,57 @@ const KIT_LEAST_MIB = { plain: 80, screen: 96 };
 const SECRET_RECHECK_MS = 2000;
 
 /** For a VM that should run and has no run. It ends by recording one, which `decideRun` then creates. */
-export function decideStart(seen: SeenMachine): MachineDecision {
-  const { vm, image, root, secret, inputs, origin } = seen;
-  const status = lasting(seen);
+export function decideStart(observed: ObservedVM): VMDecision {
+  const { vm, image, root, secret, inputs, origin } = observed;
+  const status = persistent(observed);
   if (status.rootVolume && status.rootVolume.uid !== root?.metadata.uid) {
     const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
-    return blocked(seen, { reason: "RootGone", message }, "Error");
+    return blocked(observed, { reason: "RootGone", message }, "Error");
   }
-  if (status.runs && restsForDrain(vm, seen.host)) {
-    const message = `host "${seen.host?.metadata.name}" is drained; it starts again after "hearth host uncordon"`;
+  if (status.runs && isStoppedByDrain(vm, observed.host)) {
+    const message = `host "${observed.host?.metadata.name}" is drained; it starts again after "hearth host uncordon"`;
     return { status: notReady(status, "Stopped", "Drained", message) };
   }
-  if (isObstacle(image)) return blocked(seen, image);
-  if (isObstacle(seen.connectivity)) return blocked(seen, seen.connectivity);
-  if (isObstacle(inputs)) {
-    return { ...blocked(seen, inputs), recheckMs: vm.spec.userDataSecret ? SECRET_RECHECK_MS : undefined };
+  if (isBlocker(image)) return blocked(observed, image);
+  if (isBlocker(observed.connectivity)) return blocked(observed, observed.connectivity);
+  if (isBlocker(inputs)) {
+    return { ...blocked(observed, inputs), recheckMs: vm.spec.userDataSecret ? SECRET_RECHECK_MS : undefined };
   }
-  const vmm = status.vmm ?? vm.spec.vmm ?? origin?.machine?.vmm ?? seen.defaultVmm;
-  const obstacle =
-    forkObstacle(seen, vmm) ?? tooSmall(seen, image) ?? unsupported(seen, image, vmm) ?? volumeObstacle(seen);
-  if (obstacle) return blocked(seen, obstacle);
+  const vmm = status.vmm ?? vm.spec.vmm ?? origin?.machine?.vmm ?? observed.defaultVmm;
+  const blocker =
+    forkBlocker(observed, vmm) ??
+    tooSmall(observed, image) ??
+    unsupported(observed, image, vmm) ??
+    volumeBlocker(observed);
+  if (blocker) return blocked(observed, blocker);
 
   const memoryBytes = memoryBytesOf(vm, image);
   const { architecture } = image;
-  const volumes = root ? [root, ...seen.volumes] : seen.volumes;
+  const volumes = root ? [root, ...observed.volumes] : observed.volumes;
   const reserved = vm.status?.reservation?.hostName;
   const atOrigin = origin && {
     tie: { host: origin.hostName, why: `Snapshot "${origin.name}" is on host "${origin.hostName}"` },
-    lacks: (host: Host) => restoreLack(origin, host),
+    lacks: (host: Host) => restoreMismatch(origin, host),
   };
   const host = place(
     { spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved, ...atOrigin },
-    seen.candidates,
+    observed.candidates,
   );
-  if (isObstacle(host)) return blocked(seen, host);
+  if (isBlocker(host)) return blocked(observed, host);
 
   const hostName = host.metadata.name;
   const actions = [
-    ...claimVolumes(seen.volumes, hostName),
-    ...fetchSharedVolumes(seen, hostName),
-    ...prepare(seen, image, vmm, hostName),
+    ...claimVolumes(observed.volumes, hostName),
+    ...fetchSharedVolumes(observed, hostName),
+    ...prepare(observed, image, vmm, hostName),
   ];
   // Its disks will tie it to this host, so its room there is kept from now on.
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
   if (!secret || actions.length > 0)
     return { status: notReady(kept, "Pending", "Preparing", "preparing its disks"), actions };
-  const stuck = stuckVolume(seen);
+  const stuck = stuckVolume(observed);
   if (stuck) return { status: notReady({ ...kept, reservation: undefined }, "Pending", stuck.reason, stuck.message) };
-  const unready = unreadyVolume(seen);
+  const unready = unreadyVolume(observed);
   if (unready) return { status: notReady(kept, "Pending", unready.reason, unready.message) };
 
   const runs = (status.runs ?? 0) + 1;
@@ -84,11 +87,11 @@ export function decideStart(seen: SeenMachine): MachineDecision {
     memoryBytes,
     restartKey: vm.spec.restartKey,
     volumes: vm.spec.volumes,
-    settings: startSettings(seen),
-    since: seen.now,
+    settings: startSettings(observed),
+    since: observed.now,
   };
   const placed = {
-    ...lasting({ ...seen, host }),
+    ...persistent({ ...observed, host }),
     ...{ runs, run, vmm, architecture, hostName, microVM: name, hostIP: host.status?.address },
     cpus: vm.spec.cpus,
     memory: formatBytes(memoryBytes),
@@ -104,44 +107,42 @@ export function decideStart(seen: SeenMachine): MachineDecision {
 
 /** A guest keeps its hardware on any host that can build it, and boots on that host's QEMU. */
 function bootPlatform(pinned: Platform | undefined, own: Platform | undefined): Platform | undefined {
-  if (!pinned || !own || platformLack(pinned, own)) return own;
+  if (!pinned || !own || platformMismatch(pinned, own)) return own;
   return { ...pinned, qemu: own.qemu, physicalBits: pinned.physicalBits ?? own.physicalBits };
 }
 
-export function blocked(
-  seen: SeenMachine,
-  obstacle: Obstacle,
-  phase: "Pending" | "Error" = "Pending",
-): MachineDecision {
-  const { reason, message } = obstacle;
+export function blocked(observed: ObservedVM, blocker: Blocker, phase: "Pending" | "Error" = "Pending"): VMDecision {
+  const { reason, message } = blocker;
   // Waiting is no cause for alarm, and an import's progress changes the message often.
   const waits = message.startsWith("waiting");
-  const told = waits ? conditionOf(seen.vm.status, "Ready")?.reason === reason : message === seen.vm.status?.message;
+  const told = waits
+    ? conditionOf(observed.vm.status, "Ready")?.reason === reason
+    : message === observed.vm.status?.message;
   // A host that comes back has room for the VMs that it had, before any that are new.
-  const { reservation } = seen.vm.status ?? {};
-  const away = reservation && !isReady(seen.hostNamed(reservation.hostName));
+  const { reservation } = observed.vm.status ?? {};
+  const away = reservation && !isReady(observed.hostNamed(reservation.hostName));
   return {
-    status: notReady({ ...lasting(seen), reservation: away ? reservation : undefined }, phase, reason, message),
+    status: notReady({ ...persistent(observed), reservation: away ? reservation : undefined }, phase, reason, message),
     event: told ? undefined : (waits ? normal : warning)(reason, message),
   };
 }
 
-function tooSmall(seen: SeenMachine, image: ImageContent): Obstacle | undefined {
-  const { vm } = seen;
+function tooSmall(observed: ObservedVM, image: ImageContent): Blocker | undefined {
+  const { vm } = observed;
   const leastBytes = KIT_LEAST_MIB[vm.spec.display ? "screen" : "plain"] * MIB;
   if (image.boot === "kit" && memoryBytesOf(vm, image) < leastBytes) {
     const message = `the boot kit needs at least ${formatBytes(leastBytes)} of memory; raise spec.memory`;
     return { reason: "MemoryTooSmall", message };
   }
-  if (rootBytesOf(seen, image) >= image.sizeBytes) return undefined;
+  if (rootBytesOf(observed, image) >= image.sizeBytes) return undefined;
   const needed = formatBytes(image.sizeBytes);
   const message = `${sourceName(vm.spec.image, vm.spec.fromSnapshot)} needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
   return { reason: "DiskTooSmall", message };
 }
 
-function unsupported({ vm: { spec }, volumes }: SeenMachine, image: ImageContent, vmm: Vmm): Obstacle | undefined {
-  const refuse = (message: string): Obstacle => ({ reason: "Unsupported", message });
-  const needsQemu = (what: string): Obstacle => refuse(`${what}; create the VM again with spec.vmm: qemu`);
+function unsupported({ vm: { spec }, volumes }: ObservedVM, image: ImageContent, vmm: Vmm): Blocker | undefined {
+  const refuse = (message: string): Blocker => ({ reason: "Unsupported", message });
+  const needsQemu = (what: string): Blocker => refuse(`${what}; create the VM again with spec.vmm: qemu`);
   if (spec.entrypoint && image.boot !== "kit") {
     return refuse(`spec.entrypoint needs the boot kit, but image "${spec.image}" boots itself; use spec.userData`);
   }
@@ -156,13 +157,13 @@ function unsupported({ vm: { spec }, volumes }: SeenMachine, image: ImageContent
   return qcow2 && needsQemu(`Volume "${qcow2.metadata.name}" is qcow2, and Firecracker reads only raw`);
 }
 
-function prepare(seen: SeenMachine, image: ImageContent, vmm: Vmm, hostName: string): MachineAction[] {
-  const { vm, root, secret } = seen;
-  const rootBytes = rootBytesOf(seen, image);
+function prepare(observed: ObservedVM, image: ImageContent, vmm: Vmm, hostName: string): VMAction[] {
+  const { vm, root, secret } = observed;
+  const rootBytes = rootBytesOf(observed, image);
   const size = formatBytes(rootBytes);
   const storage =
     vm.spec.root.driver === "local" ? ({ format: vmm === "qemu" ? "qcow2" : "raw", hostName } as const) : vm.spec.root;
-  const actions: MachineAction[] = secret ? [] : [{ do: "createSecret" }];
+  const actions: VMAction[] = secret ? [] : [{ do: "createSecret" }];
   const source = vm.spec.fromSnapshot ? { snapshot: vm.spec.fromSnapshot } : { image: vm.spec.image };
   if (!root) actions.push({ do: "createRoot", spec: { size, ...source, ...storage } });
   else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });

@@ -1,4 +1,4 @@
-import type { Mark } from "../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { elapsedMs } from "../../../kube/runtime/deadline.ts";
 
@@ -8,7 +8,7 @@ const KEEP_ALIVE_MS = 20_000;
 const CLOCK_SETTLING_MS = 600_000;
 
 export interface Lifetime {
-  now: Mark;
+  now: MonotonicTime;
   wallMs: number;
   /** How long this manager has known the VM. */
   knownMs: number;
@@ -17,7 +17,7 @@ export interface Lifetime {
 }
 
 /** When the VM was created, on the boot clock. It is recorded the first time that the manager sees the VM. */
-export function birthOf(vm: VirtualMachine, { now }: Lifetime): Mark {
+export function birthOf(vm: VirtualMachine, { now }: Lifetime): MonotonicTime {
   return vm.status?.born ?? now;
 }
 

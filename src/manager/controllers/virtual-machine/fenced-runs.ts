@@ -1,6 +1,6 @@
 // Runs that may still have a VMM somewhere, and yet can never write the VM's disks again.
 
-import { isHusk, isOnSharedStorage } from "../../../api/health.ts";
+import { isOnSharedStorage, isPausedPeer } from "../../../api/health.ts";
 import { isDeleting } from "../../../api/meta.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
@@ -8,13 +8,13 @@ import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { isPoweredOff } from "../host/availability.ts";
 
 /** `host` is the run's. Its deletion comes first, so that a host which returns stops it. */
-export function isHarmless(
+export function isFencedOff(
   microVM: MicroVM,
   host: Host | undefined,
   volumeOf: (disk: string) => Volume | undefined,
 ): boolean {
   if (!isDeleting(microVM)) return false;
-  if (isHusk(microVM)) return true;
+  if (isPausedPeer(microVM)) return true;
   if (!host?.spec.fence || !isOnSharedStorage(microVM)) return false;
   if (isPoweredOff(host)) return true;
   return microVM.spec.disks.every(({ name, endpoint = "" }) => {

@@ -1,17 +1,17 @@
 // What a VirtualMachine with fromSnapshot takes from its Snapshot.
 
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { STARTER_IMAGE } from "../../../api/names.ts";
-import { compareReleases, platformLack } from "../../../api/platform.ts";
+import { compareReleases, platformMismatch } from "../../../api/platform.ts";
 import type { Vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
-import type { SeenMachine } from "./observe.ts";
+import type { ObservedVM } from "./observe.ts";
 
-export function forkObstacle({ vm: { spec }, origin, connectivity }: SeenMachine, vmm: Vmm): Obstacle | undefined {
+export function forkBlocker({ vm: { spec }, origin, connectivity }: ObservedVM, vmm: Vmm): Blocker | undefined {
   if (!origin) return undefined;
-  const refuse = (why: string): Obstacle => ({ reason: "Unsupported", message: `Snapshot "${origin.name}" ${why}` });
+  const refuse = (why: string): Blocker => ({ reason: "Unsupported", message: `Snapshot "${origin.name}" ${why}` });
   if (spec.image !== STARTER_IMAGE && spec.image !== origin.image)
     return refuse(`began with image "${origin.image}"; create the VM again without spec.image`);
   if (!origin.machine) return undefined;
@@ -19,12 +19,12 @@ export function forkObstacle({ vm: { spec }, origin, connectivity }: SeenMachine
     return refuse(`was saved by ${origin.machine.vmm}; create the VM again without spec.vmm`);
   if (spec.userData || spec.userDataSecret)
     return refuse("holds a running guest, so there is no first boot for user data; remove it");
-  const bridged = !isObstacle(connectivity) && connectivity.network?.bridge;
+  const bridged = !isBlocker(connectivity) && connectivity.network?.bridge;
   return bridged ? refuse("holds a running guest, which can't ask a LAN's DHCP for a new address") : undefined;
 }
 
 /** Why a host can't restore the saved guest, as words that follow its name. */
-export function restoreLack({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
+export function restoreMismatch({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
   const saved = machine?.platform;
   if (!saved || !status?.platform) return undefined;
   const own = status.platform;
@@ -34,7 +34,7 @@ export function restoreLack({ machine, name }: UsableSnapshot, { status }: Host)
   );
   const restorer = machine.vmm === "qemu" ? sameRelease : own;
   const lack = restorer
-    ? platformLack({ ...saved, qemu: restorer.qemu }, restorer)
+    ? platformMismatch({ ...saved, qemu: restorer.qemu }, restorer)
     : `no longer has QEMU ${saved.qemu}, which saved it; install that again, and run "hearth up" there`;
   return lack && `can't restore Snapshot "${name}": it ${lack}`;
 }

@@ -1,6 +1,6 @@
 // What a user gives a guest: keys and user data.
 
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { Secrets, secretBytes } from "../../../api/kinds.ts";
 import { beside } from "../../../api/meta.ts";
 import { RUN_SECRET } from "../../../api/names.ts";
@@ -10,7 +10,7 @@ import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Api } from "../../../kube/client/api.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { messageOf } from "../../../system/errors.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { keysOf } from "../credential/controller.ts";
 
@@ -20,7 +20,7 @@ export type Inputs = { entries: Record<string, string> };
 const USER_DATA_ENTRIES = ["userData", "userdata", "user-data", "value"];
 
 /** The lines of authorized_keys from all of a VM's Credentials. */
-export async function readKeys({ api, credentials }: ManagerContext, vm: VirtualMachine): Promise<string[] | Obstacle> {
+export async function readKeys({ api, credentials }: ManagerContext, vm: VirtualMachine): Promise<string[] | Blocker> {
   const lines: string[] = [];
   for (const name of vm.spec.credentials ?? []) {
     const credential = await getConfirmed(api, credentials, beside(vm, name));
@@ -39,12 +39,12 @@ export async function readKeys({ api, credentials }: ManagerContext, vm: Virtual
 export async function readInputs(
   api: Api,
   vm: VirtualMachine,
-  keys: string[] | Obstacle,
+  keys: string[] | Blocker,
   boot: Boot,
-): Promise<Inputs | Obstacle> {
-  if (isObstacle(keys)) return keys;
+): Promise<Inputs | Blocker> {
+  if (isBlocker(keys)) return keys;
   const userData = await readUserData(api, vm);
-  if (isObstacle(userData)) return userData;
+  if (isBlocker(userData)) return userData;
   const problem = userData.length > 0 ? userDataProblem(userData, boot) : undefined;
   if (problem) return { reason: "UserDataInvalid", message: problem };
   const entries = Object.entries({
@@ -55,7 +55,7 @@ export async function readInputs(
   return { entries: Object.fromEntries(entries.map(([name, bytes]) => [name, bytes.toString("base64")])) };
 }
 
-async function readUserData(api: Api, vm: VirtualMachine): Promise<Buffer | Obstacle> {
+async function readUserData(api: Api, vm: VirtualMachine): Promise<Buffer | Blocker> {
   const { userData = "", userDataSecret: name } = vm.spec;
   if (!name) return Buffer.from(userData);
   const secret = await api.get(Secrets, beside(vm, name));

@@ -1,5 +1,5 @@
-import { moveUnderWay } from "../../../api/active-migration.ts";
-import type { Obstacle } from "../../../api/blocker.ts";
+import { migrationUnderWay } from "../../../api/active-migration.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { MicroVMs, type Secret } from "../../../api/kinds.ts";
 import { beside, isDeleting, keyFor } from "../../../api/meta.ts";
@@ -22,38 +22,38 @@ import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import type { Migration } from "../../../api/v1alpha1/migration.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
-import { markNow, Stillness } from "../../../kube/runtime/deadline.ts";
+import { monotonicNow, UnchangedTimer } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { byDiskName, byParentUID } from "../../indexes.ts";
-import { trackRoom } from "../../scheduler/capacity.ts";
+import { trackCapacity } from "../../scheduler/capacity.ts";
 import type { Candidates } from "../../scheduler/place.ts";
 import { usableImage } from "../machine-image/usable.ts";
 import { type Connectivity, connectivityOf } from "../network/usable.ts";
 import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "../volume/claim.ts";
 import type { Lifetime } from "./expiry.ts";
-import { isHarmless } from "./fenced-runs.ts";
+import { isFencedOff } from "./fenced-runs.ts";
 import { type Inheritance, observeInheritance } from "./inherit.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
-import { observeTransit, type Transit } from "./migration/observe.ts";
-import { type Wish, wishOf } from "./migration/request.ts";
+import { type ActiveMigration, observeActiveMigration } from "./migration/observe.ts";
+import { type MigrationRequest, migrationRequestOf } from "./migration/request.ts";
 import { asSaved, originOf } from "./origin.ts";
 
-export interface SeenMachine extends Lifetime {
+export interface ObservedVM extends Lifetime {
   vm: VirtualMachine;
   id: string;
   /** What its root starts from, or why that is not known yet. */
-  image: ImageContent | Obstacle;
+  image: ImageContent | Blocker;
   /** The Snapshot that it has yet to go on from. `vm` then has the hardware that this needs. */
   origin?: UsableSnapshot;
   /** Seen while it is a fork that has yet to take its source's settings. */
   inheritance?: Inheritance;
   defaultVmm: Vmm;
-  keys: string[] | Obstacle;
+  keys: string[] | Blocker;
   /** Seen while it should run, its image is known, and no run has them yet. */
-  inputs?: Inputs | Obstacle;
+  inputs?: Inputs | Blocker;
   /** Those of spec.volumes that exist. */
   volumes: Volume[];
   /** By a Volume's name: another VM whose run has it open. A claim can be edited away, and this can't. */
@@ -65,13 +65,13 @@ export interface SeenMachine extends Lifetime {
   secret?: Secret;
   microVM?: MicroVM;
   /** Its other MicroVMs that may write its disks, but for the one that a move is sending it to. */
-  strays: MicroVM[];
+  orphans: MicroVM[];
   /** Those that are being deleted and need not be waited for, perhaps the current one among them. */
-  harmless: MicroVM[];
-  connectivity: Connectivity | Obstacle;
+  fencedOff: MicroVM[];
+  connectivity: Connectivity | Blocker;
   /** It has one of these two at most. */
-  wish?: Wish;
-  transit?: Transit;
+  request?: MigrationRequest;
+  migration?: ActiveMigration;
   migrations: Migration[];
   /** How many VMs are moving off its host. */
   leaving: number;
@@ -84,17 +84,17 @@ export interface SeenMachine extends Lifetime {
 
 export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
 
-export function createMachineObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<SeenMachine> {
+export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) => Promise<ObservedVM> {
   const { api, clock, vms, hosts, microVMs, secrets } = context;
   const runsOf = microVMs.index(byParentUID);
   const withID = vms.index((vm) => [vm.status?.id]);
-  const candidateFor = trackRoom(vms);
-  const leaving = vms.index((vm) => [moveUnderWay(vm)?.from]);
+  const candidateFor = trackCapacity(vms);
+  const leaving = vms.index((vm) => [migrationUnderWay(vm)?.from]);
   const volumeWith = context.volumes.index((volume) => [diskName(volume)]);
   const runsWith = microVMs.index(byDiskName);
   const migrationsOf = context.migrations.index(byParentUID);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
-  const [keepAlives, known] = [new Stillness(clock), new Stillness(clock)];
+  const [keepAlives, known] = [new UnchangedTimer(clock), new UnchangedTimer(clock)];
   vms.onChange((vm, _previous, gone) => {
     if (gone) for (const timer of [keepAlives, known]) timer.forget(vm.metadata.uid);
   });
@@ -112,11 +112,11 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
   }
 
   const hostNamed = (name: string): Host | undefined => hosts.get(keyFor(name));
-  const harmless = (run: MicroVM): boolean => isHarmless(run, hostNamed(hostOf(run)), (disk) => volumeWith(disk)[0]);
+  const fencedOff = (run: MicroVM): boolean => isFencedOff(run, hostNamed(hostOf(run)), (disk) => volumeWith(disk)[0]);
 
   function otherUserOf(volume: Volume, vm: VirtualMachine): string | undefined {
     const parents = runsWith(diskName(volume))
-      .filter((run) => !hasEnded(run) && !harmless(run))
+      .filter((run) => !hasEnded(run) && !fencedOff(run))
       .map(parentOf);
     return parents.find((parent) => parent?.uid !== vm.metadata.uid)?.key.name;
   }
@@ -151,7 +151,7 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
         ? await usableSnapshot(context, fromSnapshot, declared)
         : undefined;
     const origin = forked ? undefined : originOf(snapshot, root);
-    const inherits = snapshot && !isObstacle(snapshot) && !root && !rootVolume && !declared.status?.inherited;
+    const inherits = snapshot && !isBlocker(snapshot) && !root && !rootVolume && !declared.status?.inherited;
     const inheritance = inherits ? await observeInheritance(context, declared, snapshot) : undefined;
     const vm = asSaved(declared, origin);
     const secretKey = beside(vm, sshSecretName(vm));
@@ -164,33 +164,33 @@ export function createMachineObserver(context: ManagerContext): (vm: VirtualMach
     const hostName =
       (run && (!run.end || microVM) ? run.hostName : undefined) ?? root?.status?.hostName ?? root?.spec.hostName;
     const host = hostName === undefined ? undefined : hostNamed(hostName);
-    const move = moveUnderWay(vm);
-    const transit = move && (await observeTransit(context, vm, move));
+    const move = migrationUnderWay(vm);
+    const migration = move && (await observeActiveMigration(context, vm, move));
     const awaited = move?.phase === "Copying" ? move.targetRun : undefined;
     const others = all.filter(({ metadata }) => metadata.name !== run?.name && metadata.name !== awaited);
     const image =
       root?.status?.image ?? (snapshot && contentOf(snapshot)) ?? (await usableImage(context, vm.spec.image, vm));
     const runSecret = runKey && secrets.get(runKey);
     const keys = await readKeys(context, vm);
-    const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isObstacle(image);
+    const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isBlocker(image);
     const named = (vm.spec.volumes ?? []).map((name) => getConfirmed(api, context.volumes, beside(vm, name)));
     const volumes = (await Promise.all(named)).filter((volume) => volume !== undefined);
     const inputs = starting ? await readInputs(api, vm, keys, image.boot) : undefined;
     const connectivity = await connectivityOf(context, vm);
-    const wish = move || isDeleting(vm) ? undefined : wishOf(vm, host, root, volumes);
+    const request = move || isDeleting(vm) ? undefined : migrationRequestOf(vm, host, root, volumes);
     const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
     return {
       ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
-      ...{ host, hostNamed, connectivity, wish, transit, origin, inheritance },
+      ...{ host, hostNamed, connectivity, request, migration, origin, inheritance },
       leaving: leaving.count(hostName ?? ""),
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),
       openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),
       claimed: claimedBy(vm.metadata.uid),
-      strays: others.filter((other) => !harmless(other)),
-      harmless: [...others, ...(microVM ? [microVM] : [])].filter(harmless),
-      candidates: wish || (starting && !run) ? candidatesFor(vm) : () => [],
-      now: markNow(clock),
+      orphans: others.filter((other) => !fencedOff(other)),
+      fencedOff: [...others, ...(microVM ? [microVM] : [])].filter(fencedOff),
+      candidates: request || (starting && !run) ? candidatesFor(vm) : () => [],
+      now: monotonicNow(clock),
       wallMs: clock.now(),
       knownMs: known.unchangedMs(vm.metadata.uid, ""),
       abandonedMs: keepAlive === undefined ? undefined : keepAlives.unchangedMs(vm.metadata.uid, keepAlive),

@@ -1,18 +1,18 @@
 // The Snapshot that a fork goes on from.
 
-import type { Obstacle } from "../../../api/blocker.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { formatBytes } from "../../../system/quantity.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
 
 /** The Snapshot that the VM's next run goes on from. A disk that began as anything else rules one out. */
 export function originOf(
-  snapshot: UsableSnapshot | Obstacle | undefined,
+  snapshot: UsableSnapshot | Blocker | undefined,
   root: Volume | undefined,
 ): UsableSnapshot | undefined {
-  if (!snapshot || isObstacle(snapshot)) return undefined;
+  if (!snapshot || isBlocker(snapshot)) return undefined;
   const { image, hostName = snapshot.hostName } = root?.status ?? {};
   return (image ?? snapshot.content).sha256 === snapshot.content.sha256 && hostName === snapshot.hostName
     ? snapshot

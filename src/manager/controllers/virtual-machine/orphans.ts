@@ -7,7 +7,7 @@ import type { ManagerContext } from "../../context.ts";
 import { byParentUID } from "../../indexes.ts";
 
 /** Ends runs whose VirtualMachine was removed by force. No owner reference can do it across namespaces. */
-export function startStrayRunSweep(context: ManagerContext): void {
+export function startOrphanRunSweep(context: ManagerContext): void {
   const { api, microVMs, vms } = context;
   const runsOf = microVMs.index(byParentUID);
   /** The UIDs of the VMs that may be gone and still have runs. */
@@ -20,7 +20,7 @@ export function startStrayRunSweep(context: ManagerContext): void {
     if (before && before.metadata.uid !== after?.metadata.uid) suspects.add(before.metadata.uid);
   });
 
-  async function endIfStray(microVM: MicroVM): Promise<void> {
+  async function endIfOrphan(microVM: MicroVM): Promise<void> {
     const parent = parentOf(microVM);
     if (!parent || isDeleting(microVM)) return;
     if ((await api.get(VirtualMachines, parent.key))?.metadata.uid !== parent.uid) await api.delete(MicroVMs, microVM);
@@ -28,6 +28,6 @@ export function startStrayRunSweep(context: ManagerContext): void {
 
   startPeriodic(context, { name: "stray run sweep", firstMs: 0, everyMs: 10_000 }, async () => {
     for (const uid of suspects) if (vms.withUID(uid) || runsOf.count(uid) === 0) suspects.delete(uid);
-    await sweepEach([...suspects].flatMap(runsOf), endIfStray);
+    await sweepEach([...suspects].flatMap(runsOf), endIfOrphan);
   });
 }

@@ -9,11 +9,11 @@ import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { birthOf } from "./expiry.ts";
 import type { Inheritance } from "./inherit.ts";
-import type { MoveAction } from "./migration/act.ts";
-import type { SeenMachine } from "./observe.ts";
+import type { MigrationAction } from "./migration/act.ts";
+import type { ObservedVM } from "./observe.ts";
 
-export type MachineAction =
-  | MoveAction
+export type VMAction =
+  | MigrationAction
   | { do: "inherit"; spec: Inheritance["patch"] }
   | { do: "createSecret" }
   | { do: "createRoot"; spec: Partial<Volume["spec"]> }
@@ -26,14 +26,14 @@ export type MachineAction =
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
   | { do: "deleteSelf" };
 
-export type MachineDecision = Decision<VirtualMachineStatus, MachineAction> & {
+export type VMDecision = Decision<VirtualMachineStatus, VMAction> & {
   /** The guest is waiting to be resumed, so all tidying is put off. */
   paused?: true;
 };
 
 /** The status with what lasts from run to run, and nothing of a live one. */
-export function lasting(seen: SeenMachine): VirtualMachineStatus {
-  const { vm, id, root, host } = seen;
+export function persistent(observed: ObservedVM): VirtualMachineStatus {
+  const { vm, id, root, host } = observed;
   const { architecture, vmm, cpus, memory, sshHostKeys, sshSecret, rootVolume, runs, failures, run, agent } =
     vm.status ?? {};
   return {
@@ -43,19 +43,19 @@ export function lasting(seen: SeenMachine): VirtualMachineStatus {
     mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
     ip: vm.status?.ip,
     forked: vm.status?.forked,
-    inherited: vm.status?.inherited ?? (lacksSettings(seen) ? undefined : seen.inheritance?.record),
+    inherited: vm.status?.inherited ?? (lacksSettings(observed) ? undefined : observed.inheritance?.record),
     // A VM that has run with the id on its disk keeps that one.
     machineID:
       vm.status?.machineID ?? (runs && !vm.spec.fromSnapshot ? undefined : shortID(`machine/${vm.metadata.uid}`, 32)),
     keptPorts: vm.status?.keptPorts,
     diskBytes: root?.status?.sizeBytes ?? vm.status?.diskBytes,
-    born: birthOf(vm, seen),
+    born: birthOf(vm, observed),
     rootVolume: rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),
     agent: agentOf(host) ?? agent,
   };
 }
 
-export function lacksSettings({ inheritance }: SeenMachine): boolean {
+export function lacksSettings({ inheritance }: ObservedVM): boolean {
   return Object.keys(inheritance?.patch ?? {}).length > 0;
 }
 
@@ -70,16 +70,16 @@ export function notReady(
 }
 
 /** Where a run that may still have a VMM is. */
-export function whereabouts({ host }: SeenMachine, run: Run): VirtualMachineStatus {
+export function runLocation({ host }: ObservedVM, run: Run): VirtualMachineStatus {
   return { hostName: run.hostName, hostIP: host?.status?.address, microVM: run.name };
 }
 
-export function deleteRuns(seen: SeenMachine, microVMs: MicroVM[]): MachineAction[] {
-  return microVMs.flatMap((microVM): MachineAction[] => {
+export function deleteRuns(observed: ObservedVM, microVMs: MicroVM[]): VMAction[] {
+  return microVMs.flatMap((microVM): VMAction[] => {
     const { metadata, spec } = microVM;
     // A guest that is cut off from its disks has nothing to save.
-    const fenced = seen.hostNamed(hostOf(microVM))?.spec.fence && spec.disks.some(({ endpoint }) => endpoint);
-    const stopGraceSeconds = fenced ? 0 : seen.vm.spec.stopGraceSeconds;
+    const fenced = observed.hostNamed(hostOf(microVM))?.spec.fence && spec.disks.some(({ endpoint }) => endpoint);
+    const stopGraceSeconds = fenced ? 0 : observed.vm.spec.stopGraceSeconds;
     return metadata.deletionTimestamp && spec.stopGraceSeconds === stopGraceSeconds
       ? []
       : [{ do: "deleteRun", microVM, stopGraceSeconds }];

@@ -4,27 +4,27 @@ import { shortID } from "../../../api/names.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { GIB, wholeMebibytes } from "../../../system/quantity.ts";
-import { isObstacle } from "../../blocker.ts";
-import type { SeenMachine } from "./observe.ts";
+import { isBlocker } from "../../blocker.ts";
+import type { ObservedVM } from "./observe.ts";
 
 export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): number {
   return wholeMebibytes(spec.memory ?? image.recommendedMemory);
 }
 
-export function rootBytesOf({ vm: { spec }, root }: SeenMachine, image: ImageContent): number {
+export function rootBytesOf({ vm: { spec }, root }: ObservedVM, image: ImageContent): number {
   const usual = spec.fromSnapshot ? image.sizeBytes : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
   const wanted = spec.disk ? wholeMebibytes(spec.disk) : usual;
   return Math.max(wanted, root?.status?.sizeBytes ?? 0);
 }
 
 /** A digest of each thing that is set and takes effect only at a start. */
-export function startSettings(seen: SeenMachine): Record<string, string> {
-  const { vm, image, keys, root, volumes, connectivity } = seen;
-  const [memory, disk] = isObstacle(image) ? [] : [memoryBytesOf(vm, image), rootBytesOf(seen, image)];
+export function startSettings(observed: ObservedVM): Record<string, string> {
+  const { vm, image, keys, root, volumes, connectivity } = observed;
+  const [memory, disk] = isBlocker(image) ? [] : [memoryBytesOf(vm, image), rootBytesOf(observed, image)];
   const { cpus, accelerator, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
   const sizeOf = (name: string): string | undefined =>
     volumes.find(({ metadata }) => metadata.name === name)?.spec.size;
-  const egress = isObstacle(connectivity) ? vm.spec.egress : connectivity.egress;
+  const egress = isBlocker(connectivity) ? vm.spec.egress : connectivity.egress;
   const endpoints = [root, ...volumes].flatMap((volume) => volume?.status?.longhorn?.endpoint ?? []);
   const settings = Object.entries({
     ...{ cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, entrypoint },
@@ -38,8 +38,8 @@ export function startSettings(seen: SeenMachine): Record<string, string> {
   return Object.fromEntries(settings.map(([field, value]) => [field, shortID(JSON.stringify(value), 8)]));
 }
 
-export function changedSince(seen: SeenMachine, settings: Record<string, string>): string[] {
-  const now = startSettings(seen);
+export function changedSince(observed: ObservedVM, settings: Record<string, string>): string[] {
+  const now = startSettings(observed);
   return Object.keys({ ...settings, ...now })
     .filter((field) => now[field] !== settings[field])
     .sort();

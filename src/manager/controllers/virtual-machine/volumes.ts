@@ -1,7 +1,7 @@
 // The data Volumes of a VirtualMachine.
 
-import { moveUnderWay } from "../../../api/active-migration.ts";
-import type { Obstacle } from "../../../api/blocker.ts";
+import { migrationUnderWay } from "../../../api/active-migration.ts";
+import type { Blocker } from "../../../api/blocker.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { VirtualMachines } from "../../../api/kinds.ts";
 import { conditionOf, controllerOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
@@ -11,8 +11,8 @@ import type { VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { wholeMebibytes } from "../../../system/quantity.ts";
 import { claimOn } from "../volume/claim.ts";
-import type { SeenMachine } from "./observe.ts";
-import type { MachineAction } from "./report.ts";
+import type { ObservedVM } from "./observe.ts";
+import type { VMAction } from "./report.ts";
 
 const IN_USE = "VolumeInUse";
 const LONGEST_SERIAL = 20;
@@ -20,7 +20,7 @@ const LONGEST_SERIAL = 20;
 const RESERVED_SERIALS = ["root", "settings"];
 
 /** Why the VM can't claim all of its Volumes, if it can't. */
-export function volumeObstacle({ vm, volumes, openIn }: SeenMachine): Obstacle | undefined {
+export function volumeBlocker({ vm, volumes, openIn }: ObservedVM): Blocker | undefined {
   for (const name of vm.spec.volumes ?? []) {
     const volume = volumes.find(({ metadata }) => metadata.name === name);
     if (!volume || isGoing(volume)) {
@@ -46,7 +46,7 @@ function isGoing(volume: Volume): boolean {
 }
 
 /** Why one of its Volumes will not be ready until someone steps in. */
-export function stuckVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
+export function stuckVolume({ root, volumes }: ObservedVM): Blocker | undefined {
   const stuck = [...(root ? [root] : []), ...volumes].find(
     (volume) =>
       volume.status?.phase === "Failed" ||
@@ -56,7 +56,7 @@ export function stuckVolume({ root, volumes }: SeenMachine): Obstacle | undefine
   return stuck && waitingFor(stuck);
 }
 
-export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefined {
+export function unreadyVolume({ root, volumes }: ObservedVM): Blocker | undefined {
   // A run otherwise waits for its root on the host, which saves a round trip. It must be told a shared one's endpoint.
   const awaited = root?.spec.driver === "longhorn" && !isReady(root);
   const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
@@ -64,7 +64,7 @@ export function unreadyVolume({ root, volumes }: SeenMachine): Obstacle | undefi
   return volume && waitingFor(volume);
 }
 
-function waitingFor(volume: Volume): Obstacle {
+function waitingFor(volume: Volume): Blocker {
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
   const unset = conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp";
   return {
@@ -74,7 +74,7 @@ function waitingFor(volume: Volume): Obstacle {
 }
 
 /** In the order of their names, so that of two VMs that want the same Volumes, one gets them all. */
-export function claimVolumes(volumes: Volume[], hostName: string): MachineAction[] {
+export function claimVolumes(volumes: Volume[], hostName: string): VMAction[] {
   return volumes
     .filter((volume) => !claimOn(volume))
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))
@@ -82,10 +82,11 @@ export function claimVolumes(volumes: Volume[], hostName: string): MachineAction
 }
 
 /** A claim lasts while a VMM may have the Volume open, and from one run to the next of a VM that should run. */
-export function releaseVolumes(seen: SeenMachine, decided: VirtualMachineStatus): MachineAction[] {
-  const { vm, microVM, strays, claimed } = seen;
-  if (strays.length > 0 || moveUnderWay({ ...vm, status: decided })) return [];
-  const open = microVM && !seen.harmless.includes(microVM) && !hasEnded(microVM) ? (vm.status?.run?.volumes ?? []) : [];
+export function releaseVolumes(observed: ObservedVM, decided: VirtualMachineStatus): VMAction[] {
+  const { vm, microVM, orphans, claimed } = observed;
+  if (orphans.length > 0 || migrationUnderWay({ ...vm, status: decided })) return [];
+  const open =
+    microVM && !observed.fencedOff.includes(microVM) && !hasEnded(microVM) ? (vm.status?.run?.volumes ?? []) : [];
   const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
   // One that waits for another VM's Volume holds none, or two could wait for each other.
   const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
@@ -108,7 +109,7 @@ export function diskOf(volume: Volume, serial: string): MicroVMSpec["disks"][num
 }
 
 /** Volumes on shared storage follow the VM that has claimed them. */
-export function fetchSharedVolumes({ root, volumes }: SeenMachine, hostName: string): MachineAction[] {
+export function fetchSharedVolumes({ root, volumes }: ObservedVM, hostName: string): VMAction[] {
   return [...(root ? [root] : []), ...volumes.filter(claimOn)]
     .filter(({ spec, status }) => spec.driver !== "local" && status?.hostName !== hostName)
     .map((volume) => ({ do: "handVolume", volume, hostName }));

@@ -1,5 +1,5 @@
-import { moveUnderWay } from "../../../api/active-migration.ts";
-import { isRestored, isSilent } from "../../../api/health.ts";
+import { migrationUnderWay } from "../../../api/active-migration.ts";
+import { isRestored, isUnreachable } from "../../../api/health.ts";
 import { Disks, VirtualMachines } from "../../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, keyOf, keyText } from "../../../api/meta.ts";
 import { ANNOTATIONS, diskName, FINALIZERS, hostNamespace, hostOf, parentLink, parentOf } from "../../../api/names.ts";
@@ -64,35 +64,35 @@ export function startVolumeController(context: ManagerContext): RunningControlle
       : []),
     volume.spec.snapshot && !volume.status?.image ? keyText(beside(volume, volume.spec.snapshot)) : undefined,
   ]);
-  const wakeDependents = (thing: string): void => {
-    for (const volume of dependingOn(thing)) controller.wake(keyOf(volume));
+  const enqueueDependents = (thing: string): void => {
+    for (const volume of dependingOn(thing)) controller.enqueue(keyOf(volume));
   };
   vms.onChange((vm, previous, gone) => {
-    if (gone || isDeleting(vm)) wakeDependents(vm.metadata.uid);
+    if (gone || isDeleting(vm)) enqueueDependents(vm.metadata.uid);
     if (gone || previous?.metadata.uid !== vm.metadata.uid || previous.metadata.generation !== vm.metadata.generation) {
       for (const name of [...(previous?.spec.volumes ?? []), ...(vm.spec.volumes ?? [])])
-        controller.wake(beside(vm, name));
+        controller.enqueue(beside(vm, name));
     }
-    const move = moveUnderWay(previous);
-    if (move && (gone || moveUnderWay(vm)?.name !== move.name))
-      for (const name of move.volumes) controller.wake(beside(vm, name));
+    const move = migrationUnderWay(previous);
+    if (move && (gone || migrationUnderWay(vm)?.name !== move.name))
+      for (const name of move.volumes) controller.enqueue(beside(vm, name));
   });
-  microVMs.onChange((microVM, _previous, gone) => gone && wakeDependents(parentOf(microVM)?.uid ?? ""));
+  microVMs.onChange((microVM, _previous, gone) => gone && enqueueDependents(parentOf(microVM)?.uid ?? ""));
   const disksOn = disks.index((disk) => [disk.spec.volume && hostOf(disk)]);
-  const standing = (host: Host): string => `${host.spec.fence} ${isSilent(host)} ${isRestored(host)}`;
+  const standing = (host: Host): string => `${host.spec.fence} ${isUnreachable(host)} ${isRestored(host)}`;
   hosts.onChange((host, previous, gone) => {
-    if (gone || !previous || standing(host) !== standing(previous)) wakeDependents("hosts");
-    if (gone || !previous) wakeDependents(`host/${host.metadata.name}`);
+    if (gone || !previous || standing(host) !== standing(previous)) enqueueDependents("hosts");
+    if (gone || !previous) enqueueDependents(`host/${host.metadata.name}`);
     if (isRestored(previous) === isRestored(host)) return;
-    wakeDependents(`host/${host.metadata.name}`);
-    for (const { key } of disksOn(host.metadata.name).flatMap((disk) => parentOf(disk) ?? [])) controller.wake(key);
+    enqueueDependents(`host/${host.metadata.name}`);
+    for (const { key } of disksOn(host.metadata.name).flatMap((disk) => parentOf(disk) ?? [])) controller.enqueue(key);
   });
-  images.onChange((image) => wakeDependents(`image/${image.metadata.name}`));
-  context.snapshots.onChange((snapshot) => wakeDependents(keyText(keyOf(snapshot))));
+  images.onChange((image) => enqueueDependents(`image/${image.metadata.name}`));
+  context.snapshots.onChange((snapshot) => enqueueDependents(keyText(keyOf(snapshot))));
   disks.onChange((disk) => {
     const parent = parentOf(disk);
-    if (parent && disk.spec.volume) controller.wake(parent.key);
-    if (parent && disk.spec.image?.copyOf) wakeDependents(`copy/${parent.key.name}/${hostOf(disk)}`);
+    if (parent && disk.spec.volume) controller.enqueue(parent.key);
+    if (parent && disk.spec.image?.copyOf) enqueueDependents(`copy/${parent.key.name}/${hostOf(disk)}`);
   });
   return controller;
 }

@@ -5,11 +5,11 @@ import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
 import type { VolumeStatus } from "../../../api/v1alpha1/volume.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { formatBytes, wholeMebibytes } from "../../../system/quantity.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import { sourceName } from "../snapshot/usable.ts";
 import type { LonghornAction } from "./longhorn/client.ts";
 import { decideLonghorn } from "./longhorn/decide.ts";
-import type { SeenVolume } from "./observe.ts";
+import type { ObservedVolume } from "./observe.ts";
 import { isAdopted } from "./orphans.ts";
 
 export type VolumeAction =
@@ -26,14 +26,14 @@ const LONGHORN_RECHECK_MS = { waiting: 1000, settled: 30_000 };
 
 const MOST_NAMERS_LISTED = 16;
 
-export function decideVolume(seen: SeenVolume): VolumeDecision {
-  const { volume, abandoned, namedBy } = seen;
+export function decideVolume(observed: ObservedVolume): VolumeDecision {
+  const { volume, abandoned, namedBy } = observed;
   if (abandoned) return { status: volume.status ?? {}, actions: [{ do: "dropClaim" }] };
-  if (seen.isGoing) return decideDeletion(seen);
-  const decision = decideStorage(seen);
+  if (observed.isGoing) return decideDeletion(observed);
+  const decision = decideStorage(observed);
   const users = usedBy(namedBy.map((name) => `VM "${name}"`));
   const kept = isDeleting(volume) ? `it was deleted, and its data goes once ${users} no longer has it` : undefined;
-  const failure = conditionOf(seen.disk?.status, "Provisioned");
+  const failure = conditionOf(observed.disk?.status, "Provisioned");
   const conditions = (decision.status.conditions ?? []).filter(({ type }) => type !== "Provisioned");
   const status: VolumeStatus = {
     ...decision.status,
@@ -45,22 +45,22 @@ export function decideVolume(seen: SeenVolume): VolumeDecision {
   return { ...decision, status };
 }
 
-function decideStorage(seen: SeenVolume): VolumeDecision {
-  const { volume } = seen;
-  if (!seen.longhorn) return decideDisk(seen);
+function decideStorage(observed: ObservedVolume): VolumeDecision {
+  const { volume } = observed;
+  if (!observed.longhorn) return decideDisk(observed);
 
-  const { longhorn, obstacle, actions: steps } = decideLonghorn(volume, seen.longhorn, seen.barred);
+  const { longhorn, blocker, actions: steps } = decideLonghorn(volume, observed.longhorn, observed.barred);
   const actions = steps.map((action): VolumeAction => ({ do: "longhorn", action }));
-  if (obstacle) {
+  if (blocker) {
     const status = notReady(
-      seen,
-      obstacle.reason === "DataMissing" ? "Failed" : "Pending",
-      obstacle.reason,
-      obstacle.message,
+      observed,
+      blocker.reason === "DataMissing" ? "Failed" : "Pending",
+      blocker.reason,
+      blocker.message,
     );
     return { status: { ...status, longhorn }, actions, recheckMs: LONGHORN_RECHECK_MS.waiting };
   }
-  const decision = decideDisk(seen, { node: longhorn?.node ?? "", endpoint: longhorn?.endpoint ?? "" });
+  const decision = decideDisk(observed, { node: longhorn?.node ?? "", endpoint: longhorn?.endpoint ?? "" });
   return {
     status: { ...decision.status, longhorn },
     actions: [...actions, ...(decision.actions ?? [])],
@@ -69,7 +69,7 @@ function decideStorage(seen: SeenVolume): VolumeDecision {
 }
 
 function notReady(
-  { volume, holder }: SeenVolume,
+  { volume, holder }: ObservedVolume,
   phase: VolumeStatus["phase"],
   reason: string,
   message: string,
@@ -81,10 +81,10 @@ function deletions(disks: Disk[]): VolumeAction[] {
   return disks.filter((disk) => !isDeleting(disk)).map((disk) => ({ do: "delete", disk }));
 }
 
-function decideDeletion(seen: SeenVolume): VolumeDecision {
-  const { volume, holder, disk, leftovers, longhorn } = seen;
-  const terminating = (message: string): VolumeStatus => notReady(seen, "Terminating", "Terminating", message);
-  if (holder) return { status: notReady(seen, "Terminating", "InUse", `in use by VM "${holder}"`) };
+function decideDeletion(observed: ObservedVolume): VolumeDecision {
+  const { volume, holder, disk, leftovers, longhorn } = observed;
+  const terminating = (message: string): VolumeStatus => notReady(observed, "Terminating", "Terminating", message);
+  if (holder) return { status: notReady(observed, "Terminating", "InUse", `in use by VM "${holder}"`) };
   const disks = disk ? [disk, ...leftovers] : leftovers;
   if (disks[0])
     return {
@@ -94,7 +94,7 @@ function decideDeletion(seen: SeenVolume): VolumeDecision {
   const released = { status: volume.status ?? {}, release: true };
   if (!longhorn || !volume.status?.longhorn) return released;
   const recheckMs = LONGHORN_RECHECK_MS.waiting;
-  if (isObstacle(longhorn)) return { status: terminating(longhorn.message), recheckMs };
+  if (isBlocker(longhorn)) return { status: terminating(longhorn.message), recheckMs };
   const { backing } = longhorn;
   if (!backing) return released;
   const actions: VolumeAction[] = isDeleting(backing)
@@ -103,28 +103,28 @@ function decideDeletion(seen: SeenVolume): VolumeDecision {
   return { status: terminating("waiting for Longhorn to delete it"), actions, recheckMs };
 }
 
-function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDecision {
-  const { volume, hostName, image, disk, leftovers, holder, copying } = seen;
+function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): VolumeDecision {
+  const { volume, hostName, image, disk, leftovers, holder, copying } = observed;
   const before = volume.status ?? {};
   const sizeBytes = wholeMebibytes(volume.spec.size);
-  const pending = (reason: string, message: string): VolumeStatus => notReady(seen, "Pending", reason, message);
+  const pending = (reason: string, message: string): VolumeStatus => notReady(observed, "Pending", reason, message);
   const conditions = [condition("Ready", true, "Ready")];
 
-  if (isObstacle(image)) return { status: pending(image.reason, image.message) };
+  if (isBlocker(image)) return { status: pending(image.reason, image.message) };
   if (image && image.sizeBytes > sizeBytes) {
     const message = `${sourceName(volume.spec.image, volume.spec.snapshot)} needs at least ${formatBytes(image.sizeBytes)}, but spec.size is ${volume.spec.size}`;
     return { status: pending("TooSmall", message) };
   }
   if (!hostName && remote && !image) return { status: { phase: "Ready", holder, sizeBytes, conditions } };
   if (!hostName) return { status: pending("NoHost", "it is made on the host of the first VM that uses it") };
-  if (!seen.hostExists && !(remote && before.hostName))
+  if (!observed.hostExists && !(remote && before.hostName))
     return { status: pending("NoHost", `there is no host "${hostName}"`) };
   // A fenced host is never told the new endpoint.
-  if (remote && seen.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
+  if (remote && observed.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
 
   const placed = { hostName, image };
   // No lock spans hosts. The last may still be writing its image, or run a guest whose objects were removed by force.
-  const user = remote && !disk && (before.sizeBytes === undefined ? leftovers[0] : seen.answerable);
+  const user = remote && !disk && (before.sizeBytes === undefined ? leftovers[0] : observed.answerable);
   if (user)
     return {
       status: pending("Creating", `waiting for host "${hostOf(user)}" to let go of it`),
@@ -147,7 +147,7 @@ function decideDisk(seen: SeenVolume, remote?: DiskVolume["remote"]): VolumeDeci
   const same = disk.spec.volume?.sizeBytes === sizeBytes && disk.spec.volume.remote?.endpoint === remote?.endpoint;
   const actions: VolumeAction[] = same ? [] : [{ do: "edit", disk, volume: { sizeBytes, remote } }];
   const { phase, message } = disk.status ?? {};
-  if (phase === "Failed") return { status: notReady(seen, phase, "DiskFailed", message ?? ""), actions };
+  if (phase === "Failed") return { status: notReady(observed, phase, "DiskFailed", message ?? ""), actions };
   if (!isReady(disk) || isDeleting(disk) || (remote && !(same && isCurrent(disk)))) {
     const unreachable = conditionOf(disk.status, "Ready")?.reason === "Unreachable" ? [hostName] : [];
     const unreachableFrom = [...new Set([...(before.unreachableFrom ?? []), ...unreachable])];

@@ -1,6 +1,6 @@
-import { moveUnderWay } from "../../../api/active-migration.ts";
-import type { Obstacle } from "../../../api/blocker.ts";
-import { isHusk, isRestored, isSilent } from "../../../api/health.ts";
+import { migrationUnderWay } from "../../../api/active-migration.ts";
+import type { Blocker } from "../../../api/blocker.ts";
+import { isPausedPeer, isRestored, isUnreachable } from "../../../api/health.ts";
 import { Disks, VirtualMachines } from "../../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, isReady, keyFor, keyOf, keyText } from "../../../api/meta.ts";
 import { childrenOf, diskName, hostNamespace, hostOf, parentOf } from "../../../api/names.ts";
@@ -8,21 +8,21 @@ import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
-import { isObstacle } from "../../blocker.ts";
+import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { byDiskName, byParentUID } from "../../indexes.ts";
 import { usableImage } from "../machine-image/usable.ts";
 import { contentOf, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "./claim.ts";
-import type { Longhorn, SeenLonghorn } from "./longhorn/client.ts";
+import type { Longhorn, ObservedLonghorn } from "./longhorn/client.ts";
 
-export interface SeenVolume {
+export interface ObservedVolume {
   volume: Volume;
   /** Where its bytes are, or are to be. */
   hostName?: string;
   hostExists: boolean;
   /** What it starts from, or why that is not known yet. */
-  image?: ImageContent | Obstacle;
+  image?: ImageContent | Blocker;
   /** Its absence is confirmed. */
   disk?: Disk;
   /** Its Disks on other hosts, but for the copies of a move under way. That is confirmed. */
@@ -39,7 +39,7 @@ export interface SeenVolume {
   /** Its claim is that of a VM that is gone, and so are that VM's runs. */
   abandoned: boolean;
   /** Seen if that is its driver. */
-  longhorn?: SeenLonghorn | Obstacle;
+  longhorn?: ObservedLonghorn | Blocker;
   /** What was told to whoever may still write it from a host that is fenced off from storage. */
   barred: NonNullable<DiskVolume["remote"]>[];
   hostFenced: boolean;
@@ -48,7 +48,7 @@ export interface SeenVolume {
 export function createVolumeObserver(
   context: ManagerContext,
   longhorn: Longhorn,
-): (volume: Volume) => Promise<SeenVolume> {
+): (volume: Volume) => Promise<ObservedVolume> {
   const { api, disks, hosts, images, microVMs, vms } = context;
   const runsOf = microVMs.index(byParentUID);
   const runsWith = microVMs.index(byDiskName);
@@ -100,9 +100,9 @@ export function createVolumeObserver(
   }
 
   /** A copy that is merely left over counts for nothing, or a fence would take the disk from a guest elsewhere. */
-  function barredFor(volume: Volume, all: Disk[]): SeenVolume["barred"] {
+  function barredFor(volume: Volume, all: Disk[]): ObservedVolume["barred"] {
     const name = diskName(volume);
-    const runs = runsWith(name).filter((run) => isFenced(hostOf(run)) && !isHusk(run));
+    const runs = runsWith(name).filter((run) => isFenced(hostOf(run)) && !isPausedPeer(run));
     const mayWrite = (disk: Disk): boolean =>
       hostOf(disk) === volume.status?.hostName || volume.status?.sizeBytes === undefined;
     return [
@@ -120,7 +120,9 @@ export function createVolumeObserver(
     if (isGoing || isDeleting(disk)) return true;
     // The move may have been finished since the backup.
     if ([home ?? "", hostOf(disk)].some((name) => isRestored(hosts.get(keyFor(name))))) return false;
-    return !arrival || moveUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move;
+    return (
+      !arrival || migrationUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move
+    );
   }
 
   /**
@@ -142,7 +144,7 @@ export function createVolumeObserver(
     const snapshot = spec.snapshot && !status?.image ? await usableSnapshot(context, spec.snapshot, volume) : undefined;
     const hostName =
       status?.hostName ??
-      (isObstacle(snapshot) ? undefined : snapshot?.hostName) ??
+      (isBlocker(snapshot) ? undefined : snapshot?.hostName) ??
       (shared ? undefined : (spec.hostName ?? claim?.hostName ?? onlyHost?.metadata.name));
     const image =
       status?.image ??
@@ -163,7 +165,7 @@ export function createVolumeObserver(
     return {
       ...{ volume, hostName, image, disk },
       leftovers,
-      answerable: leftovers.find((each) => !isSilent(hosts.get(keyFor(hostOf(each))))),
+      answerable: leftovers.find((each) => !isUnreachable(hosts.get(keyFor(hostOf(each))))),
       holder: owner ?? claim?.name,
       namedBy,
       isGoing,

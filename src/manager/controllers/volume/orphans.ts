@@ -16,13 +16,13 @@ export function isAdopted(disk: Disk): boolean {
  * A create can carry no precondition, so one from a paused manager may land after its Volume has gone.
  * This removes such Disks, which are unused. One that may hold data is left for a person.
  */
-export function startStrayDiskSweep(context: ManagerContext): void {
+export function startOrphanDiskSweep(context: ManagerContext): void {
   const { api, disks, volumes } = context;
   const disksThatAre = disks.index((disk) => [
     disk.spec.volume?.existing === false && !isAdopted(disk) && !isDeleting(disk) ? "unused" : undefined,
   ]);
 
-  async function removeIfStray(disk: Disk): Promise<void> {
+  async function removeIfOrphan(disk: Disk): Promise<void> {
     const parent = parentOf(disk);
     if (!parent || volumes.get(parent.key)?.metadata.uid === parent.uid) return;
     if ((await api.get(Volumes, parent.key))?.metadata.uid === parent.uid) return;
@@ -31,6 +31,6 @@ export function startStrayDiskSweep(context: ManagerContext): void {
   }
 
   startPeriodic(context, { name: "stray disk sweep", firstMs: 0, everyMs: 10_000 }, () =>
-    sweepEach(disksThatAre("unused"), removeIfStray),
+    sweepEach(disksThatAre("unused"), removeIfOrphan),
   );
 }

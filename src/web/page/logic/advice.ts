@@ -1,5 +1,5 @@
 // For each reason that a Ready condition gives for being stuck: what that means, and what to do.
-type Advice = [meaning: string, mend: string];
+type Advice = [meaning: string, fix: string];
 
 const ASK = "Ask an administrator to add this namespace to its spec.namespaces.";
 const READ_LOG = "Its log shows the guest's last output.";

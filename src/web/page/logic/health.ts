@@ -11,7 +11,7 @@ export interface Diagnosis {
   headline: string;
   /** The object's own words. */
   detail?: string;
-  mend?: string;
+  fix?: string;
 }
 
 /** A controller that runs answers well within this. */
@@ -53,26 +53,26 @@ export function diagnose(object: Phased, now: number): Diagnosis | undefined {
   const since = (time: string | undefined): number => now - Date.parse(time ?? metadata.creationTimestamp);
   if (!status) {
     if (since(undefined) < UNANSWERED_MS) return { tone: "busy", headline: "It has just been created" };
-    return { tone: "warn", headline: "Nothing has taken it up", mend: CHECK_HEARTH };
+    return { tone: "warn", headline: "Nothing has taken it up", fix: CHECK_HEARTH };
   }
   if (ready && ready.status !== "True" && Object.hasOwn(ADVICE, ready.reason)) {
-    const [headline = "", mend] = ADVICE[ready.reason] ?? [];
-    return { tone, headline, detail, mend };
+    const [headline = "", fix] = ADVICE[ready.reason] ?? [];
+    return { tone, headline, detail, fix };
   }
   if (isDeleting(object)) {
     const waited = since(metadata.deletionTimestamp);
     if (waited < SLOW_MS) return { tone: "busy", headline: "It is being deleted", detail };
-    const mend = `It goes only once what it made has gone. ${CHECK_HEARTH}`;
-    return { tone: "warn", headline: `Its deletion has taken ${durationText(waited)}`, detail, mend };
+    const fix = `It goes only once what it made has gone. ${CHECK_HEARTH}`;
+    return { tone: "warn", headline: `Its deletion has taken ${durationText(waited)}`, detail, fix };
   }
   if (tone === "bad") return { tone, headline: phase === "Lost" ? "It was lost" : "It has failed", detail };
-  if (ready?.status === "Unknown") return { tone, headline: "Its state is not known", detail, mend: CHECK_HEARTH };
+  if (ready?.status === "Unknown") return { tone, headline: "Its state is not known", detail, fix: CHECK_HEARTH };
   if (tone === "warn") return { tone, headline: "It is not ready", detail };
   if (tone === "busy") return underWay(object, detail, since(ready?.lastTransitionTime));
   if (conditionOf(status, "RestartRequired")?.status === "True")
     return { tone: "busy", headline: "A change waits for a restart", detail };
   if (status.observedGeneration !== undefined && !isCurrent(object))
-    return { tone: "busy", headline: "A change has not been taken up yet", mend: `If this lasts: ${CHECK_HEARTH}` };
+    return { tone: "busy", headline: "A change has not been taken up yet", fix: `If this lasts: ${CHECK_HEARTH}` };
   return undefined;
 }
 
@@ -84,8 +84,8 @@ function underWay(object: Phased, detail: string | undefined, waitedMs: number):
   // Ready changes only when it flips, so it dates the wait only of one that is on its way up.
   const slow = waitedMs > SLOW_MS && (phase === "Running" || phase === "Joining") && !isReady(object);
   if (!slow) return { tone: "busy", headline, detail };
-  const mend = booting ? "The serial console shows how far the guest has come." : undefined;
-  return { tone: "warn", headline: `${headline}, after ${durationText(waitedMs)}`, detail, mend };
+  const fix = booting ? "The serial console shows how far the guest has come." : undefined;
+  return { tone: "warn", headline: `${headline}, after ${durationText(waitedMs)}`, detail, fix };
 }
 
 /** One that begins with a name, such as spec.disk, keeps its case. */

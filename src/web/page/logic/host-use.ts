@@ -1,5 +1,5 @@
 // What VMs take up on each host, counted as the scheduler counts it.
-import { roomsOf } from "../../../api/reservations.ts";
+import { reservationsOf } from "../../../api/reservations.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 
 export interface HostUse {
@@ -20,7 +20,7 @@ export function hostUse(vms: VirtualMachine[], host: string): HostUse {
 function count(vms: VirtualMachine[]): Map<string, HostUse> {
   const uses = new Map<string, HostUse>();
   for (const vm of vms) {
-    for (const { hostName, memoryBytes } of roomsOf(vm)) {
+    for (const { hostName, memoryBytes } of reservationsOf(vm)) {
       const use = uses.get(hostName) ?? { vms: 0, cpus: 0, memoryBytes: 0 };
       const cpus = use.cpus + (vm.status?.cpus ?? 0);
       uses.set(hostName, { vms: use.vms + 1, cpus, memoryBytes: use.memoryBytes + memoryBytes });

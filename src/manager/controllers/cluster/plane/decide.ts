@@ -1,5 +1,5 @@
 import { parseRange } from "../../../../api/addresses.ts";
-import type { Obstacle } from "../../../../api/blocker.ts";
+import type { Blocker } from "../../../../api/blocker.ts";
 import { isRestored } from "../../../../api/health.ts";
 import { HostProcesses, type Secret, Secrets } from "../../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../../api/meta.ts";
@@ -7,11 +7,11 @@ import { childName, diskName } from "../../../../api/names.ts";
 import type { ClusterStatus, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Disk } from "../../../../api/v1alpha1/disk.ts";
 import type { HostProcess, HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
-import { isObstacle } from "../../../blocker.ts";
+import { isBlocker } from "../../../blocker.ts";
 import { admits, notAdmitted } from "../../network/usable.ts";
 import { type Removal, removal } from "../removal.ts";
 import { authorityName, pkiKey } from "./names.ts";
-import type { SeenPlane } from "./observe.ts";
+import type { ObservedPlane } from "./observe.ts";
 import { PARTS, type Part, processSpec } from "./processes.ts";
 import { chooseSite, nextPort } from "./site.ts";
 
@@ -34,25 +34,25 @@ export interface PlaneStep {
   status: Pick<ClusterStatus, "site" | "ip" | "secret" | "certificates">;
   actions: PlaneAction[];
   /** Why its processes are not all running. */
-  obstacle?: Obstacle;
+  blocker?: Blocker;
   /** Set while it is wanted. */
   tunnel?: Condition;
   recheckMs?: number;
 }
 
-const waiting = (what: string): Obstacle => ({ reason: "Starting", message: `waiting for ${what}` });
+const waiting = (what: string): Blocker => ({ reason: "Starting", message: `waiting for ${what}` });
 
-export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
-  const { cluster, network, authority, disk, pkis } = seen;
+export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): PlaneStep {
+  const { cluster, network, authority, disk, pkis } = observed;
   const { site, ip, secret, certificates, endpoint } = cluster.status ?? {};
   if (!site) {
-    const chosen = chooseSite(cluster, seen.around());
-    if (isObstacle(chosen)) return { status: {}, actions: [], obstacle: chosen };
-    return { status: { site: chosen, secret: authorityName(cluster) }, actions: [], obstacle: waiting("its Network") };
+    const chosen = chooseSite(cluster, observed.around());
+    if (isBlocker(chosen)) return { status: {}, actions: [], blocker: chosen };
+    return { status: { site: chosen, secret: authorityName(cluster) }, actions: [], blocker: waiting("its Network") };
   }
   const status = { site, ip, secret, certificates };
-  const held = whyHeld(seen, site);
-  if (held) return { status, actions: [], obstacle: held };
+  const held = whyHeld(observed, site);
+  if (held) return { status, actions: [], blocker: held };
 
   const actions: PlaneAction[] = [];
   if (!disk) actions.push({ do: "createDisk", existing: endpoint !== undefined });
@@ -60,10 +60,10 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   if (!network && !cluster.spec.network) actions.unshift({ do: "createNetwork" });
   if (!authority) actions.push({ do: "createAuthority", copy: pkis[0] });
   const member = network?.status?.members?.find(({ uid }) => uid === cluster.metadata.uid);
-  if (!network || !member?.ip || !authority) return { status, actions, obstacle: whyOffNetwork(seen, site) };
+  if (!network || !member?.ip || !authority) return { status, actions, blocker: whyOffNetwork(observed, site) };
 
   const processOf = (part: Part): HostProcess | undefined =>
-    seen.processes.find(({ metadata }) => metadata.name === childName(cluster, part));
+    observed.processes.find(({ metadata }) => metadata.name === childName(cluster, part));
   const sandbox: Sandbox = {
     disk: diskName(cluster),
     network: {
@@ -75,24 +75,24 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   // etcd needs no certificate, so its host wires the sandbox while they are made.
   const etcd = keep(childName(cluster, "etcd"), processSpec("etcd", sandbox, ""), processOf("etcd"));
   const issuing: PlaneAction[] = [...actions, ...etcd, { do: "issue", authority }];
-  const leftMs = Date.parse(certificates?.issuedAt ?? "") + (seen.certificateSeconds * 2000) / 3 - seen.wallMs;
+  const leftMs = Date.parse(certificates?.issuedAt ?? "") + (observed.certificateSeconds * 2000) / 3 - observed.wallMs;
   // Those that were issued under a clock that was far ahead are not valid yet.
-  const early = leftMs > (seen.certificateSeconds * 2000) / 3 + BACKDATED_MS;
+  const early = leftMs > (observed.certificateSeconds * 2000) / 3 + BACKDATED_MS;
   if (!(leftMs > 0) || early || member.ip !== ip) {
-    const renewed = { serial: (certificates?.serial ?? 0) + 1, issuedAt: new Date(seen.wallMs).toISOString() };
-    const obstacle = certificates ? undefined : waiting("its certificates");
+    const renewed = { serial: (certificates?.serial ?? 0) + 1, issuedAt: new Date(observed.wallMs).toISOString() };
+    const blocker = certificates ? undefined : waiting("its certificates");
     return {
       status: { ...status, ip: member.ip, certificates: renewed },
       actions: issuing,
-      obstacle,
+      blocker,
     };
   }
   const pki = pkis.find(({ metadata }) => metadata.name === pkiKey(cluster)?.name);
-  if (!pki) return { status, actions: issuing, obstacle: waiting("its certificates") };
+  if (!pki) return { status, actions: issuing, blocker: waiting("its certificates") };
 
   if (!endpoint && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
-    const moved = { ...site, port: nextPort(site, seen.around().sites) };
-    return { status: { ...status, site: moved }, actions, obstacle: waiting("a free port") };
+    const moved = { ...site, port: nextPort(site, observed.around().sites) };
+    return { status: { ...status, site: moved }, actions, blocker: waiting("a free port") };
   }
   const tunnel = processOf("tunnel");
   const changes = [...PARTS, ...(wantsTunnel ? (["tunnel"] as const) : [])].flatMap((part) =>
@@ -106,7 +106,7 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
   return {
     status,
     actions: [...actions, ...changes],
-    obstacle: troubled
+    blocker: troubled
       ? { reason: "DiskFailed", message: `Disk "${disk.metadata.name}": ${disk.status?.message}` }
       : failing && whyNotRunning(failing, processOf(failing)),
     tunnel: wantsTunnel ? tunnelCondition(site, tunnel) : undefined,
@@ -115,7 +115,7 @@ export function decidePlane(seen: SeenPlane, wantsTunnel: boolean): PlaneStep {
 }
 
 /** The cases in which nothing may be made or changed. */
-function whyHeld({ cluster, host, network, authority, pkis }: SeenPlane, site: Site): Obstacle | undefined {
+function whyHeld({ cluster, host, network, authority, pkis }: ObservedPlane, site: Site): Blocker | undefined {
   const subject = `host "${site.hostName}"`;
   if (isRestored(host))
     return { reason: "Restored", message: `${subject} waits for "hearth host settle ${site.hostName}"` };
@@ -133,8 +133,8 @@ function whyHeld({ cluster, host, network, authority, pkis }: SeenPlane, site: S
   return undefined;
 }
 
-function whyOffNetwork({ cluster, network }: SeenPlane, site: Site): Obstacle {
-  const refuse = (reason: string, why: string): Obstacle => ({ reason, message: `Network "${site.network}" ${why}` });
+function whyOffNetwork({ cluster, network }: ObservedPlane, site: Site): Blocker {
+  const refuse = (reason: string, why: string): Blocker => ({ reason, message: `Network "${site.network}" ${why}` });
   if (network ? isDeleting(network) : cluster.spec.network) return refuse("NetworkNotFound", "does not exist");
   if (network && !admits(network, cluster)) return notAdmitted(site.network, cluster);
   return conditionOf(network?.status, "Ready")?.reason === "Full"
@@ -149,7 +149,7 @@ function keep(name: string, spec: HostProcessInput, process: HostProcess | undef
   return process.spec.restartKey === spec.restartKey ? [] : [{ do: "updateProcess", process, spec }];
 }
 
-function whyNotRunning(part: Part, process: HostProcess | undefined): Obstacle {
+function whyNotRunning(part: Part, process: HostProcess | undefined): Blocker {
   const { phase, message } = process?.status ?? {};
   const failed = phase === "Failed" || conditionOf(process?.status, "Ready")?.reason === "BackOff";
   if (failed)

@@ -14,7 +14,7 @@ import { VAULT_SETTINGS } from "../vault/http.ts";
 import { authorityName, onHost } from "./names.ts";
 import type { Surroundings } from "./site.ts";
 
-export interface SeenPlane {
+export interface ObservedPlane {
   cluster: Cluster;
   /** Needed only to choose a site or a port. */
   around(): Surroundings;
@@ -33,7 +33,7 @@ export interface SeenPlane {
 export function createPlaneObserver(
   context: ManagerContext,
   certificateSeconds: number,
-): (cluster: Cluster) => Promise<SeenPlane> {
+): (cluster: Cluster) => Promise<ObservedPlane> {
   const { api, clock, clusters, hosts, networks, secrets } = context;
 
   function partsIn<T extends KubeObject>(cache: Cache<T>): (cluster: Cluster) => Promise<T[]> {

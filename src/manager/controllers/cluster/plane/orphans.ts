@@ -10,7 +10,7 @@ const PARTS = "parts";
 const asPart: ValuesOf<KubeObject> = ({ metadata }) => [metadata.labels?.[LABELS.cluster] ? PARTS : undefined];
 
 /** Removes the parts of Clusters that were removed by force. A Disk that may hold data is left for a person. */
-export function startStrayPartSweep(context: ManagerContext): void {
+export function startOrphanPartSweep(context: ManagerContext): void {
   const { api, clusters } = context;
   async function sweep<T extends KubeObject>(
     cache: Cache<T>,

@@ -1,13 +1,13 @@
 // Where a Cluster lives: its host, port, Network and ranges. They are chosen once.
 import { DEFAULT_MTU, overlaps, parseRange } from "../../../../api/addresses.ts";
-import type { Obstacle } from "../../../../api/blocker.ts";
+import type { Blocker } from "../../../../api/blocker.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { shortID } from "../../../../api/names.ts";
 import { KUBERNETES_MINOR, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
 import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { Network } from "../../../../api/v1alpha1/network.ts";
-import { isObstacle } from "../../../blocker.ts";
+import { isBlocker } from "../../../blocker.ts";
 import { whyUnavailable } from "../../host/availability.ts";
 import { admits, notAdmitted } from "../../network/usable.ts";
 
@@ -24,7 +24,7 @@ export interface Surroundings {
   vault: Site["vault"];
 }
 
-export function chooseSite(cluster: Cluster, around: Surroundings): Site | Obstacle {
+export function chooseSite(cluster: Cluster, around: Surroundings): Site | Blocker {
   const { spec, metadata } = cluster;
   if (spec.version !== KUBERNETES_MINOR)
     return {
@@ -32,9 +32,9 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Obsta
       message: `this hearth has Kubernetes ${KUBERNETES_MINOR}, not ${spec.version}; create the Cluster again without spec.version`,
     };
   const host = chooseHost(cluster, around);
-  if (isObstacle(host)) return host;
+  if (isBlocker(host)) return host;
   const network = spec.network ? namedNetwork(cluster, around) : ownNetwork(cluster, around);
-  if (isObstacle(network)) return network;
+  if (isBlocker(network)) return network;
   const taken = [
     network.cidr,
     host.status?.address ?? "",
@@ -72,7 +72,7 @@ function firstFree(ranges: string[], taken: string[]): string | undefined {
   return ranges.find((range) => !others.some((other) => overlaps(parseRange(range), other)));
 }
 
-function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings): Host | Obstacle {
+function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings): Host | Blocker {
   const only = spec.controlPlane.hostName;
   const considered = hosts.filter(({ metadata }) => !only || metadata.name === only);
   const objection = (host: Host): string | undefined => {
@@ -96,7 +96,7 @@ function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings): Host | O
 
 type Chosen = Pick<Site, "network" | "cidr" | "mtu"> & { egress?: string };
 
-function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings): Chosen | Obstacle {
+function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings): Chosen | Blocker {
   const taken = [
     ...networks.map(({ spec }) => spec.cidr),
     ...sites.map(({ cidr }) => cidr),
@@ -110,10 +110,10 @@ function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings):
   return { network: ownNetworkName(cluster), cidr, mtu: DEFAULT_MTU, egress: cluster.spec.egress };
 }
 
-function namedNetwork(cluster: Cluster, { networks }: Surroundings): Chosen | Obstacle {
+function namedNetwork(cluster: Cluster, { networks }: Surroundings): Chosen | Blocker {
   const name = cluster.spec.network ?? "";
   const network = networks.find(({ metadata }) => metadata.name === name);
-  const refuse = (reason: string, why: string): Obstacle => ({ reason, message: `Network "${name}" ${why}` });
+  const refuse = (reason: string, why: string): Blocker => ({ reason, message: `Network "${name}" ${why}` });
   if (!network || isDeleting(network)) return refuse("NetworkNotFound", "does not exist");
   if (!admits(network, cluster)) return notAdmitted(name, cluster);
   const { cidr, mtu = DEFAULT_MTU, egress } = network.spec;

@@ -7,7 +7,7 @@ import { CORDONED, decideScale } from "./decide.ts";
 import { noteFailures } from "./failures.ts";
 import { demandOf } from "./resources.ts";
 
-function decide({ workers = {}, status = {}, ...seen }) {
+function decide({ workers = {}, status = {}, ...observed }) {
   const empty = {
     claims: [],
     nodes: [],
@@ -18,7 +18,7 @@ function decide({ workers = {}, status = {}, ...seen }) {
     drains: {},
     now: at(1000),
   };
-  const step = decideScale({ ...empty, ...seen, cluster: cluster({ workers }, status) });
+  const step = decideScale({ ...empty, ...observed, cluster: cluster({ workers }, status) });
   const did = step.actions.map(
     (action) =>
       `${action.cordon === false ? "uncordon" : action.do} ${action.name ?? (action.node ?? action.pod ?? action.object).metadata.name}`,

@@ -12,7 +12,7 @@ import {
 } from "../../../../api/meta.ts";
 import { nodeName, subnetIndex } from "../../../../api/tenancy.ts";
 import type { Cluster, ClusterStatus } from "../../../../api/v1alpha1/cluster.ts";
-import type { Mark } from "../../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../../api/v1alpha1/node-claim.ts";
 import { elapsedMs, soonest } from "../../../../kube/runtime/deadline.ts";
 import { type Notice, normal } from "../../../../kube/runtime/events.ts";
@@ -28,7 +28,7 @@ export const CORDONED = `${GROUP}/cordoned`;
 const DRAIN_RECHECK_MS = 3000;
 const SIZES = ["cpus", "memory", "disk"] as const;
 
-export interface SeenWorkers extends Storage {
+export interface ObservedWorkers extends Storage {
   cluster: Cluster;
   claims: NodeClaim[];
   nodes: Node[];
@@ -36,7 +36,7 @@ export interface SeenWorkers extends Storage {
   daemonSets: DaemonSet[];
   /** For each cordoned worker on its way out, read live: its unfinished pods, and why one may not be evicted. */
   drains: Record<string, { pods: Pod[]; refusal?: string }>;
-  now: Mark;
+  now: MonotonicTime;
 }
 
 export type ScaleAction =
@@ -63,16 +63,16 @@ interface Worker {
   busy: number;
 }
 
-export function decideScale(seen: SeenWorkers): ScaleStep {
-  const { cluster, claims, daemonSets, now } = seen;
+export function decideScale(observed: ObservedWorkers): ScaleStep {
+  const { cluster, claims, daemonSets, now } = observed;
   const { min, max, spare, idleSeconds } = cluster.spec.workers;
   const { idle: marks = {}, draining: wereDraining = [], failures } = cluster.status ?? {};
-  const { numbers, lastNode } = freshNumbers(seen);
+  const { numbers, lastNode } = freshNumbers(observed);
   const fresh = (index: number): Bin =>
     binOfSize(nodeName(cluster.metadata.name, numbers[index] ?? 0), cluster.spec.workers, daemonSets);
   const blank = fresh(0);
   const mayGo = ({ name, node }: Worker): boolean =>
-    !hasLocalData({ ...blank, name, labels: node?.metadata.labels ?? {} }, blank, seen) || !node;
+    !hasLocalData({ ...blank, name, labels: node?.metadata.labels ?? {} }, blank, observed) || !node;
 
   // Those that are first to go come first.
   const rank = ({ name, node, busy, claim }: Worker): number =>
@@ -82,7 +82,7 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
     !claim.status?.choice && !claim.spec.adoptJoinedNode && controllerOf(claim, Clusters) !== undefined;
   const isOutgrown = (worker: Worker): boolean =>
     isUnrented(worker) && SIZES.some((field) => worker.claim.spec[field] !== cluster.spec.workers[field]);
-  const live = workersOf(seen);
+  const live = workersOf(observed);
   const all = live.filter((worker) => !isOutgrown(worker)).sort((a, b) => rank(a) - rank(b));
   const surplus = all.filter(mayGo).slice(0, Math.max(0, all.length - max));
   const workers = all.filter((worker) => !surplus.includes(worker));
@@ -91,7 +91,7 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
   const bins = workers
     .flatMap(({ bin, node }) => (bin && (!node?.spec?.unschedulable || isOurCordon(node)) ? [bin] : []))
     .reverse();
-  const packing = pack(seen.pods.filter(isUnschedulable), seen, bins, fresh, room);
+  const packing = pack(observed.pods.filter(isUnschedulable), observed, bins, fresh, room);
   const idle = workers.filter(({ name, bin, busy }) => bin && busy === 0 && !packing.needed.has(name));
   const wanted = Math.max(packing.added + Math.max(0, spare - idle.length), min - workers.length);
   const waitMs = backoffLeftMs(failures, now);
@@ -119,7 +119,7 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
     wanted > 0 ? waitMs : 0,
     leaving.length > 0 ? DRAIN_RECHECK_MS : 0,
   ].filter((ms) => ms > 0);
-  const refusal = leaving.map(({ name }) => seen.drains[name]?.refusal).find(Boolean);
+  const refusal = leaving.map(({ name }) => observed.drains[name]?.refusal).find(Boolean);
   const stuck = workers.find(({ claim }) => conditionOf(claim.status, "Ready")?.reason === "NoOffer")?.claim;
   const lack =
     (wanted > 0 && waitMs > 0 && ["BackOff", failures?.message]) ||
@@ -144,7 +144,7 @@ export function decideScale(seen: SeenWorkers): ScaleStep {
       ...staying.flatMap(({ node }): ScaleAction[] =>
         node && isOurCordon(node) ? [{ do: "cordon", node, cordon: false }] : [],
       ),
-      ...leaving.flatMap((worker) => drain(worker, seen.drains[worker.name], surplus.includes(worker))),
+      ...leaving.flatMap((worker) => drain(worker, observed.drains[worker.name], surplus.includes(worker))),
     ],
     condition: lack ? condition("Workers", false, lack[0] ?? "", lack[1]) : condition("Workers", true, "Enough"),
     event:
@@ -161,7 +161,7 @@ function isOurCordon({ metadata }: Node): boolean {
   return metadata.annotations?.[CORDONED] !== undefined;
 }
 
-function workersOf({ claims, nodes, pods, daemonSets }: SeenWorkers): Worker[] {
+function workersOf({ claims, nodes, pods, daemonSets }: ObservedWorkers): Worker[] {
   const podsOn = new Map(nodes.map(({ metadata }): [string, Pod[]] => [metadata.name, []]));
   for (const pod of pods) if (!hasFinished(pod)) podsOn.get(pod.spec.nodeName ?? "")?.push(pod);
   return claims.filter(isLive).map((claim) => {
@@ -175,7 +175,10 @@ function workersOf({ claims, nodes, pods, daemonSets }: SeenWorkers): Worker[] {
 }
 
 /** Enough for any `max`. Each is higher than all before it, and gives a pod subnet that no claim has. */
-function freshNumbers({ cluster, claims, nodes }: SeenWorkers): { numbers: number[]; lastNode: number | undefined } {
+function freshNumbers({ cluster, claims, nodes }: ObservedWorkers): {
+  numbers: number[];
+  lastNode: number | undefined;
+} {
   const lastNode = Math.max(cluster.status?.lastNode ?? 0, ...claims.map(numberOf));
   const taken = new Set([0, ...claims.map((claim) => subnetIndex(numberOf(claim)))]);
   const isFree = (number: number): boolean =>
@@ -190,7 +193,7 @@ function freshNumbers({ cluster, claims, nodes }: SeenWorkers): { numbers: numbe
 /** A DaemonSet would only replace an evicted pod, so its pods are left to go with the Node once their budgets allow it. */
 function drain(
   { claim, node }: Worker,
-  state: SeenWorkers["drains"][string] | undefined,
+  state: ObservedWorkers["drains"][string] | undefined,
   isSurplus: boolean,
 ): ScaleAction[] {
   if (!node) return removal(NodeClaims, claim);

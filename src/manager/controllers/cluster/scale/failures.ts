@@ -1,6 +1,6 @@
 // What a Cluster remembers of launches that failed.
 import type { Cluster, ClusterStatus } from "../../../../api/v1alpha1/cluster.ts";
-import type { Mark } from "../../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../../api/v1alpha1/node-claim.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { backoffMs } from "../../../../system/clock.ts";
@@ -12,19 +12,19 @@ const PASSED_OVER_MS = 900_000;
 
 type Memory = Pick<ClusterStatus, "failures" | "passedOver">;
 
-export function backoffLeftMs(failures: ClusterStatus["failures"], now: Mark): number {
+export function backoffLeftMs(failures: ClusterStatus["failures"], now: MonotonicTime): number {
   const sinceMs = failures && elapsedMs(failures.at, now);
   return failures && sinceMs !== undefined ? backoffMs(failures.count, BACKOFF_MS.first, BACKOFF_MS.most) - sinceMs : 0;
 }
 
 /** For how much longer a provider is passed over. */
-export function passedOverMs({ passedOver }: Memory, provider: string, now: Mark): number {
+export function passedOverMs({ passedOver }: Memory, provider: string, now: MonotonicTime): number {
   const since = passedOver && Object.hasOwn(passedOver, provider) ? passedOver[provider] : undefined;
   return Math.max(0, PASSED_OVER_MS - ((since && elapsedMs(since, now)) ?? PASSED_OVER_MS));
 }
 
 /** It is written before the Failed claims are deleted. Those that fail together count once. */
-export function noteFailures({ status = {} }: Cluster, claims: NodeClaim[], now: Mark): Memory {
+export function noteFailures({ status = {} }: Cluster, claims: NodeClaim[], now: MonotonicTime): Memory {
   const { failures, passedOver } = status;
   const launched = claims.filter(({ spec }) => !spec.adoptJoinedNode);
   const isNew = (claim: NodeClaim): boolean => numberOf(claim) > (failures?.lastNode ?? 0);

@@ -1,6 +1,6 @@
 // Follows each tenant's API server.
 
-import type { Obstacle } from "../../../../api/blocker.ts";
+import type { Blocker } from "../../../../api/blocker.ts";
 import { SigningRequests } from "../../../../api/kinds.ts";
 import { beside, isReady, type Key, keyOf } from "../../../../api/meta.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
@@ -10,7 +10,7 @@ import { childScope } from "../../../../kube/runtime/runtime.ts";
 import { createStore } from "../../../../kube/runtime/store.ts";
 import { sleep } from "../../../../system/clock.ts";
 import { messageOf } from "../../../../system/errors.ts";
-import { isObstacle } from "../../../blocker.ts";
+import { isBlocker } from "../../../blocker.ts";
 import type { ManagerContext } from "../../../context.ts";
 import type { Outside } from "../../../outside.ts";
 import { adminConnection, pkiKey } from "../plane/names.ts";
@@ -50,18 +50,18 @@ export type TenantListener = (cluster: Key, change: "health" | "content", node?:
 
 export interface Tenants {
   /** Waits for the first attempt to reach it, so that a restart of the manager is not taken for an outage. */
-  of(cluster: Cluster): Promise<Tenant | Obstacle>;
+  of(cluster: Cluster): Promise<Tenant | Blocker>;
   onChange(listener: TenantListener): void;
 }
 
 interface Session {
   settings: string;
-  state: Promise<Tenant | Obstacle>;
+  state: Promise<Tenant | Blocker>;
   reconsider?(): void;
   end(): void;
 }
 
-const unreachable = (message: string): Obstacle => ({ reason: "TenantUnreachable", message });
+const unreachable = (message: string): Blocker => ({ reason: "TenantUnreachable", message });
 
 export function createTenants(context: ManagerContext, outside: Outside): Tenants {
   const { clock } = context;
@@ -108,20 +108,20 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
     session: Session,
     link: TenantLink,
     signal: AbortSignal,
-    onFirst: (state: Tenant | Obstacle) => void,
+    onFirst: (state: Tenant | Blocker) => void,
   ): Promise<void> {
-    let state: Tenant | Obstacle | undefined;
+    let state: Tenant | Blocker | undefined;
     let visit = childScope(signal);
     let [failures, downAt] = [0, clock.uptimeMs()];
-    const become = (next: Tenant | Obstacle): void => {
-      const changed = !(isObstacle(state) && isObstacle(next));
+    const become = (next: Tenant | Blocker): void => {
+      const changed = !(isBlocker(state) && isBlocker(next));
       state = next;
       onFirst(next);
       session.state = Promise.resolve(next);
       if (changed) tell(keyOf(cluster), "health");
     };
     while (!signal.aborted) {
-      const wasUp = state !== undefined && !isObstacle(state);
+      const wasUp = state !== undefined && !isBlocker(state);
       try {
         await link.probe();
         if (!wasUp) become(await enter(cluster, session, link, visit.signal));
@@ -147,8 +147,8 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
     const link = outside.tenant(connection);
     // After the caches have heard of the end, so that they do not take it for a break.
     signal.addEventListener("abort", () => queueMicrotask(link.close));
-    let onFirst = (_state: Tenant | Obstacle): void => {};
-    const state = new Promise<Tenant | Obstacle>((resolve) => {
+    let onFirst = (_state: Tenant | Blocker): void => {};
+    const state = new Promise<Tenant | Blocker>((resolve) => {
       onFirst = resolve;
     });
     const session = { settings, state, end };

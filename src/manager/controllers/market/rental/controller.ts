@@ -5,23 +5,23 @@ import { workerImageName } from "../../../../api/tenancy.ts";
 import type { Rental } from "../../../../api/v1alpha1/rental.ts";
 import { createProviderKey, readProviderKey } from "../../../../enrollment/seller-key.ts";
 import { type RunningController, startController } from "../../../../kube/runtime/controller.ts";
-import { markNow } from "../../../../kube/runtime/deadline.ts";
+import { monotonicNow } from "../../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../../context.ts";
-import { decideRental, type RentalAction, type SeenRental } from "./decide.ts";
+import { decideRental, type ObservedRental, type RentalAction } from "./decide.ts";
 import { buyerOf, isBuyerOf } from "./own.ts";
 
 /** The provider's side: one VM for each Rental, and a receipt for it. */
 export function startRentalController(context: ManagerContext): RunningController {
   const { api, clock, clusters, images, offers, rentals, vms } = context;
 
-  async function observe(rental: Rental): Promise<SeenRental> {
+  async function observe(rental: Rental): Promise<ObservedRental> {
     const { metadata, spec, status, workspace } = rental;
     const vm = await getConfirmed(api, vms, keyOf(rental));
-    const times = { now: markNow(clock), wallMs: clock.now() };
+    const times = { now: monotonicNow(clock), wallMs: clock.now() };
     if (status?.receipt) return { rental, vm, ...times };
     const isBuyer = (cluster: Parameters<typeof isBuyerOf>[0]): boolean => isBuyerOf(cluster, rental);
-    const unlisted = async (): Promise<SeenRental["cluster"]> =>
+    const unlisted = async (): Promise<ObservedRental["cluster"]> =>
       vm || spec.join.tunnel
         ? undefined
         : (await api.list(Clusters, { workspace, namespace: metadata.namespace })).items.find(isBuyer);
@@ -63,9 +63,9 @@ export function startRentalController(context: ManagerContext): RunningControlle
     act,
   });
   const waitingFor = rentals.index(({ spec, status }) => [status?.vm ? undefined : spec.offer]);
-  vms.onChange((vm) => rentals.get(keyOf(vm)) && controller.wake(keyOf(vm)));
+  vms.onChange((vm) => rentals.get(keyOf(vm)) && controller.enqueue(keyOf(vm)));
   offers.onChange(({ metadata }) => {
-    for (const rental of waitingFor(metadata.name)) controller.wake(keyOf(rental));
+    for (const rental of waitingFor(metadata.name)) controller.enqueue(keyOf(rental));
   });
   return controller;
 }

@@ -1,10 +1,10 @@
 import type { KeyObject } from "node:crypto";
-import type { Obstacle } from "../../../../api/blocker.ts";
+import type { Blocker } from "../../../../api/blocker.ts";
 import { Rentals } from "../../../../api/kinds.ts";
 import { condition, conditionOf, controllerOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
 import { KUBERNETES_MINOR } from "../../../../api/tenancy.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
-import type { Mark } from "../../../../api/v1alpha1/fields.ts";
+import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
 import type { MachineImage } from "../../../../api/v1alpha1/machine-image.ts";
 import type { Offer } from "../../../../api/v1alpha1/offer.ts";
 import type { Rental, RentalStatus } from "../../../../api/v1alpha1/rental.ts";
@@ -13,7 +13,7 @@ import type { Decision } from "../../../../kube/runtime/controller.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
 import { signReceipt } from "../../../../protocol/receipt.ts";
-import { isObstacle } from "../../../blocker.ts";
+import { isBlocker } from "../../../blocker.ts";
 import { UNPLACED } from "../../../scheduler/place.ts";
 import { whyRefused } from "../offer.ts";
 import { type Shape, workerSpec } from "./machine.ts";
@@ -24,7 +24,7 @@ const HOPELESS = [...UNPLACED, "DiskTooSmall", "Unsupported", "ImageNotAllowed",
 const MINUTE_MS = 60_000;
 
 /** Every absence is confirmed. */
-export interface SeenRental {
+export interface ObservedRental {
   rental: Rental;
   /** The VM of its name, which may be another's. */
   vm?: VirtualMachine;
@@ -34,7 +34,7 @@ export interface SeenRental {
   image?: MachineImage;
   /** Read only until there is a receipt. */
   key?: KeyObject;
-  now: Mark;
+  now: MonotonicTime;
   wallMs: number;
 }
 
@@ -47,28 +47,28 @@ export type RentalAction =
 
 type RentalDecision = Decision<RentalStatus, RentalAction>;
 
-export function decideRental(seen: SeenRental): RentalDecision {
-  const { rental, image } = seen;
+export function decideRental(observed: ObservedRental): RentalDecision {
+  const { rental, image } = observed;
   // Deleting with --cascade=orphan takes the owner reference away.
   const isOwn = (vm: VirtualMachine): boolean =>
     controllerOf(vm, Rentals)?.uid === rental.metadata.uid ||
     (rental.status?.vm !== undefined && vm.metadata.uid === rental.status.vm.uid);
-  const vm = seen.vm && isOwn(seen.vm) ? seen.vm : undefined;
+  const vm = observed.vm && isOwn(observed.vm) ? observed.vm : undefined;
   const removal: RentalAction[] = vm && !isDeleting(vm) ? [{ do: "deleteVM", vm }] : [];
   const fail = (reason: string, message: string, ...actions: RentalAction[]): RentalDecision => ({
-    status: report(seen, "Failed", reason, message),
+    status: report(observed, "Failed", reason, message),
     event: warning(reason, message),
     actions: [...actions, ...removal],
   });
 
   if (isDeleting(rental)) {
     const message = `waiting for its VM to go${vm?.status?.message ? `: ${vm.status.message}` : ""}`;
-    return { status: report(seen, "Terminating", "Terminating", message), actions: removal, release: !vm };
+    return { status: report(observed, "Terminating", "Terminating", message), actions: removal, release: !vm };
   }
   if (rental.status?.phase === "Failed") return { status: rental.status, actions: removal };
   if (vm ? isDeleting(vm) : rental.status?.vm) return fail("MachineGone", "its VM was deleted");
-  if (seen.vm && !vm) return fail("NameTaken", `VM "${rental.metadata.name}" exists, and is not its own`);
-  if (vm && rental.status?.receipt) return active(seen, vm);
+  if (observed.vm && !vm) return fail("NameTaken", `VM "${rental.metadata.name}" exists, and is not its own`);
+  if (vm && rental.status?.receipt) return active(observed, vm);
 
   if (image?.status?.phase === "Failed" && !isDeleting(image)) {
     const message = `the worker image could not be built: ${image.status.message}`;
@@ -79,39 +79,42 @@ export function decideRental(seen: SeenRental): RentalDecision {
   if (!image && version !== KUBERNETES_MINOR)
     return fail("Unsupported", `this installation builds workers of Kubernetes ${KUBERNETES_MINOR}, not ${version}`);
   const tools: RentalAction[] = [
-    ...(seen.key ? [] : [{ do: "createKey" } as const]),
+    ...(observed.key ? [] : [{ do: "createKey" } as const]),
     ...(image ? [] : [{ do: "createImage" } as const]),
   ];
   if (!vm) {
-    const shape = shapeOf(seen);
-    if (!shape) return { status: report(seen, "Pending", "Queued", `waiting for Offer "${rental.spec.offer}"`) };
-    if (isObstacle(shape)) return fail(shape.reason, shape.message);
+    const shape = shapeOf(observed);
+    if (!shape) return { status: report(observed, "Pending", "Queued", `waiting for Offer "${rental.spec.offer}"`) };
+    if (isBlocker(shape)) return fail(shape.reason, shape.message);
     const actions: RentalAction[] = [...tools, { do: "createVM", spec: workerSpec(rental.spec.join, shape) }];
-    return { status: report(seen, "Provisioning", "Booting", "starting"), actions };
+    return { status: report(observed, "Provisioning", "Booting", "starting"), actions };
   }
 
   const kept = { vm: { name: vm.metadata.name, uid: vm.metadata.uid } };
   const { id: vmID, ip: address, sshHostKeys: hostKeys, message = "starting" } = vm.status ?? {};
-  if (isReady(vm) && seen.key && vmID && address && hostKeys) {
-    const receipt = signReceipt(seen.key, rental, { vmID, address, hostKeys });
-    const status = { ...kept, receipt, startedAt: new Date(seen.wallMs).toISOString() };
-    return { ...active({ ...seen, rental: { ...rental, status } }, vm), event: normal("Active", `its VM is ${vmID}`) };
+  if (isReady(vm) && observed.key && vmID && address && hostKeys) {
+    const receipt = signReceipt(observed.key, rental, { vmID, address, hostKeys });
+    const status = { ...kept, receipt, startedAt: new Date(observed.wallMs).toISOString() };
+    return {
+      ...active({ ...observed, rental: { ...rental, status } }, vm),
+      event: normal("Active", `its VM is ${vmID}`),
+    };
   }
-  const status = { ...report(seen, "Provisioning", "Booting", message), ...kept };
+  const status = { ...report(observed, "Provisioning", "Booting", message), ...kept };
   if (!HOPELESS.includes(conditionOf(vm.status, "Ready")?.reason ?? "")) return { status, actions: tools };
   const since = rental.status?.blockedSince;
-  const blockedMs = since && elapsedMs(since, seen.now);
+  const blockedMs = since && elapsedMs(since, observed.now);
   if (blockedMs !== undefined && blockedMs >= UNPLACED_LIMIT_MS) return fail("NoCapacity", message);
   return {
-    status: { ...status, blockedSince: blockedMs === undefined ? seen.now : since },
+    status: { ...status, blockedSince: blockedMs === undefined ? observed.now : since },
     recheckMs: UNPLACED_LIMIT_MS - (blockedMs ?? 0),
   };
 }
 
 /** Undefined while its Offer has yet to decide. */
-function shapeOf({ rental, offer, cluster }: SeenRental): Shape | Obstacle | undefined {
+function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | undefined {
   const { size, join } = rental.spec;
-  const refuse = (message: string): Obstacle => ({ reason: "Refused", message });
+  const refuse = (message: string): Blocker => ({ reason: "Refused", message });
   const network = cluster?.status?.site?.network;
   if (!network && (size || !join.tunnel))
     return refuse("it needs an Offer and a tunnel, since its Cluster is not here");
@@ -127,21 +130,26 @@ function shapeOf({ rental, offer, cluster }: SeenRental): Shape | Obstacle | und
   return { cpus, memory, disk, hostSelector, ...(join.tunnel ? { egress } : { network }) };
 }
 
-function active(seen: SeenRental, vm: VirtualMachine): RentalDecision {
-  const { spec, status: { startedAt = "", cost: before = 0 } = {} } = seen.rental;
-  const spentMs = Math.max(0, seen.wallMs - Date.parse(startedAt));
+function active(observed: ObservedRental, vm: VirtualMachine): RentalDecision {
+  const { spec, status: { startedAt = "", cost: before = 0 } = {} } = observed.rental;
+  const spentMs = Math.max(0, observed.wallMs - Date.parse(startedAt));
   // It never falls, whatever the wall clock does.
   const cost = Math.max(before, Number(((Math.floor(spentMs / MINUTE_MS) * spec.pricePerHour) / 60).toFixed(6)));
   const status = isReady(vm)
-    ? { ...report(seen, "Active", "Active"), conditions: [condition("Ready", true, "Active")] }
-    : report(seen, "Active", "MachineNotReady", vm.status?.message ?? "its VM is not Ready");
+    ? { ...report(observed, "Active", "Active"), conditions: [condition("Ready", true, "Active")] }
+    : report(observed, "Active", "MachineNotReady", vm.status?.message ?? "its VM is not Ready");
   return {
     status: { ...status, cost },
     recheckMs: spec.pricePerHour > 0 ? MINUTE_MS - (spentMs % MINUTE_MS) : undefined,
   };
 }
 
-function report({ rental }: SeenRental, phase: RentalStatus["phase"], reason: string, message?: string): RentalStatus {
+function report(
+  { rental }: ObservedRental,
+  phase: RentalStatus["phase"],
+  reason: string,
+  message?: string,
+): RentalStatus {
   const { vm, receipt, startedAt, cost } = rental.status ?? {};
   return { vm, receipt, startedAt, cost, phase, message, conditions: [condition("Ready", false, reason, message)] };
 }

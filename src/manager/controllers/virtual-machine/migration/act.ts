@@ -6,23 +6,23 @@ import { condition, keyOf, ownedBy } from "../../../../api/meta.ts";
 import { FINALIZERS, hostNamespace, parentLink } from "../../../../api/names.ts";
 import type { Disk, DiskVolume } from "../../../../api/v1alpha1/disk.ts";
 import type { MicroVM, Outgoing } from "../../../../api/v1alpha1/microvm.ts";
-import type { Migration, Move } from "../../../../api/v1alpha1/migration.ts";
+import type { Migration, MigrationState } from "../../../../api/v1alpha1/migration.ts";
 import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import type { Runtime } from "../../../../kube/runtime/runtime.ts";
 import { writeStatus } from "../../../../kube/runtime/status.ts";
 import { ADOPTED } from "../../volume/orphans.ts";
 
-export type MoveAction =
+export type MigrationAction =
   | { do: "offerDisk"; disk: Disk; to?: string }
   | { do: "copyDisk"; disk: Disk; to: string; arrival: DiskVolume["arrival"] }
   | { do: "setOutgoing"; microVM: MicroVM; outgoing?: Outgoing }
   | { do: "resumeRun"; microVM: MicroVM }
   | { do: "handVolume"; volume: Volume; hostName: string }
-  | { do: "recordMove"; move: Move; migration?: Migration }
-  | { do: "forgetMove"; migration: Migration };
+  | { do: "recordMigration"; move: MigrationState; migration?: Migration }
+  | { do: "forgetMigration"; migration: Migration };
 
-export async function actOnMove(runtime: Runtime, action: MoveAction, vm: VirtualMachine): Promise<unknown> {
+export async function actOnMigration(runtime: Runtime, action: MigrationAction, vm: VirtualMachine): Promise<unknown> {
   const { api } = runtime;
   switch (action.do) {
     case "offerDisk": {
@@ -54,9 +54,9 @@ export async function actOnMove(runtime: Runtime, action: MoveAction, vm: Virtua
       const conditions = [condition("Ready", false, "Moving", `being opened on host "${hostName}"`)];
       return api.replaceStatus(Volumes, { ...volume, status: { ...volume.status, hostName, conditions } });
     }
-    case "recordMove":
+    case "recordMigration":
       return record(runtime, vm, action.move, action.migration);
-    case "forgetMove":
+    case "forgetMigration":
       return api.delete(Migrations, action.migration);
   }
 }
@@ -64,7 +64,7 @@ export async function actOnMove(runtime: Runtime, action: MoveAction, vm: Virtua
 async function record(
   runtime: Runtime,
   vm: VirtualMachine,
-  move: Move,
+  move: MigrationState,
   existing: Migration | undefined,
 ): Promise<Migration> {
   const { name, from, to, live, cause, phase, message } = move;

@@ -3,13 +3,13 @@ import { beside, keyFor } from "../../../../api/meta.ts";
 import { diskName, hostNamespace } from "../../../../api/names.ts";
 import type { Disk } from "../../../../api/v1alpha1/disk.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
-import type { Move } from "../../../../api/v1alpha1/migration.ts";
+import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";
 import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { getConfirmed } from "../../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../../context.ts";
 
-export interface MovingVolume {
+export interface MigratingVolume {
   volume: Volume;
   /** Its Disk where its status says that it is. */
   disk?: Disk;
@@ -18,16 +18,20 @@ export interface MovingVolume {
 }
 
 /** All that takes part in a move. The absence of a run or Volume is confirmed. */
-export interface Transit {
-  move: Move;
+export interface ActiveMigration {
+  move: MigrationState;
   source?: MicroVM;
   target?: MicroVM;
   sourceSecret?: Secret;
   targetSecret?: Secret;
-  volumes: MovingVolume[];
+  volumes: MigratingVolume[];
 }
 
-export async function observeTransit(context: ManagerContext, vm: VirtualMachine, move: Move): Promise<Transit> {
+export async function observeActiveMigration(
+  context: ManagerContext,
+  vm: VirtualMachine,
+  move: MigrationState,
+): Promise<ActiveMigration> {
   const { api, disks, microVMs, secrets } = context;
   const sourceKey = move.sourceRun ? keyFor(move.sourceRun, hostNamespace(move.from)) : undefined;
   const targetKey = move.targetRun ? keyFor(move.targetRun, hostNamespace(move.to)) : undefined;

@@ -1,13 +1,13 @@
 // Copies a VM's move into its Migration.
 
 import { isOver } from "../../../../api/active-migration.ts";
-import type { Move } from "../../../../api/v1alpha1/migration.ts";
-import type { SeenMachine } from "../observe.ts";
-import type { MoveAction } from "./act.ts";
+import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";
+import type { ObservedVM } from "../observe.ts";
+import type { MigrationAction } from "./act.ts";
 
 const RECORDS_KEPT = 10;
 
-export function recordMove({ migrations }: SeenMachine, move: Move | undefined): MoveAction[] {
+export function recordMigration({ migrations }: ObservedVM, move: MigrationState | undefined): MigrationAction[] {
   if (!move) return [];
   const migration = migrations.find(({ metadata }) => metadata.name === move.name);
   const current = migration
@@ -17,7 +17,7 @@ export function recordMove({ migrations }: SeenMachine, move: Move | undefined):
     ({ metadata }) => Number(metadata.name.split("-").at(-1)) <= move.number - RECORDS_KEPT,
   );
   return [
-    ...(current ? [] : [{ do: "recordMove", move, migration } as const]),
-    ...old.map((each): MoveAction => ({ do: "forgetMove", migration: each })),
+    ...(current ? [] : [{ do: "recordMigration", move, migration } as const]),
+    ...old.map((each): MigrationAction => ({ do: "forgetMigration", migration: each })),
   ];
 }

@@ -3,13 +3,13 @@
 import { openRequest } from "../../../../api/active-migration.ts";
 import { ANNOTATIONS } from "../../../../api/names.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
-import type { Move } from "../../../../api/v1alpha1/migration.ts";
+import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";
 import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
-import { lackedLabel } from "../../../scheduler/place.ts";
+import { missingLabel } from "../../../scheduler/place.ts";
 
-export interface Wish {
-  cause: Move["cause"];
+export interface MigrationRequest {
+  cause: MigrationState["cause"];
   /** The same for as long as the wish is. */
   request: string;
   /** Without it, any other host will do. */
@@ -17,23 +17,23 @@ export interface Wish {
 }
 
 /** The host that has a Volume's only copy. */
-export function homeOf({ spec, status }: Volume): string | undefined {
+export function hostOfOnlyCopy({ spec, status }: Volume): string | undefined {
   return spec.driver === "local" ? (status?.hostName ?? spec.hostName) : undefined;
 }
 
 /** `host` is that of its run, or else of its root. */
-export function wishOf(
+export function migrationRequestOf(
   vm: VirtualMachine,
   host: Host | undefined,
   root: Volume | undefined,
   volumes: Volume[],
-): Wish | undefined {
+): MigrationRequest | undefined {
   const { hostName, onDrain, action } = vm.spec;
   const run = vm.status?.run;
   const [running, starting] = [run !== undefined && !run.end, action === "start" && !run];
   // A VM at rest does not fetch its Volumes, or two that share one would pass it back and forth.
   const disks = root ? [root, ...(starting ? volumes : [])] : [];
-  const places = run && running ? [run.hostName] : disks.flatMap((volume) => homeOf(volume) ?? []);
+  const places = run && running ? [run.hostName] : disks.flatMap((volume) => hostOfOnlyCopy(volume) ?? []);
   const asked = openRequest(vm);
   if (hostName && places.some((place) => place !== hostName) && (asked?.to ?? hostName) === hostName) {
     return {
@@ -48,13 +48,13 @@ export function wishOf(
   if (host.spec.drain && (running ? onDrain === "Migrate" : starting && onDrain !== "Stop")) {
     return { cause: "Drain", request: `drain ${name} ${generation}` };
   }
-  return starting && lackedLabel(vm.spec, host)
+  return starting && missingLabel(vm.spec, host)
     ? { cause: "HostSelector", request: `${vm.metadata.generation}` }
     : undefined;
 }
 
 /** Whether a drain of its host keeps it stopped. */
-export function restsForDrain({ spec }: VirtualMachine, host: Host | undefined): boolean {
+export function isStoppedByDrain({ spec }: VirtualMachine, host: Host | undefined): boolean {
   if (!host?.spec.drain || spec.onDrain === "Block") return false;
   return spec.hostName ? spec.hostName === host.metadata.name : spec.onDrain === "Stop";
 }

@@ -1,6 +1,6 @@
 // Longhorn's own Kubernetes API, which a Secret in the system namespace leads to.
 
-import type { Obstacle } from "../../../../api/blocker.ts";
+import type { Blocker } from "../../../../api/blocker.ts";
 import { Secrets, secretBytes } from "../../../../api/kinds.ts";
 import { isReady, keyFor, keyOf } from "../../../../api/meta.ts";
 import { SYSTEM_NAMESPACE, shortID } from "../../../../api/names.ts";
@@ -28,7 +28,7 @@ const SETTINGS = keyFor("longhorn", SYSTEM_NAMESPACE);
 const UNSET = `Longhorn is not set up; run "hearth kubectl -n ${SYSTEM_NAMESPACE} create secret generic longhorn --from-file=kubeconfig=FILE"`;
 
 /** All of it is read live. */
-export interface SeenLonghorn {
+export interface ObservedLonghorn {
   backing?: LonghornVolume;
   attachment?: Attachment;
   engines: Engine[];
@@ -42,7 +42,7 @@ export type LonghornAction =
   | { do: "deleteBacking"; backing: LonghornVolume };
 
 export interface Longhorn {
-  observe(volume: Volume): Promise<SeenLonghorn | Obstacle>;
+  observe(volume: Volume): Promise<ObservedLonghorn | Blocker>;
   act(action: LonghornAction, volume: Volume): Promise<unknown>;
 }
 

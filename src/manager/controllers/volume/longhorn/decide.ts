@@ -1,15 +1,15 @@
 // Longhorn's side of a Volume. Its iSCSI targets let anyone in, so the way to cut a host off is to
 // serve the volume from another node, at an address that the host's QEMU was never told.
 
-import type { Obstacle } from "../../../../api/blocker.ts";
+import type { Blocker } from "../../../../api/blocker.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { shortID } from "../../../../api/names.ts";
 import type { DiskVolume } from "../../../../api/v1alpha1/disk.ts";
 import { iscsiEndpoint } from "../../../../api/v1alpha1/fields.ts";
 import type { Volume, VolumeStatus } from "../../../../api/v1alpha1/volume.ts";
 import { MIB, wholeMebibytes } from "../../../../system/quantity.ts";
-import { isObstacle } from "../../../blocker.ts";
-import type { LonghornAction, SeenLonghorn } from "./client.ts";
+import { isBlocker } from "../../../blocker.ts";
+import type { LonghornAction, ObservedLonghorn } from "./client.ts";
 import { TICKET } from "./kinds.ts";
 
 const SIZE_STEP = 2 * MIB;
@@ -19,32 +19,32 @@ type Remote = NonNullable<DiskVolume["remote"]>;
 export interface LonghornStep {
   longhorn: VolumeStatus["longhorn"];
   /** Why it is not attached. */
-  obstacle?: Obstacle;
+  blocker?: Blocker;
   actions: LonghornAction[];
 }
 
 /** `barred` is where hosts that are cut off may still be knocking. */
-export function decideLonghorn(volume: Volume, seen: SeenLonghorn | Obstacle, barred: Remote[]): LonghornStep {
+export function decideLonghorn(volume: Volume, observed: ObservedLonghorn | Blocker, barred: Remote[]): LonghornStep {
   const before = volume.status?.longhorn;
   const isBarred = (node?: string, endpoint?: string): boolean =>
     barred.some((each) => each.node === node || (endpoint && new URL(each.endpoint).host === new URL(endpoint).host));
   const wait = (node: string | undefined, message: string, ...actions: LonghornAction[]): LonghornStep => ({
     ...{ longhorn: { node }, actions },
-    obstacle: { reason: "Attaching", message },
+    blocker: { reason: "Attaching", message },
   });
   // Guests need only the endpoint, so they go on while the API is away.
-  if (isObstacle(seen)) {
+  if (isBlocker(observed)) {
     const serves = before?.endpoint && !isBarred(before.node, before.endpoint);
-    return { longhorn: before, obstacle: serves ? undefined : seen, actions: [] };
+    return { longhorn: before, blocker: serves ? undefined : observed, actions: [] };
   }
 
-  const { backing, attachment, engines, readyNodes } = seen;
+  const { backing, attachment, engines, readyNodes } = observed;
   const bytes = Math.ceil(wholeMebibytes(volume.spec.size) / SIZE_STEP) * SIZE_STEP;
   const numberOfReplicas = volume.spec.replicas;
   if ((!backing || isDeleting(backing)) && volume.status?.sizeBytes !== undefined) {
     return {
       longhorn: {},
-      obstacle: { reason: "DataMissing", message: "its volume is gone from Longhorn" },
+      blocker: { reason: "DataMissing", message: "its volume is gone from Longhorn" },
       actions: [],
     };
   }

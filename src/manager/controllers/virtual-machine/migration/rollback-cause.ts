@@ -1,27 +1,27 @@
 // What rolls a move back before its switch.
 
 import { openRequest } from "../../../../api/active-migration.ts";
-import { hasEnded, isSilent } from "../../../../api/health.ts";
+import { hasEnded, isUnreachable } from "../../../../api/health.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { ANNOTATIONS } from "../../../../api/names.ts";
-import type { SeenMachine } from "../observe.ts";
-import { volumeObstacle } from "../volumes.ts";
-import type { Transit } from "./observe.ts";
+import type { ObservedVM } from "../observe.ts";
+import { volumeBlocker } from "../volumes.ts";
+import type { ActiveMigration } from "./observe.ts";
 
-export function troubleWith(seen: SeenMachine, transit: Transit): string | undefined {
-  const { move } = transit;
+export function rollbackCause(observed: ObservedVM, migration: ActiveMigration): string | undefined {
+  const { move } = migration;
   const silent = [move.from, move.to].find(
-    (name) => isSilent(seen.hostNamed(name)) || seen.hostNamed(name)?.spec.fence,
+    (name) => isUnreachable(observed.hostNamed(name)) || observed.hostNamed(name)?.spec.fence,
   );
   if (silent) return `host "${silent}" is silent`;
   return (
-    changeOfMind(seen, transit) ??
-    diskTrouble(transit) ??
-    (move.live ? runTrouble(seen, transit) : volumeObstacle(seen)?.message)
+    cancellation(observed, migration) ??
+    diskFailure(migration) ??
+    (move.live ? runFailure(observed, migration) : volumeBlocker(observed)?.message)
   );
 }
 
-function changeOfMind({ vm, hostNamed }: SeenMachine, { move }: Transit): string | undefined {
+function cancellation({ vm, hostNamed }: ObservedVM, { move }: ActiveMigration): string | undefined {
   const { hostName, action, restartKey } = vm.spec;
   if (isDeleting(vm)) return "the VM is being deleted";
   if (hostName !== move.to && (hostName || move.cause === "HostName"))
@@ -34,7 +34,7 @@ function changeOfMind({ vm, hostNamed }: SeenMachine, { move }: Transit): string
   return move.live && restartKey !== vm.status?.run?.restartKey ? "restartKey changed" : undefined;
 }
 
-function diskTrouble({ move, volumes }: Transit): string | undefined {
+function diskFailure({ move, volumes }: ActiveMigration): string | undefined {
   if (volumes.length < move.volumes.length) return "one of its Volumes is gone";
   for (const { volume, disk, copy } of volumes) {
     const subject = `Volume "${volume.metadata.name}"`;
@@ -48,7 +48,7 @@ function diskTrouble({ move, volumes }: Transit): string | undefined {
   return undefined;
 }
 
-function runTrouble({ vm }: SeenMachine, { source, target }: Transit): string | undefined {
+function runFailure({ vm }: ObservedVM, { source, target }: ActiveMigration): string | undefined {
   if (!source || isDeleting(source) || source.metadata.uid !== vm.status?.run?.uid)
     return "the guest's MicroVM was deleted";
   if (hasEnded(source)) return source.status?.message;

@@ -10,7 +10,7 @@ const runsOn = ({ until, vm, guestOf }: User, name: string, host: string) =>
     () => vm(name).status.hostName === host && vm(name).status.phase === "Running",
   ).then(() => guestOf(name));
 
-export const MOVE_SCENARIOS: Scenario[] = [
+export const MIGRATION_SCENARIOS: Scenario[] = [
   {
     name: "a VM with a Volume migrates live, and back again",
     hosts: 2,
