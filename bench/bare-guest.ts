@@ -20,7 +20,8 @@ export interface BareGuest {
 /** Copies the installation's only run, which may then be deleted. */
 export async function copyRun(h: Installation): Promise<BareGuest> {
   const [plan] = await readPlans(h.home.runs);
-  const [from, model] = [join(h.home.runs, plan.id), join(h.folder, `model-${plan.id}`)];
+  const from = join(h.home.runs, plan.id);
+  const model = join(h.folder, `model-${plan.id}`);
   const files = (await readdir(from)).filter((name) => /^(vmlinux|initrd|settings\.img|base0\.img)$/.test(name));
   await mkdir(model);
   for (const name of files) await copyFile(join(from, name), join(model, name));

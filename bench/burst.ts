@@ -16,7 +16,8 @@ export async function bootMany(
   count: number,
   spec: VirtualMachineSpec = {},
 ): Promise<number> {
-  const [api, waiting] = [await h.api(), new Set(Array.from({ length: count }, (_, index) => `${stem}-${index}`))];
+  const api = await h.api();
+  const waiting = new Set(Array.from({ length: count }, (_, index) => `${stem}-${index}`));
   const { reached } = await watchFor(
     api,
     VirtualMachines,

@@ -1,13 +1,17 @@
 import type { Result } from "./ratio.ts";
 
-const [LABEL, PLOT, ROW, TOP] = [300, 420, 30, 34];
+const LABEL = 300;
+const PLOT = 420;
+const ROW = 30;
+const TOP = 34;
 
 /** Each ratio as a bar, with its interval as a line and its target as a mark. */
 export function chart(results: Result[]): string {
   const rows = results.filter(({ interval }) => interval);
   const most = Math.ceil(Math.max(1, ...rows.flatMap(({ target, interval }) => [target, interval[1]])) * 2) / 2;
   const x = (value: number) => (LABEL + (value / most) * PLOT).toFixed(1);
-  const [width, bottom] = [LABEL + PLOT + 70, TOP + rows.length * ROW];
+  const width = LABEL + PLOT + 70;
+  const bottom = TOP + rows.length * ROW;
   const grid = Array.from({ length: most * 2 + 1 }, (_, index) => index / 2).map(
     (value) =>
       `<path d="M${x(value)} ${TOP}V${bottom}" stroke="${value === 1 ? "#888" : "#ddd"}"/><text x="${x(value)}" y="${bottom + 16}" text-anchor="middle">${value}×</text>`,

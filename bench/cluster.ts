@@ -85,7 +85,9 @@ export async function benchControlPlane(h: Installation): Promise<Result[]> {
 }
 
 export async function benchWorker(h: Installation): Promise<Result[]> {
-  const [api, cluster, island] = [await h.api(), await openCluster(h, "timed"), await makeIsland()];
+  const api = await h.api();
+  const cluster = await openCluster(h, "timed");
+  const island = await makeIsland();
   const pod = {
     metadata: { name: "timed", namespace: "default" },
     spec: { terminationGracePeriodSeconds: 0, containers: [{ name: "main", image: "localhost/busybox" }] },

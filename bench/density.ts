@@ -18,7 +18,8 @@ async function pssMiB(pid: number | string): Promise<number> {
 /** The agent, the manager and every helper, by command. All of those that stay in the host's network are on the island. */
 async function ownMiB(h: Installation): Promise<Record<string, number>> {
   const network = (pid: number | string) => readlink(`/proc/${pid}/ns/net`).catch(() => "");
-  const [island, byCommand] = [await network(h.island.pid), {}];
+  const island = await network(h.island.pid);
+  const byCommand = {};
   for (const pid of (await readdir("/proc")).filter((name) => /^\d+$/.test(name) && Number(name) !== h.island.pid)) {
     const command = (await proc(pid, "comm")).trim();
     if (!/^(etcd|kube-)/.test(command) && (await network(pid)) === island)
@@ -68,7 +69,8 @@ export async function benchDensity(h: Installation): Promise<Result[]> {
       runs.filter((run) => parentOf(run).key.name.startsWith(name)).map(({ status }) => pssMiB(status.runtime.pid)),
     ),
   });
-  const [forked, cold] = [await side("fork"), await side("cold")];
+  const forked = await side("fork");
+  const cold = await side("cold");
   if ([...forked.samples, ...cold.samples].includes(0)) throw new Error("a VMM's memory could not be read");
   const shared = ratio("An idle fork's PSS, over a cold guest's", 0.33, forked, cold, "MiB");
 

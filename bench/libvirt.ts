@@ -18,7 +18,8 @@ const PACKAGES = {
 
 function domain(folder: string, argv: string[]): string {
   const option = (name: string) => argv[argv.indexOf(name) + 1];
-  const [mmio, emulated] = ["<address type='virtio-mmio'/>", option("-accel") !== "kvm"];
+  const mmio = "<address type='virtio-mmio'/>";
+  const emulated = option("-accel") !== "kvm";
   const disk = (file: string, format: string, target: string, serial: string, more: string) =>
     `<disk type='file'><driver type='${format}'/><source file='${folder}/${file}'/><target dev='${target}' bus='virtio'/><serial>${serial}</serial>${more}${mmio}</disk>`;
   const base = `<backingStore type='file'><format type='raw'/><source file='${folder}/base0.img'/><backingStore/></backingStore>`;

@@ -42,7 +42,8 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   scale: benchScale,
 };
 const ONLY_BY_NAME = ["scale"];
-const [names, asked] = [Object.keys(BENCHES), process.argv.slice(2)];
+const names = Object.keys(BENCHES);
+const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !names.includes(name));
 if (unknown) throw new Error(`there is no benchmark "${unknown}"; choose from ${names.join(", ")}`);
 

@@ -57,14 +57,18 @@ export async function benchScale(): Promise<Result[]> {
   return [
     {
       title: `The manager's CPU time for each VM, at ${large.vms} over ${small.vms}`,
-      ...{ value: many / few, unit: "x", target: 1.3 },
+      value: many / few,
+      unit: "x",
+      target: 1.3,
       detail: `${many.toFixed(1)} ms and ${few.toFixed(1)} ms`,
       readings: fleets,
     },
     { title: `The manager's peak RSS with ${large.vms} VMs`, value: large.peakMiB.manager, unit: " MiB", target: 600 },
     {
       title: "Settled objects that a restart rewrote",
-      ...{ value: rewritten.length, unit: "", target: 0 },
+      value: rewritten.length,
+      unit: "",
+      target: 0,
       detail: rewritten.slice(0, 5).join(", "),
     },
   ];

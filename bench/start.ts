@@ -17,7 +17,8 @@ import { watchFor } from "./watch.ts";
 const ROUNDS = Number(process.env.HEARTH_BENCH_ROUNDS ?? 21);
 
 export async function benchStart(h: Installation): Promise<Result[]> {
-  const [api, manifest] = [await h.api(), join(h.folder, "vm.json")];
+  const api = await h.api();
+  const manifest = join(h.folder, "vm.json");
   const vm = {
     apiVersion: API_VERSION,
     kind: VirtualMachines.kind,

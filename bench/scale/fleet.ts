@@ -34,10 +34,13 @@ async function inParallel(count: number, task: (index: number) => Promise<unknow
 
 /** Shows progress until `done` reaches `count`. */
 async function awaitCount(what: string, count: number, done: () => number, more = () => ""): Promise<void> {
-  let [shownAt, movedAt, last] = [performance.now(), performance.now(), ""];
+  let shownAt = performance.now();
+  let movedAt = performance.now();
+  let last = "";
   while (done() < count) {
     await delay(50);
-    const [now, line] = [performance.now(), `scale: ${done()}/${count} ${what}${more()}`];
+    const now = performance.now();
+    const line = `scale: ${done()}/${count} ${what}${more()}`;
     if (line !== last) [movedAt, last] = [now, line];
     if (now - movedAt > STALL_MS) throw new Error(`${line}, and no more for ${STALL_MS / 1000} s`);
     if (now - shownAt < PROGRESS_MS) continue;
@@ -56,7 +59,8 @@ export async function startFleet(h: Installation, hostCount: number): Promise<Fl
   const simulated = h.beginInside([process.execPath, "--import", import.meta.resolve("tsx"), HOSTS, ...words]);
   simulated.child.stderr.pipe(process.stderr);
   const abort = new AbortController();
-  const [hosts, vms] = [follow(api, Hosts, {}, abort.signal), follow(api, VirtualMachines, {}, abort.signal)];
+  const hosts = follow(api, Hosts, {}, abort.signal);
+  const vms = follow(api, VirtualMachines, {}, abort.signal);
   const close = async (): Promise<void> => {
     abort.abort();
     simulated.child.kill();

@@ -77,7 +77,8 @@ async function untilQuiet(h: Installation): Promise<void> {
 }
 
 async function restartManager(h: Installation, pid: number, health: string): Promise<Figures["restart"]> {
-  const [before, written] = [await versions(h), await writes(h, LEASES)];
+  const before = await versions(h);
+  const written = await writes(h, LEASES);
   const killedAt = performance.now();
   process.kill(pid, "SIGKILL");
   const isReady = (): Promise<boolean> => fetch(`${health}/readyz`).then(({ ok }) => ok);
@@ -90,7 +91,10 @@ async function restartManager(h: Installation, pid: number, health: string): Pro
   const after = await versions(h);
   const names = new Set([...before.keys(), ...after.keys()]);
   return {
-    ...{ seconds, cpuSeconds: used, peakMiB: await peakMiB(successor), objects: before.size },
+    seconds,
+    cpuSeconds: used,
+    peakMiB: await peakMiB(successor),
+    objects: before.size,
     rewritten: [...names].filter((name) => before.get(name) !== after.get(name)),
     writes: (await writes(h, LEASES)) - written,
   };
@@ -108,14 +112,17 @@ async function measureOn(h: Installation, fleet: Fleet, vms: number): Promise<Om
   });
   async function span(work: () => Promise<unknown>): Promise<Span> {
     const before = await counts();
-    const [used, beganAt] = [await byProcess((name) => cpuSeconds(pids[name])), performance.now()];
+    const used = await byProcess((name) => cpuSeconds(pids[name]));
+    const beganAt = performance.now();
     await work();
     const seconds = (performance.now() - beganAt) / 1000;
     const spent = await byProcess(async (name) => (await cpuSeconds(pids[name])) - used[name]);
     const after = await counts();
     return {
-      ...{ seconds, cpuSeconds: spent },
-      ...{ writes: after.writes - before.writes, reconciles: after.reconciles - before.reconciles },
+      seconds,
+      cpuSeconds: spent,
+      writes: after.writes - before.writes,
+      reconciles: after.reconciles - before.reconciles,
     };
   }
 
@@ -138,7 +145,10 @@ async function measureOn(h: Installation, fleet: Fleet, vms: number): Promise<Om
   const peaks = await byProcess((name) => peakMiB(pids[name]));
   const log = await readFile(componentLog(h.home, "manager"), "utf8");
   return {
-    ...{ starting, settled, restart, deleting },
+    starting,
+    settled,
+    restart,
+    deleting,
     peakMiB: { ...peaks, manager: Math.max(firstPeakMiB, peaks.manager) },
     databaseMiB: (await stat(join(h.home.root, "etcd/member/snap/db"))).size / 2 ** 20,
     terms: log.split("\n").filter((line) => line.includes('"msg":"leading"')).length,

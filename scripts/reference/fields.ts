@@ -85,7 +85,8 @@ function boundsOf(schema: Schema): string[] {
 
 function range(least = -Infinity, most = Infinity): string {
   // zod bounds every integer by what JavaScript can hold, which tells a reader nothing.
-  const [hasLeast, hasMost] = [least > Number.MIN_SAFE_INTEGER, most < Number.MAX_SAFE_INTEGER];
+  const hasLeast = least > Number.MIN_SAFE_INTEGER;
+  const hasMost = most < Number.MAX_SAFE_INTEGER;
   if (hasLeast && hasMost) return `${least} to ${most}`;
   if (hasLeast) return `${least} or more`;
   return hasMost ? `up to ${most}` : "";

@@ -15,19 +15,15 @@ async function started() {
   const { host, api, timeline } = world;
   const startUnit = (name: string) =>
     host.supervisor.start({
-      ...{
-        name: PREFIX + name,
-        argv: [PROGRAMS.sleeps],
-        env: {},
-        workDir: "/",
-        restartPolicy: "Never",
-        restartKey: "",
-      },
-      ...{
-        stop: { signal: "SIGTERM", graceSeconds: 1 },
-        limits: {},
-        output: { stdout: "/o", stderr: "/o", capBytes: 4096 },
-      },
+      name: PREFIX + name,
+      argv: [PROGRAMS.sleeps],
+      env: {},
+      workDir: "/",
+      restartPolicy: "Never",
+      restartKey: "",
+      stop: { signal: "SIGTERM", graceSeconds: 1 },
+      limits: {},
+      output: { stdout: "/o", stderr: "/o", capBytes: 4096 },
     });
   const annotate = (annotations: object) => api.patch(Hosts, keyFor(host.name), { metadata: { annotations } });
   const stateOf = (name: string) => host.supervisor.peek(PREFIX + name).state;

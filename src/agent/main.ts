@@ -24,7 +24,8 @@ export interface AgentOptions {
 export async function runAgent(home: Home, { supervised, alongside }: AgentOptions): Promise<void> {
   const config = await requireHomeConfig(home);
   const address = addressOf(config);
-  const [connection, tls] = [await loadKubeconfig(agentKubeconfig(home, config)), await loadAgentTls(home, config)];
+  const connection = await loadKubeconfig(agentKubeconfig(home, config));
+  const tls = await loadAgentTls(home, config);
   const { runtime, transport, setReady, countObjects } = await startService("agent", connection, {
     port: config.ports.agentHealth,
   });

@@ -5,8 +5,15 @@ const KEY_TYPE = /^(ssh|ecdsa|sk)-/;
 const WORKING_TYPE =
   /^(ssh-(ed25519|rsa)|ecdsa-sha2-nistp(256|384|521)|sk-(ssh-ed25519|ecdsa-sha2-nistp256)@openssh\.com)$/;
 const WORKING_OPTIONS = [
-  ...["command", "restrict", "permitopen", "no-touch-required", "verify-required"],
-  ...["no-port-forwarding", "no-agent-forwarding", "no-x11-forwarding", "no-pty"],
+  "command",
+  "restrict",
+  "permitopen",
+  "no-touch-required",
+  "verify-required",
+  "no-port-forwarding",
+  "no-agent-forwarding",
+  "no-x11-forwarding",
+  "no-pty",
 ];
 
 /** Why the boot kit's SSH server would refuse or misread this line, if that is so. */

@@ -13,7 +13,8 @@ import { waitFor } from "./wait.ts";
 export async function migrate(api: Api, vm: VirtualMachine, to: string, options: WaitOptions): Promise<VirtualMachine> {
   if (!/^[a-z0-9][-a-z0-9.]*$/.test(to)) throw new Error(`there is no host "${to}"`);
   const { name, uid } = vm.metadata;
-  const [request, pin] = [`${to}/${randomUUID()}`, vm.spec.hostName];
+  const request = `${to}/${randomUUID()}`;
+  const pin = vm.spec.hostName;
   const metadata = { uid, annotations: { [ANNOTATIONS.migrate]: request } };
   const asked = await api.patch(VirtualMachines, keyOf(vm), { metadata, spec: pin && { hostName: to } });
   let failure: string | undefined;

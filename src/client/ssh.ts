@@ -61,19 +61,29 @@ export async function startSsh(
   ]);
   const [identity = "", hosts = "", log = "", passwd = ""] = files.map(pathOf);
   const settings = {
-    ...{ IdentityFile: identity, IdentitiesOnly: "yes", IdentityAgent: "none", BatchMode: "yes", LogLevel: "ERROR" },
-    ...{
-      UserKnownHostsFile: hosts,
-      GlobalKnownHostsFile: "/dev/null",
-      StrictHostKeyChecking: "yes",
-      UpdateHostKeys: "no",
-    },
-    ...{ HostKeyAlias: HOST_ALIAS, User: "root", Port: (relay.address() as AddressInfo).port },
+    IdentityFile: identity,
+    IdentitiesOnly: "yes",
+    IdentityAgent: "none",
+    BatchMode: "yes",
+    LogLevel: "ERROR",
+    UserKnownHostsFile: hosts,
+    GlobalKnownHostsFile: "/dev/null",
+    StrictHostKeyChecking: "yes",
+    UpdateHostKeys: "no",
+    HostKeyAlias: HOST_ALIAS,
+    User: "root",
+    Port: (relay.address() as AddressInfo).port,
   };
   const args = [
-    ...["-F", "/dev/null", "-E", log, ...(options.flags ?? [])],
+    "-F",
+    "/dev/null",
+    "-E",
+    log,
+    ...(options.flags ?? []),
     ...Object.entries(settings).flatMap(([setting, value]) => ["-o", `${setting}=${value}`]),
-    ...["--", "127.0.0.1", ...(options.command === undefined ? [] : [options.command])],
+    "--",
+    "127.0.0.1",
+    ...(options.command === undefined ? [] : [options.command]),
   ];
   // The tree's ssh looks its user up in these files, so it also runs for one that /etc/passwd lacks.
   const env = { ...process.env, NSS_WRAPPER_PASSWD: passwd, NSS_WRAPPER_GROUP: "/dev/null" };

@@ -33,7 +33,8 @@ export async function createJoinToken(transport: Transport, connection: Connecti
 
 async function bootstrapToken(api: Api, { server, ca }: Connection, ttlSeconds: number): Promise<string> {
   if (!ca) throw new Error("this kubeconfig names no certificate authority for a token to pin");
-  const [id, secret] = [randomWord(6), randomWord(16)];
+  const id = randomWord(6);
+  const secret = randomWord(16);
   await api.create(Secrets, bootstrapSecret(`${id}.${secret}`, JOINERS, Date.now() + ttlSeconds * 1000));
   const parts = [Buffer.from(server), new X509Certificate(ca).raw].map((part) => part.toString("base64url"));
   return PREFIX + [id, secret, ...parts].join(".");

@@ -10,7 +10,8 @@ test("a manager that has lost the lead writes to no tenant or provider", async (
   const outside = fenceOutside({ tenant: () => link, provider: async () => ({ api }) }, (attempt) =>
     leads ? attempt() : Promise.reject(new Error("deposed")),
   );
-  const [tenant, provider] = [outside.tenant({}), await outside.provider("")];
+  const tenant = outside.tenant({});
+  const provider = await outside.provider("");
   const writes = [tenant.apply, tenant.approve, tenant.evict, tenant.api.delete, provider.api.create];
   for (const each of writes) await each(Secrets, {});
   leads = false;

@@ -50,7 +50,8 @@ export function startStreamTokenKeys(context: ManagerContext): void {
 
   async function work(text: string): Promise<undefined> {
     const key = parseKey(text);
-    const [disk, host] = [disks.get(key), hosts.get(key)];
+    const disk = disks.get(key);
+    const host = hosts.get(key);
     await (disk ? keyDisk(disk) : host && keyHost(host))?.catch((error) => {
       if (!isOutdated(error)) log.warn({ key: text, cause: messageOf(error) }, "pass key not written");
       throw error;

@@ -38,7 +38,8 @@ export function plugWords({ port, bridge, mtu, mac }: Omit<Attachment, "incoming
 
 /** A RARP broadcast, in hex. Bridges that last saw the guest on another host would go on sending its frames there. */
 export function announcement({ mac }: Attachment): string {
-  const [own, noAddress] = [mac.replaceAll(":", ""), "00000000"];
+  const own = mac.replaceAll(":", "");
+  const noAddress = "00000000";
   return ["ffffffffffff", own, "8035", "0001080006040003", own, noAddress, own, noAddress].join("").padEnd(120, "0");
 }
 
@@ -86,11 +87,23 @@ export function bridgeRules({ kind, guest, ip, subnet }: Layout, mac: string): s
 export function dnsmasqCommand({ guest, ip, outer }: Layout, { mac }: Attachment, egress: Egress): string[] {
   return [
     requireProgram("dnsmasq"),
-    ...["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--leasefile-ro", "--quiet-dhcp"],
-    ...[`--interface=${INNER_BRIDGE}`, `--hostsdir=${NAMES}`, `--local=/${DOMAIN}/`, "--domain-needed"],
+    "--no-daemon",
+    "--conf-file=/dev/null",
+    "--no-resolv",
+    "--no-hosts",
+    "--leasefile-ro",
+    "--quiet-dhcp",
+    `--interface=${INNER_BRIDGE}`,
+    `--hostsdir=${NAMES}`,
+    `--local=/${DOMAIN}/`,
+    "--domain-needed",
     egress === "none" ? "--local=/#/" : `--server=${outer.dns}`,
-    ...["--dhcp-authoritative", "--no-ping", "--dhcp-ignore-names"],
-    ...[`--dhcp-range=${ip},static`, `--dhcp-host=${mac},${ip},infinite`, `--dhcp-option-force=26,${guest.mtu}`],
+    "--dhcp-authoritative",
+    "--no-ping",
+    "--dhcp-ignore-names",
+    `--dhcp-range=${ip},static`,
+    `--dhcp-host=${mac},${ip},infinite`,
+    `--dhcp-option-force=26,${guest.mtu}`,
   ];
 }
 

@@ -6,7 +6,8 @@ import { GUESTS_GID } from "./layout.ts";
 import { runIn } from "./links.ts";
 
 /** Where VXLAN's identifier and the inner frame's source are, in bits from the start of the UDP header. */
-const [VNI, INNER_SOURCE] = ["@th,96,24", "@th,176,48"];
+const VNI = "@th,96,24";
+const INNER_SOURCE = "@th,176,48";
 
 /** Guests' connections leave through slirp4netns as the host's own, and must not enter a Network that way. */
 export function setHostRules(id: string, present: boolean): Promise<void> {

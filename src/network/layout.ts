@@ -38,7 +38,8 @@ export function layoutOf(network: MicroVMSpec["network"]): Layout {
     const ip = lease.address.replace(/\/.*/, "");
     return { kind: "managed", guest: { ...lease, dns: lease.gateway }, ip, subnet, outer };
   }
-  const [gateway, ip] = ["169.254.254.1", "169.254.254.2"];
+  const gateway = "169.254.254.1";
+  const ip = "169.254.254.2";
   return { kind: "bridged", guest: { address: `${ip}/30`, gateway, dns: gateway, mtu: 1500, dhcp: true }, ip, outer };
 }
 

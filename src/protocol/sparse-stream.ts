@@ -37,7 +37,10 @@ export async function saveSparseStream(chunks: AsyncIterable<Buffer>, path: stri
   const file = await open(path, "w", 0o600);
   const head: Buffer[] = [];
   let header: Header | undefined;
-  let [extent, within, done, total] = [0, 0, 0, 0];
+  let extent = 0;
+  let within = 0;
+  let done = 0;
+  let total = 0;
   try {
     for await (let chunk of chunks) {
       if (!header) {

@@ -51,7 +51,8 @@ export function parseStreamPath(path: string): StreamRoute | undefined {
   const served = resource === VirtualMachines.plural || (resource === HostProcesses.plural && stream === "logs");
   if (!served || !stream) return undefined;
   const parameters = new URLSearchParams(query);
-  const [uid, follow] = [parameters.get("uid") ?? "", parameters.get("follow") === "true"];
+  const uid = parameters.get("uid") ?? "";
+  const follow = parameters.get("follow") === "true";
   const last = parameters.get("lastBytes") ?? "";
   const lastBytes = /^\d{1,12}$/.test(last) ? Number(last) : undefined;
   return { resource, namespace, name, stream, uid, follow, lastBytes };

@@ -10,7 +10,8 @@ const pair = () =>
   });
 
 test("only its recipient opens a sealed text, and only as it was sealed", () => {
-  const [recipient, other] = [pair(), pair()];
+  const recipient = pair();
+  const other = pair();
   const sealed = seal("a token", recipient.publicKey);
   expect(unseal(sealed, recipient.privateKey)).toBe("a token");
   expect(() => unseal(sealed, other.privateKey)).toThrow();

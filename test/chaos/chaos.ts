@@ -84,7 +84,10 @@ async function strikeAll(at: Installation, options: ChaosOptions, guests: Guest[
     const done: string[] = [];
     for (let left = 1 + Math.floor(random() * LONGEST_BURST); left > 0 && tally.kills < options.kills; left--) {
       const role = ALL_ROLES[Math.floor(random() * ALL_ROLES.length)] as Role;
-      const [which, pauses, length, gap] = [random(), random() < PAUSE_SHARE, random(), random()];
+      const which = random();
+      const pauses = random() < PAUSE_SHARE;
+      const length = random();
+      const gap = random();
       await sleep(gap * 1000);
       if (over.aborted) break;
       const pids = await pidsOf(at, role);
@@ -113,7 +116,8 @@ async function churn(at: Installation, { seed, progress }: ChaosOptions, tally: 
   const random = seeded(seed, "churn");
   while (!over.aborted) {
     const name = `passing-${tally.passingVMs}`;
-    const [writes, lifeMs] = [random() < 0.5, random() * 5000];
+    const writes = random() < 0.5;
+    const lifeMs = random() * 5000;
     const guest = writes ? await startGuest(at, name) : undefined;
     const vm = guest?.vm ?? (await createVM(at, name));
     await sleep(lifeMs);

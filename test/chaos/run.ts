@@ -10,7 +10,8 @@ import { runChaos } from "./chaos.ts";
 import { ALL_ROLES, pidsOf, strike } from "./victims.ts";
 
 const { values } = parseArgs({ options: { kills: { type: "string" }, seed: { type: "string" } } });
-const [kills, seed] = [Number(values.kills ?? 200), Number(values.seed ?? randomInt(2 ** 31))];
+const kills = Number(values.kills ?? 200);
+const seed = Number(values.seed ?? randomInt(2 ** 31));
 if (!Number.isInteger(kills) || kills < 1 || !Number.isInteger(seed)) {
   console.error("--kills takes a whole number above 0, and --seed a whole number");
   process.exit(2);

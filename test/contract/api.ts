@@ -28,7 +28,9 @@ export function apiContract(harness: () => ApiHarness): void {
 
   /** Gathers a line for each event. Reopens the watch when the server ends it. */
   function watch(scope: Scope, since: string) {
-    const [lines, versions, abort] = [[] as string[], [Number(since)], new AbortController()];
+    const lines = [] as string[];
+    const versions = [Number(since)];
+    const abort = new AbortController();
     const onEvent = ({ type, object }) => {
       if (type === "BOOKMARK") return;
       lines.push(`${type} ${object.metadata.name}`);
@@ -57,7 +59,8 @@ export function apiContract(harness: () => ApiHarness): void {
       const { name } = (await create()).metadata;
       expect(await reasonOf(create({ name }))).toBe("AlreadyExists");
       const generated = { name: undefined, generateName: "some-" };
-      const [first, second] = [await create(generated), await create(generated)];
+      const first = await create(generated);
+      const second = await create(generated);
       expect(first.metadata.name).toMatch(/^some-./);
       expect(first.metadata.name).not.toBe(second.metadata.name);
     });
@@ -135,10 +138,8 @@ export function apiContract(harness: () => ApiHarness): void {
 
     test("a list is narrowed by namespace, name and labels", async () => {
       const [here, there] = harness().namespaces;
-      const [a, b] = [
-        await create({ labels: { listed: "a" } }),
-        await create({ namespace: there, labels: { listed: "b" } }),
-      ];
+      const a = await create({ labels: { listed: "a" } });
+      const b = await create({ namespace: there, labels: { listed: "b" } });
       const listed = async (scope: Scope) => (await api().list(Volumes, scope)).items;
       expect(await listed({ labels: { listed: true } })).toHaveLength(2);
       expect(await listed({ labels: { listed: "b" } })).toEqual([b]);
@@ -155,7 +156,8 @@ export function apiContract(harness: () => ApiHarness): void {
       await patch(early, { spec: { size: "2Gi" } });
       await patch(early, { metadata: { labels: { watched: null } } });
       await api().delete(Volumes, missed);
-      const [e, m] = [early.metadata.name, missed.metadata.name];
+      const e = early.metadata.name;
+      const m = missed.metadata.name;
       expect(await take(4)).toEqual([`ADDED ${m}`, `MODIFIED ${e}`, `DELETED ${e}`, `DELETED ${m}`]);
       expect(versions).toEqual([...new Set(versions)].sort((x, y) => x - y));
     });

@@ -286,7 +286,8 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
     });
 
     test("a bad folder, output file or program is unstartable, and is named", async () => {
-      const [garbage, link] = [join(harness().scratch, "garbage"), join(harness().scratch, "link")];
+      const garbage = join(harness().scratch, "garbage");
+      const link = join(harness().scratch, "link");
       await writeFile(garbage, "not a program", { mode: 0o755 });
       await symlink(join(harness().scratch, "target"), link);
       const faults: [Partial<UnitSpec>, string][] = [
@@ -351,7 +352,8 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
     });
 
     test("streams are appended to their own private files, all there by the end", async () => {
-      const [stdout, stderr] = [join(harness().scratch, "own.out"), join(harness().scratch, "own.err")];
+      const stdout = join(harness().scratch, "own.out");
+      const stderr = join(harness().scratch, "own.err");
       const spec = specOf(shell("echo out; echo err > /dev/stderr"), { output: { stdout, stderr, capBytes: MiB } });
       for (const _run of [1, 2]) {
         await harness().supervisor.start(spec);
@@ -364,7 +366,8 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
     test.each([1000, 100_000])("output stays within a cap of %i bytes, and keeps its end", async (capBytes) => {
       const spec = specOf(shell("seq 100000; echo last >&2"));
       await harness().supervisor.start({ ...spec, output: { ...spec.output, capBytes } });
-      const [newer, older] = [await succeeds(spec), await readFile(`${spec.output.stdout}.1`, "utf8")];
+      const newer = await succeeds(spec);
+      const older = await readFile(`${spec.output.stdout}.1`, "utf8");
       expect(Math.max(newer.length, older.length)).toBeLessThanOrEqual(capBytes / 2);
       expect(newer.length + older.length).toBeGreaterThan(capBytes / 2);
       const whole = `${Array.from({ length: 100_000 }, (_, index) => index + 1).join("\n")}\nlast\n`;
@@ -393,7 +396,8 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
 
     test("exit statuses are kept, and restarts go on, while no supervisor is open", async () => {
       const script = `trap 'exit 42' USR1; echo up; sleep 600 & wait`;
-      const [once, always] = [await start(shell(script)), await start(shell(script), { restartPolicy: "Always" })];
+      const once = await start(shell(script));
+      const always = await start(shell(script), { restartPolicy: "Always" });
       await Promise.all([prints(once, /up/), prints(always, /up/)]);
       const pids = [await pidOf(once), await pidOf(always)];
       await harness().whileClosed(async () => {

@@ -29,7 +29,8 @@ export function vaultContract(open: (cluster: string) => Promise<VaultStore>): v
   });
 
   test("each cluster sees only its own", async () => {
-    const [first, second] = [await open("first"), await open("second")];
+    const first = await open("first");
+    const second = await open("second");
     for (const node of ["node1", "node2"]) await first.add(node, node);
     await second.add("node1", "other");
     await second.remove("node2");

@@ -60,7 +60,13 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   const consoleLog = join(parent, "console.log");
   const drives = await layOut(rig, folder, volumes);
   const hardware: Hardware = {
-    ...{ id, accelerator, cpus: 1, memoryBytes: 128 * 2 ** 20, display: false, drives, mac: "02:00:00:00:00:07" },
+    id,
+    accelerator,
+    cpus: 1,
+    memoryBytes: 128 * 2 ** 20,
+    display: false,
+    drives,
+    mac: "02:00:00:00:00:07",
     boot: { kind: "kernel", kernel: "vmlinux", initrd: "initrd", arguments: await kitKernelArguments({ accelerator }) },
     link: isRoot() || vmm !== "qemu" ? { kind: "tap", name: GUEST_TAP } : { kind: "user", forwards: [] },
   };
@@ -85,7 +91,15 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   }
 
   return {
-    ...{ id, folder, driver, session, events, lives, printed, shows, pid: child.pid as number },
+    id,
+    folder,
+    driver,
+    session,
+    events,
+    lives,
+    printed,
+    shows,
+    pid: child.pid as number,
     /** Waits for the shell on the serial console, and has the session connect. */
     async booted() {
       await shows(/hearth: ready[\s\S]*# /);

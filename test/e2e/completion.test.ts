@@ -74,7 +74,8 @@ for (const shell of ["bash", "zsh", "fish"] as const) {
 test("a server that is silent, down or absent gives no names and no complaint", async () => {
   const port = await h.island.listen(createServer((socket) => socket.on("error", () => {}).resume()));
   const config = await readFile(h.home.kubeconfig, "utf8");
-  const [silent, down] = [join(h.folder, "silent"), join(h.folder, "down")];
+  const silent = join(h.folder, "silent");
+  const down = join(h.folder, "down");
   await writeFile(silent, config.replace(/(?<=127\.0\.0\.1:)\d+/, String(port)));
   await writeFile(down, config.replace(/(?<=127\.0\.0\.1:)\d+/, "1"));
   const lines = [silent, down, "absent"].flatMap((file) =>

@@ -116,7 +116,8 @@ test.runIf(isRoot())("forks on a Network have addresses of their own, and reach 
 });
 
 test("a guest that a dead agent left paused in the middle of a save goes on", async () => {
-  const [agent, folder] = [await h.pidOf("agent"), join(h.home.runs, runID(await runOf(await when("web", isReady))))];
+  const agent = await h.pidOf("agent");
+  const folder = join(h.home.runs, runID(await runOf(await when("web", isReady))));
   process.kill(agent, "SIGSTOP");
   try {
     await writeFile(join(folder, SAVING_FILE), "");
@@ -132,7 +133,8 @@ test("what can't be saved or restored is refused with the reason", async () => {
   await create("other-vmm", { fromSnapshot: "warm", vmm: "firecracker" });
   expect((await waitsFor("other-vmm", "Unsupported")).status.message).toContain("was saved by qemu");
 
-  const [api, warm] = [await h.api(), await h.until(Snapshots, "warm", isReady)];
+  const api = await h.api();
+  const warm = await h.until(Snapshots, "warm", isReady);
   const { source } = warm.status;
   const savedBy = (snapshot, qemu: string) =>
     api.replaceStatus(Snapshots, {

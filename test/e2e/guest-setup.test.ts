@@ -36,7 +36,8 @@ async function logsIn(name: string, keyFile: string): Promise<boolean> {
 
 test("run takes a key file and a script as an editor on Windows saves them", async () => {
   const keys = await Promise.all(["ed25519", "rsa", "ecdsa"].map((type) => keyPair(type, type)));
-  const [list, script] = [join(h.folder, "authorized_keys"), join(h.folder, "script")];
+  const list = join(h.folder, "authorized_keys");
+  const script = join(h.folder, "script");
   await writeFile(list, `\uFEFF# the team\r\n\r\n${keys.map(({ line }) => `no-pty ${line}\r\n`).join("")}`);
   await writeFile(script, "\uFEFF#!/bin/sh\r\necho ran >>/root/runs\r\n");
   await h.hearth(["run", "keyed", "--ssh-key", list, "--user-data", script, "-p", "22"]);

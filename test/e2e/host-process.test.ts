@@ -198,7 +198,10 @@ describe.concurrent("its life", () => {
 
   test("each kind of readiness check follows what it checks", async () => {
     // fetch refuses port 6000, and a check must not.
-    const [tcp, http, socket, workDir] = [7001, 6000, scratch("ready.sock"), scratch("ready")];
+    const tcp = 7001;
+    const http = 6000;
+    const socket = scratch("ready.sock");
+    const workDir = scratch("ready");
     let code = 503;
     await mkdir(workDir);
     await writeFile(scratch("ready.env"), "FLAG=flag\n");

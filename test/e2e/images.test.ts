@@ -41,7 +41,8 @@ const server = createServer((request, response) => {
 beforeAll(async () => {
   origin = `http://127.0.0.1:${await h.island.listen(server)}`;
   const starter = join(await realKit(), "starter.img");
-  const [plain, backed] = [join(h.folder, "plain.qcow2"), join(h.folder, "backed.qcow2")];
+  const plain = join(h.folder, "plain.qcow2");
+  const backed = join(h.folder, "backed.qcow2");
   await run("qemu-img", ["convert", "-f", "raw", "-O", "qcow2", starter, plain]);
   await run("qemu-img", ["create", "-q", "-f", "qcow2", "-b", starter, "-F", "raw", backed]);
   qcow2 = await readFile(plain);

@@ -39,7 +39,8 @@ describe("the example VM", () => {
   });
 
   test("takes and gives files and folders", async () => {
-    const [from, back] = [join(h.folder, "a folder"), join(h.folder, "back")];
+    const from = join(h.folder, "a folder");
+    const back = join(h.folder, "back");
     const bytes = Buffer.from(Array.from({ length: 300_000 }, (_, index) => (index * 7) % 256));
     await mkdir(from);
     await writeFile(join(from, "it's $here"), bytes, { mode: 0o755 });

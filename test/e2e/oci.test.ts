@@ -37,7 +37,10 @@ it("says that a private image needs a pull secret", async () => {
 
 it("boots an image from a private registry to SSH, and runs its user data and then its entrypoint", async () => {
   await installation.apply({
-    ...{ apiVersion: "v1", kind: "Secret", metadata: { name: "login" }, type: "kubernetes.io/dockerconfigjson" },
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name: "login" },
+    type: "kubernetes.io/dockerconfigjson",
     stringData: { ".dockerconfigjson": registry.dockerConfig },
   });
   await installation.hearth(["image", "import", "app", reference, "--pull-secret", "login"]);

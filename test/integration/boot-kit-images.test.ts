@@ -127,7 +127,11 @@ while :; do sleep 1 & wait; done
         ],
       ],
       config: {
-        ...{ Entrypoint: ["httpd", "first"], Cmd: ["dropped"], User: "app", WorkingDir: "/srv", StopSignal: "SIGINT" },
+        Entrypoint: ["httpd", "first"],
+        Cmd: ["dropped"],
+        User: "app",
+        WorkingDir: "/srv",
+        StopSignal: "SIGINT",
         Env: ["PATH=/opt/bin:/bin", "FROM=image", "KEPT=a 'b'\n$c", "node.name=x", "LD_LIBRARY_PATH=/opt/lib"],
       },
     });
@@ -150,8 +154,13 @@ while :; do sleep 1 & wait; done
   it("passes words and variables byte for byte, and nothing else", async () => {
     expect(await list("args")).toEqual(["first", ...words]);
     expect((await list("environ")).sort()).toEqual([
-      ...["FROM=the = settings", "HOME=/home/app", "HOSTNAME=demo", "KEPT=a 'b'\n$c", "LD_LIBRARY_PATH=/opt/lib"],
-      ...["PATH=/opt/bin:/bin", "node.name=x"],
+      "FROM=the = settings",
+      "HOME=/home/app",
+      "HOSTNAME=demo",
+      "KEPT=a 'b'\n$c",
+      "LD_LIBRARY_PATH=/opt/lib",
+      "PATH=/opt/bin:/bin",
+      "node.name=x",
     ]);
   });
 

@@ -59,7 +59,8 @@ async function pressPowerButton(disks: GuestDisks): Promise<void> {
 
 /** Replaces the root disk with a filesystem that holds only these programs. */
 async function useBareRoot(disks: GuestDisks, programs: Record<string, string>): Promise<void> {
-  const [stage, image] = [join(disks.folder, "stage"), join(disks.folder, "bare.img")];
+  const stage = join(disks.folder, "stage");
+  const image = join(disks.folder, "bare.img");
   await mkdir(join(stage, "sbin"), { recursive: true });
   for (const [name, text] of Object.entries(programs))
     await writeFile(join(stage, "sbin", name), text, { mode: 0o755 });

@@ -48,7 +48,8 @@ function fileOf(data: Buffer | string): { path: string } {
 }
 
 function newJob(limits: Partial<Limits> = {}) {
-  const [work, target] = [join(folder, `work-${count}`), join(folder, `target-${count++}`)];
+  const work = join(folder, `work-${count}`);
+  const target = join(folder, `target-${count++}`);
   const steps: string[] = [];
   const start = (source: DiskSource, signal = new AbortController().signal) =>
     importDiskImage(
@@ -294,7 +295,8 @@ describe("downloads", () => {
     const { url, requests } = await serve((request, response, index) =>
       send(request, response, qcow2, index === 0 ? { only: qcow2.length / 2, ending: "stall" } : {}),
     );
-    const [job, abort] = [newJob(), new AbortController()];
+    const job = newJob();
+    const abort = new AbortController();
     const first = job.start({ url: `${url}?secret` }, abort.signal).catch((thrown) => thrown);
     await until("half of the file", () => job.steps.includes("Downloading (50%)"));
     abort.abort();
@@ -322,7 +324,8 @@ describe("downloads", () => {
     ["names no version", { validator: "none" }, false],
     ["names no version of a file with a checksum", { validator: "none" }, true],
   ])("two versions of a file are never mixed when the server %s", async (_, manner, verified) => {
-    const [old, smaller] = [patched(ext4, 0, [1]), qcow2];
+    const old = patched(ext4, 0, [1]);
+    const smaller = qcow2;
     for (const now of [ext4, smaller]) {
       const { url } = await serve((request, response, index) =>
         index === 0 ? send(request, response, old, { ...manner, only: MIB }) : send(request, response, now, manner),

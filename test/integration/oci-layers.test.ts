@@ -90,7 +90,8 @@ it("keeps every kind of entry in a folder of thousands, and makes the same bytes
   const inner = Array.from({ length: 1100 }, (_, index) => file(`wide/late/${index}`));
   const last = [hard("wide/hard", "wide/file 0"), symbolic("wide/link", "file 1"), file('wide/a"b'), file("wide/a\nb")];
   const source = await withLayers([...many, ...inner, ...last]);
-  const [first, second] = [await imported(source), await imported(source)];
+  const first = await imported(source);
+  const second = await imported(source);
   const ask = (command: string) => run("debugfs", ["-R", command, first.path]);
   expect((await ask("ls -p /wide")).match(/\/100\d{3}\//g)).toHaveLength(3003);
   expect((await ask("ls -p /wide/late/../late")).match(/\/100\d{3}\//g)).toHaveLength(1100);
@@ -106,24 +107,39 @@ it("merges layers as umoci does", async () => {
       ...["gone", "tree/a/b", "opaque/old", "opaque/kept/old", "to-folder", "to-file/a", "usr/lib/old"].map((path) =>
         file(path),
       ),
-      ...[file("one"), hard("two", "one"), file("back"), file("unlinked"), hard("survivor", "unlinked")],
-      ...[symbolic("lib", "usr/lib"), symbolic("usr/up", "../../../usr/lib"), symbolic("replaced", "/usr")],
+      file("one"),
+      hard("two", "one"),
+      file("back"),
+      file("unlinked"),
+      hard("survivor", "unlinked"),
+      symbolic("lib", "usr/lib"),
+      symbolic("usr/up", "../../../usr/lib"),
+      symbolic("replaced", "/usr"),
     ],
     [
-      ...[file(".wh.gone"), file(".wh.tree"), file(".wh.absent"), file(".wh.unlinked"), file("lib/.wh.old")],
-      ...[
-        file("opaque/kept/new"),
-        file("opaque/.wh..wh..opq"),
-        file("opaque/new"),
-        file("back", "2"),
-        file(".wh.back"),
-      ],
-      ...[{ path: "to-folder", type: "folder" as const }, file("to-folder/a"), file("to-file"), file("one", "new")],
-      ...[file("lib/through"), file("usr/up/climbed"), hard("across", "lib/through"), hard("lower", "two")],
+      file(".wh.gone"),
+      file(".wh.tree"),
+      file(".wh.absent"),
+      file(".wh.unlinked"),
+      file("lib/.wh.old"),
+      file("opaque/kept/new"),
+      file("opaque/.wh..wh..opq"),
+      file("opaque/new"),
+      file("back", "2"),
+      file(".wh.back"),
+      { path: "to-folder", type: "folder" as const },
+      file("to-folder/a"),
+      file("to-file"),
+      file("one", "new"),
+      file("lib/through"),
+      file("usr/up/climbed"),
+      hard("across", "lib/through"),
+      hard("lower", "two"),
       { path: "replaced", type: "folder" },
     ],
   );
-  const [ours, theirs] = [join(folder, "ours"), join(folder, "theirs")];
+  const ours = join(folder, "ours");
+  const theirs = join(folder, "theirs");
   await mkdir(ours);
   await (await imported(source)).ask(`rdump / ${ours}`);
   await run("umoci", ["raw", "unpack", "--rootless", "--image", `${source.oci}:v1`, theirs]);

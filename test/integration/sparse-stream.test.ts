@@ -8,7 +8,9 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { saveSparseStream, sparseStream } from "../../src/protocol/sparse-stream.ts";
 import { removeTree } from "../../src/system/files.ts";
 
-let [folder, from, to] = ["", "", ""];
+let folder = "";
+let from = "";
+let to = "";
 let wire: Buffer;
 const save = (...chunks: Buffer[]) => saveSparseStream(Readable.from(chunks), to, () => {});
 

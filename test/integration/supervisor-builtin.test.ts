@@ -160,7 +160,8 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
 
   test("a watcher brings back the warden, and through it the keepers, when all have died", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
-    const [pid, warden] = [await pidOf(spec), await watchdogPid()];
+    const pid = await pidOf(spec);
+    const warden = await watchdogPid();
     await kill(warden, await shimOf(WATCHDOG), await shimOf(spec.name));
     const end = harness().supervisor.watch(() => {});
     await shimOf(spec.name);
@@ -216,7 +217,8 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     const outer = await start(shell(`echo "$1" | "$2" "$3" "$4"; sleep 600`, calls, process.execPath, visitor, where));
     await prints(outer, /(\{"id":\d\}\n){2}/);
     const before = await Promise.all(inner.map((spec) => reaches(spec, "running")));
-    const [kept, killed] = [await shimOf(inner[0].name), await shimOf(inner[1].name)];
+    const kept = await shimOf(inner[0].name);
+    const killed = await shimOf(inner[1].name);
     await kill(killed);
     await stop(outer);
     expect(await Promise.all(inner.map((spec) => harness().supervisor.inspect(spec.name)))).toEqual(before);

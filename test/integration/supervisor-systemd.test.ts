@@ -76,7 +76,8 @@ describe.runIf(process.getuid?.() === 0)("on a host with systemd", () => {
       const text = `[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/cat ${gate}\n`;
       await harness().sh(`mkfifo "$1"; printf %s "$2" > /run/systemd/system/slow.service`, gate, text);
       const order = { wants: ["slow"], after: ["slow.service"] };
-      const [spec, stopped] = [await start(REAL_PROGRAMS.sleeps, order), await start(REAL_PROGRAMS.sleeps, order)];
+      const spec = await start(REAL_PROGRAMS.sleeps, order);
+      const stopped = await start(REAL_PROGRAMS.sleeps, order);
       expect(await show("slow", "ActiveState")).toBe("activating");
       expect((await stop(stopped)).ending).toEqual({ cause: "signalled", signal: 15 });
       expect((await harness().supervisor.inspect(spec.name)).state).toBe("starting");
@@ -185,10 +186,12 @@ describe.runIf(process.getuid?.() === 0)("on a host with systemd", () => {
 
     test("the stop command finds units running and can stop them; the boot command gets its exact words", async () => {
       const { scratch, prefix, folder } = harness();
-      const [stopped, left] = [await start(REAL_PROGRAMS.sleeps), await start(REAL_PROGRAMS.sleeps)];
+      const stopped = await start(REAL_PROGRAMS.sleeps);
+      const left = await start(REAL_PROGRAMS.sleeps);
       await Promise.all([pidOf(stopped), pidOf(left)]);
       const words = ["", "a b", "$HOME", "$$", "%n", ";", `"'\\`, "\n[Service]\nExecStart=/bin/false", "é"];
-      const [booted, downed] = [join(scratch, "booted"), join(scratch, "downed")];
+      const booted = join(scratch, "booted");
+      const downed = join(scratch, "downed");
       const down = `echo "$1" | /opt/node/node "$2" "$3" > "$4"
         while kill -0 "$5"; do sleep 0.05; done; kill -0 "$6" && echo alive >> "$4"`;
       const call = JSON.stringify({ id: 1, method: "stop", argument: stopped.name });

@@ -18,7 +18,11 @@ export function bench() {
   const api = Object.fromEntries(verbs.map((verb) => [verb, server[verb].bind(server)])) as unknown as Api;
   const runtime: Runtime = { api, clock, log: { info() {}, warn() {} }, signal: abort.signal };
   return {
-    ...{ clock, server, api, runtime, abort },
+    clock,
+    server,
+    api,
+    runtime,
+    abort,
     advance: (ms = 0) => timeline.advance(ms),
     create: (name: string, metadata = {}) =>
       server.create(Volumes, { metadata: { name, namespace: "default", ...metadata }, spec: { size: "1Gi" } }),

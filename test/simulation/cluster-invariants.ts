@@ -48,7 +48,8 @@ export const CLUSTER_INVARIANTS: Record<string, Invariant> = {
       const [cluster] = world.api.all(Clusters);
       const rental = kind === Rentals.kind && world.api.peek(Rentals, metadata);
       if (!rental || isDeleting(rental) || !cluster || isDeleting(cluster)) return;
-      const [tenant, name] = [world.tenantOf(cluster), rental.spec.join.node];
+      const tenant = world.tenantOf(cluster);
+      const name = rental.spec.join.node;
       // Its kubelet may have come back between the deadline and the release.
       const lost = world.api
         .peek(NodeClaims, { namespace: "default", name })

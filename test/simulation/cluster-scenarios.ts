@@ -20,7 +20,8 @@ async function demo({ world, until }: User, workers: ClusterSpec["workers"], mor
   const tenant = world.tenantOf(cluster);
   const pod = (name: string) => tenant.api.peek(Pods, { namespace: "default", name });
   return {
-    ...{ tenant, pod },
+    tenant,
+    pod,
     edit: (changes: ClusterSpec["workers"]) => api.patch(Clusters, key, { spec: { workers: changes } }),
     remove: () => api.delete(Clusters, cluster),
     /** Waits until a pod is on a worker whose claim is Ready, and resolves to that claim. */

@@ -70,7 +70,9 @@ export function leaks(world: World): string[] {
 function leaksOn(world: World, host: SimulatedHost): string[] {
   const { api } = world;
   const here = (kind) => api.all(kind).filter(({ metadata }) => metadata.namespace === host.namespace);
-  const [objects, processes, microVMs] = [objectsOf(world), here(HostProcesses), here(MicroVMs)];
+  const objects = objectsOf(world);
+  const processes = here(HostProcesses);
+  const microVMs = here(MicroVMs);
   const uids = objects.map(({ metadata }) => metadata.uid);
   const reported = api.peek(Hosts, { name: host.name })?.status?.unclaimed?.disks ?? [];
   const units = [

@@ -98,7 +98,8 @@ export const FAULTS = {
 
   /** A VMM that hearth has identified dies, and someone starts its unit again under the very same pid. */
   "pid reuse"(world) {
-    const [api, host] = [world.api, world.random.pick(world.hosts)];
+    const api = world.api;
+    const host = world.random.pick(world.hosts);
     const identified = host
       .livingGuests()
       .filter(({ microVM }) => api.peek(MicroVMs, microVM.metadata)?.status?.runtime);

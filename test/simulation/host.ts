@@ -69,7 +69,9 @@ export class SimulatedHost {
 
   #machine(life: Life): Machine {
     const { supervisor, runs } = this;
-    const [read, effect, direct] = ["read", "effect", "direct"] as const;
+    const read = "read";
+    const effect = "effect";
+    const direct = "direct";
     const fetch = (disk: string, from: string) => {
       const source = this.#world.hosts.find(({ name }) => name === from);
       if (source.livingGuests().some(({ plan }) => plan.disks.includes(disk))) throw new Error("a guest has it open");
@@ -107,17 +109,31 @@ export class SimulatedHost {
         onRemoved: (listener) => runs.onRemoved(life.listener(listener)),
       },
       launcher: life.connect("launcher", memoryLauncher(this.processFolders, life.runtime.clock), {
-        ...{ prepare: "chore", remove: effect },
-        ...{ check: read, list: read, collectAssets: direct },
+        prepare: "chore",
+        remove: effect,
+        check: read,
+        list: read,
+        collectAssets: direct,
       }),
       diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
-        ...{ createFolder: effect, saveSnapshot: effect },
-        ...{ createVolume: effect, receiveVolume: effect, importImage: effect, grow: effect, remove: effect },
-        ...{ read, inspect: read, list: read, collectImages: direct },
+        createFolder: effect,
+        saveSnapshot: effect,
+        createVolume: effect,
+        receiveVolume: effect,
+        importImage: effect,
+        grow: effect,
+        remove: effect,
+        read,
+        inspect: read,
+        list: read,
+        collectImages: direct,
       }),
       fabric: life.connect("fabric", memoryFabric(this.networks), {
-        ...{ idOf: direct, list: read, remove: effect },
-        ...{ wire: "chore", setNames: "chore" },
+        idOf: direct,
+        list: read,
+        remove: effect,
+        wire: "chore",
+        setNames: "chore",
       }),
       gauges: {
         read: async () => this.#gauges,

@@ -32,7 +32,13 @@ export function userOf(world: World) {
   }
 
   return {
-    ...{ world, host, state, wait, until, vm, process },
+    world,
+    host,
+    state,
+    wait,
+    until,
+    vm,
+    process,
     /** Waits for anything from no time to `ms`, so that what follows lands at any stage of what came before. */
     dawdle: (ms: number) => wait(random.span(ms)),
     createVM: (name: string, spec: VirtualMachineSpec = {}) =>

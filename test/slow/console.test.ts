@@ -52,7 +52,8 @@ test.concurrent("50 MB of output with one client not reading stalls no guest, an
   const agent = await h.pidOf("agent");
   const agentBytes = async () =>
     1024 * Number(/VmRSS:\s+(\d+)/.exec(await readFile(`/proc/${agent}/status`, "utf8"))?.[1]);
-  const [reader, stuck] = [await attach("loud"), await attach("loud")];
+  const reader = await attach("loud");
+  const stuck = await attach("loud");
   try {
     stuck.child.kill("SIGSTOP");
     const before = await agentBytes();

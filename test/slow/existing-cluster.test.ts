@@ -105,7 +105,8 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
   });
 
   test("the guest runs on and answers while the leading manager and the agent are killed, and the other manager takes over", async () => {
-    const [pids, first] = [await vmmPids(), await leader()];
+    const pids = await vmmPids();
+    const first = await leader();
     first.child.kill("SIGKILL");
     expect(await alice.sh("web", "cat /root/file")).toBe("kept");
     agent.child.kill("SIGKILL");
@@ -173,7 +174,9 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     const b = it.as(agentKubeconfig(homeAt(it.path("home-b"))));
     const create = (who, object) => who.hearth(["kubectl", "create", "-f", "-"], { input: JSON.stringify(object) });
     const metadata = {
-      ...{ name: "stolen", namespace: "kube-system", labels: { "hearth.internal/parent-uid": "x" } },
+      name: "stolen",
+      namespace: "kube-system",
+      labels: { "hearth.internal/parent-uid": "x" },
       annotations: { "kubernetes.io/service-account.name": "default" },
     };
     const secret = { apiVersion: "v1", kind: "Secret", type: "kubernetes.io/service-account-token", metadata };

@@ -43,7 +43,8 @@ describe.runIf(isRoot())("three hosts", () => {
   });
 
   test("a cut, expired or misdirected token and a taken name are refused, and a good token then joins", async () => {
-    const [brief, good] = [await token("--ttl", "1s"), await token()];
+    const brief = await token("--ttl", "1s");
+    const good = await token();
     await expect(joinAs(b, "b", good.slice(0, -20))).rejects.toThrow(/not a whole join token/);
     const { ca = "" } = await loadKubeconfig(a.home.kubeconfig);
     const otherAuthority = new X509Certificate((await readText(join(a.home.pki, "etcd-ca.crt"))) ?? "").raw.toString(

@@ -136,7 +136,9 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
 
   test.each(BOTH_WAYS)("%s opens no console of %s's, even with its UID", async (name, other) => {
     const who = named(name);
-    const [theirs, mine, api] = [await web(named(other)), await web(who), await who.api()];
+    const theirs = await web(named(other));
+    const mine = await web(who);
+    const api = await who.api();
     const secret = await api.get(Secrets, keyFor(mine.status.sshSecret, "default"));
     const agent = {
       ...mine.status.agent,
@@ -160,7 +162,8 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     const who = named(name);
     const { loopback, routable } = PORTS[other];
     const script = "fetch(process.argv[1]).then((answer) => answer.text()).then(console.log)";
-    const [onLoopback, onHost] = [`http://127.0.0.1:${loopback}`, `http://${HOST_ADDRESS}:${routable}`];
+    const onLoopback = `http://127.0.0.1:${loopback}`;
+    const onHost = `http://${HOST_ADDRESS}:${routable}`;
     for (const url of [onLoopback, onHost])
       expect((await it.site.beginInside([process.execPath, "-e", script, url]).ended).stdout.trim()).toBe(other);
     const tries = (vm: string, ...urls: string[]) =>
@@ -173,7 +176,8 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
   });
 
   test("a tenant can't write what the manager trusts, though it administers its workspace", async () => {
-    const [api, vm] = [await bob.api(), await web(bob)];
+    const api = await bob.api();
+    const vm = await web(bob);
     await expect(api.replaceStatus(VirtualMachines, vm)).rejects.toMatchObject({ status: 403 });
     const metadata = { name: "x", labels: { "hearth.internal/parent-uid": "x" } };
     for (const kind of ["Rental", "NodeClaim", "Migration"])

@@ -79,10 +79,8 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
   });
 
   test("a spoofed address is dropped, whether IP or MAC", async () => {
-    const [two, echoes] = [
-      await addressOf("two"),
-      () => sh("two", "awk '/^Icmp: [0-9]/ { print $10 }' /proc/net/snmp"),
-    ];
+    const two = await addressOf("two");
+    const echoes = () => sh("two", "awk '/^Icmp: [0-9]/ { print $10 }' /proc/net/snmp");
     const mac = await sh("one", "cat /sys/class/net/eth0/address");
     const theirs = await sh("two", "cat /sys/class/net/eth0/address");
     const start = Number(await echoes());
@@ -110,7 +108,8 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
   });
 
   test("egress is the Network's, or the VM's where that is stricter, and published ports answer", async () => {
-    const [lan, internet] = [`${fleet.a.address} 7000`, `${PUBLIC} 7000`];
+    const lan = `${fleet.a.address} 7000`;
+    const internet = `${PUBLIC} 7000`;
     expect([await fetches("other", lan), await fetches("other", internet)]).toEqual([true, true]);
     expect([await fetches("two", `${fleet.b.address} 7000`), await fetches("two", internet)]).toEqual([false, true]);
     expect(await fetches("one", `${fleet.b.address} 7000`)).toBe(false);

@@ -74,7 +74,8 @@ describe.runIf(known)("a home that an earlier build made", () => {
     await h.until(Snapshots, "saved", isReady);
     await earlier("backup", backup());
     const etcdBefore = await etcdRelease();
-    const [before, agent] = [await holdings(), await h.pidOf("agent")];
+    const before = await holdings();
+    const agent = await h.pidOf("agent");
     expect(before.filter(({ pid }) => pid).length).toBeGreaterThanOrEqual(2);
 
     await h.hearth(["up"]);

@@ -24,8 +24,14 @@ export async function declare<T extends KubeObject>(
 
 export async function declareOneOfEach(api: Api): Promise<void> {
   const join = {
-    ...{ version: "1.34", node: "ci-node1", server: "https://192.0.2.1:30000", ca: "AAAA", token: JOIN_TOKEN },
-    ...{ pods: SITE.pods, subnet: "10.192.1.0/24", dns: true },
+    version: "1.34",
+    node: "ci-node1",
+    server: "https://192.0.2.1:30000",
+    ca: "AAAA",
+    token: JOIN_TOKEN,
+    pods: SITE.pods,
+    subnet: "10.192.1.0/24",
+    dns: true,
   };
   const choice = { clusterUID: "ci", vault: "Secrets", provider: "acme", offer: "medium", pricePerHour: 0.04 };
   const joining = { message: "waiting for its Node", conditions: [condition("Ready", false, "Joining")] };

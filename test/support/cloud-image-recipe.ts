@@ -1,8 +1,22 @@
 // What goes into the Debian cloud image that the slow suite boots.
 
 export const PACKAGES = [
-  ...["systemd", "systemd-sysv", "udev", "dbus", "kmod", "procps", "iproute2", "e2fsprogs", "fdisk", "sudo"],
-  ...["openssh-server", "cloud-init", "cloud-guest-utils", "busybox-static", "grub-pc-bin", "grub-efi-amd64-bin"],
+  "systemd",
+  "systemd-sysv",
+  "udev",
+  "dbus",
+  "kmod",
+  "procps",
+  "iproute2",
+  "e2fsprogs",
+  "fdisk",
+  "sudo",
+  "openssh-server",
+  "cloud-init",
+  "cloud-guest-utils",
+  "busybox-static",
+  "grub-pc-bin",
+  "grub-efi-amd64-bin",
 ];
 
 /** The root comes last, so that it can grow. */

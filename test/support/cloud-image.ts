@@ -41,8 +41,11 @@ async function build(work: string, image: string): Promise<void> {
   const apt = (await run("apt-config", ["dump"])).match(/^Acquire::(Check-|https?::).*/gm) ?? [];
   const dpkg = ["force-unsafe-io", ...["doc", "man", "locale"].map((name) => `path-exclude=/usr/share/${name}/*`)];
   const options = [
-    ...["--variant=apt", `--include=${PACKAGES.join(",")}`, `--customize-hook=${HOOK}`],
-    ...[...apt.map((option) => `--aptopt=${option}`), ...dpkg.map((option) => `--dpkgopt=${option}`)],
+    "--variant=apt",
+    `--include=${PACKAGES.join(",")}`,
+    `--customize-hook=${HOOK}`,
+    ...apt.map((option) => `--aptopt=${option}`),
+    ...dpkg.map((option) => `--dpkgopt=${option}`),
   ];
   await run("mmdebstrap", [...options, suite, join(work, "root.tar"), ...files], { env: HOOK_ENVIRONMENT });
   await run("fakeroot", ["sh", "-ec", PACK], { cwd: work, env: { PATH: `${process.env.PATH}:/usr/sbin:/sbin` } });

@@ -35,14 +35,19 @@ export async function workerTraces(h: Installation): Promise<string[]> {
 export async function openCluster(h: Installation, name: string, spec: ClusterSpec = {}) {
   await h.apply({ kind: "Cluster", metadata: { name }, spec: { egress: "none", ...spec } });
   const { metadata, status } = await h.until(Clusters, name, isReady, PATIENCE_MS);
-  const [kubeconfig, text] = [join(h.folder, `${name}.kubeconfig`), await h.hearth(["cluster", "kubeconfig", name])];
+  const kubeconfig = join(h.folder, `${name}.kubeconfig`);
+  const text = await h.hearth(["cluster", "kubeconfig", name]);
   await writeFile(kubeconfig, text);
   const port = await h.island.expose(status.site.port, status.site.address);
   const link = openTenantLink({ ...(await parseKubeconfig(text, name)), server: `https://127.0.0.1:${port}` });
   const kubectl = (args: string[], input?: string) =>
     h.hearth(["kubectl", "--kubeconfig", kubeconfig, ...args], { input });
   return {
-    ...{ uid: metadata.uid, kubeconfig, link, kubectl, api: link.api },
+    uid: metadata.uid,
+    kubeconfig,
+    link,
+    kubectl,
+    api: link.api,
     apply: (...objects: object[]) =>
       kubectl(["apply", "-f", "-"], objects.map((each) => JSON.stringify({ apiVersion: "v1", ...each })).join("\n")),
     /** Runs a shell line in a pod, and resolves to its trimmed output. */

@@ -36,7 +36,8 @@ export async function ask(folder: string, command: string, args?: object) {
  * newest is asked first, so a switch between two questions can't pass for two at once.
  */
 export function watchCopies(fleet: Fleet, vm: string): () => Promise<number> {
-  let [most, watching] = [0, true];
+  let most = 0;
+  let watching = true;
   const ended = (async () => {
     for (; watching; await sleep(50)) {
       let running = 0;

@@ -42,7 +42,11 @@ export async function wireFleet(env?: InstallationOptions["env"]): Promise<Fleet
   }
   const [a, b, c] = hosts;
   return {
-    ...{ a, b, c, hosts, middle },
+    a,
+    b,
+    c,
+    hosts,
+    middle,
     setLink: (host, state) => ip(middle, `link set port-${host.name} ${state}`),
     async runOf(vm) {
       const { status } = await a.until(VirtualMachines, vm, (each) => isReady(each) && each.status.phase === "Running");

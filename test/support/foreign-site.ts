@@ -88,7 +88,14 @@ export async function makeForeignSite(users: string[], address = "127.0.0.1", ad
   }
 
   return {
-    ...{ site, path, write, serverFlags, start, home, as, signIn },
+    site,
+    path,
+    write,
+    serverFlags,
+    start,
+    home,
+    as,
+    signIn,
     async certified(name: string, user: string, server?: string) {
       const { cert, key } = await issue(clients, { name: user, client: true, seconds: 86_400 });
       const files = {

@@ -105,7 +105,11 @@ export async function prepareInstallation(options: InstallationOptions = {}): Pr
   }
 
   return {
-    ...{ folder, home, island, hearth, api },
+    folder,
+    home,
+    island,
+    hearth,
+    api,
     attempt: inside(attempt, command),
     begin: inside(begin, command),
     beginInside: inside(begin, []),

@@ -22,11 +22,9 @@ function looseCrd({ kind, plural }) {
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   const versions = [{ name: "v1beta2", served: true, storage: true, subresources: { status: {} }, schema }];
   return {
-    ...{
-      apiVersion: "apiextensions.k8s.io/v1",
-      kind: "CustomResourceDefinition",
-      metadata: { name: `${plural}.longhorn.io` },
-    },
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.longhorn.io` },
     spec: { group: "longhorn.io", scope: "Namespaced", names: { kind, plural }, versions },
   };
 }
@@ -63,7 +61,8 @@ export async function startLonghorn({ a, middle }: Fleet) {
   }
 
   const served = new Map<string, { node: string; id: number; size: string }>();
-  let [targets, running] = [0, true];
+  let targets = 0;
+  let running = true;
   const fileOf = (name: string) => join(a.folder, name);
 
   async function unserve(name: string): Promise<void> {

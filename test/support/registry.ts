@@ -24,7 +24,9 @@ export async function startRegistry(options: { private?: boolean; enter?: string
   const { enter = [] } = options;
   const { username, password } = REGISTRY_LOGIN;
   const folder = await mkdtemp(join(tmpdir(), "hearth-registry-"));
-  const [config, htpasswd, authFile] = [join(folder, "config"), join(folder, "htpasswd"), join(folder, "auth")];
+  const config = join(folder, "config");
+  const htpasswd = join(folder, "htpasswd");
+  const authFile = join(folder, "auth");
   const bcrypt = await run("perl", ["-e", "print crypt(<STDIN>, '$2b$04$' . 'e' x 22)"], { input: password });
   await writeFile(htpasswd, `${username}:${bcrypt}\n`);
   const settings = {

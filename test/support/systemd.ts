@@ -61,7 +61,8 @@ const JOIN = `while [ "$1" != -- ]; do echo 0 > "$1/cgroup.procs" || exit; shift
 export async function startSystemd(): Promise<SystemdHost> {
   const base = await systemdRoot();
   const scratch = await realpath(await mkdtemp(join(tmpdir(), "hearth-systemd-")));
-  const [root, shared] = [join(scratch, "root"), join(scratch, "shared")];
+  const root = join(scratch, "root");
+  const shared = join(scratch, "shared");
   // A new cpuset cgroup takes no process until it is given CPUs, and systemd leaves v1's alone.
   const hierarchies = (await ownMemberships()).filter(({ controllers }) => !controllers.includes("cpuset"));
   const name = `hearth-systemd-${randomBytes(4).toString("hex")}`;

@@ -15,7 +15,8 @@ const PORT = 8200;
 
 async function vaultProgram(): Promise<string> {
   const folder = join(cacheFolder(), "test-programs");
-  const [program, work] = [join(folder, "vault"), join(folder, "work")];
+  const program = join(folder, "vault");
+  const work = join(folder, "work");
   await mkdir(folder, { recursive: true });
   await withLock(join(folder, "lock"), async () => {
     if (await exists(program)) return;
@@ -47,7 +48,10 @@ path "secret/metadata/hearth/*" { capabilities = ["list", "delete"] }`;
   await asRoot("PUT", "sys/policies/acl/hearth", { policy });
   const { auth } = await asRoot("POST", "auth/token/create", { policies: ["hearth"], period: "768h" });
   return {
-    ...{ asRoot, outside, inside: `http://127.0.0.1:${PORT}`, token: auth.client_token as string },
+    asRoot,
+    outside,
+    inside: `http://127.0.0.1:${PORT}`,
+    token: auth.client_token as string,
     async stop() {
       server.child.kill("SIGKILL");
       await server.ended;

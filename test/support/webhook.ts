@@ -21,7 +21,8 @@ export async function webhookObjects(node: string): Promise<object[]> {
     { name: "tls", mountPath: "/host/run/hook" },
   ];
   const spec = {
-    ...{ nodeSelector: { "kubernetes.io/hostname": node }, terminationGracePeriodSeconds: 0 },
+    nodeSelector: { "kubernetes.io/hostname": node },
+    terminationGracePeriodSeconds: 0,
     containers: [{ name: "hook", image: "localhost/busybox", command: ["sh", "-c", SCRIPT], volumeMounts }],
     volumes: [
       { name: "host", hostPath: { path: "/" } },
@@ -29,7 +30,10 @@ export async function webhookObjects(node: string): Promise<object[]> {
     ],
   };
   const webhook = {
-    ...{ name: "hook.example.com", admissionReviewVersions: ["v1"], sideEffects: "None", timeoutSeconds: 30 },
+    name: "hook.example.com",
+    admissionReviewVersions: ["v1"],
+    sideEffects: "None",
+    timeoutSeconds: 30,
     objectSelector: { matchLabels: { hook: "yes" } },
     rules: [{ apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["configmaps"] }],
     clientConfig: { caBundle: btoa(authority.cert), service: { name: "hook", namespace: "default", port: 8443 } },

@@ -39,11 +39,14 @@ export async function startWorkload(at: Installation, vm: string, files = ["/wri
   const session = at.beginInside(["ssh", ...flags, `root@${status.ip}`, "sh"]);
   const answers = createInterface({ input: session.child.stdout })[Symbol.asyncIterator]();
   const sums = new Map<string, string>();
-  let [count, open, broken] = [0, true, false];
+  let count = 0;
+  let open = true;
+  let broken = false;
 
   async function write(): Promise<void> {
     while (open) {
-      const [file, slot] = [files[count % files.length], Math.floor(count / files.length) % SLOTS];
+      const file = files[count % files.length];
+      const slot = Math.floor(count / files.length) % SLOTS;
       const read = `dd if=${file} ${BLOCK} skip=${slot}`;
       // A write that is cut short may or may not land.
       sums.delete(read);

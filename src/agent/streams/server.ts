@@ -38,7 +38,8 @@ export async function serveStreams(
 ): Promise<{ renew(tls: AgentTls): void }> {
   async function find(request: IncomingMessage, upgraded: boolean, signal: AbortSignal): Promise<Source> {
     const { gate, home } = options;
-    const [route, peerRoute] = [parseStreamPath(request.url ?? ""), parsePeerPath(request.url ?? "")];
+    const route = parseStreamPath(request.url ?? "");
+    const peerRoute = parsePeerPath(request.url ?? "");
     if (peerRoute && upgraded === (peerRoute.what === "runs")) {
       return openPeerSource(context, home, peerRoute, await gate.peer(request), signal);
     }

@@ -27,7 +27,9 @@ export function fixed(field: string, fix: string): Rule {
  * that has not happened, perhaps because the host can't hold it, can be taken back.
  */
 export function noShrinking(specField: string, statusField: string): Rule {
-  const [now, before, real] = [`self.spec.${specField}`, `oldSelf.spec.${specField}`, `oldSelf.status.${statusField}`];
+  const now = `self.spec.${specField}`;
+  const before = `oldSelf.spec.${specField}`;
+  const real = `oldSelf.status.${statusField}`;
   const atLeast = (other: string): string => `!quantity(${now}).isLessThan(${other})`;
   const unset = `!has(${now}) || type(${now}) != string || !isQuantity(${now})`;
   const fits = `has(oldSelf.status) && has(${real}) ? ${atLeast(`quantity('0').add(${real})`)} : !has(${before})`;

@@ -53,7 +53,8 @@ export async function forwardCommand(
 /** A local port of 0 means any. */
 function parseForward(text: string): { local: number; guest: number } {
   const [, first, last] = /^(?:(\d*):)?(\d+)$/.exec(text) ?? [];
-  const [local, guest] = [Number(first ?? last), Number(last)];
+  const local = Number(first ?? last);
+  const guest = Number(last);
   if (local <= 65535 && guest >= 1 && guest <= 65535) return { local, guest };
   throw new UsageError(`"${text}" is not LOCAL:GUEST, :GUEST or PORT, with ports from 1 to 65535`);
 }

@@ -30,18 +30,16 @@ export async function runCommand(name: string, options: RunOptions, command: str
   if (options.volume?.some((volume) => /[:/]/.test(volume)))
     throw new UsageError("--volume takes the name of a Volume; mount /dev/disk/by-id/virtio-NAME in the guest");
   const spec: VirtualMachineSpec = {
-    ...{
-      cpus,
-      memory,
-      disk,
-      vmm,
-      egress,
-      display,
-      network: options.network,
-      volumes: options.volume,
-      hostName: options.host,
-      ttlSeconds: options.ttl,
-    },
+    cpus,
+    memory,
+    disk,
+    vmm,
+    egress,
+    display,
+    network: options.network,
+    volumes: options.volume,
+    hostName: options.host,
+    ttlSeconds: options.ttl,
     ports: options.publish?.map(parsePublished),
     userData: options.userData === undefined ? undefined : await (await files()).readUserData(options.userData),
     entrypoint: options.entrypoint ? {} : undefined,

@@ -8,7 +8,8 @@ const LINE_EVERY_MS = 1000;
 /** Shows the latest step on stderr while `work` runs: as a spinner on a terminal, and else as lines. */
 export async function withProgress<T>(work: (progress: Progress) => Promise<T>): Promise<T> {
   const spinner = process.stderr.isTTY ? yoctoSpinner({ stream: process.stderr, handleSignals: false }) : undefined;
-  let [latest, shown] = ["", ""];
+  let latest = "";
+  let shown = "";
   const show = (): void => {
     if (latest !== shown && !spinner) console.error(latest);
     if (latest !== shown && spinner)

@@ -24,7 +24,8 @@ const ADDRESS = DATA;
 const PEER = ADDRESS + ADDRESS_BYTES;
 const PEER_LENGTH = PEER + ADDRESS_BYTES;
 
-const [SERVER, KEEP_SERVER] = [KEPT_FIRST, KEEP_FIRST];
+const SERVER = KEPT_FIRST;
+const KEEP_SERVER = KEEP_FIRST;
 const CLIENT: Code = [0x89, 0xe8]; // mov eax, ebp
 const KEEP_CLIENT: Code = [0x89, 0xc5]; // mov ebp, eax
 const PROGRAM: Code = [0x48, 0x8b, 0x44, 0x24, 16]; // mov rax, [rsp + 16]
@@ -40,15 +41,29 @@ export function listener(address: Buffer, caller: number): Buffer {
   const exit = call("exit", 1);
   const become = [...call("dup2", CLIENT, 0), ...call("dup2", CLIENT, 1), ...call("execve", PROGRAM, ARGUMENTS, 0)];
   const serve = [
-    ...[...call("accept4", SERVER, PEER, PEER_LENGTH, SOCK_CLOEXEC), ...OR_EXIT, ...KEEP_CLIENT],
-    ...[0x81, 0x3c, 0x25, ...word(PEER + 8), ...word(caller)], // cmp dword [PEER + 8], caller
+    ...call("accept4", SERVER, PEER, PEER_LENGTH, SOCK_CLOEXEC),
+    ...OR_EXIT,
+    ...KEEP_CLIENT,
+    0x81,
+    0x3c,
+    0x25,
+    ...word(PEER + 8),
+    ...word(caller), // cmp dword [PEER + 8], caller
     ...when("zero", [...call("fork"), ...TEST_RESULT, ...when("zero", [...become, ...exit])]),
-    ...[...call("close", CLIENT), ...call("wait4", -1, 0, 0, 0)],
+    ...call("close", CLIENT),
+    ...call("wait4", -1, 0, 0, 0),
   ];
   const code = [
-    ...[...call("socket", address.readUInt16LE(0), SOCK_STREAM | SOCK_CLOEXEC, 0), ...OR_EXIT, ...KEEP_SERVER],
-    ...[...call("bind", SERVER, ADDRESS, ADDRESS_BYTES), ...OR_EXIT, ...call("listen", SERVER, 16), ...OR_EXIT],
-    ...[...serve, 0xe9, ...word(-serve.length - 5)], // jmp serve
+    ...call("socket", address.readUInt16LE(0), SOCK_STREAM | SOCK_CLOEXEC, 0),
+    ...OR_EXIT,
+    ...KEEP_SERVER,
+    ...call("bind", SERVER, ADDRESS, ADDRESS_BYTES),
+    ...OR_EXIT,
+    ...call("listen", SERVER, 16),
+    ...OR_EXIT,
+    ...serve,
+    0xe9,
+    ...word(-serve.length - 5), // jmp serve
   ];
   return elf([...address, ...Buffer.alloc(ADDRESS_BYTES), ...word(ADDRESS_BYTES)], code);
 }

@@ -6,11 +6,15 @@
 import { randomBytes } from "node:crypto";
 import { call, DATA, elf, KEEP_FIRST, KEPT_FIRST, OR_EXIT } from "./tiny-elf.ts";
 
-const [TIME_BYTES, SEED_BYTES] = [16, 32];
-const [CLOCK_REALTIME, O_WRONLY, RNDRESEEDCRNG] = [0, 1, 0x5207];
+const TIME_BYTES = 16;
+const SEED_BYTES = 32;
+const CLOCK_REALTIME = 0;
+const O_WRONLY = 1;
+const RNDRESEEDCRNG = 0x5207;
 
 export function renewProgram(): Buffer {
-  const [seed, path] = [DATA + TIME_BYTES, DATA + TIME_BYTES + SEED_BYTES];
+  const seed = DATA + TIME_BYTES;
+  const path = DATA + TIME_BYTES + SEED_BYTES;
   const steps = [
     call("read", 0, DATA, TIME_BYTES + SEED_BYTES),
     call("clock_settime", CLOCK_REALTIME, DATA),

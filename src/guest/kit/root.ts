@@ -12,9 +12,29 @@ export async function makeRoot(
 ): Promise<void> {
   const { features } = RECIPE.starter;
   await run(join(tree, "bin", "mke2fs"), [
-    ...["-q", "-t", "ext4", "-L", "root", "-b", "4096", "-I", "256", "-N", `${inodes}`, "-m", "1"],
-    ...["-O", `none,${features.join(",")}`, "-J", `size=${journalMiB}`, "-E", "root_owner=0:0,no_copy_xattrs"],
-    ...["-d", stage, image, `${sizeMiB}M`],
+    "-q",
+    "-t",
+    "ext4",
+    "-L",
+    "root",
+    "-b",
+    "4096",
+    "-I",
+    "256",
+    "-N",
+    `${inodes}`,
+    "-m",
+    "1",
+    "-O",
+    `none,${features.join(",")}`,
+    "-J",
+    `size=${journalMiB}`,
+    "-E",
+    "root_owner=0:0,no_copy_xattrs",
+    "-d",
+    stage,
+    image,
+    `${sizeMiB}M`,
   ]);
   // mke2fs copies each file's owner, who is whoever runs this.
   const entries = await readdir(stage, { recursive: true, withFileTypes: true });

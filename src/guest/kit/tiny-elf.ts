@@ -1,9 +1,21 @@
 // Just enough of an x86-64 assembler for programs that are a few system calls.
 
 const SYSCALLS = {
-  ...{ read: 0, write: 1, open: 2, ioctl: 16, clock_settime: 227 },
-  ...{ close: 3, dup2: 33, socket: 41, bind: 49, listen: 50, fork: 57 },
-  ...{ execve: 59, exit: 60, wait4: 61, accept4: 288 },
+  read: 0,
+  write: 1,
+  open: 2,
+  ioctl: 16,
+  clock_settime: 227,
+  close: 3,
+  dup2: 33,
+  socket: 41,
+  bind: 49,
+  listen: 50,
+  fork: 57,
+  execve: 59,
+  exit: 60,
+  wait4: 61,
+  accept4: 288,
 };
 
 // The file is loaded whole: its headers, its data, then its code.
@@ -50,10 +62,19 @@ export function elf(data: Code, code: Code): Buffer {
   const size = HEADER_BYTES + body.length;
   return Buffer.from([
     // 64-bit, little-endian, an executable for x86-64, with one program header and no sections.
-    ...[...Buffer.from("\x7fELF"), 2, 1, 1, ...Buffer.alloc(9), ...[2, 62].flatMap(half), ...word(1)],
-    ...[...[DATA + data.length, 64, 0].flatMap(long), ...word(0), ...[64, 56, 1, 0, 0, 0].flatMap(half)],
+    ...Buffer.from("\x7fELF"),
+    2,
+    1,
+    1,
+    ...Buffer.alloc(9),
+    ...[2, 62].flatMap(half),
+    ...word(1),
+    ...[DATA + data.length, 64, 0].flatMap(long),
+    ...word(0),
+    ...[64, 56, 1, 0, 0, 0].flatMap(half),
     // One segment to load, which may be read, written and run.
-    ...[...[1, 7].flatMap(word), ...[0, BASE, BASE, size, size, 4096].flatMap(long)],
+    ...[1, 7].flatMap(word),
+    ...[0, BASE, BASE, size, size, 4096].flatMap(long),
     ...body,
   ]);
 }

@@ -47,7 +47,8 @@ export async function openConfig(
   const taken = new Set<number>();
   const ports = {} as HomeConfig["ports"];
   for (const name of COMPONENTS.flatMap((component) => PORTS_OF[component])) ports[name] = await pickPort(taken);
-  const [id, hostName] = [randomBytes(4).toString("hex"), identity.hostName ?? "local"];
+  const id = randomBytes(4).toString("hex");
+  const hostName = identity.hostName ?? "local";
   const config = {
     version: HOME_VERSION,
     release: RELEASE,

@@ -78,11 +78,9 @@ export async function parseKubeconfig(text: string, path: string, folder?: strin
           throw new Error(`${path} names a file that can't be read: ${messageOf(error)}`);
         });
   const decode = (data?: string): string | undefined => (data ? Buffer.from(data, "base64").toString() : undefined);
-  const [ca, cert, key] = [
-    decode(cluster["certificate-authority-data"]),
-    decode(user["client-certificate-data"]),
-    decode(user["client-key-data"]),
-  ];
+  const ca = decode(cluster["certificate-authority-data"]);
+  const cert = decode(user["client-certificate-data"]);
+  const key = decode(user["client-key-data"]);
   const files = {
     cert: cert ? undefined : locate(user["client-certificate"]),
     key: key ? undefined : locate(user["client-key"]),

@@ -81,7 +81,8 @@ test("an index follows objects that share a value, leave it and go, and is kept 
   const cache = new Cache(b.runtime, Volumes);
   await b.advance();
   const bySize = vi.fn(({ spec }) => [spec.size, spec.size, undefined]);
-  const [sized, again] = [cache.index(bySize), cache.index(bySize)];
+  const sized = cache.index(bySize);
+  const again = cache.index(bySize);
   expect(bySize).toHaveBeenCalledTimes(1);
   await Promise.all([b.create("b"), b.create("c")]);
   await b.edit("b");

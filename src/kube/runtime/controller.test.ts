@@ -59,7 +59,8 @@ test.each([
   const b = bench();
   b.api.watch = forever;
   const volume = await b.create("a");
-  const [decide, act] = [vi.fn(() => ({ status })), vi.fn()];
+  const decide = vi.fn(() => ({ status }));
+  const act = vi.fn();
   const controller = await start(b, { decide, act });
   await b.edit("a");
   decide.mockReturnValue(decision);

@@ -5,7 +5,8 @@ import { WorkQueue } from "./queue.ts";
 
 test("thousands of turns that wait for nothing let timers run between them, and all are taken", async () => {
   const { clock, runtime, advance } = bench();
-  let [turns, turnsBeforeTimer] = [0, 0];
+  let turns = 0;
+  let turnsBeforeTimer = 0;
   const queue = new WorkQueue({ clock, signal: runtime.signal, concurrency: 32, work: async () => void turns++ });
   clock.after(0, () => {
     turnsBeforeTimer = turns;

@@ -27,7 +27,10 @@ async function waitingRoom(specs) {
 
 test("new room wakes the first of those that ask the same, and the next once that one has left", async () => {
   const { waiting, answer, remove, woken } = await waitingRoom({
-    ...{ a: {}, b: { userData: "#!/bin/sh" }, c: {}, d: {} },
+    a: {},
+    b: { userData: "#!/bin/sh" },
+    c: {},
+    d: {},
     large: { cpus: 4 },
   });
   waiting.changedOn("one");
@@ -49,8 +52,10 @@ test("a first whose turns fail holds up none of the others, and wakes them only 
 
 test("one that is tied to a host hears only of that host, and one with disks stands alone", async () => {
   const { waiting, answer, woken } = await waitingRoom({
-    ...{ pinned: { hostName: "one" }, rooted: {} },
-    ...{ first: { volumes: ["data"] }, second: { volumes: ["data"] } },
+    pinned: { hostName: "one" },
+    rooted: {},
+    first: { volumes: ["data"] },
+    second: { volumes: ["data"] },
   });
   const agent = { hostName: "one", address: "127.0.0.1", port: 1 };
   await answer("rooted", "Unschedulable", { rootVolume: { name: "root", uid: "root" }, agent });

@@ -64,7 +64,8 @@ export function trackWaiting(vms: Cache<VirtualMachine>, enqueue: (key: Key) => 
   }
 
   vms.track((before, after) => {
-    const [from, to] = [placeOf(before), placeOf(after)];
+    const from = placeOf(before);
+    const to = placeOf(after);
     if (from?.line === to?.line && from?.hostName === to?.hostName) return;
     if (before && from) leave(from, keyText(keyOf(before)));
     if (after && to) join(to, keyText(keyOf(after)));
@@ -75,7 +76,8 @@ export function trackWaiting(vms: Cache<VirtualMachine>, enqueue: (key: Key) => 
       for (const name of [hostName, ANY_HOST]) for (const members of hosts.get(name)?.values() ?? []) askFirst(members);
     },
     passOver(key) {
-      const [failed, place] = [keyText(key), placeOf(vms.get(key))];
+      const failed = keyText(key);
+      const place = placeOf(vms.get(key));
       const members = place && hosts.get(place.hostName)?.get(place.line);
       if (!asked.delete(failed) || !members) return;
       for (const other of members) if (other !== failed) enqueue(parseKey(other));

@@ -4,7 +4,12 @@ import { firecrackerConfig } from "./config.ts";
 
 const root: Drive = { file: "disk0.img", format: "raw", serial: "root", readOnly: false };
 const hardware: Hardware = {
-  ...{ id: "run", accelerator: "kvm", cpus: 1, memoryBytes: 2 ** 27, display: false, mac: "02:00:00:00:00:01" },
+  id: "run",
+  accelerator: "kvm",
+  cpus: 1,
+  memoryBytes: 2 ** 27,
+  display: false,
+  mac: "02:00:00:00:00:01",
   boot: { kind: "kernel", kernel: "vmlinux", initrd: "initrd", arguments: [] },
   drives: [root, { ...root, file: "settings.img", readOnly: true }],
   link: { kind: "tap", name: "vm0" },

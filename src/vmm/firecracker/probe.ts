@@ -65,10 +65,17 @@ export async function probeFirecracker(host: ProbeHost): Promise<string | undefi
 /** With no disks the boot kit gives up as soon as it runs, which is proof enough. */
 async function bootTestGuest({ bin, kit, user }: ProbeHost, folder: string): Promise<void> {
   await mkdir(folder, { mode: 0o700 });
-  const [kernel, initrd, consoleLog] = ["vmlinux", "initrd", join(folder, "console.log")];
+  const kernel = "vmlinux";
+  const initrd = "initrd";
+  const consoleLog = join(folder, "console.log");
   for (const name of [kernel, initrd]) await linkOrCopy(join(kit, name), join(folder, name));
   const hardware: Hardware = {
-    ...{ id: ID, accelerator: "kvm", cpus: 1, memoryBytes: 128 * MIB, display: false, drives: [] },
+    id: ID,
+    accelerator: "kvm",
+    cpus: 1,
+    memoryBytes: 128 * MIB,
+    display: false,
+    drives: [],
     boot: { kind: "kernel", kernel, initrd, arguments: await kitKernelArguments({ accelerator: "kvm" }) },
     mac: "02:00:00:00:00:01",
     link: { kind: "tap", name: GUEST_TAP },

@@ -33,7 +33,8 @@ interface Progress {
 
 /** Returns a function that is told how much has been copied, and throws when that has stood still for too long. */
 function stallWatch(): (bytes: number) => void {
-  let [reached, reachedAt] = [-1, performance.now()];
+  let reached = -1;
+  let reachedAt = performance.now();
   return (bytes) => {
     if (bytes !== reached) [reached, reachedAt] = [bytes, performance.now()];
     if (performance.now() - reachedAt > STALL_MS) throw new Error(`nothing was copied for ${STALL_MS / 1000} s`);
@@ -83,7 +84,8 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
     };
 
     for (const { index, layered } of drives) {
-      const [device, target] = [`drive${index}`, `copy-${index}`];
+      const device = `drive${index}`;
+      const target = `copy-${index}`;
       const server = { type: "unix", path: await open("disks") };
       await execute("blockdev-add", { driver: "nbd", "node-name": target, server, export: device, discard: "unmap" });
       const manner = { sync: layered ? "top" : "full", "copy-mode": "write-blocking", "auto-dismiss": false };

@@ -32,10 +32,8 @@ export function qemuSaver(folder: string, monitor: Monitor, withdraw: () => Prom
 
   async function saveMemory({ into, memoryBytes, user, signal }: Saving): Promise<void> {
     const machine = await execute<string>("qom-get", { path: "/machine", property: "type" });
-    const [memory, state] = [
-      await open(join(into, MEMORY_FILE), "w", 0o600),
-      await open(join(into, STATE_FILE), "w", 0o600),
-    ];
+    const memory = await open(join(into, MEMORY_FILE), "w", 0o600);
+    const state = await open(join(into, STATE_FILE), "w", 0o600);
     const ended = new AbortController();
     try {
       const name = "save.sock";

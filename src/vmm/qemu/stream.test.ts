@@ -6,22 +6,25 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { splitStream } from "./stream.ts";
 
-const [PAGE, PAGES] = [4096, 8];
+const PAGE = 4096;
+const PAGES = 8;
 const bytes = (hex: string) => Buffer.from(hex, "hex");
 const long = (value: number) => bytes(value.toString(16).padStart(16, "0"));
 const name = (text: string) => Buffer.concat([Buffer.of(text.length), Buffer.from(text)]);
 const OPENING = [
-  ...[bytes("5145564d00000003"), bytes("0700000007"), Buffer.from("microvm")],
-  ...[bytes("0100000001"), name("ram"), bytes("0000000000000004")],
-  ...[
-    long(PAGES * PAGE + PAGE + 0x04),
-    name("main"),
-    long(PAGES * PAGE),
-    name("bios"),
-    long(PAGE),
-    long(0x10),
-    bytes("7e00000001"),
-  ],
+  bytes("5145564d00000003"),
+  bytes("0700000007"),
+  Buffer.from("microvm"),
+  bytes("0100000001"),
+  name("ram"),
+  bytes("0000000000000004"),
+  long(PAGES * PAGE + PAGE + 0x04),
+  name("main"),
+  long(PAGES * PAGE),
+  name("bios"),
+  long(PAGE),
+  long(0x10),
+  bytes("7e00000001"),
   bytes("0300000001"),
 ];
 const ENDING = [long(0x10), bytes("7e00000001"), Buffer.from("the devices")];
@@ -32,7 +35,8 @@ function record(block: string | undefined, page: number, fill: number): Buffer {
 }
 
 async function split(parts: Buffer[], chunkBytes = 65_536) {
-  const [whole, folder] = [Buffer.concat(parts), await mkdtemp(join(tmpdir(), "hearth-stream-"))];
+  const whole = Buffer.concat(parts);
+  const folder = await mkdtemp(join(tmpdir(), "hearth-stream-"));
   const chunks = Array.from({ length: Math.ceil(whole.length / chunkBytes) }, (_, index) =>
     whole.subarray(index * chunkBytes, (index + 1) * chunkBytes),
   );

@@ -64,7 +64,8 @@ export async function splitStream(
 
   async function passBlockList(total: number): Promise<void> {
     for (let left = total; left > 0; ) {
-      const [name, length] = [await passName(), Number((await pass(8)).readBigUInt64BE())];
+      const name = await passName();
+      const length = Number((await pass(8)).readBigUInt64BE());
       if (name === block && length <= bytes) await memory.truncate(length);
       left -= length;
     }

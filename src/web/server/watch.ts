@@ -93,7 +93,8 @@ export function watchKind(
   return {
     everything,
     takeChanges() {
-      const [entries, whole] = [[...changed], accessChanged];
+      const entries = [...changed];
+      const whole = accessChanged;
       changed.clear();
       accessChanged = false;
       if (whole) return everything();

@@ -79,7 +79,13 @@ export function memoryLauncher(folders: Set<string>, clock: Clock): Launcher {
       if (asset) await sleep(clock, DOWNLOAD_MS, signal);
       if (!Object.values(PROGRAMS).includes(exec)) throw new Error(`spec.exec "${exec}" is not a program on this host`);
       return {
-        ...{ name, argv: [exec, ...args], env: {}, workDir: "/", restartPolicy, stop, limits: {} },
+        name,
+        argv: [exec, ...args],
+        env: {},
+        workDir: "/",
+        restartPolicy,
+        stop,
+        limits: {},
         restartKey: encodeStamp(stampOf(process)),
         output: { stdout: "/log", stderr: "/log", capBytes: MIB },
       };

@@ -106,8 +106,18 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
     const id = runID(microVM);
     const { vmm, disks, stopGraceSeconds } = microVM.spec;
     const plan: RunPlan = {
-      ...{ version: 1, id, microVM: microVM.metadata.name, bootID: this.#clock.bootID(), slot, vmm, stopGraceSeconds },
-      ...{ accelerator: "tcg", disks: disks.map(({ name }) => name), ip: "10.0.2.15", sshPort: 2200 + slot, ports: [] },
+      version: 1,
+      id,
+      microVM: microVM.metadata.name,
+      bootID: this.#clock.bootID(),
+      slot,
+      vmm,
+      stopGraceSeconds,
+      accelerator: "tcg",
+      disks: disks.map(({ name }) => name),
+      ip: "10.0.2.15",
+      sshPort: 2200 + slot,
+      ports: [],
       process: { exec: PROGRAMS.vmm, unit: vmmUnit(this.#prefix, id), stop: { graceSeconds: 2 } },
     };
     this.folders.set(id, { plan, microVM });

@@ -90,7 +90,8 @@ export class SimulatedTenant {
     const { api } = this.#world;
     return this.#world.livingGuests().flatMap(({ microVM, state }) => {
       const { key } = parentOf(microVM);
-      const [rental, vm] = [api.peek(Rentals, key), api.peek(VirtualMachines, key)];
+      const rental = api.peek(Rentals, key);
+      const vm = api.peek(VirtualMachines, key);
       const join = rental?.spec.clusterUID === this.#cluster.metadata.uid && rental.spec.join;
       const runs =
         join && vm && state === "up" && !this.deadKubelets.has(join.node) && (!join.tunnel || this.runs("tunnel"));

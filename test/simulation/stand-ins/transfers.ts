@@ -24,9 +24,11 @@ export function memoryTransfers(world: World, host: SimulatedHost, life: Life): 
     },
 
     async send(id, { to, uid }) {
-      const [source, there] = [runs.folders.get(id).guest, world.hosts.find(({ name }) => name === to.hostName)];
+      const source = runs.folders.get(id).guest;
+      const there = world.hosts.find(({ name }) => name === to.hostName);
       const target = there.livingGuests().find(({ microVM }) => microVM.metadata.uid === uid);
-      const [sender, theirLife] = [{ state: { stage: "Sending" } as SenderState }, there.agent.life];
+      const sender = { state: { stage: "Sending" } as SenderState };
+      const theirLife = there.agent.life;
       senders.set(id, sender);
       const settle = (state: SenderState) => {
         sender.state = state;

@@ -96,7 +96,8 @@ describe.runIf(isRoot())("a control plane", () => {
   });
 
   test("when its Cluster is removed by force, all goes but its data", async () => {
-    const [api, cluster] = [await h.api(), await h.until(Clusters, "kept", () => true)];
+    const api = await h.api();
+    const cluster = await h.until(Clusters, "kept", () => true);
     const manager = await h.pidOf("manager");
     process.kill(manager, "SIGSTOP");
     await api

@@ -54,7 +54,8 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
 
   /** Has the API server refuse any status of a claim but those for which `expression` holds. */
   function allowStatus(expression: string) {
-    const [apiVersion, metadata] = ["admissionregistration.k8s.io/v1", { name: "gate" }];
+    const apiVersion = "admissionregistration.k8s.io/v1";
+    const metadata = { name: "gate" };
     const resourceRules = [
       { apiGroups: ["*"], apiVersions: ["*"], operations: ["UPDATE"], resources: ["nodeclaims/status"] },
     ];
@@ -139,7 +140,8 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
   });
 
   test("a claim that is removed by force comes back with the same VM, and a Node with no role is left alone", async () => {
-    const [api, before] = [await h.api(), await demo.claim(1)];
+    const api = await h.api();
+    const before = await demo.claim(1);
     const csr = {
       request: btoa(await signingRequest("system:node:demo-node77", (await createAuthority("any", 60)).key)),
       usages: ["client auth", "digital signature"],
@@ -245,10 +247,8 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
 
   test("deleting it releases every rental before its control plane goes, and leaves nothing", async () => {
     const api = await h.api();
-    const [rentals, processes] = [
-      follow(api, Rentals, {}, ended.signal),
-      follow(api, HostProcesses, { labels: { [LABELS.cluster]: true } }, ended.signal),
-    ];
+    const rentals = follow(api, Rentals, {}, ended.signal);
+    const processes = follow(api, HostProcesses, { labels: { [LABELS.cluster]: true } }, ended.signal);
     await Promise.all([rentals.synced, processes.synced]);
     const versions = { lastRental: 0, firstProcess: 0 };
     rentals.onChange(({ metadata }) => Object.assign(versions, { lastRental: Number(metadata.resourceVersion) }));

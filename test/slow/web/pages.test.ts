@@ -16,8 +16,10 @@ import { until } from "../../support/wait.ts";
 const h = sharedInstallation();
 const web = sharedWeb(() => h);
 const UPGRADE = {
-  ...{ connection: "Upgrade", upgrade: "websocket" },
-  ...{ "sec-websocket-version": "13", "sec-websocket-key": "AAAAAAAAAAAAAAAAAAAAAA==" },
+  connection: "Upgrade",
+  upgrade: "websocket",
+  "sec-websocket-version": "13",
+  "sec-websocket-key": "AAAAAAAAAAAAAAAAAAAAAA==",
 };
 
 // With the manager paused, objects keep the statuses that they are given, and 2,000 VMs cost only their writes.

@@ -34,7 +34,8 @@ export function startDiskController(context: AgentContext): RunningController {
     const importing = imports.stateOf(disk);
     const record = await diskStore.read(diskID(disk));
     return {
-      ...{ disk, importing },
+      disk,
+      importing,
       failure,
       record,
       damage: record && !isDeleting(disk) ? await diskStore.inspect(diskID(disk), record, disk.spec) : undefined,

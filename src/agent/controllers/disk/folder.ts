@@ -16,7 +16,8 @@ export async function layOutFolder(
 ): Promise<DiskRecord> {
   if (kubernetes !== KUBERNETES_MINOR)
     throw new Error(`this host has Kubernetes ${KUBERNETES_MINOR}, not ${kubernetes}`);
-  const [data, programs] = [join(folder, FOLDER_PARTS.data), join(folder, FOLDER_PARTS.programs)];
+  const data = join(folder, FOLDER_PARTS.data);
+  const programs = join(folder, FOLDER_PARTS.programs);
   await mkdir(data, { mode: 0o700 });
   await chown(data, user, user);
   await mkdir(programs);

@@ -51,7 +51,8 @@ export function createImports(context: AgentContext, onChange: (disk: Disk) => v
         onChange(disk);
       });
     };
-    let [reached, fruitless] = ["", 0];
+    let reached = "";
+    let fruitless = 0;
     for (let attempt = 1; !signal.aborted; attempt++) {
       try {
         await attemptOnce({ progress: report, signal });

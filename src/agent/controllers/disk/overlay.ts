@@ -10,7 +10,8 @@ const empty = new Map<string, Buffer>();
 
 /** Writes an empty qcow2 into a disk's folder. */
 export async function createOverlay(folder: string, sizeBytes: number, baseFormat: string | undefined): Promise<void> {
-  const [key, path] = [`${sizeBytes} ${baseFormat}`, join(folder, DATA_FILE)];
+  const key = `${sizeBytes} ${baseFormat}`;
+  const path = join(folder, DATA_FILE);
   const known = empty.get(key);
   if (known) return writeFile(path, known);
   const backing = baseFormat ? ["-u", "-b", BASE_FILE, "-F", baseFormat] : [];

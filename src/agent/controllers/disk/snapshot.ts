@@ -32,7 +32,8 @@ export async function layOutSnapshot(
   const record = await readRecord(source);
   if (!record) throw new ImageRefused("the VM's root disk is gone");
   if (microVM && !capture) throw new ImageRefused("the VM stopped before its memory was saved");
-  const [work, target] = [join(folder, "work"), join(folder, BASE_FILE)];
+  const work = join(folder, "work");
+  const target = join(folder, BASE_FILE);
   if (capture) {
     progress(microVM ? "saving its memory" : "copying its disk");
     // Another attempt would pause the guest again.

@@ -30,7 +30,8 @@ export function startProcessController(context: AgentContext): RunningController
   function awaitedBy(process: HostProcess): Hold | undefined {
     const { sandbox } = process.spec;
     if (!sandbox) return undefined;
-    const [disk, wiring] = [context.disks.get(beside(process, sandbox.disk)), context.wirings.get(sandbox.network.uid)];
+    const disk = context.disks.get(beside(process, sandbox.disk));
+    const wiring = context.wirings.get(sandbox.network.uid);
     const waiting = (what: string, why?: string): Hold => ({
       reason: "Waiting",
       message: `waiting for ${what}${why ? `: ${why}` : ""}`,

@@ -10,7 +10,8 @@ const RESTORED = { reason: "Restored", message: "restored" };
 const running = (changes = {}) => ({ state: "running", identity: { ...identity, ...changes } });
 const ended = (ending, more = {}) => ({ state: "ended", identity, ending, ...more });
 const exited = (code: number) => ended({ cause: "exited", code });
-const [ABSENT, UNREACHABLE] = [{ state: "absent" }, { state: "unknown", cause: "no bus" }];
+const ABSENT = { state: "absent" };
+const UNREACHABLE = { state: "unknown", cause: "no bus" };
 const BACKING_OFF = { state: "restarting", restarts: 4, ending: { cause: "exited", code: 1 } };
 
 /** The unit was started under `spec`, to which `edit` has been applied since. */

@@ -112,7 +112,18 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     const { memoryMax, ...limits } = spec.limits;
     const { description, restartPolicy, stop, slice, privateHostname, after, wants, fdStore } = spec;
     return {
-      ...{ name, description, argv, workDir, user, restartPolicy, stop, slice, privateHostname, after, wants, fdStore },
+      name,
+      description,
+      argv,
+      workDir,
+      user,
+      restartPolicy,
+      stop,
+      slice,
+      privateHostname,
+      after,
+      wants,
+      fdStore,
       env,
       restartKey: encodeStamp(stampOf(process)),
       limits: { ...limits, memoryMaxBytes: parseBytes(memoryMax) },

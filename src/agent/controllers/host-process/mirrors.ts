@@ -12,7 +12,8 @@ export function startMirrors(context: AgentContext): void {
   const { api, clock, log, namespace, processes, signal, supervisor, unitPrefix } = context;
 
   async function mirror(component: string): Promise<undefined> {
-    const [name, unit] = [`hearth-${component}`, unitPrefix + component];
+    const name = `hearth-${component}`;
+    const unit = unitPrefix + component;
     const existing = processes.get(keyFor(name, namespace));
     if (existing) {
       // A backup that is restored into a new home brings mirrors of the old home's units.

@@ -33,7 +33,10 @@ async function exitsZero(argv: string[], { user, env, workDir }: Surroundings, s
   // Node's own refusal would quote the value.
   if (Object.values(env).some((value) => value.includes("\0"))) throw new Error("a variable holds a NUL byte");
   const child = spawn(program, args, {
-    ...{ cwd: workDir, env, uid: user?.uid, gid: user?.gid },
+    cwd: workDir,
+    env,
+    uid: user?.uid,
+    gid: user?.gid,
     stdio: "ignore",
     detached: true,
   });

@@ -92,7 +92,8 @@ function record(observed: ObservedProcess, unit: Started, identity: Identity | u
 
 export function restartRequired({ process }: Subject, unit: Unit, message = ENDED): Condition[] {
   if (process.spec.placement === "mirror" || unit.state === "absent") return [];
-  const [was, wanted] = [decodeStamp(unit.restartKey), stampOf(process)];
+  const was = decodeStamp(unit.restartKey);
+  const wanted = stampOf(process);
   const same = was.digest === wanted.digest && was.restartKey === wanted.restartKey;
   return same ? [] : [condition("RestartRequired", true, "SpecChanged", message)];
 }

@@ -27,7 +27,8 @@ export function createSandboxes(home: Home, config: HomeConfig): { open(sandbox:
   async function open({ disk, network, publish }: Sandbox): Promise<OpenSandbox> {
     if (!isRoot()) throw new Error("spec.sandbox needs an agent that runs as root");
     const id = diskID(disk);
-    const [data, programs] = [join(home.disks, id, FOLDER_PARTS.data), join(home.disks, id, FOLDER_PARTS.programs)];
+    const data = join(home.disks, id, FOLDER_PARTS.data);
+    const programs = join(home.disks, id, FOLDER_PARTS.programs);
     const user = (await readRecord(join(home.disks, id)))?.user;
     if (!user) throw new Error(`Disk "${disk}" is not a folder on this host`);
     if (!wiring.has(id))

@@ -48,7 +48,8 @@ async function bootKit(
   folder: string,
 ): Promise<BootFiles> {
   // Only the kernel's own start-up code sets up a screen.
-  const [kernel, initrd] = [spec.display ? "bzImage" : "vmlinux", "initrd"];
+  const kernel = spec.display ? "bzImage" : "vmlinux";
+  const initrd = "initrd";
   await linkOrCopy(join(kit, kernel), join(folder, kernel));
   await linkOrCopy(join(kit, spec.modules ? "initrd-modules" : initrd), join(folder, initrd));
   const archive = settingsDrive(settings);

@@ -5,7 +5,8 @@ import { LAUNCH_FAILED } from "../../../vmm/launch.ts";
 import { decideMicroVM } from "./decide.ts";
 
 const identity = { hostBootID: "boot", invocationID: "first", pid: 7, startTicks: 70 };
-const [ABSENT, RUNNING] = [{ state: "absent" }, { state: "running", identity }];
+const ABSENT = { state: "absent" };
+const RUNNING = { state: "running", identity };
 const BOOTED = { phase: "Running", runtime: { pid: 7, invocationID: "first", accelerator: "tcg" } };
 const PLAN = { bootID: "boot", accelerator: "tcg", ip: "10.0.2.15", ports: [] };
 const ended = (ending, shutdown = false) => ({ state: "ended", ending, shutdown });

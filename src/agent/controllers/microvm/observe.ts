@@ -41,7 +41,10 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   const matters = !isDeleting(microVM) || microVM.status?.transfer !== undefined;
   const guest = unit.state === "running" && matters ? await runs.observe(id, isReady(microVM)) : undefined;
   return {
-    ...{ microVM, child, unit, guest },
+    microVM,
+    child,
+    unit,
+    guest,
     plan: await runs.plan(id),
     exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,
     hold: await observeHold(context),

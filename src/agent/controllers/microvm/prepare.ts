@@ -65,8 +65,15 @@ export async function prepareRun(
   const qemu = restorer ?? host.qemus.current;
 
   const hardware: Hardware = {
-    ...{ id, accelerator, cpus: spec.cpus, memoryBytes: spec.memoryBytes, mac: spec.mac },
-    ...{ boot, display: spec.display, incoming: spec.incoming !== undefined, restored },
+    id,
+    accelerator,
+    cpus: spec.cpus,
+    memoryBytes: spec.memoryBytes,
+    mac: spec.mac,
+    boot,
+    display: spec.display,
+    incoming: spec.incoming !== undefined,
+    restored,
     platform: spec.platform && { pinned: spec.platform, own: qemu.platform },
     drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", forwards } : { kind: "tap", name: GUEST_TAP },
@@ -103,8 +110,13 @@ export async function prepareRun(
     mirrored: hardware.drives.flatMap(({ readOnly, endpoint, base }, index) =>
       readOnly || endpoint ? [] : [{ index, layered: base !== undefined }],
     ),
-    ...{ disks, user, sshPort: ssh?.host ?? 0, ports, stopGraceSeconds: spec.stopGraceSeconds },
-    ...{ memoryBytes: spec.memoryBytes, restored },
+    disks,
+    user,
+    sshPort: ssh?.host ?? 0,
+    ports,
+    stopGraceSeconds: spec.stopGraceSeconds,
+    memoryBytes: spec.memoryBytes,
+    restored,
     networkLimit: noPrivateNetwork && `the guest has no way out of its host: ${noPrivateNetwork}`,
     process: {
       exec: requireProgram("perl"),

@@ -246,7 +246,9 @@ export async function openRuns(host: RunHost): Promise<Runs> {
       const { plan, attachment, migration } = migrating(id);
       while (attachment.saves > 0) await attachment.serially(async () => {});
       attachment.sender = startSender(migration, {
-        ...{ folder: folderOf(id), user: plan.user, drives: plan.mirrored ?? [] },
+        folder: folderOf(id),
+        user: plan.user,
+        drives: plan.mirrored ?? [],
         connect: (part) => openPeer(home, to, { what: "runs", name: uid, part }),
         onChange: () => notify(id),
       });

@@ -32,7 +32,8 @@ export interface SenderOptions {
 export function startSender(migration: LiveMigration, options: SenderOptions): Sender {
   const abort = new AbortController();
   const { signal } = abort;
-  let [sockets, reportedAt] = [0, performance.now()];
+  let sockets = 0;
+  let reportedAt = performance.now();
   const fromVmm: Socket[] = [];
   const sentBytes = (): number => fromVmm.reduce((bytes, { bytesRead }) => bytes + bytesRead, 0);
 

@@ -43,7 +43,8 @@ export function startNetworkController(context: AgentContext, onChange: () => vo
     const now = new Map<string, string>();
     for (const microVM of microVMs.list()) {
       const { name = "", uid, lease } = microVM.spec.network ?? {};
-      const [id, network] = [runID(microVM), networks.get(keyFor(name))];
+      const id = runID(microVM);
+      const network = networks.get(keyFor(name));
       if (!lease || !network || network.metadata.uid !== uid || !(await runs.plan(id))) continue;
       const text = namesFor(network.status?.members ?? [], fullNamespace(parentOf(microVM)?.key ?? keyFor("")));
       if (written.get(id) !== text) await fabric.setNames(id, text);

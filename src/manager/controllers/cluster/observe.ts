@@ -75,12 +75,15 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       drains[name] = { pods, refusal: pod && `${name} stays for pod ${namespace}/${pod}: ${refusals[index]}` };
     }
     const observed = {
-      ...{ cluster, claims, drains, now: monotonicNow(clock), nodes: tenant.nodes.list(), pods: tenant.pods.list() },
-      ...{
-        daemonSets: tenant.daemonSets.list(),
-        volumes: tenant.volumes.list(),
-        volumeClaims: tenant.volumeClaims.list(),
-      },
+      cluster,
+      claims,
+      drains,
+      now: monotonicNow(clock),
+      nodes: tenant.nodes.list(),
+      pods: tenant.pods.list(),
+      daemonSets: tenant.daemonSets.list(),
+      volumes: tenant.volumes.list(),
+      volumeClaims: tenant.volumeClaims.list(),
     };
     // A claim whose creation was not heard of may be missing from the cache.
     return decideScale(observed).actions.some((action) => action.do === "createClaim")

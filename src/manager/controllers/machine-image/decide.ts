@@ -29,7 +29,10 @@ export function decideImage({
 }: ObservedImage): ImageDecision {
   const before = image.status ?? {};
   const notReady = (phase: MachineImageStatus["phase"], reason: string, message: string): MachineImageStatus => ({
-    ...{ phase, message, hostName: before.hostName, content: before.content },
+    phase,
+    message,
+    hostName: before.hostName,
+    content: before.content,
     conditions: [condition("Ready", false, reason, message)],
   });
   const blocked = ({ reason, message }: Blocker): ImageDecision => ({

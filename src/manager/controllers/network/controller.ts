@@ -51,7 +51,9 @@ export function startNetworkController(context: ManagerContext): RunningControll
     const naming = [...clustersOn(network.metadata.name), ...vmsOn(network.metadata.name)];
     return {
       leaving: new Set(naming.filter(isDeleting).map(({ metadata }) => metadata.uid)),
-      ...{ network, vni, hosts: hosts.list() },
+      network,
+      vni,
+      hosts: hosts.list(),
       barred: endingOn(network.metadata.uid)
         .flatMap((microVM) => {
           const { spec, status } = hosts.get(keyFor(hostOf(microVM))) ?? {};

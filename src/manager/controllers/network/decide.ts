@@ -44,7 +44,8 @@ export function decideNetwork({
     .filter(({ status }) => status?.bridged && isIPv4(status.address ?? ""))
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   const peers = carriers.map(({ metadata: { name }, status }) => ({
-    ...{ name, address: status?.address ?? "" },
+    name,
+    address: status?.address ?? "",
     publicKey: status?.wireguardKey,
     ip: before.hosts?.find((peer) => peer.name === name)?.ip,
   }));
@@ -68,7 +69,11 @@ export function decideNetwork({
   }
 
   const status = (ready: boolean, reason: string, message?: string): NetworkStatus => ({
-    ...{ vni, members, message, hosts: cidr ? peers : undefined, barred: barred.length > 0 ? barred : undefined },
+    vni,
+    members,
+    message,
+    hosts: cidr ? peers : undefined,
+    barred: barred.length > 0 ? barred : undefined,
     usedBy: usedBy(members.filter(({ uid }) => !leaving.has(uid)).map(describeMember)),
     conditions: [condition("Ready", ready, reason, message)],
   });

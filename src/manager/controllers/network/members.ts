@@ -16,7 +16,8 @@ export function changedMembers(before: Network, after: Network): string[] | unde
   const terms = ({ metadata, status }: Network): string =>
     `${metadata.uid} ${metadata.generation} ${conditionOf(status, "Ready")?.reason}`;
   if (terms(before) !== terms(after)) return undefined;
-  const [was, is] = [membersOf(before), membersOf(after)];
+  const was = membersOf(before);
+  const is = membersOf(after);
   return [
     ...[...is.values()].filter(({ uid, ip }) => !was.has(uid) || was.get(uid)?.ip !== ip).map(({ uid }) => uid),
     ...[...was.keys()].filter((uid) => !is.has(uid)),

@@ -180,7 +180,8 @@ test("deletion releases the rental, then the vault entry, then the Node, and tak
   }
 });
 
-const [CLIENT, SERVING] = ["kubernetes.io/kube-apiserver-client-kubelet", "kubernetes.io/kubelet-serving"];
+const CLIENT = "kubernetes.io/kube-apiserver-client-kubelet";
+const SERVING = "kubernetes.io/kubelet-serving";
 const ITSELF = "system:node:demo-node1";
 
 test.each([

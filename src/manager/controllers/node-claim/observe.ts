@@ -120,7 +120,10 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     const cluster = await clusterOf(claim);
     const all = tenancy.claimsOf(beside(claim, spec.cluster));
     const base = {
-      ...{ claim, cluster, others: [], unreachableMs: 0 },
+      claim,
+      cluster,
+      others: [],
+      unreachableMs: 0,
       siblings: all.filter((other) => other.metadata.uid !== metadata.uid),
       restored: isRestored(tenancy.hosts.get(keyFor(cluster?.status?.site?.hostName ?? ""))),
     };

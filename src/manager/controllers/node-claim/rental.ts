@@ -42,7 +42,8 @@ export function draftRental(
 ): Draft<Rental> {
   const { clusterUID, offer, pricePerHour = 0 } = choice;
   const { cpus, memory, disk } = claim.spec;
-  const [node, remote] = [claim.metadata.name, isRemote(choice)];
+  const node = claim.metadata.name;
+  const remote = isRemote(choice);
   return {
     workspace: workspace || undefined,
     metadata: {
@@ -55,9 +56,16 @@ export function draftRental(
       },
     },
     spec: {
-      ...{ clusterUID, offer, pricePerHour, size: offer ? undefined : { cpus, memory, disk } },
+      clusterUID,
+      offer,
+      pricePerHour,
+      size: offer ? undefined : { cpus, memory, disk },
       join: {
-        ...{ version: cluster.spec.version, node, token, ca: authority.data?.[AUTHORITY.cert], dns: site.dns },
+        version: cluster.spec.version,
+        node,
+        token,
+        ca: authority.data?.[AUTHORITY.cert],
+        dns: site.dns,
         server: remote ? cluster.status?.endpoint : `https://${cluster.status?.ip}:${INNER_PORTS.api}`,
         pods: site.pods,
         subnet: podSubnet(site.pods, remote, numberOf(claim)),

@@ -92,7 +92,8 @@ export function startVMController(context: ManagerContext): RunningController {
   const hostsOf = (vm: VirtualMachine | undefined): string[] =>
     vm ? reservationsOf(vm).map(({ hostName }) => hostName) : [];
   vms.onChange((vm, previous, gone) => {
-    const [held, move] = [hostsOf(previous), migrationUnderWay(previous)];
+    const held = hostsOf(previous);
+    const move = migrationUnderWay(previous);
     const freedCapacity = gone || hostsOf(vm).join() !== held.join();
     const moved = move && !migrationUnderWay(vm) ? [move.from, move.to] : [];
     const kept = previous ? keptPortsOf(previous) : [];

@@ -109,7 +109,12 @@ function runSpec(
 ): Omit<MicroVMSpec, keyof Connectivity> {
   const { accelerator, cpus, display, ports, stopGraceSeconds } = vm.spec;
   return {
-    ...{ accelerator, cpus, display, ports, stopGraceSeconds, boot },
+    accelerator,
+    cpus,
+    display,
+    ports,
+    stopGraceSeconds,
+    boot,
     vmm: status.vmm ?? "qemu",
     memoryBytes: run.memoryBytes,
     platform: status.platform,
@@ -151,7 +156,10 @@ function follow(observed: ObservedVM, run: Run, microVM: MicroVM): VMDecision {
   if (microVM.spec.outgoing) fixes.push({ do: "setOutgoing", microVM });
   return {
     status: {
-      ...{ ...persistent(observed), ...runLocation(observed, run), ip, ports },
+      ...persistent(observed),
+      ...runLocation(observed, run),
+      ip,
+      ports,
       run: { ...run, uid: microVM.metadata.uid },
       forked: vm.status?.forked || (vm.spec.fromSnapshot && isReady(microVM) ? true : undefined),
       keptPorts: booted ? keptPorts(run, microVM) : vm.status?.keptPorts,

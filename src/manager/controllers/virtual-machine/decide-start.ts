@@ -92,7 +92,13 @@ export function decideStart(observed: ObservedVM): VMDecision {
   };
   const placed = {
     ...persistent({ ...observed, host }),
-    ...{ runs, run, vmm, architecture, hostName, microVM: name, hostIP: host.status?.address },
+    runs,
+    run,
+    vmm,
+    architecture,
+    hostName,
+    microVM: name,
+    hostIP: host.status?.address,
     cpus: vm.spec.cpus,
     memory: formatBytes(memoryBytes),
     platform: origin?.machine?.platform ?? bootPlatform(status.platform, host.status?.platform),

@@ -94,7 +94,8 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
   const runsWith = microVMs.index(byDiskName);
   const migrationsOf = context.migrations.index(byParentUID);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
-  const [keepAlives, known] = [new UnchangedTimer(clock), new UnchangedTimer(clock)];
+  const keepAlives = new UnchangedTimer(clock);
+  const known = new UnchangedTimer(clock);
   vms.onChange((vm, _previous, gone) => {
     if (gone) for (const timer of [keepAlives, known]) timer.forget(vm.metadata.uid);
   });
@@ -180,8 +181,22 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const request = move || isDeleting(vm) ? undefined : migrationRequestOf(vm, host, root, volumes);
     const keepAlive = vm.metadata.annotations?.[ANNOTATIONS.keepAlive];
     return {
-      ...{ vm, id, root, secret, microVM, image, keys, inputs, volumes },
-      ...{ host, hostNamed, connectivity, request, migration, origin, inheritance },
+      vm,
+      id,
+      root,
+      secret,
+      microVM,
+      image,
+      keys,
+      inputs,
+      volumes,
+      host,
+      hostNamed,
+      connectivity,
+      request,
+      migration,
+      origin,
+      inheritance,
       leaving: leaving.count(hostName ?? ""),
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),

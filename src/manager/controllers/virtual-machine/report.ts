@@ -37,8 +37,19 @@ export function persistent(observed: ObservedVM): VirtualMachineStatus {
   const { architecture, vmm, cpus, memory, sshHostKeys, sshSecret, rootVolume, runs, failures, run, agent } =
     vm.status ?? {};
   return {
-    ...{ id, architecture, vmm, cpus, memory, sshHostKeys, sshSecret, runs, failures, run },
-    ...{ platform: vm.status?.platform, move: vm.status?.move, answered: vm.status?.answered },
+    id,
+    architecture,
+    vmm,
+    cpus,
+    memory,
+    sshHostKeys,
+    sshSecret,
+    runs,
+    failures,
+    run,
+    platform: vm.status?.platform,
+    move: vm.status?.move,
+    answered: vm.status?.answered,
     // Locally administered, and as unique as the id.
     mac: `02:68:${id.slice(2).match(/../g)?.join(":")}`,
     ip: vm.status?.ip,

@@ -27,7 +27,15 @@ export function startSettings(observed: ObservedVM): Record<string, string> {
   const egress = isBlocker(connectivity) ? vm.spec.egress : connectivity.egress;
   const endpoints = [root, ...volumes].flatMap((volume) => volume?.status?.longhorn?.endpoint ?? []);
   const settings = Object.entries({
-    ...{ cpus, memory, disk, accelerator, egress, ports, hostName, hostSelector, entrypoint },
+    cpus,
+    memory,
+    disk,
+    accelerator,
+    egress,
+    ports,
+    hostName,
+    hostSelector,
+    entrypoint,
     "storage endpoints": endpoints.length > 0 ? endpoints : undefined,
     display: display || undefined,
     // A stop uses a new one at once, but the guest and `hearth down` have the one that the run began with.

@@ -4,7 +4,8 @@ import { newEd25519Key, openSshPrivateKey, publicKeyLine } from "../../../api/ss
 
 /** The data of a VM's SSH Secret: its host key, and the key that hearth's clients log in with. */
 export function generateSshSecretData(): Record<string, string> {
-  const [host, client] = [newEd25519Key(), newEd25519Key()];
+  const host = newEd25519Key();
+  const client = newEd25519Key();
   return secretData({
     [SSH_SECRET.hostKey]: host.export({ format: "pem", type: "pkcs8" }).toString(),
     [SSH_SECRET.hostPublicKey]: publicKeyLine(host),

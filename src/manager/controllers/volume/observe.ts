@@ -163,7 +163,10 @@ export function createVolumeObserver(
     const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each, isGoing)));
     const leftovers = all.filter((_, index) => leftOver[index]);
     return {
-      ...{ volume, hostName, image, disk },
+      volume,
+      hostName,
+      image,
+      disk,
       leftovers,
       answerable: leftovers.find((each) => !isUnreachable(hosts.get(keyFor(hostOf(each))))),
       holder: owner ?? claim?.name,

@@ -93,8 +93,13 @@ export const CREDENTIALS: View<Credential> = {
     groups: {
       Keys: [
         {
-          ...{ path: "publicKey", label: "Public keys", blank: "ssh-ed25519 AAAA… me@laptop", required: true },
-          ...{ control: "lines", read: verbatim, hint: "From a .pub or authorized_keys file." },
+          path: "publicKey",
+          label: "Public keys",
+          blank: "ssh-ed25519 AAAA… me@laptop",
+          required: true,
+          control: "lines",
+          read: verbatim,
+          hint: "From a .pub or authorized_keys file.",
           objection: (text) =>
             /PRIVATE KEY|PuTTY-User/.test(text) ? "This is a private key; give the public one." : undefined,
         },

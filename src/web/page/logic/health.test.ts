@@ -20,8 +20,10 @@ test("one that runs, or was stopped, needs no explanation", () => {
 
 test("a known reason is put in plain words, beside the object's own", () => {
   expect(diagnose(vm(state("Pending", false, "Unschedulable", "less than 1Gi free")), 0)).toEqual({
-    ...{ tone: "warn", headline: "No host has room for it now" },
-    ...{ detail: "less than 1Gi free", fix: expect.stringContaining("add a host") },
+    tone: "warn",
+    headline: "No host has room for it now",
+    detail: "less than 1Gi free",
+    fix: expect.stringContaining("add a host"),
   });
   expect(diagnose(vm(state("Running", "Unknown", "HostSilent")), 0)?.headline).toBe("Its host has stopped reporting");
 });

@@ -48,7 +48,8 @@ export function toneOf(object: Phased): Tone {
 export function diagnose(object: Phased, now: number): Diagnosis | undefined {
   const { metadata, status } = object;
   const ready = conditionOf(status, "Ready");
-  const [phase, tone] = [phaseOf(object), toneOf(object)];
+  const phase = phaseOf(object);
+  const tone = toneOf(object);
   const detail = status?.message ?? ready?.message;
   const since = (time: string | undefined): number => now - Date.parse(time ?? metadata.creationTimestamp);
   if (!status) {

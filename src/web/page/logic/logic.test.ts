@@ -69,22 +69,35 @@ test("a log loses its terminal codes and its oldest lines, and nothing else", ()
 
 test("a manifest has only what was answered, and keeps what it can't read for the server to refuse", () => {
   const fields = [
-    ...[{ path: "memory" }, { path: "disk" }, { path: "cpus", read: number }, { path: "display", read: flag }],
-    ...[
-      { path: "ports", read: ports },
-      { path: "userData", read: verbatim },
-      { path: "workers.min", read: number },
-    ],
+    { path: "memory" },
+    { path: "disk" },
+    { path: "cpus", read: number },
+    { path: "display", read: flag },
+    { path: "ports", read: ports },
+    { path: "userData", read: verbatim },
+    { path: "workers.min", read: number },
   ];
   const answers = {
-    ...{ name: "web", labels: "team=a, tier", memory: " 1Gi ", disk: " ", cpus: "two", display: "true" },
-    ...{ ports: "0.0.0.0:5353:53/udp 80 x", userData: " #!\n", "workers.min": "0" },
+    name: "web",
+    labels: "team=a, tier",
+    memory: " 1Gi ",
+    disk: " ",
+    cpus: "two",
+    display: "true",
+    ports: "0.0.0.0:5353:53/udp 80 x",
+    userData: " #!\n",
+    "workers.min": "0",
   };
   expect(manifestOf("VirtualMachine", fields, answers)).toEqual({
-    ...{ apiVersion: "hearth.internal/v1alpha1", kind: "VirtualMachine" },
+    apiVersion: "hearth.internal/v1alpha1",
+    kind: "VirtualMachine",
     metadata: { name: "web", labels: { team: "a", tier: "" } },
     spec: {
-      ...{ memory: "1Gi", cpus: "two", display: true, userData: " #!\n", workers: { min: 0 } },
+      memory: "1Gi",
+      cpus: "two",
+      display: true,
+      userData: " #!\n",
+      workers: { min: 0 },
       ports: [{ address: "0.0.0.0", host: 5353, guest: 53, protocol: "UDP" }, { guest: 80 }, { guest: "x" }],
     },
   });

@@ -48,7 +48,8 @@ export function ListPage({ kind }: { kind: KindName }): VNode {
   const { access, items } = useChosen(kind);
   const namespace = useCell(chosenNamespace);
   const { query } = useCell(route);
-  const [search, phase] = [query.get("search") ?? "", query.get("phase") ?? ""];
+  const search = query.get("search") ?? "";
+  const phase = query.get("phase") ?? "";
   const [uids, setUids] = useState<ReadonlySet<string>>(new Set());
 
   const byName = useMemo(() => sortedBy<KubeObject>(items, ({ metadata }) => metadata.name), [items]);

@@ -8,7 +8,9 @@ import { Ref, Status } from "../parts/marks.tsx";
 import { useKind } from "../state/objects.ts";
 
 export function Chain({ vm }: { vm: VirtualMachine }): VNode {
-  const [runs, processes, hosts] = [useKind("MicroVM"), useKind("HostProcess"), useKind("Host")];
+  const runs = useKind("MicroVM");
+  const processes = useKind("HostProcess");
+  const hosts = useKind("Host");
   const { microVM, hostName, hostIP, agent, vmm } = vm.status ?? {};
   const namespace = hostName && hostNamespace(hostName);
   const run = microVM ? runs.bySlot.get(slotOf({ namespace, name: microVM })) : undefined;

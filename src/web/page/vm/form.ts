@@ -22,7 +22,11 @@ export const MACHINE_FORM: { title: string; groups: Record<string, FieldSpec[]> 
       { path: "credentials", label: "Credentials", control: { names: "Credential", several: true }, read: words },
       { path: "volumes", label: "Volumes", control: { names: "Volume", several: true }, read: words },
       {
-        ...{ path: "userData", label: "User data", control: "lines", read: verbatim, blank: "#!/bin/sh" },
+        path: "userData",
+        label: "User data",
+        control: "lines",
+        read: verbatim,
+        blank: "#!/bin/sh",
         hint: "A script or cloud-init data for the first boot. Anyone who can read the VM can read it.",
       },
     ],

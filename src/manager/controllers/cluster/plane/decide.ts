@@ -67,8 +67,12 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
   const sandbox: Sandbox = {
     disk: diskName(cluster),
     network: {
-      ...{ name: site.network, uid: network.metadata.uid, address: `${member.ip}/${parseRange(site.cidr).prefix}` },
-      ...{ mtu: site.mtu, egress: network.spec.egress ?? "internet", pods: site.pods },
+      name: site.network,
+      uid: network.metadata.uid,
+      address: `${member.ip}/${parseRange(site.cidr).prefix}`,
+      mtu: site.mtu,
+      egress: network.spec.egress ?? "internet",
+      pods: site.pods,
     },
     publish: { address: site.address, port: site.port },
   };

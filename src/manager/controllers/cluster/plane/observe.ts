@@ -46,7 +46,8 @@ export function createPlaneObserver(
       return isDeleting(cluster) ? (await api.list(cache.kind, scope)).items : partsOf(uid).filter(isOnHost);
     };
   }
-  const [pkisOf, processesOf] = [partsIn(secrets), partsIn(context.processes)];
+  const pkisOf = partsIn(secrets);
+  const processesOf = partsIn(context.processes);
 
   return async (cluster) => {
     const site = cluster.status?.site;

@@ -92,7 +92,12 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
         ...`openvpn --mode server --tls-server --dh none --proto udp4 --port ${INNER_PORTS.tunnel}`.split(" "),
         ...`--dev ${TUNNEL_LINK} --dev-type tap --tun-mtu ${mtu} --mssfix 1400 mtu --client-to-client`.split(" "),
         ...`--verify-x509-name ${NODE_USER} name-prefix --keepalive 5 30 --explicit-exit-notify 1 --verb 1`.split(" "),
-        ...["--ca", file(AUTHORITY.cert), "--cert", file("apiserver.crt"), "--key", file("apiserver.key")],
+        "--ca",
+        file(AUTHORITY.cert),
+        "--cert",
+        file("apiserver.crt"),
+        "--key",
+        file("apiserver.key"),
       ];
   }
 }
@@ -106,7 +111,10 @@ export function processSpec(part: Part, { publish, ...sandbox }: Sandbox, secret
     return `${SANDBOX_PATHS.files}/${name}`;
   });
   const spec: HostProcessInput = {
-    ...{ exec, args, restartPolicy: "Always", description: `a tenant cluster's ${part}` },
+    exec,
+    args,
+    restartPolicy: "Always",
+    description: `a tenant cluster's ${part}`,
     files: [...names].map((name) => ({ name, secret, key: name })),
     sandbox: { ...sandbox, publish: part === "apiserver" ? publish : undefined },
     // Only etcd has state. The API server would spend a minute waiting for its watchers.

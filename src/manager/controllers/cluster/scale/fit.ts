@@ -125,7 +125,8 @@ function meets(labels: Labels, requirements: Requirement[] = []): boolean {
   return requirements.every(({ key, operator, values = [] }) => {
     const value = labels[key];
     const isIn = value !== undefined && values.includes(value);
-    const [mine, theirs] = [Number(value), Number(values[0])];
+    const mine = Number(value);
+    const theirs = Number(values[0]);
     return {
       In: isIn,
       NotIn: !isIn,

@@ -40,14 +40,18 @@ function dns(image: string): Manifest[] {
     allow("discovery.k8s.io", ["endpointslices"], ["list", "watch"]),
   ]);
   const container = {
-    ...{ name: "coredns", image, args: ["-conf", "/etc/coredns/Corefile"] },
+    name: "coredns",
+    image,
+    args: ["-conf", "/etc/coredns/Corefile"],
     resources: { requests: { cpu: "20m", memory: "24Mi" } },
     volumeMounts: [{ name: "config", mountPath: "/etc/coredns", readOnly: true }],
     readinessProbe: { httpGet: { path: "/ready", port: 8181 }, periodSeconds: 5, timeoutSeconds: 5 },
     securityContext: { readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"], add: ["NET_BIND_SERVICE"] } },
   };
   const pod = {
-    ...{ serviceAccountName: "coredns", dnsPolicy: "Default", priorityClassName: "system-node-critical" },
+    serviceAccountName: "coredns",
+    dnsPolicy: "Default",
+    priorityClassName: "system-node-critical",
     tolerations: [{ operator: "Exists" }],
     containers: [container],
     volumes: [{ name: "config", configMap: { name: "coredns" } }],

@@ -74,10 +74,13 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
   /** Everything that it starts lasts until `signal` aborts. */
   async function enter(cluster: Cluster, session: Session, link: TenantLink, signal: AbortSignal): Promise<Tenant> {
     const store = createStore({ ...context, api: link.api, signal });
-    const [nodes, requests] = [store.cache(Nodes), store.cache(SigningRequests)];
+    const nodes = store.cache(Nodes);
+    const requests = store.cache(SigningRequests);
     const others = {
-      ...{ pods: store.cache(Pods), daemonSets: store.cache(DaemonSets) },
-      ...{ volumes: store.cache(PersistentVolumes), volumeClaims: store.cache(VolumeClaims) },
+      pods: store.cache(Pods),
+      daemonSets: store.cache(DaemonSets),
+      volumes: store.cache(PersistentVolumes),
+      volumeClaims: store.cache(VolumeClaims),
     };
     // A tenant's own webhook or quota may refuse one. That must not end its scaling, so it is only retried.
     const applyAll = (): Promise<unknown> => Promise.all(addons(cluster).map(link.apply));
@@ -112,7 +115,8 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
   ): Promise<void> {
     let state: Tenant | Blocker | undefined;
     let visit = childScope(signal);
-    let [failures, downAt] = [0, clock.uptimeMs()];
+    let failures = 0;
+    let downAt = clock.uptimeMs();
     const become = (next: Tenant | Blocker): void => {
       const changed = !(isBlocker(state) && isBlocker(next));
       state = next;

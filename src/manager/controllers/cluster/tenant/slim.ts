@@ -27,7 +27,12 @@ function demands({ containers, initContainers, volumes, ...spec }: PodSpec): Pod
     restartPolicy,
   });
   return {
-    ...{ nodeName, nodeSelector, affinity, tolerations, resources, overhead },
+    nodeName,
+    nodeSelector,
+    affinity,
+    tolerations,
+    resources,
+    overhead,
     containers: containers.map(ofContainer),
     initContainers: initContainers?.map(ofContainer),
     volumes: volumes?.filter((volume) => volume.persistentVolumeClaim),

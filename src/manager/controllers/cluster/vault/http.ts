@@ -84,7 +84,8 @@ async function readSettings(api: Api): Promise<Settings> {
   const subject = `Secret "${VAULT_SETTINGS.name}" in ${SYSTEM_NAMESPACE}`;
   if (!secret) throw new Error(`there is no ${subject}`);
   const entry = (name: string): string => (secret.data?.[name] ? secretBytes(secret, name).toString().trim() : "");
-  const [address, token] = [entry("address").replace(/\/+$/, ""), entry("token")];
+  const address = entry("address").replace(/\/+$/, "");
+  const token = entry("token");
   if (!/^https?:\/\//.test(address) || !URL.canParse(address))
     throw new Error(`${subject} needs an address that is an http or https URL`);
   if (!/^[!-~]+$/.test(token)) throw new Error(`${subject} needs a token`);

@@ -26,7 +26,9 @@ export function startRentalController(context: ManagerContext): RunningControlle
         ? undefined
         : (await api.list(Clusters, { workspace, namespace: metadata.namespace })).items.find(isBuyer);
     return {
-      ...{ rental, vm, ...times },
+      rental,
+      vm,
+      ...times,
       // Read live, since a stale one could seem sold out.
       offer: spec.offer && !vm ? await api.get(offers.kind, keyFor(spec.offer)) : undefined,
       cluster: buyerOf(clusters, rental) ?? (await unlisted()),

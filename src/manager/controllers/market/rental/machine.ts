@@ -7,7 +7,12 @@ export type Shape = Pick<VirtualMachineSpec, "cpus" | "memory" | "disk" | "netwo
 /** The variables are those of worker/usr/sbin/hearth-worker. Images outlive upgrades, so none may change its meaning. */
 export function workerSpec(join: Join, shape: Shape): VirtualMachineSpec {
   const env = {
-    ...{ NODE: join.node, SERVER: join.server, CA: join.ca, TOKEN: join.token, PODS: join.pods, SUBNET: join.subnet },
+    NODE: join.node,
+    SERVER: join.server,
+    CA: join.ca,
+    TOKEN: join.token,
+    PODS: join.pods,
+    SUBNET: join.subnet,
     DNS: join.dns ? SERVICES.dns : "",
     RESERVE: `${WORKER_RESERVE_MIB}Mi`,
     ...(join.tunnel && { TUNNEL_NETWORK: join.tunnel.network, TUNNEL_MTU: `${join.tunnel.mtu}` }),

@@ -67,10 +67,19 @@ export function planMigration(observed: ObservedVM, request: MigrationRequest): 
   const target = place({ spec, vmm, memoryBytes, architecture: image.architecture, volumes: [], lacks }, others);
   if (isBlocker(target)) return target;
 
-  const [number, to] = [(last?.number ?? 0) + 1, target.metadata.name];
+  const number = (last?.number ?? 0) + 1;
+  const to = target.metadata.name;
   return {
-    ...{ name: childName(vm, `move-${number}`), number, from, to, memoryBytes, since: now },
-    ...{ cause: request.cause, request: request.request, live: source !== undefined, failures: failures || undefined },
+    name: childName(vm, `move-${number}`),
+    number,
+    from,
+    to,
+    memoryBytes,
+    since: now,
+    cause: request.cause,
+    request: request.request,
+    live: source !== undefined,
+    failures: failures || undefined,
     ...(source && { sourceRun: source.metadata.name, targetRun: childName(vm, `${runs + 1}`) }),
     volumes: (source ? volumes : awayFrom(to, observed)).map(({ metadata }) => metadata.name),
     phase: "Copying",

@@ -117,7 +117,8 @@ function sendGuest(
       ? starting({ do: "createRun", run: { name: move.targetRun, hostName: move.to }, spec, secretData })
       : starting();
   }
-  const [arrival, departure] = [target.status?.transfer, source.status?.transfer];
+  const arrival = target.status?.transfer;
+  const departure = source.status?.transfer;
   if (!arrival)
     return !targetSecret && secretData ? starting({ do: "copySecret", microVM: target, secretData }) : starting();
   if (!source.spec.outgoing)

@@ -30,7 +30,8 @@ export function migrationRequestOf(
 ): MigrationRequest | undefined {
   const { hostName, onDrain, action } = vm.spec;
   const run = vm.status?.run;
-  const [running, starting] = [run !== undefined && !run.end, action === "start" && !run];
+  const running = run !== undefined && !run.end;
+  const starting = action === "start" && !run;
   // A VM at rest does not fetch its Volumes, or two that share one would pass it back and forth.
   const disks = root ? [root, ...(starting ? volumes : [])] : [];
   const places = run && running ? [run.hostName] : disks.flatMap((volume) => hostOfOnlyCopy(volume) ?? []);

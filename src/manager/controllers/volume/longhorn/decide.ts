@@ -29,7 +29,8 @@ export function decideLonghorn(volume: Volume, observed: ObservedLonghorn | Bloc
   const isBarred = (node?: string, endpoint?: string): boolean =>
     barred.some((each) => each.node === node || (endpoint && new URL(each.endpoint).host === new URL(endpoint).host));
   const wait = (node: string | undefined, message: string, ...actions: LonghornAction[]): LonghornStep => ({
-    ...{ longhorn: { node }, actions },
+    longhorn: { node },
+    actions,
     blocker: { reason: "Attaching", message },
   });
   // Guests need only the endpoint, so they go on while the API is away.
