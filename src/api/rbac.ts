@@ -65,6 +65,8 @@ export interface Policy {
   operations?: string[];
   /** CEL that narrows the requests to which it applies. */
   callers?: string;
+  /** Labels that an object must have for it to apply. Unlike `callers`, they are checked before `forEach`. */
+  matchLabels?: Record<string, string>;
   /** CEL. A request for which it is false is refused. */
   holds: string;
   message: string;
@@ -76,13 +78,16 @@ export interface Policy {
 
 /** An admission policy, and the binding that puts it in force. */
 export function admission(policy: Policy): [policy: Manifest, binding: Manifest] {
-  const { kinds, operations = ["CREATE"], callers, holds, message, messageExpression, forEach } = policy;
+  const { kinds, operations = ["CREATE"], callers, matchLabels, holds, message, messageExpression, forEach } = policy;
   const apiVersion = "admissionregistration.k8s.io/v1";
   const metadata = { name: `${policy.name}.${GROUP}` };
   const resources = kinds.map((kind) => kind.plural);
   const [version, group = ""] = (kinds[0]?.apiVersion ?? "").split("/").reverse();
   const spec = {
-    matchConstraints: { resourceRules: [{ apiGroups: [group], apiVersions: [version], operations, resources }] },
+    matchConstraints: {
+      resourceRules: [{ apiGroups: [group], apiVersions: [version], operations, resources }],
+      objectSelector: matchLabels && { matchLabels },
+    },
     matchConditions: callers && [{ name: "caller", expression: callers }],
     paramKind: forEach && { apiVersion: forEach.kind.apiVersion, kind: forEach.kind.kind },
     // Until the API server has discovered a new kind, it fails every request that needs those objects.

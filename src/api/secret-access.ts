@@ -16,7 +16,7 @@ export const SECRET_BINDINGS = {
 } as const;
 
 export function secretBinding(managers: Grantee[], name: string, namespace: string): Manifest {
-  return binding(managers, SECRETS_ROLE, { name, namespace, labels: { [LABELS.secretAccess]: "true" } });
+  return binding(managers, SECRETS_ROLE, { name, namespace, labels: { [LABELS.secretAccess]: name } });
 }
 
 /** `isManager` is CEL. */
@@ -30,11 +30,18 @@ export function secretAccess(managers: Grantee[], isManager: string): Manifest[]
       allow(RBAC, ["rolebindings"], ["patch", "delete"], Object.values(SECRET_BINDINGS)),
       allow(RBAC, ["clusterroles"], ["bind"], [SECRETS_ROLE.metadata.name]),
     ]),
+    ...admission({
+      name: "manager-secrets-labelled",
+      kinds: [RoleBindings],
+      callers: `${isManager} && object.roleRef.name == '${SECRETS_ROLE.metadata.name}'`,
+      holds: `object.metadata.?labels[?'${LABELS.secretAccess}'].orValue('') == object.metadata.name`,
+      message: `the binding must have its name as its ${LABELS.secretAccess} label`,
+    }),
     ...Object.entries(needing).flatMap(([name, kind]) =>
       admission({
         name: `manager-secrets-for-${kind.plural}`,
         kinds: [RoleBindings],
-        callers: `${isManager} && request.name == '${name}'`,
+        matchLabels: { [LABELS.secretAccess]: name },
         forEach: { kind, ifNone: "Deny" },
         holds: "true",
         message: `the namespace has no ${kind.kind}`,
