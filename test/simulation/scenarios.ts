@@ -161,7 +161,7 @@ export const SCENARIOS: Scenario[] = [
   },
   {
     name: "ttlSeconds deletes a VM, and not before its time",
-    outcome: { persistent: "Stopped" },
+    outcome: { lasting: "Stopped" },
     async play({ createVM, until, vm }) {
       await createVM("brief", { ttlSeconds: 20 });
       await createVM("lasting", { ttlSeconds: 36_000, action: "stop" });
@@ -216,7 +216,7 @@ export const SCENARIOS: Scenario[] = [
   },
   {
     name: "jobs run once, and one that could not start does when it is mended",
-    outcome: { quick: "Stopped", failing: "Lost", fixed: "Running" },
+    outcome: { quick: "Stopped", failing: "Lost", mended: "Running" },
     spared: ["host reboot"],
     async play({ createProcess, editProcess, until, process }) {
       await createProcess("quick", { exec: PROGRAMS.exits, args: ["0", "1"] });

@@ -58,7 +58,7 @@ export function accessNotice(kind: KindName, access: Access, namespace?: string)
   );
 }
 
-export function Explanation({ of: { tone, headline, detail, mend } }: { of: Diagnosis }): VNode {
+export function Explanation({ of: { tone, headline, detail, fix } }: { of: Diagnosis }): VNode {
   return (
     <div class={`callout ${tone}`} role="status">
       {tone === "busy" ? <span class="spinner" /> : <Icon name="alert" />}
@@ -69,7 +69,7 @@ export function Explanation({ of: { tone, headline, detail, mend } }: { of: Diag
             <Message text={sentence(detail)} />
           </p>
         )}
-        {mend && <p>{mend}</p>}
+        {fix && <p>{fix}</p>}
       </div>
     </div>
   );
