@@ -12,7 +12,7 @@ import type { Fabric } from "../network/fabric.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
 import type { DiskStore } from "./controllers/disk/store.ts";
 import type { Launcher } from "./controllers/host-process/launcher.ts";
-import type { Runs } from "./controllers/microvm/runs.ts";
+import type { Runs } from "./controllers/microvm/run/runs.ts";
 
 /** What may keep a host from starting anything. */
 export interface Gauges {

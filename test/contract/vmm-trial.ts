@@ -3,7 +3,7 @@ import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmod, chown, mkdir, mkdtemp, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { readExitReason } from "../../src/agent/controllers/microvm/runs.ts";
+import { readExitReason } from "../../src/agent/controllers/microvm/run/runs.ts";
 import type { Vmm } from "../../src/api/v1alpha1/guest.ts";
 import { kitKernelArguments, settingsDrive } from "../../src/guest/settings.ts";
 import { GUEST_NETWORK, GUEST_TAP } from "../../src/network/layout.ts";

@@ -1,7 +1,7 @@
 import { readFile, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { SAVING_FILE } from "../../src/agent/controllers/microvm/fork.ts";
+import { SAVING_FILE } from "../../src/agent/controllers/microvm/run/save.ts";
 import { diskID, runID } from "../../src/api/host-names.ts";
 import { Disks, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";

@@ -16,7 +16,7 @@ import { probeUser } from "../../vmm/slots.ts";
 import type { Machine } from "../context.ts";
 import { createDiskStore } from "../controllers/disk/store.ts";
 import { createLauncher } from "../controllers/host-process/launcher.ts";
-import { openRuns } from "../controllers/microvm/runs.ts";
+import { openRuns } from "../controllers/microvm/run/runs.ts";
 import { createGauges } from "./gauges.ts";
 
 /** This machine, after finding out what it can do. */

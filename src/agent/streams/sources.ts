@@ -19,7 +19,7 @@ import type { RunPlan } from "../../vmm/run-plan.ts";
 import { connectToVmm } from "../../vmm/socket.ts";
 import type { AgentContext } from "../context.ts";
 import { outputOf } from "../controllers/host-process/launcher.ts";
-import { consoleLog } from "../controllers/microvm/prepare.ts";
+import { consoleLog } from "../controllers/microvm/run/prepare.ts";
 import { StreamError } from "./authorize.ts";
 import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";

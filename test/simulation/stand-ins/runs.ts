@@ -1,4 +1,4 @@
-import type { Runs } from "../../../src/agent/controllers/microvm/runs.ts";
+import type { Runs } from "../../../src/agent/controllers/microvm/run/runs.ts";
 import { runID, runOfUnit, vmmUnit } from "../../../src/api/host-names.ts";
 import type { MicroVM } from "../../../src/api/v1alpha1/microvm.ts";
 import type { Identity } from "../../../src/supervisor/supervisor.ts";

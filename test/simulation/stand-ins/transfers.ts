@@ -1,6 +1,6 @@
 // Live migration between imaginary guests, as one run of an agent sees it.
-import type { Runs } from "../../../src/agent/controllers/microvm/runs.ts";
-import type { SenderState } from "../../../src/agent/controllers/microvm/sender.ts";
+import type { Runs } from "../../../src/agent/controllers/microvm/run/runs.ts";
+import type { SenderState } from "../../../src/agent/controllers/microvm/run/sender.ts";
 import type { Life } from "../actor.ts";
 import type { SimulatedHost } from "../host.ts";
 import type { World } from "../world.ts";

@@ -10,7 +10,7 @@ import type { AgentContext } from "../../context.ts";
 import { type Hold, observeHold } from "../../host/hold.ts";
 import { holderOf, isBeingCopied } from "../disk/holder.ts";
 import { type ObservedUnit, observeUnit } from "../host-process/observed.ts";
-import type { ExitReason, Guest } from "./runs.ts";
+import type { ExitReason, Guest } from "./run/runs.ts";
 
 export interface ObservedMicroVM {
   microVM: MicroVM;

@@ -2,10 +2,10 @@
 
 import type { Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
-import type { Channel } from "../../../protocol/peers.ts";
-import { messageOf } from "../../../system/errors.ts";
-import type { LiveMigration, MirroredDrive } from "../../../vmm/driver.ts";
-import { listenForVmm } from "../../../vmm/socket.ts";
+import type { Channel } from "../../../../protocol/peers.ts";
+import { messageOf } from "../../../../system/errors.ts";
+import type { LiveMigration, MirroredDrive } from "../../../../vmm/driver.ts";
+import { listenForVmm } from "../../../../vmm/socket.ts";
 
 const REPORT_EVERY_MS = 1000;
 

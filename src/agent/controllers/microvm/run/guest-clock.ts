@@ -1,6 +1,6 @@
 // A guest's clock stands still while it is paused, so the host sets it afterwards.
-import { renewInput } from "../../../guest/kit/renew.ts";
-import type { VmmDriver } from "../../../vmm/driver.ts";
+import { renewInput } from "../../../../guest/kit/renew.ts";
+import type { VmmDriver } from "../../../../vmm/driver.ts";
 
 const ANSWER_MS = 2000;
 

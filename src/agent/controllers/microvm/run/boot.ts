@@ -1,18 +1,18 @@
 // How a guest boots, and how it learns its settings.
 import { link, open, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { diskID } from "../../../api/host-names.ts";
-import { type Secret, secretBytes } from "../../../api/kinds.ts";
-import { RUN_SECRET, SSH_SECRET } from "../../../api/names.ts";
-import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
-import { writeSeedDrive } from "../../../guest/cloud-init/seed-drive.ts";
-import { type GuestSettings, kitKernelArguments, settingsDrive } from "../../../guest/settings.ts";
-import { VARIABLES_FILE } from "../../../image/disk-record.ts";
-import { layoutOf } from "../../../network/layout.ts";
-import { exists, linkOrCopy, writeAtomic } from "../../../system/files.ts";
-import { findOvmf } from "../../../system/ovmf.ts";
-import type { Boot, Drive } from "../../../vmm/driver.ts";
-import type { RunHost } from "./run-host.ts";
+import { diskID } from "../../../../api/host-names.ts";
+import { type Secret, secretBytes } from "../../../../api/kinds.ts";
+import { RUN_SECRET, SSH_SECRET } from "../../../../api/names.ts";
+import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
+import { writeSeedDrive } from "../../../../guest/cloud-init/seed-drive.ts";
+import { type GuestSettings, kitKernelArguments, settingsDrive } from "../../../../guest/settings.ts";
+import { VARIABLES_FILE } from "../../../../image/disk-record.ts";
+import { layoutOf } from "../../../../network/layout.ts";
+import { exists, linkOrCopy, writeAtomic } from "../../../../system/files.ts";
+import { findOvmf } from "../../../../system/ovmf.ts";
+import type { Boot, Drive } from "../../../../vmm/driver.ts";
+import type { RunHost } from "./host.ts";
 
 export interface BootFiles {
   boot: Boot;

@@ -1,7 +1,7 @@
-import type { Home, HomeConfig } from "../../../system/home.ts";
-import type { Accelerator } from "../../../vmm/driver.ts";
-import type { Qemus } from "../../../vmm/qemu/releases.ts";
-import type { DiskStore } from "../disk/store.ts";
+import type { Home, HomeConfig } from "../../../../system/home.ts";
+import type { Accelerator } from "../../../../vmm/driver.ts";
+import type { Qemus } from "../../../../vmm/qemu/releases.ts";
+import type { DiskStore } from "../../disk/store.ts";
 
 /** What this host gives every run. */
 export interface RunHost {

@@ -3,14 +3,14 @@
 import { chmod, stat, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { renewInput } from "../../../guest/kit/renew.ts";
-import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../image/disk-record.ts";
-import { messageOf, unlessMissing } from "../../../system/errors.ts";
-import { copySparse, exists, flush, removeTree, writeAtomic } from "../../../system/files.ts";
-import { formatBytes } from "../../../system/quantity.ts";
-import type { Saving, VmmDriver, VmmSession } from "../../../vmm/driver.ts";
-import type { RunPlan } from "../../../vmm/run-plan.ts";
-import { setGuestClock } from "./clock.ts";
+import { renewInput } from "../../../../guest/kit/renew.ts";
+import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../../image/disk-record.ts";
+import { messageOf, unlessMissing } from "../../../../system/errors.ts";
+import { copySparse, exists, flush, removeTree, writeAtomic } from "../../../../system/files.ts";
+import { formatBytes } from "../../../../system/quantity.ts";
+import type { Saving, VmmDriver, VmmSession } from "../../../../vmm/driver.ts";
+import type { RunPlan } from "../../../../vmm/run-plan.ts";
+import { setGuestClock } from "./guest-clock.ts";
 
 /** In a run's folder: its guest may have been left paused by a save. */
 export const SAVING_FILE = "saving";
