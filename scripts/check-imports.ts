@@ -1,4 +1,5 @@
-// Fails if an import in src/ points the wrong way, or if files import each other in a circle.
+// Fails if an import in src/ points the wrong way, if files import each other in a circle,
+// or if code outside src/vmm depends on which VMM a VM has.
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
@@ -26,9 +27,11 @@ const files = readdirSync("src", { recursive: true, encoding: "utf8" })
   .filter((path) => /\.tsx?$/.test(path) && !path.includes(".test."))
   .sort();
 
+const textOf = (file: string): string => readFileSync(join("src", file), "utf8");
+
 const importsOf = new Map(
   files.map((file) => {
-    const found = readFileSync(join("src", file), "utf8").matchAll(/(?:from |import\(?\s*)"(\.[^"]*\.tsx?)"/g);
+    const found = textOf(file).matchAll(/(?:from |import\(?\s*)"(\.[^"]*\.tsx?)"/g);
     return [file, [...found].map(([, path]) => join(dirname(file), path))];
   }),
 );
@@ -70,6 +73,13 @@ function cycles(): string[] {
   return found;
 }
 
-const problems = [...wrongWayImports(), ...cycles()];
+/** The API lists the VMMs' names, and programs/ fetches their files. All else asks vmm/capabilities.ts. */
+function namedVmms(): string[] {
+  const outside = files.filter((file) => !/^(vmm|api\/v1alpha1|programs)\//.test(file));
+  const naming = outside.filter((file) => /"(qemu|firecracker)"|vmm\/(qemu|firecracker)\//.test(textOf(file)));
+  return naming.map((file) => `src/${file} names a VMM; use its capabilities instead`);
+}
+
+const problems = [...wrongWayImports(), ...namedVmms(), ...cycles()];
 for (const problem of problems) console.error(problem);
 process.exitCode = problems.length > 0 ? 1 : 0;

@@ -1,5 +1,7 @@
+import type { Reason } from "./reasons.ts";
+
 /** Why something can't go ahead yet, as its Ready condition will say. */
 export interface Blocker {
-  reason: string;
+  reason: Reason;
   message: string;
 }

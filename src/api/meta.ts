@@ -1,3 +1,5 @@
+import type { Reason } from "./reasons.ts";
+
 export const GROUP = "hearth.internal";
 export const VERSION = "v1alpha1";
 export const API_VERSION = `${GROUP}/${VERSION}`;
@@ -40,7 +42,7 @@ export interface Resource<Spec, Status> extends KubeObject {
 export interface Condition {
   type: string;
   status: "True" | "False" | "Unknown";
-  reason: string;
+  reason: Reason;
   message?: string;
   lastTransitionTime?: string;
 }
@@ -110,7 +112,7 @@ export function isReady(object: { status?: CommonStatus } | undefined): boolean 
   return conditionOf(object?.status, "Ready")?.status === "True";
 }
 
-export function condition(type: string, holds: boolean | "Unknown", reason: string, message?: string): Condition {
+export function condition(type: string, holds: boolean | "Unknown", reason: Reason, message?: string): Condition {
   return { type, status: holds === "Unknown" ? holds : holds ? "True" : "False", reason, message };
 }
 

@@ -1,24 +1,9 @@
-import * as z from "zod";
-
-/** What a guest's hardware is made from. A live migration needs the same at both ends. */
-export const platform = z.object({
-  qemu: z.string().max(20).describe("QEMU's version."),
-  pcMachine: z
-    .string()
-    .max(40)
-    .regex(/^[a-z0-9.-]+$/)
-    .describe("The versioned machine type of guests with firmware or a screen."),
-  accelerator: z.enum(["kvm", "tcg"]),
-  cpuVendor: z.string().max(20),
-  physicalBits: z.int().min(32).max(64).optional().describe("Under KVM, the width of the CPU's physical addresses."),
-  cpuFeatures: z.string().max(16_384).describe("With spaces between."),
-});
-
-export type Platform = z.output<typeof platform>;
+import type { Platform } from "./v1alpha1/platform.ts";
 
 /** Negative when `a` is an earlier release than `b`. Patch levels count as the same. */
 export function compareReleases(a: string, b: string): number {
-  const [[majorA = 0, minorA = 0], [majorB = 0, minorB = 0]] = [a.split(".").map(Number), b.split(".").map(Number)];
+  const [majorA = 0, minorA = 0] = a.split(".").map(Number);
+  const [majorB = 0, minorB = 0] = b.split(".").map(Number);
   return majorA - majorB || minorA - minorB;
 }
 
@@ -39,4 +24,10 @@ export function platformMismatch(pinned: Platform, host: Platform | undefined): 
     return `has ${host.physicalBits} bits of physical address, fewer than the VM's ${pinned.physicalBits}`;
   const lacking = extraFeatures(pinned, host);
   return lacking.length > 0 ? `lacks the CPU features ${lacking.slice(0, 12).join(", ")}` : undefined;
+}
+
+/** The platform of a VM's next boot. It keeps its hardware on any host that can build it, and uses that host's QEMU. */
+export function bootPlatform(pinned: Platform | undefined, own: Platform | undefined): Platform | undefined {
+  if (!pinned || !own || platformMismatch(pinned, own)) return own;
+  return { ...pinned, qemu: own.qemu, physicalBits: pinned.physicalBits ?? own.physicalBits };
 }

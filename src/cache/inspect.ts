@@ -1,10 +1,12 @@
 // Reports on each thing that setup provides. It changes nothing, and needs no network.
+
 import { basename, join } from "node:path";
 import { isKitWhole, kitFolder } from "../guest/kit/kit.ts";
 import { checkProgram, PROGRAM_NAMES, type ProgramName } from "../programs/catalog.ts";
 import { SECURITY_SUITE } from "../programs/debian/suites.ts";
 import { programPath } from "../programs/programs.ts";
 import { type CachedTree, currentTree } from "../programs/tree/cache.ts";
+import { ARCHITECTURE } from "../system/architecture.ts";
 import { messageOf } from "../system/errors.ts";
 import { isExecutable, run } from "../system/run.ts";
 
@@ -33,7 +35,10 @@ async function inspectTree(tree: CachedTree | undefined): Promise<Finding> {
   if (!tree) return { verdict: "FAIL", name, detail: MISSING };
   let qemu: string;
   try {
-    qemu = /\d+\.\d+\.\d+/.exec(await run(join(tree.path, "bin", "qemu-system-x86_64"), ["--version"]))?.[0] ?? "";
+    qemu =
+      /\d+\.\d+\.\d+/.exec(
+        await run(join(tree.path, "bin", `qemu-system-${ARCHITECTURE.kernel}`), ["--version"]),
+      )?.[0] ?? "";
   } catch (error) {
     return { verdict: "FAIL", name, detail: `${messageOf(error)}; remove ${tree.path}, and run "hearth setup"` };
   }

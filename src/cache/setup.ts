@@ -1,4 +1,5 @@
 // Fills the cache: the tree of Debian's packages, the boot kit, Kubernetes' programs, and on request the optional parts.
+
 import { mkdir, readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { buildKit, isKitWhole, kitFolder, kitsFolder } from "../guest/kit/kit.ts";
@@ -15,6 +16,7 @@ import {
 import { fetchPrograms, missingPrograms, type Programs, programPaths, programsFolder } from "../programs/programs.ts";
 import { buildTree } from "../programs/tree/build.ts";
 import { currentTree, pruneTrees, treesFolder } from "../programs/tree/cache.ts";
+import { ARCHITECTURE } from "../system/architecture.ts";
 import { hasCode, isDiskFull, messageOf, unlessMissing } from "../system/errors.ts";
 import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree, replaceSymlink } from "../system/files.ts";
 import { TREE_LINK } from "../system/folders.ts";
@@ -35,8 +37,8 @@ export interface Setup {
  * nothing and needs no network. It is safe to interrupt, and to run several times at once.
  */
 export async function setup(cacheFolder: string, progress: Progress, { update = false } = {}): Promise<Setup> {
-  if (process.platform !== "linux" || process.arch !== "x64") {
-    throw new Error(`hearth needs Linux on x86-64, but this is ${process.platform} on ${process.arch}`);
+  if (process.platform !== "linux" || process.arch !== ARCHITECTURE.node) {
+    throw new Error(`hearth needs Linux on ${ARCHITECTURE.title}, but this is ${process.platform} on ${process.arch}`);
   }
   const cache = resolve(cacheFolder);
   const ready = update ? undefined : await readyTree(cache);

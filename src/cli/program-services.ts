@@ -1,5 +1,7 @@
 // The commands that run hearth on a control plane that it did not start. Each action loads its own code.
+
 import { type Command, Option } from "commander";
+import { VMMS } from "../vmm/capabilities.ts";
 import { lifetime, printing } from "./options.ts";
 import { wholeNumber } from "./usage.ts";
 
@@ -14,7 +16,7 @@ export function addServices(program: Command): void {
     .description("apply hearth's kinds, roles and admission policies with --kubeconfig, and on kcp its export")
     .addOption(printing())
     .option("--kcp", "with --print, print what a kcp workspace needs")
-    .addOption(new Option("--default-vmm <name>", "the VMM of new VMs that name none").choices(["qemu", "firecracker"]))
+    .addOption(new Option("--default-vmm <name>", "the VMM of new VMs that name none").choices(VMMS))
     .action(async (_options, command) => (await external()).installCommand(command.optsWithGlobals()));
   program
     .command("bind <workspace>")

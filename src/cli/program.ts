@@ -1,6 +1,8 @@
 // The command line. Each action loads its own code, which keeps start-up short.
+
 import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
+import { DEFAULT_VMM, VMMS } from "../vmm/capabilities.ts";
 import { EGRESS, local, timeout } from "./options.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addServices } from "./program-services.ts";
@@ -8,7 +10,6 @@ import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
 const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
-const VMMS = ["qemu", "firecracker"];
 
 const installation = (): Promise<typeof import("./commands/installation.ts")> => import("./commands/installation.ts");
 const machines = (): Promise<typeof import("./commands/machines.ts")> => import("./commands/machines.ts");
@@ -90,7 +91,7 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .option("--cpus <count>", "virtual CPUs (default: 1)", wholeNumber)
     .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)", size)
     .option("--disk <size>", "the size of the root disk (default: a little more than the image)", size)
-    .addOption(new Option("--vmm <name>", "the VMM (default: the installation's, or qemu)").choices(VMMS))
+    .addOption(new Option("--vmm <name>", `the VMM (default: the installation's, or ${DEFAULT_VMM})`).choices(VMMS))
     .option("--ssh-key <file>", "let the keys in a .pub or authorized_keys file log in; may be repeated", repeated)
     .option("--user-data <file>", "a script or cloud-init data for the first boot")
     .option("--entrypoint", "run the container image's entrypoint at each boot")

@@ -2,6 +2,7 @@ import { createPrivateKey, type KeyObject } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isIP, isIPv4 } from "node:net";
 import { withImageSession } from "../api/kit-keys.ts";
+import { ARCHITECTURE } from "../system/architecture.ts";
 import { cpioArchive } from "./kit/cpio.ts";
 import { type Workload, workloadFiles } from "./settings-workload.ts";
 
@@ -52,7 +53,7 @@ export async function kitKernelArguments(options: {
   display?: boolean;
 }): Promise<string[]> {
   // The last one named is /dev/console.
-  const consoles = [...(options.display ? ["console=tty0"] : []), "console=ttyS0"];
+  const consoles = [...(options.display ? ["console=tty0"] : []), `console=${ARCHITECTURE.serialConsole}`];
   const always = [...consoles, "quiet", "panic=-1", "net.ifnames=0", "cryptomgr.notests", "no_timer_check"];
   if (options.accelerator === "kvm") return always;
   return [

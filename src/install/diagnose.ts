@@ -1,11 +1,10 @@
 import { readlink, statfs } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname } from "node:path";
 import { conditionOf } from "../api/meta.ts";
 import type { HostStatus } from "../api/v1alpha1/host.ts";
 import { type Finding, inspectCache } from "../cache/inspect.ts";
 import { checkContact } from "../enrollment/contact.ts";
 import { isKitWhole, kitFolder } from "../guest/kit/kit.ts";
-import { findFirecracker } from "../programs/firecracker.ts";
 import { currentTree } from "../programs/tree/cache.ts";
 import { detectBackend } from "../supervisor/backends.ts";
 import { unlessMissing } from "../system/errors.ts";
@@ -13,9 +12,8 @@ import { exists } from "../system/files.ts";
 import { type Home, type HomeConfig, isRoot, readHomeConfig } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
 import { formatBytes, GIB } from "../system/quantity.ts";
-import { lacking, type ProbeHost, probeFirecracker } from "../vmm/firecracker/probe.ts";
+import { type AcceleratorChoice, chooseAccelerator, diagnoseOptionalVmm } from "../vmm/host.ts";
 import { probePrivateNetwork } from "../vmm/launch.ts";
-import { type AcceleratorChoice, chooseAccelerator } from "../vmm/qemu/kvm-probe.ts";
 import { probeUser } from "../vmm/slots.ts";
 import { inspectComponents, storeProblem } from "./home/health.ts";
 import { withSupervisor } from "./home/units.ts";
@@ -33,11 +31,11 @@ export async function diagnose(home: Home, cache: string, progress: Progress): P
     progress("Booting a test guest under KVM");
     const choice = await chooseAccelerator({ kit, record: home.accelerator, user });
     const noPrivateNetwork = await probePrivateNetwork();
-    progress("Checking Firecracker");
+    progress("Checking the optional VMM");
     findings.push(
       judgeAccelerator(choice, reported),
       judgeNetwork(noPrivateNetwork, reported),
-      await checkFirecracker(cache, { bin: home.bin, kit, accelerator: choice.accelerator, noPrivateNetwork, user }),
+      await diagnoseOptionalVmm(cache, { bin: home.bin, kit, accelerator: choice.accelerator, noPrivateNetwork, user }),
     );
   }
   const homeTree = await unlessMissing(readlink(home.tree));
@@ -104,22 +102,6 @@ async function checkInstallation(
   if (unready.length > 0)
     return { installation: finding("FAIL", `not ready: ${unready.join(", ")}; run "hearth up", or read ${home.logs}`) };
   return { installation: finding(hold ? "warn" : "ok", hold ?? "every component is ready"), reported: status };
-}
-
-async function checkFirecracker(cache: string, host: ProbeHost): Promise<Finding> {
-  const name = "firecracker";
-  const warn = (why: string): Finding => ({ verdict: "warn", name, detail: `only QEMU can run guests: ${why}` });
-  const lack = lacking(host);
-  if (lack) return warn(lack);
-  if (!(await exists(join(host.bin, name)))) {
-    const found = await findFirecracker(cache);
-    return warn(
-      found.programs ? `Firecracker ${found.version} has not been tried yet; run "hearth up"` : found.problem,
-    );
-  }
-  const problem = await probeFirecracker(host);
-  const detail = `a test guest booted, under seccomp${host.user ? " and the jailer" : ""}`;
-  return problem ? warn(problem) : { verdict: "ok", name, detail };
 }
 
 async function freeBytes(path: string): Promise<number> {

@@ -1,8 +1,9 @@
 import type { Blocker } from "../api/blocker.ts";
+import type { Reason } from "../api/reasons.ts";
 import { messageOf } from "../system/errors.ts";
 
 /** For `catch`, where a read that fails should show in a status and not end the turn. */
-export function blockerOf(reason: string, subject: string): (error: unknown) => Blocker {
+export function blockerOf(reason: Reason, subject: string): (error: unknown) => Blocker {
   return (error) => ({ reason, message: `${subject}: ${messageOf(error)}` });
 }
 

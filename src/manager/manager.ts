@@ -13,9 +13,8 @@ import { startRentalController } from "./controllers/market/rental/controller.ts
 import { startNetworkController } from "./controllers/network/controller.ts";
 import { startSnapshotController } from "./controllers/snapshot/controller.ts";
 import { startVMController } from "./controllers/virtual-machine/controller.ts";
-import { startOrphanRunSweep } from "./controllers/virtual-machine/orphans.ts";
 import { startVolumeController } from "./controllers/volume/controller.ts";
-import { startOrphanDiskSweep } from "./controllers/volume/orphans.ts";
+import { startOrphanCollector } from "./orphans.ts";
 import { fenceOutside, type Outside } from "./outside.ts";
 
 const LEASE = keyFor("hearth-manager", SYSTEM_NAMESPACE);
@@ -47,8 +46,7 @@ export function startManager(
       startRentalController(context),
       startClusters(context, fenceOutside(outside, context.fence)),
     );
-    startOrphanRunSweep(context);
-    startOrphanDiskSweep(context);
+    startOrphanCollector(context);
     startDeadHostSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));
     if (!term.signal.aborted) onLeading?.(context);

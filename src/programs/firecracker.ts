@@ -1,10 +1,12 @@
 // Firecracker is optional: hearth works without it, so nothing here is allowed to hold a setup up.
+
 import { createReadStream, createWriteStream } from "node:fs";
 import { chmod, mkdir, readFile, rename } from "node:fs/promises";
 import { dirname, join, normalize } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { extract } from "tar-stream";
+import { ARCHITECTURE } from "../system/architecture.ts";
 import { messageOf } from "../system/errors.ts";
 import { flush, removeTree } from "../system/files.ts";
 import { isRoot } from "../system/home.ts";
@@ -65,7 +67,7 @@ export async function fetchFirecracker(
   signal?: AbortSignal,
 ): Promise<void> {
   const base = baseURL(RELEASES_SETTING, "https://github.com/firecracker-microvm/firecracker/releases/download");
-  const suffix = `${RELEASES.firecracker}-x86_64`;
+  const suffix = `${RELEASES.firecracker}-${ARCHITECTURE.kernel}`;
   const url = new URL(`${RELEASES.firecracker}/firecracker-${suffix}.tgz`, base);
   const archive = join(work, "release.tgz");
   await downloadRelease({ url, checksumSuffix: ".sha256.txt", path: archive, progress, signal });

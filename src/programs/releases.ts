@@ -1,6 +1,8 @@
 // Downloads from the makers' release pages, each of which publishes a SHA-256 beside the file.
+
 import { chmod, mkdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { ARCHITECTURE } from "../system/architecture.ts";
 import { parseURL, shownURL } from "../system/download/http-get.ts";
 import { downloadText, downloadVerified } from "../system/download/verified.ts";
 import { meter } from "../system/meter.ts";
@@ -14,7 +16,7 @@ export async function fetchFromReleases(names: ProgramName[], work: string, prog
   await mkdir(folder, { recursive: true });
   const base = baseURL("HEARTH_KUBERNETES_RELEASES", "https://dl.k8s.io/release");
   for (const name of names) {
-    const url = new URL(`${RELEASES.kubernetes}/bin/linux/amd64/${name}`, base);
+    const url = new URL(`${RELEASES.kubernetes}/bin/linux/${ARCHITECTURE.go}/${name}`, base);
     await downloadRelease({ url, checksumSuffix: ".sha256", path: join(folder, name), progress });
     await chmod(join(folder, name), 0o755);
   }

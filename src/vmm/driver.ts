@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
-import type { Platform } from "../api/platform.ts";
 import type { PublishedPort } from "../api/v1alpha1/guest.ts";
+import type { Platform } from "../api/v1alpha1/platform.ts";
 import type { Channel } from "../protocol/peers.ts";
 
 export type Accelerator = "kvm" | "tcg";
@@ -55,8 +55,8 @@ export interface RunPlace {
   folder: string;
   /** The home's own programs. */
   bin: string;
-  /** The path of the QEMU to use. */
-  qemu?: string;
+  /** The VMM's path, where a host may have several releases of it. */
+  program?: string;
   consoleLog: string;
   /** The uid and gid that the VMM is to have, when the agent is root. */
   user?: number;
@@ -87,7 +87,8 @@ export interface ExitReason {
   words: string;
 }
 
-export type VmmState = "running" | "paused" | "out-of-space" | "receiving";
+/** "halted" is a guest that has powered off under a VMM that does not exit then. `pressPower` ends such a VMM. */
+export type VmmState = "running" | "paused" | "out-of-space" | "receiving" | "halted";
 
 /** A drive whose bytes a live migration copies. `index` is its place among the hardware's. */
 export interface MirroredDrive {
@@ -174,3 +175,5 @@ export interface VmmDriver {
   /** What the ends of the console and of the VMM's stderr add to that, or put right. */
   explainEnding?(printed: string, logged: string): Partial<ExitReason>;
 }
+
+export const SCREEN = `${SOCKETS}/vnc`;

@@ -20,7 +20,7 @@ export interface RunPlan {
   /** The home's tree that its VMM comes from. Absent if that is the host's own. */
   tree?: string;
   /** The names of the Disks that it holds until its folder is removed. The first is the root. */
-  disks: string[];
+  disks: [root: string, ...volumes: string[]];
   /** Absent where the guest's LAN gives it one. */
   ip?: string;
   network?: { uid: string };

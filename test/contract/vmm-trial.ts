@@ -3,7 +3,6 @@ import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmod, chown, mkdir, mkdtemp, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { readExitReason } from "../../src/agent/controllers/microvm/run/runs.ts";
 import type { Vmm } from "../../src/api/v1alpha1/guest.ts";
 import { kitKernelArguments, settingsDrive } from "../../src/guest/settings.ts";
 import { GUEST_NETWORK, GUEST_TAP } from "../../src/network/layout.ts";
@@ -12,6 +11,7 @@ import { isRoot } from "../../src/system/home.ts";
 import { run } from "../../src/system/run.ts";
 import { type Accelerator, type Drive, type Hardware, SOCKETS } from "../../src/vmm/driver.ts";
 import { DRIVERS } from "../../src/vmm/drivers.ts";
+import { readExitReason } from "../../src/vmm/exit-reason.ts";
 import { CONSOLE_INPUT, spawnLaunch } from "../../src/vmm/launch.ts";
 import { until } from "../support/wait.ts";
 

@@ -104,7 +104,8 @@ export async function pressUntilGone(trial: Trial): Promise<void> {
 /** Keeps asking, as the agent does. */
 export async function observeUntilGone(trial: Trial): Promise<void> {
   const observe = async () => {
-    await trial.session.state().catch(() => {});
+    if ((await trial.session.state().catch(() => {})) === "halted")
+      await trial.driver.pressPower(trial.folder).catch(() => {});
     await delay(500);
     return !trial.lives();
   };

@@ -1,7 +1,6 @@
 import { readFile, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { SAVING_FILE } from "../../src/agent/controllers/microvm/run/save.ts";
 import { diskID, runID } from "../../src/api/host-names.ts";
 import { Disks, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
@@ -120,7 +119,7 @@ test("a guest that a dead agent left paused in the middle of a save goes on", as
   const folder = join(h.home.runs, runID(await runOf(await when("web", isReady))));
   process.kill(agent, "SIGSTOP");
   try {
-    await writeFile(join(folder, SAVING_FILE), "");
+    await writeFile(join(folder, "saving"), "");
     const monitor = await connectQmp(join(folder, MONITORS.power));
     await monitor.execute("stop").finally(monitor.close);
   } finally {

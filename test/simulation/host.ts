@@ -1,5 +1,6 @@
 import { startAgent } from "../../src/agent/agent.ts";
 import type { Machine } from "../../src/agent/context.ts";
+import { createRuns } from "../../src/agent/controllers/microvm/run/runs.ts";
 import { diskID } from "../../src/api/host-names.ts";
 import { hostNamespace } from "../../src/api/names.ts";
 import type { DiskRecord } from "../../src/image/disk-record.ts";
@@ -7,7 +8,7 @@ import { Actor, type Life } from "./actor.ts";
 import { memoryDiskStore, memoryFabric, memoryLauncher } from "./stand-ins/files.ts";
 import { type Guest, MemoryRuns } from "./stand-ins/runs.ts";
 import { MemorySupervisor } from "./stand-ins/supervisor.ts";
-import { memoryTransfers } from "./stand-ins/transfers.ts";
+import { memoryRunEnvironment } from "./stand-ins/vmm.ts";
 import { SteppedClock } from "./timeline.ts";
 import type { World } from "./world.ts";
 
@@ -41,6 +42,7 @@ export class SimulatedHost {
     this.supervisor.onSpawn = (spec, identity) =>
       world.events.emit("spawn", spec, this.runs.boot(spec.name, identity), this);
     this.runs.onRunning = (guest) => world.events.emit("running", guest, this);
+    this.runs.onCopied = (guest) => world.events.emit("copied", guest, this);
     this.agent = new Actor(world, `agent ${name}`, this.clock, (life) => startAgent(life.runtime, this.#machine(life)));
   }
 
@@ -68,7 +70,7 @@ export class SimulatedHost {
   }
 
   #machine(life: Life): Machine {
-    const { supervisor, runs } = this;
+    const { supervisor } = this;
     const read = "read";
     const effect = "effect";
     const direct = "direct";
@@ -96,18 +98,7 @@ export class SimulatedHost {
         backend: supervisor.backend,
         watch: (onChange) => supervisor.watch(this.#unitListener(life, onChange)),
       },
-      runs: {
-        ...life.connect("runs", runs, { plans: direct, plan: direct, list: read, exitReason: read }),
-        ...life.connect("runs", memoryTransfers(this.#world, this, life), {
-          observe: read,
-          send: direct,
-          withdraw: effect,
-          takeOver: effect,
-        }),
-        ...life.connect("runs", runs, { prepare: effect, pressPower: effect, resume: effect, remove: effect }),
-        watch: (onChange) => runs.watch(life.listener(onChange)),
-        onRemoved: (listener) => runs.onRemoved(life.listener(listener)),
-      },
+      runs: createRuns(memoryRunEnvironment(this.#world, this, life)),
       launcher: life.connect("launcher", memoryLauncher(this.processFolders, life.runtime.clock), {
         prepare: "chore",
         remove: effect,

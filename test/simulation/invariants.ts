@@ -1,7 +1,7 @@
 import { decodeStamp } from "../../src/agent/controllers/host-process/stamp.ts";
 import { diskID, processUnit } from "../../src/api/host-names.ts";
 import { Clusters, HostProcesses, Hosts, MicroVMs, Rentals, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
-import { controllerOf, isDeleting, type KubeObject } from "../../src/api/meta.ts";
+import { controllerOf, isDeleting, isReady, type KubeObject } from "../../src/api/meta.ts";
 import { diskName, parentOf } from "../../src/api/names.ts";
 import { CLUSTER_INVARIANTS } from "./cluster-invariants.ts";
 import { IMPOSTOR } from "./faults.ts";
@@ -42,6 +42,29 @@ export const INVARIANTS: Record<string, Invariant> = {
     });
   },
 
+  "a snapshot's disk is copied while its guest is paused"(world, fail) {
+    world.events.on(
+      "copied",
+      (guest, host) => guest && host.runs.lives(guest) && !guest.held && fail(guest.plan.microVM),
+    );
+  },
+
+  "saved memory is restored only onto a disk that no other guest has written"(world, fail) {
+    const firstOn = new Map<string, object>();
+    world.events.on("running", (guest) => {
+      const [root] = guest.plan.disks;
+      if (!firstOn.has(root)) firstOn.set(root, guest);
+      if (guest.plan.restored && firstOn.get(root) !== guest) fail(guest.plan.microVM);
+    });
+  },
+
+  "a fork is Ready only with an identity of its own"(world, fail) {
+    onChange(world, MicroVMs, ({ after }) => {
+      const guest = world.livingGuests().find(({ microVM }) => microVM.metadata.uid === after?.metadata.uid);
+      if (isReady(after) && guest?.isCopy && !guest.refused) fail(after.metadata.name);
+    });
+  },
+
   "no two VMMs share a disk or a slot"(world, fail) {
     world.events.on("spawn", (_spec, guest, host) => {
       const sharing = host
@@ -73,7 +96,7 @@ export const INVARIANTS: Record<string, Invariant> = {
       const leaves = drained || (vm?.spec.hostName ?? run?.hostName) !== run?.hostName;
       if (run?.end?.cause === "Requested" && leaves) unwanted.add(run.name);
     });
-    onIntent(world, ["supervisor.stop", "runs.pressPower", "runs.remove", "runs.prepare"], (subject, host) => {
+    onIntent(world, ["supervisor.stop", "vmm.pressPower", "runs.remove", "runs.prepare"], (subject, host) => {
       const guest = host.livingGuests().find(({ unit, plan }) => subject === unit || subject === plan.id);
       if (!guest || unwanted.has(guest.plan.microVM) || world.doomed.has(guest.microVM.metadata.uid)) return;
       // The end of a migration that lost. The VM's own run is never that.

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Disks, Volumes } from "../../src/api/kinds.ts";
 import { hostNamespace, parentLink } from "../../src/api/names.ts";
-import { ADOPTED } from "../../src/manager/controllers/volume/orphans.ts";
+import { ADOPTED } from "../../src/manager/controllers/volume/adoption.ts";
 import { settle } from "./schedule.ts";
 import { World } from "./world.ts";
 

@@ -2,13 +2,19 @@
 import { afterEach, beforeAll, expect, test, vi } from "vitest";
 import { holderOf } from "../../src/agent/controllers/disk/holder.ts";
 import { observeUnit } from "../../src/agent/controllers/host-process/observed.ts";
+import { decideTransfer } from "../../src/agent/controllers/microvm/decide-transfer.ts";
+import { identify } from "../../src/agent/controllers/microvm/run/identify.ts";
+import { endAbandonedSave } from "../../src/agent/controllers/microvm/run/save.ts";
 import { findUnclaimed } from "../../src/agent/unclaimed.ts";
 import type { FaultName } from "./faults.ts";
 import { SCENARIOS } from "./scenarios.ts";
-import { cleanRun, runSchedule, runSchedules } from "./schedule.ts";
+import { cleanRun, runSchedule, runSchedules, scenarioOf } from "./schedule.ts";
 
 vi.mock("../../src/agent/controllers/disk/holder.ts", { spy: true });
 vi.mock("../../src/agent/controllers/host-process/observed.ts", { spy: true });
+vi.mock("../../src/agent/controllers/microvm/decide-transfer.ts", { spy: true });
+vi.mock("../../src/agent/controllers/microvm/run/identify.ts", { spy: true });
+vi.mock("../../src/agent/controllers/microvm/run/save.ts", { spy: true });
 vi.mock("../../src/agent/unclaimed.ts", async (original) => ({
   findUnclaimed: vi.fn((await original()).findUnclaimed),
 }));
@@ -19,8 +25,10 @@ beforeAll(async () => {
 afterEach(() => vi.resetAllMocks());
 
 /** The first schedule that breaks `check`. It must have needed `fault`, and must pass once the code is whole again. */
-async function exposure(check: string, fault: FaultName): Promise<string> {
-  for (let seed = 1; seed <= 500; seed++) {
+async function exposure(check: string, fault: FaultName, scenario = /./): Promise<string> {
+  for (let seed = 1, tried = 0; tried < 500; seed++) {
+    if (!scenario.test(scenarioOf(seed).name)) continue;
+    tried++;
     vi.clearAllMocks();
     const { violation, struck } = await runSchedule(seed);
     if (!violation?.startsWith(check) || !struck.has(fault)) continue;
@@ -53,4 +61,31 @@ test("a sweep that overlooks children without a MicroVM leaks them", async () =>
     children: [],
   }));
   expect(await exposure("nothing leaked", "forced deletion")).toContain("broke nothing leaked");
+});
+
+test("an agent that does not end the save that an earlier one began leaves the guest paused", async () => {
+  vi.mocked(endAbandonedSave).mockResolvedValue(undefined);
+  expect(await exposure("no guest is left paused", "crash", /Snapshot/)).toContain("broke no guest is left paused");
+});
+
+test("noting a fork's identity before the guest has taken it makes a copy Ready", async () => {
+  vi.mocked(identify).mockImplementation(async (attachment) => {
+    const { plan, session, environment } = attachment;
+    await environment.folders.markRootAsUsed(plan);
+    await session.resume();
+    await environment.folders.addMarker(plan.id, "woken");
+    await attachment.ask({ line: "identity x", answer: "renewed", timeoutMs: 1000 });
+  });
+  expect(await exposure("a fork is Ready only", "crash", /Snapshot/)).toContain("broke a fork is Ready only");
+});
+
+test("a takeover that is not repeated leaves the migrated guest paused", async () => {
+  const actual = await vi.importActual("../../src/agent/controllers/microvm/decide-transfer.ts");
+  vi.mocked(decideTransfer).mockImplementation((...args) => {
+    const step = actual.decideTransfer(...args);
+    return step.action === "takeOver" ? { transfer: step.transfer } : step;
+  });
+  expect(await exposure("no guest is left paused", "crash", /migrates live/)).toContain(
+    "broke no guest is left paused",
+  );
 });

@@ -142,15 +142,27 @@ export const SCENARIOS: Scenario[] = [
     outcome: { kept: "Running" },
     spared: ["forced deletion"],
     async play({ createVM, deleteVM, guestOf, until, vm, world: { api } }) {
-      const take = (name: string, virtualMachine: string) =>
-        api.create(Snapshots, { metadata: { name, namespace: "default" }, spec: { virtualMachine } });
+      /** A save that a fault hits fails, and is not repeated by hearth. Its user takes the Snapshot again. */
+      async function take(name: string, virtualMachine: string) {
+        for (;;) {
+          const { metadata } = await api.create(Snapshots, {
+            metadata: { name, namespace: "default" },
+            spec: { virtualMachine },
+          });
+          const phase = () => api.peek(Snapshots, metadata)?.status?.phase;
+          await until(`Snapshot ${name}`, () => phase() === "Ready" || phase() === "Failed");
+          if (phase() === "Ready") return metadata;
+          await api.delete(Snapshots, api.peek(Snapshots, metadata));
+          await until("the failed Snapshot to go", () => !api.peek(Snapshots, metadata));
+        }
+      }
       await createVM("brief", { fromSnapshot: "warm" });
       await createVM("web");
-      const { metadata } = await take("warm", "web");
+      const metadata = await take("warm", "web");
       await guestOf("brief");
       await deleteVM("web");
-      await take("second", "brief");
       await createVM("kept", { fromSnapshot: "second" });
+      await take("second", "brief");
       await guestOf("kept");
       await api.delete(Snapshots, api.peek(Snapshots, metadata));
       await until("it to go", () => !api.peek(Snapshots, metadata));

@@ -38,6 +38,8 @@ export async function play(scenario: Scenario, seed: number, arm?: (world: World
     (error) => world.violate(`the scenario failed: ${error.stack}`),
   );
   await settle(world, () => playing);
+  const paused = world.livingGuests().find(({ held }) => held);
+  if (paused) world.violate(`no guest is left paused: ${paused.plan.microVM}`);
   if (playing) world.violate(`progress: waited in vain for ${user.state.awaiting}`);
   const leaked = leaks(world);
   if (leaked.length > 0) world.violate(`nothing leaked: ${leaked.join("; ")}`);

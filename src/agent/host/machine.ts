@@ -5,18 +5,18 @@ import type { Runtime } from "../../kube/runtime/runtime.ts";
 import { createFabric } from "../../network/fabric.ts";
 import { wireguardPublicKey } from "../../network/wireguard.ts";
 import { openSupervisor } from "../../supervisor/backends.ts";
-import { messageOf } from "../../system/errors.ts";
 import { type Home, type HomeConfig, isRoot, unitPrefix } from "../../system/home.ts";
 import { formatBytes } from "../../system/quantity.ts";
-import { probeFirecracker } from "../../vmm/firecracker/probe.ts";
+import { DRIVERS } from "../../vmm/drivers.ts";
+import { chooseAccelerator, probeVmms } from "../../vmm/host.ts";
 import { probePrivateNetwork } from "../../vmm/launch.ts";
-import { chooseAccelerator } from "../../vmm/qemu/kvm-probe.ts";
-import { findQemus } from "../../vmm/qemu/releases.ts";
 import { probeUser } from "../../vmm/slots.ts";
 import type { Machine } from "../context.ts";
 import { createDiskStore } from "../controllers/disk/store.ts";
 import { createLauncher } from "../controllers/host-process/launcher.ts";
-import { openRuns } from "../controllers/microvm/run/runs.ts";
+import { openRunFolders } from "../controllers/microvm/run/folders.ts";
+import { createRunNetwork } from "../controllers/microvm/run/network.ts";
+import { createRuns } from "../controllers/microvm/run/runs.ts";
 import { createGauges } from "./gauges.ts";
 
 /** This machine, after finding out what it can do. */
@@ -28,16 +28,12 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     chooseAccelerator({ kit, record: home.accelerator, user }),
     probePrivateNetwork(),
   ]);
-  const [noFirecracker, qemus] = await Promise.all([
-    probeFirecracker({ bin: home.bin, kit, accelerator, noPrivateNetwork, user }),
-    findQemus(home, accelerator, (program, error) =>
-      runtime.log.warn({ program, cause: messageOf(error) }, "QEMU did not describe itself"),
-    ),
-  ]);
-  const earlierPlatforms = qemus.earlier.flatMap(({ platform }) => platform ?? []);
+  const probeHost = { bin: home.bin, kit, accelerator, noPrivateNetwork, user };
+  const vmms = await probeVmms(home, probeHost, (details, message) => runtime.log.warn(details, message));
   const bridged = isRoot() && !noPrivateNetwork;
   const supervisor = openSupervisor(config.supervisor, { folder: home.units, prefix });
   const diskStore = createDiskStore(home, kit, config.id);
+  const folders = await openRunFolders({ home, config, kit, diskStore, accelerator, vmms, noPrivateNetwork });
   return {
     hostName: config.hostName,
     unitPrefix: prefix,
@@ -46,9 +42,7 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       streamPort: config.ports.streams,
       architecture: machine(),
       accelerator,
-      vmms: noFirecracker ? ["qemu"] : ["qemu", "firecracker"],
-      platform: qemus.current.platform,
-      earlierPlatforms: earlierPlatforms.length > 0 ? earlierPlatforms : undefined,
+      ...vmms.status,
       bridged,
       wireguardKey: bridged ? await wireguardPublicKey(home) : undefined,
       supervisor: config.supervisor,
@@ -57,12 +51,12 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       conditions: [
         condition("Accelerated", accelerator === "kvm", accelerator === "kvm" ? "KVM" : "Emulation", why),
         condition("PrivateNetwork", !noPrivateNetwork, noPrivateNetwork ? "UserMode" : "Namespaces", noPrivateNetwork),
-        condition("Firecracker", !noFirecracker, noFirecracker ? "Unavailable" : "TestGuestBooted", noFirecracker),
+        ...vmms.conditions,
       ],
     },
     supervisor,
     launcher: createLauncher(home, config),
-    runs: await openRuns({ home, config, kit, diskStore, accelerator, qemus, noPrivateNetwork, noFirecracker }),
+    runs: createRuns({ clock: runtime.clock, drivers: DRIVERS, folders, network: createRunNetwork(home) }),
     diskStore,
     fabric: createFabric(home, config, supervisor),
     gauges: createGauges(runtime, home),

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { SIZE_PATTERN } from "../../system/quantity.ts";
 import { OBJECT_NAME } from "../names.ts";
+import type { Reason } from "../reasons.ts";
 
 export interface Rule {
   rule: string;
@@ -101,7 +102,8 @@ export const iscsiEndpoint = z
 const condition = z.object({
   type: z.string(),
   status: z.enum(["True", "False", "Unknown"]),
-  reason: z.string(),
+  // The server takes any reason, so that a newer component can give one that is not listed yet.
+  reason: z.string() as z.ZodType<Reason>,
   message: z.string().optional(),
   lastTransitionTime: z.string().optional(),
 });

@@ -7,8 +7,6 @@ import { portNumber, rules } from "./fields.ts";
 export const vmm = z.enum(["qemu", "firecracker"]);
 export type Vmm = z.output<typeof vmm>;
 
-export const FIRECRACKER_MAX_CPUS = 32;
-
 export const cpus = z.int().min(1).max(255).default(1).describe("Virtual CPUs.");
 
 export const accelerator = z

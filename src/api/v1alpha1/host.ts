@@ -1,9 +1,9 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
-import { platform } from "../platform.ts";
 import { AGE, MESSAGE, READY, type Schema } from "./definition.ts";
 import { commonStatus, size } from "./fields.ts";
 import { vmm } from "./guest.ts";
+import { platform } from "./platform.ts";
 
 const spec = z.object({
   unschedulable: z.boolean().default(false).describe("Keeps new runs off it."),

@@ -1,6 +1,5 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
-import { platform } from "../platform.ts";
 import { AGE, MESSAGE, PHASE, READY, type Schema } from "./definition.ts";
 import {
   agentAddress,
@@ -15,6 +14,7 @@ import {
 } from "./fields.ts";
 import { accelerator, cpus, display, egress, linkName, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
 import { boot } from "./image-content.ts";
+import { platform } from "./platform.ts";
 
 const disk = z.object({
   name: objectName.describe("A Disk in this namespace."),

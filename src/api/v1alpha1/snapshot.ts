@@ -1,10 +1,10 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
-import { platform } from "../platform.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
 import { bytes, commonStatus, objectName, rules } from "./fields.ts";
 import { vmm } from "./guest.ts";
 import { imageContent } from "./image-content.ts";
+import { platform } from "./platform.ts";
 import { inheritedSettings } from "./virtual-machine.ts";
 
 const spec = z

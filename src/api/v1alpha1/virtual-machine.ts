@@ -2,7 +2,6 @@ import * as z from "zod";
 import { INHERITED_FIELDS } from "../inheritance.ts";
 import type { Resource } from "../meta.ts";
 import { STARTER_IMAGE } from "../names.ts";
-import { platform } from "../platform.ts";
 import { AGE, MESSAGE, PHASE, READY, type Schema } from "./definition.ts";
 import {
   agentAddress,
@@ -20,6 +19,7 @@ import {
 } from "./fields.ts";
 import { accelerator, cpus, display, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
 import { move } from "./migration.ts";
+import { platform } from "./platform.ts";
 import { REPLICAS_RULE, storage } from "./volume.ts";
 
 const NEW_VM = "create a new VM instead";

@@ -1,4 +1,5 @@
 // The shell that runs in a cloud image. It is the same for every VM: settings reach it as files on the seed.
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { READY_MARKER } from "../settings.ts";
 
 export const SEED_LABEL = "cidata";
@@ -161,7 +162,7 @@ else
   put_config "$ours$theirs"
 fi`;
 
-const ANNOUNCE = `echo ${READY_MARKER} >/dev/ttyS0`;
+const ANNOUNCE = `echo ${READY_MARKER} >/dev/${ARCHITECTURE.serialConsole}`;
 
 const SERVICE_DROP_IN = `# Written by hearth.
 [Unit]

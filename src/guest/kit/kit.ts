@@ -1,5 +1,6 @@
 import { chmod, mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { exists, flush, publish, removeTree } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { buildInitrd } from "./initrd.ts";
@@ -12,7 +13,7 @@ export const KIT_FILES = ["vmlinux", "bzImage", "initrd", "initrd-modules", "sta
 /** What kit.json holds. */
 export interface KitManifest {
   version: 2;
-  architecture: "amd64";
+  architecture: string;
   kernelRelease: string;
   /** The name of the tree that it was made from. */
   tree: string;
@@ -43,7 +44,12 @@ export async function buildKit(tree: string, kit: string, work: string, progress
     await writeFile(join(partial, "initrd"), await buildInitrd(tree, kernelRelease, guest));
     await writeFile(join(partial, "initrd-modules"), await buildInitrd(tree, kernelRelease, guest, true));
     await buildStarter(tree, guest, join(work, "starter"), join(partial, "starter.img"));
-    const manifest: KitManifest = { version: 2, architecture: "amd64", kernelRelease, tree: basename(tree) };
+    const manifest: KitManifest = {
+      version: 2,
+      architecture: ARCHITECTURE.debian,
+      kernelRelease,
+      tree: basename(tree),
+    };
     await writeFile(join(partial, "kit.json"), `${JSON.stringify(manifest, null, 2)}\n`);
     for (const name of KIT_FILES) {
       await chmod(join(partial, name), 0o444);

@@ -1,8 +1,10 @@
 // The container images that every worker has, as one OCI layout. They are made of the tree's static programs.
+
 import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { treeProgram } from "../../programs/tree/layout.ts";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { run } from "../../system/run.ts";
 
 const LAYOUT = "usr/share/hearth/images";
@@ -37,7 +39,7 @@ export async function writePreloadedImages(tree: string, work: string): Promise<
     const manifest = await blob("manifest.v1+json", {
       schemaVersion: 2,
       mediaType: `${MEDIA}.manifest.v1+json`,
-      config: await blob("config.v1+json", { architecture: "amd64", os: "linux", config, rootfs }),
+      config: await blob("config.v1+json", { architecture: ARCHITECTURE.go, os: "linux", config, rootfs }),
       layers: [layer],
     });
     await writeFile(join(layout, `${name}.digest`), manifest.digest);

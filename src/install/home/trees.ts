@@ -4,7 +4,7 @@ import { basename, join, relative } from "node:path";
 import { exists, flushTree, listFolder, publish, removeTree, replaceSymlink, unpublish } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
-import { treesInUse } from "../../vmm/qemu/releases.ts";
+import { treesInUse } from "../../vmm/host.ts";
 
 /** Makes a copy of the cache's `tree` the home's current one, and returns its name. */
 export async function stockTree(home: Home, tree: string): Promise<string> {

@@ -27,8 +27,8 @@ import {
 import { isPortFree, pickPort } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { lastWords } from "../../system/tail.ts";
+import { chooseAccelerator } from "../../vmm/host.ts";
 import { probePrivateNetwork } from "../../vmm/launch.ts";
-import { chooseAccelerator } from "../../vmm/qemu/kvm-probe.ts";
 import { probeUser } from "../../vmm/slots.ts";
 import { requireSystemd, startAtBoot } from "./at-boot.ts";
 import { componentUnit, type Installed, PORTS_OF } from "./components.ts";

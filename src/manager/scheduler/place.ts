@@ -6,6 +6,7 @@ import type { Host } from "../../api/v1alpha1/host.ts";
 import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../api/v1alpha1/volume.ts";
 import { formatBytes } from "../../system/quantity.ts";
+import { CAPABILITIES } from "../../vmm/capabilities.ts";
 import { whyUnavailable } from "../controllers/host/availability.ts";
 
 const BUSY = "Unschedulable";
@@ -117,8 +118,11 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
     (status.bridged ? status.unusableNetworks?.[spec.network] : conditionOf(status, "Networks")?.message);
   if (unusable) return `can't carry Network "${spec.network}": ${unusable}`;
   if (status.architecture !== architecture) return `is ${status.architecture}, and the image is ${architecture}`;
-  if (!status.vmms?.includes(vmm))
-    return `can't run ${vmm}: ${conditionOf(status, "Firecracker")?.message ?? '"hearth doctor" there says why'}`;
+  if (!status.vmms?.includes(vmm)) {
+    const { hostCondition } = CAPABILITIES[vmm];
+    const why = hostCondition && conditionOf(status, hostCondition)?.message;
+    return `can't run ${vmm}: ${why ?? '"hearth doctor" there says why'}`;
+  }
   if (spec.accelerator === "kvm" && status.accelerator !== "kvm")
     return "has no working KVM, and spec.accelerator is kvm";
   if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;

@@ -1,6 +1,8 @@
 // The first link in the chain of trust: a suite's release file, with its signature and dates.
+
 import { readdir, readFile } from "node:fs/promises";
 import { type Key, readCleartextMessage, readKeys, verify } from "openpgp";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { assetPath } from "../../system/assets.ts";
 import { shownURL } from "../../system/download/http-get.ts";
 import { downloadText } from "../../system/download/verified.ts";
@@ -9,7 +11,8 @@ import { MIB } from "../../system/quantity.ts";
 import { parseStanza, wordsOf } from "./control.ts";
 import type { Mirror } from "./sources.ts";
 
-const INDEX = "main/binary-amd64/Packages.xz";
+const BINARIES = `main/binary-${ARCHITECTURE.debian}`;
+const INDEX = `${BINARIES}/Packages.xz`;
 const MAX_RELEASE_BYTES = 8 * MIB;
 /** How far this host's clock may be behind the archive's. */
 const CLOCK_SLACK_MS = 86_400_000;
@@ -48,7 +51,7 @@ export async function fetchRelease(mirror: Mirror, suite: string, work: string):
   const [sha256, size] = lines?.find(([, , name]) => name === INDEX) ?? [];
   if (!sha256) throw refusal(`does not list ${INDEX}`);
   // By its hash, the index still matches this release file while the mirror is being updated.
-  const path = fields["acquire-by-hash"] === "yes" ? `main/binary-amd64/by-hash/SHA256/${sha256}` : INDEX;
+  const path = fields["acquire-by-hash"] === "yes" ? `${BINARIES}/by-hash/SHA256/${sha256}` : INDEX;
   return { date, index: { url: new URL(path, url), sha256, sizeBytes: Number(size) } };
 }
 

@@ -1,10 +1,12 @@
 // Where things are in a folder of unpacked Debian packages.
+
 import { basename, join } from "node:path";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { exists } from "../../system/files.ts";
 import { run } from "../../system/run.ts";
 
-export const LIBRARIES = "usr/lib/x86_64-linux-gnu";
-export const LOADER = `${LIBRARIES}/ld-linux-x86-64.so.2`;
+export const LIBRARIES = `usr/lib/${ARCHITECTURE.triplet}`;
+export const LOADER = `${LIBRARIES}/${ARCHITECTURE.loader}`;
 
 /** The packaged file itself. Only a static one runs on the host without its wrapper. */
 export async function treeProgram(tree: string, name: string): Promise<string> {

@@ -1,14 +1,16 @@
 // What the tree holds. Raise REVISION when the code in this folder makes a different tree from the same packages.
+
 import { createHash } from "node:crypto";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 
 const REVISION = 1;
 
 /** It only depends on the package of the current kernel. */
-export const KERNEL_METAPACKAGE = "linux-image-cloud-amd64";
+export const KERNEL_METAPACKAGE = `linux-image-cloud-${ARCHITECTURE.debian}`;
 
 /** Each package, with those of its programs that hearth runs on the host. Their libraries come with them. */
 export const PACKAGES: Record<string, string[]> = {
-  "qemu-system-x86": ["qemu-system-x86_64"],
+  [ARCHITECTURE.qemuPackage]: [`qemu-system-${ARCHITECTURE.kernel}`],
   "qemu-system-common": [],
   "qemu-system-data": [],
   "qemu-utils": ["qemu-img"],
@@ -50,7 +52,7 @@ export const PROGRAMS = Object.values(PACKAGES).flat();
 /** Large files that hearth never uses. */
 const UNUSED = [
   /^usr\/bin\/(qemu-system-(i386|x86_64-microvm)|qemu-storage-daemon|qemu-io|qemu-nbd)$/,
-  /^usr\/lib\/x86_64-linux-gnu\/(gconv\/|qemu\/block-(?!iscsi))/,
+  new RegExp(`^usr/lib/${ARCHITECTURE.triplet}/(gconv/|qemu/block-(?!iscsi))`),
   /^usr\/share\/(ovmf\/|OVMF\/(?!OVMF_(CODE|VARS)_4M\.fd))/,
   /^usr\/share\/qemu\/(openbios|opensbi|skiboot|slof|hppa|s390|u-boot|palcode|pnv|npcm)/,
 ];

@@ -1,6 +1,8 @@
 // The scripts in a tree's bin/. Each runs one program on the tree's own loader and libraries, wherever the tree is.
+
 import { mkdir, symlink, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { LIBRARIES, LOADER, treeProgram } from "./layout.ts";
 import { PROGRAMS } from "./recipe.ts";
 
@@ -14,7 +16,7 @@ interface Relocation {
 const QEMU_MODULES = `QEMU_MODULE_DIR="$tree/${LIBRARIES}/qemu"`;
 
 const RELOCATIONS: Record<string, Relocation> = {
-  "qemu-system-x86_64": {
+  [`qemu-system-${ARCHITECTURE.kernel}`]: {
     environment: QEMU_MODULES,
     arguments: '-L "$tree/usr/share/qemu" -L "$tree/usr/share/seabios"',
   },
@@ -45,7 +47,7 @@ function wrapperScript(name: string, program: string): string {
     relocation.environment,
     `exec "$tree/loaders/${name}" --inhibit-cache`,
     // The loader expands $ORIGIN after it has split the list, so the tree's path may hold a colon.
-    "--library-path '$ORIGIN/../lib/x86_64-linux-gnu'",
+    `--library-path '$ORIGIN/../lib/${ARCHITECTURE.triplet}'`,
     relocation.loaderOptions,
     `"$tree/${program}"`,
     relocation.arguments,

@@ -1,7 +1,8 @@
 // The machine, in the terms of Firecracker's API definition (src/firecracker/swagger/firecracker.yaml there).
-import { FIRECRACKER_MAX_CPUS } from "../../api/v1alpha1/guest.ts";
+
 import { MIB } from "../../system/quantity.ts";
 import type { Hardware } from "../driver.ts";
+import { firecrackerCapabilities } from "./capabilities.ts";
 
 /** What Firecracker makes or writes in its own folder. */
 export const FILES = { api: "api.sock", vsock: "vsock.sock", log: "log", metrics: "metrics", config: "config.json" };
@@ -41,7 +42,8 @@ export function firecrackerConfig(hardware: Hardware, locate: (file: string) => 
   if (hardware.display) throw cannot("show a display");
   if (hardware.accelerator !== "kvm") throw cannot("run without KVM");
   if (link.kind !== "tap") throw cannot("do without a tap, which this host can't make");
-  if (cpus > FIRECRACKER_MAX_CPUS) throw cannot(`give a guest ${cpus} CPUs (its limit is ${FIRECRACKER_MAX_CPUS})`);
+  const { maxCpus } = firecrackerCapabilities;
+  if (cpus > maxCpus) throw cannot(`give a guest ${cpus} CPUs (its limit is ${maxCpus})`);
   if (drives.length > MAX_DRIVES) throw cannot(`attach ${drives.length - 2} volumes (its limit is ${MAX_DRIVES - 2})`);
   const layered = drives.find(({ format, base }) => format !== "raw" || base);
   if (layered) throw cannot(`read disk "${layered.serial}", which is qcow2`);

@@ -29,19 +29,23 @@ async function pressPower(folder: string): Promise<void> {
   await askGuest(folder, "poweroff");
 }
 
-function attach({ folder, id }: RunningVmm): VmmSession {
+function attach({ folder, id }: RunningVmm, onEvent: (event: "changed") => void): VmmSession {
   let timer: NodeJS.Timeout | undefined;
   let watcher: FSWatcher | undefined;
   let endMetrics: (() => void) | undefined;
   let closed = false;
+  let halted = false;
 
   function lookSoon(): void {
-    if (closed) return;
+    if (closed || halted) return;
     timer ??= setTimeout(() => {
       timer = undefined;
       // The next observation looks again.
       hasHalted(folder)
-        .then((halted) => (halted ? cutPower(folder) : undefined))
+        .then((found) => {
+          halted ||= found;
+          if (found) onEvent("changed");
+        })
         .catch(() => {});
     }, SETTLE_MS);
   }
@@ -58,6 +62,7 @@ function attach({ folder, id }: RunningVmm): VmmSession {
       if (state === "Not started" && (await exists(join(folder, STATE_FILE)))) return "receiving";
       if (state === "Not started") throw new Error("Firecracker has not started the guest");
       if (!closed) endMetrics ??= keepMetrics(folder);
+      if (halted) return "halted";
       lookSoon();
       return state === "Running" ? "running" : "paused";
     },

@@ -9,6 +9,7 @@ import {
   type GuestLink,
   type Hardware,
   type RunPlace,
+  SCREEN,
   SOCKETS,
   type VmmCommand,
 } from "../driver.ts";
@@ -17,7 +18,6 @@ import { cpuOption, mapsReadOnly, paddingKiB, QEMU } from "./platform.ts";
 /** A monitor serves one client, and the agent keeps the first. */
 export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` };
 export const CONTROL = `${SOCKETS}/control`;
-export const SCREEN = `${SOCKETS}/vnc`;
 
 const TAP_FD = 64;
 /**
@@ -50,7 +50,7 @@ function savedMemory(id: string, size: string, readOnly: boolean): string[] {
   return ["-object", readOnly ? `${backend},readonly=on,rom=off` : backend, "-machine", `memory-backend=${id}`];
 }
 
-export function qemuCommand(hardware: Hardware, { qemu }: RunPlace): VmmCommand {
+export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmCommand {
   const { accelerator, cpus, memoryBytes, boot, display, link, platform } = hardware;
   const emulated = accelerator === "tcg";
   const { least, most } = TRANSLATION_CACHE_MIB;
@@ -59,7 +59,7 @@ export function qemuCommand(hardware: Hardware, { qemu }: RunPlace): VmmCommand 
   const bus = pc ? "pci" : "device";
   const size = `${memoryBytes / 1024 + paddingKiB(platform?.pinned)}k`;
   const argv = [
-    qemu ?? requireProgram(QEMU),
+    program ?? requireProgram(QEMU),
     "-name",
     hardware.id,
     "-sandbox",

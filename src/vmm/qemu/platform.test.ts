@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { type Platform, platformMismatch } from "../../api/platform.ts";
+import { platformMismatch } from "../../api/platform.ts";
+import type { Platform } from "../../api/v1alpha1/platform.ts";
 import { cpuOption, paddingKiB } from "./platform.ts";
 
 const pinned: Platform = {

@@ -1,10 +1,13 @@
 // What this host's QEMU and CPU can build, and how to build what another host's did.
+
 import { readFile } from "node:fs/promises";
-import { compareReleases, extraFeatures, type Platform } from "../../api/platform.ts";
+import { compareReleases, extraFeatures } from "../../api/platform.ts";
+import type { Platform } from "../../api/v1alpha1/platform.ts";
+import { ARCHITECTURE } from "../../system/architecture.ts";
 import { run } from "../../system/run.ts";
 import type { Accelerator } from "../driver.ts";
 
-export const QEMU = "qemu-system-x86_64";
+export const QEMU = `qemu-system-${ARCHITECTURE.kernel}`;
 /** Emulated, the fast string instructions and five-level paging only slow a guest down. */
 const SLOW_WHEN_EMULATED = ["erms", "fsrm", "la57"];
 

@@ -1,7 +1,7 @@
 // The QEMUs that a host has. Saved memory is restored by the QEMU that saved it, so a host may need several.
 import { realpath } from "node:fs/promises";
 import { basename, join } from "node:path";
-import type { Platform } from "../../api/platform.ts";
+import type { Platform } from "../../api/v1alpha1/platform.ts";
 import { readRecord, STATE_FILE } from "../../image/disk-record.ts";
 import { exists, listFolder } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";

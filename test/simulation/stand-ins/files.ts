@@ -6,6 +6,7 @@ import { encodeStamp, stampOf } from "../../../src/agent/controllers/host-proces
 import { diskID, processID } from "../../../src/api/host-names.ts";
 import { imageContent } from "../../../src/api/v1alpha1/image-content.ts";
 import type { DiskRecord } from "../../../src/image/disk-record.ts";
+import { ImageRefused } from "../../../src/image/job.ts";
 import type { Fabric } from "../../../src/network/fabric.ts";
 import { type Clock, sleep } from "../../../src/system/clock.ts";
 import { MIB } from "../../../src/system/quantity.ts";
@@ -37,7 +38,9 @@ export function memoryDiskStore(
       if (!live) fetch(name, from.hostName);
       disks.set(id, { version: 1, name, format, sizeBytes, base, move });
     },
-    async saveSnapshot(id, name, { disk, like }) {
+    async saveSnapshot(id, name, { disk, like, microVM }, capture) {
+      if (microVM && !capture) throw new ImageRefused("the VM stopped before its memory was saved");
+      await capture?.save(id).catch((error) => Promise.reject(new ImageRefused(error.message)));
       const { sizeBytes } = disks.get(diskID(disk));
       await make(id, {
         name,

@@ -1,4 +1,4 @@
-import type { Runs } from "../../../src/agent/controllers/microvm/run/runs.ts";
+import type { RunFolders, RunMarker } from "../../../src/agent/controllers/microvm/run/environment.ts";
 import { runID, runOfUnit, vmmUnit } from "../../../src/api/host-names.ts";
 import type { MicroVM } from "../../../src/api/v1alpha1/microvm.ts";
 import type { Identity } from "../../../src/supervisor/supervisor.ts";
@@ -8,7 +8,6 @@ import { type MemorySupervisor, PROGRAMS } from "./supervisor.ts";
 
 const MONITOR_MS = 20;
 const BOOT_MS = 1200;
-const SHUTDOWN_MS = 300;
 
 /** One VMM process and what runs in it. It stays on record after it has ended. */
 export interface Guest {
@@ -17,20 +16,24 @@ export interface Guest {
   microVM: MicroVM;
   plan: RunPlan;
   state: "launching" | "booting" | "up" | "off";
-  /** Why it does not run, in a migration. */
+  /** Why it does not run, in a migration, a save or a restore. */
   held?: "receiving" | "paused";
   refused?: boolean;
   ignoresPower?: boolean;
+  /** It was restored, and still takes itself for its source. */
+  isCopy?: boolean;
 }
 
 /** Run folders, and imaginary guests in the supervisor's VMM units. */
-export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "accept" | "takeOver"> {
+export class MemoryRuns implements RunFolders {
   /** Hears when a guest begins to run, or goes on after being held. */
   onRunning: (guest: Guest) => void = () => {};
-  readonly folders = new Map<string, { plan: RunPlan; microVM: MicroVM; guest?: Guest }>();
+  /** Hears when a guest's root is copied for a snapshot. */
+  onCopied: (guest: Guest | undefined) => void = () => {};
+  readonly folders = new Map<string, { plan: RunPlan; microVM: MicroVM; markers: Set<RunMarker>; guest?: Guest }>();
   readonly guests: Guest[] = [];
-  readonly #watchers: ((id: string) => void)[] = [];
-  readonly #removalListeners: ((plan: RunPlan) => void)[] = [];
+  readonly #usedRoots = new Set<string>();
+  readonly #watchers = new Set<(id: string) => void>();
   readonly #clock: Clock;
   readonly #supervisor: MemorySupervisor;
   readonly #prefix: string;
@@ -55,32 +58,45 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
   boot(unit: string, identity: Identity): Guest | undefined {
     const folder = this.folders.get(runOfUnit(this.#prefix, unit) ?? "");
     if (!folder) return undefined;
-    const guest: Guest = { unit, identity, microVM: folder.microVM, plan: folder.plan, state: "launching" };
+    const { microVM, plan } = folder;
+    const guest: Guest = { unit, identity, microVM, plan, state: "launching", isCopy: plan.restored };
     guest.refused = folder.guest !== undefined;
     folder.guest = guest;
     this.guests.push(guest);
-    if (folder.microVM.spec.incoming) guest.held = "receiving";
+    const arrivesRunning = microVM.spec.incoming || plan.restored;
+    if (arrivesRunning) guest.held = "receiving";
     else if (!guest.refused) this.onRunning(guest);
     this.#clock.after(MONITOR_MS, () => {
-      guest.state = folder.microVM.spec.incoming ? "up" : "booting";
+      guest.state = arrivesRunning ? "up" : "booting";
     });
     this.#clock.after(BOOT_MS, () => {
       if (!this.lives(guest)) return;
       guest.state = "up";
-      this.notify(guest.plan.id);
+      this.notify(plan.id);
     });
     return guest;
+  }
+
+  /** Reports each change in a guest, until the returned function is called. */
+  watch(onChange: (id: string) => void): () => void {
+    this.#watchers.add(onChange);
+    return () => this.#watchers.delete(onChange);
   }
 
   notify(id: string): void {
     for (const watcher of this.#watchers) watcher(id);
   }
 
+  hold(guest: Guest): void {
+    guest.held = "paused";
+    this.notify(guest.plan.id);
+  }
+
   release(guest: Guest): void {
     if (guest.held === "receiving") throw new Error("the guest has not arrived");
     if (!guest.held) return;
     guest.held = undefined;
-    this.onRunning(guest);
+    if (!guest.refused) this.onRunning(guest);
     this.notify(guest.plan.id);
   }
 
@@ -88,6 +104,10 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
     if (!this.lives(guest)) return;
     guest.state = "off";
     this.#supervisor.end(guest.unit, { cause: "exited", code: 0 });
+  }
+
+  pathOf(id: string) {
+    return id;
   }
 
   async plans() {
@@ -104,7 +124,7 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
 
   async prepare(microVM: MicroVM, _secret: unknown, slot: number) {
     const id = runID(microVM);
-    const { vmm, disks, stopGraceSeconds } = microVM.spec;
+    const { vmm, disks, stopGraceSeconds, restore, incoming } = microVM.spec;
     const plan: RunPlan = {
       version: 1,
       id,
@@ -115,44 +135,45 @@ export class MemoryRuns implements Omit<Runs, "save" | "send" | "withdraw" | "ac
       stopGraceSeconds,
       accelerator: "tcg",
       disks: disks.map(({ name }) => name),
+      restored: restore !== undefined && !incoming && !this.#usedRoots.has(disks[0].name),
       ip: "10.0.2.15",
       sshPort: 2200 + slot,
       ports: [],
       process: { exec: PROGRAMS.vmm, unit: vmmUnit(this.#prefix, id), stop: { graceSeconds: 2 } },
     };
-    this.folders.set(id, { plan, microVM });
+    this.folders.set(id, { plan, microVM, markers: new Set() });
     return plan;
   }
 
-  async observe(id: string): ReturnType<Runs["observe"]> {
-    const guest = this.folders.get(id)?.guest;
-    if (!guest || !this.lives(guest) || guest.state === "launching") return { vmm: "silent", cause: "no monitor" };
-    return { vmm: guest.held ?? "running", ssh: guest.state === "up" };
-  }
-
-  async exitReason(id: string): ReturnType<Runs["farewell"]> {
-    return { cleanExit: this.folders.get(id)?.guest?.state === "off" ? "poweroff" : "stopped", words: "" };
-  }
-
-  async pressPower(id: string) {
-    const guest = this.folders.get(id)?.guest;
-    if (guest?.state === "up" && !guest.ignoresPower && !guest.held)
-      this.#clock.after(SHUTDOWN_MS, () => this.powerOff(guest));
-  }
-
-  async resume() {}
-
   async remove(id: string) {
-    const plan = this.folders.get(id)?.plan;
     this.folders.delete(id);
-    if (plan) for (const listener of this.#removalListeners) listener(plan);
   }
 
-  watch(onChange: (id: string) => void) {
-    this.#watchers.push(onChange);
+  async hasMarker(id: string, marker: RunMarker) {
+    return this.folders.get(id)?.markers.has(marker) ?? false;
   }
 
-  onRemoved(listener: (plan: RunPlan) => void) {
-    this.#removalListeners.push(listener);
+  async addMarker(id: string, marker: RunMarker) {
+    this.folders.get(id).markers.add(marker);
+  }
+
+  async removeMarker(id: string, marker: RunMarker) {
+    this.folders.get(id)?.markers.delete(marker);
+  }
+
+  async markRootAsUsed(plan: RunPlan) {
+    this.#usedRoots.add(plan.disks[0]);
+  }
+
+  async requireSpace() {}
+
+  async copyRoot(plan: RunPlan) {
+    this.onCopied(this.folders.get(plan.id)?.guest);
+  }
+
+  async sealMemory() {}
+
+  async exitReason(id: string): ReturnType<RunFolders["exitReason"]> {
+    return { cleanExit: this.folders.get(id)?.guest?.state === "off" ? "poweroff" : "stopped", words: "" };
   }
 }

@@ -49,7 +49,7 @@ export function startDiskController(context: AgentContext): RunningController {
   async function captureFor({ disk, microVM }: DiskSnapshot, { signal }: Job): Promise<Capture> {
     const plan = await planHolding(context, disk);
     if (!plan || (microVM && plan.microVM !== microVM)) return undefined;
-    return { tree: plan.tree, save: (into) => runs.save(plan.id, microVM !== undefined, { into, signal }) };
+    return { tree: plan.tree, save: (into) => runs.save(plan.id, { into, memory: microVM !== undefined, signal }) };
   }
 
   async function act(action: DiskAction, disk: Disk): Promise<void> {

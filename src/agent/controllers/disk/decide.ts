@@ -1,4 +1,5 @@
 import { condition, conditionOf, isDeleting } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import type { Disk, DiskStatus } from "../../../api/v1alpha1/disk.ts";
 import type { DiskRecord } from "../../../image/disk-record.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
@@ -37,7 +38,7 @@ export function decideDisk(observed: ObservedDisk): DiskDecision {
 
 function decideBytes({ disk, record, holder, process, hold, importing, awaiting, damage }: ObservedDisk): DiskDecision {
   const { volume, image, snapshot, folder } = disk.spec;
-  const notReady = (phase: DiskStatus["phase"], reason: string, message: string): DiskDecision => ({
+  const notReady = (phase: DiskStatus["phase"], reason: Reason, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
   });
 

@@ -25,7 +25,9 @@ export async function probeRemote(endpoint: string, signal: AbortSignal): Promis
     const info = await run("qemu-img", ["info", "-f", "raw", "--output=json", endpoint], { signal, timeoutMs: 30_000 });
     return JSON.parse(info)["virtual-size"];
   } catch (error) {
-    const fix = /Unknown (protocol|driver)/.test(messageOf(error)) ? "; install qemu-block-extra" : "";
+    const fix = /Unknown (protocol|driver)/.test(messageOf(error))
+      ? "; the qemu-img that HEARTH_QEMU_IMG names has no iSCSI driver"
+      : "";
     throw new Error(`this host can't open ${endpoint}: ${messageOf(error)}${fix}`);
   }
 }

@@ -14,7 +14,7 @@ import type { Job } from "./job.ts";
 /** Absent where no guest has the disk open. */
 export type Capture =
   | {
-      /** Fills a folder from the running guest, as `saveRun` does. */
+      /** Fills a folder from the running guest, as `Runs.save` does. */
       save(into: string): Promise<void>;
       /** The `tree` of that guest's run. */
       tree?: string;

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { conditionOf } from "../../../api/meta.ts";
-import { definition } from "../../../api/v1alpha1/host-process.ts";
+import { schema } from "../../../api/v1alpha1/host-process.ts";
 import { decideProcess } from "./decide.ts";
 import { encodeStamp, stampOf } from "./stamp.ts";
 
@@ -18,7 +18,7 @@ const BACKING_OFF = { state: "restarting", restarts: 4, ending: { cause: "exited
 function decide(unit, { spec = {}, edit = {}, status = RECORDED, deleting = false, ...rest } = {}) {
   const process = (fields) => ({
     metadata: { name: "p", deletionTimestamp: deleting ? "now" : undefined },
-    spec: definition.spec.parse({ exec: "/bin/true", ...fields }),
+    spec: schema.spec.parse({ exec: "/bin/true", ...fields }),
     status,
   });
   const known = { restartKey: encodeStamp(stampOf(process(spec))), restarts: 0, unenforced: [], shutdown: false };

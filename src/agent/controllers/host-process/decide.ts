@@ -1,4 +1,5 @@
 import { isDeleting } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import { warning } from "../../../kube/runtime/events.ts";
 import { isActive, type Unit } from "../../../supervisor/supervisor.ts";
 import { describeEnding, exitCodeOf } from "./observed.ts";
@@ -149,7 +150,7 @@ function inTransition(observed: Observed): ProcessDecision {
   return { ...decision, status, event };
 }
 
-function stop(observed: Observed, reason: string, message: string): ProcessDecision {
+function stop(observed: Observed, reason: Reason, message: string): ProcessDecision {
   return {
     ...report(observed, "Stopping", reason, message),
     actions: observed.unit.state === "stopping" ? [] : ["stop"],

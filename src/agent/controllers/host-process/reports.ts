@@ -1,6 +1,7 @@
 // The statuses that a HostProcess decision can end in.
 
 import { type Condition, condition } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import type { HostProcess, HostProcessStatus, ProcessLostReason } from "../../../api/v1alpha1/host-process.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
@@ -23,14 +24,14 @@ const ENDED = "it has ended; create it again to run the new spec";
 export function report(
   { process }: Subject,
   phase: HostProcessStatus["phase"],
-  reason: string,
+  reason: Reason,
   message?: string,
 ): ProcessDecision {
   const conditions = [condition("Ready", false, reason, message), OBSERVED];
   return { status: { ...process.status, phase, message, lostReason: undefined, conditions } };
 }
 
-export function unknown({ process }: Subject, reason: string, message: string): ProcessDecision {
+export function unknown({ process }: Subject, reason: Reason, message: string): ProcessDecision {
   const conditions = [
     condition("Ready", "Unknown", reason, message),
     condition("Observed", "Unknown", reason, message),

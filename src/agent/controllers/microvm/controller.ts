@@ -2,10 +2,12 @@ import { runID, runOfUnit, vmmName, vmmUnit } from "../../../api/host-names.ts";
 import { HostProcesses } from "../../../api/kinds.ts";
 import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, LABELS } from "../../../api/names.ts";
+import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import { removeFinalizer } from "../../../kube/runtime/finalizers.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { unlessAborted } from "../../../system/abort.ts";
 import { oneAtATime } from "../../../system/serial.ts";
 import type { RunPlan } from "../../../vmm/run-plan.ts";
 import { lowestFreeSlot } from "../../../vmm/slots.ts";
@@ -51,22 +53,42 @@ export function startMicroVMController(context: AgentContext): RunningController
     });
   }
 
-  async function act(action: MicroVMAction, microVM: MicroVM): Promise<unknown> {
+  async function onChild(microVM: MicroVM, change: (child: HostProcess) => Promise<unknown>): Promise<unknown> {
+    const child = await getConfirmed(api, processes, beside(microVM, vmmName(runID(microVM))));
+    return child && change(child);
+  }
+
+  async function act(action: MicroVMAction, microVM: MicroVM, edited: AbortSignal): Promise<unknown> {
     const id = runID(microVM);
-    if (action === "boot") return createChild(microVM, await serially(() => plan(microVM)));
-    if (action === "adopt") return createChild(microVM, await runs.plan(id));
-    if (action === "resume") return runs.resume(id);
-    if (action === "send") return microVM.spec.outgoing && runs.send(id, microVM.spec.outgoing);
-    if (action === "withdraw") return runs.withdraw(id);
-    if (action === "takeOver") return runs.takeOver(id);
-    if (action === "pressPower") return runs.pressPower(id);
-    if (action === "stopUnit") return supervisor.stop(vmmUnit(unitPrefix, id));
-    if (action === "clear") return supervisor.remove(vmmUnit(unitPrefix, id)).then(() => runs.remove(id));
-    const child = await getConfirmed(api, processes, beside(microVM, vmmName(id)));
-    if (!child) return;
-    return action === "deleteChild"
-      ? api.delete(HostProcesses, child)
-      : removeFinalizer(api, HostProcesses, child, FINALIZERS.microVM);
+    switch (action) {
+      case "boot":
+        return createChild(microVM, await serially(() => plan(microVM)));
+      case "adopt":
+        return createChild(microVM, await runs.plan(id));
+      case "load":
+      case "identify":
+        // A guest that does not answer must not hold up its own deletion.
+        await unlessAborted(runs[action](id), edited);
+        return controller.enqueue(keyOf(microVM));
+      case "send":
+        return microVM.spec.outgoing && runs.send(id, microVM.spec.outgoing);
+      case "resume":
+      case "endAbandonedSave":
+      case "withdraw":
+      case "takeOver":
+      case "pressPower":
+      case "detach":
+        return runs[action](id);
+      case "stopUnit":
+        return supervisor.stop(vmmUnit(unitPrefix, id));
+      case "clear":
+        await supervisor.remove(vmmUnit(unitPrefix, id));
+        return runs.remove(id);
+      case "deleteChild":
+        return onChild(microVM, (child) => api.delete(HostProcesses, child));
+      case "releaseChild":
+        return onChild(microVM, (child) => removeFinalizer(api, HostProcesses, child, FINALIZERS.microVM));
+    }
   }
 
   const controller = startController(context, {
@@ -75,6 +97,7 @@ export function startMicroVMController(context: AgentContext): RunningController
     concurrency: Number.POSITIVE_INFINITY,
     observe: async (microVM, failure) => ({
       ...(await observeMicroVM(context, microVM)),
+      failure,
       unprepared: unprepared.has(microVM.metadata.uid) ? failure : undefined,
     }),
     decide: decideMicroVM,
@@ -89,7 +112,8 @@ export function startMicroVMController(context: AgentContext): RunningController
   const enqueueUsersOf = (thing: string): void => {
     for (const microVM of using(thing)) controller.enqueue(keyOf(microVM));
   };
-  // The guest is paused, and this order is never taken back, so it need not wait for a status write. A turn repeats it.
+  // A migrated guest is paused until its takeover. The manager never takes that order back, so it is carried out here,
+  // ahead of the decision. If this fails, the decision repeats it.
   microVMs.onChange((microVM, previous, gone) => {
     if (gone) unprepared.delete(microVM.metadata.uid);
     const ordered =

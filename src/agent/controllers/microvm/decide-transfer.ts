@@ -1,7 +1,7 @@
 // A run's part in a live migration. The manager hands the disks over only after one end has said Sent
 // and the other Received, so an end that has said Failed is free to go on.
-import type { MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
-import type { ObservedMicroVM } from "./observe.ts";
+import type { MicroVM, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
+import { countsAsRunning, type ObservedRun } from "./run/state.ts";
 
 export type TransferAction = "send" | "withdraw" | "takeOver";
 
@@ -10,14 +10,14 @@ export interface TransferStep {
   action?: TransferAction;
 }
 
-export function decideTransfer({ microVM, guest }: ObservedMicroVM): TransferStep {
+export function decideTransfer(microVM: MicroVM, run: ObservedRun | undefined): TransferStep {
   const { incoming, outgoing } = microVM.spec;
   const before = microVM.status?.transfer;
-  if (!guest || guest.vmm === "silent") return { transfer: before };
-  const { vmm, sender } = guest;
+  if (!run || run.state.is === "Unreachable") return { transfer: before };
+  const { state, sender } = run;
 
-  if (incoming && !incoming.resume) return { transfer: { stage: vmm === "receiving" ? "Waiting" : "Received" } };
-  if (before?.stage === "Received" && vmm !== "running") return { transfer: before, action: "takeOver" };
+  if (incoming && !incoming.resume) return { transfer: { stage: state.is === "Receiving" ? "Waiting" : "Received" } };
+  if (before?.stage === "Received" && !countsAsRunning(state)) return { transfer: before, action: "takeOver" };
 
   const begun = before !== undefined && before.stage !== "Received";
   const withdrawn = sender?.stage === "Withdrawn";

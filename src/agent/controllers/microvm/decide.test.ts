@@ -34,7 +34,8 @@ describe("booting", () => {
   test("it goes through Preparing, Booting and Running, and is Ready once SSH answers", () => {
     expect(decide(ABSENT, { ...fresh, awaiting: "a disk" })).toMatchObject({ phase: "Preparing", actions: [] });
     expect(decide(ABSENT, fresh)).toMatchObject({ phase: "Booting", actions: ["boot"] });
-    const answering = (ssh: boolean) => decide(RUNNING, { status: {}, guest: { vmm: "running", ssh } });
+    const answering = (ssh: boolean) =>
+      decide(RUNNING, { status: {}, run: { state: { is: "Running" }, sshAnswers: ssh } });
     expect(answering(false)).toMatchObject({ ...BOOTED, ready: "False", event: { reason: "Started" } });
     expect(answering(true)).toMatchObject({ ...BOOTED, ready: "True" });
   });
@@ -54,13 +55,13 @@ describe("booting", () => {
   });
 
   test("a child that was removed by force is made again for the running VMM", () => {
-    const decision = decide(RUNNING, { child: undefined, guest: { vmm: "running", ssh: true } });
+    const decision = decide(RUNNING, { child: undefined, run: { state: { is: "Running" }, sshAnswers: true } });
     expect(decision).toMatchObject({ phase: "Running", actions: ["adopt"] });
   });
 });
 
 describe("running is observed", () => {
-  const silent = { guest: { vmm: "silent", cause: "timed out" } };
+  const silent = { run: { state: { is: "Unreachable", cause: "timed out" } } };
 
   test("a process alone is not Running, and the silence of one that was is Unknown", () => {
     expect(decide(RUNNING, { ...silent, status: {} }).phase).toBe("Booting");
@@ -73,9 +74,9 @@ describe("running is observed", () => {
   });
 
   test("a guest that ran out of space is resumed only once there is some", () => {
-    const guest = { vmm: "out-of-space" };
-    expect(decide(RUNNING, { guest, hold: { reason: "DiskFull" } })).toMatchObject({ ready: "False", actions: [] });
-    expect(decide(RUNNING, { guest }).actions).toEqual(["resume"]);
+    const run = { state: { is: "Paused", by: "fullDisk" } };
+    expect(decide(RUNNING, { run, hold: { reason: "DiskFull" } })).toMatchObject({ ready: "False", actions: [] });
+    expect(decide(RUNNING, { run }).actions).toEqual(["resume"]);
   });
 });
 
@@ -105,7 +106,7 @@ describe("the end of a run", () => {
   test.each(["Lost", "Failed"])("%s is final, whatever is seen later", (phase) => {
     const status = { phase, lostReason: "OOMKilled", message: "why" };
     for (const unit of [ABSENT, RUNNING, exited(0), { state: "unknown", cause: "no bus" }]) {
-      const observed = { status, child: undefined, guest: { vmm: "running", ssh: true } };
+      const observed = { status, child: undefined, run: { state: { is: "Running" }, sshAnswers: true } };
       expect(decide(unit, observed)).toMatchObject({ ...status, actions: [] });
       expect(decide(unit, { ...observed, deleting: true })).toMatchObject(status);
     }
@@ -143,5 +144,33 @@ describe("deletion", () => {
   test("the folder and then the finalizer go once neither child nor VMM is left", () => {
     expect(release(RUNNING, { now: at(30_000), child: undefined }).release).toBe(false);
     expect(release(ABSENT, { child: undefined })).toMatchObject({ actions: ["clear"], release: true });
+  });
+});
+
+describe("a VMM that answers", () => {
+  const ready = { ...BOOTED, conditions: [{ type: "Ready", status: "True" }] };
+
+  test.each([
+    [{ is: "AwaitingLoad" }, ["load", "identify"], "False"],
+    [{ is: "NeedsIdentity" }, ["identify"], "False"],
+    [{ is: "Running" }, [], "True"],
+    [{ is: "Paused", by: "save" }, [], "True"],
+    [{ is: "Paused", by: "abandonedSave" }, ["endAbandonedSave"], "True"],
+    [{ is: "Paused", by: "other" }, [], "False"],
+    [{ is: "Halted" }, ["pressPower"], "True"],
+  ])("%j leads to %j", (state, actions, isReady) => {
+    expect(decide(RUNNING, { status: ready, run: { state } })).toMatchObject({ actions, ready: isReady });
+  });
+
+  test("a fork that fails to take its identity says why, and is tried again", () => {
+    const decision = decide(RUNNING, { run: { state: { is: "NeedsIdentity" } }, failure: "no answer" });
+    expect(decision).toMatchObject({
+      actions: ["identify"],
+      conditions: [{ reason: "RestoreFailed", message: "no answer" }],
+    });
+  });
+
+  test("the connection to a VMM that has ended is closed", () => {
+    expect(decide(exited(1), { isAttached: true }).actions).toEqual(["detach"]);
   });
 });

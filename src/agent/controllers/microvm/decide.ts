@@ -1,6 +1,7 @@
 import { hasEnded, isPausedPeer } from "../../../api/health.ts";
-import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
+import { condition, conditionOf, isDeleting } from "../../../api/meta.ts";
 import { FINALIZERS } from "../../../api/names.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import type { MicroVMLostReason, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { elapsedMs } from "../../../kube/runtime/deadline.ts";
@@ -9,19 +10,25 @@ import { hasFinalizer } from "../../../kube/runtime/finalizers.ts";
 import type { Identity, Unit } from "../../../supervisor/supervisor.ts";
 import { LAUNCH_FAILED } from "../../../vmm/launch.ts";
 import { describeEnding } from "../host-process/observed.ts";
-import { decideTransfer, type TransferAction } from "./decide-transfer.ts";
+import { decideRunning, type RunAction } from "./decide-running.ts";
+import { decideTransfer } from "./decide-transfer.ts";
 import type { ObservedMicroVM } from "./observe.ts";
 
 export type MicroVMAction =
-  TransferAction | "boot" | "adopt" | "resume" | "pressPower" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
+  RunAction | "boot" | "adopt" | "detach" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
 type MicroVMDecision = Decision<MicroVMStatus, MicroVMAction>;
 
-const POLL_MS = 15_000;
 const RETRY_MS = 1000;
 /** A guest that is still booting misses the power button, so it is pressed again and again. */
 const PRESS_EVERY_MS = 500;
 
 export function decideMicroVM(observed: ObservedMicroVM): MicroVMDecision {
+  const decision = decideByUnit(observed);
+  const hasStaleAttachment = observed.unit.state === "ended" && observed.isAttached;
+  return hasStaleAttachment ? { ...decision, actions: ["detach", ...(decision.actions ?? [])] } : decision;
+}
+
+function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
   const { microVM, unit, child } = observed;
   const before = microVM.status ?? {};
   if (unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", unit.cause);
@@ -66,55 +73,17 @@ function decideBoot(observed: ObservedMicroVM): MicroVMDecision {
   return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, actions: ["boot"] };
 }
 
-function running(observed: ObservedMicroVM, { pid, invocationID }: Identity): MicroVMDecision {
-  const { microVM, guest, plan, hold } = observed;
-  const before = microVM.status ?? {};
-  if (!guest || !plan || guest.vmm === "silent") {
-    // A VMM opens its monitor a moment after it starts, and no event says when.
-    if (before.phase !== "Running")
-      return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, recheckMs: 10 };
-    return unknown(
-      observed,
-      "VMMSilent",
-      `the VMM does not answer: ${guest?.vmm === "silent" ? guest.cause : "no plan"}`,
-    );
+function running(observed: ObservedMicroVM, identity: Identity): MicroVMDecision {
+  const { microVM, run, plan, hold, failure, wallTime } = observed;
+  if (run && plan && run.state.is !== "Unreachable") {
+    return decideRunning({ microVM, run, plan, identity, hold, failure, wallTime });
   }
-
-  const { transfer, action } = decideTransfer(observed);
-  const arrived = before.transfer?.stage === "Received";
-  let ready = condition("Ready", false, "Booting", "waiting for SSH");
-  if (transfer?.stage === "Waiting" || transfer?.stage === "Received")
-    ready = condition("Ready", false, "Migrating", "receiving the guest");
-  else if (transfer) ready = conditionOf(before, "Ready") ?? ready;
-  else if (guest.waking?.problem) ready = condition("Ready", false, "RestoreFailed", guest.waking.problem);
-  else if (guest.waking) ready = condition("Ready", false, "Booting", "waiting for SSH");
-  else if (guest.vmm === "out-of-space")
-    ready = condition("Ready", false, "DiskFull", "paused until the host has disk space again");
-  else if (guest.vmm === "paused") ready = condition("Ready", false, "Paused", "the VMM has paused the guest");
-  else if (guest.ssh ?? (arrived || isReady(microVM))) ready = condition("Ready", true, "SSHAnswers");
-  const ip = plan.ip ?? guest.ip ?? before.ip;
-  const refilled = !transfer && guest.vmm === "out-of-space" && hold?.reason !== "DiskFull";
-  const network: Condition[] = plan.networkLimit
-    ? [condition("PrivateNetwork", false, "UserMode", plan.networkLimit)]
-    : [];
-  return {
-    status: {
-      phase: "Running",
-      message: ready.message,
-      bootedAt: before.bootedAt ?? observed.wallTime,
-      runtime: { pid, invocationID, accelerator: plan.accelerator },
-      ip,
-      transfer,
-      ports: plan.ports.length > 0 ? plan.ports : undefined,
-      conditions: [ready, ...network],
-    },
-    actions: action ? [action] : refilled ? ["resume"] : [],
-    event:
-      before.phase === "Running"
-        ? undefined
-        : normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`),
-    recheckMs: ip ? POLL_MS : 2 * RETRY_MS,
-  };
+  // A VMM opens its monitor a moment after it starts, and no event says when.
+  if (microVM.status?.phase !== "Running") {
+    return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, recheckMs: 10 };
+  }
+  const cause = run?.state.is === "Unreachable" ? run.state.cause : "no plan";
+  return unknown(observed, "VMMSilent", `the VMM does not answer: ${cause}`);
 }
 
 function ended(observed: ObservedMicroVM, { ending, shutdown }: Extract<Unit, { state: "ended" }>): MicroVMDecision {
@@ -140,9 +109,9 @@ function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
   const { microVM, unit, child, now } = observed;
   const before = microVM.status ?? {};
   const releasingSince = before.releasingSince ?? now;
-  const { transfer, action } = decideTransfer(observed);
+  const { transfer, action } = decideTransfer(microVM, observed.run);
   // A guest that a migration left paused must go on, to hear the power button.
-  const waking = action && action !== "send" ? [action] : [];
+  const resuming = action && action !== "send" ? [action] : [];
   const releasing = (message: string, ...actions: MicroVMAction[]): MicroVMDecision => {
     const status = hasEnded(microVM) ? before : notReady(observed, "Releasing", "Releasing", message).status;
     return {
@@ -155,7 +124,7 @@ function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
   const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
   if (unit.state === "running" && graceLeftMs > 0 && !isPausedPeer(microVM)) {
     return {
-      ...releasing("waiting for the guest to shut down", ...waking, "pressPower"),
+      ...releasing("waiting for the guest to shut down", ...resuming, "pressPower"),
       recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),
     };
   }
@@ -170,13 +139,13 @@ function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
 function notReady(
   { microVM }: ObservedMicroVM,
   phase: MicroVMStatus["phase"],
-  reason: string,
+  reason: Reason,
   message: string,
 ): MicroVMDecision {
   return { status: { ...microVM.status, phase, message, conditions: [condition("Ready", false, reason, message)] } };
 }
 
-function unknown({ microVM }: ObservedMicroVM, reason: string, message: string): MicroVMDecision {
+function unknown({ microVM }: ObservedMicroVM, reason: Reason, message: string): MicroVMDecision {
   const before = microVM.status ?? { phase: "Pending" };
   const status = hasEnded(microVM)
     ? before

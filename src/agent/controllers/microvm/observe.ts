@@ -5,12 +5,13 @@ import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import { monotonicNow } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
+import type { ExitReason } from "../../../vmm/driver.ts";
 import type { RunPlan } from "../../../vmm/run-plan.ts";
 import type { AgentContext } from "../../context.ts";
 import { type Hold, observeHold } from "../../host/hold.ts";
 import { holderOf, isBeingCopied } from "../disk/holder.ts";
 import { type ObservedUnit, observeUnit } from "../host-process/observed.ts";
-import type { ExitReason, Guest } from "./run/runs.ts";
+import type { ObservedRun } from "./run/state.ts";
 
 export interface ObservedMicroVM {
   microVM: MicroVM;
@@ -20,15 +21,19 @@ export interface ObservedMicroVM {
   /** Its absence is confirmed while the MicroVM is being deleted. */
   child?: HostProcess;
   plan?: RunPlan;
-  /** Seen while the unit runs. */
-  guest?: Guest;
-  /** Seen once the unit has ended. */
+  /** Observed while the unit runs. */
+  run?: ObservedRun;
+  /** Whether this process is connected to its VMM. */
+  isAttached: boolean;
+  /** Observed once the unit has ended. */
   exitReason?: ExitReason;
   hold?: Hold;
   /** What it needs before it can boot. */
   awaiting?: string;
   /** Why its folder could not be prepared at the last try, as when a port is taken. */
   unprepared?: string;
+  /** Why the last action failed. */
+  failure?: string;
 }
 
 export async function observeMicroVM(context: AgentContext, microVM: MicroVM): Promise<ObservedMicroVM> {
@@ -39,12 +44,13 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   const child = isDeleting(microVM) ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
   const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, id));
   const matters = !isDeleting(microVM) || microVM.status?.transfer !== undefined;
-  const guest = unit.state === "running" && matters ? await runs.observe(id, isReady(microVM)) : undefined;
+  const run = unit.state === "running" && matters ? await runs.observe(id, { wasReady: isReady(microVM) }) : undefined;
   return {
     microVM,
     child,
     unit,
-    guest,
+    run,
+    isAttached: runs.isAttached(id),
     plan: await runs.plan(id),
     exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,
     hold: await observeHold(context),

@@ -6,11 +6,11 @@ import { type RunningController, startController } from "../../../kube/runtime/c
 import { isBlocker } from "../../blocker.ts";
 import { type ClusterAction, decideCluster } from "./decide.ts";
 import { createClusterObserver } from "./observe.ts";
-import { releaseEntry } from "./orphans.ts";
 import { actOnPlane } from "./plane/act.ts";
 import { CORDONED } from "./scale/decide.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { Nodes } from "./tenant/kinds.ts";
+import { releaseEntry } from "./unclaimed-rentals.ts";
 
 const NO_SITE = "";
 

@@ -6,10 +6,9 @@ import { startProviderController } from "../market/provider.ts";
 import { createSellers } from "../market/sellers.ts";
 import { startClaimController } from "../node-claim/controller.ts";
 import { startClusterController } from "./controller.ts";
-import { startOrphanSweep } from "./orphans.ts";
-import { startOrphanPartSweep } from "./plane/orphans.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { createTenants } from "./tenant/sessions.ts";
+import { startUnclaimedRentalSweep } from "./unclaimed-rentals.ts";
 import { createVaults } from "./vault/vault.ts";
 
 /** The buyer's side. Only the Clusters' controller is returned to wait for, since the others wait on providers. */
@@ -25,7 +24,6 @@ export function startClusters(context: ManagerContext, outside: Outside): Runnin
   };
   startProviderController(context, tenancy.sellers);
   startClaimController(tenancy);
-  startOrphanSweep(tenancy);
-  startOrphanPartSweep(context);
+  startUnclaimedRentalSweep(tenancy);
   return startClusterController(tenancy);
 }

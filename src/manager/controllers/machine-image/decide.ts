@@ -1,5 +1,6 @@
 import type { Blocker } from "../../../api/blocker.ts";
 import { condition, isDeleting } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
 import type { MachineImageStatus } from "../../../api/v1alpha1/machine-image.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
@@ -28,7 +29,7 @@ export function decideImage({
   hostsAreGone,
 }: ObservedImage): ImageDecision {
   const before = image.status ?? {};
-  const notReady = (phase: MachineImageStatus["phase"], reason: string, message: string): MachineImageStatus => ({
+  const notReady = (phase: MachineImageStatus["phase"], reason: Reason, message: string): MachineImageStatus => ({
     phase,
     message,
     hostName: before.hostName,

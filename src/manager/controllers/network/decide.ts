@@ -2,6 +2,7 @@ import { isIPv4 } from "node:net";
 import { parseRange, usableAddresses } from "../../../api/addresses.ts";
 import { Clusters } from "../../../api/kinds.ts";
 import { condition, isDeleting } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import { usedBy } from "../../../api/used-by.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
@@ -68,7 +69,7 @@ export function decideNetwork({
     if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip, cluster });
   }
 
-  const status = (ready: boolean, reason: string, message?: string): NetworkStatus => ({
+  const status = (ready: boolean, reason: Reason, message?: string): NetworkStatus => ({
     vni,
     members,
     message,

@@ -72,7 +72,7 @@ function decideProvisioning(
     recheckMs: actions.length > 0 ? 0 : Math.min(recheckMs, RETRY_MS),
   });
   const rental = isBlocker(provider) ? undefined : provider?.rental;
-  const renting = {
+  const renting: Blocker = {
     reason: "Renting",
     message: `provider "${choice.provider}": ${rental?.status?.message ?? "starting"}`,
   };
@@ -162,7 +162,7 @@ function decideNode(observed: ObservedClaim, cluster: Cluster, choice: Choice): 
     return joining
       ? end(observed, "NeverJoined", `its Node was not Ready within ${seconds} s`)
       : end(observed, "NodeNotReady", `its Node was not Ready for ${seconds} s`);
-  const blocker = joining
+  const blocker: Blocker = joining
     ? { reason: "Joining", message: "waiting for its Node" }
     : {
         reason: halted ? "ReplacementHalted" : "NodeNotReady",

@@ -1,5 +1,6 @@
 import type { Blocker } from "../../../api/blocker.ts";
 import { isDeleting, isReady } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import { subnetIndex } from "../../../api/tenancy.ts";
 import type { Cluster, Site } from "../../../api/v1alpha1/cluster.ts";
 import { normal } from "../../../kube/runtime/events.ts";
@@ -50,7 +51,7 @@ function decideAdmission(observed: ObservedClaim, cluster: Cluster): ClaimDecisi
   if (index === 0 || admitted.some((other) => subnetIndex(numberOf(other)) === index))
     return end(observed, "SubnetTaken", "its number gives a pod subnet that is taken; pick another");
   const { max } = cluster.spec.workers;
-  const wait = (reason: string, message: string): ClaimDecision => ({
+  const wait = (reason: Reason, message: string): ClaimDecision => ({
     status: notReady(observed, "Pending", { reason, message }),
   });
   if (!isReady(cluster)) return wait("NoCluster", `waiting for Cluster "${cluster.metadata.name}"`);

@@ -1,5 +1,6 @@
 import type { Blocker } from "../../../api/blocker.ts";
 import { condition } from "../../../api/meta.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import type { Choice, NodeClaimStatus } from "../../../api/v1alpha1/node-claim.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
@@ -48,7 +49,7 @@ export function notReady(
 }
 
 /** A worker that once ran is Lost. */
-export function end(observed: Pick<ObservedClaim, "claim">, reason: string, message: string): ClaimDecision {
+export function end(observed: Pick<ObservedClaim, "claim">, reason: Reason, message: string): ClaimDecision {
   const phase = observed.claim.status?.phase === "Running" ? "Lost" : "Failed";
   return { status: notReady(observed, phase, { reason, message }), event: warning(reason, message) };
 }

@@ -6,9 +6,9 @@ import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Api } from "../../../kube/client/api.ts";
 import type { Runtime } from "../../../kube/runtime/runtime.ts";
 import { setClaim } from "../volume/claim.ts";
+import type { VMAction } from "./decision.ts";
 import { actOnMigration } from "./migration/act.ts";
 import { rootName } from "./observe.ts";
-import type { VMAction } from "./report.ts";
 import { generateSshSecretData } from "./ssh-keys.ts";
 
 export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMachine): Promise<unknown> {

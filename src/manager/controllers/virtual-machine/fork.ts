@@ -2,14 +2,17 @@
 
 import type { Blocker } from "../../../api/blocker.ts";
 import { STARTER_IMAGE } from "../../../api/names.ts";
-import { compareReleases, platformMismatch } from "../../../api/platform.ts";
 import type { Vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
+import { CAPABILITIES } from "../../../vmm/capabilities.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
 import type { ObservedVM } from "./observe.ts";
 
-export function forkBlocker({ vm: { spec }, origin, connectivity }: ObservedVM, vmm: Vmm): Blocker | undefined {
+export function forkBlocker(
+  { vm: { spec }, origin, connectivity }: Pick<ObservedVM, "vm" | "origin" | "connectivity">,
+  vmm: Vmm,
+): Blocker | undefined {
   if (!origin) return undefined;
   const refuse = (why: string): Blocker => ({ reason: "Unsupported", message: `Snapshot "${origin.name}" ${why}` });
   if (spec.image !== STARTER_IMAGE && spec.image !== origin.image)
@@ -27,14 +30,6 @@ export function forkBlocker({ vm: { spec }, origin, connectivity }: ObservedVM, 
 export function restoreMismatch({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
   const saved = machine?.platform;
   if (!saved || !status?.platform) return undefined;
-  const own = status.platform;
-  // QEMU's microvm machine has no versions, so another release need not read its state.
-  const sameRelease = [own, ...(status.earlierPlatforms ?? [])].find(
-    ({ qemu }) => compareReleases(saved.qemu, qemu) === 0,
-  );
-  const restorer = machine.vmm === "qemu" ? sameRelease : own;
-  const lack = restorer
-    ? platformMismatch({ ...saved, qemu: restorer.qemu }, restorer)
-    : `no longer has QEMU ${saved.qemu}, which saved it; install that again, and run "hearth up" there`;
-  return lack && `can't restore Snapshot "${name}": it ${lack}`;
+  const mismatch = CAPABILITIES[machine.vmm].restoreMismatch(saved, { ...status, platform: status.platform });
+  return mismatch && `can't restore Snapshot "${name}": it ${mismatch}`;
 }

@@ -15,6 +15,7 @@ import {
   shortID,
   sshSecretName,
 } from "../../../api/names.ts";
+import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import { type Vmm, vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
@@ -24,6 +25,7 @@ import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { monotonicNow, UnchangedTimer } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
+import { DEFAULT_VMM } from "../../../vmm/capabilities.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { byDiskName, byParentUID } from "../../indexes.ts";
@@ -33,7 +35,6 @@ import { usableImage } from "../machine-image/usable.ts";
 import { type Connectivity, connectivityOf } from "../network/usable.ts";
 import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "../volume/claim.ts";
-import type { Lifetime } from "./expiry.ts";
 import { isFencedOff } from "./fenced-runs.ts";
 import { type Inheritance, observeInheritance } from "./inherit.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
@@ -41,7 +42,13 @@ import { type ActiveMigration, observeActiveMigration } from "./migration/observ
 import { type MigrationRequest, migrationRequestOf } from "./migration/request.ts";
 import { asSaved, originOf } from "./origin.ts";
 
-export interface ObservedVM extends Lifetime {
+export interface ObservedVM {
+  now: MonotonicTime;
+  wallMs: number;
+  /** How long this manager has known the VM. */
+  knownMs: number;
+  /** How long its keep-alive annotation has stood still, if it has one. */
+  abandonedMs?: number;
   vm: VirtualMachine;
   id: string;
   /** What its root starts from, or why that is not known yet. */
@@ -102,7 +109,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
 
   function defaultVmm(): Vmm {
     const settings = context.namespaces.get(keyFor(SYSTEM_NAMESPACE))?.metadata.annotations;
-    return vmm.safeParse(settings?.[ANNOTATIONS.defaultVmm]).data ?? "qemu";
+    return vmm.safeParse(settings?.[ANNOTATIONS.defaultVmm]).data ?? DEFAULT_VMM;
   }
 
   function freshID(vm: VirtualMachine): string {

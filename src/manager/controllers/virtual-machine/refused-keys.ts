@@ -5,7 +5,7 @@ import { isBlocker } from "../../blocker.ts";
 import type { ObservedVM } from "./observe.ts";
 
 /** A condition for a Credential that is unusable, or a key that the guest's SSH server will not let in. */
-export function refusedKeys({ keys, image }: ObservedVM): Condition[] {
+export function refusedKeys({ keys, image }: Pick<ObservedVM, "keys" | "image">): Condition[] {
   if (isBlocker(keys))
     return [condition("KeysAccepted", false, keys.reason, `${keys.message}; its next start needs it`)];
   if (isBlocker(image) || image.boot !== "kit") return [];

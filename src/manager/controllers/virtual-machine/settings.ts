@@ -7,18 +7,20 @@ import { GIB, wholeMebibytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ObservedVM } from "./observe.ts";
 
+export type SettingsInput = Pick<ObservedVM, "vm" | "image" | "keys" | "root" | "volumes" | "connectivity">;
+
 export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): number {
   return wholeMebibytes(spec.memory ?? image.recommendedMemory);
 }
 
-export function rootBytesOf({ vm: { spec }, root }: ObservedVM, image: ImageContent): number {
+export function rootBytesOf({ vm: { spec }, root }: Pick<ObservedVM, "vm" | "root">, image: ImageContent): number {
   const usual = spec.fromSnapshot ? image.sizeBytes : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
   const wanted = spec.disk ? wholeMebibytes(spec.disk) : usual;
   return Math.max(wanted, root?.status?.sizeBytes ?? 0);
 }
 
 /** A digest of each thing that is set and takes effect only at a start. */
-export function startSettings(observed: ObservedVM): Record<string, string> {
+export function startSettings(observed: SettingsInput): Record<string, string> {
   const { vm, image, keys, root, volumes, connectivity } = observed;
   const [memory, disk] = isBlocker(image) ? [] : [memoryBytesOf(vm, image), rootBytesOf(observed, image)];
   const { cpus, accelerator, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
@@ -46,7 +48,7 @@ export function startSettings(observed: ObservedVM): Record<string, string> {
   return Object.fromEntries(settings.map(([field, value]) => [field, shortID(JSON.stringify(value), 8)]));
 }
 
-export function changedSince(observed: ObservedVM, settings: Record<string, string>): string[] {
+export function changedSince(observed: SettingsInput, settings: Record<string, string>): string[] {
   const now = startSettings(observed);
   return Object.keys({ ...settings, ...now })
     .filter((field) => now[field] !== settings[field])

@@ -11,16 +11,19 @@ import type { VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { wholeMebibytes } from "../../../system/quantity.ts";
 import { claimOn } from "../volume/claim.ts";
+import type { VMAction } from "./decision.ts";
 import type { ObservedVM } from "./observe.ts";
-import type { VMAction } from "./report.ts";
 
 const IN_USE = "VolumeInUse";
 const LONGEST_SERIAL = 20;
 /** The guest finds its own disks by these. */
 const RESERVED_SERIALS = ["root", "settings"];
 
+export type VolumesInput = Pick<ObservedVM, "vm" | "root" | "volumes" | "openIn">;
+export type ReleaseInput = Pick<ObservedVM, "vm" | "microVM" | "orphans" | "fencedOff" | "claimed">;
+
 /** Why the VM can't claim all of its Volumes, if it can't. */
-export function volumeBlocker({ vm, volumes, openIn }: ObservedVM): Blocker | undefined {
+export function volumeBlocker({ vm, volumes, openIn }: VolumesInput): Blocker | undefined {
   for (const name of vm.spec.volumes ?? []) {
     const volume = volumes.find(({ metadata }) => metadata.name === name);
     if (!volume || isGoing(volume)) {
@@ -46,7 +49,7 @@ function isGoing(volume: Volume): boolean {
 }
 
 /** Why one of its Volumes will not be ready until someone steps in. */
-export function stuckVolume({ root, volumes }: ObservedVM): Blocker | undefined {
+export function stuckVolume({ root, volumes }: VolumesInput): Blocker | undefined {
   const stuck = [...(root ? [root] : []), ...volumes].find(
     (volume) =>
       volume.status?.phase === "Failed" ||
@@ -56,7 +59,7 @@ export function stuckVolume({ root, volumes }: ObservedVM): Blocker | undefined 
   return stuck && waitingFor(stuck);
 }
 
-export function unreadyVolume({ root, volumes }: ObservedVM): Blocker | undefined {
+export function unreadyVolume({ root, volumes }: VolumesInput): Blocker | undefined {
   // A run otherwise waits for its root on the host, which saves a round trip. It must be told a shared one's endpoint.
   const awaited = root?.spec.driver === "longhorn" && !isReady(root);
   const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
@@ -82,7 +85,7 @@ export function claimVolumes(volumes: Volume[], hostName: string): VMAction[] {
 }
 
 /** A claim lasts while a VMM may have the Volume open, and from one run to the next of a VM that should run. */
-export function releaseVolumes(observed: ObservedVM, decided: VirtualMachineStatus): VMAction[] {
+export function releaseVolumes(observed: ReleaseInput, decided: VirtualMachineStatus): VMAction[] {
   const { vm, microVM, orphans, claimed } = observed;
   if (orphans.length > 0 || migrationUnderWay({ ...vm, status: decided })) return [];
   const open =
@@ -109,7 +112,7 @@ export function diskOf(volume: Volume, serial: string): MicroVMSpec["disks"][num
 }
 
 /** Volumes on shared storage follow the VM that has claimed them. */
-export function fetchSharedVolumes({ root, volumes }: ObservedVM, hostName: string): VMAction[] {
+export function fetchSharedVolumes({ root, volumes }: VolumesInput, hostName: string): VMAction[] {
   return [...(root ? [root] : []), ...volumes.filter(claimOn)]
     .filter(({ spec, status }) => spec.driver !== "local" && status?.hostName !== hostName)
     .map((volume) => ({ do: "handVolume", volume, hostName }));

@@ -7,11 +7,11 @@ import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import type { ManagerContext } from "../../context.ts";
+import { ADOPTED } from "./adoption.ts";
 import { claimOn, setClaim } from "./claim.ts";
 import { decideVolume, type VolumeAction } from "./decide.ts";
 import { openLonghorn } from "./longhorn/client.ts";
 import { createVolumeObserver } from "./observe.ts";
-import { ADOPTED } from "./orphans.ts";
 
 export function startVolumeController(context: ManagerContext): RunningController {
   const { api, disks, hosts, images, microVMs, volumes, vms } = context;

@@ -1,5 +1,6 @@
 import { condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
 import { hostOf } from "../../../api/names.ts";
+import type { Reason } from "../../../api/reasons.ts";
 import { usedBy } from "../../../api/used-by.ts";
 import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
 import type { VolumeStatus } from "../../../api/v1alpha1/volume.ts";
@@ -7,10 +8,10 @@ import type { Decision } from "../../../kube/runtime/controller.ts";
 import { formatBytes, wholeMebibytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
 import { sourceName } from "../snapshot/usable.ts";
+import { isAdopted } from "./adoption.ts";
 import type { LonghornAction } from "./longhorn/client.ts";
 import { decideLonghorn } from "./longhorn/decide.ts";
 import type { ObservedVolume } from "./observe.ts";
-import { isAdopted } from "./orphans.ts";
 
 export type VolumeAction =
   | { do: "create"; hostName: string; volume: DiskVolume }
@@ -71,7 +72,7 @@ function decideStorage(observed: ObservedVolume): VolumeDecision {
 function notReady(
   { volume, holder }: ObservedVolume,
   phase: VolumeStatus["phase"],
-  reason: string,
+  reason: Reason,
   message: string,
 ): VolumeStatus {
   return { ...volume.status, phase, message, holder, conditions: [condition("Ready", false, reason, message)] };
@@ -107,7 +108,7 @@ function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): Vo
   const { volume, hostName, image, disk, leftovers, holder, copying } = observed;
   const before = volume.status ?? {};
   const sizeBytes = wholeMebibytes(volume.spec.size);
-  const pending = (reason: string, message: string): VolumeStatus => notReady(observed, "Pending", reason, message);
+  const pending = (reason: Reason, message: string): VolumeStatus => notReady(observed, "Pending", reason, message);
   const conditions = [condition("Ready", true, "Ready")];
 
   if (isBlocker(image)) return { status: pending(image.reason, image.message) };

@@ -1,3 +1,4 @@
+import { VMMS } from "../../../vmm/capabilities.ts";
 import { flag, number, ports, verbatim, words } from "../logic/manifest.ts";
 import type { FieldSpec } from "../parts/field.tsx";
 
@@ -43,7 +44,7 @@ export const MACHINE_FORM: { title: string; groups: Record<string, FieldSpec[]> 
     ],
     "Placement and life": [
       { path: "hostName", label: "Host", blank: "any", control: { names: "Host" } },
-      { path: "vmm", label: "VMM", blank: "the default", control: { choices: ["qemu", "firecracker"] } },
+      { path: "vmm", label: "VMM", blank: "the default", control: { choices: VMMS } },
       { path: "restartPolicy", label: "Restart policy", blank: "OnFailure", control: { choices: ["Never", "Always"] } },
       { path: "ttlSeconds", label: "Delete after seconds", blank: "never", read: number },
     ],

@@ -1,6 +1,6 @@
 import type { Home, HomeConfig } from "../../../../system/home.ts";
 import type { Accelerator } from "../../../../vmm/driver.ts";
-import type { Qemus } from "../../../../vmm/qemu/releases.ts";
+import type { HostVmms } from "../../../../vmm/host.ts";
 import type { DiskStore } from "../../disk/store.ts";
 
 /** What this host gives every run. */
@@ -10,9 +10,7 @@ export interface RunHost {
   kit: string;
   diskStore: DiskStore;
   accelerator: Accelerator;
-  qemus: Qemus;
+  vmms: HostVmms;
   /** Why guests get the VMM's user-mode network. */
   noPrivateNetwork?: string;
-  /** Why Firecracker does not work here. */
-  noFirecracker?: string;
 }

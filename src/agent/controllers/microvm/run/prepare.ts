@@ -4,7 +4,14 @@ import { diskID, runID, vmmUnit } from "../../../../api/host-names.ts";
 import type { Secret } from "../../../../api/kinds.ts";
 import type { PublishedPort } from "../../../../api/v1alpha1/guest.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
-import { BASE_FILE, BEGUN_FILE, CONSOLE_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../../image/disk-record.ts";
+import {
+  BASE_FILE,
+  BEGUN_FILE,
+  CONSOLE_FILE,
+  DATA_FILE,
+  MEMORY_FILE,
+  STATE_FILE,
+} from "../../../../image/disk-record.ts";
 import { socketFor } from "../../../../network/fabric.ts";
 import { GUEST_TAP, layoutOf } from "../../../../network/layout.ts";
 import { publishPorts } from "../../../../network/publish.ts";
@@ -16,9 +23,8 @@ import { formatBytes, MIB } from "../../../../system/quantity.ts";
 import { requireProgram } from "../../../../system/run.ts";
 import { type Drive, type Hardware, SOCKETS } from "../../../../vmm/driver.ts";
 import { DRIVERS } from "../../../../vmm/drivers.ts";
+import type { VmmRelease } from "../../../../vmm/host.ts";
 import { kvmGroup, prepareLaunch } from "../../../../vmm/launch.ts";
-import { mapsReadOnly } from "../../../../vmm/qemu/platform.ts";
-import { type Qemu, qemuOf } from "../../../../vmm/qemu/releases.ts";
 import { PLAN_FILE, type RunPlan, VMM_LOG } from "../../../../vmm/run-plan.ts";
 import { slotUser } from "../../../../vmm/slots.ts";
 import { writeBootFiles } from "./boot.ts";
@@ -44,7 +50,8 @@ export async function prepareRun(
   const { spec } = microVM;
   if (spec.accelerator === "kvm" && accelerator !== "kvm")
     throw new Error("spec.accelerator is kvm, which does not work on this host");
-  if (spec.vmm === "firecracker" && host.noFirecracker) throw new Error(host.noFirecracker);
+  const problem = host.vmms.problems[spec.vmm];
+  if (problem) throw new Error(problem);
   const id = runID(microVM);
   const folder = join(home.runs, id);
   const user = isRoot() ? slotUser(config.id, slot) : undefined;
@@ -62,7 +69,7 @@ export async function prepareRun(
 
   const restorer = await linkSavedGuest(host, microVM, folder, grant);
   const restored = restorer !== undefined;
-  const qemu = restorer ?? host.qemus.current;
+  const release = restorer ?? host.vmms.release(spec.vmm);
 
   const hardware: Hardware = {
     id,
@@ -74,13 +81,13 @@ export async function prepareRun(
     display: spec.display,
     incoming: spec.incoming !== undefined,
     restored,
-    platform: spec.platform && { pinned: spec.platform, own: qemu.platform },
+    platform: spec.platform && { pinned: spec.platform, own: release.platform },
     drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", forwards } : { kind: "tap", name: GUEST_TAP },
   };
-  const disks = spec.disks.map(({ name }) => name);
-  const stdout = consoleLog(home, disks[0] ?? "");
-  const place = { folder, bin: home.bin, qemu: qemu.program, consoleLog: stdout, user };
+  const disks = diskNames(microVM);
+  const stdout = consoleLog(home, disks[0]);
+  const place = { folder, bin: home.bin, program: release.program, consoleLog: stdout, user };
   const { tapFd, overheadBytes, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
   const group = accelerator === "kvm" ? await kvmGroup(user) : undefined;
   const layout = layoutOf(spec.network);
@@ -104,7 +111,7 @@ export async function prepareRun(
     slot,
     vmm: spec.vmm,
     accelerator,
-    tree: qemu.tree,
+    tree: release.tree,
     ip: layout.kind === "bridged" ? undefined : layout.ip,
     network: spec.network && { uid: spec.network.uid },
     mirrored: hardware.drives.flatMap(({ readOnly, endpoint, base }, index) =>
@@ -134,6 +141,12 @@ export async function prepareRun(
   return plan;
 }
 
+function diskNames({ spec }: MicroVM): RunPlan["disks"] {
+  const [root, ...volumes] = spec.disks.map(({ name }) => name);
+  if (root === undefined) throw new Error("spec.disks is empty");
+  return [root, ...volumes];
+}
+
 async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder: string): Promise<Drive[]> {
   return Promise.all(
     microVM.spec.disks.map(async ({ name, serial, endpoint }, index): Promise<Drive> => {
@@ -148,27 +161,28 @@ async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder:
   );
 }
 
-/** Resolves to the QEMU that can restore it, or to nothing if the run boots instead. */
+/** Resolves to the release of the VMM that can restore it, or to nothing if the run boots instead. */
 async function linkSavedGuest(
-  { home, qemus, diskStore }: RunHost,
-  { spec }: MicroVM,
+  { home, vmms, diskStore }: RunHost,
+  microVM: MicroVM,
   folder: string,
   grant: (name: string) => Promise<void>,
-): Promise<Qemu | undefined> {
+): Promise<VmmRelease | undefined> {
+  const { spec } = microVM;
   if (!spec.restore || spec.incoming) return undefined;
-  if (await exists(join(home.disks, diskID(spec.disks[0]?.name ?? ""), BEGUN_FILE))) return undefined;
+  if (await exists(join(home.disks, diskID(diskNames(microVM)[0]), BEGUN_FILE))) return undefined;
   const saved = join(home.disks, diskID(spec.restore));
   const record = await diskStore.read(diskID(spec.restore));
   if (!record || !(await exists(join(saved, MEMORY_FILE))))
     throw new Error(`the memory of Disk "${spec.restore}" is missing from this host`);
-  const qemu = spec.vmm === "qemu" ? qemuOf(qemus, record.tree) : qemus.current;
+  const release = vmms.release(spec.vmm, record);
   await link(join(saved, STATE_FILE), join(folder, STATE_FILE));
   // Only this snapshot's forks have a path to it, and none may write it.
   await chmod(join(saved, MEMORY_FILE), 0o444);
-  if (spec.vmm === "qemu" && !mapsReadOnly(qemu.platform)) {
+  if (release.writesSavedMemory) {
     await copySparse(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
     await chmod(join(folder, MEMORY_FILE), 0o600);
     await grant(MEMORY_FILE);
   } else await link(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
-  return qemu;
+  return release;
 }

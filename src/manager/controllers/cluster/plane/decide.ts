@@ -4,6 +4,7 @@ import { isRestored } from "../../../../api/health.ts";
 import { HostProcesses, type Secret, Secrets } from "../../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../../api/meta.ts";
 import { childName, diskName } from "../../../../api/names.ts";
+import type { Reason } from "../../../../api/reasons.ts";
 import type { ClusterStatus, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Disk } from "../../../../api/v1alpha1/disk.ts";
 import type { HostProcess, HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
@@ -138,7 +139,7 @@ function whyHeld({ cluster, host, network, authority, pkis }: ObservedPlane, sit
 }
 
 function whyOffNetwork({ cluster, network }: ObservedPlane, site: Site): Blocker {
-  const refuse = (reason: string, why: string): Blocker => ({ reason, message: `Network "${site.network}" ${why}` });
+  const refuse = (reason: Reason, why: string): Blocker => ({ reason, message: `Network "${site.network}" ${why}` });
   if (network ? isDeleting(network) : cluster.spec.network) return refuse("NetworkNotFound", "does not exist");
   if (network && !admits(network, cluster)) return notAdmitted(site.network, cluster);
   return conditionOf(network?.status, "Ready")?.reason === "Full"

@@ -1,8 +1,10 @@
 // Where a Cluster lives: its host, port, Network and ranges. They are chosen once.
+
 import { DEFAULT_MTU, overlaps, parseRange } from "../../../../api/addresses.ts";
 import type { Blocker } from "../../../../api/blocker.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { shortID } from "../../../../api/names.ts";
+import type { Reason } from "../../../../api/reasons.ts";
 import { KUBERNETES_MINOR, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
 import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
@@ -113,7 +115,7 @@ function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings):
 function namedNetwork(cluster: Cluster, { networks }: Surroundings): Chosen | Blocker {
   const name = cluster.spec.network ?? "";
   const network = networks.find(({ metadata }) => metadata.name === name);
-  const refuse = (reason: string, why: string): Blocker => ({ reason, message: `Network "${name}" ${why}` });
+  const refuse = (reason: Reason, why: string): Blocker => ({ reason, message: `Network "${name}" ${why}` });
   if (!network || isDeleting(network)) return refuse("NetworkNotFound", "does not exist");
   if (!admits(network, cluster)) return notAdmitted(name, cluster);
   const { cidr, mtu = DEFAULT_MTU, egress } = network.spec;

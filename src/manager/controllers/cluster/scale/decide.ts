@@ -10,6 +10,7 @@ import {
   isDeleting,
   isReady,
 } from "../../../../api/meta.ts";
+import type { Reason } from "../../../../api/reasons.ts";
 import { nodeName, subnetIndex } from "../../../../api/tenancy.ts";
 import type { Cluster, ClusterStatus } from "../../../../api/v1alpha1/cluster.ts";
 import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
@@ -121,7 +122,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   ].filter((ms) => ms > 0);
   const refusal = leaving.map(({ name }) => observed.drains[name]?.refusal).find(Boolean);
   const stuck = workers.find(({ claim }) => conditionOf(claim.status, "Ready")?.reason === "NoOffer")?.claim;
-  const lack =
+  const lack: [Reason, string | undefined] | false | "" | undefined =
     (wanted > 0 && waitMs > 0 && ["BackOff", failures?.message]) ||
     (stuck && ["NoOffer", stuck.status?.message]) ||
     ((packing.overflows || wanted > room) && [
@@ -146,7 +147,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
       ),
       ...leaving.flatMap((worker) => drain(worker, observed.drains[worker.name], surplus.includes(worker))),
     ],
-    condition: lack ? condition("Workers", false, lack[0] ?? "", lack[1]) : condition("Workers", true, "Enough"),
+    condition: lack ? condition("Workers", false, lack[0], lack[1]) : condition("Workers", true, "Enough"),
     event:
       names.length > 0
         ? normal("ScalingUp", `adding ${names.join(", ")}`)

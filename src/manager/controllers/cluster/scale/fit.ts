@@ -1,6 +1,7 @@
 // Whether a pod fits a worker. Pod affinity and topology spread are not modelled.
 
 import { WORKER_RESERVE_MIB } from "../../../../api/tenancy.ts";
+import { ARCHITECTURE } from "../../../../system/architecture.ts";
 import { MIB, wholeMebibytes } from "../../../../system/quantity.ts";
 import type { DaemonSet, Labels, Node, NodeSelector, PodSpec, PodTerm, Requirement, Taint } from "../tenant/kinds.ts";
 import { type Amounts, amountsOf, combine, demandOf, hostPortsOf } from "./resources.ts";
@@ -59,7 +60,7 @@ export function binOfSize(name: string, { cpus, memory, disk }: Size, daemonSets
   });
   const platform = ["", "beta."].flatMap((prefix) => [
     [`${prefix}kubernetes.io/os`, "linux"],
-    [`${prefix}kubernetes.io/arch`, "amd64"],
+    [`${prefix}kubernetes.io/arch`, ARCHITECTURE.go],
   ]);
   const bin: Bin = {
     name,

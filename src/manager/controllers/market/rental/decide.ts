@@ -2,6 +2,7 @@ import type { KeyObject } from "node:crypto";
 import type { Blocker } from "../../../../api/blocker.ts";
 import { Rentals } from "../../../../api/kinds.ts";
 import { condition, conditionOf, controllerOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
+import type { Reason } from "../../../../api/reasons.ts";
 import { KUBERNETES_MINOR } from "../../../../api/tenancy.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
@@ -55,7 +56,7 @@ export function decideRental(observed: ObservedRental): RentalDecision {
     (rental.status?.vm !== undefined && vm.metadata.uid === rental.status.vm.uid);
   const vm = observed.vm && isOwn(observed.vm) ? observed.vm : undefined;
   const removal: RentalAction[] = vm && !isDeleting(vm) ? [{ do: "deleteVM", vm }] : [];
-  const fail = (reason: string, message: string, ...actions: RentalAction[]): RentalDecision => ({
+  const fail = (reason: Reason, message: string, ...actions: RentalAction[]): RentalDecision => ({
     status: report(observed, "Failed", reason, message),
     event: warning(reason, message),
     actions: [...actions, ...removal],
@@ -147,7 +148,7 @@ function active(observed: ObservedRental, vm: VirtualMachine): RentalDecision {
 function report(
   { rental }: ObservedRental,
   phase: RentalStatus["phase"],
-  reason: string,
+  reason: Reason,
   message?: string,
 ): RentalStatus {
   const { vm, receipt, startedAt, cost } = rental.status ?? {};

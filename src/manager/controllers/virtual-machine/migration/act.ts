@@ -11,7 +11,7 @@ import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import type { Runtime } from "../../../../kube/runtime/runtime.ts";
 import { writeStatus } from "../../../../kube/runtime/status.ts";
-import { ADOPTED } from "../../volume/orphans.ts";
+import { ADOPTED } from "../../volume/adoption.ts";
 
 export type MigrationAction =
   | { do: "offerDisk"; disk: Disk; to?: string }

@@ -1,38 +1,46 @@
-// Turns a wish into a move, or says why not.
+// Turns a request into a migration, or says why not.
 
 import type { Blocker } from "../../../../api/blocker.ts";
 import { VirtualMachines } from "../../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, controllerOf, isReady } from "../../../../api/meta.ts";
 import { childName } from "../../../../api/names.ts";
-import { compareReleases, platformMismatch } from "../../../../api/platform.ts";
+import type { Reason } from "../../../../api/reasons.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
 import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { backoffMs } from "../../../../system/clock.ts";
+import { CAPABILITIES, DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { type Candidates, place } from "../../../scheduler/place.ts";
 import type { ObservedVM } from "../observe.ts";
 import { memoryBytesOf } from "../settings.ts";
-import { volumeBlocker } from "../volumes.ts";
+import { type VolumesInput, volumeBlocker } from "../volumes.ts";
 import { hostOfOnlyCopy, type MigrationRequest } from "./request.ts";
 
 /** Of the moves that a drain begins. More would only share the same link. */
 const AT_ONCE_FROM_A_HOST = 2;
 
+export type PlanInput = VolumesInput &
+  Pick<
+    ObservedVM,
+    "image" | "microVM" | "host" | "hostNamed" | "claimed" | "candidates" | "leaving" | "origin" | "now"
+  >;
+
 export type Refusal = Blocker & { retryMs?: number };
 
 /** Undefined if the VM is already where it is wanted. */
-export function planMigration(observed: ObservedVM, request: MigrationRequest): MigrationState | Refusal | undefined {
+export function planMigration(observed: PlanInput, request: MigrationRequest): MigrationState | Refusal | undefined {
   const { vm, root, image, microVM, now } = observed;
-  const { run, move: last, vmm = "qemu", runs = 0 } = vm.status ?? {};
-  const refuse = (reason: string, message: string): Refusal => ({ reason, message });
+  const { run, move: last, vmm = DEFAULT_VMM, runs = 0 } = vm.status ?? {};
+  const refuse = (reason: Reason, message: string): Refusal => ({ reason, message });
   if (request.cause === "Request" && vm.spec.hostName && vm.spec.hostName !== request.to) {
     return refuse("Pinned", `spec.hostName is "${vm.spec.hostName}"; change that instead`);
   }
   const running = run !== undefined && !run.end;
-  const source = running && vmm === "qemu" && microVM?.status?.phase === "Running" ? microVM : undefined;
+  const source =
+    running && CAPABILITIES[vmm].liveMigration && microVM?.status?.phase === "Running" ? microVM : undefined;
   if (running && run.hostName === request.to) return undefined;
   if (!root || isBlocker(image)) return refuse("NoDisks", "it has no disks yet; set spec.hostName to choose its host");
   const volumes = source
@@ -46,7 +54,7 @@ export function planMigration(observed: ObservedVM, request: MigrationRequest): 
   }
   const from = running ? run.hostName : (hostOfOnlyCopy(first) ?? "");
 
-  const failures = last?.phase === "Failed" && last.request === request.request ? (last.failures ?? 0) + 1 : 0;
+  const failures = last?.phase === "Failed" && last.request === request.key ? (last.failures ?? 0) + 1 : 0;
   const retryMs =
     last && failures
       ? backoffMs(failures, 10_000, 600_000) - (elapsedMs(last.since, now) ?? Number.POSITIVE_INFINITY)
@@ -77,7 +85,7 @@ export function planMigration(observed: ObservedVM, request: MigrationRequest): 
     memoryBytes,
     since: now,
     cause: request.cause,
-    request: request.request,
+    request: request.key,
     live: source !== undefined,
     failures: failures || undefined,
     ...(source && { sourceRun: source.metadata.name, targetRun: childName(vm, `${runs + 1}`) }),
@@ -87,7 +95,7 @@ export function planMigration(observed: ObservedVM, request: MigrationRequest): 
   };
 }
 
-function awayFrom(host: string | undefined, { root, volumes }: ObservedVM): Volume[] {
+function awayFrom(host: string | undefined, { root, volumes }: PlanInput): Volume[] {
   return [...(root ? [root] : []), ...volumes].filter(
     (volume) => hostOfOnlyCopy(volume) && hostOfOnlyCopy(volume) !== host,
   );
@@ -104,7 +112,7 @@ function pinnedVolume(volumes: Volume[]): Blocker | undefined {
   );
 }
 
-function unready(observed: ObservedVM, volumes: Volume[], source: MicroVM | undefined): Blocker | undefined {
+function unready(observed: PlanInput, volumes: Volume[], source: MicroVM | undefined): Blocker | undefined {
   const wait = (message: string): Blocker => ({ reason: "NotReady", message });
   for (const volume of volumes) {
     const { hostName = "", message = "it is being made" } = volume.status ?? {};
@@ -126,23 +134,19 @@ function unready(observed: ObservedVM, volumes: Volume[], source: MicroVM | unde
 
 /** What keeps `target` from taking over a running guest, as words that follow its name. */
 function liveMigrationMismatch({ spec }: MicroVM, source: Host | undefined, target: Host): string | undefined {
-  const offered = target.status?.platform;
-  if (!spec.platform) return "can't be compared with a run whose QEMU is not known; restart the VM";
-  const lack = platformMismatch(spec.platform, offered);
-  if (lack) return lack;
-  if (spec.boot === "kit" && !spec.display && compareReleases(offered?.qemu ?? "", spec.platform.qemu) !== 0) {
-    return `has QEMU ${offered?.qemu}, and the microvm machine migrates only within one release, here ${spec.platform.qemu}; restart the VM`;
-  }
+  const mismatch = CAPABILITIES[spec.vmm].liveMigration?.mismatch(spec, target.status?.platform);
+  if (mismatch) return mismatch;
   const [theirs, ours] = [target, source].map((host) => conditionOf(host?.status, "PrivateNetwork")?.status);
   return theirs === ours ? undefined : "gives guests another kind of network, as its PrivateNetwork condition says";
 }
 
-export function migratable({ vm, root, volumes }: ObservedVM, refusal: Blocker | undefined): Condition[] {
+export function migratable({ vm, root, volumes }: PlanInput, refusal: Blocker | undefined): Condition[] {
   if (!root && !refusal) return [];
-  const restarts = {
-    reason: "Firecracker",
-    message: "Firecracker has no live migration, so a move stops the guest and starts it again",
+  const { title, liveMigration } = CAPABILITIES[vm.status?.vmm ?? DEFAULT_VMM];
+  const restarts: Blocker = {
+    reason: title,
+    message: `${title} has no live migration, so a move stops the guest and starts it again`,
   };
-  const why = refusal ?? pinnedVolume(volumes) ?? (vm.status?.vmm === "firecracker" ? restarts : undefined);
+  const why = refusal ?? pinnedVolume(volumes) ?? (liveMigration ? undefined : restarts);
   return [condition("Migratable", !why, why?.reason ?? "Migratable", why?.message)];
 }

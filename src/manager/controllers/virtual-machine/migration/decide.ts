@@ -9,42 +9,46 @@ import type { VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-mach
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
 import { GIB } from "../../../../system/quantity.ts";
-import { runSecretData } from "../decide-run.ts";
+import { deleteRuns, type VMAction, type VMDecision } from "../decision.ts";
 import type { ObservedVM } from "../observe.ts";
-import { deleteRuns, notReady, persistent, type VMAction, type VMDecision } from "../report.ts";
+import { runSecretData } from "../stages/run.ts";
+import { baseStatus, notReady, type StatusInput } from "../status.ts";
 import { claimVolumes } from "../volumes.ts";
 import type { ActiveMigration } from "./observe.ts";
-import { rollbackCause } from "./rollback-cause.ts";
+import { type RollbackInput, rollbackCause } from "./rollback-cause.ts";
 
-export function decideMigration(observed: ObservedVM, migration: ActiveMigration): VMDecision {
+export type MigratingInput = StatusInput & Pick<ObservedVM, "microVM">;
+type Input = MigratingInput & RollbackInput & Pick<ObservedVM, "orphans" | "secret" | "inputs">;
+
+export function decideMigration(observed: Input, migration: ActiveMigration): VMDecision {
   const { move } = migration;
   if (move.phase === "Switched") return finish(observed, migration);
   if (move.phase === "RollingBack") return rollBack(observed, migration);
 
   const spentMs = elapsedMs(move.since, observed.now);
   // Another machine's clock can't be compared, so the deadline begins again.
-  if (spentMs === undefined) return { status: moving(observed, { ...move, since: observed.now }) };
+  if (spentMs === undefined) return { status: migratingStatus(observed, { ...move, since: observed.now }) };
   const seconds = deadlineSeconds(observed, migration);
   const late =
     spentMs >= seconds * 1000
       ? `it was not done in ${seconds} s (${move.message}); raise spec.migrationDeadlineSeconds`
       : undefined;
   const failure = rollbackCause(observed, migration) ?? late;
-  if (failure) return { status: moving(observed, { ...move, phase: "RollingBack", message: failure }) };
+  if (failure) return { status: migratingStatus(observed, { ...move, phase: "RollingBack", message: failure }) };
   const step = move.live
     ? (copyDisks(observed, migration) ?? sendGuest(observed, migration))
     : (quiesce(observed, migration) ?? copyDisks(observed, migration));
   return { ...(step ?? handOver(observed, migration)), recheckMs: seconds * 1000 - spentMs };
 }
 
-function deadlineSeconds({ vm }: ObservedVM, { move, volumes }: ActiveMigration): number {
+function deadlineSeconds({ vm }: Input, { move, volumes }: ActiveMigration): number {
   const bytes = volumes.reduce((sum, { volume }) => sum + (volume.status?.sizeBytes ?? 0), move.memoryBytes);
   return vm.spec.migrationDeadlineSeconds ?? 600 + 60 * Math.ceil(bytes / GIB);
 }
 
-export function moving(observed: ObservedVM, move: MigrationState): VirtualMachineStatus {
+export function migratingStatus(observed: MigratingInput, move: MigrationState): VirtualMachineStatus {
   const message = `${move.phase === "RollingBack" ? "rolling back" : `moving to host "${move.to}"`}: ${move.message}`;
-  if (!move.live) return notReady({ ...persistent(observed), move }, "Migrating", "Migrating", message);
+  if (!move.live) return notReady({ ...baseStatus(observed), move }, "Migrating", "Migrating", message);
   const { status = {} } = observed.vm;
   const silent =
     isUnreachable(observed.host) && condition("Ready", "Unknown", "HostSilent", `host "${status.hostName}" is silent`);
@@ -53,12 +57,12 @@ export function moving(observed: ObservedVM, move: MigrationState): VirtualMachi
   return { ...status, phase: "Migrating", message, move, conditions };
 }
 
-function waiting(observed: ObservedVM, move: MigrationState, message: string, ...actions: VMAction[]): VMDecision {
-  return { status: moving(observed, { ...move, message }), actions };
+function waiting(observed: Input, move: MigrationState, message: string, ...actions: VMAction[]): VMDecision {
+  return { status: migratingStatus(observed, { ...move, message }), actions };
 }
 
 /** For a cold move: ends the run, and claims the Volumes. */
-function quiesce(observed: ObservedVM, { move, volumes }: ActiveMigration): VMDecision | undefined {
+function quiesce(observed: Input, { move, volumes }: ActiveMigration): VMDecision | undefined {
   const { vm, microVM, orphans, now } = observed;
   const run = vm.status?.run;
   const stopping = waiting(observed, move, "stopping the guest", ...deleteRuns(observed, microVM ? [microVM] : []));
@@ -74,7 +78,7 @@ function quiesce(observed: ObservedVM, { move, volumes }: ActiveMigration): VMDe
   return claims.length > 0 ? waiting(observed, move, "claiming its Volumes", ...claims) : undefined;
 }
 
-function copyDisks(observed: ObservedVM, { move, volumes }: ActiveMigration): VMDecision | undefined {
+function copyDisks(observed: Input, { move, volumes }: ActiveMigration): VMDecision | undefined {
   const actions: VMAction[] = [];
   let message: string | undefined;
   for (const { volume, disk, copy } of volumes) {
@@ -98,7 +102,7 @@ function copyDisks(observed: ObservedVM, { move, volumes }: ActiveMigration): VM
 }
 
 function sendGuest(
-  observed: ObservedVM,
+  observed: Input,
   { move, source, target, sourceSecret, targetSecret }: ActiveMigration,
 ): VMDecision | undefined {
   const to = agentOf(observed.hostNamed(move.to));
@@ -128,8 +132,8 @@ function sendGuest(
   return waiting(observed, move, departure?.message ?? move.message);
 }
 
-function handOver(observed: ObservedVM, { move, target }: ActiveMigration): VMDecision {
-  const status = moving(observed, { ...move, phase: "Switched", message: "switching over" });
+function handOver(observed: Input, { move, target }: ActiveMigration): VMDecision {
+  const status = migratingStatus(observed, { ...move, phase: "Switched", message: "switching over" });
   if (!target || !status.run) return { status };
   const { name, uid } = target.metadata;
   const agent = agentOf(observed.hostNamed(move.to));
@@ -141,9 +145,9 @@ function handOver(observed: ObservedVM, { move, target }: ActiveMigration): VMDe
   };
 }
 
-function finish(observed: ObservedVM, { move, target, volumes }: ActiveMigration): VMDecision {
+function finish(observed: Input, { move, target, volumes }: ActiveMigration): VMDecision {
   const ours = target?.metadata.uid === observed.vm.status?.run?.uid ? target : undefined;
-  const status = moving(observed, move);
+  const status = migratingStatus(observed, move);
   if (ours && !ours.spec.incoming?.resume)
     return { status, actions: [{ do: "resumeRun", microVM: ours }], paused: true };
   if (isBusy(observed, ours, move.to)) return { status, paused: true };
@@ -158,12 +162,13 @@ function finish(observed: ObservedVM, { move, target, volumes }: ActiveMigration
   };
 }
 
-function rollBack(observed: ObservedVM, { move, source, volumes }: ActiveMigration): VMDecision {
+function rollBack(observed: Input, { move, source, volumes }: ActiveMigration): VMDecision {
   const actions: VMAction[] = [
     ...(source?.spec.outgoing ? [{ do: "setOutgoing", microVM: source } as const] : []),
     ...volumes.flatMap(({ disk }): VMAction[] => (disk?.spec.volume?.readableBy ? [{ do: "offerDisk", disk }] : [])),
   ];
-  if (actions.length > 0 || isBusy(observed, source, move.from)) return { status: moving(observed, move), actions };
+  if (actions.length > 0 || isBusy(observed, source, move.from))
+    return { status: migratingStatus(observed, move), actions };
   const message = `the move to host "${move.to}" failed: ${move.message}`;
   return {
     status: { ...over(observed, { ...move, phase: "Failed", message }, move.from), message },
@@ -172,15 +177,15 @@ function rollBack(observed: ObservedVM, { move, source, volumes }: ActiveMigrati
 }
 
 /** A guest that a cold move stopped keeps its room until it has started again. */
-function over(observed: ObservedVM, move: MigrationState, hostName: string): VirtualMachineStatus {
+function over(observed: Input, move: MigrationState, hostName: string): VirtualMachineStatus {
   const { memoryBytes, live } = move;
   const hadReservation = move.phase === "Succeeded" || observed.vm.status?.run?.end !== undefined;
   const reservation = !live && memoryBytes > 0 && hadReservation ? { hostName, memoryBytes } : undefined;
-  return { ...moving(observed, { ...move, since: observed.now }), reservation };
+  return { ...migratingStatus(observed, { ...move, since: observed.now }), reservation };
 }
 
 /** Whether a run has yet to let its guest go on. Its agent needs no more orders, so a hung VMM or a silent host is not waited for. */
-function isBusy(observed: ObservedVM, microVM: MicroVM | undefined, host: string): boolean {
+function isBusy(observed: Input, microVM: MicroVM | undefined, host: string): boolean {
   if (!microVM || hasEnded(microVM) || isDeleting(microVM) || isUnreachable(observed.hostNamed(host))) return false;
   const hung = conditionOf(microVM.status, "Ready")?.status === "Unknown";
   return !isCurrent(microVM) || (microVM.status?.transfer !== undefined && !hung);

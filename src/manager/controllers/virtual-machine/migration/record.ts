@@ -7,7 +7,10 @@ import type { MigrationAction } from "./act.ts";
 
 const RECORDS_KEPT = 10;
 
-export function recordMigration({ migrations }: ObservedVM, move: MigrationState | undefined): MigrationAction[] {
+export function recordMigration(
+  { migrations }: Pick<ObservedVM, "migrations">,
+  move: MigrationState | undefined,
+): MigrationAction[] {
   if (!move) return [];
   const migration = migrations.find(({ metadata }) => metadata.name === move.name);
   const current = migration

@@ -10,8 +10,8 @@ import { missingLabel } from "../../../scheduler/place.ts";
 
 export interface MigrationRequest {
   cause: MigrationState["cause"];
-  /** The same for as long as the wish is. */
-  request: string;
+  /** Stays the same for as long as the request does. */
+  key: string;
   /** Without it, any other host will do. */
   to?: string;
 }
@@ -40,17 +40,17 @@ export function migrationRequestOf(
     return {
       cause: "HostName",
       to: hostName,
-      request: `${vm.metadata.annotations?.[ANNOTATIONS.migrate] ?? ""}@${hostName}`,
+      key: `${vm.metadata.annotations?.[ANNOTATIONS.migrate] ?? ""}@${hostName}`,
     };
   }
-  if (asked) return { cause: "Request", ...asked };
+  if (asked) return { cause: "Request", key: asked.request, to: asked.to };
   if (hostName || !host || !places.includes(host.metadata.name)) return undefined;
   const { name, generation } = host.metadata;
   if (host.spec.drain && (running ? onDrain === "Migrate" : starting && onDrain !== "Stop")) {
-    return { cause: "Drain", request: `drain ${name} ${generation}` };
+    return { cause: "Drain", key: `drain ${name} ${generation}` };
   }
   return starting && missingLabel(vm.spec, host)
-    ? { cause: "HostSelector", request: `${vm.metadata.generation}` }
+    ? { cause: "HostSelector", key: `${vm.metadata.generation}` }
     : undefined;
 }
 

@@ -5,10 +5,12 @@ import { hasEnded, isUnreachable } from "../../../../api/health.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { ANNOTATIONS } from "../../../../api/names.ts";
 import type { ObservedVM } from "../observe.ts";
-import { volumeBlocker } from "../volumes.ts";
+import { type VolumesInput, volumeBlocker } from "../volumes.ts";
 import type { ActiveMigration } from "./observe.ts";
 
-export function rollbackCause(observed: ObservedVM, migration: ActiveMigration): string | undefined {
+export type RollbackInput = VolumesInput & Pick<ObservedVM, "hostNamed">;
+
+export function rollbackCause(observed: RollbackInput, migration: ActiveMigration): string | undefined {
   const { move } = migration;
   const silent = [move.from, move.to].find(
     (name) => isUnreachable(observed.hostNamed(name)) || observed.hostNamed(name)?.spec.fence,
@@ -21,7 +23,7 @@ export function rollbackCause(observed: ObservedVM, migration: ActiveMigration):
   );
 }
 
-function cancellation({ vm, hostNamed }: ObservedVM, { move }: ActiveMigration): string | undefined {
+function cancellation({ vm, hostNamed }: RollbackInput, { move }: ActiveMigration): string | undefined {
   const { hostName, action, restartKey } = vm.spec;
   if (isDeleting(vm)) return "the VM is being deleted";
   if (hostName !== move.to && (hostName || move.cause === "HostName"))
@@ -48,7 +50,7 @@ function diskFailure({ move, volumes }: ActiveMigration): string | undefined {
   return undefined;
 }
 
-function runFailure({ vm }: ObservedVM, { source, target }: ActiveMigration): string | undefined {
+function runFailure({ vm }: RollbackInput, { source, target }: ActiveMigration): string | undefined {
   if (!source || isDeleting(source) || source.metadata.uid !== vm.status?.run?.uid)
     return "the guest's MicroVM was deleted";
   if (hasEnded(source)) return source.status?.message;

@@ -1,46 +1,56 @@
-import { isOnSharedStorage, isUnreachable } from "../../../api/health.ts";
-import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
-import { SSH_SECRET } from "../../../api/names.ts";
-import type { Boot } from "../../../api/v1alpha1/image-content.ts";
-import type { MicroVM, MicroVMSpec } from "../../../api/v1alpha1/microvm.ts";
-import type { Run, VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
-import type { Volume } from "../../../api/v1alpha1/volume.ts";
-import { elapsedMs } from "../../../kube/runtime/deadline.ts";
-import { normal, warning } from "../../../kube/runtime/events.ts";
-import { backoffMs } from "../../../system/clock.ts";
-import { isBlocker } from "../../blocker.ts";
-import { missingLabel } from "../../scheduler/place.ts";
-import type { Connectivity } from "../network/usable.ts";
-import { isStoppedByDrain } from "./migration/request.ts";
-import type { ObservedVM } from "./observe.ts";
-import { refusedKeys } from "./refused-keys.ts";
-import { deleteRuns, notReady, persistent, runLocation, type VMAction, type VMDecision } from "./report.ts";
-import { changedSince } from "./settings.ts";
-import { claimVolumes, dataDisk, diskOf, stuckVolume, volumeBlocker } from "./volumes.ts";
+// A VM with a recorded run: creates its MicroVM, follows that, and when it has ended decides what comes next.
+
+import { isOnSharedStorage, isUnreachable } from "../../../../api/health.ts";
+import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
+import { SSH_SECRET } from "../../../../api/names.ts";
+import type { Boot } from "../../../../api/v1alpha1/image-content.ts";
+import type { MicroVM, MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
+import type { Run, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../../api/v1alpha1/volume.ts";
+import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
+import { normal, warning } from "../../../../kube/runtime/events.ts";
+import { backoffMs } from "../../../../system/clock.ts";
+import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
+import { isBlocker } from "../../../blocker.ts";
+import { missingLabel } from "../../../scheduler/place.ts";
+import type { Connectivity } from "../../network/usable.ts";
+import { type DeleteRunsInput, deleteRuns, type VMAction, type VMDecision } from "../decision.ts";
+import { isStoppedByDrain } from "../migration/request.ts";
+import type { ObservedVM } from "../observe.ts";
+import { refusedKeys } from "../refused-keys.ts";
+import { changedSince, type SettingsInput } from "../settings.ts";
+import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
+import { claimVolumes, dataDisk, diskOf, stuckVolume, type VolumesInput, volumeBlocker } from "../volumes.ts";
 
 type End = NonNullable<Run["end"]>;
+
+type Input = StatusInput &
+  SettingsInput &
+  VolumesInput &
+  DeleteRunsInput &
+  Pick<ObservedVM, "microVM" | "secret" | "inputs" | "origin" | "fencedOff">;
 
 /** A run that lasted this long clears the count of failures. */
 const STABLE_MS = 60_000;
 
-/** For a VM with a recorded run. Why the run ended is recorded before anything is done about it. */
-export function decideRun(observed: ObservedVM, run: Run): VMDecision {
+/** Why the run ended is recorded before anything is done about it. */
+export function decideRun(observed: Input, run: Run): VMDecision {
   const end = run.end ?? newEnd(observed, run);
   if (!end) return observed.microVM ? follow(observed, run, observed.microVM) : create(observed, run);
-  if (run.end) return afterEnd(observed, { ...persistent(observed), run }, run, end);
+  if (run.end) return afterEnd(observed, { ...baseStatus(observed), run }, run, end);
 
   const brief = (elapsedMs(run.since, observed.now) ?? STABLE_MS) < STABLE_MS;
   const failed = end.cause === "Failure" || end.cause === "Blocked";
   const failures = failed ? (brief ? (observed.vm.status?.failures ?? 0) : 0) + 1 : undefined;
   const ended = { ...run, end };
-  const decision = afterEnd(observed, { ...persistent(observed), run: ended, failures }, ended, end);
+  const decision = afterEnd(observed, { ...baseStatus(observed), run: ended, failures }, ended, end);
   return {
     ...decision,
     event: failed ? warning("RunFailed", end.message) : normal("RunEnding", end.message),
   };
 }
 
-function newEnd(observed: ObservedVM, run: Run): End | undefined {
+function newEnd(observed: Input, run: Run): End | undefined {
   const { vm, microVM, root, secret, inputs, now } = observed;
   const end = (cause: End["cause"], message: string): End => ({ cause, message, at: now });
   if (vm.spec.action === "stop") return end("Requested", "spec.action is stop");
@@ -68,9 +78,9 @@ function newEnd(observed: ObservedVM, run: Run): End | undefined {
   return undefined;
 }
 
-function create(observed: ObservedVM, run: Run): VMDecision {
+function create(observed: Input, run: Run): VMDecision {
   const { root, image, connectivity } = observed;
-  const status = { ...persistent(observed), ...runLocation(observed, run) };
+  const status = { ...baseStatus(observed), ...runLocation(observed, run) };
   if (isBlocker(image)) return { status: notReady(status, "Pending", image.reason, image.message) };
   const secretData = runSecretData(observed);
   const actions: VMAction[] =
@@ -94,14 +104,17 @@ function create(observed: ObservedVM, run: Run): VMDecision {
 }
 
 /** The host gets what its guest needs, and never the key that logs in. */
-export function runSecretData({ secret, inputs }: ObservedVM): Record<string, string> | undefined {
+export function runSecretData({
+  secret,
+  inputs,
+}: Pick<ObservedVM, "secret" | "inputs">): Record<string, string> | undefined {
   if (!secret || !inputs || isBlocker(inputs)) return undefined;
   const { [SSH_SECRET.clientKey]: _, ...keys } = secret.data ?? {};
   return { ...keys, ...inputs.entries };
 }
 
 function runSpec(
-  { vm, id, volumes }: ObservedVM,
+  { vm, id, volumes }: Input,
   status: VirtualMachineStatus,
   run: Run,
   root: Volume,
@@ -115,18 +128,18 @@ function runSpec(
     ports,
     stopGraceSeconds,
     boot,
-    vmm: status.vmm ?? "qemu",
+    vmm: status.vmm ?? DEFAULT_VMM,
     memoryBytes: run.memoryBytes,
     platform: status.platform,
     hostname: vm.metadata.name,
     instanceID: id,
-    mac: status.mac ?? "",
+    mac: macOf(id),
     disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],
     secret: run.name,
   };
 }
 
-function follow(observed: ObservedVM, run: Run, microVM: MicroVM): VMDecision {
+function follow(observed: Input, run: Run, microVM: MicroVM): VMDecision {
   const { vm, host } = observed;
   const secretData = runSecretData(observed);
   const { phase, ip = vm.status?.ip, ports, conditions = [] } = microVM.status ?? {};
@@ -156,7 +169,7 @@ function follow(observed: ObservedVM, run: Run, microVM: MicroVM): VMDecision {
   if (microVM.spec.outgoing) fixes.push({ do: "setOutgoing", microVM });
   return {
     status: {
-      ...persistent(observed),
+      ...baseStatus(observed),
       ...runLocation(observed, run),
       ip,
       ports,
@@ -181,7 +194,7 @@ function keptPorts({ hostName }: Run, { spec }: MicroVM): VirtualMachineStatus["
 }
 
 /** A MicroVM goes only when its VMM has, so the next run begins only after this one's is gone. */
-function afterEnd(observed: ObservedVM, status: VirtualMachineStatus, run: Run, end: End): VMDecision {
+function afterEnd(observed: Input, status: VirtualMachineStatus, run: Run, end: End): VMDecision {
   const { vm, microVM } = observed;
   const { action, restartKey, restartPolicy, deleteOnStop } = vm.spec;
   const asked = end.cause === "Requested" || action === "stop" || restartKey !== run.restartKey;
@@ -223,7 +236,7 @@ function afterEnd(observed: ObservedVM, status: VirtualMachineStatus, run: Run, 
   };
 }
 
-function whyLingering({ root, volumes, host }: ObservedVM, run: Run): string | undefined {
+function whyLingering({ root, volumes, host }: Input, run: Run): string | undefined {
   const detached = [root, ...volumes].find((volume) => volume?.status?.longhorn && !volume.status.longhorn.endpoint);
   if (detached) return `waiting for Volume "${detached.metadata.name}": ${detached.status?.message}`;
   if (isUnreachable(host)) return `waiting for host "${run.hostName}", which is silent`;

@@ -1,34 +1,52 @@
-import type { Blocker } from "../../../api/blocker.ts";
-import { secretBytes } from "../../../api/kinds.ts";
-import { conditionOf, isReady } from "../../../api/meta.ts";
-import { childName, SSH_SECRET } from "../../../api/names.ts";
-import { type Platform, platformMismatch } from "../../../api/platform.ts";
-import { FIRECRACKER_MAX_CPUS, type Vmm } from "../../../api/v1alpha1/guest.ts";
-import type { Host } from "../../../api/v1alpha1/host.ts";
-import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
-import type { Run } from "../../../api/v1alpha1/virtual-machine.ts";
-import type { Volume } from "../../../api/v1alpha1/volume.ts";
-import { normal, warning } from "../../../kube/runtime/events.ts";
-import { formatBytes, MIB, wholeMebibytes } from "../../../system/quantity.ts";
-import { isBlocker } from "../../blocker.ts";
-import { place } from "../../scheduler/place.ts";
-import { sourceName } from "../snapshot/usable.ts";
-import { forkBlocker, restoreMismatch } from "./fork.ts";
-import { isStoppedByDrain } from "./migration/request.ts";
-import type { ObservedVM } from "./observe.ts";
-import { notReady, persistent, type VMAction, type VMDecision } from "./report.ts";
-import { memoryBytesOf, rootBytesOf, startSettings } from "./settings.ts";
-import { claimVolumes, fetchSharedVolumes, stuckVolume, unreadyVolume, volumeBlocker } from "./volumes.ts";
+// A VM that should run and has no run: checks what it needs, picks a host, prepares its disks, and records a run.
+
+import type { Blocker } from "../../../../api/blocker.ts";
+import { secretBytes } from "../../../../api/kinds.ts";
+import { conditionOf, isReady } from "../../../../api/meta.ts";
+import { childName, SSH_SECRET } from "../../../../api/names.ts";
+import { bootPlatform } from "../../../../api/platform.ts";
+import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
+import type { Host } from "../../../../api/v1alpha1/host.ts";
+import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
+import type { Run } from "../../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../../api/v1alpha1/volume.ts";
+import { normal, warning } from "../../../../kube/runtime/events.ts";
+import { formatBytes, MIB, wholeMebibytes } from "../../../../system/quantity.ts";
+import { CAPABILITIES } from "../../../../vmm/capabilities.ts";
+import { isBlocker } from "../../../blocker.ts";
+import { place } from "../../../scheduler/place.ts";
+import { sourceName } from "../../snapshot/usable.ts";
+import type { VMAction, VMDecision } from "../decision.ts";
+import { forkBlocker, restoreMismatch } from "../fork.ts";
+import { isStoppedByDrain } from "../migration/request.ts";
+import type { ObservedVM } from "../observe.ts";
+import { memoryBytesOf, rootBytesOf, type SettingsInput, startSettings } from "../settings.ts";
+import { baseStatus, notReady, type StatusInput } from "../status.ts";
+import { unsupported } from "../unsupported.ts";
+import {
+  claimVolumes,
+  fetchSharedVolumes,
+  stuckVolume,
+  unreadyVolume,
+  type VolumesInput,
+  volumeBlocker,
+} from "../volumes.ts";
 
 /** With less, its kernel panics while it unpacks the initramfs. */
 const KIT_LEAST_MIB = { plain: 80, screen: 96 };
 /** Users' Secrets are not watched. */
 const SECRET_RECHECK_MS = 2000;
 
-/** For a VM that should run and has no run. It ends by recording one, which `decideRun` then creates. */
-export function decideStart(observed: ObservedVM): VMDecision {
+export type BlockedInput = StatusInput & Pick<ObservedVM, "hostNamed">;
+type Input = BlockedInput &
+  SettingsInput &
+  VolumesInput &
+  Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates">;
+
+/** Its last step records a run, which `decideRun` then creates. */
+export function decideStart(observed: Input): VMDecision {
   const { vm, image, root, secret, inputs, origin } = observed;
-  const status = persistent(observed);
+  const status = baseStatus(observed);
   if (status.rootVolume && status.rootVolume.uid !== root?.metadata.uid) {
     const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
     return blocked(observed, { reason: "RootGone", message }, "Error");
@@ -91,7 +109,7 @@ export function decideStart(observed: ObservedVM): VMDecision {
     since: observed.now,
   };
   const placed = {
-    ...persistent({ ...observed, host }),
+    ...baseStatus({ ...observed, host }),
     runs,
     run,
     vmm,
@@ -111,13 +129,7 @@ export function decideStart(observed: ObservedVM): VMDecision {
   };
 }
 
-/** A guest keeps its hardware on any host that can build it, and boots on that host's QEMU. */
-function bootPlatform(pinned: Platform | undefined, own: Platform | undefined): Platform | undefined {
-  if (!pinned || !own || platformMismatch(pinned, own)) return own;
-  return { ...pinned, qemu: own.qemu, physicalBits: pinned.physicalBits ?? own.physicalBits };
-}
-
-export function blocked(observed: ObservedVM, blocker: Blocker, phase: "Pending" | "Error" = "Pending"): VMDecision {
+export function blocked(observed: BlockedInput, blocker: Blocker, phase: "Pending" | "Error" = "Pending"): VMDecision {
   const { reason, message } = blocker;
   // Waiting is no cause for alarm, and an import's progress changes the message often.
   const waits = message.startsWith("waiting");
@@ -128,12 +140,12 @@ export function blocked(observed: ObservedVM, blocker: Blocker, phase: "Pending"
   const { reservation } = observed.vm.status ?? {};
   const away = reservation && !isReady(observed.hostNamed(reservation.hostName));
   return {
-    status: notReady({ ...persistent(observed), reservation: away ? reservation : undefined }, phase, reason, message),
+    status: notReady({ ...baseStatus(observed), reservation: away ? reservation : undefined }, phase, reason, message),
     event: told ? undefined : (waits ? normal : warning)(reason, message),
   };
 }
 
-function tooSmall(observed: ObservedVM, image: ImageContent): Blocker | undefined {
+function tooSmall(observed: Input, image: ImageContent): Blocker | undefined {
   const { vm } = observed;
   const leastBytes = KIT_LEAST_MIB[vm.spec.display ? "screen" : "plain"] * MIB;
   if (image.boot === "kit" && memoryBytesOf(vm, image) < leastBytes) {
@@ -146,29 +158,14 @@ function tooSmall(observed: ObservedVM, image: ImageContent): Blocker | undefine
   return { reason: "DiskTooSmall", message };
 }
 
-function unsupported({ vm: { spec }, volumes }: ObservedVM, image: ImageContent, vmm: Vmm): Blocker | undefined {
-  const refuse = (message: string): Blocker => ({ reason: "Unsupported", message });
-  const needsQemu = (what: string): Blocker => refuse(`${what}; create the VM again with spec.vmm: qemu`);
-  if (spec.entrypoint && image.boot !== "kit") {
-    return refuse(`spec.entrypoint needs the boot kit, but image "${spec.image}" boots itself; use spec.userData`);
-  }
-  if (vmm !== "firecracker") return undefined;
-  if (image.boot !== "kit") return needsQemu(`image "${spec.image}" boots by firmware, and Firecracker has none`);
-  if (spec.display) return needsQemu("spec.display is set, and Firecracker has no screen");
-  if (spec.cpus > FIRECRACKER_MAX_CPUS) return needsQemu(`Firecracker has ${FIRECRACKER_MAX_CPUS} CPUs at most`);
-  if ([spec.root, ...volumes.map((volume) => volume.spec)].some(({ driver }) => driver === "longhorn")) {
-    return needsQemu("a disk is on Longhorn, and Firecracker has no iSCSI driver");
-  }
-  const qcow2 = volumes.find((volume) => volume.spec.format === "qcow2");
-  return qcow2 && needsQemu(`Volume "${qcow2.metadata.name}" is qcow2, and Firecracker reads only raw`);
-}
-
-function prepare(observed: ObservedVM, image: ImageContent, vmm: Vmm, hostName: string): VMAction[] {
+function prepare(observed: Input, image: ImageContent, vmm: Vmm, hostName: string): VMAction[] {
   const { vm, root, secret } = observed;
   const rootBytes = rootBytesOf(observed, image);
   const size = formatBytes(rootBytes);
   const storage =
-    vm.spec.root.driver === "local" ? ({ format: vmm === "qemu" ? "qcow2" : "raw", hostName } as const) : vm.spec.root;
+    vm.spec.root.driver === "local"
+      ? ({ format: CAPABILITIES[vmm].qcow2 ? "qcow2" : "raw", hostName } as const)
+      : vm.spec.root;
   const actions: VMAction[] = secret ? [] : [{ do: "createSecret" }];
   const source = vm.spec.fromSnapshot ? { snapshot: vm.spec.fromSnapshot } : { image: vm.spec.image };
   if (!root) actions.push({ do: "createRoot", spec: { size, ...source, ...storage } });

@@ -31,7 +31,7 @@ export async function releaseEntry(tenancy: Tenancy, cluster: Cluster, node: str
   await vault.remove(node);
 }
 
-export function startOrphanSweep(tenancy: Tenancy): void {
+export function startUnclaimedRentalSweep(tenancy: Tenancy): void {
   const { api, claims, clusters, log, providers, sellers, tenants } = tenancy;
 
   const note = (error: unknown): void => log.warn({ cause: messageOf(error) }, "orphan sweep failed");

@@ -1,0 +1,81 @@
+// What this process holds of one running VMM. It ends with the process, so nothing may rest on it that a later agent needs.
+import { oneAtATime } from "../../../../system/serial.ts";
+import type { Request, VmmSession } from "../../../../vmm/driver.ts";
+import type { RunPlan } from "../../../../vmm/run-plan.ts";
+import type { RunEnvironment, SshProbeOptions } from "./environment.ts";
+
+export interface SenderState {
+  stage: "Sending" | "Sent" | "Failed" | "Withdrawn";
+  message?: string;
+}
+
+export interface Sender {
+  state: SenderState;
+  /** Resolves once it asks nothing more of the VMM. */
+  end(): Promise<void>;
+}
+
+export class Attachment {
+  readonly environment: RunEnvironment;
+  readonly plan: RunPlan;
+  readonly session: VmmSession;
+  /** Tells the controller that the run may look different now. */
+  readonly notify: () => void;
+  /** Aborts once the guest is asked to stop, or has gone. That ends its saves. */
+  readonly stopping = new AbortController();
+  /** Runs saves one at a time. */
+  readonly serially = oneAtATime();
+  savesBegun = 0;
+  savesEnded = 0;
+  sender?: Sender;
+  takingOver?: Promise<void>;
+  /** Undefined until the first try has ended. */
+  sshAnswers?: boolean;
+  #endProbe?: () => void;
+
+  constructor(environment: RunEnvironment, plan: RunPlan, notify: () => void) {
+    this.environment = environment;
+    this.plan = plan;
+    this.notify = notify;
+    const vmm = { folder: environment.folders.pathOf(plan.id), id: plan.id, accelerator: plan.accelerator };
+    this.session = environment.drivers[plan.vmm].attach(vmm, (event) => {
+      if (event === "reset") {
+        this.probeSsh({ atOnce: true });
+        this.sshAnswers = false;
+      }
+      notify();
+    });
+  }
+
+  get isSaving(): boolean {
+    return this.savesBegun > this.savesEnded;
+  }
+
+  get hasProbed(): boolean {
+    return this.#endProbe !== undefined;
+  }
+
+  /** Forgets whether SSH answers, and finds out again. */
+  probeSsh(options: SshProbeOptions): void {
+    this.#endProbe?.();
+    this.sshAnswers = undefined;
+    this.#endProbe = this.environment.network.probeSsh(this.plan, options, (answers) => {
+      if (answers === this.sshAnswers) return;
+      this.sshAnswers = answers;
+      this.notify();
+    });
+  }
+
+  /** Sends a line to the boot kit's control channel, and says whether the guest answered. */
+  ask(request: Request): Promise<boolean> {
+    const { drivers, folders } = this.environment;
+    return drivers[this.plan.vmm].ask(folders.pathOf(this.plan.id), request);
+  }
+
+  close(): void {
+    this.stopping.abort(new Error("the VM has stopped"));
+    this.#endProbe?.();
+    void this.sender?.end();
+    this.session.close();
+  }
+}

@@ -1,0 +1,45 @@
+// How the agent reaches a run's guest, and the host that the guest migrates to.
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { pipeline } from "node:stream";
+import { probeSsh } from "../../../../guest/ssh-probe.ts";
+import { claimedAddress } from "../../../../network/attachment.ts";
+import type { Home } from "../../../../system/home.ts";
+import { PID_FILE } from "../../../../vmm/launch.ts";
+import { listenForVmm } from "../../../../vmm/socket.ts";
+import { openPeer } from "../../../peers.ts";
+import type { RunNetwork } from "./environment.ts";
+import { consoleLog } from "./prepare.ts";
+
+export function createRunNetwork(home: Home): RunNetwork {
+  return {
+    probeSsh: (plan, { atOnce, hasBooted }, onResult) =>
+      probeSsh(plan.sshPort, hasBooted ? undefined : consoleLog(home, plan.disks[0]), atOnce, onResult),
+
+    claimedAddress: (plan) => claimedAddress(join(home.runs, plan.id, PID_FILE)),
+
+    relay(plan, { to, uid }, signal) {
+      const fromVmm: Socket[] = [];
+      let opened = 0;
+      return {
+        sentBytes: () => fromVmm.reduce((bytes, { bytesRead }) => bytes + bytesRead, 0),
+        // The other host is connected first, since the guest's devices stand still while its VMM waits for an answer.
+        async open(channel) {
+          const peer = await openPeer(home, to, { what: "runs", name: uid, part: channel });
+          peer.on("error", () => {});
+          if (signal.aborted) peer.destroy();
+          signal.throwIfAborted();
+          signal.addEventListener("abort", () => peer.destroy());
+          const name = `relay-${opened++}.sock`;
+          const server = await listenForVmm(join(home.runs, plan.id), name, plan.user, signal);
+          server.on("connection", (socket) => {
+            signal.addEventListener("abort", () => socket.destroy());
+            fromVmm.push(socket);
+            pipeline(socket, peer, socket, () => {});
+          });
+          return name;
+        },
+      };
+    },
+  };
+}

@@ -1,0 +1,17 @@
+import * as z from "zod";
+
+/** What a guest's hardware is made from. A live migration needs the same at both ends. */
+export const platform = z.object({
+  qemu: z.string().max(20).describe("QEMU's version."),
+  pcMachine: z
+    .string()
+    .max(40)
+    .regex(/^[a-z0-9.-]+$/)
+    .describe("The versioned machine type of guests with firmware or a screen."),
+  accelerator: z.enum(["kvm", "tcg"]),
+  cpuVendor: z.string().max(20),
+  physicalBits: z.int().min(32).max(64).optional().describe("Under KVM, the width of the CPU's physical addresses."),
+  cpuFeatures: z.string().max(16_384).describe("With spaces between."),
+});
+
+export type Platform = z.output<typeof platform>;

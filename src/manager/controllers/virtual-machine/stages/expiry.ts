@@ -1,0 +1,48 @@
+// Deletes a VM whose ttlSeconds has passed, or whose "hearth run --rm" has gone.
+import { isRestored } from "../../../../api/health.ts";
+import { isDeleting } from "../../../../api/meta.ts";
+import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
+import { normal } from "../../../../kube/runtime/events.ts";
+import type { VMDecision } from "../decision.ts";
+import type { ObservedVM } from "../observe.ts";
+
+/** How long a keep-alive may stand still. A manager that loses the API server stops leading sooner than this. */
+const KEEP_ALIVE_MS = 20_000;
+/** How long a machine gets to set its wall clock after booting. */
+const CLOCK_SETTLING_MS = 600_000;
+
+type Input = Pick<ObservedVM, "vm" | "host" | "now" | "wallMs" | "knownMs" | "abandonedMs">;
+
+export function decideExpiry(input: Input): VMDecision | undefined {
+  const expiry = nextExpiry(input);
+  if (!expiry || expiry.leftMs > 0) return undefined;
+  return {
+    status: { ...input.vm.status, message: expiry.why },
+    actions: [{ do: "deleteSelf" }],
+    event: normal("Expired", expiry.why),
+  };
+}
+
+/** The soonest deadline for deleting the VM. */
+export function nextExpiry(input: Input): { leftMs: number; why: string } | undefined {
+  const { vm, host, abandonedMs } = input;
+  // After a restore, the deadline may be one that was removed since the backup, and deletion takes the disk.
+  if (isRestored(host) || isDeleting(vm)) return undefined;
+  const deadlines = [];
+  if (abandonedMs !== undefined) {
+    deadlines.push({ leftMs: KEEP_ALIVE_MS - abandonedMs, why: "the command that it was made for has gone" });
+  }
+  if (vm.spec.ttlSeconds !== undefined) {
+    deadlines.push({ leftMs: ttlLeftMs(input, vm.spec.ttlSeconds * 1000), why: "ttlSeconds has passed" });
+  }
+  return deadlines.sort((a, b) => a.leftMs - b.leftMs)[0];
+}
+
+/** Across a reboot or a failover only the wall clock can tell the age, and it is believed once it has had time to be set. */
+function ttlLeftMs({ vm, now, wallMs, knownMs }: Input, ttlMs: number): number {
+  const ageMs = elapsedMs(vm.status?.born ?? now, now);
+  if (ageMs !== undefined) return ttlMs - ageMs;
+  const provenLeftMs = ttlMs - knownMs;
+  const wallLeftMs = ttlMs - (wallMs - Date.parse(vm.metadata.creationTimestamp));
+  return Math.min(provenLeftMs, Math.max(wallLeftMs, CLOCK_SETTLING_MS - knownMs));
+}

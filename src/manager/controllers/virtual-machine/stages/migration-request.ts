@@ -1,0 +1,46 @@
+// Begins a migration if one is requested and can be made. Otherwise the VM's life goes on, and its status says why it stays.
+import { openRequest } from "../../../../api/active-migration.ts";
+import { isReady } from "../../../../api/meta.ts";
+import { normal } from "../../../../kube/runtime/events.ts";
+import { isBlocker } from "../../../blocker.ts";
+import type { VMDecision } from "../decision.ts";
+import { migratable, type PlanInput, planMigration } from "../migration/begin.ts";
+import { type MigratingInput, migratingStatus } from "../migration/decide.ts";
+import { recordMigration } from "../migration/record.ts";
+import type { ObservedVM } from "../observe.ts";
+import { type BlockedInput, blocked } from "./start.ts";
+
+type Input = PlanInput & MigratingInput & BlockedInput & Pick<ObservedVM, "request" | "migrations">;
+
+/** `life` is the decision for a VM that stays where it is. */
+export function decideRequest(input: Input, life: VMDecision): VMDecision {
+  const { vm, request } = input;
+  const { run, runs = 0 } = vm.status ?? {};
+  const settled = isSettled(input, life);
+  const plan = request && settled ? planMigration(input, request) : undefined;
+  const refusal = isBlocker(plan) ? plan : undefined;
+  const command = settled ? openRequest(vm) : undefined;
+  const answered = command ? { request: command.request, refusal: refusal?.message } : vm.status?.answered;
+  if (plan && !isBlocker(plan)) {
+    const status = { ...migratingStatus(input, plan), answered, runs: plan.live ? runs + 1 : vm.status?.runs };
+    return { status, event: normal("Moving", `from host "${plan.from}" to "${plan.to}"`) };
+  }
+  // "hearth migrate" is answered once. A drain or a spec goes on asking, so its refusal stays in the status.
+  const standing = request?.cause === "Request" ? undefined : refusal;
+  const decision = standing && !run && vm.spec.action === "start" ? blocked(input, standing) : life;
+  const conditions = [...(decision.status.conditions ?? []), ...migratable(input, standing)];
+  const message = (isReady(decision) ? standing?.message : undefined) ?? decision.status.message ?? standing?.message;
+  return {
+    ...decision,
+    transient: decision.transient && !command,
+    status: { ...decision.status, message, answered, conditions },
+    recheckMs: decision.recheckMs ?? standing?.retryMs,
+  };
+}
+
+/** A change in the VM's run is recorded before a migration begins, and so is the end of its last migration. */
+function isSettled(input: Input, life: VMDecision): boolean {
+  const { run, move } = input.vm.status ?? {};
+  const next = life.status.run;
+  return next?.uid === run?.uid && !next?.end === !run?.end && recordMigration(input, move).length === 0;
+}
