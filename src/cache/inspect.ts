@@ -6,8 +6,10 @@ import { checkProgram, PROGRAM_NAMES, type ProgramName } from "../programs/catal
 import { SECURITY_SUITE } from "../programs/debian/suites.ts";
 import { programPath } from "../programs/programs.ts";
 import { type CachedTree, currentTree } from "../programs/tree/cache.ts";
+import { treeProgram } from "../programs/tree/layout.ts";
 import { ARCHITECTURE } from "../system/architecture.ts";
 import { messageOf } from "../system/errors.ts";
+import { listFolder } from "../system/files.ts";
 import { isExecutable, run } from "../system/run.ts";
 
 const DAY_MS = 86_400_000;
@@ -42,6 +44,9 @@ async function inspectTree(tree: CachedTree | undefined): Promise<Finding> {
   } catch (error) {
     return { verdict: "FAIL", name, detail: `${messageOf(error)}; remove ${tree.path}, and run "hearth setup"` };
   }
+  const missing = await missingFromTree(tree.path);
+  if (missing)
+    return { verdict: "FAIL", name, detail: `${missing} is missing; remove ${tree.path}, and run "hearth setup"` };
   const { releaseDates, checkedAt } = tree.manifest;
   const securityDate = releaseDates[SECURITY_SUITE];
   if (!securityDate) {
@@ -59,6 +64,14 @@ async function inspectTree(tree: CachedTree | undefined): Promise<Finding> {
     name,
     detail: `tree ${basename(tree.path)}, with QEMU ${qemu}, as of ${securityDate.slice(0, 10)}`,
   };
+}
+
+/** Each of the tree's programs has a wrapper in bin/, and its own file elsewhere. */
+async function missingFromTree(tree: string): Promise<string | undefined> {
+  for (const name of await listFolder(join(tree, "bin"))) {
+    if (!(await treeProgram(tree, name).catch(() => undefined))) return name;
+  }
+  return undefined;
 }
 
 async function inspectProgram(cache: string, name: ProgramName): Promise<Finding> {

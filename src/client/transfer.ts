@@ -1,8 +1,9 @@
 // Copying files and folders to and from a guest. A file appears whole or not at all.
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createReadStream, createWriteStream } from "node:fs";
-import { mkdir, readdir, stat } from "node:fs/promises";
+import { chmod, mkdir, readdir, stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { Readable, Transform } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -119,7 +120,10 @@ export async function download(shell: Shell, from: string, to: string, options: 
     ]);
     if (exitCode !== 0) throw new Error(`can't ${what}: ${stderr.trim()}`);
     await archive?.done;
-    if (isFolder) await refuseDevices(path);
+    if (!isFolder) return;
+    await refuseDevices(path);
+    const replaced = await unlessMissing(stat(named));
+    if (replaced?.isDirectory()) await chmod(path, replaced.mode);
   }
 
   await (target ? publish(target, receive) : receive(named)).catch((error) => {

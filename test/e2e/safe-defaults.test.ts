@@ -1,7 +1,7 @@
 // What is made from a VM is no more open than that VM, and no deletion or copy loses anything.
 
 import { once } from "node:events";
-import { chmod, mkdir, writeFile } from "node:fs/promises";
+import { chmod, mkdir, stat, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
@@ -68,8 +68,13 @@ test("a Snapshot that knows no settings takes its source's, or else closes its f
   });
 });
 
-test("a Snapshot is deleted at once, and its forks lose nothing", async () => {
+test("a Snapshot can be deleted once its forks have started, and they lose nothing", async () => {
   await h.sh("declared", "echo mine >/root/note; sync");
+  await create("later", { fromSnapshot: "saved", action: "stop" });
+  await h.until(Snapshots, "saved", ({ status }) => status.usedBy);
+  await expect(h.hearth(["delete", "snapshot", "saved"])).rejects.toThrow(/can't be deleted: it is used by VM "later"/);
+  await remove(h, "later");
+  await h.until(Snapshots, "saved", ({ status }) => !status.usedBy);
   await h.hearth(["delete", "snapshot", "saved", "--timeout=60s"]);
   await h.hearth(["restart", "declared"]);
   expect(await h.sh("declared", "cat /root/note")).toBe("mine");
@@ -87,6 +92,10 @@ test("copying a folder leaves the modes of folders that exist, and gives new one
   const before = await h.sh("closed", modes);
   for (const to of ["closed:", "closed:/tmp"]) await h.hearth(["cp", ".", to], { cwd: from });
   expect(await h.sh("closed", `${modes}; stat -c %a /root/empty; cat /tmp/-file`)).toBe(`${before}\n750\ncopied`);
+
+  await mkdir(join(h.folder, "empty"), { mode: 0o700 });
+  await h.hearth(["cp", "closed:/root/empty", h.folder]);
+  expect((await stat(join(h.folder, "empty"))).mode & 0o777).toBe(0o700);
 });
 
 test("a snapshot without memory has what was written and not yet flushed", async () => {
@@ -116,6 +125,20 @@ test("what a VM needs can't be deleted, and the refusal names the VM", async () 
   await h.hearth(["delete", "volume", "data", "--timeout=60s"]);
 });
 
+test("deleting a file undoes applying it, though its Volume comes before the VM that uses it", async () => {
+  const objects = [
+    { kind: "Volume", metadata: { name: "paired" }, spec: { size: "1Mi" } },
+    machine("paired", { volumes: ["paired"], action: "stop" }),
+  ];
+  await h.apply(...objects);
+  await h.until(Volumes, "paired", ({ status }) => status?.usedBy);
+  const input = objects
+    .map((object) => JSON.stringify({ apiVersion: "hearth.internal/v1alpha1", ...object }))
+    .join("\n");
+  await h.hearth(["delete", "-f", "-"], { input });
+  expect(await h.hearth(["get", "vm,volumes", "-o", "name"])).not.toContain("paired");
+});
+
 test("a stopped VM keeps its host port from other namespaces, and its image is its namespace's alone", async () => {
   const machineID = await h.sh("closed", "cat /etc/machine-id; sync");
   await h.apply(inTeam(machine("rival", { ports: [{ guest: 80, host: 18081 }], ...QUICK })));
@@ -130,6 +153,7 @@ test("a stopped VM keeps its host port from other namespaces, and its image is i
   await boot("clone", { image: "copy", ...QUICK });
   const own = await h.sh("clone", "cat /etc/machine-id");
   expect([own, machineID]).toEqual([expect.stringMatching(/^[0-9a-f]{32}$/), expect.not.stringContaining(own)]);
+  expect((await runOf("clone")).spec.egress).toBe("none");
   await remove(h, "clone", "closed");
   await reasonInTeam("rival", "Booting");
 });
@@ -145,9 +169,24 @@ test("a namespace can be deleted with a VM and the Volume that it names", async 
   expect((await api.list(Volumes, { namespace: "team" })).items).toEqual([]);
 });
 
+test("an image of a VM is closed to a later namespace of the same name", async () => {
+  const spec = { fromVirtualMachine: "team/gone" };
+  await h.apply({ kind: "MachineImage", metadata: { name: "left" }, spec });
+  const { metadata } = await h.until(MachineImages, "left", () => true);
+  await until("the next second", () => Date.now() > Date.parse(metadata.creationTimestamp) + 1000);
+  await h.hearth(["kubectl", "create", "namespace", "team"]);
+  await h.apply(inTeam(machine("heir", { image: "left" })));
+  await reasonInTeam("heir", "ImageNotAllowed");
+});
+
 test("a VM that can never start keeps no memory, and an oversized one is refused", async () => {
   const words = Array.from({ length: 40 }, () => "x".repeat(32_000));
   await expect(create("bloated", { entrypoint: { args: words } })).rejects.toThrow(/128Ki characters in all/);
+  const wide = { metadata: { name: "wide", namespace: "default" }, spec: { userData: "😀".repeat(190_000) } };
+  await expect((await h.api()).create(VirtualMachines, wide)).rejects.toThrow(/384Ki bytes in all/);
+  const owner = { apiVersion: "v1", kind: "Pod", uid: "1", name: "x".repeat(1_000_000) };
+  const owned = { metadata: { name: "owned", namespace: "default", ownerReferences: [owner] }, spec: {} };
+  await expect((await h.api()).create(VirtualMachines, owned)).rejects.toThrow(/ownerReferences may hold/);
   const taken = await h.island.listen(createServer());
   await create("blocked", { ports: [{ guest: 80, host: taken }], ...QUICK });
   const { status } = await when(

@@ -1,12 +1,13 @@
 // Making a tree from a mirror, and all that a mirror can do wrong.
-import { mkdir, mkdtemp, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readFile, stat, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { inspectCache } from "../../src/cache/inspect.ts";
 import { withCacheLock } from "../../src/programs/cache-lock.ts";
 import { buildTree } from "../../src/programs/tree/build.ts";
 import { currentTree, pruneTrees, treesFolder } from "../../src/programs/tree/cache.ts";
+import { treeProgram } from "../../src/programs/tree/layout.ts";
 import { exists, inScratch, removeTree } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { attempt } from "../support/command.ts";
@@ -140,4 +141,30 @@ test("the cache has one writer at a time, and a dead writer's lock does not coun
   };
   const all = Array.from({ length: 6 }, () => withCacheLock(cache, write, () => {}));
   expect(await Promise.all(all)).toEqual([0, 0, 0, 0, 0, 0]);
+});
+
+test("an update that fails after its tree is made leaves the cache on the tree that it had", async () => {
+  await mirror.publish({ date: daysAgo(1) });
+  const first = await build();
+  await symlink(relative(cache, first), join(cache, "tree"));
+  await mirror.publish({ version: "1.1" });
+  expect(await build()).not.toBe(first);
+  expect((await currentTree(cache)).path).toBe(first);
+});
+
+test("an update may not drop the security archive", async () => {
+  await mirror.publish({});
+  await build();
+  const lines = (await readFile(mirror.sources, "utf8")).split("\n");
+  await writeFile(mirror.sources, lines.filter((line) => !line.includes("security")).join("\n"));
+  await expect(build()).rejects.toThrow(/no longer name trixie-security/);
+});
+
+test("doctor finds a program that has gone from the tree", async () => {
+  await mirror.publish({});
+  await removeTree(await treeProgram(await build(), "true"));
+  expect((await inspectCache(cache))[0]).toMatchObject({
+    verdict: "FAIL",
+    detail: expect.stringMatching(/true is missing/),
+  });
 });

@@ -28,13 +28,24 @@ test("revoking a user ends open sessions and old kubeconfigs for good", async ()
   await once(session.child.stdout, "data");
   expect(await h.hearth(["user", "list"])).toMatch(/^ci +team /m);
 
+  const watching = h.begin([...old, "kubectl", "get", "secrets", "--watch", "-o", "name"]);
+  await once(watching.child.stdout, "data");
+
   await h.hearth(["user", "revoke", "ci"]);
   expect((await session.ended).stderr).toContain("your access has ended");
+  await h.hearth(["kubectl", "create", "secret", "generic", "later", "-n", "team"]);
+  expect((await watching.ended).stdout).not.toContain("later");
   const fresh = await kubeconfig("fresh");
   expect(await h.hearth([...fresh, "ssh", "job", "--", "hostname"])).toBe("job\n");
   for (const revoked of [old, second])
     await expect(h.hearth([...revoked, "ssh", "job", "--", "true"])).rejects.toThrow(/forbidden/);
   await h.hearth([...fresh, "delete", "vm", "job"]);
+});
+
+test("a bad setting is refused before anything restarts", async () => {
+  const agent = await h.pidOf("agent");
+  await expect(h.hearth(["up"], { env: { HEARTH_WATCHDOG_SECONDS: "30s" } })).rejects.toThrow(/must be a whole number/);
+  expect(await h.pidOf("agent")).toBe(agent);
 });
 
 test("a backup that is killed leaves no copy of the keys", async () => {

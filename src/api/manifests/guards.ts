@@ -21,6 +21,24 @@ const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Clusters]
 const NAMESPACE_IS_GOING = "(request.namespace != '' && namespaceObject.?status.?phase.orValue('') == 'Terminating')";
 const IS_GOING = "has(oldObject.metadata.deletionTimestamp)";
 const METADATA_LIMITS = { labels: 128, finalizers: 32, ownerReferences: 1024, managedFields: 32 };
+const MOST_OWNER_KIB = 256;
+const MOST_INPUT_KIB = 384;
+
+const INPUTS_UNCHANGED = [
+  "oldObject != null",
+  ...["userData", "entrypoint"].map((field) => `object.?spec.?${field} == oldObject.?spec.?${field}`),
+].join(" && ");
+const INPUT_BYTES = [
+  "size(bytes(object.?spec.?userData.orValue('')))",
+  bytesOfEach("object.?spec.?entrypoint.?command", "x"),
+  bytesOfEach("object.?spec.?entrypoint.?args", "x"),
+  bytesOfEach("object.?spec.?entrypoint.?env", "x.name + x.value"),
+].join(" + ");
+
+/** CEL for the bytes of `text` summed over an optional list, whose items it names x. */
+function bytesOfEach(list: string, text: string): string {
+  return `([0] + ${list}.orValue([]).map(x, size(bytes(${text})))).sum()`;
+}
 
 /** `notManager` is CEL that holds of every caller but the manager, which deletes things in a safe order. */
 export function guardPolicies(notManager: string): Manifest[] {
@@ -31,12 +49,13 @@ export function guardPolicies(notManager: string): Manifest[] {
   return [
     ...admission({
       name: "in-use",
-      kinds: [Volumes, Networks, Offers, Providers],
+      kinds: [Volumes, Snapshots, Networks, Offers, Providers],
       operations: ["DELETE"],
       callers: notManager,
       holds: `!oldObject.?status.?usedBy.hasValue() || ${IS_GOING} || ${NAMESPACE_IS_GOING}`,
       message: "it is in use",
-      messageExpression: "'it is used by ' + oldObject.status.usedBy + '; delete that first, or have it let go'",
+      messageExpression:
+        "'it is used by ' + oldObject.status.usedBy + '; delete that first, or take this out of its spec'",
     }),
     ...admission({
       name: "disks-in-use",
@@ -69,18 +88,34 @@ export function guardPolicies(notManager: string): Manifest[] {
       holds: withinLimits.join(" && "),
       message: `its metadata may have at most ${limits.join(", ")}`,
     }),
+    ...admission({
+      name: "owners-size",
+      kinds: USERS_KINDS,
+      operations: ["CREATE", "UPDATE"],
+      callers: notManager,
+      holds: `${bytesOfEach("object.metadata.?ownerReferences", "x.apiVersion + x.kind + x.name + x.uid")} <= ${MOST_OWNER_KIB * 1024}`,
+      message: `its ownerReferences may hold ${MOST_OWNER_KIB}Ki in all`,
+    }),
+    // The schema counts characters, and one character can take four bytes.
+    ...admission({
+      name: "inputs-size",
+      kinds: [VirtualMachines],
+      operations: ["CREATE", "UPDATE"],
+      callers: notManager,
+      holds: `(${INPUTS_UNCHANGED}) || ${INPUT_BYTES} <= ${MOST_INPUT_KIB * 1024}`,
+      message: `spec.userData and spec.entrypoint may hold ${MOST_INPUT_KIB}Ki bytes in all; use userDataSecret or a Volume`,
+    }),
   ];
 }
 
 /** The binding exists only while the store is full. */
 export function storeFullPolicy(notManager: string): { policy: Manifest; binding: Manifest } {
-  const unchanged = ["userData", "entrypoint"].map((field) => `object.?spec.?${field} == oldObject.?spec.?${field}`);
   const [policy, binding] = admission({
     name: "store-full",
     kinds: USERS_KINDS,
     operations: ["CREATE", "UPDATE"],
     callers: notManager,
-    holds: `oldObject != null && ${unchanged.join(" && ")}`,
+    holds: INPUTS_UNCHANGED,
     message: "the store is full, so it takes no new objects; delete some, or raise HEARTH_ETCD_QUOTA",
   });
   return { policy, binding };

@@ -83,6 +83,10 @@ const status = z.object({
   phase: z.enum(["Pending", "Importing", "Ready", "Failed"]).optional(),
   hostName: z.string().optional().describe("The host that imports it."),
   content: imageContent.optional(),
+  egress: z
+    .literal("none")
+    .optional()
+    .describe("Set on a copy of a VM that had no egress. Its VMs have none, unless they set their own."),
   ...commonStatus,
 });
 

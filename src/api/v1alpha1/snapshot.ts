@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
-import { bytes, commonStatus, objectName, rules } from "./fields.ts";
+import { bytes, commonStatus, objectName, rules, usedBy } from "./fields.ts";
 import { vmm } from "./guest.ts";
 import { imageContent } from "./image-content.ts";
 import { platform } from "./platform.ts";
@@ -37,6 +37,7 @@ const status = z.object({
   phase: z.enum(["Pending", "Saving", "Ready", "Failed", "Terminating"]).optional(),
   source: source.optional().describe("What it is made from. It stays on that host."),
   content: imageContent.optional().describe("Its disk, as an image."),
+  usedBy,
   ...commonStatus,
 });
 

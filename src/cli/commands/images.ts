@@ -44,9 +44,12 @@ export async function importCommand(name: string, source: string, options: Impor
     },
     version,
   });
+  const inNamespace = hearth.namespace === "default" ? "" : ` -n ${hearth.namespace}`;
   const state =
     earlier && isReady(earlier) ? "was imported before, and is not fetched again. It has" : "is ready, with";
-  console.log(`Image "${name}" ${state} sha256 ${status?.content?.sha256}. Try: hearth run NAME --image ${name}`);
+  console.log(
+    `Image "${name}" ${state} sha256 ${status?.content?.sha256}. Try: hearth run NAME --image ${name}${inNamespace}`,
+  );
 }
 
 /** The MachineImage for `run --image`. A source gets one named after it, so that it is imported once. */

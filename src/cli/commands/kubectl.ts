@@ -1,11 +1,24 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { buffer, text } from "node:stream/consumers";
+import { setTimeout as delay } from "node:timers/promises";
 import { exists } from "../../system/files.ts";
 import { addressOf, cacheFolder, homeAt, noKubeconfig, readHomeConfig } from "../../system/home.ts";
 import { isPortFree } from "../../system/ports.ts";
 import { isExecutable } from "../../system/run.ts";
+
+const IN_USE =
+  / is (?:invalid|forbidden): .*ValidatingAdmissionPolicy '[\w-]*in-use\.hearth\.internal'.* denied request:/g;
+const DELETE_ATTEMPTS = 8;
+const DELETE_RETRY_MS = 500;
+
+interface Ending {
+  code: number | null;
+  signal: NodeJS.Signals | null;
+}
 
 /** Runs the real kubectl, and passes on its exit status. Its own --kubeconfig wins over the home's. */
 export async function kubectl(args: string[]): Promise<void> {
@@ -22,12 +35,50 @@ export async function kubectl(args: string[]): Promise<void> {
   const env = installed
     ? { ...process.env, KUBECONFIG: home.kubeconfig, KUBECACHEDIR: home.kubectlCache }
     : process.env;
-  const child = spawn(program, args, { stdio: "inherit", env });
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
-  const [code, signal] = await once(child, "exit");
+  const { code, signal } = await (isDeletion(args) ? runDelete : runPlainly)(program, args, env);
   process.exitCode = code ?? 128 + constants.signals[signal as NodeJS.Signals];
   if (code !== 1 || args.some((word) => word.startsWith("--kubeconfig"))) return;
   const config = await readHomeConfig(home);
   if (config && (await isPortFree(config.ports.apiserver, addressOf(config))))
     console.error('hearth is down; run "hearth up"');
+}
+
+function runPlainly(program: string, args: string[], env: NodeJS.ProcessEnv): Promise<Ending> {
+  return endOf(spawn(program, args, { stdio: "inherit", env }));
+}
+
+/**
+ * A file may hold both a VM and the Volume or Network that it uses. kubectl sends all the deletions at once, so the
+ * one of what is in use is refused. It is sent again once the manager has had time to see the VM go.
+ */
+async function runDelete(program: string, args: string[], env: NodeJS.ProcessEnv): Promise<Ending> {
+  const isSeveral = args.some((word) => /^(-[fk]|--filename|--kustomize)|^[^-].*,/.test(word));
+  const input = args.some((word) => /^(-f=?|--filename=)?-$/.test(word)) ? await buffer(process.stdin) : undefined;
+  for (let attempt = 1; ; attempt++) {
+    const words = attempt === 1 ? args : [...args, "--ignore-not-found"];
+    const child = spawn(program, words, { stdio: [input ? "pipe" : "inherit", "inherit", "pipe"], env });
+    child.stdin?.on("error", () => {}).end(input);
+    const [ending, errors] = await Promise.all([endOf(child), text(child.stderr as Readable)]);
+    const plain = errors.replace(IN_USE, " can't be deleted:");
+    if (plain === errors || !isSeveral || attempt === DELETE_ATTEMPTS) {
+      process.stderr.write(plain);
+      return ending;
+    }
+    await delay(DELETE_RETRY_MS);
+  }
+}
+
+async function endOf(child: ChildProcess): Promise<Ending> {
+  const forwarded = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+  const forward = (signal: NodeJS.Signals): void => void child.kill(signal);
+  for (const signal of forwarded) process.on(signal, forward);
+  const [code, signal] = await once(child, "exit");
+  for (const signal of forwarded) process.off(signal, forward);
+  return { code, signal };
+}
+
+/** Whether the verb is "delete". It may follow -n and --kubeconfig. */
+function isDeletion(args: string[]): boolean {
+  const isValue = (index: number): boolean => /^(-n|--namespace|--kubeconfig)$/.test(args[index - 1] ?? "");
+  return args.find((word, index) => !word.startsWith("-") && !isValue(index)) === "delete";
 }

@@ -1,6 +1,8 @@
 import { RoleBindings } from "../../api/kinds.ts";
 import { openSession } from "../../client/session.ts";
 import { listUsers } from "../../enrollment/user.ts";
+import { endAllWatches } from "../../install/home/end-watches.ts";
+import { homeAt } from "../../system/home.ts";
 import { table } from "../output/table.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
 
@@ -22,5 +24,10 @@ export async function revokeUserCommand(name: string, options: GlobalOptions): P
     );
   }
   await api.delete(RoleBindings, user.binding);
+  if (options.kubeconfig)
+    console.error(
+      "Its open watches end only when the API server restarts, which this command does on the first machine.",
+    );
+  else await endAllWatches(homeAt());
   console.log(`User "${name}" of ${user.namespace} is revoked. Open sessions end within seconds, and VMs run on.`);
 }

@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { rootCertificates } from "node:tls";
+import { schemeProxies } from "../../system/download/proxy.ts";
 import { messageOf } from "../../system/errors.ts";
 import { exists } from "../../system/files.ts";
 import { requireProgram, run } from "../../system/run.ts";
@@ -23,6 +24,7 @@ export async function skopeoCopy(args: string[], work: string, signal: AbortSign
   await writeFile(authorities, rootCertificates.join("\n"));
   const env = {
     ...Object.fromEntries(folders.map((name) => [name, home])),
+    ...schemeProxies(),
     REGISTRY_AUTH_FILE: "",
     SSL_CERT_FILE: process.env.SSL_CERT_FILE || authorities,
   };

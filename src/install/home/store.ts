@@ -20,6 +20,7 @@ import { run } from "../../system/run.ts";
 const DEFAULT_QUOTA_BYTES = 4 * GIB;
 const CHECK_EVERY_MS = 1000;
 const RETRY_WHILE_FULL_MS = 15_000;
+const REST_FACTOR = 4;
 /** Of the quota: below this a store is left alone, and above this its live objects count as filling it. */
 const SMALL_SHARE = 1 / 8;
 const FULL_SHARE = 1 / 2;
@@ -64,13 +65,16 @@ export function startStoreUpkeep(runtime: Runtime, home: Home, config: HomeConfi
   startPeriodic(runtime, { name: "store upkeep", firstMs: 0, everyMs: CHECK_EVERY_MS }, async () => {
     const before = await sizeBytes();
     if (before > compactAtBytes || runtime.clock.uptimeMs() > retryAtMs) {
+      const startedAtMs = runtime.clock.uptimeMs();
       await compactStore(home, config);
       const after = await sizeBytes();
       runtime.log.info({ before, after }, "store compacted");
       const headroom = Math.max(Math.min(after, (quotaBytes - after) / 4), 0);
       compactAtBytes = Math.max(quotaBytes * SMALL_SHARE, after + headroom);
       isFull = after > quotaBytes * FULL_SHARE;
-      retryAtMs = isFull ? runtime.clock.uptimeMs() + RETRY_WHILE_FULL_MS : Number.POSITIVE_INFINITY;
+      // etcd answers nothing while it is defragmented, and the deletions that would end this need it.
+      const restMs = Math.max(RETRY_WHILE_FULL_MS, REST_FACTOR * (runtime.clock.uptimeMs() - startedAtMs));
+      retryAtMs = isFull ? runtime.clock.uptimeMs() + restMs : Number.POSITIVE_INFINITY;
     }
     if (isRefusing === isFull) return;
     await refuseNewObjects(home, isFull);

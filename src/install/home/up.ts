@@ -27,6 +27,7 @@ import {
 import { isPortFree, pickPort } from "../../system/ports.ts";
 import type { Progress } from "../../system/progress.ts";
 import { lastWords } from "../../system/tail.ts";
+import { watchdogSeconds } from "../../system/watchdog.ts";
 import { chooseAccelerator } from "../../vmm/host.ts";
 import { probePrivateNetwork } from "../../vmm/launch.ts";
 import { probeUser } from "../../vmm/slots.ts";
@@ -39,7 +40,7 @@ import { exemptFromNeedrestart } from "./needrestart.ts";
 import { ensurePki, ensureStreamCertificate } from "./pki.ts";
 import { register, setDefaultVmm } from "./register.ts";
 import { dropOldStock, type Stock, stockHome } from "./stock.ts";
-import { compactStore } from "./store.ts";
+import { compactStore, storeQuotaBytes } from "./store.ts";
 import { ensureUnit, rest, withSupervisor } from "./units.ts";
 
 const READY_MS = 300_000;
@@ -52,6 +53,9 @@ export async function up(
   options: { hostName?: string; address?: string; atBoot?: boolean; defaultVmm?: Vmm },
   progress: Progress,
 ): Promise<Installed> {
+  // A bad setting must be refused before any component is restarted with it.
+  watchdogSeconds();
+  storeQuotaBytes();
   if (options.atBoot) await requireSystemd();
   const tools = await setup(cacheFolder(), progress);
   return withHomeLock(home, progress, async () => {

@@ -1,10 +1,12 @@
 // Makes a tree from Debian's current packages.
+
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { flushTree, makeReadable, publish, removeTree } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
 import { type Archive, openArchive, type Package, requirePackage, withLibraries } from "../debian/archive.ts";
+import { SECURITY_SUITE } from "../debian/suites.ts";
 import { unpackPackages } from "../debian/unpack.ts";
 import { type CachedTree, treesFolder } from "./cache.ts";
 import { readManifest, type TreeManifest, writeManifest } from "./manifest.ts";
@@ -67,6 +69,11 @@ function choosePackages(archive: Archive): Package[] {
 
 /** An old release file keeps its valid signature, so a mirror could use one to take fixes away again. */
 function refuseRollback({ releaseDates }: TreeManifest, { dates }: Archive): void {
+  if (releaseDates[SECURITY_SUITE] && !dates[SECURITY_SUITE]) {
+    throw new Error(
+      `the apt sources no longer name ${SECURITY_SUITE}, so an update would drop its fixes; add it again`,
+    );
+  }
   for (const [suite, date] of Object.entries(dates)) {
     const known = releaseDates[suite];
     if (known && date < known) {

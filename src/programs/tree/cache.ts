@@ -1,6 +1,9 @@
 // The trees in the cache. Each is named after its contents, and the link `tree` leads to the one in use.
-import { join } from "node:path";
+import { readlink } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { unlessMissing } from "../../system/errors.ts";
 import { listFolder, PARTIAL_SUFFIX, removeTree, unpublish } from "../../system/files.ts";
+import { TREE_LINK } from "../../system/folders.ts";
 import { readManifest, type TreeManifest } from "./manifest.ts";
 import { RECIPE_ID } from "./recipe.ts";
 
@@ -17,7 +20,7 @@ export function treesFolder(cache: string): string {
   return join(cache, "trees");
 }
 
-/** The latest tree that has all that this version of hearth needs. */
+/** The tree in use, or else the latest, of those that have all that this version of hearth needs. */
 export async function currentTree(cache: string): Promise<CachedTree | undefined> {
   return (await listTrees(cache)).find(({ manifest }) => manifest.recipe === RECIPE_ID);
 }
@@ -33,7 +36,7 @@ export async function pruneTrees(cache: string, derivedFolders: string[]): Promi
   }
 }
 
-/** The latest comes first. */
+/** The one in use comes first, since a later one may be from an update that failed. The others follow, latest first. */
 async function listTrees(cache: string): Promise<CachedTree[]> {
   const trees: CachedTree[] = [];
   for (const name of await listFolder(treesFolder(cache))) {
@@ -41,5 +44,7 @@ async function listTrees(cache: string): Promise<CachedTree[]> {
     const manifest = PARTIAL_SUFFIX.test(name) ? undefined : await readManifest(path);
     if (manifest) trees.push({ name, path, manifest });
   }
-  return trees.sort((a, b) => b.manifest.checkedAt.localeCompare(a.manifest.checkedAt));
+  const inUse = basename((await unlessMissing(readlink(join(cache, TREE_LINK)))) ?? "");
+  trees.sort((a, b) => b.manifest.checkedAt.localeCompare(a.manifest.checkedAt));
+  return [...trees.filter(({ name }) => name === inUse), ...trees.filter(({ name }) => name !== inUse)];
 }

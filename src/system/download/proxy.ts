@@ -11,6 +11,12 @@ export function proxyEnvironment(): Record<string, string> {
   return Object.fromEntries(entries) as Record<string, string>;
 }
 
+/** For a program that does not read all_proxy, as Go's do not. */
+export function schemeProxies(): Record<string, string> {
+  const fallback = variable("all_proxy");
+  return { HTTP_PROXY: variable("http_proxy") || fallback, HTTPS_PROXY: variable("https_proxy") || fallback };
+}
+
 /** Sends each request directly or through a proxy, as http_proxy, https_proxy, all_proxy and no_proxy say. */
 export async function proxyDispatcher(): Promise<Dispatcher> {
   // undici is loaded on first use, since most agents never download anything.
@@ -38,6 +44,6 @@ function proxyURL(name: string): string {
   const value = variable(name).trim();
   if (!value) return "";
   const url = value.includes("://") ? value : `http://${value}`;
-  if (URL.canParse(url)) return url;
-  throw new Error(`${name} is not a URL; write it as http://HOST:PORT`);
+  if (URL.canParse(url) && /^https?:/i.test(url)) return url;
+  throw new Error(`${name} is not a URL of an HTTP proxy; write it as http://HOST:PORT`);
 }

@@ -30,10 +30,9 @@ export function decideImage({
 }: ObservedImage): ImageDecision {
   const before = image.status ?? {};
   const notReady = (phase: MachineImageStatus["phase"], reason: Reason, message: string): MachineImageStatus => ({
+    ...before,
     phase,
     message,
-    hostName: before.hostName,
-    content: before.content,
     conditions: [condition("Ready", false, reason, message)],
   });
   const blocked = ({ reason, message }: Blocker): ImageDecision => ({
@@ -50,7 +49,11 @@ export function decideImage({
   if (isBlocker(order)) return blocked(order);
   if (isBlocker(login)) return blocked(login);
   if (!disk) {
-    const status = { ...notReady("Importing", "Importing", "importing"), hostName: order?.hostName };
+    const status = {
+      ...notReady("Importing", "Importing", "importing"),
+      hostName: order?.hostName,
+      egress: before.egress ?? order?.egress,
+    };
     return { status, actions: order && [{ do: "import", order }] };
   }
   const { phase, message = "importing", content } = disk.status ?? {};
@@ -68,7 +71,7 @@ export function decideImage({
     return { status: notReady("Failed", "SourceChanged", changed), actions: tidy };
   }
   return {
-    status: { phase, hostName: before.hostName, content, conditions: [condition("Ready", true, "Imported")] },
+    status: { ...before, phase, message: undefined, content, conditions: [condition("Ready", true, "Imported")] },
     // A copy that failed is made again, since the other host may be back.
     actions: [
       ...tidy,

@@ -22,11 +22,14 @@ import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { whyUnavailable } from "../host/availability.ts";
+import { settingsOf } from "../snapshot/settings.ts";
 
 /** Where an image is to be imported, and from what. */
 export interface Order {
   hostName: string;
   image: DiskImage;
+  /** Set if it is a copy of a VM that has no egress. */
+  egress?: "none";
 }
 
 export interface ObservedImage {
@@ -121,7 +124,7 @@ async function orderFor(context: ManagerContext, image: MachineImage): Promise<O
     if (pinned && pinned !== root.hostName) {
       return { reason: "NoHost", message: `spec.hostName is "${pinned}", but the VM is on host "${root.hostName}"` };
     }
-    return { hostName: root.hostName, image: { ...root.image, ...source } };
+    return { ...root, image: { ...root.image, ...source } };
   }
   // A path means nothing on an arbitrary host.
   const isFile = source.path !== undefined || /^(\/|oci:|oci-archive:|docker-archive:)/.test(source.oci ?? "");
@@ -143,7 +146,8 @@ function runsControlPlane({ metadata, status }: Host): boolean {
   return !metadata.annotations?.[ANNOTATIONS.hostKey] && status?.address !== undefined && !status.streamKey;
 }
 
-async function rootOf({ api, vms, volumes }: ManagerContext, reference: string): Promise<Order | Blocker> {
+async function rootOf(context: ManagerContext, reference: string): Promise<Order | Blocker> {
+  const { api, vms, volumes } = context;
   const key = referenceKey(reference);
   const vm = await getConfirmed(api, vms, key);
   if (!vm) return { reason: "SourceNotFound", message: `there is no VM "${key.name}" in ${key.namespace}` };
@@ -153,5 +157,6 @@ async function rootOf({ api, vms, volumes }: ManagerContext, reference: string):
     return { reason: "SourceNotReady", message: `VM "${key.name}" has no root disk yet` };
   }
   const recommendedMemory = vm.status?.memory ?? image?.recommendedMemory;
-  return { hostName, image: { fromDisk: diskName(root), boot: image?.boot, recommendedMemory } };
+  const egress = (await settingsOf(context, vm)).egress === "none" ? "none" : undefined;
+  return { hostName, egress, image: { fromDisk: diskName(root), boot: image?.boot, recommendedMemory } };
 }

@@ -11,10 +11,20 @@ import { settingsOf } from "./settings.ts";
 
 const STARTING = ["Preparing", "Booting"];
 
+/** The Snapshot of a fork that is stopped or blocked before its first start, and could never start without it. */
+function awaitedBy(vm: VirtualMachine): string | undefined {
+  const { fromSnapshot } = vm.spec;
+  const reason = conditionOf(vm.status, "Ready")?.reason;
+  const isWaiting = reason !== undefined && !STARTING.includes(reason) && reason !== "SnapshotNotReady";
+  return fromSnapshot && isWaiting && !vm.status?.forked && !isDeleting(vm)
+    ? keyText(beside(vm, fromSnapshot))
+    : undefined;
+}
+
 export function startSnapshotController(context: ManagerContext): RunningController {
   const { api, disks, microVMs, snapshots, vms, volumes } = context;
 
-  // A fork that has started has links of its own to all that it needs, and one that is not starting may never do so.
+  // A deletion waits for the forks that are starting. One that has started has links of its own to all that it needs.
   function heldBy(vm: VirtualMachine): string | undefined {
     const isStarting =
       STARTING.includes(conditionOf(vm.status, "Ready")?.reason ?? "") && vm.status?.phase === "Pending";
@@ -24,6 +34,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       : undefined;
   }
   const forksOf = vms.index((vm) => [heldBy(vm)]);
+  const waitingForksOf = vms.index((vm) => [awaitedBy(vm)]);
 
   /** The last look before its Disk goes is a live one. */
   async function firstFork(snapshot: Snapshot): Promise<string | undefined> {
@@ -51,6 +62,9 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       disk: await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName))),
       settings: settings ?? (await settingsOfSource(snapshot)),
       hostIsGone: !(await getConfirmed(api, context.hosts, keyFor(hostName))),
+      waitingForks: waitingForksOf(keyText(keyOf(snapshot)))
+        .map(({ metadata }) => metadata.name)
+        .sort(),
       fork: isDeleting(snapshot) ? await firstFork(snapshot) : undefined,
     };
   }
@@ -92,6 +106,10 @@ export function startSnapshotController(context: ManagerContext): RunningControl
   };
   vms.onChange((vm, previous, gone) => {
     enqueueAbout(keyText(keyOf(vm)));
+    const awaitedBefore = previous && awaitedBy(previous);
+    const awaitedNow = gone ? undefined : awaitedBy(vm);
+    const changed = awaitedNow === awaitedBefore ? undefined : (awaitedNow ?? awaitedBefore);
+    if (changed) controller.enqueue(parseKey(changed));
     const held = previous && heldBy(previous);
     if (held && (gone || heldBy(vm) !== held)) controller.enqueue(parseKey(held));
   });

@@ -2,6 +2,7 @@ import { migrationUnderWay } from "../../../api/active-migration.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { condition, isDeleting, isReady } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
+import { usedBy } from "../../../api/used-by.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import type { Snapshot, SnapshotSource, SnapshotStatus } from "../../../api/v1alpha1/snapshot.ts";
@@ -28,6 +29,8 @@ export interface ObservedSnapshot {
   hostIsGone?: boolean;
   /** A VM that is starting from it. It is looked for during deletion, and its absence is confirmed. */
   fork?: string;
+  /** The VMs that are to start from it later. */
+  waitingForks?: string[];
 }
 
 export type SnapshotAction = { do: "create"; source: SnapshotSource; existing: boolean } | { do: "delete"; disk: Disk };
@@ -75,6 +78,7 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
     status: {
       phase: "Ready",
       message: source.warning,
+      usedBy: usedBy((observed.waitingForks ?? []).map((name) => `VM "${name}"`)),
       source,
       content: disk.status?.content,
       conditions: [condition("Ready", true, "Ready")],

@@ -59,3 +59,9 @@ function ownFields({ metadata: { annotations = {} } }: VirtualMachine): string[]
     return named;
   }
 }
+
+/** A VM from a copy of a closed VM's disk is closed too, unless it sets its own egress. */
+export function inheritanceFromImage({ images }: ManagerContext, vm: VirtualMachine): Inheritance | undefined {
+  const egress = images.get(keyFor(vm.spec.image))?.status?.egress;
+  return egress && { patch: vm.spec.egress ? {} : { egress }, record: { egress } };
+}

@@ -36,7 +36,7 @@ import { type Connectivity, connectivityOf } from "../network/usable.ts";
 import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "../volume/claim.ts";
 import { isFencedOff } from "./fenced-runs.ts";
-import { type Inheritance, observeInheritance } from "./inherit.ts";
+import { type Inheritance, inheritanceFromImage, observeInheritance } from "./inherit.ts";
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
 import { type ActiveMigration, observeActiveMigration } from "./migration/observe.ts";
 import { type MigrationRequest, migrationRequestOf } from "./migration/request.ts";
@@ -55,7 +55,7 @@ export interface ObservedVM {
   image: ImageContent | Blocker;
   /** The Snapshot that it has yet to go on from. `vm` then has the hardware that this needs. */
   origin?: UsableSnapshot;
-  /** Seen while it is a fork that has yet to take its source's settings. */
+  /** Seen until it has taken the settings of the VM that its Snapshot or image was made from. */
   inheritance?: Inheritance;
   defaultVmm: Vmm;
   keys: string[] | Blocker;
@@ -159,8 +159,9 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
         ? await usableSnapshot(context, fromSnapshot, declared)
         : undefined;
     const origin = forked ? undefined : originOf(snapshot, root);
-    const inherits = snapshot && !isBlocker(snapshot) && !root && !rootVolume && !declared.status?.inherited;
-    const inheritance = inherits ? await observeInheritance(context, declared, snapshot) : undefined;
+    const isNew = !root && !rootVolume && !declared.status?.inherited;
+    const fromSource =
+      isNew && snapshot && !isBlocker(snapshot) ? await observeInheritance(context, declared, snapshot) : undefined;
     const vm = asSaved(declared, origin);
     const secretKey = beside(vm, sshSecretName(vm));
     const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
@@ -178,6 +179,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const others = all.filter(({ metadata }) => metadata.name !== run?.name && metadata.name !== awaited);
     const image =
       root?.status?.image ?? (snapshot && contentOf(snapshot)) ?? (await usableImage(context, vm.spec.image, vm));
+    const inheritance = isNew && !fromSnapshot ? inheritanceFromImage(context, declared) : fromSource;
     const runSecret = runKey && secrets.get(runKey);
     const keys = await readKeys(context, vm);
     const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isBlocker(image);
