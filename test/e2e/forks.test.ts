@@ -133,23 +133,20 @@ test("what can't be saved or restored is refused with the reason", async () => {
   expect((await waitsFor("other-vmm", "Unsupported")).status.message).toContain("was saved by qemu");
 
   const api = await h.api();
-  const warm = await h.until(Snapshots, "warm", isReady);
-  const { source } = warm.status;
-  const savedBy = (snapshot, qemu: string) =>
-    api.replaceStatus(Snapshots, {
-      ...snapshot,
-      status: {
-        ...warm.status,
-        source: { ...source, machine: { ...source.machine, platform: { ...source.machine.platform, qemu } } },
-      },
-    });
-  const older = await savedBy(warm, "5.2.0");
+  const { source } = (await h.until(Snapshots, "warm", isReady)).status;
+  /** The manager writes the Snapshot's status when a waiting fork comes or goes, so that write is awaited first. */
+  async function savedBy(qemu: string, usedBy: string | undefined) {
+    const snapshot = await h.until(Snapshots, "warm", ({ status }) => status.usedBy === usedBy);
+    const machine = { ...source.machine, platform: { ...source.machine.platform, qemu } };
+    await api.replaceStatus(Snapshots, { ...snapshot, status: { ...snapshot.status, source: { ...source, machine } } });
+  }
+  await savedBy("5.2.0", 'VM "other-vmm"');
   await create("too-new", { fromSnapshot: "warm" });
   expect((await waitsFor("too-new", "NoSuitableHost")).status.message).toMatch(
     /can't restore Snapshot "warm": it no longer has QEMU 5.2.0/,
   );
   await remove(h, "other-vmm", "too-new");
-  await savedBy(older, source.machine.platform.qemu);
+  await savedBy(source.machine.platform.qemu, undefined);
 
   await h.apply({ kind: "Volume", metadata: { name: "data" }, spec: { size: "1Mi" } });
   await boot("laden", { volumes: ["data"], ...QUICK });

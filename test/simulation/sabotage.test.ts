@@ -4,17 +4,16 @@ import { holderOf } from "../../src/agent/controllers/disk/holder.ts";
 import { observeUnit } from "../../src/agent/controllers/host-process/observed.ts";
 import { decideTransfer } from "../../src/agent/controllers/microvm/decide-transfer.ts";
 import { identify } from "../../src/agent/controllers/microvm/run/identify.ts";
-import { endAbandonedSave } from "../../src/agent/controllers/microvm/run/save.ts";
 import { findUnclaimed } from "../../src/agent/unclaimed.ts";
 import type { FaultName } from "./faults.ts";
 import { SCENARIOS } from "./scenarios.ts";
 import { cleanRun, runSchedule, runSchedules, scenarioOf } from "./schedule.ts";
+import { MemoryRuns } from "./stand-ins/runs.ts";
 
 vi.mock("../../src/agent/controllers/disk/holder.ts", { spy: true });
 vi.mock("../../src/agent/controllers/host-process/observed.ts", { spy: true });
 vi.mock("../../src/agent/controllers/microvm/decide-transfer.ts", { spy: true });
 vi.mock("../../src/agent/controllers/microvm/run/identify.ts", { spy: true });
-vi.mock("../../src/agent/controllers/microvm/run/save.ts", { spy: true });
 vi.mock("../../src/agent/unclaimed.ts", async (original) => ({
   findUnclaimed: vi.fn((await original()).findUnclaimed),
 }));
@@ -63,8 +62,11 @@ test("a sweep that overlooks children without a MicroVM leaks them", async () =>
   expect(await exposure("nothing leaked", "forced deletion")).toContain("broke nothing leaked");
 });
 
-test("an agent that does not end the save that an earlier one began leaves the guest paused", async () => {
-  vi.mocked(endAbandonedSave).mockResolvedValue(undefined);
+test("a save that does not record whose pause it is leaves the guest paused after a crash", async () => {
+  const { addMarker } = MemoryRuns.prototype;
+  vi.spyOn(MemoryRuns.prototype, "addMarker").mockImplementation(async function (id, marker) {
+    if (marker !== "saving") await addMarker.call(this, id, marker);
+  });
   expect(await exposure("no guest is left paused", "crash", /Snapshot/)).toContain("broke no guest is left paused");
 });
 
@@ -85,7 +87,7 @@ test("a takeover that is not repeated leaves the migrated guest paused", async (
     const step = actual.decideTransfer(...args);
     return step.action === "takeOver" ? { transfer: step.transfer } : step;
   });
-  expect(await exposure("no guest is left paused", "crash", /migrates live/)).toContain(
+  expect(await exposure("no guest is left paused", "failed call", /migrates live/)).toContain(
     "broke no guest is left paused",
   );
 });

@@ -101,8 +101,10 @@ export function createRuns(environment: RunEnvironment): Runs {
     async remove(id) {
       detach(id);
       const plan = await folders.plan(id);
-      await folders.remove(id);
-      if (plan) for (const listener of removalListeners) listener(plan);
+      // A removal that fails may have got far enough to free the disks.
+      await folders.remove(id).finally(() => {
+        if (plan) for (const listener of removalListeners) listener(plan);
+      });
     },
   };
 }
