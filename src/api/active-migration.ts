@@ -9,12 +9,14 @@ export function isOver({ phase }: MigrationState): boolean {
 }
 
 export function migrationUnderWay(vm: VirtualMachine | undefined): MigrationState | undefined {
-  const move = vm?.status?.move;
-  return move && !isOver(move) ? move : undefined;
+  const migration = vm?.status?.move;
+  return migration && !isOver(migration) ? migration : undefined;
 }
 
 /** The request of `hearth migrate` that the manager has yet to answer. */
 export function openRequest({ metadata, status }: VirtualMachine): { request: string; to: string } | undefined {
   const request = metadata.annotations?.[ANNOTATIONS.migrate];
-  return request && request !== status?.answered?.request ? { request, to: request.split("/")[0] ?? "" } : undefined;
+  if (!request || request === status?.answered?.request) return undefined;
+  const [to = ""] = request.split("/");
+  return { request, to };
 }

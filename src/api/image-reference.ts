@@ -53,8 +53,9 @@ function parseRegistrySource(text: string): RegistrySource {
   if (name.length > MAX_NAME_LENGTH) throw refuse(`it is longer than ${MAX_NAME_LENGTH} characters`);
 
   const parts = name.split("/");
+  const [first = ""] = parts;
   // Docker's rule for telling a host from a user of Docker Hub.
-  const hasHost = parts.length > 1 && /[.:A-Z]|^localhost$/.test(parts[0] ?? "");
+  const hasHost = parts.length > 1 && /[.:A-Z]|^localhost$/.test(first);
   const host = (hasHost && parts.shift()) || DOCKER_HUB;
   if (!HOST.test(host)) throw refuse(`"${host}" is not a host, and a path must be absolute`);
   if (!parts.every((part) => COMPONENT.test(part)))

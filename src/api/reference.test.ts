@@ -5,15 +5,15 @@ import { fieldsOf, messagesOf, ruleSentence, type Schema } from "../../scripts/r
 import { REFERENCE_FOLDER, referencePages } from "../../scripts/reference/pages.ts";
 import { DEFINITIONS, openApiSchema } from "./manifests/crds.ts";
 
-const MEND = 'docs/reference is stale; run "npm run reference"';
+const FIX = 'docs/reference is stale; run "npm run reference"';
 /** hearth writes these itself. */
 const INTERNAL = ["MicroVM", "Disk", "Rental", "Migration"];
 
 const pages = referencePages();
 
 test("docs/reference is what the schemas and commands give", () => {
-  expect(readdirSync(REFERENCE_FOLDER).sort(), MEND).toEqual([...pages.keys()].sort());
-  for (const [name, text] of pages) expect(readFileSync(join(REFERENCE_FOLDER, name), "utf8"), MEND).toBe(text);
+  expect(readdirSync(REFERENCE_FOLDER).sort(), FIX).toEqual([...pages.keys()].sort());
+  for (const [name, text] of pages) expect(readFileSync(join(REFERENCE_FOLDER, name), "utf8"), FIX).toBe(text);
 });
 
 test("every rule's message is on its kind's page", () => {

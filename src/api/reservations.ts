@@ -10,10 +10,10 @@ interface Reservation {
 /** For its run or while its disks are prepared, and on the host that it is moving to. */
 export function reservationsOf(vm: VirtualMachine): Reservation[] {
   const { run, reservation, phase } = vm.status ?? {};
-  const move = migrationUnderWay(vm);
-  const own = reservation ?? (run && (!run.end || phase === "Stopping" || move) && run);
-  const coming = move &&
-    move.memoryBytes > 0 &&
-    move.to !== (own || undefined)?.hostName && { hostName: move.to, memoryBytes: move.memoryBytes };
-  return [own, coming].filter((room) => !!room);
+  const migration = migrationUnderWay(vm);
+  const own = reservation ?? (run && (!run.end || phase === "Stopping" || migration) && run);
+  const incoming = migration &&
+    migration.memoryBytes > 0 &&
+    migration.to !== (own || undefined)?.hostName && { hostName: migration.to, memoryBytes: migration.memoryBytes };
+  return [own, incoming].filter((each) => !!each);
 }

@@ -103,9 +103,12 @@ function plainType(type: string): string | undefined {
 
 /** The key in `blob` without any certificate, if `blob` is exactly what `type` says. */
 function plainKey(type: string, blob: Buffer): Buffer | undefined {
-  const plain = plainType(type) ?? "";
+  const plain = plainType(type);
+  if (!plain) return undefined;
   const count = FIELDS.get(plain) ?? 0;
-  const [before, after] = plain === type ? [1, []] : [2, CERTIFICATE_FIELDS];
+  const isCertificate = plain !== type;
+  const before = isCertificate ? 2 : 1;
+  const after = isCertificate ? CERTIFICATE_FIELDS : [];
   const read = fieldsOf(blob, [...Array<number>(before + count).fill(0), ...after]);
   if (read?.bytes !== blob.length || read.fields[0]?.toString() !== type) return undefined;
   const key = read.fields.slice(before, before + count);

@@ -49,7 +49,7 @@ export function ownNetworkName({ metadata }: KubeObject): string {
 }
 
 /** A cluster's pod range is a /15. Workers on its Network share the lower half, and those behind its tunnel the upper. */
-export function podHalf(pods: string, remote: boolean): string {
+export function podHalf(pods: string, { remote }: { remote: boolean }): string {
   return `${addressAt(parseRange(pods), remote ? 65_536 : 0)}/16`;
 }
 
@@ -59,11 +59,12 @@ export function subnetIndex(number: number): number {
 }
 
 export function podSubnet(pods: string, remote: boolean, number: number): string {
-  return `${addressAt(parseRange(podHalf(pods, remote)), subnetIndex(number) * 256)}/24`;
+  return `${addressAt(parseRange(podHalf(pods, { remote })), subnetIndex(number) * 256)}/24`;
 }
 
 /** Takes an ed25519 key as a .pub file has it. The guest hashes the same 32 bytes. */
 export function hostKeyDigest(line: string): string {
-  const point = Buffer.from(line.split(" ")[1] ?? "", "base64").subarray(-32);
+  const [, encoded = ""] = line.split(" ");
+  const point = Buffer.from(encoded, "base64").subarray(-32);
   return createHash("sha256").update(point).digest("hex").slice(0, 32);
 }

@@ -9,7 +9,7 @@ const MAX_UNPACKED_MIB = 16;
 /** The first words by which cloud-init knows each format. It ignores their case. */
 const FIRST_WORDS = /^(#!|#cloud-config|#cloud-boothook|#include|#part-handler|## template: ?jinja)/i;
 /** cloud-init's parser lets quoted text and [lists] go on without indentation, so those get the benefit of the doubt. */
-const PASSES_IN_CLOUD_INIT = /^(Missing closing|Flow (map|sequence) in block|Comments must be separated)/;
+const TOLERATED_BY_CLOUD_INIT = /^(Missing closing|Flow (map|sequence) in block|Comments must be separated)/;
 
 /**
  * User data as a guest should get it: unpacked, in UTF-8 without a byte order mark, starting at
@@ -17,9 +17,11 @@ const PASSES_IN_CLOUD_INIT = /^(Missing closing|Flow (map|sequence) in block|Com
  */
 export function plainUserData(data: Buffer): Buffer {
   const unpacked = data[0] === 0x1f && data[1] === 0x8b ? gunzip(data) : data;
-  const marked = /^(fffe|feff|efbbbf)/.test(unpacked.toString("hex", 0, 3));
+  const hasByteOrderMark = /^(fffe|feff|efbbbf)/.test(unpacked.toString("hex", 0, 3));
   // latin1 keeps every byte, and a script may carry binary data after its text.
-  const text = (marked ? Buffer.from(decodeText(unpacked)) : unpacked).toString("latin1").replace(/^[ \t\r\n]+/, "");
+  const text = (hasByteOrderMark ? Buffer.from(decodeText(unpacked)) : unpacked)
+    .toString("latin1")
+    .replace(/^[ \t\r\n]+/, "");
   const unix = text.replaceAll(/\r\n?|\n/.exec(text)?.[0] ?? "\n", "\n");
   // Python's email package can put a mailbox's separator before a MIME message.
   return Buffer.from(unix.replace(/^From \S.*\n(?=[\w-]+:)/, ""), "latin1");
@@ -70,7 +72,8 @@ function gunzip(data: Buffer): Buffer {
 }
 
 function mimeHeaders(text: string): string {
-  return text.split("\n\n", 1)[0] ?? "";
+  const [headers = ""] = text.split("\n\n", 1);
+  return headers;
 }
 
 function mimeProblem(text: string): string | undefined {
@@ -88,7 +91,7 @@ function cloudConfigProblem(text: string): string | undefined {
   const invalid = (offset: number, kind: string): string =>
     `user data is not valid YAML at line ${lineCounter.linePos(offset).line} (${kind}); mend that line`;
   const [error] = document.errors;
-  if (error && PASSES_IN_CLOUD_INIT.test(error.message)) return undefined;
+  if (error && TOLERATED_BY_CLOUD_INIT.test(error.message)) return undefined;
   if (error) return invalid(error.pos[0], error.code.toLowerCase().replaceAll("_", " "));
   const aliases: Alias[] = [];
   visit(document, { Alias: (_, alias) => void aliases.push(alias) });

@@ -37,10 +37,10 @@ export function startEnrollment(runtime: Runtime, issuer: Issuer): void {
   async function answer(request: SigningRequest): Promise<unknown> {
     const { readSigningRequest } = await import("../system/certificates.ts");
     const asked = await readSigningRequest(Buffer.from(request.spec.request, "base64").toString());
-    const name = asked?.name.slice(agentUser("").length) ?? "";
+    const name = asked?.name.slice(agentUser("").length);
     const deny = (why: string): Promise<unknown> | undefined =>
       conditionOf(request.status, "Approved") ? undefined : judge(transport, request, "Denied", why);
-    if (asked?.name !== agentUser(name) || !isHostName(name))
+    if (!name || asked?.name !== agentUser(name) || !isHostName(name))
       return deny("it is not a request for a host's certificate");
     const existing = await api.get(Hosts, keyFor(name));
     const denial = whyDenied(request, name, asked.keyDigest, existing);

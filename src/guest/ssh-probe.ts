@@ -52,8 +52,8 @@ export function probeSsh(
     onResult(answers);
   }
 
-  async function readConsole(): Promise<void> {
-    const printed = await readTail(consoleLog ?? "", 8192).catch(() => "");
+  async function readConsole(path: string): Promise<void> {
+    const printed = await readTail(path, 8192).catch(() => "");
     if (announced || ended || !printed.includes(READY_MARKER)) return;
     announced = true;
     watcher?.close();
@@ -62,10 +62,10 @@ export function probeSsh(
 
   if (consoleLog === undefined) return end;
   try {
-    watcher = watch(dirname(consoleLog), readConsole).on("error", () => {});
+    watcher = watch(dirname(consoleLog), () => readConsole(consoleLog)).on("error", () => {});
   } catch {
     // With no inotify watch to spare, the fallback finds it a little later.
   }
-  void readConsole();
+  void readConsole(consoleLog);
   return end;
 }

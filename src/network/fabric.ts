@@ -13,7 +13,7 @@ import type { Home, HomeConfig } from "../system/home.ts";
 import { type Socket, writeNames } from "./attachment.ts";
 import { forwardingHazard, requireBridge } from "./existing-bridge.ts";
 import { removeHostLink, wireHostLink } from "./host-link.ts";
-import { barFencedCopies, setHostRules } from "./host-rules.ts";
+import { addHostRules, barFencedCopies, removeHostRules } from "./host-rules.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 import { disableIPv6, ensureNamespace, isNamespace, removeNamespace } from "./namespaces.ts";
 import { createWireGuard } from "./wireguard.ts";
@@ -98,14 +98,14 @@ export function createFabric(home: Home, config: HomeConfig, supervisor: Supervi
       if (links.includes(PLAIN_TUNNEL)) await removePlainTunnels(home);
       // Trouble with other hosts must not keep guests from starting on this one.
       const unpeered = await joinHosts(network, namespace, links.includes(TUNNEL)).catch(messageOf);
-      await setHostRules(id, true);
+      await addHostRules(id);
       const own = network.status?.hosts?.find(({ name }) => name === config.hostName);
       return (await wireHostLink(id, namespace, network, own?.ip)) ?? unpeered;
     },
 
     async remove(id) {
       await removeHostLink(id);
-      await setHostRules(id, false);
+      await removeHostRules(id);
       if (await isNamespace(home.underlay)) await barFencedCopies(home.underlay, id, undefined);
       await removeNamespace(join(home.networks, id), TUNNEL);
       if ((await listFolder(home.networks)).length === 0) await wireguard.remove();

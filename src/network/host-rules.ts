@@ -10,9 +10,13 @@ const VNI = "@th,96,24";
 const INNER_SOURCE = "@th,176,48";
 
 /** Guests' connections leave through slirp4netns as the host's own, and must not enter a Network that way. */
-export function setHostRules(id: string, present: boolean): Promise<void> {
+export function addHostRules(id: string): Promise<void> {
   const chain = `chain leaving { type filter hook output priority filter; oifname ${linkOf(id)} meta skgid ${GUESTS_GID} reject; }`;
-  return replaceTable(undefined, id, present ? chain : undefined);
+  return replaceTable(undefined, id, chain);
+}
+
+export function removeHostRules(id: string): Promise<void> {
+  return replaceTable(undefined, id, undefined);
 }
 
 /** Drops the frames of guests' old copies on fenced hosts. Without a Network it removes the table. */

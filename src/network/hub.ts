@@ -44,7 +44,7 @@ export async function wireHub(
   const { address, mtu, pods } = network;
   const links = (await ensureNamespace(namespace)) ? [] : await linksIn(namespace);
   const mac = `02:68:${id.slice(0, 8).replace(/..(?=.)/g, "$&:")}`;
-  const remote = podHalf(pods, true);
+  const remote = podHalf(pods, { remote: true });
   // The filter comes first, so that nothing ever passes without it.
   await Promise.all([runIn(namespace, ["nft", "-f", "-"], hubRules(network)), disableIPv6(namespace)]);
   if (!links.includes(LAN_LINK)) {
@@ -61,7 +61,7 @@ export async function wireHub(
     `address replace ${address} dev ${LAN_LINK}`,
     `address replace ${addressAt(parseRange(remote), 1)}/16 dev ${TUNNEL_LINK}`,
     `address replace ${OUTER.address}/24 dev ${OUTER_TAP}`,
-    `route replace ${podHalf(pods, false)} dev ${LAN_LINK}`,
+    `route replace ${podHalf(pods, { remote: false })} dev ${LAN_LINK}`,
     `route replace default via ${OUTER.gateway}`,
     `route replace default via ${OUTER.gateway} table ${OUTER_TABLE}`,
     `rule flush table ${OUTER_TABLE}`,
@@ -88,7 +88,7 @@ table ip hearth {
   }
   chain passing {
     type filter hook forward priority filter; policy drop
-    iifname ${TUNNEL_LINK} oifname ${LAN_LINK} ip saddr ${podHalf(pods, true)} accept
+    iifname ${TUNNEL_LINK} oifname ${LAN_LINK} ip saddr ${podHalf(pods, { remote: true })} accept
     iifname ${LAN_LINK} oifname ${TUNNEL_LINK} accept
   }
 }

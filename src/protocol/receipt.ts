@@ -33,9 +33,8 @@ export function checkReceipt(
 ): RentedMachine | Blocker {
   const refuse = (why: string): Blocker => ({ reason: "BadReceipt", message: `its receipt ${why}` });
   try {
-    const x = Buffer.from(publicKey.trim().split(" ")[1] ?? "", "base64")
-      .subarray(-32)
-      .toString("base64url");
+    const [, encoded = ""] = publicKey.trim().split(" ");
+    const x = Buffer.from(encoded, "base64").subarray(-32).toString("base64url");
     const key = createPublicKey({ format: "jwk", key: { kty: "OKP", crv: "Ed25519", x } });
     if (!verify(null, Buffer.from(DOMAIN + payload), key, Buffer.from(signature, "base64")))
       return refuse("is not signed with the pinned key");

@@ -60,7 +60,10 @@ export async function saveSparseStream(chunks: AsyncIterable<Buffer>, path: stri
         chunk = chunk.subarray(bytesWritten);
         done += bytesWritten;
         within += bytesWritten;
-        if (within === length) [extent, within] = [extent + 1, 0];
+        if (within === length) {
+          extent += 1;
+          within = 0;
+        }
       }
       show(done, total);
     }

@@ -26,9 +26,9 @@ export function signStreamToken(secret: Secret, streamKey: string, path: string)
   return sign(null, subject(streamKey, path), signingKey(secret)).toString("base64");
 }
 
-export function isStreamTokenValid(pass: string, passKey: string, streamKey: string, path: string): boolean {
-  const key = createPublicKey({ key: Buffer.from(passKey, "base64"), type: "spki", format: "der" });
-  return verify(null, subject(streamKey, path), key, Buffer.from(pass, "base64"));
+export function isStreamTokenValid(token: string, tokenKey: string, streamKey: string, path: string): boolean {
+  const key = createPublicKey({ key: Buffer.from(tokenKey, "base64"), type: "spki", format: "der" });
+  return verify(null, subject(streamKey, path), key, Buffer.from(token, "base64"));
 }
 
 function subject(streamKey: string, path: string): Buffer {

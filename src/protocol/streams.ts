@@ -53,7 +53,7 @@ export function parseStreamPath(path: string): StreamRoute | undefined {
   const parameters = new URLSearchParams(query);
   const uid = parameters.get("uid") ?? "";
   const follow = parameters.get("follow") === "true";
-  const last = parameters.get("lastBytes") ?? "";
-  const lastBytes = /^\d{1,12}$/.test(last) ? Number(last) : undefined;
+  const last = parameters.get("lastBytes");
+  const lastBytes = last && /^\d{1,12}$/.test(last) ? Number(last) : undefined;
   return { resource, namespace, name, stream, uid, follow, lastBytes };
 }

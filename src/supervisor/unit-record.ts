@@ -88,13 +88,13 @@ export async function raiseFlag(folder: string, name: string, flag: keyof typeof
 }
 
 /** Ends a record that nothing else will write to again. Does nothing if it has changed since it was `seen`. */
-export async function endRecord(folder: string, name: string, seen: UnitRecord, ending: string): Promise<void> {
+export async function endRecord(folder: string, name: string, observed: UnitRecord, ending: string): Promise<void> {
   const file = await unlessMissing(open(recordPath(folder, name), "r+"));
   if (!file) return;
   try {
     const bytes = await file.readFile();
-    if (!isSameRecord(decodeRecord(bytes), seen)) return;
-    const serial = seen.serial + 1;
+    if (!isSameRecord(decodeRecord(bytes), observed)) return;
+    const serial = observed.serial + 1;
     const slot = encodeSlot([...(latestState(bytes) ?? []), ...Object.entries({ serial, phase: "ended", ending })]);
     await file.write(slot, 0, slot.length, SLOTS[serial % 2]);
     await file.datasync();

@@ -18,7 +18,7 @@ export async function buildInitrd(
   tree: string,
   release: string,
   guest: GuestFiles,
-  forContainers = false,
+  { forContainers = false } = {},
 ): Promise<Buffer> {
   const modules = `lib/modules/${release}`;
   const folders = ["dev", "proc", "sys", "root", "etc", "lib", "lib/modules", modules];
@@ -45,7 +45,7 @@ export async function buildInitrd(
 /** Within the kit's own folder, which is all of the initramfs that the root sees. */
 async function containerModules(tree: string, release: string): Promise<ArchiveEntry[]> {
   const modules = `.hearth/modules/${release}`;
-  const files = await moduleFiles(tree, release, RECIPE.containerModules, true);
+  const files = await moduleFiles(tree, release, RECIPE.containerModules, { withAliases: true });
   return [
     ...[".hearth/modules", modules].map((path) => folder(path, 0o755)),
     ...files.map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),

@@ -42,7 +42,10 @@ export async function buildKit(tree: string, kit: string, work: string, progress
     await chmod(partial, 0o755);
     const kernelRelease = await extractKernel(tree, partial);
     await writeFile(join(partial, "initrd"), await buildInitrd(tree, kernelRelease, guest));
-    await writeFile(join(partial, "initrd-modules"), await buildInitrd(tree, kernelRelease, guest, true));
+    await writeFile(
+      join(partial, "initrd-modules"),
+      await buildInitrd(tree, kernelRelease, guest, { forContainers: true }),
+    );
     await buildStarter(tree, guest, join(work, "starter"), join(partial, "starter.img"));
     const manifest: KitManifest = {
       version: 2,

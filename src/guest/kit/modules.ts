@@ -15,7 +15,7 @@ export async function moduleFiles(
   tree: string,
   release: string,
   names: string[],
-  withAliases = false,
+  { withAliases = false } = {},
 ): Promise<[string, string | Buffer][]> {
   const folder = join(tree, "usr/lib/modules", release);
   const files = (await readdir(folder, { recursive: true })).filter((path) => path.endsWith(".ko.xz"));
@@ -59,6 +59,6 @@ function moduleName(path: string): string {
 }
 
 function dependenciesOf(module: Buffer): string[] {
-  const names = /\0depends=([^\0]*)/.exec(module.toString("latin1"))?.[1] ?? "";
+  const [, names = ""] = /\0depends=([^\0]*)/.exec(module.toString("latin1")) ?? [];
   return names.split(",").filter(Boolean).map(moduleName);
 }

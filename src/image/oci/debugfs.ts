@@ -71,7 +71,8 @@ async function converse(args: string[], commands: string[], signal: AbortSignal,
   // It exits 0 after a command has failed, so anything but its banner is a failure.
   const complaint = errors.split("\n").find((line) => line.trim() && !/^debugfs \d/.test(line));
   if (
-    /^(ea_set|Usage: mknod|mknod: Usage)/.test(complaint ?? "") &&
+    complaint &&
+    /^(ea_set|Usage: mknod|mknod: Usage)/.test(complaint) &&
     !/No space|Input\/output|short write/i.test(errors)
   )
     throw new ImageRefused(

@@ -78,10 +78,10 @@ export async function writeExt4(root: Folder, uuid: string, scratch: string, job
 }
 
 function geometry(root: Folder, batches: Batch[]): { sizeBytes: number; inodes: number; journalMiB: number } {
-  const seen = new Set<Inode>([root]);
+  const visited = new Set<Inode>([root]);
   let blocks = 0;
   let names = 0;
-  for (const inode of seen) {
+  for (const inode of visited) {
     if (inode.xattrs.length > 0) blocks += 1;
     if (inode.type === "file") blocks += Math.ceil(inode.size / BLOCK_BYTES);
     if (inode.type !== "folder") continue;
@@ -91,7 +91,7 @@ function geometry(root: Folder, batches: Batch[]): { sizeBytes: number; inodes: 
       // mke2fs copies a link with several names once for each, and a short one fits in its inode.
       if (entry.inode.type === "symlink" && entry.inode.target.length >= 60) blocks += 1;
       names += 1;
-      seen.add(entry.inode);
+      visited.add(entry.inode);
     }
   }
   // A batch takes room until it is gone, and the folder that gets its names is left with half-filled blocks.

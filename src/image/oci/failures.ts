@@ -17,13 +17,12 @@ const BAD_IMAGE: [RegExp, string][] = [
 export function pullFailure(
   source: RegistrySource,
   said: string,
-  loggedIn: boolean,
-  hidden: (text: string) => string,
+  { loggedIn, hidden }: { loggedIn: boolean; hidden: (text: string) => string },
 ): Error {
   const denied = loggedIn
     ? `${source.registry} refused the login, or has no such image; check the pull secret and the name`
     : `${source.registry} wants a login, or has no such image; check the name, or give a pull secret for that registry`;
-  const lasting: [RegExp, string][] = [
+  const persistent: [RegExp, string][] = [
     ...BAD_IMAGE,
     [/unauthorized|authentication required|denied:|is denied|invalid username|(status|code)\D{0,24}40[13]\b/i, denied],
     [
@@ -38,8 +37,8 @@ export function pullFailure(
   ];
   // An image may well be called "timeout" or "unauthorized".
   const words = said.replaceAll(`/${source.repository}`, "").replace(/reading manifest \S+/, "reading manifest");
-  const passing = HOST_TROUBLE.test(words) || UNREACHABLE.test(words);
-  const cause = passing ? undefined : lasting.find(([pattern]) => pattern.test(words))?.[1];
+  const isTransient = HOST_TROUBLE.test(words) || UNREACHABLE.test(words);
+  const cause = isTransient ? undefined : persistent.find(([pattern]) => pattern.test(words))?.[1];
   const what = `can't pull ${source.reference}`;
   const detail = brief(hidden(said));
   return cause ? new ImageRefused(`${what}: ${cause} (${detail})`) : new Error(`${what}: ${detail}`);
@@ -47,7 +46,7 @@ export function pullFailure(
 
 export function readFailure({ kind, path }: FileSource, said: string): Error {
   if (HOST_TROUBLE.test(said)) return new Error(`can't read ${path}: ${brief(said)}`);
-  const lasting: [RegExp, string][] = [
+  const persistent: [RegExp, string][] = [
     ...BAD_IMAGE,
     [
       /more than one image|Unexpected tar manifest.json/,
@@ -56,7 +55,7 @@ export function readFailure({ kind, path }: FileSource, said: string): Error {
     [/no descriptor found|Tag .* not found/, "it holds no image with that tag"],
     [/permission denied/, "hearth's user may not read it"],
   ];
-  const cause = lasting.find(([pattern]) => pattern.test(said))?.[1] ?? "it is not a sound image; save it again";
+  const cause = persistent.find(([pattern]) => pattern.test(said))?.[1] ?? "it is not a sound image; save it again";
   return new ImageRefused(`can't read ${path}: ${cause} (${brief(said)})`);
 }
 

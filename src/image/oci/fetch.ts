@@ -57,7 +57,7 @@ async function pull(source: RegistrySource, { insecure, dockerConfig }: Access, 
     const secrets = [login?.auth, login?.identitytoken, decoded.slice(decoded.indexOf(":") + 1)];
     const hidden = (text: string): string =>
       secrets.reduce<string>((rest, secret) => (secret ? rest.replaceAll(secret, "***") : rest), text);
-    throw pullFailure(source, error.message, login !== undefined, hidden);
+    throw pullFailure(source, error.message, { loggedIn: login !== undefined, hidden });
   } finally {
     stopWatching();
     await auth.close();

@@ -68,11 +68,11 @@ export async function stageFiles(root: Folder, stage: string, signal: AbortSigna
 
 /** The files that have several names. */
 function sharedFiles(root: Folder): Set<Inode> {
-  const seen = new Set<Inode>([root]);
+  const visited = new Set<Inode>([root]);
   const shared = new Set<Inode>();
-  for (const inode of seen) {
+  for (const inode of visited) {
     if (inode.type !== "folder") continue;
-    for (const entry of inode.entries.values()) (seen.has(entry.inode) ? shared : seen).add(entry.inode);
+    for (const entry of inode.entries.values()) (visited.has(entry.inode) ? shared : visited).add(entry.inode);
   }
   return shared;
 }

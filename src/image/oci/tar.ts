@@ -170,7 +170,8 @@ async function gather(parts: AsyncIterable<Buffer>): Promise<Buffer> {
 }
 
 function untilNul(text: string): string {
-  return text.split("\0", 1)[0] ?? "";
+  const [before = ""] = text.split("\0", 1);
+  return before;
 }
 
 function damaged(cause: string): ImageRefused {

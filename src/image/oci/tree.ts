@@ -123,8 +123,8 @@ function hide(folder: Folder, names: string[], layer: number): void {
 
 function linkedInode(root: Folder, { path, linkTarget }: TarEntry): Inode {
   const parents = namesIn(linkTarget);
-  const name = parents.pop() ?? "";
-  const inode = findFolder(root, parents)?.entries.get(name)?.inode;
+  const name = parents.pop();
+  const inode = name === undefined ? undefined : findFolder(root, parents)?.entries.get(name)?.inode;
   if (inode && inode.type !== "folder") return inode;
   throw refusal(path, `is a hard link to ${shown(linkTarget)}, which is not a file of the image`);
 }

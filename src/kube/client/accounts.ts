@@ -19,6 +19,7 @@ export async function requestToken(transport: Transport, account: Account, secon
 
 /** When a service account's token was made and when it ends, in wall-clock milliseconds. */
 export function lifeOfToken(token: string): { from: number; to: number } {
-  const { iat, exp } = JSON.parse(Buffer.from(token.split(".")[1] ?? "", "base64url").toString());
+  const [, payload = ""] = token.split(".");
+  const { iat, exp } = JSON.parse(Buffer.from(payload, "base64url").toString());
   return { from: iat * 1000, to: exp * 1000 };
 }

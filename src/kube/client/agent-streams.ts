@@ -27,14 +27,19 @@ export function routeTo(
 }
 
 export function openDownload(connection: Connection, agent: Agent, route: StreamRoute): Promise<Readable> {
-  return openRoute(connection, agent, route, false);
+  return openRoute(connection, agent, route, { twoWay: false });
 }
 
 export async function openRawStream(connection: Connection, agent: Agent, route: StreamRoute): Promise<Duplex> {
-  return (await openRoute(connection, agent, route, true)) as Duplex;
+  return (await openRoute(connection, agent, route, { twoWay: true })) as Duplex;
 }
 
-async function openRoute(connection: Connection, agent: Agent, route: StreamRoute, twoWay: boolean): Promise<Readable> {
+async function openRoute(
+  connection: Connection,
+  agent: Agent,
+  route: StreamRoute,
+  { twoWay }: { twoWay: boolean },
+): Promise<Readable> {
   const path = streamPath(route);
   if (agent.key) {
     const { withStreamToken } = await import("./pinned.ts");

@@ -82,7 +82,8 @@ async function askPlugin(plugin: Plugin, connection: Connection): Promise<{ iden
   });
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = statusIn(printed);
   if (!token && !(cert && key)) throw new Error(`${subject} printed no ExecCredential with a token or certificate`);
-  const goodMs = Date.parse(expirationTimestamp ?? "") - Date.now() - EARLY_MS;
+  const expiresAt = expirationTimestamp ? Date.parse(expirationTimestamp) : Number.NaN;
+  const goodMs = expiresAt - Date.now() - EARLY_MS;
   return { identity: { token, cert, key }, goodMs: Number.isNaN(goodMs) ? Number.POSITIVE_INFINITY : goodMs };
 }
 

@@ -81,7 +81,8 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
     const next = poolFor(identity);
     agent.maxFreeSockets = 0;
     dropIdle();
-    [agent, presented] = [next, identity.cert];
+    agent = next;
+    presented = identity.cert;
   }
 
   async function send(call: Call): Promise<IncomingMessage> {

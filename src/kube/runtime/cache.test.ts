@@ -23,7 +23,9 @@ test("a failed list is not an empty one: the cache is not synced until one succe
 
 test("it keeps its contents while the server is away, and then catches up on what it missed", async () => {
   const b = bench();
-  const [gone] = [await b.create("gone"), await b.create("edited"), await b.create("same")];
+  const gone = await b.create("gone");
+  await b.create("edited");
+  await b.create("same");
   vi.spyOn(b.api, "watch").mockImplementationOnce(() => sleep(b.clock, 100).then(unreachable));
   const cache = new Cache(b.runtime, Volumes);
   const large = cache.index(({ spec }) => [spec.size]);

@@ -1,6 +1,6 @@
 import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../../api/meta.ts";
 import { messageOf } from "../../system/errors.ts";
-import { takingTurns } from "../../system/serial.ts";
+import { roundRobin } from "../../system/serial.ts";
 import { ApiError, isOutdated } from "../client/api.ts";
 import type { Cache } from "./cache.ts";
 import { UnchangedTimer } from "./deadline.ts";
@@ -72,14 +72,14 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
   const { api, clock, log, signal } = runtime;
   const { cache, finalizer } = controller;
   const { kind } = cache;
-  const serially = takingTurns();
+  const serially = roundRobin();
   const transient = new UnchangedTimer(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
   /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
-  const turns = new Map<string, AbortController>();
+  const inFlight = new Map<string, AbortController>();
 
-  async function reconcile(key: string, turn: AbortController): Promise<number | undefined> {
+  async function reconcile(key: string, abort: AbortController): Promise<number | undefined> {
     let object = cache.get(parseKey(key));
     if (object && finalizer && !hasFinalizer(object, finalizer)) {
       object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
@@ -98,19 +98,19 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
       release,
       recheckMs,
     } = controller.isSerialized?.(object)
-      ? await serially(tenantOf(key), () => settle(key, current).catch(catchUp(current)))
-      : await settle(key, object);
+      ? await serially(tenantOf(key), () => decideAndWrite(key, current).catch(catchUp(current)))
+      : await decideAndWrite(key, object);
     if (event && stored !== object) recordEvent(runtime, stored, event);
     if (actions.length > 0) {
       if (stored === object) await confirmLatest(object);
       noteReconciled(key);
-      await perform(key, stored, status, actions, turn.signal);
+      await perform(key, stored, status, actions, abort.signal);
     }
     if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
     return recheckMs;
   }
 
-  async function settle(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
+  async function decideAndWrite(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
     const decision = controller.decide(await controller.observe(object, failures.get(key)));
     if (!decision.actions?.length) failures.delete(key);
     if (!decision.transient) transient.forget(key);
@@ -173,10 +173,10 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     if (controller.paced) await pace.wait(key);
     const startedAt = performance.now();
     let outcome: "done" | "outdated" | "failed" = "done";
-    const turn = new AbortController();
-    turns.set(key, turn);
+    const abort = new AbortController();
+    inFlight.set(key, abort);
     try {
-      return await reconcile(key, turn);
+      return await reconcile(key, abort);
     } catch (error) {
       outcome = isOutdated(error) ? "outdated" : "failed";
       if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
@@ -184,7 +184,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
       throw error;
     } finally {
       runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
-      turns.delete(key);
+      inFlight.delete(key);
       noteReconciled(key);
     }
   }
@@ -196,7 +196,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     groupOf: tenantOf,
     work,
   });
-  const enqueue = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));
+  const enqueue = (key: Key): void => queue.add(keyText(key), { isNew: isNew(cache.get(key)) });
   const enqueueAll = (): void => {
     for (const object of cache.list()) enqueue(keyOf(object));
   };
@@ -206,9 +206,9 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     // Deletion raises the generation too.
     const { uid, generation } = object.metadata;
     const edited = gone || previous?.metadata.uid !== uid || previous.metadata.generation !== generation;
-    if (edited) turns.get(key)?.abort();
+    if (edited) inFlight.get(key)?.abort();
     // Writing a failure into the status must not cut its own backoff short.
-    if (edited || !failures.has(key)) queue.add(key, isNew(object));
+    if (edited || !failures.has(key)) queue.add(key, { isNew: isNew(object) });
   });
   enqueueAll();
   return { enqueue, enqueueAll, caughtUp };

@@ -13,7 +13,7 @@ export interface QueueOptions {
 const FIRST_RETRY_MS = 20;
 const LONGEST_RETRY_MS = 15_000;
 /** Turns that only read caches never leave the microtask queue, and thousands in a row would let a Lease lapse. */
-const TURNS_BETWEEN_PAUSES = 64;
+const RECONCILES_BETWEEN_PAUSES = 64;
 /** While others wait, new keys get one turn in this many. An object takes fewer to settle, so no backlog of others builds up. */
 const NEW_KEYS_SHARE = 16;
 
@@ -21,7 +21,7 @@ interface Group {
   waiting: Set<string>;
   /** These give way, so that a burst of new objects holds up neither its own first ones nor those that were there. */
   fresh: Set<string>;
-  turns: number;
+  served: number;
 }
 
 /** Works on several keys at once, and on each key one turn at a time. */
@@ -34,7 +34,7 @@ export class WorkQueue {
   readonly #again = new Set<string>();
   readonly #timers = new Map<string, () => void>();
   readonly #failures = new Map<string, number>();
-  #turnsLeft = TURNS_BETWEEN_PAUSES;
+  #reconcilesLeft = RECONCILES_BETWEEN_PAUSES;
 
   constructor(options: QueueOptions) {
     this.#options = options;
@@ -43,16 +43,16 @@ export class WorkQueue {
     });
   }
 
-  add(key: string, isNew = false): void {
+  add(key: string, { isNew = false } = {}): void {
     if (this.#active.has(key)) this.#again.add(key);
-    else this.#enqueue(key, isNew);
+    else this.#enqueue(key, { isNew });
     // Deferred, so that no turn begins while a cache is halfway through a change.
     queueMicrotask(() => this.#fill());
   }
 
-  #enqueue(key: string, isNew: boolean): void {
+  #enqueue(key: string, { isNew }: { isNew: boolean }): void {
     const name = this.#options.groupOf?.(key) ?? "";
-    const group = this.#groups.get(name) ?? { waiting: new Set(), fresh: new Set(), turns: 0 };
+    const group = this.#groups.get(name) ?? { waiting: new Set(), fresh: new Set(), served: 0 };
     this.#groups.set(name, group);
     (isNew && !group.waiting.has(key) ? group.fresh : group.waiting).add(key);
   }
@@ -62,8 +62,8 @@ export class WorkQueue {
     if (!first) return undefined;
     const [name, group] = first;
     const { waiting, fresh } = group;
-    const isNewKeysTurn = waiting.size === 0 || (++group.turns % NEW_KEYS_SHARE === 0 && fresh.size > 0);
-    const [key = ""] = isNewKeysTurn ? fresh : waiting;
+    const takesNewKey = waiting.size === 0 || (++group.served % NEW_KEYS_SHARE === 0 && fresh.size > 0);
+    const [key = ""] = takesNewKey ? fresh : waiting;
     waiting.delete(key);
     fresh.delete(key);
     this.#groups.delete(name);
@@ -73,20 +73,20 @@ export class WorkQueue {
 
   #fill(): void {
     const { clock, concurrency, signal } = this.#options;
-    while (!signal.aborted && this.#active.size < concurrency && this.#turnsLeft > 0) {
+    while (!signal.aborted && this.#active.size < concurrency && this.#reconcilesLeft > 0) {
       const key = this.#dequeue();
       if (key === undefined) return;
-      if (--this.#turnsLeft === 0) clock.after(0, () => this.#resume());
-      void this.#turn(key);
+      if (--this.#reconcilesLeft === 0) clock.after(0, () => this.#resume());
+      void this.#process(key);
     }
   }
 
   #resume(): void {
-    this.#turnsLeft = TURNS_BETWEEN_PAUSES;
+    this.#reconcilesLeft = RECONCILES_BETWEEN_PAUSES;
     this.#fill();
   }
 
-  async #turn(key: string): Promise<void> {
+  async #process(key: string): Promise<void> {
     const { clock, signal, work } = this.#options;
     this.#active.add(key);
     this.#timers.get(key)?.();
@@ -101,7 +101,7 @@ export class WorkQueue {
       delayMs = backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
     }
     this.#active.delete(key);
-    if (this.#again.delete(key)) this.#enqueue(key, false);
+    if (this.#again.delete(key)) this.#enqueue(key, { isNew: false });
     else if (delayMs !== undefined && !signal.aborted)
       this.#timers.set(
         key,

@@ -34,7 +34,7 @@ export async function startService(
   const registers = [registry];
   // The default sampling of the event loop would wake an idle process a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 5000 });
-  const turns = new Counter({
+  const reconciles = new Counter({
     name: "hearth_reconciles_total",
     help: "Reconciles, by kind and outcome.",
     labelNames: ["kind", "outcome"],
@@ -73,7 +73,7 @@ export async function startService(
   const { signal } = new AbortController();
   setMaxListeners(0, signal);
   const onReconciled: Runtime["onReconciled"] = (kind, outcome, seconds) => {
-    turns.inc({ kind, outcome });
+    reconciles.inc({ kind, outcome });
     durations.observe({ kind }, seconds);
   };
   return {

@@ -12,10 +12,10 @@ export function parseStanza(text: string): Stanza {
   let field = "";
   for (const line of text.split("\n")) {
     if (line.startsWith("#")) continue;
-    const start = /^([^\s:]+):(.*)/.exec(line);
-    if (start) {
-      field = start[1]?.toLowerCase() ?? "";
-      stanza[field] = start[2]?.trim();
+    const [, name, value] = /^([^\s:]+):(.*)/.exec(line) ?? [];
+    if (name) {
+      field = name.toLowerCase();
+      stanza[field] = value?.trim();
     } else if (field && line.trim()) {
       stanza[field] += `\n${line.trim()}`;
     }

@@ -104,7 +104,7 @@ function parseSourceStanza(text: string): Source[] {
 }
 
 function isNo(value: string | undefined): boolean {
-  return /^(no|false|off|0)$/i.test(value ?? "");
+  return value !== undefined && /^(no|false|off|0)$/i.test(value);
 }
 
 async function mirrorsOf(sources: Source[]): Promise<Mirrors> {

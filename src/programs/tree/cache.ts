@@ -44,7 +44,8 @@ async function listTrees(cache: string): Promise<CachedTree[]> {
     const manifest = PARTIAL_SUFFIX.test(name) ? undefined : await readManifest(path);
     if (manifest) trees.push({ name, path, manifest });
   }
-  const inUse = basename((await unlessMissing(readlink(join(cache, TREE_LINK)))) ?? "");
+  const linked = await unlessMissing(readlink(join(cache, TREE_LINK)));
+  const inUse = linked && basename(linked);
   trees.sort((a, b) => b.manifest.checkedAt.localeCompare(a.manifest.checkedAt));
   return [...trees.filter(({ name }) => name === inUse), ...trees.filter(({ name }) => name !== inUse)];
 }

@@ -20,5 +20,7 @@ export async function treeProgram(tree: string, name: string): Promise<string> {
 export async function librariesOf(tree: string, name: string): Promise<string[]> {
   const args = ["--inhibit-cache", "--library-path", LIBRARIES, "--list", await treeProgram(tree, name)];
   const listing = await run(join(tree, LOADER), args, { cwd: tree, env: { LD_PRELOAD: "" } });
-  return [...listing.matchAll(/^\s*(lib\S+) => /gm)].map((match) => join(tree, LIBRARIES, basename(match[1] ?? "")));
+  return [...listing.matchAll(/^\s*(lib\S+) => /gm)].map(([, library = ""]) =>
+    join(tree, LIBRARIES, basename(library)),
+  );
 }

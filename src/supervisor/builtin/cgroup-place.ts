@@ -106,7 +106,10 @@ function unescapeOctal(text: string): string {
 }
 
 async function discover(name: string): Promise<Hierarchy[]> {
-  const all = (await ownMemberships()).map((each) => ({ ...each, folder: each.folder.split(`/${name}/`)[0] ?? "" }));
+  const all = (await ownMemberships()).map((each) => {
+    const [folder = ""] = each.folder.split(`/${name}/`);
+    return { ...each, folder };
+  });
   const found: Hierarchy[] = [];
   for (const { controllers, folder } of all) {
     const wanted = controllers.filter((controller) => CONTROLLERS.includes(controller));

@@ -37,11 +37,11 @@ export function runRole(
 }
 
 /** Whether the unit has a live keeper. With `wake`, that keeper looks at its record's flags again. */
-export function reachShim(folder: string, name: string, wake = false): boolean {
+export function reachShim(folder: string, name: string, { notify = false } = {}): boolean {
   let fd: number | undefined;
   try {
     fd = openSync(join(folder, `${name}.wake`), constants.O_WRONLY | constants.O_NONBLOCK);
-    if (wake) writeSync(fd, "\n");
+    if (notify) writeSync(fd, "\n");
     return true;
   } catch (error) {
     if (hasCode(error, "EAGAIN")) return true;

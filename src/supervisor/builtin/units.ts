@@ -15,10 +15,10 @@ import { reachShim, runRole } from "./shim.ts";
 export async function inspectUnit(folder: string, name: string): Promise<Unit> {
   let unit: Unit = { state: "absent" };
   await waitBriefly(async () => {
-    const kept = reachShim(folder, name);
+    const hasShim = reachShim(folder, name);
     const record = await readRecord(folder, name);
     unit = record ? unitOf(record) : { state: "absent" };
-    if (!record || !isActive(unit) || kept) return true;
+    if (!record || !isActive(unit) || hasShim) return true;
     const program = (await exists(record.program)) ? record.program : assetPath("host", "unit.pl");
     await runRole(program, "revive", folder, name);
     return false;
@@ -42,7 +42,7 @@ export async function startUnit(options: SupervisorOptions, spec: UnitSpec): Pro
 
 export async function stopUnit(folder: string, name: string): Promise<void> {
   await raiseFlag(folder, name, "stop");
-  if (!reachShim(folder, name, true)) await inspectUnit(folder, name);
+  if (!reachShim(folder, name, { notify: true })) await inspectUnit(folder, name);
 }
 
 export async function removeUnit(folder: string, name: string): Promise<void> {

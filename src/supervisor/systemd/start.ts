@@ -25,9 +25,9 @@ export async function startService(
   const unit = systemdName(spec.name, options.prefix);
   let refusals = 0;
   await waitBriefly(async () => {
-    const seen = await observe(manager, options, spec.name);
-    if (isActive(seen)) return true;
-    if (seen.state === "ended") await forgetFailure(manager, unit);
+    const observed = await observe(manager, options, spec.name);
+    if (isActive(observed)) return true;
+    if (observed.state === "ended") await forgetFailure(manager, unit);
     if (refusals++ === REFUSALS_BEFORE_UNLOAD) await unload(manager, unit);
     return submit(manager, { ...options, spec, program, id: randomBytes(8).toString("hex") });
   }, `systemd keeps an earlier ${unit} loaded; see "systemctl status ${unit}"`);

@@ -73,8 +73,8 @@ export function sliceDefinition(slice: string): Definition {
 
 /** The start that a loaded unit was defined for, if `serviceDefinition` defined it. */
 export function startIDOf(unit: UnitProperties | undefined): string | undefined {
-  const [role, , , id] = unit?.ExecStart?.[0]?.[1].slice(-4) ?? [];
-  return role === "launch" && /^[0-9a-f]+$/.test(id ?? "") ? id : undefined;
+  const [role, , , id = ""] = unit?.ExecStart?.[0]?.[1].slice(-4) ?? [];
+  return role === "launch" && /^[0-9a-f]+$/.test(id) ? id : undefined;
 }
 
 /** The launcher waits out the backoff itself, since systemd has none before version 254. */

@@ -18,7 +18,7 @@ const LOG_ENTRY = /^\S+ \[[^\]]+\] (?!Firecracker exiting)(?:RunWithApiError err
 export function explainEnding(printed: string, logged: string): Partial<ExitReason> {
   if (HALT.test(printed)) return { cleanExit: "poweroff", halted: true };
   const last = printed.split("\n").findLast((line) => RESTART.test(line) || PANIC.test(line));
-  const panic = PANIC.exec(last ?? "")?.[0];
+  const panic = last?.match(PANIC)?.[0];
   if (panic) return { cleanExit: "stopped", words: panic.trim() };
   // Firecracker repeats a fatal error outside its log, in a form for its developers. The jailer has only that form.
   const entries = [...logged.matchAll(LOG_ENTRY)].map(([, text]) => text);

@@ -19,5 +19,6 @@ export async function isUnderSeccomp(pid: number): Promise<boolean> {
 }
 
 function field(status: string, name: string): string {
-  return new RegExp(`^${name}:\\s*(.*)`, "m").exec(status)?.[1] ?? "";
+  const [, value = ""] = new RegExp(`^${name}:\\s*(.*)`, "m").exec(status) ?? [];
+  return value;
 }

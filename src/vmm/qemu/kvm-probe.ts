@@ -18,7 +18,7 @@ import { QEMU } from "./platform.ts";
 const POLL_MS = 20;
 const TIMEOUT_MS = 120_000;
 /** A working KVM prints the kernel's first line in a few milliseconds. CPU time does not depend on the host's load. */
-const SILENT_CPU_MS = 3000;
+const MOST_CPU_MS_WITHOUT_OUTPUT = 3000;
 const CLOCK_TICK_MS = 10;
 /** With no root, the kernel panics with these words as soon as it has booted. */
 const BOOTED = "Unable to mount root";
@@ -84,7 +84,7 @@ async function bootKernel(folder: string, kit: string, user: number | undefined)
   const consoleLog = join(folder, "console.log");
   const qemu = await spawnLaunch(folder, { argv, locks: [], user, group: await kvmGroup(user) }, consoleLog);
   const exited = once(qemu, "exit");
-  const failed = (cause: string, conclusive: boolean): Outcome => ({
+  const failed = (cause: string, { conclusive }: { conclusive: boolean }): Outcome => ({
     accelerator: "tcg",
     why: `a test guest did not boot under KVM: ${cause}`,
     conclusive,
@@ -97,10 +97,11 @@ async function bootKernel(folder: string, kit: string, user: number | undefined)
       if (printed.includes(BOOTED))
         return { accelerator: "kvm", why: "a test guest booted under KVM", conclusive: true };
       // The cause may pass: another hypervisor may hold the CPU, or memory may be short.
-      if (hasEnded) return failed((await lastWords(join(folder, VMM_LOG))) || "it crashed", false);
-      if (!printed && cpuMs > SILENT_CPU_MS) return failed("its CPU ran, and its kernel never started", true);
+      if (hasEnded) return failed((await lastWords(join(folder, VMM_LOG))) || "it crashed", { conclusive: false });
+      if (!printed && cpuMs > MOST_CPU_MS_WITHOUT_OUTPUT)
+        return failed("its CPU ran, and its kernel never started", { conclusive: true });
     }
-    return failed(`it was not up in ${TIMEOUT_MS / 1000} s; "hearth up" tries again`, false);
+    return failed(`it was not up in ${TIMEOUT_MS / 1000} s; "hearth up" tries again`, { conclusive: false });
   } finally {
     qemu.kill("SIGKILL");
     await exited;

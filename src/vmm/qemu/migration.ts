@@ -36,7 +36,10 @@ function stallWatch(): (bytes: number) => void {
   let reached = -1;
   let reachedAt = performance.now();
   return (bytes) => {
-    if (bytes !== reached) [reached, reachedAt] = [bytes, performance.now()];
+    if (bytes !== reached) {
+      reached = bytes;
+      reachedAt = performance.now();
+    }
     if (performance.now() - reachedAt > STALL_MS) throw new Error(`nothing was copied for ${STALL_MS / 1000} s`);
   };
 }
@@ -62,7 +65,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
   }
 
   /** A mirror that is cancelled once it is ready first makes its target whole, and flushes it. */
-  async function endMirrors(force: boolean, signal: AbortSignal): Promise<Job[]> {
+  async function endMirrors({ force }: { force: boolean }, signal: AbortSignal): Promise<Job[]> {
     for (const { id, status } of await jobs()) {
       // It may end by itself meanwhile, and its own error then tells the story.
       if (status !== "concluded") await execute("block-job-cancel", { device: id, force }).catch(() => {});
@@ -115,7 +118,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       }, signal);
     await reaches("pre-switchover");
     // The guest is paused from here on.
-    const flushed = endMirrors(false, AbortSignal.any([signal, AbortSignal.timeout(STALL_MS)]));
+    const flushed = endMirrors({ force: false }, AbortSignal.any([signal, AbortSignal.timeout(STALL_MS)]));
     sound(
       await flushed.catch((error) =>
         Promise.reject(new Error(`the disks' last writes did not arrive: ${messageOf(error)}`)),
@@ -144,7 +147,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       const signal = AbortSignal.timeout(TIDY_MS);
       await execute("migrate_cancel");
       await until(async () => SETTLED.includes((await execute<Progress>("query-migrate")).status), signal);
-      for (const { id } of await endMirrors(true, signal)) await execute("job-dismiss", { id });
+      for (const { id } of await endMirrors({ force: true }, signal)) await execute("job-dismiss", { id });
       const nodes = await execute<{ "node-name": string }[]>("query-named-block-nodes", { flat: true });
       for (const { "node-name": name } of nodes)
         if (name.startsWith("copy-")) await execute("blockdev-del", { "node-name": name });

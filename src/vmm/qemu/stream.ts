@@ -19,7 +19,8 @@ export async function splitStream(
   state: FileHandle,
 ): Promise<void> {
   const chunks = input[Symbol.asyncIterator]();
-  let [buffer, stateBytes]: [Buffer, number] = [Buffer.alloc(0), 0];
+  let buffer: Buffer = Buffer.alloc(0);
+  let stateBytes = 0;
 
   async function take(count: number): Promise<Buffer> {
     while (buffer.length < count) {
@@ -36,13 +37,13 @@ export async function splitStream(
     if (stateBytes > MOST_STATE_BYTES) throw new Error("QEMU's stream is too long");
     await state.writeFile(Buffer.concat(parts));
   }
-  async function pass(count: number): Promise<Buffer> {
+  async function copy(count: number): Promise<Buffer> {
     if (count > PAGE_BYTES) throw new Error("QEMU's stream has an overlong field");
     const taken = await take(count);
     await keep(taken);
     return taken;
   }
-  const passName = async (): Promise<string> => (await pass((await pass(1)).readUInt8())).toString();
+  const copyName = async (): Promise<string> => (await copy((await copy(1)).readUInt8())).toString();
 
   const written = new Uint8Array(Math.ceil(bytes / PAGE_BYTES));
   let batch = { at: 0, pages: [] as Buffer[] };
@@ -62,10 +63,10 @@ export async function splitStream(
     batch.pages.push(body.length === 1 ? Buffer.alloc(PAGE_BYTES, body) : body);
   }
 
-  async function passBlockList(total: number): Promise<void> {
+  async function copyBlockList(total: number): Promise<void> {
     for (let left = total; left > 0; ) {
-      const name = await passName();
-      const length = Number((await pass(8)).readBigUInt64BE());
+      const name = await copyName();
+      const length = Number((await copy(8)).readBigUInt64BE());
       if (name === block && length <= bytes) await memory.truncate(length);
       left -= length;
     }
@@ -88,25 +89,25 @@ export async function splitStream(
       }
       await keep(head);
       if (kind === FLAG.end) return;
-      if (kind === FLAG.blocks) await passBlockList(offset);
+      if (kind === FLAG.blocks) await copyBlockList(offset);
       else if (kind !== FLAG.flush) throw new Error(`QEMU's stream has a record of an unknown kind, ${flags}`);
     }
   }
 
-  if ((await pass(8)).toString("hex") !== HEADER) throw new Error("QEMU's stream has an unknown format");
+  if ((await copy(8)).toString("hex") !== HEADER) throw new Error("QEMU's stream has an unknown format");
   // Memory is all sent before the first device.
   for (let type = 0; type !== SECTION.end; ) {
-    type = (await pass(1)).readUInt8();
-    if (type === SECTION.configuration) await pass((await pass(4)).readUInt32BE());
-    else if (type === SECTION.command) await pass((await pass(4)).readUInt16BE(2));
-    else if (type === SECTION.footer) await pass(4);
+    type = (await copy(1)).readUInt8();
+    if (type === SECTION.configuration) await copy((await copy(4)).readUInt32BE());
+    else if (type === SECTION.command) await copy((await copy(4)).readUInt16BE(2));
+    else if (type === SECTION.footer) await copy(4);
     else if (type < SECTION.start || type > SECTION.end)
       throw new Error(`QEMU's stream has a section of an unknown kind, ${type}`);
     else {
-      await pass(4);
-      if (type === SECTION.start && (await passName()) !== "ram")
+      await copy(4);
+      if (type === SECTION.start && (await copyName()) !== "ram")
         throw new Error("QEMU's stream has more than memory and devices");
-      if (type === SECTION.start) await pass(8);
+      if (type === SECTION.start) await copy(8);
       await splitPages();
     }
   }
