@@ -1,4 +1,4 @@
-// How a move is asked for, and how far one has come.
+// Reads a VM's migration request, and the state of its active migration.
 
 import { ANNOTATIONS } from "./names.ts";
 import type { MigrationState } from "./v1alpha1/migration.ts";

@@ -22,7 +22,7 @@ export function isOnSharedStorage({ spec }: MicroVM): boolean {
   return spec.disks.every(({ endpoint }) => endpoint);
 }
 
-/** A paused end of a live migration. Its guest goes on only if the manager changes its spec. */
+/** Whether a run is a paused peer of a live migration. Its guest resumes only if the manager changes its spec. */
 export function isPausedPeer({ spec, status }: MicroVM): boolean {
   return spec.incoming?.resume === false || (spec.outgoing !== undefined && status?.transfer?.stage === "Sent");
 }

@@ -14,7 +14,7 @@ export function runID(microVM: MicroVM): string {
   return shortID(microVM.metadata.uid);
 }
 
-/** From the name, which holds its Volume's UID, so that a Disk that is made again finds the same bytes. */
+/** Derived from the Disk's name, which holds its Volume's UID, so that a recreated Disk finds the same data. */
 export function diskID(disk: Disk | string): string {
   return shortID(typeof disk === "string" ? disk : disk.metadata.name);
 }

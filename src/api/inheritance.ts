@@ -1,4 +1,7 @@
-/** What only one VM can have stays behind, such as its ports, Volumes, place and lifetime. */
+/**
+ * The fields that a fork inherits. Those that only one VM can have, such as ports, Volumes, host and lifetime, are
+ * left out.
+ */
 export const INHERITED_FIELDS = [
   "cpus",
   "display",

@@ -116,7 +116,7 @@ export function condition(type: string, holds: boolean | "Unknown", reason: Reas
   return { type, status: holds === "Unknown" ? holds : holds ? "True" : "False", reason, message };
 }
 
-/** Whether the status describes the spec as it now stands. */
+/** Whether the status describes the spec as it is now. */
 export function isCurrent(object: Resource<unknown, CommonStatus>): boolean {
   return object.status?.observedGeneration === object.metadata.generation;
 }

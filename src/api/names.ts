@@ -30,7 +30,7 @@ export const ANNOTATIONS = {
   parent: `${GROUP}/parent`,
   /** On a root Disk: the key and UID of its VirtualMachine, whose console log it keeps. */
   virtualMachine: `${GROUP}/virtual-machine`,
-  /** On a root Disk, where its host has a stream key: the public key that passes to its VM's streams must match. */
+  /** On a root Disk, where its host has a stream key: the public key that verifies its VM's stream tokens. */
   passKey: `${GROUP}/pass-key`,
   /** On the system namespace: the release of hearth that installed it, on a control plane that is not its own. */
   release: `${GROUP}/release`,

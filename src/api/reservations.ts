@@ -7,7 +7,7 @@ interface Reservation {
   memoryBytes: number;
 }
 
-/** For its run or while its disks are prepared, and on the host that it is moving to. */
+/** A VM reserves memory for its run, while its disks are prepared, and on the target of its active migration. */
 export function reservationsOf(vm: VirtualMachine): Reservation[] {
   const { run, reservation, phase } = vm.status ?? {};
   const migration = migrationUnderWay(vm);

@@ -7,7 +7,7 @@ export const EXPORT_NAME = GROUP;
 
 export const EVERY_WORKSPACE = "*";
 
-/** kcp writes it on each object: the id of its workspace. */
+/** kcp writes this annotation on each object: the id of its workspace. */
 export const WORKSPACE_ANNOTATION = "kcp.io/cluster";
 
 export interface EndpointSlice extends KubeObject {

@@ -86,7 +86,7 @@ async function readyTree(cache: string): Promise<string | undefined> {
 
 /** Resolves to the tree. */
 async function fillCache(cache: string, update: boolean, progress: Progress): Promise<string> {
-  // Firecracker gets as long as the rest takes, and no longer.
+  // Firecracker is optional, so its download is aborted once everything else is done.
   const restIsDone = new AbortController();
   const firecracker = isWorthFetching()
     .then((worth) => (worth ? ensureFirecracker(cache, () => {}, restIsDone.signal) : undefined))

@@ -17,7 +17,7 @@ import { YEAR_SECONDS } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import { whyDenied } from "./admit.ts";
 
-/** Its host has long since read the answer, or given up. */
+/** How long an answered request is kept. By then its host has read the answer, or given up. */
 const ANSWER_KEPT_MS = 600_000;
 
 /** One way of giving hosts their credentials. */
@@ -51,7 +51,7 @@ export function startEnrollment(runtime: Runtime, issuer: Issuer): void {
     try {
       await issuer.issue(request, host, asked, seconds);
     } catch (error) {
-      // As when the namespace of an earlier host of this name is still being deleted.
+      // This happens when the namespace of an earlier host of this name is still being deleted.
       if (isApiError(error, "Forbidden")) return deny(error.message);
       throw error;
     }

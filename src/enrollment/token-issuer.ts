@@ -28,7 +28,7 @@ export function tokenIssuer(transport: Transport): Issuer {
     async issue(request, host, { publicKey }, seconds) {
       const account = hostAccount(host.metadata.name);
       const earlier = await api.get(ServiceAccounts, keyFor(account.name, account.namespace));
-      // That ends the tokens of an earlier host of this name, if garbage collection has not yet.
+      // Deleting the account revokes the tokens of an earlier host of this name, if garbage collection has not yet.
       if (earlier && controllerOf(earlier, Hosts)?.uid !== host.metadata.uid)
         await api.delete(ServiceAccounts, earlier);
       const manifests = [...ownedAll(host, [accountManifest(account)]), ...hostNamespaceAccess(account.name)];

@@ -14,7 +14,7 @@ import { createTransport, type Transport } from "../kube/client/transport.ts";
 import { issue } from "../system/certificates.ts";
 import { type Home, requireFirstHost } from "../system/home.ts";
 
-/** Whoever can read the Secrets of these has a host's, a buyer's or the installation's own. */
+/** Users may not have these namespaces, whose Secrets belong to a host, a buyer or the installation. */
 const RESERVED = /^(host-|kube-|buyer-|hearth-system$)/;
 const GRANT_GROUP_PREFIX = "hearth:grant:";
 
@@ -32,7 +32,7 @@ export async function userKubeconfig(home: Home, name: string, namespace: string
   });
 }
 
-/** Those of one namespace, or of all. */
+/** The users of one namespace, or of all. */
 export async function listUsers(api: Api, namespace?: string): Promise<User[]> {
   const { items } = await api.list(RoleBindings, { namespace });
   return items

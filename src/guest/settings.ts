@@ -52,7 +52,7 @@ export async function kitKernelArguments(options: {
   accelerator: "kvm" | "tcg";
   display?: boolean;
 }): Promise<string[]> {
-  // The last one named is /dev/console.
+  // The last console named is /dev/console.
   const consoles = [...(options.display ? ["console=tty0"] : []), `console=${ARCHITECTURE.serialConsole}`];
   const always = [...consoles, "quiet", "panic=-1", "net.ifnames=0", "cryptomgr.notests", "no_timer_check"];
   if (options.accelerator === "kvm") return always;
@@ -61,7 +61,7 @@ export async function kitKernelArguments(options: {
     // An emulated guest reads the host's own counter, and hangs measuring it when the host is busy.
     `tsc_early_khz=${await hostTscKHz()}`,
     "tsc=reliable",
-    // Patching code is slow under emulation, and so are these two passes, which tidy tracefs's listings.
+    // Patching code is slow under emulation, and so are these two initcalls, which tidy tracefs's listings.
     "noreplace-smp",
     "initcall_blacklist=ftrace_check_for_weak_functions,trace_eval_init",
   ];

@@ -64,7 +64,7 @@ export function probeSsh(
   try {
     watcher = watch(dirname(consoleLog), () => readConsole(consoleLog)).on("error", () => {});
   } catch {
-    // With no inotify watch to spare, the fallback finds it a little later.
+    // If no inotify watch is available, the fallback timer finds SSH a little later.
   }
   void readConsole(consoleLog);
   return end;

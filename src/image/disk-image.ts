@@ -56,7 +56,7 @@ async function obtain(source: DiskSource, path: string, job: ImportJob, limits: 
     return { resumed, actual: expected && (await checksumOf(path, job)) };
   };
   let { resumed, actual } = await fetchOnce();
-  // Pieces may be of different versions of the file, which is no fault of the present one.
+  // A resumed download may mix two versions of the file, so it is fetched once more from the start.
   if (actual !== expected && resumed) {
     await discardDownload(path);
     ({ actual } = await fetchOnce());

@@ -8,12 +8,12 @@ export const BASE_FILE = "base.img";
 export const CONSOLE_FILE = "console.log";
 /** The UEFI variables of the VM whose root this is. */
 export const VARIABLES_FILE = "uefi-variables.fd";
-/** Beside a snapshot's image: its guest's RAM, and all else that its VMM needs to go on. */
+/** Beside a snapshot's image: its guest's RAM, and all else that its VMM needs to resume. */
 export const MEMORY_FILE = "memory.img";
 export const STATE_FILE = "state.img";
 /** Beside a fork's root: a guest has run on it. */
 export const BEGUN_FILE = "begun";
-/** What a cold move takes along, beside the base. */
+/** The files that a cold migration copies, beside the base. */
 export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE, BEGUN_FILE];
 /** What a control plane's folder holds. */
 export const FOLDER_PARTS = { data: "data", programs: "bin" } as const;
@@ -26,13 +26,13 @@ export interface DiskRecord {
   name: string;
   format: "raw" | "qcow2";
   sizeBytes: number;
-  /** The image in base.img: what an image Disk is, or what an overlay rests on. */
+  /** The image in base.img: what an image Disk is, or what an overlay is based on. */
   base?: ImageContent;
   /** Set if it is a control plane's folder, and no disk. This uid owns its data. */
   user?: number;
   /** For saved memory, the `tree` of the run that it was saved from. */
   tree?: string;
-  /** The move that brought it. */
+  /** The migration that brought the disk to this host. */
   move?: string;
   /** Where this host last found its bytes, if they are on shared storage. disk.img is then only a lock. */
   endpoint?: string;

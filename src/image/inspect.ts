@@ -49,7 +49,7 @@ async function readGuestHead({ target, work, signal }: ImportJob): Promise<Buffe
     return await readAt(copy, 0, HEAD_BYTES);
   } catch (error) {
     const message = messageOf(error);
-    // It can also fail for want of room for the copy, which is no fault of the image.
+    // qemu-img can also fail for lack of free space for the copy, which is no fault of the image.
     if (!message.includes(`Could not open '${resolve(target)}'`) && !message.includes("while reading")) throw error;
     throw damaged(message.split(": ").at(-1) ?? message);
   } finally {

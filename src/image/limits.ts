@@ -6,7 +6,7 @@ export interface Limits {
   fileBytes: number;
   /** The largest disk that a qcow2 may describe. */
   diskBytes: number;
-  /** How long a server may stay silent. */
+  /** How long a server may send nothing. */
   stallMs: number;
   /** The first pause before a cut download is taken up again. */
   retryMs: number;

@@ -26,7 +26,7 @@ export interface Qcow2 {
   refcounts: Table;
 }
 
-/** Throws unless the header is that of a plain image which rests on no other file. */
+/** Throws unless the header is that of a plain image which depends on no other file. */
 export function readQcow2Header(head: Buffer): Qcow2 {
   const version = head.readUInt32BE(4);
   const clusterBits = head.readUInt32BE(20);
@@ -47,7 +47,10 @@ export function readQcow2Header(head: Buffer): Qcow2 {
   };
 }
 
-/** For a disk that a VMM or another host has written. Its backing file is always overridden, and this can't be. */
+/**
+ * For a disk that a VMM or another host has written. hearth always overrides the backing file, but can't override a
+ * data file.
+ */
 export async function refuseDataFile(path: string): Promise<void> {
   if (namesDataFile(await readAt(path, 0, QCOW2_HEADER_BYTES)))
     throw new ImageRefused("the disk was tampered with: it names an external data file");

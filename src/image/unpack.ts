@@ -11,7 +11,7 @@ import { ImageRefused, type ImportJob } from "./job.ts";
 import { type Limits, requireWithin } from "./limits.ts";
 import type { Compression } from "./signatures.ts";
 
-/** Both let an archive ask for up to 2Gi of memory, which is the most that their own options produce. */
+/** xz and zstd let an archive ask for up to 2Gi of memory, which is the most that their own options produce. */
 const FLAGS: Record<Compression, string[]> = { gzip: [], xz: ["--memlimit-decompress=2GiB"], zstd: ["--long=31"] };
 
 /** Unpacks `archive` to the job's target. */
@@ -39,7 +39,7 @@ export async function unpack(archive: string, compression: Compression, job: Imp
   job.signal.throwIfAborted();
   if (written.status === "rejected") throw written.reason;
   if (exit.status === "rejected") throw exit.reason;
-  // A program that gives up stops reading, and its own words say more than the broken pipe.
+  // A program that gives up stops reading, and its stderr says more than the broken pipe.
   if (fed.status === "rejected" && !hasCode(fed.reason, "EPIPE", "ECONNRESET", "ERR_STREAM_PREMATURE_CLOSE")) {
     throw fed.reason;
   }

@@ -29,7 +29,7 @@ export interface Attachment extends Socket {
 
 /** Words for `ip`, run where the bridge is, and lacking only the run's pid at the end. */
 export function plugWords({ port, bridge, mtu, mac }: Omit<Attachment, "incoming">): string[] {
-  // A bridge takes the lowest address among its ports for its own, so this one is high.
+  // A bridge takes the lowest address among its ports for its own, so this port gets a high one.
   const address = mac.replace(/^../, "fe");
   return `link add ${port} address ${address} mtu ${mtu} master ${bridge} up type veth peer name ${LAN_LINK} netns`.split(
     " ",
@@ -43,7 +43,10 @@ export function announcement({ mac }: Attachment): string {
   return ["ffffffffffff", own, "8035", "0001080006040003", own, noAddress, own, noAddress].join("").padEnd(120, "0");
 }
 
-/** Holds the guest to its own addresses, and keeps its gateway to itself. QEMU announces a migrated guest by RARP. */
+/**
+ * Lets the guest send only from its own addresses, and hides its gateway from the rest of the Network. QEMU announces
+ * a migrated guest by RARP.
+ */
 export function bridgeRules({ kind, guest, ip, subnet }: Layout, mac: string): string {
   const managed = kind === "managed";
   const own = subnet ? `${ip}, ${subnet}` : ip;

@@ -54,7 +54,7 @@ export async function socketFor(
 export function createFabric(home: Home, config: HomeConfig, supervisor: Supervisor): Fabric {
   const wireguard = createWireGuard(home, config, supervisor);
 
-  /** Resolves to what keeps it from reaching some other host. */
+  /** Resolves to the reason why some other host can't be reached, if there is one. */
   async function joinHosts(network: Network, namespace: string, hasTunnel: boolean): Promise<string | undefined> {
     const { hosts = [], vni } = network.status ?? {};
     const own = hosts.find(({ name }) => name === config.hostName);
@@ -113,7 +113,7 @@ export function createFabric(home: Home, config: HomeConfig, supervisor: Supervi
   };
 }
 
-/** They share one socket, on the port that WireGuard needs. */
+/** Unencrypted tunnels share one socket, on the port that WireGuard needs. */
 async function removePlainTunnels(home: Home): Promise<void> {
   for (const id of await listFolder(home.networks)) {
     const namespace = join(home.networks, id);

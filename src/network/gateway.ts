@@ -56,7 +56,7 @@ export function egressRules(outer: Layout["outer"], egress: Egress, hostAddresse
   const barred = [...HOST_ALIASES, outer.cidr, ...(egress === "all" ? [] : [...NOT_INTERNET, ...hostAddresses])];
   return [
     `ip daddr ${outer.dns} ${DNS} accept`,
-    // It would leave from the host's own address, and so get onto any Network.
+    // Such a packet would leave from the host's own address, and so get onto any Network.
     `udp dport ${NETWORK_PORT} goto refuse`,
     // Longhorn serves every volume by iSCSI, to whoever can connect.
     `tcp dport ${ISCSI_PORT} goto refuse`,

@@ -1,4 +1,4 @@
-// The host's own link to a Network. It can reach the guests there, and they can only answer.
+// The host's own link to a Network. The host can reach the guests there, and they can only answer.
 import { DEFAULT_MTU, overlaps, parseRange } from "../api/addresses.ts";
 import type { Network } from "../api/v1alpha1/network.ts";
 import { run } from "../system/run.ts";
@@ -53,7 +53,7 @@ async function findClash({ spec, status }: Network, link: string): Promise<strin
   return clash && `it already has a route to ${clash}`;
 }
 
-/** Bridges have no connection tracking on many kernels, so a set remembers the host's UDP questions. */
+/** Bridges have no connection tracking on many kernels, so a set remembers the host's UDP requests. */
 function switchRules(ip: string): string {
   return `table bridge hearth {
   set asked { type ipv4_addr . inet_service . inet_service; flags dynamic, timeout; timeout 3m; size 65535; }

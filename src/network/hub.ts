@@ -12,10 +12,13 @@ import { LAN_LINK, OUTER_ON_NETWORK as OUTER, OUTER_TAP } from "./layout.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 import { disableIPv6, ensureNamespace, removeNamespace } from "./namespaces.ts";
 
-/** Replies to callers from outside go back that way, whatever range their address is in. */
+/** This routing table sends replies to outside callers through the outer tap, whatever range their address is in. */
 const OUTER_TABLE = 100;
 
-/** It answers ARP on each side for the other. A medium of -1 keeps it from answering for all that lies outside. */
+/**
+ * The hub proxies ARP between the Network and the tunnel. A medium of -1 keeps it from answering for all that lies
+ * outside.
+ */
 const SETTINGS = {
   ip_forward: 1,
   [`conf/${OUTER_TAP}/medium_id`]: -1,

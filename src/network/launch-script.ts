@@ -8,7 +8,10 @@ import type { Layout } from "./layout.ts";
 
 export type Setting = [string, string | number | undefined];
 
-/** perl's arguments, for running in `folder`. That gets its own copy, so it starts even if an upgrade removed this build. */
+/**
+ * perl's arguments, for running in `folder`. The folder gets its own copy of the script, so the script starts even if
+ * an upgrade removed this build.
+ */
 export async function scriptWords(
   folder: string,
   script: string,

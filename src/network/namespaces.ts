@@ -15,7 +15,7 @@ export async function isNamespace(path: string): Promise<boolean> {
   return (await unlessMissing(statfs(path)))?.type === NSFS_MAGIC;
 }
 
-/** Says whether it had to be made. */
+/** Returns whether the namespace had to be created. */
 export async function ensureNamespace(path: string): Promise<boolean> {
   if (await isNamespace(path)) return false;
   await mkdir(dirname(path), { recursive: true });
@@ -24,7 +24,7 @@ export async function ensureNamespace(path: string): Promise<boolean> {
   return true;
 }
 
-/** For the links that are made there from now on. */
+/** Applies to the links that are made there from now on. */
 export async function disableIPv6(namespace: string): Promise<void> {
   if (existsSync(IPV6_SWITCH)) await runIn(namespace, ["tee", IPV6_SWITCH], "1");
 }

@@ -45,7 +45,7 @@ export function createWireGuard(home: Home, config: HomeConfig, supervisor: Supe
     await waitUntil(async () => !isActive(await supervisor.inspect(unit)), "wireguard-go did not stop");
   }
 
-  /** It is a unit, so that Networks outlive the agent. */
+  /** wireguard-go runs as a unit, so that Networks outlive the agent. */
   async function startUserspace(): Promise<void> {
     const log = join(home.logs, "wireguard.log");
     await supervisor.start({

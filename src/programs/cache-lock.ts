@@ -32,7 +32,7 @@ export async function withCacheLock<T>(cache: string, work: () => Promise<T>, on
       }
       onWait();
       await rival.gone;
-      // Two that saw each other have both withdrawn, and must not meet again.
+      // Two contenders that saw each other have both withdrawn. The jitter keeps them from colliding again.
       await delay(randomInt(MAX_JITTER_MS));
     }
   } finally {
@@ -44,11 +44,11 @@ interface Rival {
   gone: Promise<unknown>;
 }
 
-/** Resolves to a function that closes the socket, and so wakes whoever waits on it. */
+/** Resolves to a function that closes the socket, and so unblocks whoever waits on it. */
 async function announce(folder: string, name: string): Promise<() => Promise<void>> {
   const waiters: Socket[] = [];
   const server = createServer((waiter) => waiters.push(waiter.on("error", () => {})));
-  // It gets its real name once it listens, or else a rival might take it for a dead one's.
+  // The socket gets its real name only once it listens, or else a rival might take it for a dead process's.
   await once(server.listen({ path: join(folder, `${name}.new`), writableAll: true }), "listening");
   await rename(join(folder, `${name}.new`), join(folder, name));
   return async () => {

@@ -17,7 +17,7 @@ import { baseURL, downloadRelease } from "./releases.ts";
 
 const RELEASES_SETTING = "HEARTH_FIRECRACKER_RELEASES";
 const NAMES = ["firecracker", "jailer"];
-/** The first to describe its devices by ACPI, which is how Debian's kernel finds them. */
+/** The first release to describe its devices by ACPI, which is how Debian's kernel finds them. */
 const OLDEST_MINOR = 8;
 
 export const NOT_INSTALLED = 'Firecracker is not installed; run "hearth setup --firecracker", then "hearth up"';
@@ -51,7 +51,7 @@ export function isChosenBySetting(): boolean {
   return Boolean(process.env[programSetting("firecracker")]);
 }
 
-/** Nobody is made to download what this CPU can't run, unless they have said where to get it. */
+/** Skips the download if this CPU can't run Firecracker, unless the user has set where to get it. */
 export async function isWorthFetching(): Promise<boolean> {
   if (isChosenBySetting()) return false;
   return (

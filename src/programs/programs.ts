@@ -40,7 +40,7 @@ export async function fetchPrograms(
 ): Promise<void> {
   for (const name of missingPrograms(cache, wanted)) {
     const onPath = findHostProgram(name);
-    // One of another version, or a wrapper that can't be moved, is passed over.
+    // A program of another version, or a wrapper that can't be moved, is skipped.
     if (onPath) await adopt(cache, name, onPath).catch(() => {});
   }
   const conda = findConda();

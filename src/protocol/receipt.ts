@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { Blocker } from "../api/blocker.ts";
 import type { Receipt, Rental } from "../api/v1alpha1/rental.ts";
 
-/** Signed with the payload, so that no other text under this key can pass for a receipt. */
+/** Signed with the payload, so that no other text under this key can be mistaken for a receipt. */
 const DOMAIN = "hearth receipt 1\n";
 
 const machine = z.object({

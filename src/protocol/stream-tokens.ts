@@ -1,5 +1,5 @@
 // How a caller opens a stream where the control plane is not hearth's own. A bearer token would serve any host that
-// was shown it, so the caller shows a pass: a signature, by a key that comes from a Secret that it was allowed to read.
+// was shown it, so the caller shows a stream token: a signature by a key derived from a Secret that it may read.
 import { createHash, createPublicKey, type KeyObject, sign, verify } from "node:crypto";
 import { type Secret, secretBytes } from "../api/kinds.ts";
 import { SSH_SECRET } from "../api/names.ts";
@@ -21,7 +21,7 @@ export function streamTokenKeyOf(secret: Secret): string {
   return createPublicKey(signingKey(secret)).export({ type: "spki", format: "der" }).toString("base64");
 }
 
-/** It is good for one path at one agent, so no host can use it at another. */
+/** A token is valid for one path at one agent, so no host can use it at another. */
 export function signStreamToken(secret: Secret, streamKey: string, path: string): string {
   return sign(null, subject(streamKey, path), signingKey(secret)).toString("base64");
 }

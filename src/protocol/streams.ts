@@ -8,7 +8,7 @@ export const RAW_STREAM = "hearth-stream";
 
 export type Stream = (typeof STREAMS)[number];
 
-/** The others are plain downloads. */
+/** The other streams are plain downloads. */
 export function isTwoWay(stream: Stream): boolean {
   return stream === "ssh" || stream === "console" || stream === "vnc";
 }
@@ -19,7 +19,7 @@ export interface Usage {
   run: string;
   /** When it was read, on the host's boot clock. */
   uptimeMs: number;
-  /** The VMM's, in all its threads, since it started. */
+  /** The VMM's CPU time, in all its threads, since it started. */
   cpuSeconds: number;
   residentBytes: number;
 }

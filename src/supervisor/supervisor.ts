@@ -54,7 +54,7 @@ export type Ending =
   | { cause: "unstartable"; message: string }
   /** It was active when the host went down. */
   | { cause: "rebooted" }
-  /** It is gone, and nothing saw how. */
+  /** It is gone, and nothing recorded how it ended. */
   | { cause: "vanished" };
 
 interface Known {
@@ -78,7 +78,7 @@ export type Unit =
   | (Known & { state: "ended"; ending: Ending; identity?: Identity });
 
 /**
- * Holds processes so that they are nobody's children in hearth. Several processes may use one
+ * Runs processes that are not children of any hearth process. Several processes may use one
  * installation's supervisor at once. Every call is safe to repeat, and rejects when the answer
  * is not known: "absent" and "ended" are never guesses.
  */

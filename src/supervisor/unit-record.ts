@@ -87,7 +87,7 @@ export async function raiseFlag(folder: string, name: string, flag: keyof typeof
   }
 }
 
-/** Ends a record that nothing else will write to again. Does nothing if it has changed since it was `seen`. */
+/** Ends a record that nothing else will write to again. Does nothing if it differs from `observed`. */
 export async function endRecord(folder: string, name: string, observed: UnitRecord, ending: string): Promise<void> {
   const file = await unlessMissing(open(recordPath(folder, name), "r+"));
   if (!file) return;

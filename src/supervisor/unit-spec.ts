@@ -17,7 +17,7 @@ export function checkOwnName(name: string, prefix: string): void {
   );
 }
 
-/** Throws unless the spec can be carried out as it stands. No message quotes an argument or a variable's value. */
+/** Throws unless the spec can be carried out as it is. No message quotes an argument or a variable's value. */
 export function checkSpec(spec: UnitSpec, prefix: string): void {
   checkOwnName(spec.name, prefix);
   const fault = faultIn(spec);

@@ -6,7 +6,7 @@ export function fromThisBoot(record: UnitRecord): boolean {
   return record.bootID === systemClock.bootID();
 }
 
-/** What a record says of its unit, taken at its word. */
+/** The unit's state according to its record alone, without checking its processes. */
 export function unitOf(record: UnitRecord): Unit {
   const known = knownOf(record);
   const identity = identityOf(record);

@@ -77,7 +77,7 @@ export async function signingRequest(name: string, key: string): Promise<string>
 }
 
 export interface Asked {
-  /** Empty unless it has exactly one. */
+  /** The common name. Empty unless the request has exactly one. */
   name: string;
   groups: string[];
   /** Each alternative name, as "dns:NAME", "ip:ADDRESS" and so on. */
@@ -124,7 +124,7 @@ function generateKeys(): Promise<CryptoKeyPair> {
   return crypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
 }
 
-/** It starts up to a day back, for clocks that disagree. */
+/** Validity starts up to a day early, to allow for clocks that disagree. */
 function validity(seconds: number): { serialNumber: string; notBefore: Date; notAfter: Date } {
   const now = Date.now();
   return {

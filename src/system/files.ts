@@ -146,7 +146,7 @@ export async function sha256File(
   return hash.digest("hex");
 }
 
-/** It loses its name before it gets its contents, so nothing is left behind however this process ends. */
+/** The file is unlinked before it is written, so nothing is left behind however this process ends. */
 export async function namelessFile(folder: string, contents: string | Buffer = ""): Promise<FileHandle> {
   const path = join(folder, `hearth.partial-${randomBytes(8).toString("hex")}`);
   const file = await open(path, "wx+", 0o600);

@@ -4,7 +4,10 @@ import { defaultHome, TREE_LINK } from "./folders.ts";
 
 export { cacheFolder, isRoot } from "./folders.ts";
 
-/** 3 added the trees, and runs and snapshots that rest on them. A home of 2 gets its first at `hearth up`. */
+/**
+ * Format 3 added the trees, on which runs and snapshots depend. A home of format 2 gets its first tree at `hearth
+ * up`.
+ */
 export const HOME_VERSION = 3;
 
 const ON_FIRST_HOST = "run this on the first host";
@@ -62,15 +65,15 @@ const LAYOUT = {
   images: "images",
   /** A mounted network namespace for each Network. */
   networks: "networks",
-  /** And one for each tenant control plane. */
+  /** A mounted network namespace for each tenant control plane. */
   sandboxes: "sandboxes",
-  /** And one for the WireGuard link that carries Networks between hosts. */
+  /** The mounted network namespace of the WireGuard link that carries Networks between hosts. */
   underlay: "underlay",
   accelerator: "accelerator.json",
   reserve: "reserve",
   /** Present from the start of `hearth down` until the next `hearth up`. */
   shutdown: "shutdown",
-  /** Present from `hearth restore` until its Hosts have been marked. */
+  /** Present from `hearth restore` until its Hosts have been annotated as restored. */
   restoring: "restoring",
 } as const;
 

@@ -8,7 +8,7 @@ export function oneAtATime(): <T>(task: () => Promise<T>) => Promise<T> {
   };
 }
 
-/** Like `oneAtATime`, but groups take turns, so a task waits for at most one of each other group's. */
+/** Like `oneAtATime`, but groups are served round-robin, so a task waits for at most one of each other group's. */
 export function roundRobin(): <T>(group: string, task: () => Promise<T>) => Promise<T> {
   const serially = oneAtATime();
   const lastOf = new Map<string, Promise<unknown>>();

@@ -6,7 +6,10 @@ import { requireProgram } from "./run.ts";
 const DEFAULT_SECONDS = 30;
 const HEARTBEATS_PER_LIMIT = 6;
 
-/** It counts its own wake-ups and not the clock, so a host that stalls as a whole kills nothing. */
+/**
+ * The script counts its own one-second timeouts and does not read the clock, so a host that stalls as a whole kills
+ * nothing.
+ */
 const SCRIPT = `my ($pid, $limit) = @ARGV;
 for (my $missed = 0; $missed < $limit; $missed++) {
   vec(my $input = '', 0, 1) = 1;

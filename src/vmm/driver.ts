@@ -43,9 +43,9 @@ export interface Hardware {
   link: GuestLink;
   /** What the VM was pinned to, and what this host has. */
   platform?: { pinned: Platform; own?: Platform };
-  /** It waits, paused, for a guest from another host. */
+  /** The VMM waits, paused, for a guest from another host. */
   incoming?: boolean;
-  /** It waits for `Saver.load`. The saved memory and state are in the run's folder. */
+  /** The VMM waits for `Saver.load`. The saved memory and state are in the run's folder. */
   restored?: boolean;
 }
 
@@ -79,7 +79,7 @@ export interface VmmCommand {
 export type CleanExit = "poweroff" | "reboot" | "stopped";
 
 export interface ExitReason {
-  /** What it meant if the VMM exited with status 0. */
+  /** What the exit means, if the VMM's status was 0. */
   cleanExit: CleanExit;
   /** The guest had powered off under a VMM that outlives that, so how the VMM then ended says nothing. */
   halted?: boolean;
@@ -93,7 +93,7 @@ export type VmmState = "running" | "paused" | "out-of-space" | "receiving" | "ha
 /** A drive whose bytes a live migration copies. `index` is its place among the hardware's. */
 export interface MirroredDrive {
   index: number;
-  /** It rests on a base, which the other host has too. */
+  /** The drive has a base image, which the other host has too. */
   layered: boolean;
 }
 
@@ -110,10 +110,10 @@ export interface Sending {
 export interface LiveMigration {
   /** Resolves with the guest paused, and all of it sent. */
   send(sending: Sending): Promise<void>;
-  /** Undoes any part of `send`, by any process, and has the guest go on. */
+  /** Undoes any part of `send`, by any process, and resumes the guest. */
   withdraw(): Promise<void>;
   accept(channel: Channel, drives: MirroredDrive[]): Promise<Socket>;
-  /** Has a guest that was received go on. */
+  /** Resumes a guest that was received. */
   takeOver(): Promise<void>;
 }
 
@@ -130,7 +130,7 @@ export interface Saver {
   /** Resolves with the guest paused, and all that it wrote in its disks' files. So does `saveMemory`. */
   pause(): Promise<unknown>;
   saveMemory(saving: Saving): Promise<void>;
-  /** Undoes any part of those two, by any process. */
+  /** Undoes any part of `pause` and `saveMemory`, whichever process called them. */
   goOn(): Promise<void>;
   /** Gives a restored VMM its guest, unless it has it, and leaves that paused. */
   load(): Promise<void>;
@@ -143,12 +143,12 @@ export interface Request {
   timeoutMs: number;
 }
 
-/** A standing connection to one VMM. */
+/** A persistent connection to one VMM. */
 export interface VmmSession {
   /** Rejects when the VMM does not answer, or is another run's. */
   state(): Promise<VmmState>;
   resume(): Promise<void>;
-  /** Absent from a VMM that has none. */
+  /** Absent from a VMM that can't migrate a running guest. */
   migration?: LiveMigration;
   saver: Saver;
   close(): void;
@@ -172,7 +172,7 @@ export interface VmmDriver {
   ask(folder: string, request: Request): Promise<boolean>;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
-  /** What the ends of the console and of the VMM's stderr add to that, or put right. */
+  /** What the ends of the console and of the VMM's stderr add to `explainCleanExit`, or correct in it. */
   explainEnding?(printed: string, logged: string): Partial<ExitReason>;
 }
 

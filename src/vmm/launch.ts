@@ -34,7 +34,7 @@ export interface Launch {
   group?: number;
   jailer?: boolean;
   log?: string;
-  /** It is killed if the process that started it ends. */
+  /** The VMM is killed if the process that started it ends. */
   trial?: boolean;
   network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
 }

@@ -27,7 +27,7 @@ export interface RunPlan {
   /** The VMM's uid, when the agent is root. */
   user?: number;
   memoryBytes?: number;
-  /** Its guest goes on from a snapshot, and does not boot. */
+  /** Its guest resumes from a snapshot, and does not boot. */
   restored?: boolean;
   mirrored?: MirroredDrive[];
   /** The loopback port that leads to the guest's SSH. */

@@ -31,7 +31,7 @@ export const JOINERS = "system:bootstrappers:hearth";
 export const JOINER_ROLE = "hearth-joiner";
 export const HOST_SIGNER = `${GROUP}/host`;
 
-/** A joined host's rights hang on its Host's UID, so a later host of the same name shares nothing with it. */
+/** A joined host's rights are bound to its Host's UID, so a later host of the same name shares nothing with it. */
 export function hostGroup(host: KubeObject): string {
   return `hearth:host-uid:${host.metadata.uid}`;
 }
@@ -68,7 +68,10 @@ export const AGENT_RULES = [
 export const USERS_WRITE = ["virtualmachines", "volumes", "credentials", "snapshots", "clusters"];
 export const USERS_READ = ["migrations", "nodeclaims", "rentals"];
 
-/** An agent may patch these for their finalizers. Their labels tie them to VMs, and their specs are copied to other hosts. */
+/**
+ * An agent may patch MicroVMs and Disks, but only their finalizers: their labels tie them to VMs, and their specs are
+ * copied to other hosts.
+ */
 function agentsEditNothing(): Manifest[] {
   const same = ["metadata.?labels", "metadata.?annotations", "spec"].map(
     (field) => `object.${field} == oldObject.${field}`,
@@ -110,7 +113,10 @@ export function buyerName(name: string): string {
   return `hearth:buyer:${name}`;
 }
 
-/** Both hang on the namespace, so deleting that ends a buyer's rentals and rights. It can't edit a Rental's finalizers. */
+/**
+ * The namespace owns both grants, so deleting it ends a buyer's rentals and rights. A buyer can't edit a Rental's
+ * finalizers.
+ */
 export function buyerAccess(name: string, own: KubeObject, buyer: Grantee[]): Manifest[] {
   return ownedAll(own, [
     ...grant(buyer, BUYER_ROLE, [allow(GROUP, ["rentals"], [...READ, "create", "delete"])], own.metadata.name),

@@ -48,7 +48,7 @@ export function secretAccess(managers: Grantee[], isManager: string): Manifest[]
         message: `the namespace has no ${kind.kind}`,
       }),
     ),
-    // Otherwise it could make itself a reason.
+    // Otherwise the manager could create a VM in any namespace, and so gain access to its Secrets.
     ...admission({
       name: "manager-guests",
       kinds: [VirtualMachines, Clusters],

@@ -60,7 +60,7 @@ const spec = z
     denyProviders: nameSet(64).optional().describe("Providers never to rent from."),
     maxPricePerHour: price.optional().describe("For one worker."),
     controlPlane: z
-      .object({ hostName: objectName.optional().describe("By default the host that has the fewest.") })
+      .object({ hostName: objectName.optional().describe("By default the host that has the fewest control planes.") })
       .prefault({})
       .describe("Where its control plane runs."),
   })
@@ -74,7 +74,7 @@ const spec = z
 
 const site = z.object({
   hostName: z.string(),
-  address: z.string().describe("The host's, at the time."),
+  address: z.string().describe("The host's address when it was chosen."),
   port: z.int(),
   network: z.string(),
   cidr: z.string().describe("The Network's range."),
@@ -88,15 +88,17 @@ const status = z.object({
   phase: z.enum(["Pending", "Starting", "Running", "Terminating"]).optional(),
   endpoint: z.string().optional().describe("The tenant's API server. It is stable for the cluster's life."),
   secret: z.string().optional().describe("The Secret that holds its certificate authority."),
-  site: site.optional().describe("What was chosen for it, once."),
+  site: site
+    .optional()
+    .describe("The host, port and Network that were chosen for its control plane. They never change."),
   ip: z.string().optional().describe("Its control plane's address on its Network."),
   certificates: z.object({ serial: z.int(), issuedAt: z.string() }).optional(),
-  workers: z.int().optional().describe("How many it has or is getting."),
+  workers: z.int().optional().describe("How many workers it has, including those being launched."),
   readyWorkers: z.int().optional(),
   lastNode: z.int().optional().describe("The highest node number so far. None is used twice."),
-  idle: z.record(z.string(), monotonicTime).optional().describe("Since when each idle worker has been so."),
-  draining: z.array(z.string()).optional().describe("The workers that are on their way out."),
-  strangers: z.array(z.string()).optional().describe("Nodes that are named like its workers, and are none."),
+  idle: z.record(z.string(), monotonicTime).optional().describe("When each idle worker became idle."),
+  draining: z.array(z.string()).optional().describe("The workers that are being drained."),
+  strangers: z.array(z.string()).optional().describe("Nodes that are named like its workers, but are not its workers."),
   failures: z
     .object({ count: z.int(), lastNode: z.int(), at: monotonicTime, message: z.string() })
     .optional()

@@ -18,7 +18,7 @@ const volume = z.object({
   sizeBytes: bytes,
   format: z.enum(["raw", "qcow2"]),
   base: imageContent.optional().describe("The image that it starts from."),
-  existing: z.boolean().default(false).describe("Its bytes were made before, so missing ones are a failure."),
+  existing: z.boolean().default(false).describe("The data was created earlier, so it is a failure if it is missing."),
   remote: z
     .object({ endpoint: iscsiEndpoint, node: z.string().describe("The Longhorn node that serves it.") })
     .optional()
@@ -26,7 +26,9 @@ const volume = z.object({
   arrival: z
     .object({ move: z.string(), vm: objectName, from: agentAddress, live: z.boolean() })
     .optional()
-    .describe("It was made for a move. A live one's bytes are written by the guest's VMM, and else it fetches them."),
+    .describe(
+      "Set on a migration's target. In a live migration the guest's VMM writes the data. Otherwise the agent fetches it.",
+    ),
   readableBy: objectName.optional().describe("The host that may fetch it."),
 });
 
@@ -41,14 +43,17 @@ const image = imageSource.extend({
 
 const folder = z.object({
   kubernetes: kubernetesVersion.describe("The version of the programs that it keeps beside the data."),
-  existing: z.boolean().default(false).describe("It was made before, so a missing one is a failure."),
+  existing: z.boolean().default(false).describe("The folder was created earlier, so it is a failure if it is missing."),
 });
 
 const snapshot = z.object({
   disk: objectName.describe("A Disk in this namespace to copy."),
   microVM: objectName.optional().describe("The run whose memory to save with it."),
-  like: imageContent.describe("What its content has in common with the image that the Disk began as."),
-  existing: z.boolean().default(false).describe("It was saved before, so missing bytes are a failure."),
+  like: imageContent.describe("The properties that the snapshot takes from the Disk's original image."),
+  existing: z
+    .boolean()
+    .default(false)
+    .describe("The snapshot was saved earlier, so it is a failure if its data is missing."),
 });
 
 const spec = z

@@ -63,7 +63,9 @@ const sandbox = z.object({
   publish: z
     .object({ address: ipv4Range, port: portNumber })
     .optional()
-    .describe("This process keeps the way out, and this port of the host: TCP for the API, UDP for the tunnel."),
+    .describe(
+      "This process provides the sandbox's outbound network, and publishes this port on the host: TCP for the API, UDP for the tunnel.",
+    ),
 });
 
 const spec = z
@@ -187,7 +189,7 @@ const status = z.object({
   phase: z.enum(["Pending", "Starting", "Running", "Stopping", "Stopped", "Failed", "Lost"]).optional(),
   lostReason: lostReason.optional(),
   exitCode: z.int().optional().describe("128 plus the signal's number if a signal ended it."),
-  restartKey: z.string().optional().describe("The key that it started under."),
+  restartKey: z.string().optional().describe("The restartKey that the process was started with."),
   restarts: z.int().optional().describe("How often its restart policy has started it again."),
   runtime: runtime.optional(),
   ...commonStatus,

@@ -11,7 +11,9 @@ const spec = z.object({
   fence: z
     .enum(["Storage", "PoweredOff"])
     .optional()
-    .describe("While it is silent, lets its VMs on shared storage start elsewhere: once cut off from it, or at once."),
+    .describe(
+      "While the host is unreachable, lets its VMs on shared storage start elsewhere. Storage first cuts the host off from that storage. PoweredOff does not wait.",
+    ),
   allocatable: z
     .object({
       cpus: z.int().min(0).optional().describe("Virtual CPUs in all. By default 32 for each of its own."),
@@ -45,7 +47,10 @@ const status = z.object({
   accelerator: z.enum(["kvm", "tcg"]).optional().describe("tcg is emulation, used where no guest boots under KVM."),
   vmms: z.array(vmm).optional().describe("The VMMs that work on it."),
   platform: platform.optional(),
-  earlierPlatforms: z.array(platform).optional().describe("The QEMUs that it keeps for memory that they saved."),
+  earlierPlatforms: z
+    .array(platform)
+    .optional()
+    .describe("The earlier QEMU releases that it keeps, to restore the memory snapshots that they saved."),
   supervisor: z.enum(["builtin", "systemd"]).optional(),
   unitPrefix: z.string().optional().describe("Begins the name of every unit that hearth may start or stop on it."),
   capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),
@@ -59,7 +64,7 @@ const status = z.object({
       runs: z.record(z.string(), z.string()).optional().describe("For each unit that is a VMM, its MicroVM's name."),
     })
     .optional()
-    .describe("What it holds that no object accounts for."),
+    .describe("Orphans: the units and disks on the host that no object accounts for."),
   ...commonStatus,
 });
 

@@ -6,7 +6,7 @@ export const boot = z
   .describe("kit is a bare ext4 root for hearth's kernel. The others have a boot loader, and get a cloud-init seed.");
 export type Boot = z.output<typeof boot>;
 
-/** What an image's source resolved to. Everything that rests on the image keeps a copy of this. */
+/** What an image's source resolved to. Everything that is based on the image keeps a copy of this. */
 export const imageContent = z.object({
   sha256: sha256.describe("The digest of the image as hosts store it."),
   format: z.enum(["raw", "qcow2"]),

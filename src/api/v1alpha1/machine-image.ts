@@ -18,7 +18,7 @@ export const imageSource = z.object({
     .max(8192)
     .optional()
     .describe("The http or https URL of a qcow2 or raw disk, which may be packed with gzip, xz or zstd."),
-  path: absolutePath.optional().describe("Such a file on the importing host."),
+  path: absolutePath.optional().describe("The path of a qcow2 or raw disk on the importing host."),
   sha256: sha256.optional().describe("The digest of the file at url or path, as it is published."),
   oci: z
     .string()
@@ -26,7 +26,7 @@ export const imageSource = z.object({
     .optional()
     .describe("A container image: a registry reference, or the path of a layout or archive on the importing host."),
   insecure: z.boolean().optional().describe("Lets the registry use plain HTTP or an unknown certificate."),
-  boot: boot.optional().describe("By default it is told from the content."),
+  boot: boot.optional().describe("By default it is detected from the content."),
   recommendedMemory: size("64Mi", "4Ti").optional().describe("For VMs that set no memory."),
 });
 

@@ -22,7 +22,7 @@ const disk = z.object({
     .string()
     .max(20)
     .regex(/^[a-z0-9.-]+$/)
-    .describe("What the guest knows it by."),
+    .describe("The serial number that the guest sees."),
   volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
   sizeBytes: bytes.describe("The run waits until the Disk is this large."),
   endpoint: iscsiEndpoint.optional().describe("Where its bytes are, on shared storage."),
@@ -46,10 +46,10 @@ const network = z.object({
 
 const incoming = z.object({
   from: objectName.describe("The host that sends the guest."),
-  resume: z.boolean().default(false).describe("The disks are now this run's, so the guest may go on."),
+  resume: z.boolean().default(false).describe("The disks are now this run's, so the guest may resume."),
 });
 
-const outgoing = z.object({ to: agentAddress, uid: z.string().describe("That of the MicroVM there.") });
+const outgoing = z.object({ to: agentAddress, uid: z.string().describe("The UID of the target's MicroVM.") });
 
 const fields = z.object({
   vmm,
@@ -70,10 +70,10 @@ const fields = z.object({
     .max(32)
     .regex(/^[0-9a-f]{32}$/)
     .optional()
-    .describe("Replaces the one that its disk came with."),
+    .describe("Replaces the machine ID on the root disk."),
   restore: objectName
     .optional()
-    .describe("A snapshot's Disk. Unless a guest has run on its root, it goes on from that."),
+    .describe("A snapshot's Disk. The guest resumes from it, unless a guest has already run on the root disk."),
   disks: z.array(disk).min(1).max(13).describe("The first is the root."),
   secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
   network: network.optional().describe("By default it has a private one."),
@@ -81,8 +81,12 @@ const fields = z.object({
   ports,
   platform: platform.optional(),
   stopGraceSeconds,
-  incoming: incoming.optional().describe("It does not boot, and takes over a running guest."),
-  outgoing: outgoing.optional().describe("It sends its guest. Once sent, that goes on here only if this is removed."),
+  incoming: incoming
+    .optional()
+    .describe("Set on a live migration's target, which receives a running guest and does not boot."),
+  outgoing: outgoing
+    .optional()
+    .describe("Set on a live migration's source. Once the guest is sent, it resumes here only if this is removed."),
 });
 
 const bootFields = Object.keys(fields.shape).filter(

@@ -14,20 +14,23 @@ const route = {
   cause: z.enum(["HostName", "Request", "Drain", "HostSelector"]),
 };
 
-/** A move as its VirtualMachine's status has it. That is the record which counts, and a Migration copies it. */
+/**
+ * A migration as its VirtualMachine's status records it. That record is authoritative, and the Migration object is a
+ * copy.
+ */
 export const move = z.object({
   ...route,
-  name: z.string().describe("Its Migration's."),
+  name: z.string().describe("The name of its Migration."),
   number: z.int(),
   phase,
   message: z.string(),
-  request: z.string().describe("Tells what it was begun for from a later wish."),
+  request: z.string().describe("Identifies the request that began it, to tell that from a later request."),
   volumes: z.array(z.string()).describe("The Volumes that move, the root among them."),
-  memoryBytes: z.int().describe("The room that is kept on the target."),
+  memoryBytes: z.int().describe("The memory that is reserved on the target."),
   sourceRun: z.string().optional(),
   targetRun: z.string().optional(),
   since: monotonicTime.describe("When it began or, once it is over, ended."),
-  failures: z.int().optional().describe("How many moves for the same request have failed before it."),
+  failures: z.int().optional().describe("How many migrations for the same request have failed before it."),
 });
 
 const spec = z
@@ -44,7 +47,7 @@ export type MigrationState = z.output<typeof move>;
 export type Migration = Resource<z.output<typeof spec>, z.output<typeof status>>;
 
 export const schema: Schema = {
-  description: "The record of one move of a VM between hosts. hearth writes it.",
+  description: "The record of one migration of a VM between hosts. hearth writes it.",
   spec,
   status,
   columns: [

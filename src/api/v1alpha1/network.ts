@@ -27,7 +27,9 @@ const spec = z
       .min(576)
       .max(8950)
       .optional()
-      .describe("By default 1450. What is more than 110 less than that between hosts is split on the way."),
+      .describe(
+        "By default 1450. Packets are fragmented on the way unless the MTU between hosts is at least 110 more.",
+      ),
     egress: egress.optional().describe("The most that its guests may connect to outside it. By default internet."),
     bridge: linkName.optional().describe("An existing bridge on the hosts, whose LAN gives out the addresses."),
     namespaces: z.array(objectName).max(1024).optional().describe("The only namespaces whose VMs may start on it."),

@@ -30,12 +30,15 @@ const status = z.object({
     .enum(["Pending", "Bidding", "Provisioning", "Joining", "Adopting", "Running", "Failed", "Lost", "Released"])
     .optional(),
   choice: choice.optional().describe("Recorded before anything is rented, and never changed."),
-  rental: z.object({ name: z.string(), uid: z.string() }).optional().describe("Its one Rental, once that was seen."),
+  rental: z
+    .object({ name: z.string(), uid: z.string() })
+    .optional()
+    .describe("Its one Rental, once that has been observed."),
   machine: z
     .object({ vmID: z.string(), address: z.string(), hostKeys: z.array(z.string()) })
     .optional()
     .describe("From its verified receipt. The address is its Node's."),
-  cost: z.number().optional().describe("So far, by its provider's count."),
+  cost: z.number().optional().describe("The cost so far, as its provider reports it."),
   waited: stopwatch.optional().describe("The time that counts toward its deadline."),
   ...commonStatus,
 });

@@ -11,7 +11,7 @@ export const platform = z.object({
   accelerator: z.enum(["kvm", "tcg"]),
   cpuVendor: z.string().max(20),
   physicalBits: z.int().min(32).max(64).optional().describe("Under KVM, the width of the CPU's physical addresses."),
-  cpuFeatures: z.string().max(16_384).describe("With spaces between."),
+  cpuFeatures: z.string().max(16_384).describe("The CPU's features, separated by spaces."),
 });
 
 export type Platform = z.output<typeof platform>;

@@ -35,7 +35,7 @@ const spec = z
   .object({
     clusterUID: z.string().max(64),
     offer: objectName.optional(),
-    pricePerHour: price.describe("It is refused unless this is the Offer's."),
+    pricePerHour: price.describe("The Rental is refused unless this is the Offer's price."),
     size: z.object(workerSize).optional().describe("In place of an Offer, for this installation's own Clusters."),
     join,
   })
@@ -56,7 +56,7 @@ const status = z.object({
   vm: z.object({ name: z.string(), uid: z.string() }).optional().describe("Its one VirtualMachine."),
   receipt: receipt.optional(),
   startedAt: z.string().optional().describe("When its guest first answered, and charging began."),
-  cost: z.number().optional().describe("So far, as of the last whole minute."),
+  cost: z.number().optional().describe("The cost so far, as of the last whole minute."),
   blockedSince: monotonicTime.optional().describe("Since when no host has been able to take its VM."),
   ...commonStatus,
 });

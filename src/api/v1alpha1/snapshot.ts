@@ -27,9 +27,9 @@ const source = z.object({
   hostName: z.string(),
   disk: z.string().describe("The Disk of the VM's root."),
   image: z.string().describe("The MachineImage that the VM began with."),
-  like: imageContent.describe("What the root began as, with the VM's memory."),
+  like: imageContent.describe("The image that the root disk began as, with the VM's memory size."),
   settings: inheritedSettings.optional().describe("What its forks get, unless they set their own."),
-  warning: z.string().optional().describe("Why those are not its VM's."),
+  warning: z.string().optional().describe("Why the settings are not those of its VM."),
   machine: machine.optional().describe("The hardware that its memory needs."),
 });
 
@@ -46,7 +46,7 @@ export type SnapshotStatus = z.output<typeof status>;
 export type Snapshot = Resource<z.output<typeof spec>, SnapshotStatus>;
 
 export const schema: Schema = {
-  description: "A VM's root disk and memory at one instant, for new VMs to go on from. It outlives the VM.",
+  description: "A VM's root disk and memory at one instant, for new VMs to resume from. It outlives the VM.",
   spec,
   status,
   columns: [

@@ -55,7 +55,7 @@ const entrypoint = z.object({
 /** A rule for the whole object: the field may be removed, but not set once the guest has booted, or while it may. */
 function firstBootOnly(field: string): Rule {
   const unchanged = `has(oldSelf.spec.${field}) && self.spec.${field} == oldSelf.spec.${field}`;
-  // It gets its address when a VMM first runs.
+  // A VM gets its address when a VMM first runs.
   const neverBooted = "!has(oldSelf.status) || !(has(oldSelf.status.ip) || has(oldSelf.status.run))";
   return {
     rule: `${neverBooted} || !has(self.spec.${field}) || (${unchanged})`,
@@ -80,7 +80,7 @@ const fields = z.object({
   action: z.enum(["start", "stop"]).default("start").describe("Whether it should run."),
   restartKey: restartKey.describe("Change it for a new run, also after the guest powered off."),
   image: objectName.default(STARTER_IMAGE).describe("The MachineImage that its root disk starts from."),
-  fromSnapshot: objectName.optional().describe("A Snapshot to go on from, in place of an image."),
+  fromSnapshot: objectName.optional().describe("A Snapshot to resume from, in place of an image."),
   cpus,
   memory: size("64Mi", "4Ti").optional().describe("By default, what the image recommends."),
   disk: size("64Mi", "16Ti")
@@ -120,7 +120,7 @@ const fields = z.object({
     .min(1)
     .max(604_800)
     .optional()
-    .describe("How long a move may copy before it is rolled back. By default 600, and 60 more for each Gi."),
+    .describe("How long a migration may copy before it is rolled back. By default 600, and 60 more for each Gi."),
   restartPolicy: restartPolicy
     .default("OnFailure")
     .describe("When a run that ended is replaced. The guest's own poweroff is not a failure."),
@@ -164,7 +164,7 @@ const spec = fields
 
 const run = z.object({
   name: z.string(),
-  uid: z.string().optional().describe("Set once its MicroVM has been seen."),
+  uid: z.string().optional().describe("Set once its MicroVM has been observed."),
   hostName: z.string(),
   memoryBytes: z.int(),
   restartKey: z.string(),
@@ -182,7 +182,7 @@ const run = z.object({
 
 const status = z.object({
   phase: z.enum(["Pending", "Running", "Stopping", "Stopped", "Migrating", "Terminating", "Error"]).optional(),
-  id: z.string().optional().describe("Its lasting instance id."),
+  id: z.string().optional().describe("Its instance id, which stays the same across runs."),
   mac: z.string().optional(),
   ip: z.string().optional().describe("The guest's address on its own network."),
   architecture: z.string().optional(),
@@ -201,17 +201,20 @@ const status = z.object({
   reservation: z
     .object({ hostName: z.string(), memoryBytes: z.int() })
     .optional()
-    .describe("The room that is kept for it while its disks are prepared, and between two runs."),
+    .describe("The memory that is reserved for it while its disks are prepared, and between two runs."),
   platform: platform.optional().describe("Pinned at its first start, and again only on a host that can't build it."),
-  move: move.optional().describe("Its latest move between hosts."),
+  move: move.optional().describe("Its latest migration between hosts."),
   answered: z
     .object({ request: z.string(), refusal: z.string().optional() })
     .optional()
     .describe("The last request of hearth migrate that was taken up or refused."),
   inherited: z
     .object({
-      egress: egress.optional().describe("It applies whenever spec.egress is unset."),
-      credentials: z.array(z.string()).optional().describe("It starts without any of these that has been deleted."),
+      egress: egress.optional().describe("The source's egress, which applies whenever spec.egress is unset."),
+      credentials: z
+        .array(z.string())
+        .optional()
+        .describe("The source's Credentials. The VM still starts if one of them has been deleted."),
       warning: z.string().optional(),
     })
     .optional()
@@ -221,7 +224,7 @@ const status = z.object({
     .object({ hostName: z.string(), ports })
     .optional()
     .describe("The host ports that it last had. While its spec names them, no other namespace gets them."),
-  forked: z.boolean().optional().describe("A run of it has gone on from its Snapshot, so later ones boot."),
+  forked: z.boolean().optional().describe("A run has resumed from its Snapshot, so later runs boot."),
   runs: z.int().optional().describe("How many runs it has begun."),
   failures: z.int().optional().describe("How many runs in a row have failed soon after starting."),
   run: run.optional().describe("The latest run, until it is cleared away."),

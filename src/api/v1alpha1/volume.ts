@@ -8,7 +8,12 @@ const NEW_VOLUME = "create a new Volume instead";
 
 export const storage = {
   driver: z.enum(["local", "longhorn"]).default("local").describe("local keeps it on one host."),
-  replicas: z.int().min(1).max(20).optional().describe("How many copies Longhorn keeps. By default, as it is set to."),
+  replicas: z
+    .int()
+    .min(1)
+    .max(20)
+    .optional()
+    .describe("How many copies Longhorn keeps. By default, Longhorn's own setting."),
 };
 
 export const REPLICAS_RULE = {
@@ -22,7 +27,7 @@ const spec = z
     size: size("1Mi", "16Ti").describe("Growth takes effect while no guest has it open."),
     ...storage,
     image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
-    snapshot: objectName.optional().describe("A Snapshot whose disk to start from. It is made on that one's host."),
+    snapshot: objectName.optional().describe("A Snapshot whose disk to start from. It is made on the Snapshot's host."),
     format: z.enum(["raw", "qcow2"]).default("raw").describe("A qcow2 volume shares its image's blocks."),
     hostName: objectName.optional().describe("The host to keep it on. By default the only one, or its first VM's."),
   })

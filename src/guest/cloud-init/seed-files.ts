@@ -9,7 +9,7 @@ export type SeedSettings = GuestSettings & { mac: string; userData?: Buffer };
 
 /** The contents of a NoCloud seed, by file name. */
 export function seedFiles(settings: SeedSettings): Record<string, string> {
-  // It throws for settings that no guest could apply.
+  // Called only to validate: it throws for settings that no guest could apply.
   settingsDrive({ ...settings, userData: undefined });
   if (!/^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/i.test(settings.mac)) {
     throw new Error(`mac must be like 52:54:00:12:34:56, but is "${settings.mac}"`);

@@ -42,7 +42,7 @@ export async function buildInitrd(
   return cpioArchive(entries, PAGE_BYTES);
 }
 
-/** Within the kit's own folder, which is all of the initramfs that the root sees. */
+/** The modules go in the kit's own folder, which is the only part of the initramfs that the root can see. */
 async function containerModules(tree: string, release: string): Promise<ArchiveEntry[]> {
   const modules = `.hearth/modules/${release}`;
   const files = await moduleFiles(tree, release, RECIPE.containerModules, { withAliases: true });

@@ -54,7 +54,8 @@ async function layOut(tree: string, guest: GuestFiles, stage: string): Promise<v
     await writeFile(join(stage, path), data);
     await chmod(join(stage, path), path === "etc/shadow" ? 0o600 : path.startsWith("sbin/") ? 0o755 : 0o644);
   }
-  // On the disk and not in the initramfs, where every boot would pay for them. The kit has most of their libraries.
+  // These programs go on the disk and not in the initramfs, where every boot would pay for them. The kit has most of
+  // their libraries.
   const inKit = (await Promise.all(RECIPE.programs.map((name) => librariesOf(tree, name)))).flat();
   for (const name of RECIPE.starter.programs) {
     const libraries = (await librariesOf(tree, name)).filter((path) => !inKit.includes(path));

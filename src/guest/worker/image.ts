@@ -37,9 +37,9 @@ export async function workerImagePath(cache: string, tree: string): Promise<stri
 }
 
 interface WorkerBuild {
-  /** It must have the worker's programs. */
+  /** The cache, which must already have the worker's programs. */
   cache: string;
-  /** Its tools make the filesystem. */
+  /** The tree whose tools make the filesystem. */
   tree: string;
   image: string;
   /** An empty folder, which the caller removes. */

@@ -68,7 +68,7 @@ async function converse(args: string[], commands: string[], signal: AbortSignal,
   child.stdin.on("error", () => {});
   child.stdin.end(`${commands.join("\n")}\n`, "latin1");
   const [[code], output, errors] = await Promise.all([once(child, "close"), buffer(child.stdout), text(child.stderr)]);
-  // It exits 0 after a command has failed, so anything but its banner is a failure.
+  // debugfs exits 0 even after a command has failed, so anything but its banner is a failure.
   const complaint = errors.split("\n").find((line) => line.trim() && !/^debugfs \d/.test(line));
   if (
     complaint &&

@@ -16,11 +16,11 @@ const BLOCK_BYTES = 4096;
 const INODE_BYTES = 256;
 const GROUP_BYTES = 128 * MIB;
 const MAX_INODES_PER_GROUP = 32768;
-/** Reservation for the first boot's writes, should the disk be no larger than the image. */
+/** Free space for the first boot's writes, should the disk be no larger than the image. */
 const SPARE = { bytes: 16 * MIB, inodes: 1024 };
 const ROOT_INODE = 2;
 const TYPE_BITS = { fifo: 0o1, char: 0o2, folder: 0o4, block: 0o6, file: 0o10, symlink: 0o12 };
-/** SELinux labels and overlay marks describe the machine that built the image. */
+/** SELinux labels and overlayfs attributes describe the machine that built the image. */
 const KEPT_XATTRS = /^(user\.(?!overlay\.)|trusted\.(?!overlay\.)|security\.(?!selinux$)|system\.posix_acl_)/;
 /** A new file is all zeros already. */
 const STAY_SPARSE = ["nodiscard", "lazy_itable_init=1", "lazy_journal_init=1"];
@@ -94,7 +94,7 @@ function geometry(root: Folder, batches: Batch[]): { sizeBytes: number; inodes: 
       visited.add(entry.inode);
     }
   }
-  // A batch takes room until it is gone, and the folder that gets its names is left with half-filled blocks.
+  // A batch takes space until it is removed, and the folder that gets its names is left with half-filled blocks.
   for (const batch of batches)
     blocks += 1 + (2 * batch.names.reduce((sum, name) => sum + name.length + 12, 0)) / (BLOCK_BYTES - 280);
   const needed = names + batches.length + SPARE.inodes;
@@ -120,7 +120,7 @@ async function numberInodes(root: Folder, batches: Batch[], { target, signal }: 
   const batchesFolder =
     batches.length > 0 ? (await listed([ROOT_INODE])).get(ROOT_INODE)?.get(BATCHES_FOLDER) : undefined;
   const batchNumbers = batchesFolder ? (await listed([batchesFolder])).get(batchesFolder) : undefined;
-  // Each holds some of a folder's names: the folder itself, or a batch.
+  // Each entry holds some of a folder's names: the folder itself, or a batch.
   let level: [number, Folder][] = [
     [ROOT_INODE, root],
     ...batches.map(({ folder }, index): [number, Folder] => [batchNumbers?.get(`${index}`) ?? 0, folder]),
@@ -189,7 +189,7 @@ async function mergeBatches(batches: Batch[], numbers: Numbers, scratch: string,
 async function repair(options: string[], { target, signal }: ImportJob): Promise<void> {
   const env = { ...E2FS_ENV, E2FSCK_TIME: E2FS_ENV.E2FSPROGS_FAKE_TIME };
   await run("e2fsck", ["-f", "-y", ...options, target], { env, signal }).catch((error) => {
-    // This status says that it changed something, and left nothing wrong.
+    // Exit status 1 means that e2fsck changed something, and left nothing wrong.
     if (!messageOf(error).includes("(exit 1)")) throw error;
   });
 }

@@ -36,7 +36,7 @@ function copy(from: string[], work: string, signal: AbortSignal): Promise<void> 
 
 async function pull(source: RegistrySource, { insecure, dockerConfig }: Access, job: ImportJob): Promise<void> {
   const login = dockerConfig && loginFor(source, dockerConfig);
-  // The file loses its name before it gets the login, so no crash leaves that behind.
+  // The file is unlinked before the login is written to it, so no crash leaves the login on disk.
   const authPath = join(job.work, "scratch", "auth.json");
   const auth = await open(authPath, "wx", 0o600);
   const stalled = new AbortController();
@@ -64,7 +64,7 @@ async function pull(source: RegistrySource, { insecure, dockerConfig }: Access, 
   }
 }
 
-/** skopeo shows progress only on a terminal, and waits for ever on a silent connection. */
+/** skopeo shows progress only on a terminal, and waits for ever on a stalled connection. */
 function watchPull({ reference, registry }: RegistrySource, job: ImportJob, stalled: AbortController): () => void {
   let last = 0;
   let idlePolls = 0;

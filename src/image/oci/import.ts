@@ -13,7 +13,7 @@ import { type Image, readImage } from "./manifest.ts";
 import { readTar } from "./tar.ts";
 import { applyEntry, emptyFolder, type Folder } from "./tree.ts";
 
-/** Each takes a few hundred bytes of memory. */
+/** Each entry takes a few hundred bytes of memory. */
 const MAX_ENTRIES = 1_000_000;
 
 /** Makes `job.target` a root filesystem for the boot kit. A failure leaves only layers that another attempt can use. */

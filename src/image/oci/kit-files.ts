@@ -20,7 +20,7 @@ export async function addKitFiles(
   // Some builders record their temporary folder's 0700, with which only root could run anything.
   root.mode |= 0o555;
 
-  // The last of a name counts.
+  // If a variable is set twice, the last value counts.
   const env = new Map((config.Env ?? []).map((variable) => [variable.split("=", 1)[0], variable]));
   const lists = {
     entrypoint: config.Entrypoint ?? [],

@@ -30,7 +30,7 @@ export async function skopeoCopy(args: string[], work: string, signal: AbortSign
   };
   const policy = (await exists(HOST_POLICY)) ? [] : ["--insecure-policy"];
   const command = [requireProgram("skopeo"), ...policy, "--tmpdir", home, "copy", "--quiet", "--remove-signatures"];
-  // Were it to outlive a killed agent, it would write into the next attempt's folder.
+  // If skopeo outlived a killed agent, it would write into the next attempt's folder.
   await run("setpriv", ["--pdeathsig", "KILL", ...command, ...args], { cwd: work, env, signal }).catch((error) => {
     signal.throwIfAborted();
     const fatal = /level=fatal msg="(.*)"/s.exec(messageOf(error))?.[1];

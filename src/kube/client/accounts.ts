@@ -3,7 +3,7 @@ import type { Account } from "../../api/manifests/access-external.ts";
 import { collectionPath } from "./http-api.ts";
 import type { Transport } from "./transport.ts";
 
-/** The API server makes none shorter. */
+/** The API server issues no token with a shorter life. */
 const LEAST_SECONDS = 600;
 
 /** A token for a service account. The server may give it a shorter life than was asked for. */

@@ -3,7 +3,7 @@ import { EVERY_WORKSPACE, WORKSPACE_ANNOTATION } from "../../api/workspaces.ts";
 import { type Api, ApiError, isApiError, type Scope, type WatchEvent } from "./api.ts";
 import type { Transport } from "./transport.ts";
 
-/** The server ends each watch after this long, so one that is silent for longer has stalled. */
+/** The server ends each watch after this long, so a watch that sends nothing for longer has stalled. */
 const WATCH_SECONDS = 18;
 const PAGE_SIZE = 500;
 /** A list that fails starts again from its first page, so one that is under way waits longer for a busy server. */

@@ -1,4 +1,4 @@
-// Who a connection speaks as right now: files are replaced, and what a plugin prints runs out.
+// A connection's current credential. It can change, since files are replaced and a plugin's credential expires.
 
 import { readFile } from "node:fs/promises";
 import { isatty } from "node:tty";
@@ -41,7 +41,7 @@ export function identityOf(connection: Connection): Identity | Promise<Identity>
   return next.identity;
 }
 
-/** For when the server has refused the identity. Says whether the next may be another. */
+/** Call this when the server has refused the identity. Returns whether a retry may get a different one. */
 export function doubt(connection: Connection): boolean {
   const kept = held.get(connection);
   if (!kept?.times) return kept !== undefined;

@@ -42,7 +42,7 @@ interface Kubeconfig {
   users?: { name: string; user: Fields & { exec?: Plugin } }[];
 }
 
-/** Ways of signing in that would leave hearth anonymous, or someone else, if they were passed over. */
+/** Ways of signing in that would leave hearth anonymous, or someone else, if they were ignored. */
 const UNSUPPORTED = ["auth-provider", "username", "as", "as-groups"];
 
 export async function loadKubeconfig(path: string): Promise<Connection> {
@@ -51,7 +51,7 @@ export async function loadKubeconfig(path: string): Promise<Connection> {
   return parseKubeconfig(decodeText(bytes), path, dirname(path));
 }
 
-/** `path` names it in errors. Without a `folder` it is a stranger's, and may name no file or program. */
+/** `path` names it in errors. Without a `folder` the kubeconfig is untrusted, and may name no file or program. */
 export async function parseKubeconfig(text: string, path: string, folder?: string): Promise<Connection> {
   const config = await parse(text, path);
   const context = config?.contexts?.find(({ name }) => name === config["current-context"])?.context;
@@ -106,7 +106,7 @@ async function parse(text: string, path: string): Promise<Kubeconfig | undefined
   try {
     return JSON.parse(text);
   } catch {
-    // It is CommonJS, so once bundled it has only a default export.
+    // The yaml package is CommonJS, so once bundled it has only a default export.
     const document = (await import("yaml")).default.parseDocument(text);
     // The parser's message quotes the line, which may hold a key.
     const [error] = document.errors;
@@ -140,7 +140,7 @@ export function renderKubeconfig(connection: Connection, name = "hearth"): strin
   return `${JSON.stringify(config, null, 2)}\n`;
 }
 
-/** The same server, with nothing of who calls it. */
+/** The same server, without the credentials. */
 export function serverOf({ server, ca, serverName, insecure }: Connection): Connection {
   return { server, ca, serverName, insecure };
 }

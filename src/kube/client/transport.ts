@@ -30,14 +30,14 @@ export interface Transport {
   /** Resolves to a successful response, whose body is the caller's to read. */
   open(call: Call): Promise<IncomingMessage>;
   json<T>(call: Call): Promise<T>;
-  /** Later calls present this identity. Those under way go on. */
+  /** Later calls present this identity. Calls in flight are not affected. */
   renew(renewed: Connection): void;
   close(): void;
 }
 
 export class UnreachableError extends Error {}
 
-/** Whether a call failed only because the server is down or busy. Behind a load balancer, that too is an answer. */
+/** Whether a call failed only because the server is down or busy. A load balancer reports that as an HTTP status. */
 export function isAway(error: unknown): boolean {
   return (
     error instanceof UnreachableError || (error instanceof ApiError && (error.status >= 500 || error.status === 429))
@@ -57,7 +57,10 @@ class PatientAgent extends Agent {
   }
 }
 
-/** `shortBacklog` is for a server behind slirp4netns. That queues one connection, and a second that comes with it waits a second. */
+/**
+ * `shortBacklog` is for a server behind slirp4netns. slirp4netns queues only one connection, and delays a
+ * simultaneous one by a second.
+ */
 export function createTransport(first: Connection, { shortBacklog = false } = {}): Transport {
   const { server, ca, serverName: servername, insecure } = first;
   const poolFor = ({ cert, key }: Identity): Agent =>

@@ -4,7 +4,7 @@ import { messageOf } from "../../system/errors.ts";
 import type { Listing, Scope, Shards, WatchEvent } from "../client/api.ts";
 import { childScope, type Runtime } from "./runtime.ts";
 
-/** `object` is the last state seen, also when `gone`. */
+/** `object` is the last observed state, also when `gone`. */
 export type Listener<T> = (object: T, previous: T | undefined, gone: boolean) => void;
 
 export type ValuesOf<T> = (object: T) => (string | undefined)[];
@@ -88,7 +88,7 @@ export class Cache<T extends KubeObject> {
     return Object.assign(lookUp, { count });
   }
 
-  /** Takes in the answer to a write, unless the watch has already passed it. */
+  /** Stores the object that a write returned, unless the watch is already past that version. */
   offer(object: T): void {
     const version = this.#versions.get(this.#shardOf(object));
     if (version && isNewer(object.metadata.resourceVersion, version)) this.#put(object);
@@ -98,7 +98,7 @@ export class Cache<T extends KubeObject> {
     return this.#shards?.of(object) ?? "";
   }
 
-  /** Returns the first reads of the shards that there are now. What came from one that goes is dropped. */
+  /** Returns a promise for the first list of each current shard. When a shard goes, its objects are dropped. */
   #followShards({ signal }: Runtime, follow: (shard: string, signal: AbortSignal) => Promise<void>): Promise<void>[] {
     const followed = new Map<string, { synced: Promise<void>; end(): void }>();
     this.#shards?.follow((shards) => {

@@ -17,7 +17,10 @@ export interface Decision<Status, Action> {
   /** Written before any action, so an action may rely on its being stored. */
   status: Status;
   actions?: Action[];
-  /** Nothing relies on this status, and it is likely to be over before anyone could see it. It is written only if it lasts. */
+  /**
+   * The status is probably short-lived, and nothing relies on it. It is written only if it still holds after
+   * TRANSIENT_MS.
+   */
   transient?: boolean;
   /** Recorded only if the status changed. */
   event?: Notice;
@@ -31,27 +34,36 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Observed,
   /** Added before the first decision. */
   finalizer?: string;
   concurrency?: number;
-  /** For one that a tenant or a provider can wake, or keep from settling: each object then gets two turns a second at most. */
+  /**
+   * Rate-limits each object to two reconciles a second, after a burst. For controllers that a tenant or a provider
+   * can keep busy.
+   */
   paced?: boolean;
-  /** Objects for which this holds are observed and have their status written one at a time, so each sees the last one's. */
+  /**
+   * Objects for which this holds are observed and have their status written one at a time, so each sees the status
+   * that the previous one wrote.
+   */
   isSerialized?(object: T): boolean;
-  /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
+  /** `failure` is why the last reconcile's action failed. It may word the status, and must decide nothing else. */
   observe(object: T, failure: string | undefined): Promise<Observed>;
   decide(observed: Observed): Decision<NonNullable<T["status"]>, Action>;
   /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
   act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
-  /** Told of each turn that ends in an error, and so will be tried again. */
+  /** Called for each reconcile that ends in an error, and so will be tried again. */
   onFailure?(key: Key): void;
 }
 
 export interface RunningController {
   enqueue(key: Key): void;
   enqueueAll(): void;
-  /** Resolves once every object that existed at the start has had a turn, not counting its actions. */
+  /** Resolves once every object that existed at the start has been reconciled once, not counting its actions. */
   caughtUp: Promise<void>;
 }
 
-/** Tenants take turns. On kcp one can make any number of namespaces, so there its workspace counts. */
+/**
+ * The queue serves tenants round-robin. On kcp a tenant can make any number of namespaces, so there the workspace is
+ * the tenant.
+ */
 function tenantOf(key: string): string {
   const { workspace, namespace } = parseKey(key);
   return workspace || `/${namespace}`;
@@ -62,7 +74,7 @@ function isNew(object: Resource<unknown, CommonStatus> | undefined): boolean {
 }
 
 /**
- * Reconciles each object of a synced cache whenever it changes or is woken. Actions run only for the
+ * Reconciles each object of a synced cache whenever it changes or is enqueued. Actions run only for the
  * latest version of an object: the status write proves that it is, or else a live read does.
  */
 export function startController<T extends Resource<unknown, CommonStatus>, Observed, Action>(
@@ -76,7 +88,10 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
   const transient = new UnchangedTimer(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
-  /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
+  /**
+   * The reconciles in flight. Each can be aborted from its very start, or an edit made just before an action would be
+   * missed.
+   */
   const inFlight = new Map<string, AbortController>();
 
   async function reconcile(key: string, abort: AbortController): Promise<number | undefined> {
@@ -122,7 +137,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     return { ...decision, stored };
   }
 
-  /** A write that failed may have landed, and the next contender must see it if it did. */
+  /** A write that failed may have landed, and the next serialized reconcile must see it if it did. */
   function catchUp(object: T): (error: unknown) => Promise<never> {
     return async (error) => {
       const live = isOutdated(error) ? undefined : await api.get(kind, keyOf(object));

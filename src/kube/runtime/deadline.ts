@@ -16,7 +16,7 @@ export function soonest(...waitsMs: (number | undefined)[]): number | undefined 
   return known.length > 0 ? Math.min(...known) : undefined;
 }
 
-/** Times how long each thing has gone unchanged. A restart forgets, which can only delay a deadline. */
+/** Times how long each thing has gone unchanged. A restart resets the timers, which can only delay a deadline. */
 export class UnchangedTimer {
   readonly #clock: Clock;
   readonly #observed = new Map<string, { value: string; at: number }>();

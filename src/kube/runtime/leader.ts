@@ -15,7 +15,7 @@ const TERM_MS = 12_000;
 
 /**
  * Calls `lead` at the start of each term, with a runtime that ends with the term and refuses writes
- * after it, even in a process that wakes from a pause. Others' Leases are timed on this machine's
+ * after it, even in a process that resumes after a pause. Others' Leases are timed on this machine's
  * boot clock, so wall clocks need not agree. A process that restarts with the same identity
  * resumes at once, so no two live ones may share one.
  */
@@ -60,7 +60,8 @@ export async function runElection(
       if (!failing) log.warn({ cause: messageOf(error) }, "lease not renewed");
       failing = true;
     }
-    // Counted from the asking, as the term is, so that a slow server does not use up the term's margin.
+    // The wait counts from when the request was sent, as the term does, so that a slow server does not use up the
+    // term's margin.
     await sleep(clock, failing ? RETRY_MS : Math.max(0, askedAt + RENEW_EVERY_MS - clock.uptimeMs()), signal);
   }
 }

@@ -3,7 +3,7 @@ import { type Clock, sleep } from "../../system/clock.ts";
 const BURST = 60;
 const INTERVAL_MS = 500;
 
-/** Lets each key have a burst of turns, and then two a second. */
+/** Lets each key have a burst of reconciles, and then two a second. */
 export function createPace(
   clock: Clock,
   signal: AbortSignal,

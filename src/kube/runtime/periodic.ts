@@ -17,7 +17,7 @@ export function startPeriodic(
   })();
 }
 
-/** Takes the items in turn. One that fails holds up no other, and the first failure is thrown at the end. */
+/** Processes the items one at a time. One that fails holds up no other, and the first failure is thrown at the end. */
 export async function sweepEach<T>(items: T[], task: (item: T) => Promise<unknown>): Promise<void> {
   const failures: unknown[] = [];
   for (const item of items) await task(item).catch((error) => failures.push(error));

@@ -4,33 +4,39 @@ export interface QueueOptions {
   clock: Clock;
   signal: AbortSignal;
   concurrency: number;
-  /** Groups take turns, so that many keys in one hold up no other. By default all keys are in one. */
+  /** Groups are served round-robin, so that many keys in one hold up no other. By default all keys are in one. */
   groupOf?(key: string): string;
-  /** Resolves to how soon the key wants another turn, if it does. A rejection is retried with backoff. */
+  /** Resolves to how soon the key should be reconciled again, if at all. A rejection is retried with backoff. */
   work(key: string): Promise<number | undefined>;
 }
 
 const FIRST_RETRY_MS = 20;
 const LONGEST_RETRY_MS = 15_000;
-/** Turns that only read caches never leave the microtask queue, and thousands in a row would let a Lease lapse. */
+/** Reconciles that only read caches never leave the microtask queue, and thousands in a row would let a Lease lapse. */
 const RECONCILES_BETWEEN_PAUSES = 64;
-/** While others wait, new keys get one turn in this many. An object takes fewer to settle, so no backlog of others builds up. */
+/**
+ * While other keys wait, new keys get one reconcile in this many. An object needs fewer than that to converge, so no
+ * backlog builds up.
+ */
 const NEW_KEYS_SHARE = 16;
 
 interface Group {
   waiting: Set<string>;
-  /** These give way, so that a burst of new objects holds up neither its own first ones nor those that were there. */
+  /**
+   * The keys of new objects. They have lower priority, so that a burst of them delays neither existing objects nor
+   * those already begun.
+   */
   fresh: Set<string>;
   served: number;
 }
 
-/** Works on several keys at once, and on each key one turn at a time. */
+/** Works on several keys at once, but never on the same key twice at once. */
 export class WorkQueue {
   readonly #options: QueueOptions;
-  /** Those with keys that wait, the next to be served first. */
+  /** The groups that have waiting keys, the next to be served first. */
   readonly #groups = new Map<string, Group>();
   readonly #active = new Set<string>();
-  /** Keys that were added during their turn. */
+  /** Keys that were added while they were being reconciled. */
   readonly #again = new Set<string>();
   readonly #timers = new Map<string, () => void>();
   readonly #failures = new Map<string, number>();
@@ -46,7 +52,7 @@ export class WorkQueue {
   add(key: string, { isNew = false } = {}): void {
     if (this.#active.has(key)) this.#again.add(key);
     else this.#enqueue(key, { isNew });
-    // Deferred, so that no turn begins while a cache is halfway through a change.
+    // Deferred, so that no reconcile begins while a cache is halfway through a change.
     queueMicrotask(() => this.#fill());
   }
 

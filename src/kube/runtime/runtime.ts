@@ -15,7 +15,7 @@ export interface Runtime {
   log: Logger;
   /** Ends every loop that was started with this runtime. */
   signal: AbortSignal;
-  /** A leader has one. `api` is behind it already, and writes to any other server must pass it too. */
+  /** Set for a leader. `api` already writes through this fence, and writes to any other server must do so too. */
   fence?: Fence;
   onReconciled?(controller: string, outcome: "done" | "outdated" | "failed", seconds: number): void;
 }

@@ -69,7 +69,7 @@ export async function startService(
   });
   if (health) await once(server.listen(health.port, health.address ?? "127.0.0.1"), "listening");
 
-  // Nothing aborts it: these processes keep no state, so the way to stop one is to end it.
+  // Nothing aborts this signal: these processes keep no state, so the way to stop one is to end it.
   const { signal } = new AbortController();
   setMaxListeners(0, signal);
   const onReconciled: Runtime["onReconciled"] = (kind, outcome, seconds) => {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type CommonStatus, conditionOf, type Kind, type Resource } from "../../api/meta.ts";
 import type { Runtime } from "./runtime.ts";
 
-/** Writes the status if it differs, and returns the object as it then stands: the same one if it does not. */
+/** Writes the status if it differs, and returns the stored object. If nothing was written, that is `object` itself. */
 export async function writeStatus<T extends Resource<unknown, CommonStatus>>(
   { api, clock }: Runtime,
   kind: Kind<T>,

@@ -1,4 +1,4 @@
-// One Api over a kcp workspace and every workspace that binds its export. A key's workspace picks the way.
+// One Api over a kcp workspace and every workspace that binds its export. A key's workspace picks the endpoint.
 
 import { Secrets } from "../../api/kinds.ts";
 import { USERS_READ, USERS_WRITE } from "../../api/manifests/access.ts";
@@ -71,7 +71,8 @@ export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
 
   /**
    * Whether a read failed because the tenant's binding keeps its Secrets from hearth. They then count as absent, as if it
-   * had deleted them. Otherwise it could keep its guests from being stopped, and its workspace from being deleted.
+   * had deleted them. Otherwise a tenant could keep its guests from being stopped, and its workspace from being
+   * deleted.
    */
   async function isWithheld(
     kind: Kind<KubeObject>,

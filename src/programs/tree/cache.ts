@@ -7,7 +7,7 @@ import { TREE_LINK } from "../../system/folders.ts";
 import { readManifest, type TreeManifest } from "./manifest.ts";
 import { RECIPE_ID } from "./recipe.ts";
 
-/** The one before the current may still be in use by a command that is under way. */
+/** The tree before the current one may still be in use by a command that is under way. */
 const TREES_KEPT = 2;
 
 export interface CachedTree {
@@ -36,7 +36,9 @@ export async function pruneTrees(cache: string, derivedFolders: string[]): Promi
   }
 }
 
-/** The one in use comes first, since a later one may be from an update that failed. The others follow, latest first. */
+/**
+ * The tree in use comes first, since a later one may be from an update that failed. The others follow, latest first.
+ */
 async function listTrees(cache: string): Promise<CachedTree[]> {
   const trees: CachedTree[] = [];
   for (const name of await listFolder(treesFolder(cache))) {

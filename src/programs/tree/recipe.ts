@@ -5,7 +5,7 @@ import { ARCHITECTURE } from "../../system/architecture.ts";
 
 const REVISION = 1;
 
-/** It only depends on the package of the current kernel. */
+/** This package is empty, and depends on the package of the current kernel. */
 export const KERNEL_METAPACKAGE = `linux-image-cloud-${ARCHITECTURE.debian}`;
 
 /** Each package, with those of its programs that hearth runs on the host. Their libraries come with them. */

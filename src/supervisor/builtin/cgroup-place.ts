@@ -13,7 +13,7 @@ const MEMO = ".cgroups-";
 export interface Hierarchy {
   version: 1 | 2;
   controllers: string[];
-  /** This installation's own cgroup, which holds its keepers, slices and units. It may not exist yet. */
+  /** This installation's own cgroup, which holds its shims, slices and units. It may not exist yet. */
   top: string;
 }
 
@@ -49,7 +49,7 @@ export async function placeCgroups({ folder, prefix }: SupervisorOptions): Promi
   return (await readJson<Hierarchy[]>(memo)) ?? found;
 }
 
-/** Removes this installation's cgroups, once the last keepers have left them, and forgets their place. */
+/** Removes this installation's cgroups, once the last shims have left them, and forgets their place. */
 export async function removeCgroups(folder: string): Promise<void> {
   for (const { top } of (await readJson<Hierarchy[]>(memoPath(folder))) ?? []) {
     await waitBriefly(() => removeCgroup(top), `cgroup ${top} still holds a process`);

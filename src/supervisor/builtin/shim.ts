@@ -6,7 +6,7 @@ import { requireProgram } from "../../system/run.ts";
 
 const ANSWER_TIMEOUT_MS = 30_000;
 
-/** Runs one of the roles in host/unit/claim.pl. Once it has its input, it goes on whatever becomes of this process. */
+/** Runs one of the roles in host/unit/claim.pl. Once the role has its input, it finishes even if this process dies. */
 export function runRole(
   program: string,
   role: "start" | "revive" | "remove",
@@ -36,7 +36,7 @@ export function runRole(
   });
 }
 
-/** Whether the unit has a live keeper. With `wake`, that keeper looks at its record's flags again. */
+/** Whether the unit has a live shim. With `notify`, the shim also rereads its record's flags. */
 export function reachShim(folder: string, name: string, { notify = false } = {}): boolean {
   let fd: number | undefined;
   try {

@@ -40,7 +40,8 @@ export function builtinSupervisor(options: SupervisorOptions): Supervisor {
     },
     watch(onChange) {
       const endRecords = watchRecords(options, onChange);
-      // Changes go unrecorded once a keeper, the warden and its keeper have all died. A failed check is tried again.
+      // Changes go unrecorded once a unit's shim, the watchdog and the watchdog's shim have all died. A failed check
+      // is tried again.
       const timer = setInterval(() => reviveWatchdog(folder).catch(() => onChange(undefined)), WATCHDOG_CHECK_MS);
       const end = (): void => {
         watches.delete(end);

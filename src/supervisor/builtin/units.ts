@@ -11,7 +11,7 @@ import { placeCgroups } from "./cgroup-place.ts";
 import { planCgroups } from "./cgroup-plan.ts";
 import { reachShim, runRole } from "./shim.ts";
 
-/** A record is only as fresh as its keeper, so an active unit without one gets another first. */
+/** Only its shim keeps a record current, so an active unit whose shim has died first gets a new one. */
 export async function inspectUnit(folder: string, name: string): Promise<Unit> {
   let unit: Unit = { state: "absent" };
   await waitBriefly(async () => {

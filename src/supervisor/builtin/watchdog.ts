@@ -10,7 +10,7 @@ import { inspectUnit, removeUnit, startUnit, stopUnit } from "./units.ts";
 /** No unit of a caller's can have this name. */
 export const WATCHDOG = ".warden";
 
-/** Gives a warden that was started a keeper again, should both have died. Returns whether there is a warden. */
+/** Revives a watchdog that was started, if both it and its shim have died. Returns whether there is a watchdog. */
 export async function reviveWatchdog(folder: string): Promise<boolean> {
   return reachShim(folder, WATCHDOG) || isActive(await inspectUnit(folder, WATCHDOG));
 }

@@ -15,7 +15,10 @@ export interface BootCommand {
   argv: string[];
   /** Every user can read it, so it must hold no secrets. */
   env: Record<string, string>;
-  /** A harmless command that needs the same files as `argv`. It is run now, to find out whether the unit may use them. */
+  /**
+   * A command without side effects that needs the same files as `argv`. It is run now, to find out whether the unit
+   * may use them.
+   */
   trialArgv?: string[];
   /** Run at shutdown, while this installation's units still run. */
   stopArgv?: string[];

@@ -148,7 +148,9 @@ async function unlessUnloaded<T>(attempt: Promise<T>): Promise<T | undefined> {
   }
 }
 
-/** Begins a stop at once. Were it ordered, then at shutdown it would wait for the very unit that asks for it. */
+/**
+ * Begins a stop at once. A stop that respected ordering would, at shutdown, wait for the very unit that asks for it.
+ */
 export async function stopNow(manager: Manager, unit: string): Promise<void> {
   await unlessUnloaded(manager.call("StopUnit", "ss", unit, "ignore-dependencies"));
 }
@@ -158,7 +160,7 @@ export async function forgetFailure(manager: Manager, unit: string): Promise<voi
   await unlessUnloaded(manager.call("ResetFailedUnit", "s", unit));
 }
 
-/** Whether it has processes, or a job that may give it some. */
+/** Whether the unit has processes, or a job that may give it some. */
 export function isBusy(unit: UnitProperties | undefined): boolean {
   return unit !== undefined && (unit.Job[0] !== 0 || !["inactive", "failed"].includes(unit.ActiveState));
 }

@@ -37,7 +37,7 @@ export async function observe(manager: Manager, { folder, prefix }: SupervisorOp
 function activeUnit(record: UnitRecord, unit: UnitProperties): Unit {
   const identity = identityOf(record);
   if (record.phase === "restarting") return unitOf(record);
-  // It was started again behind our back, which the launcher refuses.
+  // Something other than hearth started the unit again, which the launcher refuses.
   if (
     record.phase === "ended" &&
     record.invocationID &&

@@ -15,7 +15,7 @@ import { observe } from "./observe.ts";
 import { dropPending } from "./pending.ts";
 import { startService } from "./start.ts";
 
-/** The first that restarts a oneshot service. OOMPolicy came just before. */
+/** The first systemd that restarts a oneshot service. OOMPolicy came just before. */
 const OLDEST_VERSION = 244;
 const DETECT_TIMEOUT_MS = 5000;
 const FOREIGN_NAME = /^[\w.:@\\-]{1,240}$/;

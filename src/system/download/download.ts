@@ -33,7 +33,7 @@ export interface Download {
   retryMs?: number;
 }
 
-/** Kept beside a download, to tell whether the server still has the file that it is the start of. */
+/** Kept beside a partial download, to tell whether the server still has the same file. */
 interface Origin {
   /** A digest, since the URL may hold secrets. */
   url: string;

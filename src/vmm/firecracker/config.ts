@@ -15,7 +15,7 @@ const KERNEL_ARGUMENTS = [
   // A reset through the keyboard controller is the only one that Firecracker takes for a clean exit.
   "reboot=k",
   "pci=off",
-  // That needs no driver, and probing for a keyboard is slow.
+  // The reset needs no driver, and probing for a keyboard is slow.
   "i8042.nokbd",
   "i8042.noaux",
 ];

@@ -10,7 +10,10 @@ import { JAIL } from "./jail.ts";
 const SILENCE_MS = 1500;
 const MAX_ANSWER_LENGTH = 256;
 
-/** Only a kernel that runs can refuse. "accepted" is the kernel's word too: no program has confirmed the request. */
+/**
+ * "refused" and "accepted" both come from a running guest kernel. Only "done" means that a program confirmed the
+ * request.
+ */
 export type Outcome = "done" | "accepted" | "refused" | "silent";
 
 export function askGuest(folder: string, line: "ping" | "poweroff"): Promise<Outcome> {

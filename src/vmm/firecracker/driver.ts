@@ -18,7 +18,7 @@ export const firecrackerDriver: VmmDriver = {
   attach,
   pressPower,
   ask: async (folder, request) => (await askOverVsock(folder, request)) === "done",
-  // It exits with 0 only when the guest resets the machine.
+  // Firecracker exits with 0 only when the guest resets the machine.
   explainCleanExit: () => "reboot",
   explainEnding,
 };
@@ -40,7 +40,7 @@ function attach({ folder, id }: RunningVmm, onEvent: (event: "changed") => void)
     if (closed || halted) return;
     timer ??= setTimeout(() => {
       timer = undefined;
-      // The next observation looks again.
+      // A failure is ignored, since the next observation checks again.
       hasHalted(folder)
         .then((found) => {
           halted ||= found;

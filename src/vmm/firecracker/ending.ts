@@ -1,5 +1,5 @@
 // On x86 Firecracker exits with 0 for a reboot and a panic alike, and has no power switch: a guest
-// that powers off only halts. The kernel's last words on the console tell the three apart.
+// that powers off only halts. The kernel's last lines on the console tell the three apart.
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { readTail } from "../../system/tail.ts";
@@ -29,10 +29,11 @@ export async function saysHalted(folder: string): Promise<boolean> {
   return HALT.test(await readTail(join(folder, CONSOLE_LINK), 256));
 }
 
-/** Any program in the guest may print the kernel's words, so the kernel must have gone silent too. */
+/** Any program in the guest may print the kernel's halt message, so the kernel must also have stopped answering. */
 export async function hasHalted(folder: string): Promise<boolean> {
   if (!(await saysHalted(folder)) || (await askGuest(folder, "ping")) !== "silent") return false;
-  // A guest that is only starved of CPU or disk is silent too, but one of its threads is waiting for its turn.
+  // A guest that is only starved of CPU or disk does not answer either, but one of its threads is runnable or waiting
+  // for I/O.
   const threads = await threadStatuses(await pidOf(folder));
   if (!threads.every((status) => /^State:\s+[SI]/m.test(status))) return false;
   return (await describeInstance(folder, basename(folder))).state === "Running" && saysHalted(folder);
@@ -40,7 +41,7 @@ export async function hasHalted(folder: string): Promise<boolean> {
 
 export async function cutPower(folder: string): Promise<void> {
   const pid = await pidOf(folder);
-  // While it answers, its pid can't have gone to another process.
+  // While Firecracker answers, its pid can't have gone to another process.
   await describeInstance(folder, basename(folder));
   process.kill(pid, "SIGKILL");
 }

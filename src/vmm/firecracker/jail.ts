@@ -54,7 +54,7 @@ export async function buildJail(hardware: Hardware, { folder, bin, user, console
     ],
     jailer: user !== undefined,
     log: join(JAIL, FILES.log),
-    // Reservation for Firecracker itself, page tables, and the page cache that disk writes pass through.
+    // Memory for Firecracker itself, page tables, and the page cache that disk writes pass through.
     overheadBytes: (128 + 2 * hardware.cpus) * MIB + hardware.memoryBytes / 32,
   };
 }

@@ -8,10 +8,10 @@ import type { Saver } from "../driver.ts";
 import { callApi, describeInstance } from "./api.ts";
 import { JAIL } from "./jail.ts";
 
-/** It answers only once all of the guest's memory is written. */
+/** Firecracker answers only once all of the guest's memory is written. */
 const SAVE_MS = 3_600_000;
 const LOAD_MS = 60_000;
-/** At each resume these hold vsock back until the guest acknowledges a reset, which only a snapshot sends. */
+/** At each resume these releases hold vsock back until the guest acknowledges a reset, which only a snapshot sends. */
 const RESUME_EXPECTS_SNAPSHOT = ["1.16.0", "1.16.1"];
 
 export function firecrackerSaver(folder: string, id: string): Saver {

@@ -94,7 +94,7 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     `virtio-rng-${bus}`,
     ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
   ];
-  // Reservation for QEMU itself, page tables, and the page cache that disk writes pass through.
+  // Memory for QEMU itself, page tables, and the page cache that disk writes pass through.
   const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
   return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
 }

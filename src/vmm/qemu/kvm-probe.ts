@@ -96,7 +96,7 @@ async function bootKernel(folder: string, kit: string, user: number | undefined)
       const printed = await readTail(consoleLog, 16_384);
       if (printed.includes(BOOTED))
         return { accelerator: "kvm", why: "a test guest booted under KVM", conclusive: true };
-      // The cause may pass: another hypervisor may hold the CPU, or memory may be short.
+      // The cause may be transient: another hypervisor may hold the CPU, or memory may be short.
       if (hasEnded) return failed((await lastWords(join(folder, VMM_LOG))) || "it crashed", { conclusive: false });
       if (!printed && cpuMs > MOST_CPU_MS_WITHOUT_OUTPUT)
         return failed("its CPU ran, and its kernel never started", { conclusive: true });

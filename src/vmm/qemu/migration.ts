@@ -11,7 +11,7 @@ import { beginOutgoing } from "./outgoing.ts";
 import type { Monitor } from "./qmp.ts";
 
 const LOOK_EVERY_MS = 250;
-/** A mirror holds up the guest's writes, so a target that has gone quiet is given up soon. */
+/** A mirror holds up the guest's writes, so a target that stops responding is soon abandoned. */
 const STALL_MS = 20_000;
 const TIDY_MS = 15_000;
 const SETTLED = [undefined, "none", "completed", "failed", "cancelled"];
@@ -31,7 +31,7 @@ interface Progress {
   ram?: { transferred: number; remaining: number; total: number; "dirty-sync-count": number };
 }
 
-/** Returns a function that is told how much has been copied, and throws when that has stood still for too long. */
+/** Returns a function that is told how much has been copied, and throws when that has not grown for too long. */
 function stallWatch(): (bytes: number) => void {
   let reached = -1;
   let reachedAt = performance.now();
@@ -54,7 +54,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
   const { execute } = monitor;
   const jobs = (): Promise<Job[]> => execute("query-jobs");
 
-  /** Looks again after each event, until `look` is content. */
+  /** Calls `look` again after each event, until it returns true. */
   async function until(look: () => Promise<boolean>, signal: AbortSignal): Promise<void> {
     for (;;) {
       const event = monitor.nextEvent();
@@ -67,7 +67,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
   /** A mirror that is cancelled once it is ready first makes its target whole, and flushes it. */
   async function endMirrors({ force }: { force: boolean }, signal: AbortSignal): Promise<Job[]> {
     for (const { id, status } of await jobs()) {
-      // It may end by itself meanwhile, and its own error then tells the story.
+      // The job may end by itself meanwhile, and then its own error gives the cause.
       if (status !== "concluded") await execute("block-job-cancel", { device: id, force }).catch(() => {});
     }
     let ended: Job[] = [];

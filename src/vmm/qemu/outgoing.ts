@@ -1,10 +1,10 @@
-// Starts QEMU's copy of a running guest's memory, for a move and for a snapshot alike.
+// Starts QEMU's copy of a running guest's memory, for a migration and for a snapshot alike.
 import { setTimeout as delay } from "node:timers/promises";
 import type { Monitor } from "./qmp.ts";
 
 const UNLIMITED_BYTES_PER_SECOND = 2 ** 40;
 const LOOK_EVERY_MS = 2;
-/** Later ones may go on to further passes with no downtime allowed, and then never finish. */
+/** Later QEMU releases may begin further passes with no downtime allowed, and then never finish. */
 const LAST_ONE_PASS_RELEASE = 10;
 
 export interface Outgoing {

@@ -9,7 +9,7 @@ export interface Qmp {
   close(): void;
 }
 
-/** A run's lasting connection. */
+/** A run's persistent connection to its QEMU. */
 export interface Monitor {
   accelerator: Accelerator;
   execute: Qmp["execute"];

@@ -19,9 +19,9 @@ export interface Qemu {
 }
 
 export interface Qemus {
-  /** It runs every guest that boots. */
+  /** The QEMU that runs every guest that boots. */
   current: Qemu;
-  /** Those that a run or a memory snapshot rests on. */
+  /** The earlier QEMUs that a run or a memory snapshot depends on. */
   earlier: Qemu[];
 }
 

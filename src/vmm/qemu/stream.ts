@@ -6,7 +6,7 @@ const HEADER = "5145564d00000003";
 const SECTION = { start: 1, part: 2, end: 3, configuration: 7, command: 8, footer: 0x7e };
 const FLAG = { zero: 0x02, blocks: 0x04, page: 0x08, end: 0x10, sameBlock: 0x20, flush: 0x200 };
 const PAGE_BYTES = 4096;
-/** A screen's memory and the firmware are the bulk of it. */
+/** Video memory and the firmware are most of the state. */
 const MOST_STATE_BYTES = 512 * 2 ** 20;
 const MOST_BATCH_PAGES = 256;
 
