@@ -9,7 +9,7 @@ import { startNetworkController } from "./controllers/network/controller.ts";
 import { startHostReporter } from "./host/reporter.ts";
 import { startSweep } from "./sweep.ts";
 
-/** Runs a host's controllers until `runtime.signal` aborts. Resolves once each object has had a turn. */
+/** Runs a host's controllers until `runtime.signal` aborts. Resolves once each object has been reconciled. */
 export async function startAgent(runtime: Runtime, machine: Machine): Promise<AgentContext> {
   const context = createAgentContext(runtime, machine);
   await context.synced();

@@ -42,7 +42,7 @@ export interface AgentContext extends Store, Machine {
   disks: Cache<Disk>;
   secrets: Cache<Secret>;
   networks: Cache<Network>;
-  /** By the Network's UID, once this process has tried. */
+  /** The result of wiring each Network, by its UID. A Network is absent until this process has tried to wire it. */
   wirings: Map<string, Wiring>;
   /** The exports under way. The disk's lock is what keeps a VMM out; this lets a run wait instead of failing. */
   exports: Set<{ disk: string }>;

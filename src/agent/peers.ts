@@ -27,7 +27,7 @@ export async function fetchFromPeer(
   { target, progress, signal }: Omit<ImportJob, "work">,
 ): Promise<number> {
   const response = addAbortSignal(signal, await openPeer(home, agent, route));
-  // Reading begins a moment later, and finds the error then.
+  // Reading begins a moment later and reports any error. Until then, an error must not be unhandled.
   response.on("error", () => {});
   const stall = setTimeout(() => response.destroy(new Error(`host "${agent.hostName}" stopped sending`)), STALL_MS);
   const show = meter(

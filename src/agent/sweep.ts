@@ -31,7 +31,7 @@ export function startSweep(context: AgentContext, onSwept: () => void): void {
     await context.launcher.collectAssets(context.processes.list().flatMap(({ spec }) => spec.asset?.sha256 ?? []));
     if (!anySuspects) return;
     const unclaimed = await findUnclaimed(context, "live");
-    // Read after the lists, so that lists from a restored store can't pass for settled ones.
+    // Read the Host after the lists, so that lists from a restored store are never trusted by mistake.
     const liveHost = await context.api.get(Hosts, keyFor(context.hostName));
     if (liveHost && !isRestored(liveHost)) await collect(context, unclaimed, orphaned, sparedUnits(liveHost));
   });
@@ -58,7 +58,7 @@ async function collect(
       if (child && hasFinalizer(child, FINALIZERS.hostProcess)) return;
       if (!(await lives(vmmUnit(unitPrefix, run)))) await context.runs.remove(run);
     }),
-    // Nothing ties a folder to its unit once the object is gone, so folders wait until no stray unit is left.
+    // Nothing ties a folder to its unit once the object is gone, so folders wait until no orphaned unit is left.
     ...(unclaimed.units.length > 0 ? [] : unclaimed.processFolders).map((id) => () => context.launcher.remove(id)),
   ];
   for (const step of steps) await step().catch((error) => log.warn({ cause: messageOf(error) }, "sweep step failed"));

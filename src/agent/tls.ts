@@ -4,7 +4,10 @@ import { loadKubeconfig } from "../kube/client/kubeconfig.ts";
 import { keyDigest } from "../protocol/stream-tokens.ts";
 import { agentKubeconfig, type Home, type HomeConfig, streamCertificate } from "../system/home.ts";
 
-/** What an agent serves its streams with, and shows to other hosts. It has an authority, or else is known by its key. */
+/**
+ * The TLS credential with which an agent serves streams and calls other hosts. Either `ca` signed it, or callers pin
+ * `streamKey`.
+ */
 export interface AgentTls {
   ca?: string;
   cert?: string;

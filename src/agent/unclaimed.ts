@@ -22,7 +22,7 @@ export async function findUnclaimed(context: AgentContext, source: "live" | "cac
   const list = async <T extends KubeObject>(cache: Cache<T>): Promise<T[]> =>
     source === "live" ? (await api.list(cache.kind, { namespace })).items : cache.list();
 
-  // Each thing is listed before the objects that would claim it, since an object always comes first.
+  // Units and folders are listed before objects. An object is always created first, so nothing new can seem unclaimed.
   const units = await context.supervisor.list();
   const runs = await context.runs.list();
   const processFolders = await context.launcher.list();

@@ -1,4 +1,4 @@
-// Snapshots, and the VMs that go on from them.
+// Snapshots, and the VMs that are forked from them.
 
 import { INHERITED_FIELDS } from "../api/inheritance.ts";
 import { Snapshots, VirtualMachines } from "../api/kinds.ts";
@@ -40,7 +40,7 @@ function discarding(api: Api, snapshot: Snapshot): (error: unknown) => Promise<n
   };
 }
 
-/** Resolves once it is Ready. One that fails or is given up on is deleted again. */
+/** Resolves once the Snapshot is Ready. If it fails or the caller gives up, it is deleted. */
 export async function takeSnapshot(
   api: Api,
   vm: VirtualMachine,
@@ -69,7 +69,7 @@ export async function takeSnapshot(
   throw new Error(`no snapshot was taken: ${snapshot.status?.message}`);
 }
 
-/** Through a Snapshot that goes with the last of the forks. */
+/** Forks a VM through a Snapshot that is deleted with the last of the forks. */
 export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOptions): Promise<VirtualMachine[]> {
   checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
@@ -83,7 +83,7 @@ export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOpt
   ).catch(discarding(api, snapshot));
 }
 
-/** They take the next free names STEM-1, STEM-2 and so on. If one does not become Ready, all are deleted. */
+/** The forks take the next free names STEM-1, STEM-2 and so on. If one does not become Ready, all are deleted. */
 export async function forkSnapshot(
   api: Api,
   snapshot: Snapshot,
@@ -99,7 +99,8 @@ export async function forkSnapshot(
     memory: formatBytes(machine.memoryBytes),
     display: machine.display,
   };
-  // The manager would add all of the settings, at the cost of a write. It alone can tell whether these two still exist.
+  // Copying the settings here saves the manager a write. The Network and Credentials are left to the manager, since
+  // only it can tell whether they still exist.
   const inherited = { ...settings, network: undefined, credentials: undefined };
   const spec = { image, ...inherited, ...hardware, ...given(options.spec), fromSnapshot };
   const annotations = ownFieldsAnnotation(spec);

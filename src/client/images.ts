@@ -21,7 +21,7 @@ export async function importImage(
   { signal, onProgress, version }: ImportOptions,
 ): Promise<MachineImage> {
   const earlier = await api.get(MachineImages, keyFor(name));
-  // One that never had content has nothing resting on it.
+  // An image that never had content can be replaced, since no disk is based on it.
   if (earlier && (isDeleting(earlier) || (isHopeless(earlier) && !earlier.status?.content))) {
     await api.delete(MachineImages, earlier);
     await waitFor(api, MachineImages, earlier, (latest) => !latest, signal);

@@ -1,4 +1,4 @@
-// Keeps changing the annotation whose standstill has the manager delete an ephemeral VM.
+// Keeps changing an ephemeral VM's keep-alive annotation. The manager deletes the VM once that stops changing.
 import { Worker } from "node:worker_threads";
 import { VirtualMachines } from "../api/kinds.ts";
 import { type Key, keyOf } from "../api/meta.ts";
@@ -17,7 +17,7 @@ export interface Beating {
   uid: string;
 }
 
-/** It ends by itself once the VM is gone. */
+/** The timer stops by itself once the VM is gone. */
 export function beat(api: Api, { key, uid }: Beating): NodeJS.Timeout {
   let beats = 0;
   const timer = setInterval(() => {

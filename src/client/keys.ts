@@ -18,7 +18,7 @@ export async function createWithKeys(
   const vm = await api
     .create(VirtualMachines, { ...draft, spec: { ...draft.spec, credentials } })
     .catch(async (error) => {
-      // After any other failure the VM may exist, and needs it.
+      // After any other failure the VM may exist, and would need the Credential.
       if (error instanceof ApiError) await api.delete(Credentials, credential);
       throw error;
     });

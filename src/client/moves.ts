@@ -1,4 +1,4 @@
-// Moving a VM to another host.
+// Migrating a VM to another host.
 import { randomUUID } from "node:crypto";
 import { migrationUnderWay } from "../api/active-migration.ts";
 import { VirtualMachines } from "../api/kinds.ts";
@@ -9,7 +9,7 @@ import type { Api } from "../kube/client/api.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 
-/** A VM that is pinned has its pin moved, and put back if the move fails. One that is not stays unpinned. */
+/** A pinned VM has its spec.hostName changed, and restored if the migration fails. An unpinned VM stays unpinned. */
 export async function migrate(api: Api, vm: VirtualMachine, to: string, options: WaitOptions): Promise<VirtualMachine> {
   if (!/^[a-z0-9][-a-z0-9.]*$/.test(to)) throw new Error(`there is no host "${to}"`);
   const { name, uid } = vm.metadata;

@@ -106,7 +106,7 @@ export async function startSsh(
     }
   }
   const exited = finish();
-  // The caller may get to it only after reading the output.
+  // The caller may await `exited` only after reading the output.
   exited.catch(() => {});
   return { child, exited };
 }

@@ -100,7 +100,7 @@ export class Vm {
     return takeSnapshot(this.#session.api, vm, { name }, memory, options);
   }
 
-  /** Makes new VMs that each go on from its present state, and resolves when all are Ready. */
+  /** Makes new VMs that each continue from this VM's present state, and resolves when all are Ready. */
   async fork(options: ForkOptions = {}): Promise<Vm[]> {
     const forks = await forkMachine(this.#session.api, await this.refresh(), options);
     return forks.map((fork) => new Vm(this.#session, fork));

@@ -81,7 +81,7 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     networks: store.cache(Networks),
     snapshots: store.cache(Snapshots),
     migrations: store.cache(Migrations),
-    // An existing cluster's nodes renew theirs all the time.
+    // The nodes of an existing cluster renew their Leases constantly, and hearth does not need those.
     leases: store.cache(Leases, { exceptNamespace: "kube-node-lease" }),
     microVMs: store.cache(MicroVMs),
     disks: store.cache(Disks),

@@ -61,14 +61,17 @@ export async function runExternalManager(
     secretAccess?.start(context);
     startStreamTokenKeys(context);
     startEnrollment(context, tokenIssuer(transport));
-    // Printed manifests can't hold it, since its kind is not served when they are applied.
+    // Printed manifests can't hold the starter image, since its kind is not yet served when they are applied.
     startPeriodic(context, { name: "starter image", firstMs: 0, everyMs: STARTER_EVERY_MS }, async () => {
       if (!context.images.get(keyFor(STARTER.metadata.name))) await createIfAbsent(transport, STARTER);
     });
   });
 }
 
-/** On kcp it also serves the workspaces that bind the export. It can't begin without knowing, so it waits for the server. */
+/**
+ * On kcp the manager also serves the workspaces that bind the export. It must know before it starts, so this retries
+ * until the server answers.
+ */
 async function isOnKcp({ runtime, transport }: Service): Promise<boolean> {
   for (let failures = 1; ; failures++) {
     try {

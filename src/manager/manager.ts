@@ -20,8 +20,8 @@ import { fenceOutside, type Outside } from "./outside.ts";
 const LEASE = keyFor("hearth-manager", SYSTEM_NAMESPACE);
 
 /**
- * Runs the fleet's controllers whenever this process leads, until `runtime.signal` aborts. Each term
- * begins with fresh caches. `onLeading` is called once every object has had a turn in it.
+ * Runs the fleet's controllers whenever this process leads, until `runtime.signal` aborts. Each term begins with fresh
+ * caches. `onLeading` is called once every object has been reconciled in that term.
  */
 export function startManager(
   runtime: Runtime,

@@ -9,7 +9,7 @@ import { foreignApi } from "./controllers/market/foreign.ts";
 
 export interface ProviderLink {
   api: Api;
-  /** The buyer's, there. */
+  /** The buyer's namespace at the provider. */
   namespace: string;
   close(): void;
 }

@@ -14,7 +14,7 @@ import { messageOf } from "../system/errors.ts";
 import type { ManagerContext } from "./context.ts";
 
 export interface SecretAccess {
-  /** Its caches of Secrets follow each namespace that it has a binding in. */
+  /** A runtime whose caches of Secrets follow each namespace in which the manager has a binding. */
   runtime: Runtime;
   /** Keeps the bindings in step with the namespaces that use hearth, for one term as the leader. */
   start(context: ManagerContext): void;

@@ -1,4 +1,4 @@
-// Tells agents that are known by a stream key which passes to accept.
+// Gives agents that are identified by a stream key the keys with which they verify stream tokens.
 import { randomBytes } from "node:crypto";
 import { Disks, Secrets, secretData } from "../api/kinds.ts";
 import { isDeleting, keyFor, keyOf, keyText, ownedBy, parseKey } from "../api/meta.ts";

@@ -14,14 +14,13 @@ import type { Gauges } from "../context.ts";
 const RESERVE_BYTES = 96 * MIB;
 const SLICE_BYTES = 8 * MIB;
 const LOW_BYTES = 32 * MIB;
-/** Far enough above the low mark that neither freeing the reserve nor taking it again flips the answer. */
+/** Far enough above LOW_BYTES that neither freeing the reserve nor taking it again flips the answer. */
 const RECOVERED_BYTES = RESERVE_BYTES + 2 * LOW_BYTES;
 
 /**
- * A reserve file is given up when the state filesystem fills, so that etcd can still record a
- * deletion. It goes a slice at a time, since a guest that is still writing takes whatever is free
- * before it is paused. A short reserve is the record that space is low, which makes the answer steady
- * and lasting.
+ * A reserve file is released when the state filesystem fills, so that etcd can still record a deletion. It is released
+ * a slice at a time, since a guest that is still writing takes whatever is free before it is paused. A shrunken reserve
+ * also records that space is low, so the answer does not flap and survives a restart.
  */
 export function createGauges(runtime: Runtime, home: Home): Gauges {
   const listeners: (() => void)[] = [];

@@ -53,7 +53,7 @@ function withdrawn({ metadata, spec }: Host): string | undefined {
 async function observeHost(context: AgentContext, host: Host): Promise<HostStatus> {
   const hold = await observeHold(context);
   const { units, disks } = await findUnclaimed(context, "cached");
-  // Units are the sweep's to collect, and only a restore leaves them to a person.
+  // The sweep stops unclaimed units, so only those that a restore leaves for the operator are reported.
   const left = units.filter((unit) => hold?.reason === "Restored" || sparedUnits(host).includes(unit));
   const states = await Promise.all(left.map((unit) => observeUnit(context.supervisor, unit)));
   const live = left.filter((_unit, index) => states[index]?.state !== "ended");

@@ -74,7 +74,7 @@ async function authorizePeer(transport: Transport, request: IncomingMessage, hos
 function byCertificate(socket: TLSSocket): Caller | undefined {
   if (!socket.authorized) return undefined;
   const { subject, valid_to: validTo } = socket.getPeerCertificate();
-  // The handshake checked it once, and a stream may outlast it.
+  // The handshake checked the expiry only once, and a stream may outlast the certificate.
   if (Date.parse(validTo) < Date.now()) return undefined;
   const { CN, O = [] } = subject;
   return typeof CN === "string" ? { user: CN, groups: [O, "system:authenticated"].flat() } : undefined;

@@ -9,7 +9,7 @@ import { holderOf } from "../controllers/disk/holder.ts";
 import { StreamError } from "./authorize.ts";
 import type { Source } from "./source.ts";
 
-/** qcow2 can't be written as a stream, so the host needs room for a copy until the caller has it. */
+/** qcow2 can't be written as a stream, so the host needs free space for a copy until the caller has it. */
 export async function exportDisk(
   context: AgentContext,
   home: Home,

@@ -1,4 +1,5 @@
-// Who may open what, where the control plane is not hearth's own: users by a pass, and hosts by their Host's key.
+// Authorizes streams where the control plane is not hearth's own: users by a stream token, and hosts by their Host's
+// key.
 import type { TLSSocket } from "node:tls";
 import { HostProcesses, Hosts } from "../../api/kinds.ts";
 import { agentUser } from "../../api/manifests/access.ts";

@@ -26,12 +26,12 @@ export async function usageOfProcess(identity: {
   pid: number;
   startTicks: number;
 }): Promise<Pick<Usage, "cpuSeconds" | "residentBytes"> | undefined> {
-  // The identity is read last, so it vouches for both.
+  // `stat` holds the process's start time and is read last, so a match shows that both files are the same process's.
   const status = await readText(`/proc/${identity.pid}/status`);
   const stat = await readText(`/proc/${identity.pid}/stat`);
   const residentKiB = /^VmRSS:\s*(\d+) kB$/m.exec(status ?? "")?.[1];
   if (!stat || !residentKiB) return undefined;
-  // These follow the program's name, which may hold anything.
+  // The fields follow the program's name, which may contain spaces and brackets.
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   if (Number(fields[19]) !== identity.startTicks) return undefined;
   const ticks = Number(fields[11]) + Number(fields[12]);

@@ -9,7 +9,7 @@ import { renderKubeconfig } from "../../kube/client/kubeconfig.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
 import { waitOn } from "../waiting.ts";
 
-/** Why a Cluster can't start, where waiting will not mend it. */
+/** The reasons for which a Cluster can't start that waiting will not fix. */
 const HOPELESS = ["NoHost", "Unsupported", "NetworkNotFound", "NetworkNotAllowed", "NoAddress"];
 
 type CreateOptions = GlobalOptions &
@@ -67,7 +67,7 @@ export async function createCommand(name: string, options: CreateOptions): Promi
   );
 }
 
-/** It is signed here, so it needs only the right to read the Cluster's Secret. */
+/** The certificate is signed locally, so the user needs only the right to read the Cluster's Secret. */
 export async function kubeconfigCommand(name: string, options: GlobalOptions & { ttl: number }): Promise<void> {
   const { api, namespace } = await openSession(options);
   const cluster = await api.get(Clusters, keyFor(name, namespace));

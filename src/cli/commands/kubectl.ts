@@ -48,8 +48,8 @@ function runPlainly(program: string, args: string[], env: NodeJS.ProcessEnv): Pr
 }
 
 /**
- * A file may hold both a VM and the Volume or Network that it uses. kubectl sends all the deletions at once, so the
- * one of what is in use is refused. It is sent again once the manager has had time to see the VM go.
+ * A file may hold both a VM and the Volume or Network that it uses. kubectl sends all the deletions at once, so
+ * deleting the object in use is refused. That deletion is sent again once the manager has had time to see the VM go.
  */
 async function runDelete(program: string, args: string[], env: NodeJS.ProcessEnv): Promise<Ending> {
   const isSeveral = args.some((word) => /^(-[fk]|--filename|--kustomize)|^[^-].*,/.test(word));

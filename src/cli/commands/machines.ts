@@ -43,7 +43,7 @@ export async function runCommand(name: string, options: RunOptions, command: str
     ports: options.publish?.map(parsePublished),
     userData: options.userData === undefined ? undefined : await (await files()).readUserData(options.userData),
     entrypoint: options.entrypoint ? {} : undefined,
-    // Where nothing of it is kept, there is nothing for the guest to save.
+    // If none of the VM's disks is kept, the guest has nothing to save.
     stopGraceSeconds: rm && !options.volume ? 0 : undefined,
   };
   const sshKeys = await Promise.all((options.sshKey ?? []).map(async (key) => (await files()).readKeys(key)));

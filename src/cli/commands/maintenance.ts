@@ -15,7 +15,7 @@ import { withProgress } from "../output/progress.ts";
 import type { GlobalOptions } from "../usage.ts";
 
 const LOOK_EVERY_MS = 200;
-/** Why a VM can't leave, where waiting will not mend it. */
+/** The reasons for which a VM can't leave its host that waiting will not fix. */
 const STUCK = ["NoSuitableHost", "VolumePinned"];
 
 type Options = GlobalOptions & { timeout: number; poweredOff?: boolean };

@@ -41,7 +41,7 @@ export async function restoreCommand(file: string): Promise<void> {
   }
 }
 
-/** What was started since the backup runs on, until this is repeated with `stopUnclaimed`. */
+/** Units that were started after the backup keep running, until the command is repeated with `stopUnclaimed`. */
 export async function settleCommand(name: string, options: SettleOptions): Promise<void> {
   const { api } = await connect(options);
   const host = await requireHost(api, name);
@@ -68,7 +68,10 @@ export async function settleCommand(name: string, options: SettleOptions): Promi
   printList(`These have no object, and run on until "hearth host settle ${name} --stop-unclaimed":`, listed(spared));
 }
 
-/** The field may have been removed since the backup, and the disk written since is in no backup. */
+/**
+ * Finds the VMs that would delete themselves. That setting may have been removed after the backup, and no backup has
+ * their disks.
+ */
 async function selfDeleting(api: Api, hostName: string): Promise<string[]> {
   return (await api.list(VirtualMachines)).items
     .filter(({ status }) => status?.agent?.hostName === hostName)

@@ -16,7 +16,7 @@ async function rentedClaims(api: Api): Promise<NodeClaim[]> {
   );
 }
 
-/** Names those that stay rented, after deleting their Clusters if `release` is set. With the API server down it can't tell. */
+/** Names the workers that stay rented, after deleting their Clusters if `release` is set. This needs the API server. */
 export async function stillRented(release: boolean, progress: Progress): Promise<string[]> {
   const session = await openSession({}).catch(() => undefined);
   if (!session) return [];

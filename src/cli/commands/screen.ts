@@ -13,7 +13,7 @@ export async function screenCommand(
   const { port = 0, socket: path } = options;
   if (port > 65535) throw new UsageError(`--port must be from 1 to 65535, but is ${port}`);
   const vm = await (await connect(options)).get(name);
-  // So that a VM with no screen is an error here, and not a viewer that fails to connect.
+  // Connect once now, so that a VM with no screen is an error here instead of a viewer that fails to connect.
   (await vm.screen()).destroy();
   // Any user of this machine can reach a loopback port, and the screen may have a root shell.
   let password = options.password && !path ? newPassword() : undefined;

@@ -68,7 +68,7 @@ const MIXED = new Map<string, Wanted>([
   ["cp to", copyEnd],
 ]);
 
-/** Their `<name>` is a new one. */
+/** The commands whose `<name>` names a new object, and so is not completed. */
 const CREATING = ["run", "create", "import"];
 
 /** `words` follow the program's name, and the last is the one being typed. */

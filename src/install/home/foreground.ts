@@ -6,7 +6,7 @@ import type { Home } from "../../system/home.ts";
 import { tryLock } from "../../system/lock.ts";
 import { POLL_MS } from "./units.ts";
 
-/** A handle that was collected would take its lock with it. */
+/** Keeps the handles referenced, since a garbage-collected handle would release its lock. */
 const kept: FileHandle[] = [];
 
 /** The lock shows that the pid is still the agent's. */
@@ -25,7 +25,7 @@ export async function refuseForegroundAgent(home: Home): Promise<void> {
 
 export async function becomeForegroundAgent(home: Home): Promise<void> {
   let handle = await tryLock(home.agentLock);
-  // "hearth status" may be looking at it.
+  // "hearth status" may hold the lock for a moment.
   for (; !handle; handle = await tryLock(home.agentLock)) await delay(POLL_MS);
   kept.push(handle);
   await handle.truncate();

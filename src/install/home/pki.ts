@@ -84,7 +84,7 @@ export async function ensurePki(home: Home, config: HomeConfig): Promise<string>
   return digest.digest("hex");
 }
 
-/** Callers know it by its key, so the authority is thrown away. */
+/** Callers pin the certificate's key, so the authority that signs it is thrown away. */
 export async function ensureStreamCertificate(home: Home, { hostName }: HomeConfig): Promise<void> {
   if (await exists(streamCertificate(home))) return;
   const { createAuthority, issue } = await import("../../system/certificates.ts");

@@ -21,7 +21,10 @@ const DEFAULT_QUOTA_BYTES = 4 * GIB;
 const CHECK_EVERY_MS = 1000;
 const RETRY_WHILE_FULL_MS = 15_000;
 const REST_FACTOR = 4;
-/** Of the quota: below this a store is left alone, and above this its live objects count as filling it. */
+/**
+ * Shares of the quota: below the first a store is left alone, and above the second its live objects count as filling
+ * it.
+ */
 const SMALL_SHARE = 1 / 8;
 const FULL_SHARE = 1 / 2;
 
@@ -53,7 +56,7 @@ export async function compactStore(home: Home, config: HomeConfig): Promise<void
   await etcdctl(home, config, ["alarm", "disarm"]);
 }
 
-/** It needs neither the API server nor the manager's Lease, since a full store takes both away. */
+/** The upkeep needs neither the API server nor the manager's Lease, since a full store takes both away. */
 export function startStoreUpkeep(runtime: Runtime, home: Home, config: HomeConfig): void {
   const quotaBytes = storeQuotaBytes();
   const sizeBytes = async (): Promise<number> => (await stat(join(home.etcd, "member/snap/db"))).size;

@@ -6,7 +6,7 @@ import { type Home, type HomeConfig, unitPrefix } from "../../system/home.ts";
 
 export const POLL_MS = 50;
 
-/** Waits between two looks, for longer as the wait goes on: on a slow host, looking takes the CPU that is waited for. */
+/** Waits between two polls, for longer as the wait goes on: on a slow host, polling takes CPU from the unit itself. */
 export function rest(since: number): Promise<void> {
   return delay(Math.min(Math.max(POLL_MS, (performance.now() - since) / 20), 3000));
 }

@@ -84,7 +84,7 @@ export async function bringUp(
     const ready = (...components: Component[]): Promise<void> => waitUntilReady(installed, supervisor, components);
 
     async function startStore(): Promise<void> {
-      // An empty store beside existing disks is as good as a restore: its silence about them proves nothing.
+      // An empty store beside existing disks is treated as a restore, so that the disks are not taken for orphans.
       if (!(await exists(home.etcd)) && (await listFolder(home.disks)).length > 0) await markRestoring(home);
       progress("Starting etcd and the API server");
       await start("etcd");

@@ -23,7 +23,7 @@ const NOTHING: Use = { bytes: 0, cpus: 0 };
 
 const portsOf = ({ spec, status }: VirtualMachine): Port[] => status?.ports ?? spec.ports ?? [];
 
-/** The host ports that a VM has had and still names. They stay its namespace's while it is stopped. */
+/** The host ports that a VM has used and still names. They stay reserved for its namespace while it is stopped. */
 export function keptPortsOf({ spec, status }: VirtualMachine): { hostName: string; port: Port }[] {
   const { hostName = "", ports = [] } = status?.keptPorts ?? {};
   return ports

@@ -10,7 +10,7 @@ import { CAPABILITIES } from "../../vmm/capabilities.ts";
 import { whyUnavailable } from "../controllers/host/availability.ts";
 
 const BUSY = "Unschedulable";
-/** Waiting will not mend it. */
+/** The reason for a refusal that waiting will not fix. */
 const UNSUITABLE = "NoSuitableHost";
 export const UNPLACED = [BUSY, UNSUITABLE];
 
@@ -33,11 +33,11 @@ export interface Needs {
   vmm: Vmm;
   memoryBytes: number;
   architecture: string;
-  /** Local ones that have a host tie it to that host. */
+  /** A local Volume that has a host ties the VM to that host. */
   volumes: Volume[];
-  /** What else ties it to one host. */
+  /** Any other tie of the VM to one host. */
   tie?: { host: string; why: string };
-  /** The host that it was placed on a moment ago. */
+  /** The host on which the VM already has a reservation. */
   reserved?: string;
   /** What else a host may lack, as words that follow its name. */
   lacks?(host: Host): string | undefined;
@@ -45,7 +45,7 @@ export interface Needs {
 
 const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
 
-/** The host that can run it and would be least full, or why none can. */
+/** The host that can run the VM and would be least full, or why none can. */
 export function place(needs: Needs, candidates: Candidates): Host | Blocker {
   const { hostName } = needs.spec;
   const ties = needs.volumes.flatMap(({ metadata, spec, status }) => {
@@ -71,7 +71,7 @@ export function place(needs: Needs, candidates: Candidates): Host | Blocker {
   return (transient.length > 0 ? busy : unsuitable)(told.join("; "));
 }
 
-/** Of equals, the first. */
+/** If several are equally full, returns the first. */
 function leastFull(needs: Needs, candidates: Candidate[]): Candidate | undefined {
   const fullness = candidates.map((candidate) => {
     const { memory, cpus } = shares(needs, candidate);

@@ -1,5 +1,5 @@
-// VMs that wait for room. Those that ask the same of a host get the same answer, so they stand in one line, and
-// new room wakes only its first. If that one's answer changes, the next is woken.
+// Queues the VMs that wait for capacity. VMs with the same needs get the same answer, so they share a line, and new
+// capacity enqueues only the first of each line. If that VM's answer changes, the next is enqueued.
 import { conditionOf, isDeleting, type Key, keyOf, keyText, parseKey } from "../../api/meta.ts";
 import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import type { Cache } from "../../kube/runtime/cache.ts";
@@ -11,7 +11,7 @@ const ANY_HOST = "";
 export interface Waiting {
   /** What a host has free or can do has changed. */
   changedOn(hostName: string): void;
-  /** A VM's turn failed. If it was woken for its line, the others do not wait for it. */
+  /** Call when a VM's reconcile failed. If it was enqueued as the first of its line, the others are enqueued too. */
   passOver(key: Key): void;
 }
 
@@ -39,7 +39,7 @@ function placeOf(vm: VirtualMachine | undefined): Place | undefined {
 export function trackWaiting(vms: Cache<VirtualMachine>, enqueue: (key: Key) => void): Waiting {
   /** By host and then by line, the keys of its VMs in the order in which they joined. */
   const hosts = new Map<string, Map<string, Set<string>>>();
-  /** The firsts that have been woken. */
+  /** The VMs that have been enqueued as the first of their line. */
   const asked = new Set<string>();
 
   function askFirst([first]: Set<string>): void {

@@ -17,7 +17,7 @@ const PLACED_BY_USERS = KIND_NAMES.filter((kind) => isInUsersNamespace(kind) && 
 export function SideBar(): VNode {
   const { section, kind: current } = useCell(route);
   const { user, server } = useCell(about) ?? {};
-  // A small window has room for only some of the sections.
+  // A small window fits only some of the sections.
   useLayoutEffect(() => {
     document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }, [section]);
@@ -73,7 +73,7 @@ function KindLink({ kind, current }: { kind: KindName; current: boolean }): VNod
   );
 }
 
-/** It offers those that hold something, which needs no right to list namespaces. */
+/** Offers the namespaces that hold objects, which needs no right to list namespaces. */
 function NamespacePicker(): VNode {
   const chosen = useCell(chosenNamespace);
   const { access } = useKind("VirtualMachine");

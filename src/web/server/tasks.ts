@@ -6,7 +6,7 @@ import { messageOf } from "../../system/errors.ts";
 import type { Target, Task, TaskRequest } from "../protocol.ts";
 
 const AT_ONCE = 4;
-/** How long one that went well stays in view. */
+/** How long a successful task stays in view. */
 const LINGER_MS = 5000;
 const MOST_FAILED_KEPT = 20;
 
@@ -14,11 +14,11 @@ export type Perform = (request: TaskRequest, target: Target, options: WaitOption
 
 export interface Tasks {
   begin(request: TaskRequest): void;
-  /** Gives up what is left of one that runs, or else forgets it. */
+  /** Cancels the rest of a running task, or forgets a finished one. */
   dismiss(id: string): void;
   list(): Task[];
   onChange(listener: () => void): void;
-  /** Gives up all, and resolves once they have tidied up. */
+  /** Cancels all tasks, and resolves once they have cleaned up. */
   close(): Promise<void>;
 }
 

@@ -57,7 +57,7 @@ export function watchKind(
         await api.watch(kind, scope, ...rest);
         watchRefusals = 0;
       } catch (error) {
-        // One who may list and not watch is served by lists alone, which are dear.
+        // A user who may list but not watch is served by repeated lists, which are expensive.
         if (isApiError(error, "Forbidden")) await sleep(systemClock, backoffMs(++watchRefusals, 500, POLL_MS), signal);
         throw error;
       }

@@ -30,7 +30,7 @@ export function startDiskController(context: AgentContext): RunningController {
   }
 
   async function observe(disk: Disk, failure: string | undefined): Promise<ObservedDisk> {
-    // Read first, so that an import that ends meanwhile is seen by one or the other.
+    // Read the import before the record, so that an import that ends meanwhile shows in one of the two.
     const importing = imports.stateOf(disk);
     const record = await diskStore.read(diskID(disk));
     return {

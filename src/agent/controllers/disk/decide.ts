@@ -11,9 +11,9 @@ import { FILLING } from "./remote.ts";
 export interface ObservedDisk {
   disk: Disk;
   record?: DiskRecord;
-  /** The MicroVM whose VMM may have it open. */
+  /** The MicroVM whose VMM may have the Disk open. */
   holder?: string;
-  /** A HostProcess that works in it. */
+  /** A HostProcess whose sandbox uses the Disk. */
   process?: string;
   hold?: Hold;
   importing?: ImportState;
@@ -55,7 +55,7 @@ function decideBytes({ disk, record, holder, process, hold, importing, awaiting,
     if (importing?.failed && arriving) return notReady("Failed", "CopyFailed", importing.message);
     if (importing?.failed)
       return { ...notReady("Pending", "Unreachable", importing.message), actions: ["retry"], recheckMs: 0 };
-    // It stays Unreachable while it is tried again.
+    // The Disk stays Unreachable during a retry.
     const unreachable = conditionOf(disk.status, "Ready")?.reason === "Unreachable" && importing?.message !== FILLING;
     if (unreachable) return { status: disk.status ?? {}, actions: importing ? [] : ["create"] };
     if (importing) return notReady("Pending", "Preparing", importing.message);

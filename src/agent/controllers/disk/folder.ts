@@ -23,7 +23,7 @@ export async function layOutFolder(
   await mkdir(programs);
   await chmod(programs, 0o755);
   for (const program of CONTROL_PLANE_PROGRAMS) await linkOrCopy(join(home.bin, program), join(programs, program));
-  // Without an etcd of the home's own, it runs the tree's.
+  // If the home has no etcd of its own, the control plane runs the one in the tree.
   if (await exists(join(home.bin, "etcd"))) await linkOrCopy(join(home.bin, "etcd"), join(programs, "etcd"));
   await flush(programs);
   return { version: 1, name, format: "raw", sizeBytes: 0, user };

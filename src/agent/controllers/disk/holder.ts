@@ -6,7 +6,7 @@ import type { RunPlan } from "../../../vmm/run-plan.ts";
 import type { AgentContext } from "../../context.ts";
 import { observeUnit } from "../host-process/observed.ts";
 
-/** The name of the MicroVM of `planHolding`. */
+/** The name of the MicroVM whose run `planHolding` finds. */
 export async function holderOf(context: AgentContext, disk: string, except?: string): Promise<string | undefined> {
   return (await planHolding(context, disk, except))?.microVM;
 }

@@ -1,4 +1,4 @@
-// Imports and other long copies run beside the Disk controller's turns, so that a status can show their progress.
+// Imports and other long copies run outside the Disk controller's reconciles, so that a status can show their progress.
 
 import { diskID } from "../../../api/host-names.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
@@ -18,11 +18,11 @@ export interface ImportState {
   failed?: true;
 }
 
-/** A restart forgets them. They begin again, and a download resumes. */
+/** Imports are kept only in memory. After a restart of the agent they begin again, and a download resumes. */
 export interface Imports {
   stateOf(disk: Disk): ImportState | undefined;
   begin(disk: Disk, attempt: (job: Job) => Promise<void>): void;
-  /** Resolves once nothing more is written for it. */
+  /** Aborts the Disk's import, and resolves once the import has stopped writing. */
   end(disk: Disk): Promise<void>;
 }
 

@@ -5,7 +5,10 @@ import { run } from "../../../system/run.ts";
 
 const MOST_KEPT = 8;
 const MOST_KEPT_BYTES = 2 ** 20;
-/** An empty one depends only on its size and its base's format, and starting qemu-img is much of the time that a disk takes. */
+/**
+ * Caches empty overlays. One depends only on its size and its base's format, and starting qemu-img is much of the time
+ * that creating a disk takes.
+ */
 const empty = new Map<string, Buffer>();
 
 /** Writes an empty qcow2 into a disk's folder. */

@@ -32,7 +32,9 @@ export async function probeRemote(endpoint: string, signal: AbortSignal): Promis
   }
 }
 
-/** A copy that outlived the agent could write over a guest that has since booted. */
+/**
+ * Writes an image to a remote disk. The copy ends with the agent, or it could overwrite a guest that has since booted.
+ */
 export async function fillRemote(
   endpoint: string,
   image: string,

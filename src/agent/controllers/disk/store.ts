@@ -45,7 +45,7 @@ export interface DiskStore {
   inspect(id: string, record: DiskRecord, spec: Disk["spec"]): Promise<string | undefined>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
   createFolder(id: string, name: string, kubernetes: string): Promise<void>;
-  /** For a live move it is left blank, over the same base. */
+  /** Copies a volume from another host. For a live migration it only creates a blank disk over the same base. */
   receiveVolume(
     id: string,
     name: string,
@@ -165,7 +165,7 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
     createVolume: (id, name, volume) => make(id, (folder) => layOut(folder, name, volume)),
 
     async receiveVolume(id, name, volume, { move, from, live }, job) {
-      // What an earlier move left under this name is out of date.
+      // A disk that an earlier migration left under this name is out of date.
       if ((await read(id))?.move !== move) await remove(id);
       await make(id, async (folder) => {
         const base = volume.format === "qcow2" ? volume.base : undefined;

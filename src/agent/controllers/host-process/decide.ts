@@ -24,7 +24,7 @@ export function decideProcess(latest: ObservedProcess): ProcessDecision {
   if (untouched) return { ...untouched, release: isDeleting(observed.process) };
   if (isDeleting(observed.process)) return decideDeletion(observed);
   if (observed.process.status?.phase === "Lost") return stayLost(observed);
-  // A crash loop may never be seen running, and the new key may come with the edit that mends it.
+  // A unit in a crash loop may never be observed running, and a new restartKey may come with the edit that fixes it.
   const fixed =
     observed.unit.state === "restarting" && keyChanged(observed, observed.unit) && observed.hold?.reason !== "Restored";
   if (fixed) return stop(observed, "Restarting", "restartKey changed");
@@ -100,7 +100,7 @@ function decideIdentified(observed: Observed): ProcessDecision {
   const same = unit.identity.invocationID === status?.runtime?.invocationID && unit.identity.pid === status.runtime.pid;
   const restartedInPlace = unit.restarts > (status?.restarts ?? 0);
   if (observed.hold?.reason === "Restored") {
-    // The record is as old as the backup, so the unit is believed over it.
+    // The status is as old as the backup, so the unit is trusted instead.
     return same && keyChanged(observed, unit)
       ? unknown(observed, "Restored", observed.hold.message)
       : running(observed, unit);

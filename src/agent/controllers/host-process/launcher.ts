@@ -76,9 +76,9 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
     };
     await mkdir(folderOf(process, undefined), { recursive: true });
     await mkdir(join(folder, "work"), { recursive: true });
-    // The process may pass through these and change neither, so it can't redirect what is written below.
+    // The process may traverse these folders but not change them, so it can't redirect the writes below.
     if (user) for (const path of [dirname(folder), folder]) await chmod(path, 0o711);
-    // A sandbox is entered from there, as root.
+    // A sandbox starts in the work folder as root, so that folder stays root's.
     if (!sandbox) await give(join(folder, "work"), 0o700);
 
     if (spec.files) {

@@ -37,7 +37,7 @@ export function unknown({ process }: Subject, reason: Reason, message: string): 
     condition("Observed", "Unknown", reason, message),
   ];
   const phase = process.status?.phase ?? "Pending";
-  // How it ended is recorded nowhere else.
+  // Keep a finished process's message, since how it ended is recorded nowhere else.
   const account = phase === "Lost" || phase === "Stopped" ? process.status?.message : message;
   return { status: { ...process.status, phase, message: account, conditions }, recheckMs: RETRY_MS };
 }

@@ -4,7 +4,7 @@ import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 /** What a unit was started under. It travels in the unit's opaque restart key, so it outlasts any status. */
 export interface Stamp {
   restartKey: string;
-  /** Of the fields that take effect only at a start. */
+  /** A digest of the fields that take effect only at a start. */
   digest: string;
 }
 

@@ -91,14 +91,14 @@ async function followAddresses({ clock, signal }: AgentContext, onChange: () => 
   }
 }
 
-/** Those of links that are down count too, since the host still answers on them. */
+/** Addresses on links that are down count too, since the host still answers on them. */
 async function publicAddresses(): Promise<string[]> {
   const links: { addr_info: { local: string }[] }[] = JSON.parse(await run("ip", ["-json", "-4", "address"]));
   const all = links.flatMap(({ addr_info }) => addr_info.map(({ local }) => local));
   return [...new Set(all.filter(isPublic))].sort();
 }
 
-/** The pid may have been reused, so its namespace must have a guest's way out. */
+/** The pid may have been reused, so this checks that its network namespace has a guest's outer tap. */
 async function enterRun(folder: string): Promise<string[]> {
   const pid = await readFile(join(folder, PID_FILE), "utf8");
   if (

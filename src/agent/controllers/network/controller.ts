@@ -53,7 +53,7 @@ export function startNetworkController(context: AgentContext, onChange: () => vo
     written = now;
   }
 
-  /** Says whether any is left that has no Network. */
+  /** Removes what is wired for Networks that no longer exist. Resolves to whether it found any such orphans. */
   async function collect(): Promise<boolean> {
     const unknown = (ids: string[], known: Network[]): string[] =>
       ids.filter((id) => !known.some(({ metadata }) => fabric.idOf(metadata.uid) === id));

@@ -18,7 +18,7 @@ import { decideScale, type ScaleAction } from "./scale/decide.ts";
 import { noteFailures } from "./scale/failures.ts";
 import type { Size } from "./scale/fit.ts";
 
-/** For what no watch reports: a vault, or an entry's provider. */
+/** How often to poll what no watch reports: the vault, and the providers that its entries name. */
 const RETRY_MS = 2000;
 
 export type ClusterAction =
@@ -71,7 +71,7 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
   };
 }
 
-/** Until adoption has run and been recorded, a worker with no claim may still be using it. */
+/** Until adoption has run and been recorded, a worker with no claim may still be using the tunnel. */
 function wantsTunnel({ cluster, claims, workers }: ObservedCluster): boolean {
   if (claims.some(({ status }) => (status?.choice?.provider ?? LOCAL_PROVIDER) !== LOCAL_PROVIDER)) return true;
   const unsure = !workers || claims.some(({ spec, status }) => spec.adoptJoinedNode && !status?.choice);

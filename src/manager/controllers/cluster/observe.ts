@@ -14,7 +14,7 @@ import { type Tenancy, vaultOf } from "./tenancy.ts";
 import { hasFinished, Nodes } from "./tenant/kinds.ts";
 import type { Tenant } from "./tenant/sessions.ts";
 
-/** Each costs two reads in every turn. */
+/** Each unknown Node costs two reads in every reconcile. */
 const MOST_STRANGERS = 20;
 
 /** The Nodes that are named like workers and have no claim. */
@@ -28,11 +28,11 @@ export interface ObservedCluster extends ObservedPlane {
   /** Read live during deletion, and before any is created. */
   claims: NodeClaim[];
   now: MonotonicTime;
-  /** Why its API server can't be used. */
+  /** Why the tenant's API server can't be used. */
   down?: Blocker;
   unclaimed?: Unclaimed | Blocker;
   workers?: ObservedWorkers | Blocker;
-  /** The nodes that have an entry in its vault. Read once it is being deleted and has no claims. */
+  /** The nodes that have a vault entry. Read only once the Cluster is being deleted and has no claims. */
   entries?: string[] | Blocker;
 }
 
@@ -55,7 +55,8 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       if (!nodeNumber(cluster.metadata.name, name) || tenancy.claims.get(beside(cluster, name))) continue;
       if (found.strangers.length >= MOST_STRANGERS) break;
       if (await api.get(NodeClaims, beside(cluster, name))) continue;
-      // A claim removes its entry, then its Node, and then itself, so these two can't be a release half seen.
+      // A released claim removes its vault entry, then its Node, and then itself. The claim is gone, so the next two
+      // reads can't catch a release half done.
       const role = (await vaultOf(tenancy, cluster).read(name))?.role;
       if (role) found.orphans.push({ name, size: role.size });
       else if (cluster.status?.strangers?.includes(name) || (await link.api.get(Nodes, keyFor(name))))
@@ -85,7 +86,7 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       volumes: tenant.volumes.list(),
       volumeClaims: tenant.volumeClaims.list(),
     };
-    // A claim whose creation was not heard of may be missing from the cache.
+    // The cache may lack a claim that was just created, so list the claims live before creating more.
     return decideScale(observed).actions.some((action) => action.do === "createClaim")
       ? { ...observed, claims: await liveClaims(cluster) }
       : observed;

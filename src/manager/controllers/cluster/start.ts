@@ -11,7 +11,10 @@ import { createTenants } from "./tenant/sessions.ts";
 import { startUnclaimedRentalSweep } from "./unclaimed-rentals.ts";
 import { createVaults } from "./vault/vault.ts";
 
-/** The buyer's side. Only the Clusters' controller is returned to wait for, since the others wait on providers. */
+/**
+ * Starts the buyer's controllers. Only the Cluster controller is returned to wait for, since the others wait on
+ * providers.
+ */
 export function startClusters(context: ManagerContext, outside: Outside): RunningController {
   const claimsAt = context.claims.index((claim) => [keyText(beside(claim, claim.spec.cluster))]);
   const tenancy: Tenancy = {

@@ -13,7 +13,7 @@ export interface Tenancy extends ManagerContext {
   tenants: Tenants;
   sellers: Sellers;
   vaults: Vaults;
-  /** Those that name the Cluster at this key. */
+  /** The NodeClaims that name the Cluster at this key. */
   claimsOf(cluster: Key): NodeClaim[];
 }
 

@@ -17,7 +17,7 @@ import { Nodes } from "./tenant/kinds.ts";
 
 const EVERY_MS = 20_000;
 
-/** The entry names the provider, so it goes only once the Rental has. It may take several calls. */
+/** Deletes a node's Rental, and on a later call its vault entry. The entry goes last, since it names the provider. */
 export async function releaseEntry(tenancy: Tenancy, cluster: Cluster, node: string): Promise<void> {
   const vault = vaultOf(tenancy, cluster);
   const provider = (await vault.read(node))?.role.choice.provider;
@@ -36,15 +36,15 @@ export function startUnclaimedRentalSweep(tenancy: Tenancy): void {
 
   const note = (error: unknown): void => log.warn({ cause: messageOf(error) }, "orphan sweep failed");
 
-  /** False also where that can't be told. One with a Node is for adoption. */
+  /** Also false if the tenant can't be reached. A worker that has a Node is no orphan, since it will be adopted. */
   async function isOrphan(cluster: Cluster, node: string): Promise<boolean> {
     if (claims.get(beside(cluster, node))) return false;
     const tenant = await tenants.of(cluster);
     if (isBlocker(tenant)) return false;
     const hasNode = async (): Promise<unknown> => tenant.link.api.get(Nodes, keyFor(node));
-    // In this order, since adoption makes a claim from a Node.
+    // Read the Node before the claim, since adoption creates a claim from a Node.
     if ((await hasNode()) || (await api.get(NodeClaims, beside(cluster, node)))) return false;
-    // It must not join between this look and its release.
+    // Revoke first, so that the worker can't join between this check and its release.
     await revoke(tenant.link.api, await readAdmission(tenant.link.api, cluster.metadata.name, node));
     return !(await hasNode());
   }

@@ -6,7 +6,7 @@ import { warning } from "../../../kube/runtime/events.ts";
 import { messageOf } from "../../../system/errors.ts";
 import type { ManagerContext } from "../../context.ts";
 
-/** Throws if a line is not a key, or none is. */
+/** Throws if a line is not a key, or if there are no keys. */
 export function keysOf({ spec }: Credential): ReturnType<typeof parseAuthorizedKeys> {
   const keys = parseAuthorizedKeys(spec.publicKey);
   if (keys.length === 0) throw new Error("it holds only comments");

@@ -10,7 +10,7 @@ export function whyUnavailable(host: Host): string | undefined {
   return host.spec.unschedulable || host.spec.drain ? `${name} is unschedulable` : undefined;
 }
 
-/** An agent that is heard from again outweighs the operator's word. */
+/** Whether the operator has declared the host powered off. The declaration is ignored once its agent reports again. */
 export function isPoweredOff(host: Host | undefined): boolean {
   return host?.spec.fence === "PoweredOff" && isUnreachable(host);
 }

@@ -18,8 +18,8 @@ interface Deletions {
 }
 
 /**
- * Completes deletions for hosts that are stated to be powered off or were removed, whose agents never will. Should
- * one return, its sweep stops what has no object, and reports the disks.
+ * Removes the finalizers of deleted objects on hosts that were declared powered off or were removed, since their agents
+ * never will. If such a host returns, its sweep stops the units that have no object, and reports the disks.
  */
 export function startDeadHostSweep(context: ManagerContext): void {
   const { api, hosts } = context;
@@ -45,7 +45,7 @@ export function startDeadHostSweep(context: ManagerContext): void {
       if (!isPoweredOff(await api.get(Hosts, keyOf(host)))) continue;
       for (const deletions of [microVMs, processes, disks]) await deletions.release(host.metadata.name);
     }
-    // Not its MicroVMs: a guest may run on, though its Host was deleted.
+    // A removed host's MicroVMs keep their finalizers: a guest may still run, though its Host was deleted.
     for (const name of new Set([...processes.hosts(), ...disks.hosts()])) {
       if (await getConfirmed(api, hosts, keyFor(name))) continue;
       for (const deletions of [processes, disks]) await deletions.release(name);

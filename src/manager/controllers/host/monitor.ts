@@ -9,13 +9,13 @@ import type { ManagerContext } from "../../context.ts";
 
 const SILENCE_MS = 40_000;
 
-/** Marks a Host Unknown when its Lease stops changing. Its agent takes that back when it returns. */
+/** Sets a Host's Ready condition to Unknown when its Lease stops changing. The agent resets that when it returns. */
 export function startHostMonitor(context: ManagerContext): RunningController {
   const heartbeats = new UnchangedTimer(context.clock);
 
   function silentMs({ metadata: { name, uid }, status }: Host): number {
     const lease = context.leases.get(keyFor(name, hostNamespace(name)));
-    // A status write is a sign of life too, so a returning agent is not marked silent again.
+    // A status write is a sign of life too, so a returning agent is not marked unreachable again.
     return heartbeats.unchangedMs(uid, `${lease?.metadata.resourceVersion} ${conditionOf(status, "Ready")?.status}`);
   }
 
@@ -28,7 +28,7 @@ export function startHostMonitor(context: ManagerContext): RunningController {
   context.leases.onChange(({ metadata: { name, namespace } }) => {
     const host = namespace === hostNamespace(name) ? context.hosts.get(keyFor(name)) : undefined;
     if (!host) return;
-    // A live host already has a turn set for its deadline, so noting the heartbeat is enough.
+    // A live host already has a reconcile scheduled for its deadline, so recording the heartbeat is enough.
     silentMs(host);
     if (isUnreachable(host)) controller.enqueue(keyFor(name));
   });

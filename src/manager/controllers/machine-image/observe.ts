@@ -28,25 +28,25 @@ import { settingsOf } from "../snapshot/settings.ts";
 export interface Order {
   hostName: string;
   image: DiskImage;
-  /** Set if it is a copy of a VM that has no egress. */
+  /** Set if the image is a copy of a VM that has no egress. */
   egress?: "none";
 }
 
 export interface ObservedImage {
   image: MachineImage;
-  /** Its absence is confirmed. */
+  /** If the Disk is absent, a live read has confirmed that. */
   disk?: Disk;
-  /** Seen while there is no Disk. */
+  /** Observed only while there is no Disk. */
   order?: Order | Blocker;
-  /** The registry login, in base64. Seen while the host needs a copy and has none. */
+  /** The registry login, in base64. Observed only while the host needs a copy and has none. */
   login?: { dockerConfig: string } | Blocker;
   /** Whether the host has a copy of the login. */
   loginCopied: boolean;
-  /** Its Disks on other hosts. Their absence is confirmed while it is being deleted. */
+  /** The image's Disks on other hosts. During deletion, a live read confirms that there are none. */
   copies: Disk[];
   /** The copies that Volumes are waiting for. */
   wanted: Order[];
-  /** Every host that had it has been removed. */
+  /** Every host that had the image has been removed. */
   hostsAreGone: boolean;
 }
 
@@ -58,7 +58,7 @@ export function createImageObserver(context: ManagerContext): (image: MachineIma
   return async (image) => {
     const { hostName, content } = image.status ?? {};
     const cached = disksOf(image.metadata.uid);
-    // The last look before the finalizer goes is a live one.
+    // Before the finalizer is removed, confirm with a live read that no Disk is left.
     const lastLook = isDeleting(image) && cached.length === 0;
     const all = lastLook ? (await context.api.list(Disks, { labels: childrenOf(image) })).items : cached;
     const copies = all.filter(({ spec }) => spec.image?.copyOf);
@@ -141,7 +141,7 @@ async function orderFor(context: ManagerContext, image: MachineImage): Promise<O
   return { reason: "NoHost", message: (hosts[0] && whyUnavailable(hosts[0])) ?? absent };
 }
 
-/** On an existing cluster no host does. */
+/** On an existing Kubernetes cluster, this is false for every host. */
 function runsControlPlane({ metadata, status }: Host): boolean {
   return !metadata.annotations?.[ANNOTATIONS.hostKey] && status?.address !== undefined && !status.streamKey;
 }

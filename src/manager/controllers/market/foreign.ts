@@ -1,4 +1,4 @@
-// Another installation's API server. Whatever it answers, and however slowly, it harms only those who rent from it.
+// A client for another installation's API server. A bad or slow answer affects only the Clusters that rent from it.
 import * as z from "zod";
 import { Offers } from "../../../api/kinds.ts";
 import type { Kind, KubeObject } from "../../../api/meta.ts";
@@ -36,7 +36,7 @@ const SHAPES = {
   rental: z.object({ metadata, spec: rental.spec, status: rental.status.optional() }),
 };
 
-/** Undefined unless it is what its schema says. */
+/** Returns undefined unless the object matches its schema. */
 export function checked<T extends KubeObject>(kind: Kind<T>, object: T): T | undefined {
   const { data } = (kind.kind === Offers.kind ? SHAPES.offer : SHAPES.rental).safeParse(object);
   const status = data?.status as { message?: string } | undefined;
@@ -44,7 +44,7 @@ export function checked<T extends KubeObject>(kind: Kind<T>, object: T): T | und
   return data && ({ apiVersion: kind.apiVersion, kind: kind.kind, ...data } as unknown as T);
 }
 
-/** It serves Offers and Rentals. */
+/** Supports only Offers and Rentals. */
 export function foreignApi(transport: Transport): Api {
   /** All of one call's pages share a deadline and a size. */
   function bounded(): Api {

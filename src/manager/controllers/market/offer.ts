@@ -16,7 +16,7 @@ export interface ObservedOffer {
   offer: Offer;
   /** The UIDs of the sold Rentals that have, or may yet get, a VM. */
   holding: string[];
-  /** All that name it. */
+  /** All Rentals that name the Offer. */
   rentals: Rental[];
   hosts: Host[];
 }
@@ -69,7 +69,7 @@ export function startOfferController(context: ManagerContext): RunningController
   return controller;
 }
 
-/** Places are sold here and nowhere else, so one write settles who has them. */
+/** Only this decision sells an Offer's places, so one status write settles which Rentals have them. */
 export function decideOffer({ offer, holding, rentals, hosts }: ObservedOffer): Decision<OfferStatus, never> {
   const { count } = offer.spec;
   const age = ({ metadata }: Rental): string => `${metadata.creationTimestamp} ${metadata.name}`;

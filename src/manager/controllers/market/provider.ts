@@ -18,7 +18,7 @@ const RECHECK_MS = { reachable: 30_000, unreachable: 5000 };
 interface ObservedProvider {
   provider: Provider;
   stock: { offers: number } | Blocker;
-  /** One that rents from it. It is looked for only during deletion. */
+  /** A claim that rents from the Provider. Observed only during deletion. */
   claim?: NodeClaim;
   users?: string;
 }
@@ -29,7 +29,7 @@ export function startProviderController(context: ManagerContext, sellers: Seller
 
   async function stockOf(name: string): Promise<{ offers: number }> {
     const { api, namespace } = await sellers.open(name);
-    // Its right to Rentals is the one that shows whether access has ended.
+    // Listing Rentals is what fails once the provider has ended this buyer's access.
     await api.list(Rentals, { namespace, name: "-" });
     return { offers: (await api.list(Offers)).items.filter((offer) => isOpenTo(offer, namespace)).length };
   }
@@ -45,7 +45,7 @@ export function startProviderController(context: ManagerContext, sellers: Seller
         users: usedBy(live.map((claim) => `NodeClaim ${fullNamespace(claim)}/${claim.metadata.name}`)),
       };
     }
-    // The last look before the finalizer goes is a live one.
+    // Before the finalizer is removed, confirm with a live read that no claim is left.
     const claims = claimsAt.count(name) > 0 ? claimsAt(name) : (await context.api.list(NodeClaims)).items;
     const [claim] = claims
       .filter(({ status }) => status?.choice?.provider === name)

@@ -17,7 +17,7 @@ import type { Outside, ProviderLink } from "../../outside.ts";
 
 export interface Seller {
   api: Api;
-  /** These two say where the buyer's Rentals are. */
+  /** `workspace` and `namespace` say where the buyer's Rentals are. */
   workspace: string;
   namespace: string;
   /** The key that its receipts must be signed with. */
@@ -25,9 +25,9 @@ export interface Seller {
 }
 
 export interface Sellers {
-  /** Those that the Clusters of a namespace may rent from. */
+  /** The providers that the Clusters of a namespace may rent from. */
   namesFor(namespace: string): string[];
-  /** `buyer` is a Cluster or its claim. It rejects if the provider is not set up, and does not try to reach it. */
+  /** `buyer` is a Cluster or its claim. Rejects if the provider is not set up. Does not contact the provider. */
   open(name: string, buyer?: KubeObject): Promise<Seller>;
   onChange(listener: (rental: Rental) => void): void;
 }

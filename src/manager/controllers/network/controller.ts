@@ -35,7 +35,7 @@ export function startNetworkController(context: ManagerContext): RunningControll
       : vms.withUID(uid) !== undefined || runsOf.count(uid) > 0;
   }
 
-  /** One whose workspace can't be read keeps its address, and holds up no other. */
+  /** A member whose workspace can't be read keeps its address, and does not hold up the others. */
   async function exists({ namespace, name, uid, cluster }: NetworkMember): Promise<boolean> {
     const key = keyIn(namespace, name);
     return api.get<KubeObject>(cluster ? Clusters : VirtualMachines, key).then(

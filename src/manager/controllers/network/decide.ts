@@ -17,9 +17,9 @@ const MOST_MEMBERS = 4096;
 export interface ObservedNetwork {
   network: Network;
   vni: number;
-  /** The members whose VM or run still exists. The others' absence is confirmed. */
+  /** The members whose VM or run still exists. A live read has confirmed that the others are gone. */
   remaining: NetworkMember[];
-  /** Those that may join it, and have not. */
+  /** The VMs and Clusters that may join the Network, and have not yet. */
   joining: (VirtualMachine | Cluster)[];
   /** The UIDs of the members that are being deleted. */
   leaving: Set<string>;
@@ -27,7 +27,7 @@ export interface ObservedNetwork {
   barred: NonNullable<NetworkStatus["barred"]>;
 }
 
-/** Addresses are given out here and nowhere else, so one write settles who has which. */
+/** Only this decision assigns addresses, so one status write settles who has which. */
 export function decideNetwork({
   network,
   vni,
@@ -58,7 +58,7 @@ export function decideNetwork({
 
   // After the Network was removed by force and made again, VMs get back the addresses that they had.
   const returning = new Map(joining.map((vm) => [vm, take(vm.status?.ip)]));
-  // Hosts can do without, so they take from the top quarter alone.
+  // A host works without an address, so hosts take only from the top quarter of the range.
   const forHosts = usable.slice(usable.length - Math.floor(usable.length / 4)).reverse();
   for (const peer of peers) peer.ip ??= take(forHosts.find((ip) => free.has(ip)));
   const members = [...remaining];

@@ -3,7 +3,7 @@ import type { Network, NetworkMember } from "../../../api/v1alpha1/network.ts";
 
 const tables = new WeakMap<Network, Map<string, NetworkMember>>();
 
-/** By UID. It is made once for each version of a Network, however many VMs ask. */
+/** A Network's members by UID. The map is built once for each version of the Network, however many VMs ask. */
 export function membersOf(network: Network): Map<string, NetworkMember> {
   const table = tables.get(network) ?? new Map(network.status?.members?.map((member) => [member.uid, member]));
   tables.set(network, table);

@@ -96,7 +96,7 @@ export function chooseBid(
 
   const answers = stocks.map(bidOf);
   const lately = ({ provider }: Bid): number => passedOverMs(cluster.status ?? {}, provider, now);
-  // One that failed lately is still better than none, and such ones take turns.
+  // Providers that failed recently rank last, but are still better than none. The one that failed longest ago is first.
   const [best] = answers
     .filter((answer) => typeof answer !== "string")
     .sort((a, b) => lately(a) - lately(b) || (a.pricePerHour ?? 0) - (b.pricePerHour ?? 0));

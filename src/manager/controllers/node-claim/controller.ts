@@ -105,7 +105,7 @@ export function startClaimController(tenancy: Tenancy): void {
     (cluster, previous, gone) => (gone || gist(cluster) !== gist(previous)) && enqueueAllOf(keyOf(cluster)),
   );
   claims.onChange((claim, previous, gone) => {
-    // Reservation under max, and a mass failure, depend on the others.
+    // Whether a claim fits under `max`, and whether there is a mass failure, depend on the cluster's other claims.
     const standing = (each: NodeClaim | undefined): string =>
       `${each?.status?.phase} ${each && isDeleting(each) && conditionOf(each.status, "Ready")?.reason}`;
     if (gone || standing(claim) !== standing(previous)) enqueueAllOf(beside(claim, claim.spec.cluster));

@@ -100,7 +100,10 @@ function decideProvisioning(
   );
 }
 
-/** Keeps its way in. The token works only while it has no Ready Node, as a kubelet whose certificate has expired needs it. */
+/**
+ * Maintains the worker's vault entry, binding and bootstrap token. The token exists only while the Node is not Ready,
+ * since a kubelet whose certificate has expired needs it to sign in again.
+ */
 function admit(
   { entry, tenant, wallMs }: ObservedClaim,
   choice: Choice,

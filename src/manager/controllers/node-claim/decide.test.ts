@@ -111,7 +111,7 @@ test("the join token is renewed before it expires, and revoked once the Node is 
     decide(claim(1, "Joining", rented), { wallMs: minutes * MINUTE_MS, tenant: { binding: {}, token, ...more } });
   expect([after(7).did, after(8).did, after(8, { node: joined() }).did]).toEqual([[], ["grantToken"], ["revoke"]]);
   expect(after(7).recheckMs).toBeLessThan(2 * MINUTE_MS);
-  // A kubelet whose certificate has expired signs in with it again.
+  // A kubelet whose certificate has expired signs in with the token again.
   expect(decide(claim(1, "Running", rented), { tenant: { binding: {}, node: joined(false) } }).did).toEqual([
     "grantToken",
   ]);

@@ -15,7 +15,7 @@ export function decideClaim(observed: ObservedClaim): ClaimDecision {
   const { claim, cluster, choice } = observed;
   const { status = {} } = claim;
   if (isDeleting(claim)) return decideRelease(observed);
-  // Its Cluster deletes it, after noting the failure.
+  // The Cluster deletes a finished claim, after recording the failure.
   if (isOver(claim)) return { status, actions: cluster ? [] : [{ do: "deleteSelf" }] };
   if (!cluster && status.choice) return end(observed, "ClusterGone", `Cluster "${claim.spec.cluster}" is gone`);
   const site = cluster?.status?.site;
@@ -42,7 +42,7 @@ export function decideClaim(observed: ObservedClaim): ClaimDecision {
   };
 }
 
-/** Claims pass this one at a time, so `max` holds whoever made them. */
+/** Claims are admitted one at a time, so `max` holds no matter who created them. */
 function decideAdmission(observed: ObservedClaim, cluster: Cluster): ClaimDecision {
   const index = subnetIndex(numberOf(observed.claim));
   const admitted = observed.siblings.filter(
@@ -71,7 +71,7 @@ function decideBid(observed: ObservedClaim, cluster: Cluster, { vault }: Site): 
   };
 }
 
-/** The rental, then the vault entry, then the Node. */
+/** Removes the rental, then the vault entry, then the Node. */
 function decideRelease(observed: ObservedClaim): ClaimDecision {
   const { claim, cluster, choice, provider, entry, tenant } = observed;
   const phase = claim.status?.phase ?? "Pending";
@@ -92,7 +92,7 @@ function decideRelease(observed: ObservedClaim): ClaimDecision {
   const actions: ClaimAction[] = choice && entry ? [{ do: "removeEntry", choice }] : [];
   if (!choice || !cluster || isDeleting(cluster) || !tenant) return { status: released, actions, release: true };
   if (isBlocker(tenant)) return wait(tenant);
-  // The Node is looked for again once nothing can register it.
+  // Revoke first and look for the Node afterwards, when the worker can no longer register one.
   if ([tenant.token, tenant.binding].some((object) => object && !isDeleting(object)))
     return { status: released, actions: [{ do: "revoke", admission: tenant }], recheckMs: 0 };
   return {

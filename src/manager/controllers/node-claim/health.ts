@@ -17,7 +17,7 @@ export function isLive(claim: NodeClaim): boolean {
   return !isDeleting(claim) && !isOver(claim);
 }
 
-/** All do, but for one that can never join and only waits for its provider to answer again. */
+/** Every claim counts, except one that can never join and only waits for its provider to answer again. */
 export function countsTowardMax(claim: NodeClaim): boolean {
   return (
     isLive(claim) ||

@@ -22,29 +22,29 @@ import { isRemote } from "./rental.ts";
 
 export interface ObservedInTenant extends Admission {
   node?: Node;
-  /** Most of its cluster's several workers are NotReady. */
+  /** The cluster has several workers, and most of them are not Ready. */
   massFailure: boolean;
 }
 
 export interface ObservedAtProvider {
   rental?: Rental;
-  /** What its receipt says, until the claim has recorded that. */
+  /** What the Rental's receipt says. Observed only until the claim has recorded it. */
   machine?: RentedMachine | Blocker;
 }
 
-/** Every absence is confirmed. An Blocker stands for a read that failed. */
+/** Where an object is absent, a live read has confirmed that. A Blocker stands for a read that failed. */
 export interface ObservedClaim {
   claim: NodeClaim;
-  /** The one that it was made for. */
+  /** The Cluster that the claim was made for, and never a later one of the same name. */
   cluster?: Cluster;
   authority?: Secret;
   siblings: NodeClaim[];
-  /** Its objects come from a backup. */
+  /** The Cluster's host was restored from a backup, and has not been settled. */
   restored: boolean;
   stocks?: Stock[];
-  /** Its cluster's other claims that have chosen, and all that are being provisioned. Seen with `stocks`. */
+  /** The cluster's other claims that have chosen, and all claims that are being provisioned. Observed with `stocks`. */
   others: NodeClaim[];
-  /** Its own, or else its vault entry's. */
+  /** The choice in the claim's status, or else the one in its vault entry. */
   choice?: Choice;
   entry?: VaultEntry | Blocker;
   provider?: ObservedAtProvider | Blocker;

@@ -20,7 +20,7 @@ export function isRemote({ provider }: Choice): boolean {
   return provider !== LOCAL_PROVIDER;
 }
 
-/** A remote worker has the first address of its pod subnet. A provider's word is not taken for that. */
+/** A remote worker has the first address of its pod subnet. The address that its provider reports is not trusted. */
 export function nodeAddress(claim: NodeClaim, choice: Choice, site: Site, vmAddress: string): string {
   return isRemote(choice) ? podSubnet(site.pods, true, numberOf(claim)).replace(/0\/24$/, "1") : vmAddress;
 }
@@ -33,7 +33,7 @@ export interface Order {
   token: string;
 }
 
-/** It has no owner reference, so that garbage collection never ends a machine that adoption could recover. */
+/** The Rental has no owner reference, so that garbage collection never ends a machine that adoption could recover. */
 export function draftRental(
   claim: NodeClaim,
   { cluster, site, choice, authority, token }: Order,

@@ -11,7 +11,7 @@ import type { Node } from "../cluster/tenant/kinds.ts";
 import type { ObservedClaim } from "./observe.ts";
 import type { Order } from "./rental.ts";
 
-/** For what no watch reports: a vault, other providers' Offers, or a provider that is back. */
+/** How often to poll what no watch reports: a vault, other providers' Offers, or a provider's return. */
 export const RETRY_MS = 3000;
 
 export type ClaimAction =
@@ -48,7 +48,7 @@ export function notReady(
   };
 }
 
-/** A worker that once ran is Lost. */
+/** Ends a claim: as Lost if its worker was running, and otherwise as Failed. */
 export function end(observed: Pick<ObservedClaim, "claim">, reason: Reason, message: string): ClaimDecision {
   const phase = observed.claim.status?.phase === "Running" ? "Lost" : "Failed";
   return { status: notReady(observed, phase, { reason, message }), event: warning(reason, message) };

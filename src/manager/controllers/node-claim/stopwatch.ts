@@ -11,8 +11,8 @@ export interface Reading {
 }
 
 /**
- * Counts toward a deadline only while `running`. It is written down lap by lap, and no gap counts for more than
- * two laps, since nobody was watching through it.
+ * Counts toward a deadline only while `running`. The time spent is written to the status once per lap. A longer gap
+ * counts as two laps at most, since no manager was observing during it.
  */
 export function readStopwatch(
   before: Stopwatch | undefined,

@@ -24,7 +24,8 @@ function awaitedBy(vm: VirtualMachine): string | undefined {
 export function startSnapshotController(context: ManagerContext): RunningController {
   const { api, disks, microVMs, snapshots, vms, volumes } = context;
 
-  // A deletion waits for the forks that are starting. One that has started has links of its own to all that it needs.
+  // A Snapshot's deletion waits for the forks that are starting. A started fork has its own links to the files it
+  // needs.
   function heldBy(vm: VirtualMachine): string | undefined {
     const isStarting =
       STARTING.includes(conditionOf(vm.status, "Ready")?.reason ?? "") && vm.status?.phase === "Pending";
@@ -36,7 +37,10 @@ export function startSnapshotController(context: ManagerContext): RunningControl
   const forksOf = vms.index((vm) => [heldBy(vm)]);
   const waitingForksOf = vms.index((vm) => [awaitedBy(vm)]);
 
-  /** The last look before its Disk goes is a live one. */
+  /**
+   * Names a fork that is still starting. Before the Snapshot's Disk is deleted, a live read confirms that there is
+   * none.
+   */
   async function firstFork(snapshot: Snapshot): Promise<string | undefined> {
     const { workspace, metadata } = snapshot;
     const key = keyText(keyOf(snapshot));
@@ -69,7 +73,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
     };
   }
 
-  /** For a Snapshot that was saved without them. A later VM of the same name has another root. */
+  /** For a Snapshot that was saved without settings. A later VM of the same name is told apart by its root. */
   async function settingsOfSource(snapshot: Snapshot): Promise<InheritedSettings | undefined> {
     const vm = await api.get(VirtualMachines, beside(snapshot, snapshot.spec.virtualMachine));
     const root = vm?.status?.rootVolume;

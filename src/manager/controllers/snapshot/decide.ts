@@ -18,18 +18,18 @@ import { isBlocker } from "../../blocker.ts";
 
 export interface ObservedSnapshot {
   snapshot: Snapshot;
-  /** These three are seen until it has a source. The VM's absence is confirmed. */
+  /** `vm`, `root` and `microVM` are observed until the Snapshot has a source. The VM is read live. */
   vm?: VirtualMachine;
   root?: Volume;
   microVM?: MicroVM;
-  /** Its absence is confirmed. */
+  /** If the Disk is absent, a live read has confirmed that. */
   disk?: Disk;
-  /** Its VM's, where they can be known. */
+  /** The source VM's settings, if they can be known. */
   settings?: InheritedSettings;
   hostIsGone?: boolean;
-  /** A VM that is starting from it. It is looked for during deletion, and its absence is confirmed. */
+  /** A VM that is starting from the Snapshot. Observed only during deletion, when a live read confirms its absence. */
   fork?: string;
-  /** The VMs that are to start from it later. */
+  /** The VMs that will start from the Snapshot later. */
   waitingForks?: string[];
 }
 
@@ -60,7 +60,7 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
       release: !disk,
     };
   }
-  // One that could not be taken is not taken at some later time instead.
+  // A failed Snapshot is not retried, since it would then capture a later moment than the one asked for.
   if (before === "Failed" && !content) return { status: snapshot.status ?? {}, actions: removal };
   const source = recorded ?? sourceOf(observed);
   if (isBlocker(source)) return notReady(source.reason === REFUSED ? "Failed" : "Pending", source);
@@ -87,7 +87,7 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
   };
 }
 
-/** Without its VM's settings, its forks start closed. */
+/** If the source VM's settings are unknown, forks start with no egress. */
 function withSettings(source: SnapshotSource, settings: InheritedSettings | undefined): SnapshotSource {
   if (settings) return { ...source, settings };
   const warning = "its source's settings are unknown, so a fork has egress none unless it sets spec.egress";

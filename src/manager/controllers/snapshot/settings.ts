@@ -11,7 +11,7 @@ import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { connectivityOf, strictestEgress } from "../network/usable.ts";
 
-/** Its egress is what the guest really had: no more than its Network allows, or than its run began with. */
+/** The egress is what the guest really had: no more than its Network allows, or than its run began with. */
 export async function settingsOf(context: ManagerContext, vm: VirtualMachine): Promise<InheritedSettings> {
   const { run } = vm.status ?? {};
   const microVM = run && (await context.api.get(MicroVMs, keyFor(run.name, hostNamespace(run.hostName))));

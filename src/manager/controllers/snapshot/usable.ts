@@ -12,7 +12,7 @@ export interface UsableSnapshot extends Omit<SnapshotSource, "like"> {
   /** The Snapshot's own Disk. */
   disk: string;
   content: ImageContent;
-  /** It is kept for the VMs that it has, and gives no more. */
+  /** The Snapshot is being deleted. Forks that already use it may finish starting, but no new disk is made from it. */
   deleting: boolean;
 }
 

@@ -24,7 +24,7 @@ export type VMAction =
   | { do: "deleteSelf" };
 
 export type VMDecision = Decision<VirtualMachineStatus, VMAction> & {
-  /** The guest is waiting to be resumed, so all tidying is put off. */
+  /** The guest is paused and waiting to be resumed, so cleanup is postponed. */
   paused?: true;
 };
 

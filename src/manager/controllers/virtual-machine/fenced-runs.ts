@@ -7,7 +7,7 @@ import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { isPoweredOff } from "../host/availability.ts";
 
-/** `host` is the run's. Its deletion comes first, so that a host which returns stops it. */
+/** `host` is the run's host. The MicroVM must already be marked for deletion, so that a host which returns stops it. */
 export function isFencedOff(
   microVM: MicroVM,
   host: Host | undefined,

@@ -16,9 +16,9 @@ const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const DEFAULTS = inheritedSettings.parse({});
 
 export interface Inheritance {
-  /** What its spec still lacks. */
+  /** The settings that the fork's spec still lacks. */
   patch: Partial<VirtualMachine["spec"]>;
-  /** For its status, once the spec lacks nothing. */
+  /** Recorded in the fork's status, once the spec lacks nothing. */
   record: NonNullable<VirtualMachineStatus["inherited"]>;
 }
 
@@ -29,7 +29,8 @@ export async function observeInheritance(
 ): Promise<Inheritance> {
   const { api } = context;
   const settings = { ...snapshot.settings };
-  // What has been deleted since would keep the fork from starting. Without it, the fork is only more closed.
+  // Drop a Network or Credential that has since been deleted, which would keep the fork from starting. Dropping one
+  // only reduces access.
   if (settings.network && !(await getConfirmed(api, context.networks, keyFor(settings.network)))) {
     settings.network = undefined;
   }
@@ -50,7 +51,7 @@ export async function observeInheritance(
   return { patch, record: { egress: settings.egress, credentials: settings.credentials, warning: snapshot.warning } };
 }
 
-/** The fields that its creator set, even if to their defaults. */
+/** The fields that the VM's creator set, even if to their defaults. */
 function ownFields({ metadata: { annotations = {} } }: VirtualMachine): string[] {
   const named = annotations[ANNOTATIONS.ownFields]?.split(",") ?? [];
   try {
@@ -60,7 +61,7 @@ function ownFields({ metadata: { annotations = {} } }: VirtualMachine): string[]
   }
 }
 
-/** A VM from a copy of a closed VM's disk is closed too, unless it sets its own egress. */
+/** A VM whose image was copied from a VM with no egress gets none either, unless it sets its own. */
 export function inheritanceFromImage({ images }: ManagerContext, vm: VirtualMachine): Inheritance | undefined {
   const egress = images.get(keyFor(vm.spec.image))?.status?.egress;
   return egress && { patch: vm.spec.egress ? {} : { egress }, record: { egress } };

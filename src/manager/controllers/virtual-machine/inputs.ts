@@ -24,7 +24,7 @@ export async function readKeys({ api, credentials }: ManagerContext, vm: Virtual
   const lines: string[] = [];
   for (const name of vm.spec.credentials ?? []) {
     const credential = await getConfirmed(api, credentials, beside(vm, name));
-    // A key that was given to its source alone goes with that VM.
+    // An inherited Credential may be missing: one that belonged to the source VM is deleted with that VM.
     if (!credential && vm.status?.inherited?.credentials?.includes(name)) continue;
     if (!credential) return { reason: "CredentialNotFound", message: `Credential "${name}" does not exist` };
     try {

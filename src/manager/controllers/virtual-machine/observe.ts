@@ -47,45 +47,45 @@ export interface ObservedVM {
   wallMs: number;
   /** How long this manager has known the VM. */
   knownMs: number;
-  /** How long its keep-alive annotation has stood still, if it has one. */
+  /** How long the VM's keep-alive annotation has been unchanged, if it has one. */
   abandonedMs?: number;
   vm: VirtualMachine;
   id: string;
-  /** What its root starts from, or why that is not known yet. */
+  /** The image that the root disk starts from, or why that is not known yet. */
   image: ImageContent | Blocker;
-  /** The Snapshot that it has yet to go on from. `vm` then has the hardware that this needs. */
+  /** The Snapshot that a fork has yet to start from. While this is set, `vm` has the saved guest's hardware. */
   origin?: UsableSnapshot;
-  /** Seen until it has taken the settings of the VM that its Snapshot or image was made from. */
+  /** Observed until the VM has inherited the settings of the VM that its Snapshot or image was made from. */
   inheritance?: Inheritance;
   defaultVmm: Vmm;
   keys: string[] | Blocker;
-  /** Seen while it should run, its image is known, and no run has them yet. */
+  /** Observed while the VM should run, its image is known, and no run's Secret holds the inputs yet. */
   inputs?: Inputs | Blocker;
-  /** Those of spec.volumes that exist. */
+  /** The Volumes in spec.volumes that exist. */
   volumes: Volume[];
-  /** By a Volume's name: another VM whose run has it open. A claim can be edited away, and this can't. */
+  /** By Volume name: another VM whose run has the Volume open. Unlike a claim, a user can't edit this away. */
   openIn: Record<string, string | undefined>;
-  /** The Volumes that it has claimed. */
+  /** The Volumes that the VM has claimed. */
   claimed: Volume[];
-  /** Absences of these three are confirmed wherever the status says that they existed. */
+  /** If `root`, `secret` or `microVM` is absent though the status names it, a live read has confirmed that. */
   root?: Volume;
   secret?: Secret;
   microVM?: MicroVM;
-  /** Its other MicroVMs that may write its disks, but for the one that a move is sending it to. */
+  /** The VM's other MicroVMs that may write its disks, except the target of an active migration. */
   orphans: MicroVM[];
-  /** Those that are being deleted and need not be waited for, perhaps the current one among them. */
+  /** The MicroVMs that are being deleted and can no longer write the disks. The current one may be among them. */
   fencedOff: MicroVM[];
   connectivity: Connectivity | Blocker;
-  /** It has one of these two at most. */
+  /** At most one of `request` and `migration` is set. */
   request?: MigrationRequest;
   migration?: ActiveMigration;
   migrations: Migration[];
-  /** How many VMs are moving off its host. */
+  /** How many VMs are migrating off this VM's host. */
   leaving: number;
   hostNamed(name: string): Host | undefined;
-  /** The host of its run, or else of its root disk. */
+  /** The host of the VM's run, or else of its root disk. */
   host?: Host;
-  /** There are some while it has a wish, or should run and has no run. */
+  /** Empty unless the VM has a migration request, or should run and has no run. */
   candidates: Candidates;
 }
 
@@ -134,8 +134,9 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
   }
 
   /**
-   * A list by label across all namespaces makes the server read every MicroVM. But a run is recorded before it is
-   * made, and a local root that never moved has kept them all on one host.
+   * Lists the VM's MicroVMs live. A list across all namespaces makes the server read every MicroVM, so it is avoided
+   * where possible: a run is recorded before it is created, and a VM whose local root never migrated has run on only
+   * one host.
    */
   async function liveRuns(vm: VirtualMachine): Promise<MicroVM[]> {
     const { runs, move, agent } = vm.status ?? {};
@@ -167,7 +168,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
     const runKey = run && keyFor(run.name, hostNamespace(run.hostName));
     const microVM = runKey && (await getConfirmed(api, microVMs, runKey));
-    // The last look before the finalizer goes is a live one.
+    // Before the finalizer is removed, confirm with a live read that no MicroVM is left.
     const lastLook = isDeleting(vm) && !microVM && !root;
     const all = lastLook ? await liveRuns(vm) : runsOf(vm.metadata.uid);
     const hostName =

@@ -1,4 +1,4 @@
-// The Snapshot that a fork goes on from.
+// The Snapshot that a fork starts from.
 
 import type { Blocker } from "../../../api/blocker.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
@@ -7,7 +7,9 @@ import { formatBytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
 
-/** The Snapshot that the VM's next run goes on from. A disk that began as anything else rules one out. */
+/**
+ * The Snapshot that the VM's next run starts from. There is none if the root has other content or is on another host.
+ */
 export function originOf(
   snapshot: UsableSnapshot | Blocker | undefined,
   root: Volume | undefined,

@@ -40,7 +40,7 @@ export function startSettings(observed: SettingsInput): Record<string, string> {
     entrypoint,
     "storage endpoints": endpoints.length > 0 ? endpoints : undefined,
     display: display || undefined,
-    // A stop uses a new one at once, but the guest and `hearth down` have the one that the run began with.
+    // A stop uses a new value at once, but the guest and `hearth down` keep the value that the run began with.
     stopGraceSeconds: vm.spec.stopGraceSeconds,
     credentials: vm.spec.credentials?.length ? keys : undefined,
     volumes: vm.spec.volumes?.length ? vm.spec.volumes.map((name) => [name, sizeOf(name)]) : undefined,

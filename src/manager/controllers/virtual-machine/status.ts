@@ -42,7 +42,7 @@ export function macOf(id: string): string {
   return `02:68:${id.slice(2).match(/../g)?.join(":")}`;
 }
 
-/** Whether it is a fork whose spec has yet to get its source's settings. */
+/** Whether the VM is a fork whose spec has yet to get its source's settings. */
 export function lacksSettings({ inheritance }: Pick<ObservedVM, "inheritance">): boolean {
   return Object.keys(inheritance?.patch ?? {}).length > 0;
 }

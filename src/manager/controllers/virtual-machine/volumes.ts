@@ -43,7 +43,7 @@ export function volumeBlocker({ vm, volumes, openIn }: VolumesInput): Blocker | 
   return undefined;
 }
 
-/** A Volume that was deleted while a VM named it stays whole, and can be used. */
+/** A Volume that was deleted while a VM named it stays Ready, and can still be used. */
 function isGoing(volume: Volume): boolean {
   return isDeleting(volume) && volume.status?.phase !== "Ready";
 }
@@ -60,7 +60,8 @@ export function stuckVolume({ root, volumes }: VolumesInput): Blocker | undefine
 }
 
 export function unreadyVolume({ root, volumes }: VolumesInput): Blocker | undefined {
-  // A run otherwise waits for its root on the host, which saves a round trip. It must be told a shared one's endpoint.
+  // A run normally waits for its root on the host, which saves a round trip. A shared root is awaited here, because the
+  // run's spec needs its endpoint.
   const awaited = root?.spec.driver === "longhorn" && !isReady(root);
   const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
   const volume = awaited || copying ? root : volumes.find((candidate) => !isReady(candidate));
@@ -91,7 +92,7 @@ export function releaseVolumes(observed: ReleaseInput, decided: VirtualMachineSt
   const open =
     microVM && !observed.fencedOff.includes(microVM) && !hasEnded(microVM) ? (vm.status?.run?.volumes ?? []) : [];
   const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
-  // One that waits for another VM's Volume holds none, or two could wait for each other.
+  // A VM that waits for another VM's Volume holds no claims, or two VMs could wait for each other.
   const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
   const wanted = atRest || waits || isDeleting(vm) ? [] : (vm.spec.volumes ?? []);
   const kept = (volume: Volume): boolean =>

@@ -1,7 +1,7 @@
 import { GROUP } from "../../../api/meta.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
 
-/** On a Disk: its Volume has seen it Ready, so it may hold data. */
+/** An annotation on a Disk that the Volume controller has observed Ready. Such a Disk may hold data. */
 export const ADOPTED = `${GROUP}/adopted`;
 
 export function isAdopted(disk: Disk): boolean {

@@ -1,5 +1,5 @@
-// A VM holds a Volume by an annotation on it. Only that VM's own turns set and clear it, each by
-// compare-and-swap, so two VMs can't both have it.
+// A VM holds a Volume by an annotation on the Volume. Only that VM's reconciles set and clear the annotation, each by
+// compare-and-swap, so two VMs can't both hold the Volume.
 import { Volumes } from "../../../api/kinds.ts";
 import { keyOf } from "../../../api/meta.ts";
 import { ANNOTATIONS } from "../../../api/names.ts";

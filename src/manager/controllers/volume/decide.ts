@@ -124,7 +124,8 @@ function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): Vo
   if (remote && observed.hostFenced) return { status: pending("Fenced", `host "${hostName}" is cut off from it`) };
 
   const placed = { hostName, image };
-  // No lock spans hosts. The last may still be writing its image, or run a guest whose objects were removed by force.
+  // No lock spans hosts. The previous host may still be writing the image, or run a guest whose objects were removed by
+  // force.
   const user = remote && !disk && (before.sizeBytes === undefined ? leftovers[0] : observed.answerable);
   if (user)
     return {
@@ -162,7 +163,7 @@ function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): Vo
     };
   }
   if (!isAdopted(disk) && same) actions.push({ do: "adopt", disk });
-  // Other copies go only once its own is known to be whole.
+  // Copies on other hosts are deleted only once the Volume's own Disk is Ready.
   return {
     status: { phase: "Ready", message, ...placed, holder, sizeBytes: disk.status?.sizeBytes, conditions },
     actions: [...actions, ...deletions(leftovers)],

@@ -18,29 +18,31 @@ import type { Longhorn, ObservedLonghorn } from "./longhorn/client.ts";
 
 export interface ObservedVolume {
   volume: Volume;
-  /** Where its bytes are, or are to be. */
+  /** The host that has, or will have, the Volume's data. */
   hostName?: string;
   hostExists: boolean;
-  /** What it starts from, or why that is not known yet. */
+  /** The image that the Volume starts from, or why that is not known yet. */
   image?: ImageContent | Blocker;
-  /** Its absence is confirmed. */
+  /** If the Disk is absent, a live read has confirmed that. */
   disk?: Disk;
-  /** Its Disks on other hosts, but for the copies of a move under way. That is confirmed. */
+  /** The Volume's Disks on other hosts, except the copies of an active migration, which a live read rules out. */
   leftovers: Disk[];
-  /** One of those whose host can still say whether a guest has it open. */
+  /** A leftover Disk whose host is reachable, and so can still say whether a guest has it open. */
   answerable?: Disk;
-  /** How far its host is from having the image. */
+  /** The progress of copying the image to the Volume's host. */
   copying?: string;
   holder?: string;
-  /** The VMs that name it or whose root it is, but for those that are being deleted. During deletion this is confirmed. */
+  /**
+   * The VMs that name the Volume or have it as their root, except those being deleted. Confirmed live during deletion.
+   */
   namedBy: string[];
-  /** It is being deleted, and no VM keeps it whole. */
+  /** The Volume is being deleted, and no VM still needs its data. */
   isGoing: boolean;
-  /** Its claim is that of a VM that is gone, and so are that VM's runs. */
+  /** The VM that claimed the Volume is gone, and so are that VM's runs. */
   abandoned: boolean;
-  /** Seen if that is its driver. */
+  /** Observed only if the Volume's driver is Longhorn. */
   longhorn?: ObservedLonghorn | Blocker;
-  /** What was told to whoever may still write it from a host that is fenced off from storage. */
+  /** The endpoints that are known to fenced hosts, and through which those hosts might still write the Volume. */
   barred: NonNullable<DiskVolume["remote"]>[];
   hostFenced: boolean;
 }
@@ -99,7 +101,7 @@ export function createVolumeObserver(
       : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
   }
 
-  /** A copy that is merely left over counts for nothing, or a fence would take the disk from a guest elsewhere. */
+  /** A Disk that is merely left over is ignored, or fencing its host would take the volume from a guest elsewhere. */
   function barredFor(volume: Volume, all: Disk[]): ObservedVolume["barred"] {
     const name = diskName(volume);
     const runs = runsWith(name).filter((run) => isFenced(hostOf(run)) && !isPausedPeer(run));
@@ -118,7 +120,7 @@ export function createVolumeObserver(
     const home = volume.status?.hostName;
     if (hostOf(disk) === home) return false;
     if (isGoing || isDeleting(disk)) return true;
-    // The move may have been finished since the backup.
+    // After a restore nothing counts as left over, since a migration may have finished after the backup.
     if ([home ?? "", hostOf(disk)].some((name) => isRestored(hosts.get(keyFor(name))))) return false;
     return (
       !arrival || migrationUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move
@@ -126,8 +128,8 @@ export function createVolumeObserver(
   }
 
   /**
-   * A list by label across all namespaces makes the server read every Disk. But only a move copies a local root,
-   * and a VM that is being deleted begins none.
+   * Lists the Volume's Disks live. A list across all namespaces makes the server read every Disk, so it is skipped
+   * where possible: only a migration copies a local root, and a VM that is being deleted begins none.
    */
   async function liveDisks(volume: Volume): Promise<Disk[]> {
     const vm = vms.withUID(controllerOf(volume, VirtualMachines)?.uid ?? "");
@@ -158,7 +160,7 @@ export function createVolumeObserver(
     const namedBy = controllerOf(volume, VirtualMachines) ? (owner ? [owner] : []) : await namersOf(volume);
     const hasData = disk ? !isDeleting(disk) : shared && isReady(volume);
     const isGoing = isDeleting(volume) && !(namedBy.length > 0 && hasData);
-    // The last look before the finalizer goes is a live one.
+    // Before the finalizer is removed, confirm with a live read that no Disk is left.
     const all = isDeleting(volume) && !disk ? await liveDisks(volume) : disksOf(volume.metadata.uid);
     const leftOver = await Promise.all(all.map((each) => isLeftOver(volume, each, isGoing)));
     const leftovers = all.filter((_, index) => leftOver[index]);

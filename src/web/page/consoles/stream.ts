@@ -4,7 +4,7 @@ import { backoffMs } from "../../../system/clock.ts";
 import { STREAM_FAILED } from "../../protocol.ts";
 import { openSocket } from "../state/server.ts";
 
-/** One that lasted this long clears the count of failures. */
+/** A connection that lasted this long clears the count of failures. */
 const STABLE_MS = 5000;
 
 export interface StreamState {
@@ -14,9 +14,11 @@ export interface StreamState {
 
 interface StreamOptions {
   path: string;
-  /** Names what is at the other end. A new one is connected to at once, and none is waited for. */
+  /**
+   * Names what is at the other end. A new source is connected to at once. While this is undefined, the stream waits.
+   */
   source: string | undefined;
-  /** It may come to an end, which is then no reason to connect again. */
+  /** The stream may end normally, which is then no reason to reconnect. */
   finite?: boolean;
   /** Is given each new socket. Its first message is empty. */
   attach(socket: WebSocket): void;

@@ -1,4 +1,4 @@
-// VirtualMachines, and the records of their snapshots and moves.
+// VirtualMachines, and the records of their snapshots and migrations.
 import type { VNode } from "preact";
 import type { Migration } from "../../../api/v1alpha1/migration.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";

@@ -4,7 +4,7 @@ import { messageOf } from "../../../system/errors.ts";
 import { cell } from "../state/cell.ts";
 import { Failure } from "./notice.tsx";
 
-/** The one that is open. */
+/** The dialog that is open. */
 export const dialog = cell<VNode | undefined>(undefined);
 
 interface Submission {
@@ -32,7 +32,7 @@ export function useSubmission(submit: () => Promise<unknown> | undefined): Submi
 
 interface DialogProps {
   title: string;
-  /** Without one, it only informs. */
+  /** Without this, the dialog only informs. */
   confirm?: { label: string; dangerous?: boolean; submit(): Promise<unknown> };
   children: ComponentChildren;
 }

@@ -23,7 +23,7 @@ export interface FieldSpec {
 interface FieldProps {
   field: FieldSpec;
   value: string;
-  /** The one whose objects it offers. */
+  /** The namespace whose objects the field offers. */
   namespace?: string;
   onChange(value: string): void;
 }

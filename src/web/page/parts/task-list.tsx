@@ -8,7 +8,7 @@ import { call } from "../state/server.ts";
 import { Icon } from "./icon.tsx";
 import { Meter } from "./marks.tsx";
 
-/** The others are over only when their work is. */
+/** These tasks end once their request is sent. The others end only when their work does. */
 const ONLY_ASKED: Task["action"][] = ["start", "stop", "restart", "delete"];
 
 export function TaskList(): VNode {

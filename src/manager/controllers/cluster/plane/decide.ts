@@ -34,9 +34,9 @@ export type PlaneAction =
 export interface PlaneStep {
   status: Pick<ClusterStatus, "site" | "ip" | "secret" | "certificates">;
   actions: PlaneAction[];
-  /** Why its processes are not all running. */
+  /** Why the control plane's processes are not all running. */
   blocker?: Blocker;
-  /** Set while it is wanted. */
+  /** Set while the tunnel is wanted. */
   tunnel?: Condition;
   recheckMs?: number;
 }
@@ -77,11 +77,11 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
     },
     publish: { address: site.address, port: site.port },
   };
-  // etcd needs no certificate, so its host wires the sandbox while they are made.
+  // etcd needs no certificate, so it starts first. The host then wires the sandbox while the certificates are issued.
   const etcd = keep(childName(cluster, "etcd"), processSpec("etcd", sandbox, ""), processOf("etcd"));
   const issuing: PlaneAction[] = [...actions, ...etcd, { do: "issue", authority }];
   const leftMs = Date.parse(certificates?.issuedAt ?? "") + (observed.certificateSeconds * 2000) / 3 - observed.wallMs;
-  // Those that were issued under a clock that was far ahead are not valid yet.
+  // Certificates that were issued while the clock was far ahead are not valid yet.
   const early = leftMs > (observed.certificateSeconds * 2000) / 3 + BACKDATED_MS;
   if (!(leftMs > 0) || early || member.ip !== ip) {
     const renewed = { serial: (certificates?.serial ?? 0) + 1, issuedAt: new Date(observed.wallMs).toISOString() };
@@ -149,7 +149,7 @@ function whyOffNetwork({ cluster, network }: ObservedPlane, site: Site): Blocker
 
 function keep(name: string, spec: HostProcessInput, process: HostProcess | undefined): PlaneAction[] {
   if (!process) return [{ do: "createProcess", name, spec }];
-  // Lost is final, so it is replaced.
+  // A Lost HostProcess never runs again, so it is deleted and then created anew.
   if (isDeleting(process) || process.status?.phase === "Lost") return removal(HostProcesses, process);
   return process.spec.restartKey === spec.restartKey ? [] : [{ do: "updateProcess", process, spec }];
 }

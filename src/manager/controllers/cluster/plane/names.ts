@@ -11,18 +11,18 @@ export function authorityName(cluster: Cluster): string {
   return childName(cluster, "authority");
 }
 
-/** The key of something of the Cluster's in its host's namespace. */
+/** The key of one of the Cluster's objects in the namespace of the Cluster's host. */
 export function onHost(cluster: Cluster, name: string): Key {
   return keyFor(name, hostNamespace(cluster.status?.site?.hostName ?? ""));
 }
 
-/** Each renewal gets a Secret of its own, so no process starts with half of each. */
+/** Each renewal gets its own Secret, so that no process starts with a mix of old and new certificates. */
 export function pkiKey(cluster: Cluster): Key | undefined {
   const serial = cluster.status?.certificates?.serial;
   return serial === undefined ? undefined : onHost(cluster, childName(cluster, `pki-${serial}`));
 }
 
-/** By these the stray sweep finds what a Cluster that was removed by force has left. */
+/** The metadata of a Cluster's part. The orphan collector uses its labels to clean up after a forced removal. */
 export function partOf(cluster: Cluster, { name, namespace }: Key): Partial<Metadata> {
   const { labels, annotations } = parentLink(cluster);
   return {

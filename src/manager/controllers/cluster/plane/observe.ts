@@ -19,11 +19,11 @@ export interface ObservedPlane {
   /** Needed only to choose a site or a port. */
   around(): Surroundings;
   host?: Host;
-  /** The absence of these three is confirmed. */
+  /** If `network`, `authority` or `disk` is absent, a live read has confirmed that. */
   network?: Network;
   authority?: Secret;
   disk?: Disk;
-  /** These two are read live during deletion. */
+  /** `pkis` and `processes` are read live while the Cluster is being deleted. */
   pkis: Secret[];
   processes: HostProcess[];
   wallMs: number;

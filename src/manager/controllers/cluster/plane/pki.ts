@@ -4,15 +4,15 @@ import { AUTHORITY, INNER_PORTS, SERVICES } from "../../../../api/tenancy.ts";
 import { renderKubeconfig } from "../../../../kube/client/kubeconfig.ts";
 import type { Asked, KeyPair } from "../../../../system/certificates.ts";
 
-/** By name. */
+/** The contents of files, by file name. */
 export type Files = Record<string, string>;
 
 export interface Pki {
-  /** How long what `issue` makes is good for. */
+  /** How long the certificates from `issue` are valid. */
   seconds: number;
   /** The entries that `AUTHORITY` names. */
   createAuthority(cluster: string): Promise<Files>;
-  /** All that a control plane's processes read, with the authority. `addresses` are its API server's. */
+  /** Returns every file that a control plane reads, the authority's included. `addresses` are the API server's. */
   issue(authority: Files, addresses: string[]): Promise<Files>;
   readRequest(pem: string): Promise<Pick<Asked, "name" | "groups" | "serves"> | undefined>;
 }
@@ -26,7 +26,7 @@ const API_NAMES = [
   "kubernetes.default.svc.cluster.local",
 ];
 
-/** It is large, and an installation without Clusters never needs it. */
+/** Loaded on demand: the module is large, and an installation without Clusters never needs it. */
 const certificates = (): Promise<typeof import("../../../../system/certificates.ts")> =>
   import("../../../../system/certificates.ts");
 
@@ -58,7 +58,7 @@ export function createPki(seconds: number): Pki {
       const frontProxy = await createAuthority("front-proxy", seconds);
       return {
         ...files,
-        // Workers' tunnels know it by this name.
+        // Workers' tunnels check that the server's certificate has this name.
         ...named("apiserver", await issue(authority, { name: "kube-apiserver", serves, seconds })),
         ...named("kubelet-client", await master("kube-apiserver-kubelet-client")),
         ...named("admin", await master("hearth:manager")),

@@ -11,9 +11,9 @@ export const PARTS = ["etcd", "apiserver", "controller-manager", "scheduler"] as
 /** The tunnel runs only while a worker is rented from another installation. */
 export type Part = (typeof PARTS)[number] | "tunnel";
 
-/** In the data folder. etcd insists on a port, which is only a part of the name. */
+/** Sockets in the data folder. etcd insists on a port, which only becomes part of the file name. */
 const ETCD = { client: "unix://etcd.sock:0", peer: "unix://peer.sock:0" };
-/** Short, since a released worker's can't be revoked. The kubelet renews its own. */
+/** Short, since a released worker's certificate can't be revoked. The kubelet renews its own. */
 const KUBELET_CERTIFICATE = "336h";
 
 /** `file` gives the path of an entry of the control plane's Secret. */
@@ -62,7 +62,7 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
         "kubelet-client-certificate": file("kubelet-client.crt"),
         "kubelet-client-key": file("kubelet-client.key"),
         "kubelet-preferred-address-types": "InternalIP",
-        // It has no kube-proxy, so it calls webhooks and extension servers at their pods' addresses.
+        // The control plane has no kube-proxy, so it calls webhooks and extension servers at their pods' addresses.
         "enable-aggregator-routing": true,
         "requestheader-client-ca-file": file("front-proxy-ca.crt"),
         "requestheader-allowed-names": FRONT_PROXY,
@@ -102,7 +102,7 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
   }
 }
 
-/** Its restart key changes exactly when a running process would be out of date. */
+/** The spec's restart key changes exactly when a running process would be out of date. */
 export function processSpec(part: Part, { publish, ...sandbox }: Sandbox, secret: string): HostProcessInput {
   const names = new Set<string>();
   const [ip = ""] = sandbox.network.address.split("/");

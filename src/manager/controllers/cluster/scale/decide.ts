@@ -24,7 +24,7 @@ import { backoffLeftMs } from "./failures.ts";
 import { type Bin, binOfNode, binOfSize } from "./fit.ts";
 import { hasLocalData, isUnschedulable, pack, type Storage } from "./pack.ts";
 
-/** On a Node: hearth cordoned it, and so may take that back. */
+/** An annotation on a Node that hearth cordoned, and may therefore uncordon. */
 export const CORDONED = `${GROUP}/cordoned`;
 const DRAIN_RECHECK_MS = 3000;
 const SIZES = ["cpus", "memory", "disk"] as const;
@@ -58,9 +58,9 @@ interface Worker {
   name: string;
   claim: NodeClaim;
   node?: Node;
-  /** Absent if it is broken. */
+  /** Absent if the worker is broken. */
   bin?: Bin;
-  /** How many of its pods are no DaemonSet's. */
+  /** How many of the worker's pods do not belong to a DaemonSet. */
   busy: number;
 }
 
@@ -75,10 +75,11 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   const mayGo = ({ name, node }: Worker): boolean =>
     !hasLocalData({ ...blank, name, labels: node?.metadata.labels ?? {} }, blank, observed) || !node;
 
-  // Those that are first to go come first.
+  // The workers with the lowest rank are removed first.
   const rank = ({ name, node, busy, claim }: Worker): number =>
     (wereDraining.includes(name) ? -1 : node ? 1 + busy : 0) - numberOf(claim) / 1e10;
-  // One that it asked for and has not rented costs nothing to take back, when the size changes or the need goes.
+  // A claim that the Cluster created and that has rented nothing yet costs nothing to cancel, when the size changes or
+  // the need goes away.
   const isUnrented = ({ claim }: Worker): boolean =>
     !claim.status?.choice && !claim.spec.adoptJoinedNode && controllerOf(claim, Clusters) !== undefined;
   const isOutgrown = (worker: Worker): boolean =>
@@ -98,7 +99,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   const waitMs = backoffLeftMs(failures, now);
   const added = numbers.slice(0, waitMs > 0 ? 0 : Math.min(wanted, room));
 
-  // One that is being rented has no Node to be idle on, and is left to arrive.
+  // A worker that is still being rented has no Node yet. It is not removed as idle until it has joined.
   const removable = Math.max(0, Math.min(workers.length - min, idle.length - spare));
   const candidates =
     removable > 0
@@ -175,7 +176,7 @@ function workersOf({ claims, nodes, pods, daemonSets }: ObservedWorkers): Worker
   });
 }
 
-/** Enough for any `max`. Each is higher than all before it, and gives a pod subnet that no claim has. */
+/** Numbers for new workers, enough for any `max`. Each is higher than all earlier ones and has a free pod subnet. */
 function freshNumbers({ cluster, claims, nodes }: ObservedWorkers): {
   numbers: number[];
   lastNode: number | undefined;

@@ -23,7 +23,10 @@ export function passedOverMs({ passedOver }: Memory, provider: string, now: Mono
   return Math.max(0, PASSED_OVER_MS - ((since && elapsedMs(since, now)) ?? PASSED_OVER_MS));
 }
 
-/** It is written before the Failed claims are deleted. Those that fail together count once. */
+/**
+ * Returns the failures to record, which are written before the Failed claims are deleted. Claims that fail together
+ * count once.
+ */
 export function noteFailures({ status = {} }: Cluster, claims: NodeClaim[], now: MonotonicTime): Memory {
   const { failures, passedOver } = status;
   const launched = claims.filter(({ spec }) => !spec.adoptJoinedNode);

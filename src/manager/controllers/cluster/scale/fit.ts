@@ -8,7 +8,10 @@ import { type Amounts, amountsOf, combine, demandOf, hostPortsOf } from "./resou
 
 export const HOSTNAME = "kubernetes.io/hostname";
 const PODS_PER_NODE = 110;
-/** A little more than the guest's kernel, the image and the eviction thresholds take, so that what fits here fits there. */
+/**
+ * Slightly more than the guest's kernel, image and eviction thresholds take, so that a pod that fits the estimate fits
+ * the real worker.
+ */
 const OVERHEAD = { memoryShare: 0.03, memoryMiB: 48, diskShare: 0.15, diskMiB: 64 };
 
 export interface Size {
@@ -29,12 +32,12 @@ export interface Bin {
   taints: Taint[];
   free: Amounts;
   loads: Load[];
-  /** That of its loads together. */
+  /** The sum of `weightOf` over the loads. */
   weight: number;
 }
 
 export function binOfNode({ metadata, spec, status }: Node, loads: Load[]): Bin {
-  // These follow Ready and the cordon a moment later, and the caller goes by those.
+  // These taints lag behind the Ready condition and the cordon, which the caller checks directly.
   const taints =
     spec?.taints?.filter(({ key }) => !/^node\.kubernetes\.io\/(not-ready|unreachable|unschedulable)$/.test(key)) ?? [];
   const bin = {
@@ -83,7 +86,7 @@ export function put(bin: Bin, load: Load): void {
   bin.weight += weightOf(load);
 }
 
-/** How much work its rules are to check. */
+/** An estimate of the work of checking a pod's scheduling rules. */
 export function weightOf({ spec: { affinity, tolerations, nodeSelector } }: Load): number {
   return Math.ceil(JSON.stringify([affinity, tolerations, nodeSelector]).length / 300);
 }
@@ -148,7 +151,10 @@ function tolerates({ tolerations = [] }: PodSpec, taint: Taint): boolean {
   );
 }
 
-/** Any namespace selector is taken to match, which can only ask for a worker too many. */
+/**
+ * Whether a pod's anti-affinity excludes `other`. Any namespace selector is assumed to match, which at worst adds a
+ * spare worker.
+ */
 function shuns({ metadata, spec }: Load, other: Load): boolean {
   const { namespace, labels = {} } = other.metadata ?? {};
   const matches = ({ topologyKey, labelSelector, namespaces, namespaceSelector }: PodTerm): boolean =>

@@ -1,12 +1,12 @@
-// Finds room for the pods that the scheduler has found none for.
+// Finds capacity for the pods that the tenant's scheduler could not place.
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import type { PersistentVolume, Pod, VolumeClaim } from "../tenant/kinds.ts";
 import { type Bin, put, selects, weightOf, whyUnfit } from "./fit.ts";
 import { demandOf } from "./resources.ts";
 
-/** The rest wait until these are placed, so that one tenant's backlog can't hold up the manager. */
+/** Further pods wait until these are placed, so that one tenant's backlog can't hold up the manager. */
 const MOST_PODS = 2000;
-/** In comparisons of a pod with a pod, roughly. It is a few tenths of a second. */
+/** Roughly the number of pod-to-pod comparisons that take a few tenths of a second. */
 const MOST_WORK = 3_000_000;
 
 export interface Storage {
@@ -28,7 +28,7 @@ export function isUnschedulable(pod: Pod): boolean {
   return !pod.spec.nodeName && !isDeleting(pod) && conditionOf(pod.status, "PodScheduled")?.reason === "Unschedulable";
 }
 
-/** First fit, largest first. It fills `bins`, and adds up to `room` more from `fresh`. */
+/** First fit, largest first. Fills `bins`, and adds up to `mayAdd` more from `fresh`. */
 export function pack(pods: Pod[], storage: Storage, bins: Bin[], fresh: (index: number) => Bin, room: number): Packing {
   const packing: Packing = { needed: new Set(), added: 0, overflows: false };
   const open = [...bins];

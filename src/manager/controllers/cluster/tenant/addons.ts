@@ -25,7 +25,7 @@ export const COREFILE = `.:53 {
 export function addons({ spec, status }: Cluster): Manifest[] {
   return [
     ...joinManifests(),
-    // The controller manager would make it a few seconds later, and until then every pod is refused.
+    // The controller manager would create this account a few seconds later, and until then every pod is refused.
     { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "default", namespace: "default" } },
     ...(status?.site?.dns ? dns(spec.dnsImage ?? DNS_IMAGE) : []),
   ];

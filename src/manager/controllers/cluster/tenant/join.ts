@@ -34,7 +34,7 @@ export function joinManifests(): Manifest[] {
   return [
     WORKER,
     binding({ kind: "Group", name: JOINERS }, role("system:node-bootstrapper", []), { name: "hearth:joiners" }),
-    // A released worker's certificate can't be revoked.
+    // A released worker's certificate can't be revoked, so this policy refuses a node that has lost its binding.
     ...admission({
       name: "workers",
       kinds: [Nodes],
@@ -44,7 +44,7 @@ export function joinManifests(): Manifest[] {
   ];
 }
 
-/** No two nodes of a cluster have one number, so none share this. */
+/** A bootstrap token's id. It is unique, since no two nodes of a cluster have the same number. */
 export function tokenID(cluster: string, node: string): string {
   return (nodeNumber(cluster, node) ?? 0).toString(36).padStart(6, "0");
 }

@@ -13,7 +13,7 @@ import { slim } from "./slim.ts";
 /** A tenant's API server, as its administrator. */
 export interface TenantLink {
   api: Api;
-  /** Rejects unless it is ready. */
+  /** Rejects unless the API server is ready. */
   probe(): Promise<void>;
   apply(manifest: Manifest): Promise<unknown>;
   approve(request: SigningRequest, message: string): Promise<unknown>;

@@ -45,11 +45,13 @@ export interface Tenant {
   volumeClaims: Cache<VolumeClaim>;
 }
 
-/** `node` is set if one Node changed. "health" is the API server's, or which Nodes are Ready. */
+/**
+ * `node` is set if one Node changed. "health" means that the API server went up or down, or a Node's readiness changed.
+ */
 export type TenantListener = (cluster: Key, change: "health" | "content", node?: string) => void;
 
 export interface Tenants {
-  /** Waits for the first attempt to reach it, so that a restart of the manager is not taken for an outage. */
+  /** Waits for the first attempt to reach the tenant, so that a restart of the manager is not taken for an outage. */
   of(cluster: Cluster): Promise<Tenant | Blocker>;
   onChange(listener: TenantListener): void;
 }
@@ -71,7 +73,7 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
     for (const listener of listeners) listener(...args);
   };
 
-  /** Everything that it starts lasts until `signal` aborts. */
+  /** Starts a tenant's caches, add-ons and certificate approver. They run until `signal` aborts. */
   async function enter(cluster: Cluster, session: Session, link: TenantLink, signal: AbortSignal): Promise<Tenant> {
     const store = createStore({ ...context, api: link.api, signal });
     const nodes = store.cache(Nodes);
@@ -82,7 +84,8 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
       volumes: store.cache(PersistentVolumes),
       volumeClaims: store.cache(VolumeClaims),
     };
-    // A tenant's own webhook or quota may refuse one. That must not end its scaling, so it is only retried.
+    // A tenant's own webhook or quota may refuse an add-on. That must not stop scaling, so the add-ons are just
+    // retried.
     const applyAll = (): Promise<unknown> => Promise.all(addons(cluster).map(link.apply));
     const retry = async (error: unknown): Promise<void> => {
       context.log.warn({ cluster: cluster.metadata.name, cause: messageOf(error) }, "add-ons not applied");
@@ -149,7 +152,7 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
   function open(cluster: Cluster, connection: Connection, settings: string): Session {
     const { signal, end } = childScope(context.signal);
     const link = outside.tenant(connection);
-    // After the caches have heard of the end, so that they do not take it for a break.
+    // Close the link only after the caches have seen the abort, so that they do not report a broken watch.
     signal.addEventListener("abort", () => queueMicrotask(link.close));
     let onFirst = (_state: Tenant | Blocker): void => {};
     const state = new Promise<Tenant | Blocker>((resolve) => {

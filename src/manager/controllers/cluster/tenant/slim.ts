@@ -16,7 +16,7 @@ import {
   VolumeClaims,
 } from "./kinds.ts";
 
-/** Far more than a kubelet's. */
+/** Far longer than a kubelet's signing request. */
 const MOST_REQUEST_LENGTH = 16_384;
 
 function demands({ containers, initContainers, volumes, ...spec }: PodSpec): PodSpec {

@@ -1,4 +1,4 @@
-// Vault's or OpenBao's key/value engine, version 2. A Secret in the system namespace leads to it.
+// A client for Vault's or OpenBao's key/value engine, version 2. A Secret in the system namespace configures it.
 
 import { request as plainRequest } from "node:http";
 import { request as tlsRequest } from "node:https";

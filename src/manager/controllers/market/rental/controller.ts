@@ -29,7 +29,7 @@ export function startRentalController(context: ManagerContext): RunningControlle
       rental,
       vm,
       ...times,
-      // Read live, since a stale one could seem sold out.
+      // Read live, since a stale Offer could seem sold out.
       offer: spec.offer && !vm ? await api.get(offers.kind, keyFor(spec.offer)) : undefined,
       cluster: buyerOf(clusters, rental) ?? (await unlisted()),
       image: await getConfirmed(api, images, keyFor(workerImageName(spec.join.version))),

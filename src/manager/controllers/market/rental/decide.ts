@@ -24,13 +24,13 @@ const UNPLACED_LIMIT_MS = 20_000;
 const HOPELESS = [...UNPLACED, "DiskTooSmall", "Unsupported", "ImageNotAllowed", "NetworkNotAllowed", "NoAddress"];
 const MINUTE_MS = 60_000;
 
-/** Every absence is confirmed. */
+/** Where an object is absent, a live read has confirmed that. */
 export interface ObservedRental {
   rental: Rental;
-  /** The VM of its name, which may be another's. */
+  /** The VM with the Rental's name, which may belong to something else. */
   vm?: VirtualMachine;
   offer?: Offer;
-  /** Its buyer, if that is in its own namespace. */
+  /** The Cluster that buys the Rental, if both are in one namespace. */
   cluster?: Cluster;
   image?: MachineImage;
   /** Read only until there is a receipt. */
@@ -73,7 +73,7 @@ export function decideRental(observed: ObservedRental): RentalDecision {
 
   if (image?.status?.phase === "Failed" && !isDeleting(image)) {
     const message = `the worker image could not be built: ${image.status.message}`;
-    // It is built afresh for the next Rental.
+    // Delete the failed image, so that it is built again for the next Rental.
     return fail("ImageFailed", message, ...(image.spec.builtin ? [{ do: "deleteImage", image } as const] : []));
   }
   const { version } = rental.spec.join;
@@ -112,7 +112,7 @@ export function decideRental(observed: ObservedRental): RentalDecision {
   };
 }
 
-/** Undefined while its Offer has yet to decide. */
+/** Returns undefined until the Offer has sold the Rental a place, or refused it. */
 function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | undefined {
   const { size, join } = rental.spec;
   const refuse = (message: string): Blocker => ({ reason: "Refused", message });
@@ -134,7 +134,7 @@ function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | 
 function active(observed: ObservedRental, vm: VirtualMachine): RentalDecision {
   const { spec, status: { startedAt = "", cost: before = 0 } = {} } = observed.rental;
   const spentMs = Math.max(0, observed.wallMs - Date.parse(startedAt));
-  // It never falls, whatever the wall clock does.
+  // The cost never falls, even if the wall clock goes back.
   const cost = Math.max(before, Number(((Math.floor(spentMs / MINUTE_MS) * spec.pricePerHour) / 60).toFixed(6)));
   const status = isReady(vm)
     ? { ...report(observed, "Active", "Active"), conditions: [condition("Ready", true, "Active")] }

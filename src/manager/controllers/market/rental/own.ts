@@ -1,4 +1,5 @@
-// What only this installation's own Clusters may have of a Rental. Users write no Rentals, and buyers no Clusters.
+// Recognises the Rentals of this installation's own Clusters, which get extra rights. The link can't be forged: users
+// can't write Rentals, and foreign buyers can't write Clusters.
 
 import { Rentals } from "../../../../api/kinds.ts";
 import { controllerOf, keyOf } from "../../../../api/meta.ts";

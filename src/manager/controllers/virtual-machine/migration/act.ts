@@ -1,4 +1,4 @@
-// Each write carries a resource version, so a late one from an earlier move changes nothing.
+// Each write carries a resource version, so a late write from an earlier migration changes nothing.
 
 import { isOver } from "../../../../api/active-migration.ts";
 import { Disks, MicroVMs, Migrations, Volumes } from "../../../../api/kinds.ts";
@@ -33,7 +33,7 @@ export async function actOnMigration(runtime: Runtime, action: MigrationAction, 
       const { metadata, spec, status } = action.disk;
       const { [ADOPTED]: _, ...annotations } = metadata.annotations ?? {};
       const { name, labels } = metadata;
-      // Growth that is still to come would make the two differ in size.
+      // Use the Disk's present size, since a pending resize would make the copy larger than the original.
       const own = { sizeBytes: status?.sizeBytes, existing: spec.volume?.remote !== undefined, readableBy: undefined };
       return api.create(Disks, {
         metadata: { name, namespace: hostNamespace(action.to), labels, annotations, finalizers: [FINALIZERS.disk] },
@@ -45,7 +45,7 @@ export async function actOnMigration(runtime: Runtime, action: MigrationAction, 
       return api.patch(MicroVMs, keyOf(action.microVM), { metadata, spec: { outgoing: action.outgoing ?? null } });
     }
     case "resumeRun": {
-      // This is never taken back, so the UID is enough.
+      // `resume` is never unset, so the UID is a sufficient precondition.
       const metadata = { uid: action.microVM.metadata.uid };
       return api.patch(MicroVMs, keyOf(action.microVM), { metadata, spec: { incoming: { resume: true } } });
     }

@@ -19,7 +19,7 @@ import { memoryBytesOf } from "../settings.ts";
 import { type VolumesInput, volumeBlocker } from "../volumes.ts";
 import { hostOfOnlyCopy, type MigrationRequest } from "./request.ts";
 
-/** Of the moves that a drain begins. More would only share the same link. */
+/** How many migrations a drain runs at once. More would only share the same network link. */
 const AT_ONCE_FROM_A_HOST = 2;
 
 export type PlanInput = VolumesInput &
@@ -118,11 +118,11 @@ function unready(observed: PlanInput, volumes: Volume[], source: MicroVM | undef
     const { hostName = "", message = "it is being made" } = volume.status ?? {};
     const host = observed.hostNamed(hostName);
     if (!isReady(volume)) return wait(`Volume "${volume.metadata.name}" is not ready: ${message}`);
-    // A full disk is a good reason to leave.
+    // A host whose disk is full is not Ready, but its VMs may still leave it.
     if (!isReady(host) && conditionOf(host?.status, "Ready")?.reason !== "DiskFull")
       return wait(host?.status?.message ?? `there is no host "${hostName}"`);
   }
-  // No other host can restore its guest, or give that its identity.
+  // Only the Snapshot's host can restore a fork's guest and give it a new identity.
   if (observed.origin?.machine) return wait(`it has yet to go on from Snapshot "${observed.origin.name}"`);
   if (!source) return undefined;
   if (source.spec.restore && !observed.vm.status?.forked) return wait("it has yet to take its identity");

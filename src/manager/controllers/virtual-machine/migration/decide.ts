@@ -1,5 +1,5 @@
-// A move under way. One write of the VM's status, from Copying to Switched, gives the target the disks.
-// Before it the source may go on, and after it only the target.
+// An active migration. One write of the VM's status, from Copying to Switched, hands the disks to the target. Before
+// that write only the source may run the guest, and after it only the target.
 
 import { agentOf, hasEnded, isUnreachable } from "../../../../api/health.ts";
 import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
@@ -61,7 +61,7 @@ function waiting(observed: Input, move: MigrationState, message: string, ...acti
   return { status: migratingStatus(observed, { ...move, message }), actions };
 }
 
-/** For a cold move: ends the run, and claims the Volumes. */
+/** For a cold migration: ends the run, and claims the Volumes. */
 function quiesce(observed: Input, { move, volumes }: ActiveMigration): VMDecision | undefined {
   const { vm, microVM, orphans, now } = observed;
   const run = vm.status?.run;
@@ -176,7 +176,7 @@ function rollBack(observed: Input, { move, source, volumes }: ActiveMigration): 
   };
 }
 
-/** A guest that a cold move stopped keeps its room until it has started again. */
+/** A guest that a cold migration stopped keeps its reservation until it has started again. */
 function over(observed: Input, move: MigrationState, hostName: string): VirtualMachineStatus {
   const { memoryBytes, live } = move;
   const hadReservation = move.phase === "Succeeded" || observed.vm.status?.run?.end !== undefined;
@@ -184,7 +184,10 @@ function over(observed: Input, move: MigrationState, hostName: string): VirtualM
   return { ...migratingStatus(observed, { ...move, since: observed.now }), reservation };
 }
 
-/** Whether a run has yet to let its guest go on. Its agent needs no more orders, so a hung VMM or a silent host is not waited for. */
+/**
+ * Whether a run has yet to resume its guest. Its agent needs nothing more from the manager, so a hung VMM or an
+ * unreachable host is not waited for.
+ */
 function isBusy(observed: Input, microVM: MicroVM | undefined, host: string): boolean {
   if (!microVM || hasEnded(microVM) || isDeleting(microVM) || isUnreachable(observed.hostNamed(host))) return false;
   const hung = conditionOf(microVM.status, "Ready")?.status === "Unknown";

@@ -11,13 +11,13 @@ import type { ManagerContext } from "../../../context.ts";
 
 export interface MigratingVolume {
   volume: Volume;
-  /** Its Disk where its status says that it is. */
+  /** The Volume's Disk on the host that the Volume's status names. */
   disk?: Disk;
-  /** Its Disk on the target, which may be an earlier move's. */
+  /** The Volume's Disk on the target host. It may be left over from an earlier migration. */
   copy?: Disk;
 }
 
-/** All that takes part in a move. The absence of a run or Volume is confirmed. */
+/** The objects that take part in a migration. If a run or Volume is absent, a live read has confirmed that. */
 export interface ActiveMigration {
   move: MigrationState;
   source?: MicroVM;

@@ -1,4 +1,4 @@
-// Copies a VM's move into its Migration.
+// Copies a VM's `status.move` into its Migration object.
 
 import { isOver } from "../../../../api/active-migration.ts";
 import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";

@@ -12,7 +12,7 @@ export interface MigrationRequest {
   cause: MigrationState["cause"];
   /** Stays the same for as long as the request does. */
   key: string;
-  /** Without it, any other host will do. */
+  /** If unset, any other host will do. */
   to?: string;
 }
 
@@ -21,7 +21,7 @@ export function hostOfOnlyCopy({ spec, status }: Volume): string | undefined {
   return spec.driver === "local" ? (status?.hostName ?? spec.hostName) : undefined;
 }
 
-/** `host` is that of its run, or else of its root. */
+/** `host` is the host of the VM's run, or else of its root disk. */
 export function migrationRequestOf(
   vm: VirtualMachine,
   host: Host | undefined,
@@ -32,7 +32,7 @@ export function migrationRequestOf(
   const run = vm.status?.run;
   const running = run !== undefined && !run.end;
   const starting = action === "start" && !run;
-  // A VM at rest does not fetch its Volumes, or two that share one would pass it back and forth.
+  // A stopped VM does not fetch its Volumes, or two VMs that share one would move it back and forth.
   const disks = root ? [root, ...(starting ? volumes : [])] : [];
   const places = run && running ? [run.hostName] : disks.flatMap((volume) => hostOfOnlyCopy(volume) ?? []);
   const asked = openRequest(vm);
@@ -54,7 +54,7 @@ export function migrationRequestOf(
     : undefined;
 }
 
-/** Whether a drain of its host keeps it stopped. */
+/** Whether a drain of the VM's host keeps the VM stopped. */
 export function isStoppedByDrain({ spec }: VirtualMachine, host: Host | undefined): boolean {
   if (!host?.spec.drain || spec.onDrain === "Block") return false;
   return spec.hostName ? spec.hostName === host.metadata.name : spec.onDrain === "Stop";

@@ -1,4 +1,4 @@
-// What rolls a move back before its switch.
+// The reasons to roll a migration back before its switch.
 
 import { openRequest } from "../../../../api/active-migration.ts";
 import { hasEnded, isUnreachable } from "../../../../api/health.ts";
@@ -56,7 +56,7 @@ function runFailure({ vm }: RollbackInput, { source, target }: ActiveMigration):
   if (hasEnded(source)) return source.status?.message;
   if (target && hasEnded(target)) return `on the target, ${target.status?.message}`;
   if (source.status?.transfer?.stage === "Failed") return source.status.transfer.message;
-  // The guest is paused, so the target is not given until the deadline.
+  // The guest is paused, so an unreachable target fails the migration now instead of at the deadline.
   const silent = conditionOf(target?.status, "Ready")?.status === "Unknown";
   if (silent && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
   const { outgoing } = source.spec;

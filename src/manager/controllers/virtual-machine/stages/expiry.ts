@@ -6,7 +6,7 @@ import { normal } from "../../../../kube/runtime/events.ts";
 import type { VMDecision } from "../decision.ts";
 import type { ObservedVM } from "../observe.ts";
 
-/** How long a keep-alive may stand still. A manager that loses the API server stops leading sooner than this. */
+/** How long a keep-alive may stay unchanged. A manager that loses the API server stops leading sooner than this. */
 const KEEP_ALIVE_MS = 20_000;
 /** How long a machine gets to set its wall clock after booting. */
 const CLOCK_SETTLING_MS = 600_000;

@@ -25,7 +25,7 @@ export function decideRequest(input: Input, life: VMDecision): VMDecision {
     const status = { ...migratingStatus(input, plan), answered, runs: plan.live ? runs + 1 : vm.status?.runs };
     return { status, event: normal("Moving", `from host "${plan.from}" to "${plan.to}"`) };
   }
-  // "hearth migrate" is answered once. A drain or a spec goes on asking, so its refusal stays in the status.
+  // "hearth migrate" is answered once. A request from a drain or the spec persists, so its refusal stays in the status.
   const standing = request?.cause === "Request" ? undefined : refusal;
   const decision = standing && !run && vm.spec.action === "start" ? blocked(input, standing) : life;
   const conditions = [...(decision.status.conditions ?? []), ...migratable(input, standing)];

@@ -64,10 +64,10 @@ function newEnd(observed: Input, run: Run): End | undefined {
   if (phase === "Lost" || phase === "Failed") return end("Failure", message);
   const replaced = run.uid !== undefined && run.uid !== microVM?.metadata.uid;
   if (replaced || (microVM && isDeleting(microVM))) return end("Failure", `MicroVM "${run.name}" was deleted`);
-  // Until a VMM runs there is no guest to disturb, so an edit that may mend the start applies at once.
+  // Until a VMM runs there is no guest to disturb, so an edit that may fix the start applies at once.
   const notBegun = phase === undefined || phase === "Pending" || phase === "Preparing" || phase === "Booting";
   if (notBegun && changedSince(observed, run.settings).length > 0) return end("Requested", "the spec changed");
-  // A run that waits for good would keep its host's memory from others.
+  // End a run that can't start, or it would hold its host's memory for ever.
   if (notBegun && conditionOf(microVM?.status, "Ready")?.reason === "StartFailed") return end("Blocked", message);
   const stuck = notBegun ? stuckVolume(observed) : undefined;
   if (stuck) return end("Requested", stuck.message);
@@ -147,7 +147,8 @@ function follow(observed: Input, run: Run, microVM: MicroVM): VMDecision {
   let ready = conditionOf(microVM.status, "Ready") ?? condition("Ready", false, "Booting", "starting");
   if (isUnreachable(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
   const others: Condition[] = conditions.filter(({ type }) => type !== "Ready");
-  // A new hostName is a move. For the others a restart would change nothing, or leave it waiting.
+  // These changes need no restart. A new hostName causes a migration, and for the others a restart would change nothing
+  // or leave the VM blocked.
   const moot = [
     "hostName",
     host && !missingLabel(vm.spec, host) && "hostSelector",
@@ -180,7 +181,7 @@ function follow(observed: Input, run: Run, microVM: MicroVM): VMDecision {
       message: ready.message ?? (changed.length > 0 ? restart : closedWarning),
       conditions: [ready, ...others, ...refusedKeys(observed)],
     },
-    // Only the wording of what it waits for has changed.
+    // The status is transient if only the message about what the VM waits for has changed.
     transient:
       !booted && run.uid !== undefined && vm.status?.phase === "Pending" && isCurrent(vm) && ready.status === "False",
     actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...fixes],
@@ -210,7 +211,8 @@ function afterEnd(observed: Input, status: VirtualMachineStatus, run: Run, end: 
     const actions: VMAction[] = deleteOnStop ? [{ do: "deleteSelf" }] : fenced;
     return { status: notReady(status, phase, end.cause, end.message), actions };
   }
-  // Its room is kept for the next run, unless that keeps failing. A cold move has already kept some where it went.
+  // Keep the reservation for the next run, unless runs keep failing. A cold migration has already reserved capacity on
+  // its target.
   const keepsReservation = action === "start" && retryDelayMs(status.failures ?? 0) === 0;
   const { hostName, memoryBytes } = vm.status?.reservation ?? run;
   const kept = { ...status, reservation: keepsReservation ? { hostName, memoryBytes } : undefined };

@@ -32,7 +32,7 @@ import {
   volumeBlocker,
 } from "../volumes.ts";
 
-/** With less, its kernel panics while it unpacks the initramfs. */
+/** With less memory, the boot kit's kernel panics while it unpacks the initramfs. */
 const KIT_LEAST_MIB = { plain: 80, screen: 96 };
 /** Users' Secrets are not watched. */
 const SECRET_RECHECK_MS = 2000;
@@ -43,7 +43,7 @@ type Input = BlockedInput &
   VolumesInput &
   Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates">;
 
-/** Its last step records a run, which `decideRun` then creates. */
+/** The last step records a run in the status. `decideRun` then creates the run's MicroVM. */
 export function decideStart(observed: Input): VMDecision {
   const { vm, image, root, secret, inputs, origin } = observed;
   const status = baseStatus(observed);
@@ -88,7 +88,7 @@ export function decideStart(observed: Input): VMDecision {
     ...fetchSharedVolumes(observed, hostName),
     ...prepare(observed, image, vmm, hostName),
   ];
-  // Its disks will tie it to this host, so its room there is kept from now on.
+  // The VM's disks will tie it to this host, so capacity there is reserved from now on.
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
   if (!secret || actions.length > 0)
     return { status: notReady(kept, "Pending", "Preparing", "preparing its disks"), actions };
@@ -136,7 +136,7 @@ export function blocked(observed: BlockedInput, blocker: Blocker, phase: "Pendin
   const told = waits
     ? conditionOf(observed.vm.status, "Ready")?.reason === reason
     : message === observed.vm.status?.message;
-  // A host that comes back has room for the VMs that it had, before any that are new.
+  // Keep the reservation while the host is away, so that on its return its own VMs come before new ones.
   const { reservation } = observed.vm.status ?? {};
   const away = reservation && !isReady(observed.hostNamed(reservation.hostName));
   return {
@@ -173,7 +173,7 @@ function prepare(observed: Input, image: ImageContent, vmm: Vmm, hostName: strin
   return actions;
 }
 
-/** A size goes down only to take back growth that has not happened. */
+/** The requested size is lowered only to cancel growth that has not happened yet. */
 function needsResizing({ spec, status }: Volume, bytes: number): boolean {
   const asked = wholeMebibytes(spec.size);
   return asked < bytes || (asked > bytes && status?.sizeBytes !== undefined);

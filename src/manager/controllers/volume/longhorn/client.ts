@@ -1,4 +1,4 @@
-// Longhorn's own Kubernetes API, which a Secret in the system namespace leads to.
+// A client for Longhorn's own Kubernetes API. A Secret in the system namespace configures it.
 
 import type { Blocker } from "../../../../api/blocker.ts";
 import { Secrets, secretBytes } from "../../../../api/kinds.ts";

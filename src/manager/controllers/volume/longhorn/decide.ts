@@ -18,12 +18,12 @@ type Remote = NonNullable<DiskVolume["remote"]>;
 
 export interface LonghornStep {
   longhorn: VolumeStatus["longhorn"];
-  /** Why it is not attached. */
+  /** Why the volume is not attached. */
   blocker?: Blocker;
   actions: LonghornAction[];
 }
 
-/** `barred` is where hosts that are cut off may still be knocking. */
+/** `barred` lists the nodes and endpoints that fenced hosts may still connect to. */
 export function decideLonghorn(volume: Volume, observed: ObservedLonghorn | Blocker, barred: Remote[]): LonghornStep {
   const before = volume.status?.longhorn;
   const isBarred = (node?: string, endpoint?: string): boolean =>
