@@ -32,15 +32,15 @@ async function started() {
 
 test("after a grace the sweep collects units and folders without an object, and only reports a disk", async () => {
   const { host, api, startUnit, stateOf, advance } = await started();
-  await Promise.all([startUnit("stray"), startUnit("etcd")]);
-  host.processFolders.add("stray");
-  host.disks.set("stray", { version: 1, name: "stray", format: "raw", sizeBytes: 512 });
+  await Promise.all([startUnit("unowned"), startUnit("etcd")]);
+  host.processFolders.add("unowned");
+  host.disks.set("unowned", { version: 1, name: "unowned", format: "raw", sizeBytes: 512 });
   await advance(9000);
-  expect(stateOf("stray")).toBe("running");
+  expect(stateOf("unowned")).toBe("running");
   await advance(60_000);
-  expect([stateOf("stray"), stateOf("etcd"), host.processFolders.size]).toEqual(["absent", "running", 0]);
-  expect(host.disks.has("stray")).toBe(true);
-  expect(api.all(Hosts)[0].status?.unclaimed?.disks).toEqual(["stray"]);
+  expect([stateOf("unowned"), stateOf("etcd"), host.processFolders.size]).toEqual(["absent", "running", 0]);
+  expect(host.disks.has("unowned")).toBe(true);
+  expect(api.all(Hosts)[0].status?.unclaimed?.disks).toEqual(["unowned"]);
 });
 
 test("a unit whose object the cache has not seen yet is left alone", async () => {
@@ -57,13 +57,13 @@ test("a unit whose object the cache has not seen yet is left alone", async () =>
 test("after a restore nothing is swept until the host is settled, and then not what was spared", async () => {
   const { api, startUnit, annotate, stateOf, advance } = await started();
   await annotate({ [ANNOTATIONS.restored]: "yes" });
-  await Promise.all([startUnit("stray"), startUnit("spared")]);
+  await Promise.all([startUnit("unowned"), startUnit("spared")]);
   await advance(60_000);
-  expect(api.all(Hosts)[0].status?.unclaimed?.units).toEqual([`${PREFIX}spared`, `${PREFIX}stray`]);
-  expect(stateOf("stray")).toBe("running");
+  expect(api.all(Hosts)[0].status?.unclaimed?.units).toEqual([`${PREFIX}spared`, `${PREFIX}unowned`]);
+  expect(stateOf("unowned")).toBe("running");
   await annotate({ [ANNOTATIONS.restored]: null, [SPARED]: `${PREFIX}spared` });
   await advance(60_000);
-  expect([stateOf("stray"), stateOf("spared")]).toEqual(["absent", "running"]);
+  expect([stateOf("unowned"), stateOf("spared")]).toEqual(["absent", "running"]);
 });
 
 test("each VMM is a child with an owner, a finalizer and the lowest free slot", async () => {

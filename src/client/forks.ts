@@ -45,8 +45,7 @@ export async function takeSnapshot(
   api: Api,
   vm: VirtualMachine,
   metadata: Draft<Snapshot>["metadata"],
-  memory: boolean,
-  { signal, onProgress }: WaitOptions,
+  { memory, signal, onProgress }: WaitOptions & { memory: boolean },
 ): Promise<Snapshot> {
   const { name: virtualMachine, namespace } = vm.metadata;
   const created = await api.create(Snapshots, {
@@ -73,7 +72,7 @@ export async function takeSnapshot(
 export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOptions): Promise<VirtualMachine[]> {
   checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
-  const snapshot = await takeSnapshot(api, vm, metadata, true, options);
+  const snapshot = await takeSnapshot(api, vm, metadata, { ...options, memory: true });
   // A Snapshot keeps the other settings. It outlives its VM, so it does not pass on a lifetime.
   const spec = { ttlSeconds: vm.spec.ttlSeconds, deleteOnStop: vm.spec.deleteOnStop, ...given(options.spec) };
   return forkSnapshot(api, snapshot, vm.metadata.name, { ...options, spec }, (forks) =>

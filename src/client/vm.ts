@@ -97,7 +97,7 @@ export class Vm {
     const vm = await this.refresh();
     // The agent has a guest on the boot kit do this too, but has no way into a cloud image.
     if (!memory && isReady(vm)) await this.exec(["sync"], { signal: options.signal }).catch(() => {});
-    return takeSnapshot(this.#session.api, vm, { name }, memory, options);
+    return takeSnapshot(this.#session.api, vm, { name }, { ...options, memory });
   }
 
   /** Makes new VMs that each continue from this VM's present state, and resolves when all are Ready. */
@@ -201,8 +201,8 @@ export class Vm {
 
   /** What the serial console has printed. It can be read while the VM is stopped too. `follow` ends with the run. */
   async logs({ follow, lastBytes }: LogOptions = {}): Promise<Readable> {
-    const seen = await this.refresh();
-    const vm = follow ? await lifecycle.waitUntilBegun(this.#session.api, seen) : seen;
+    const current = await this.refresh();
+    const vm = follow ? await lifecycle.waitUntilBegun(this.#session.api, current) : current;
     const route = { ...routeTo(VirtualMachines.plural, vm, "logs", follow), lastBytes };
     return openDownload(this.#session.connection, agentOf(vm), route);
   }

@@ -7,7 +7,7 @@ import { streamTokenKeyOf } from "../protocol/stream-tokens.ts";
 import { createManagerContext } from "./context.ts";
 import { startStreamTokenKeys } from "./stream-token-keys.ts";
 
-test("a root Disk gets its own VM's pass key, and one that claims another VM's UID gets none", async () => {
+test("a root Disk gets its own VM's token key, and one that claims another VM's UID gets none", async () => {
   const { server, runtime, advance } = bench();
   async function machine(namespace: string) {
     const vm = await server.create(VirtualMachines, { metadata: { name: "web", namespace }, spec: {} });
@@ -22,7 +22,8 @@ test("a root Disk gets its own VM's pass key, and one that claims another VM's U
       metadata: { name, namespace: "host-a", annotations: { [ANNOTATIONS.virtualMachine]: owner } },
       spec: {},
     });
-  const [alice] = [await machine("alice"), await machine("bob")];
+  const alice = await machine("alice");
+  await machine("bob");
   const disks = [await root("real", `/alice/web/${alice.uid}`), await root("forged", `/bob/web/${alice.uid}`)];
   const context = createManagerContext(runtime);
   await advance();

@@ -31,11 +31,11 @@ export function startStreamTokenKeys(context: ManagerContext): void {
     // Whoever wrote the Volume chose the UID, so it counts only if that very VM has it.
     if (!vm || vm.metadata.uid !== owner.uid) return;
     const secret = secrets.get({ ...owner.key, name: sshSecretName(vm) });
-    const passKey = secret?.data?.[SSH_SECRET.clientKey] && streamTokenKeyOf(secret);
-    if (!passKey || disk.metadata.annotations?.[ANNOTATIONS.passKey] === passKey) return;
+    const tokenKey = secret?.data?.[SSH_SECRET.clientKey] && streamTokenKeyOf(secret);
+    if (!tokenKey || disk.metadata.annotations?.[ANNOTATIONS.passKey] === tokenKey) return;
     const { resourceVersion } = disk.metadata;
     return api.patch(Disks, keyOf(disk), {
-      metadata: { resourceVersion, annotations: { [ANNOTATIONS.passKey]: passKey } },
+      metadata: { resourceVersion, annotations: { [ANNOTATIONS.passKey]: tokenKey } },
     });
   }
 
@@ -63,7 +63,8 @@ export function startStreamTokenKeys(context: ManagerContext): void {
   hosts.onChange(enqueue);
   secrets.onChange((secret) => {
     if (secret.metadata.name === HOST_STREAM_SECRET) queue.add(keyText(keyFor(hostOf(secret))));
-    for (const root of rootsOf(parentOf(secret)?.uid ?? "")) enqueue(root);
+    const vm = parentOf(secret);
+    if (vm) for (const root of rootsOf(vm.uid)) enqueue(root);
   });
   for (const object of [...hosts.list(), ...disks.list()]) enqueue(object);
 }

@@ -50,13 +50,13 @@ export function createGauges(runtime: Runtime, home: Home): Gauges {
     return low;
   }
 
-  async function keepReservation(): Promise<void> {
+  async function maintainReserve(): Promise<void> {
     if (!(await isSpaceLow())) return;
     const { free, reserved } = await measure();
     if (free < SLICE_BYTES / 2 && reserved > 0) await truncate(home.reserve, Math.max(0, reserved - SLICE_BYTES));
   }
 
-  startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => serially(keepReservation));
+  startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => serially(maintainReserve));
   watch(home.root, { signal: runtime.signal }, (_event, name) => {
     if (name === basename(home.shutdown)) notify();
   });

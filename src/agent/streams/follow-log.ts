@@ -35,7 +35,8 @@ export async function* readLog(path: string, { lastBytes, followWhile, signal }:
       if (!following) return;
       if (rotated) {
         await current?.close();
-        [current, position] = [await openLog(path), 0];
+        current = await openLog(path);
+        position = 0;
       } else await changes?.next();
     }
   } finally {
@@ -60,10 +61,10 @@ async function* readFrom(file: FileHandle, start: number): AsyncGenerator<Buffer
 /** `next` resolves at once if anything changed since the last call, and never takes longer than a poll. */
 function watchFolder(folder: string, signal: AbortSignal): { next(): Promise<void>; close(): void } {
   let changed = false;
-  let enqueue = (): void => {};
+  let resolveNext = (): void => {};
   const notice = (): void => {
     changed = true;
-    enqueue();
+    resolveNext();
   };
   const timer = setInterval(notice, POLL_MS);
   signal.addEventListener("abort", notice);
@@ -77,7 +78,7 @@ function watchFolder(folder: string, signal: AbortSignal): { next(): Promise<voi
     async next() {
       if (!changed) {
         await new Promise<void>((resolve) => {
-          enqueue = resolve;
+          resolveNext = resolve;
         });
       }
       changed = false;

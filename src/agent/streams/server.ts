@@ -60,7 +60,7 @@ export async function serveStreams(
   }
 
   /** The source is closed when the caller's connection is. */
-  async function open(request: IncomingMessage, upgraded: boolean): Promise<Source> {
+  async function open(request: IncomingMessage, { upgraded }: { upgraded: boolean }): Promise<Source> {
     const abort = new AbortController();
     setMaxListeners(0, abort.signal);
     request.socket.once("close", () => abort.abort());
@@ -75,7 +75,7 @@ export async function serveStreams(
     // An export takes a while to prepare, and the caller gives up on silence.
     const working = setInterval(() => response.writeProcessing(), WORKING_EVERY_MS);
     try {
-      const source = await open(request, false).finally(() => clearInterval(working));
+      const source = await open(request, { upgraded: false }).finally(() => clearInterval(working));
       if (source.bytes !== undefined) response.setHeader("content-length", source.bytes);
       response.writeHead(200, { "content-type": "application/octet-stream", connection: "close" }).flushHeaders();
       await send(source, response);
@@ -87,7 +87,7 @@ export async function serveStreams(
   async function onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     socket.on("error", () => {});
     try {
-      const source = await open(request, true);
+      const source = await open(request, { upgraded: true });
       socket.setNoDelay().setKeepAlive(true, 30_000);
       socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ${RAW_STREAM}\r\n\r\n`);
       socket.unshift(head);

@@ -57,7 +57,7 @@ export async function openSource(
   const followWhile = (): boolean => hasVmm(context.microVMs.get(keyOf(microVM)));
   const { lastBytes = REPLAY_BYTES } = route;
   return {
-    outputs: [readLog(consoleLog(home, plan.disks[0] ?? ""), { lastBytes, followWhile, signal })],
+    outputs: [readLog(consoleLog(home, plan.disks[0]), { lastBytes, followWhile, signal })],
     input: new Socket({ fd, readable: false }),
   };
 }

@@ -17,23 +17,25 @@ import type { AgentContext } from "../context.ts";
 import { type Gate, StreamError } from "./authorize.ts";
 
 export function streamTokenGate(context: AgentContext, streamKey: string): Gate {
-  function keysFor({ resource, namespace, name, uid }: StreamRoute): { passKey?: string; workspace: string }[] {
+  function keysFor({ resource, namespace, name, uid }: StreamRoute): { tokenKey?: string; workspace: string }[] {
     if (resource === HostProcesses.plural) {
       const secret = context.secrets.get(keyFor(HOST_STREAM_SECRET, context.namespace));
-      return [{ passKey: secret && streamTokenKeyOf(secret), workspace: "" }];
+      return [{ tokenKey: secret && streamTokenKeyOf(secret), workspace: "" }];
     }
     return context.disks.list().flatMap((disk) => {
       const vm = machineOf(disk);
       if (vm?.uid !== uid || vm.key.namespace !== namespace || vm.key.name !== name) return [];
-      return [{ passKey: disk.metadata.annotations?.[ANNOTATIONS.passKey], workspace: vm.key.workspace }];
+      return [{ tokenKey: disk.metadata.annotations?.[ANNOTATIONS.passKey], workspace: vm.key.workspace }];
     });
   }
 
   return {
     async user({ headers, url = "" }, route) {
-      const pass = headers[STREAM_TOKEN_HEADER];
-      if (typeof pass !== "string") throw new StreamError(401, "this agent needs a pass; use a newer hearth");
-      const match = keysFor(route).find(({ passKey }) => passKey && isStreamTokenValid(pass, passKey, streamKey, url));
+      const token = headers[STREAM_TOKEN_HEADER];
+      if (typeof token !== "string") throw new StreamError(401, "this agent needs a pass; use a newer hearth");
+      const match = keysFor(route).find(
+        ({ tokenKey }) => tokenKey && isStreamTokenValid(token, tokenKey, streamKey, url),
+      );
       if (match) return match.workspace;
       throw new StreamError(403, `host "${context.hostName}" has no "${route.name}" that this pass opens`);
     },

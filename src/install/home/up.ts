@@ -216,7 +216,7 @@ async function waitUntilReady(
   components: Component[],
 ): Promise<void> {
   const since = performance.now();
-  const firstSeen = new Map<Component, number>();
+  const initialRestarts = new Map<Component, number>();
   const fail = async (component: Component, what: string): Promise<never> => {
     const log = componentLog(home, component);
     throw new Error(`${component} ${what}: ${(await lastWords(log, 2)) || "it printed nothing"} (see ${log})`);
@@ -234,8 +234,9 @@ async function waitUntilReady(
     for (const component of components) {
       const unit = await supervisor.inspect(unitPrefix(config) + component);
       if (unit.state === "absent" || unit.state === "ended") return fail(component, "has stopped");
-      if (!firstSeen.has(component)) firstSeen.set(component, unit.restarts);
-      if (unit.restarts - (firstSeen.get(component) ?? 0) >= CRASHES_TOLERATED) return fail(component, "keeps failing");
+      if (!initialRestarts.has(component)) initialRestarts.set(component, unit.restarts);
+      if (unit.restarts - (initialRestarts.get(component) ?? 0) >= CRASHES_TOLERATED)
+        return fail(component, "keeps failing");
     }
     if (performance.now() - since > READY_MS) return fail(last, `was not ready in ${READY_MS / 1000} s`);
     await rest(since);

@@ -59,10 +59,10 @@ export function trackCapacity(vms: Cache<VirtualMachine>): (host: Host, vm: Virt
   });
 
   function isKeptFrom(vm: VirtualMachine, hostName: string, port: Port): boolean {
-    const keepers = keeping(`${hostName}/${port.host}`).filter((other) =>
+    const holders = keeping(`${hostName}/${port.host}`).filter((other) =>
       keptPortsOf(other).some((kept) => portsClash(port, kept.port)),
     );
-    return keepers.length > 0 && !keepers.some((keeper) => fullNamespace(keeper) === fullNamespace(vm));
+    return holders.length > 0 && !holders.some((holder) => fullNamespace(holder) === fullNamespace(vm));
   }
 
   return (host, vm) => {

@@ -7,10 +7,10 @@ import { trackWaiting } from "./waiting.ts";
 
 const key = (name) => keyFor(name, "default");
 
-async function waitingRoom(specs) {
+async function waitingVMs(specs) {
   const { runtime, server, advance } = bench();
-  const woken: string[] = [];
-  const waiting = trackWaiting(new Cache(runtime, VirtualMachines), ({ name }) => woken.push(name));
+  const enqueued: string[] = [];
+  const waiting = trackWaiting(new Cache(runtime, VirtualMachines), ({ name }) => enqueued.push(name));
   const live = (name) => server.peek(VirtualMachines, key(name));
   async function answer(name, reason, more = {}) {
     const status = { conditions: [condition("Ready", false, reason, reason)], ...more };
@@ -22,11 +22,11 @@ async function waitingRoom(specs) {
     await answer(name, "Unschedulable");
   }
   const remove = (name) => server.delete(VirtualMachines, live(name)).then(() => advance());
-  return { waiting, answer, remove, woken: () => woken.splice(0) };
+  return { waiting, answer, remove, enqueued: () => enqueued.splice(0) };
 }
 
-test("new room wakes the first of those that ask the same, and the next once that one has left", async () => {
-  const { waiting, answer, remove, woken } = await waitingRoom({
+test("new capacity enqueues the first of those that ask the same, and the next once that one has left", async () => {
+  const { waiting, answer, remove, enqueued } = await waitingVMs({
     a: {},
     b: { userData: "#!/bin/sh" },
     c: {},
@@ -34,24 +34,24 @@ test("new room wakes the first of those that ask the same, and the next once tha
     large: { cpus: 4 },
   });
   waiting.changedOn("one");
-  expect(woken()).toEqual(["a", "large"]);
+  expect(enqueued()).toEqual(["a", "large"]);
   await answer("a", "Preparing");
-  expect(woken()).toEqual(["b"]);
+  expect(enqueued()).toEqual(["b"]);
   await remove("d");
-  expect(woken()).toEqual([]);
+  expect(enqueued()).toEqual([]);
   await remove("b");
-  expect(woken()).toEqual(["c"]);
+  expect(enqueued()).toEqual(["c"]);
 });
 
-test("a first whose turns fail holds up none of the others, and wakes them only once", async () => {
-  const { waiting, woken } = await waitingRoom({ a: {}, b: {}, c: {} });
+test("a first VM whose reconciles fail holds up none of the others, and enqueues them only once", async () => {
+  const { waiting, enqueued } = await waitingVMs({ a: {}, b: {}, c: {} });
   waiting.changedOn("one");
-  for (const name of ["a", "a", "b"]) waiting.passOver(key(name));
-  expect(woken()).toEqual(["a", "b", "c"]);
+  for (const name of ["a", "a", "b"]) waiting.skipFailed(key(name));
+  expect(enqueued()).toEqual(["a", "b", "c"]);
 });
 
 test("one that is tied to a host hears only of that host, and one with disks stands alone", async () => {
-  const { waiting, answer, woken } = await waitingRoom({
+  const { waiting, answer, enqueued } = await waitingVMs({
     pinned: { hostName: "one" },
     rooted: {},
     first: { volumes: ["data"] },
@@ -60,7 +60,7 @@ test("one that is tied to a host hears only of that host, and one with disks sta
   const agent = { hostName: "one", address: "127.0.0.1", port: 1 };
   await answer("rooted", "Unschedulable", { rootVolume: { name: "root", uid: "root" }, agent });
   waiting.changedOn("two");
-  expect(woken()).toEqual(["first", "second"]);
+  expect(enqueued()).toEqual(["first", "second"]);
   waiting.changedOn("one");
-  expect(woken()).toEqual(["pinned", "rooted", "first", "second"]);
+  expect(enqueued()).toEqual(["pinned", "rooted", "first", "second"]);
 });

@@ -5,14 +5,14 @@ import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import type { Cache } from "../../kube/runtime/cache.ts";
 import { UNPLACED } from "./place.ts";
 
-const NO_ROOM = [...UNPLACED, "Queued", "NotReady"];
+const NO_CAPACITY = [...UNPLACED, "Queued", "NotReady"];
 const ANY_HOST = "";
 
 export interface Waiting {
   /** What a host has free or can do has changed. */
   changedOn(hostName: string): void;
   /** Call when a VM's reconcile failed. If it was enqueued as the first of its line, the others are enqueued too. */
-  passOver(key: Key): void;
+  skipFailed(key: Key): void;
 }
 
 interface Place {
@@ -22,10 +22,12 @@ interface Place {
 }
 
 function placeOf(vm: VirtualMachine | undefined): Place | undefined {
-  const [ready, migratable] = ["Ready", "Migratable"].map((type) => conditionOf(vm?.status, type));
-  const [toStart, toMove] = [ready, migratable].map((each) => NO_ROOM.includes(each?.reason ?? ""));
-  if (!vm || !(toStart || toMove) || isDeleting(vm)) return undefined;
-  if (toMove) return { hostName: ANY_HOST, line: vm.metadata.uid };
+  const ready = conditionOf(vm?.status, "Ready");
+  const migratable = conditionOf(vm?.status, "Migratable");
+  const toStart = ready?.reason && NO_CAPACITY.includes(ready.reason);
+  const toMigrate = migratable?.reason && NO_CAPACITY.includes(migratable.reason);
+  if (!vm || !(toStart || toMigrate) || isDeleting(vm)) return undefined;
+  if (toMigrate) return { hostName: ANY_HOST, line: vm.metadata.uid };
   const { userData: _userData, entrypoint: _entrypoint, ...asked } = vm.spec;
   const { rootVolume, reservation, agent, vmm } = vm.status ?? {};
   const home = rootVolume && asked.root.driver === "local" ? agent?.hostName : undefined;
@@ -75,7 +77,7 @@ export function trackWaiting(vms: Cache<VirtualMachine>, enqueue: (key: Key) => 
     changedOn(hostName) {
       for (const name of [hostName, ANY_HOST]) for (const members of hosts.get(name)?.values() ?? []) askFirst(members);
     },
-    passOver(key) {
+    skipFailed(key) {
       const failed = keyText(key);
       const place = placeOf(vms.get(key));
       const members = place && hosts.get(place.hostName)?.get(place.line);

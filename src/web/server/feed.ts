@@ -40,7 +40,8 @@ export function startFeed(
   function flush(): void {
     const kinds = watches.flatMap((watch) => watch.takeChanges() ?? []);
     if (pages.size > 0) broadcast({ kinds, tasks: tasksChanged ? tasks.list() : undefined });
-    [due, tasksChanged] = [false, false];
+    due = false;
+    tasksChanged = false;
   }
 
   function schedule(): void {

@@ -37,16 +37,16 @@ export function authorityOf(name: string, port: number): string {
 
 /** For Set-Cookie. Its name has the port, so that several consoles can be open at once. */
 export function pageCookie(gate: Gate): string {
-  return `${pagePass(gate)}; Path=/; HttpOnly; SameSite=Lax`;
+  return `${cookiePair(gate)}; Path=/; HttpOnly; SameSite=Lax`;
 }
 
 export function checkPageRequest(gate: Gate, caller: Caller): Refusal | undefined {
   const cookies = (caller.headers.cookie ?? "").split(";").map((cookie) => cookie.trim());
-  const passes = cookies.some((cookie) => isSame(cookie, pagePass(gate)));
+  const hasCookie = cookies.some((cookie) => isSame(cookie, cookiePair(gate)));
   const inLink = new URLSearchParams(/\?.*/.exec(caller.url ?? "")?.[0]).get("token");
   // A stale link is refused even with the cookie, or the page would take its token for the good one.
   if (inLink !== null) return checkPlace(gate, caller) ?? checkTokens(gate, [inLink]);
-  return checkPlace(gate, caller) ?? (passes ? undefined : checkTokens(gate, []));
+  return checkPlace(gate, caller) ?? (hasCookie ? undefined : checkTokens(gate, []));
 }
 
 export function checkApiRequest(gate: Gate, caller: Caller): Refusal | undefined {
@@ -74,7 +74,7 @@ function ownNames(): string[] {
   return [hostname(), ...addresses];
 }
 
-function pagePass({ token, port }: Gate): string {
+function cookiePair({ token, port }: Gate): string {
   return `hearth-${port}=${createHmac("sha256", token).update("page").digest("base64url")}`;
 }
 

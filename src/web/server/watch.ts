@@ -36,7 +36,8 @@ export function watchKind(
 
   function report(latest: Access): void {
     if (JSON.stringify(latest) === JSON.stringify(access)) return;
-    [access, accessChanged] = [latest, true];
+    access = latest;
+    accessChanged = true;
     onChange();
   }
 
@@ -65,7 +66,8 @@ export function watchKind(
     async list(kind) {
       try {
         const listed = await listWidest(kind);
-        [wasRead, refusals] = [true, 0];
+        wasRead = true;
+        refusals = 0;
         report({ state: "live", onlyNamespace: scope.namespace });
         return listed;
       } catch (error) {

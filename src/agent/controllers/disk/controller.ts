@@ -19,7 +19,8 @@ export function startDiskController(context: AgentContext): RunningController {
   const sandboxedOn = context.processes.index(({ spec }) => [spec.sandbox?.disk]);
 
   function loginOf(disk: Disk): Buffer | undefined {
-    const secret = secrets.get(beside(disk, disk.spec.image?.pullSecret ?? ""));
+    const pullSecret = disk.spec.image?.pullSecret;
+    const secret = pullSecret ? secrets.get(beside(disk, pullSecret)) : undefined;
     return secret && secretBytes(secret, DOCKER_CONFIG);
   }
 
@@ -53,7 +54,9 @@ export function startDiskController(context: AgentContext): RunningController {
   }
 
   async function act(action: DiskAction, disk: Disk): Promise<void> {
-    const [id, { name }, { volume, image, snapshot, folder }] = [diskID(disk), disk.metadata, disk.spec];
+    const id = diskID(disk);
+    const { name } = disk.metadata;
+    const { volume, image, snapshot, folder } = disk.spec;
     const { arrival, remote } = volume ?? {};
     if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
     if (action === "retry") return imports.end(disk);

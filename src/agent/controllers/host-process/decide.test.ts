@@ -179,7 +179,7 @@ describe("with no recorded identity", () => {
 
 test.each([RECORDED, {}])("a crash loop shows its restarts, and a new restartKey breaks it", (status) => {
   expect(decide(BACKING_OFF, { status })).toMatchObject({ restarts: 4, exitCode: 1, actions: [] });
-  expect(decide(BACKING_OFF, { status, edit: { restartKey: "mended" } }).actions).toEqual(["stop"]);
+  expect(decide(BACKING_OFF, { status, edit: { restartKey: "fixed" } }).actions).toEqual(["stop"]);
 });
 
 test("a limit that the host can't enforce shows as a condition", () => {

@@ -8,7 +8,7 @@ import { renewLease } from "../../../kube/runtime/lease.ts";
 import { createManagerContext } from "../../context.ts";
 import { startHostMonitor } from "./monitor.ts";
 
-test("heartbeats cost no turn, and a host is silent 40 s after its last", async () => {
+test("heartbeats cost no reconcile, and a host is unreachable 40 s after its last", async () => {
   const { runtime, server, advance } = bench();
   const onReconciled = vi.fn();
   await server.create(Hosts, { metadata: { name: "one" } });

@@ -44,7 +44,7 @@ export function startImageController(context: ManagerContext): RunningController
     if (parent && disk.spec.image) controller.enqueue(parent.key);
   });
   context.volumes.onChange(({ spec, status }) => {
-    const image = context.images.get(keyFor(spec.image ?? ""));
+    const image = spec.image ? context.images.get(keyFor(spec.image)) : undefined;
     if (!image || !status?.hostName || status.sizeBytes !== undefined) return;
     if (!disks.get(keyFor(diskName(image), hostNamespace(status.hostName)))) controller.enqueue(keyOf(image));
   });

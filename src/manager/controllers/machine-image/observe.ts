@@ -62,8 +62,8 @@ export function createImageObserver(context: ManagerContext): (image: MachineIma
     const lastLook = isDeleting(image) && cached.length === 0;
     const all = lastLook ? (await context.api.list(Disks, { labels: childrenOf(image) })).items : cached;
     const copies = all.filter(({ spec }) => spec.image?.copyOf);
-    const holders = [hostName ?? "", ...copies.filter(isReady).map(hostOf)].map((name) =>
-      context.hosts.get(keyFor(name)),
+    const holders = [hostName, ...copies.filter(isReady).map(hostOf)].map((name) =>
+      name ? context.hosts.get(keyFor(name)) : undefined,
     );
     const agent = agentOf(holders.find(isReady) ?? holders[0]);
     const supplied = new Set([hostName, ...copies.map(hostOf)]);

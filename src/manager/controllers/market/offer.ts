@@ -27,7 +27,8 @@ export function isOpenTo(offer: Offer, namespace = ""): boolean {
 
 /** Why an Offer is not for sale on a Rental's terms, if that is so. */
 export function whyRefused(offer: Offer, rental: Rental): string | undefined {
-  const [{ spec }, namespace] = [rental, fullNamespace(rental)];
+  const { spec } = rental;
+  const namespace = fullNamespace(rental);
   const subject = `Offer "${offer.metadata.name}"`;
   if (!isOpenTo(offer, namespace)) return `${subject} is not open to ${namespace}`;
   const price = offer.spec.pricePerHour;

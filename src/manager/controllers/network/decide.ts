@@ -63,13 +63,14 @@ export function decideNetwork({
   for (const peer of peers) peer.ip ??= take(forHosts.find((ip) => free.has(ip)));
   const members = [...remaining];
   for (const vm of isDeleting(network) ? [] : joining) {
-    const [namespace, { name, uid }] = [fullNamespace(vm), vm.metadata];
+    const namespace = fullNamespace(vm);
+    const { name, uid } = vm.metadata;
     const ip = returning.get(vm) ?? take(free.values().next().value);
     const cluster = vm.kind === Clusters.kind || undefined;
     if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip, cluster });
   }
 
-  const status = (ready: boolean, reason: Reason, message?: string): NetworkStatus => ({
+  const status = (reason: Reason, message: string | undefined, { ready }: { ready: boolean }): NetworkStatus => ({
     vni,
     members,
     message,
@@ -79,14 +80,16 @@ export function decideNetwork({
     conditions: [condition("Ready", ready, reason, message)],
   });
   if (isDeleting(network) && remaining[0])
-    return { status: status(false, "InUse", `waiting for ${describeMember(remaining[0])} to be deleted`) };
+    return { status: status("InUse", `waiting for ${describeMember(remaining[0])} to be deleted`, { ready: false }) };
   const problemOn = (host: Host): string | undefined => host.status?.unusableNetworks?.[network.metadata.name];
   const [failing] = carriers.filter(problemOn);
   const failure = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;
   if (carriers.every(problemOn))
-    return { status: status(false, "NoHost", failure ?? "no host can carry it; that needs hearth to run as root") };
+    return {
+      status: status("NoHost", failure ?? "no host can carry it; that needs hearth to run as root", { ready: false }),
+    };
   const full = members.length < remaining.length + joining.length;
-  return { status: status(true, full ? "Full" : "Ready", full ? "it has no address left" : failure) };
+  return { status: status(full ? "Full" : "Ready", full ? "it has no address left" : failure, { ready: true }) };
 }
 
 function describeMember({ cluster, namespace, name }: NetworkMember): string {

@@ -106,9 +106,9 @@ export function startClaimController(tenancy: Tenancy): void {
   );
   claims.onChange((claim, previous, gone) => {
     // Whether a claim fits under `max`, and whether there is a mass failure, depend on the cluster's other claims.
-    const standing = (each: NodeClaim | undefined): string =>
+    const progressOf = (each: NodeClaim | undefined): string =>
       `${each?.status?.phase} ${each && isDeleting(each) && conditionOf(each.status, "Ready")?.reason}`;
-    if (gone || standing(claim) !== standing(previous)) enqueueAllOf(beside(claim, claim.spec.cluster));
+    if (gone || progressOf(claim) !== progressOf(previous)) enqueueAllOf(beside(claim, claim.spec.cluster));
   });
   tenants.onChange((cluster, change, node) => {
     if (change === "health") enqueueAllOf(cluster);

@@ -91,14 +91,14 @@ test("with no bid, each provider's reason is given", () => {
   ]);
 });
 
-test("the vault entry is written before the machine is rented, and a Rental that was seen is never made again", () => {
+test("the vault entry is written before the machine is rented, and a Rental that was observed is never made again", () => {
   expect(decide(claim(1, "Provisioning"), { provider: {}, entry: undefined }).did).toEqual(["addEntry"]);
   expect(decide(claim(1, "Provisioning"), { provider: {} }).did).toContain("rent");
   expect(decide(claim(1, "Provisioning", { rental: rented.rental }), { provider: {} }).phase).toBe("Failed");
   expect(decide(claim(1, "Running", rented), { provider: {} }).phase).toBe("Lost");
 });
 
-test("a silent provider fails a launch after a while, and never a worker that runs", () => {
+test("an unreachable provider fails a launch after a while, and never a worker that runs", () => {
   const observed = { provider: unreachable, unreachableMs: 31_000, tenant: { binding: {}, node: joined() } };
   expect(decide(claim(1, "Provisioning"), { ...observed, unreachableMs: 29_000 }).phase).toBe("Provisioning");
   expect(decide(claim(1, "Provisioning"), observed).phase).toBe("Failed");
@@ -122,10 +122,10 @@ test("a Node that lacks the receipt's host key is refused", () => {
 });
 
 /** Lets time pass as the controller would. Returns the second at which the claim ended, if it did. */
-function endsAt(phase: string, seenAt: (seconds: number) => object): number | undefined {
+function endsAt(phase: string, observedAt: (seconds: number) => object): number | undefined {
   let subject = claim(1, phase, rented);
   for (let seconds = 0; seconds < 3000; seconds += 5) {
-    const { status } = decide(subject, { now: at(seconds), ...seenAt(seconds) });
+    const { status } = decide(subject, { now: at(seconds), ...observedAt(seconds) });
     if (status.phase !== phase) return seconds;
     subject = { ...subject, status };
   }
@@ -150,7 +150,7 @@ test("a long absence of the manager, or a jump of the wall clock, runs no deadli
   expect(decide(waiting, { now: at(86_400), wallMs: 1e13, tenant: { node: joined(false) } }).phase).toBe("Running");
 });
 
-test("an adopting claim rents nothing: it runs on a valid receipt, fails on none, and waits for a silent provider", () => {
+test("an adopting claim rents nothing: it runs on a valid receipt, fails on none, and waits for an unreachable provider", () => {
   const verified = decide(adopting(), { provider: { rental, machine } });
   expect(decide({ ...adopting(), status: verified.status }, { tenant: { binding: {}, node: joined() } }).phase).toBe(
     "Running",

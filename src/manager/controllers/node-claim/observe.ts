@@ -119,13 +119,14 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     const { metadata, spec, status } = claim;
     const cluster = await clusterOf(claim);
     const all = tenancy.claimsOf(beside(claim, spec.cluster));
+    const site = cluster?.status?.site;
     const base = {
       claim,
       cluster,
       others: [],
       unreachableMs: 0,
       siblings: all.filter((other) => other.metadata.uid !== metadata.uid),
-      restored: isRestored(tenancy.hosts.get(keyFor(cluster?.status?.site?.hostName ?? ""))),
+      restored: isRestored(site && tenancy.hosts.get(keyFor(site.hostName))),
     };
     const times = (): Pick<ObservedClaim, "now" | "wallMs"> => ({ now: monotonicNow(clock), wallMs: clock.now() });
     if (isOver(claim) && !isDeleting(claim)) return { ...base, ...times() };

@@ -21,7 +21,7 @@ export function startVMController(context: ManagerContext): RunningController {
     const { run, agent } = vm.status ?? {};
     if (migrationUnderWay(vm)) return false;
     if (!run || run.end) return vm.spec.action === "start";
-    const drained = context.hosts.get(keyFor(agent?.hostName ?? ""))?.spec.drain;
+    const drained = agent && context.hosts.get(keyFor(agent.hostName))?.spec.drain;
     return drained || openRequest(vm) !== undefined || (vm.spec.hostName ?? run.hostName) !== run.hostName;
   }
 
@@ -33,7 +33,7 @@ export function startVMController(context: ManagerContext): RunningController {
     observe: createVMObserver(context),
     decide: decideVM,
     act: (action, vm) => actOnVM(context, action, vm),
-    onFailure: waiting.passOver,
+    onFailure: waiting.skipFailed,
   });
 
   const concernedWith = vms.index((vm) => [
@@ -70,8 +70,9 @@ export function startVMController(context: ManagerContext): RunningController {
   context.credentials.onChange((credential) => enqueueAbout(`credential/${keyText(keyOf(credential))}`));
   context.snapshots.onChange((snapshot) => enqueueAbout(`snapshot/${keyText(keyOf(snapshot))}`));
   context.namespaces.track((before, after) => {
-    const [was, is] = [before, after].map((system) => system?.metadata.annotations?.[ANNOTATIONS.defaultVmm]);
-    if (was !== is) controller.enqueueAll();
+    const defaultVmm = (system?: KubeObject): string | undefined =>
+      system?.metadata.annotations?.[ANNOTATIONS.defaultVmm];
+    if (defaultVmm(before) !== defaultVmm(after)) controller.enqueueAll();
   });
   context.secrets.onChange(enqueueParent);
   context.migrations.onChange(enqueueParent);

@@ -207,7 +207,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       migration,
       origin,
       inheritance,
-      leaving: leaving.count(hostName ?? ""),
+      leaving: hostName ? leaving.count(hostName) : 0,
       migrations: migrationsOf(vm.metadata.uid),
       defaultVmm: defaultVmm(),
       openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),

@@ -77,11 +77,14 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     if (move && (gone || migrationUnderWay(vm)?.name !== move.name))
       for (const name of move.volumes) controller.enqueue(beside(vm, name));
   });
-  microVMs.onChange((microVM, _previous, gone) => gone && enqueueDependents(parentOf(microVM)?.uid ?? ""));
+  microVMs.onChange((microVM, _previous, gone) => {
+    const vm = parentOf(microVM);
+    if (gone && vm) enqueueDependents(vm.uid);
+  });
   const disksOn = disks.index((disk) => [disk.spec.volume && hostOf(disk)]);
-  const standing = (host: Host): string => `${host.spec.fence} ${isUnreachable(host)} ${isRestored(host)}`;
+  const healthOf = (host: Host): string => `${host.spec.fence} ${isUnreachable(host)} ${isRestored(host)}`;
   hosts.onChange((host, previous, gone) => {
-    if (gone || !previous || standing(host) !== standing(previous)) enqueueDependents("hosts");
+    if (gone || !previous || healthOf(host) !== healthOf(previous)) enqueueDependents("hosts");
     if (gone || !previous) enqueueDependents(`host/${host.metadata.name}`);
     if (isRestored(previous) === isRestored(host)) return;
     enqueueDependents(`host/${host.metadata.name}`);

@@ -90,10 +90,11 @@ export function createVolumeObserver(
   }
 
   function copyingFor({ spec, status }: Volume, hostName: string | undefined): string | undefined {
-    const image = images.get(keyFor(spec.image ?? ""));
+    const image = spec.image ? images.get(keyFor(spec.image)) : undefined;
     if (!image || !hostName || hostName === image.status?.hostName || status?.sizeBytes !== undefined) return undefined;
     const copy = disks.get(keyFor(diskName(image), hostNamespace(hostName)));
-    if (!copy && !hosts.get(keyFor(image.status?.hostName ?? ""))) {
+    const importedOn = image.status?.hostName;
+    if (!copy && !(importedOn && hosts.get(keyFor(importedOn)))) {
       return `image "${spec.image}": the host that imported it is gone; unless another has a copy, import it again`;
     }
     return isReady(copy)
@@ -121,7 +122,7 @@ export function createVolumeObserver(
     if (hostOf(disk) === home) return false;
     if (isGoing || isDeleting(disk)) return true;
     // After a restore nothing counts as left over, since a migration may have finished after the backup.
-    if ([home ?? "", hostOf(disk)].some((name) => isRestored(hosts.get(keyFor(name))))) return false;
+    if ([home, hostOf(disk)].some((name) => name && isRestored(hosts.get(keyFor(name))))) return false;
     return (
       !arrival || migrationUnderWay(await api.get(VirtualMachines, beside(volume, arrival.vm)))?.name !== arrival.move
     );
@@ -132,7 +133,8 @@ export function createVolumeObserver(
    * where possible: only a migration copies a local root, and a VM that is being deleted begins none.
    */
   async function liveDisks(volume: Volume): Promise<Disk[]> {
-    const vm = vms.withUID(controllerOf(volume, VirtualMachines)?.uid ?? "");
+    const owner = controllerOf(volume, VirtualMachines);
+    const vm = owner && vms.withUID(owner.uid);
     const stayed = volume.spec.driver === "local" && vm && isDeleting(vm) && !vm.status?.move;
     if (stayed && disksOf.count(volume.metadata.uid) === 0) return [];
     return (await api.list(Disks, { labels: childrenOf(volume) })).items;

@@ -22,7 +22,8 @@ function usedOn({ metadata }: Host): HostUse {
 function Use({ of: host, what }: { of: Host; what: keyof HostUse }): VNode {
   const { access } = useKind("VirtualMachine");
   const { vms, cpus, memoryBytes } = usedOn(host);
-  const [cores = 0, most] = [host.status?.capacity?.cpus, host.spec.allocatable?.cpus];
+  const cores = host.status?.capacity?.cpus ?? 0;
+  const most = host.spec.allocatable?.cpus;
   if (access.state === "forbidden" || (access.state === "live" && access.onlyNamespace)) {
     const capacity = { vms: "", cpus: countText(cores, "core"), memoryBytes: bytesText(allocatableBytes(host)) }[what];
     return <span title="Its use needs the right to list VMs in all namespaces">{capacity}</span>;

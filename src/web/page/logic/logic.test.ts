@@ -124,8 +124,8 @@ test.each([
 });
 
 test("a host's use counts runs and reservations, and not runs that have ended", () => {
-  const room = { hostName: "a", memoryBytes: 100 };
-  const statuses = [{ run: room }, { reservation: room }, { run: { ...room, end: {} } }];
+  const reserved = { hostName: "a", memoryBytes: 100 };
+  const statuses = [{ run: reserved }, { reservation: reserved }, { run: { ...reserved, end: {} } }];
   const vms = statuses.map((status) => ({ metadata: {}, status: { ...status, cpus: 2 } }));
   expect(hostUse(vms, "a")).toEqual({ vms: 2, cpus: 4, memoryBytes: 200 });
   expect(hostUse(vms, "b").vms).toBe(0);

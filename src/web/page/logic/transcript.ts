@@ -24,7 +24,9 @@ export function createTranscript(): Transcript {
     add,
     reopen(host, movedLive) {
       if (movedLive && lastHost !== undefined && host !== lastHost) earlier = all;
-      [all, bytes, lastHost] = [[], 0, host];
+      all = [];
+      bytes = 0;
+      lastHost = host;
       earlier.forEach(add);
       return earlier;
     },

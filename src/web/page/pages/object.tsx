@@ -30,15 +30,15 @@ export function ObjectPage({ kind, id, tab }: ObjectProps): VNode {
   const view = viewOf(kind);
   const { access, bySlot } = useKind(kind);
   const object = bySlot.get(slotOf(id)) as Phased | undefined;
-  const wasSeen = useRef(false);
-  wasSeen.current ||= object !== undefined;
+  const hasExisted = useRef(false);
+  hasExisted.current ||= object !== undefined;
   const parent = { title: view.title, link: listLink(kind) };
   if (!object) {
     return (
       <Page title={id.name} parent={parent}>
         <div class="card">
           {accessNotice(kind, access, id.namespace) ?? (
-            <Notice icon={view.icon} title={wasSeen.current ? "It has been deleted" : `There is no such ${kind}`}>
+            <Notice icon={view.icon} title={hasExisted.current ? "It has been deleted" : `There is no such ${kind}`}>
               <a href={parent.link}>Back to the list</a>
             </Notice>
           )}

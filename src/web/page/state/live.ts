@@ -18,7 +18,8 @@ export function stayConnected(): void {
 
   async function reconnect(): Promise<void> {
     clearTimeout(silence);
-    [socket.onclose, socket.onmessage] = [null, null];
+    socket.onclose = null;
+    socket.onmessage = null;
     socket.close();
     if (connection.get() !== "refused") connection.set("lost");
     const failure = await call("GET", "/api/session").catch((error) => error);

@@ -31,7 +31,7 @@ export async function actOnPlane(api: Api, pki: Pki, action: PlaneAction, cluste
         metadata: { ...partOf(cluster, onHost(cluster, diskName(cluster))), finalizers: [FINALIZERS.disk] },
         spec: { folder: { kubernetes: spec.version, existing: action.existing } },
       });
-    case "markDisk":
+    case "setDiskExisting":
       return api.patch(Disks, keyOf(action.disk), {
         metadata: { uid: action.disk.metadata.uid },
         spec: { folder: { existing: true } },

@@ -23,7 +23,7 @@ const BACKDATED_MS = 86_400_000;
 export type PlaneAction =
   | { do: "createNetwork" }
   | { do: "createDisk"; existing: boolean }
-  | { do: "markDisk"; disk: Disk }
+  | { do: "setDiskExisting"; disk: Disk }
   /** `copy` is a host's Secret, from which a lost authority comes back. */
   | { do: "createAuthority"; copy?: Secret }
   | { do: "issue"; authority: Secret }
@@ -57,7 +57,7 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
 
   const actions: PlaneAction[] = [];
   if (!disk) actions.push({ do: "createDisk", existing: endpoint !== undefined });
-  else if (endpoint && !disk.spec.folder?.existing) actions.push({ do: "markDisk", disk });
+  else if (endpoint && !disk.spec.folder?.existing) actions.push({ do: "setDiskExisting", disk });
   if (!network && !cluster.spec.network) actions.unshift({ do: "createNetwork" });
   if (!authority) actions.push({ do: "createAuthority", copy: pkis[0] });
   const member = network?.status?.members?.find(({ uid }) => uid === cluster.metadata.uid);

@@ -38,6 +38,6 @@ export function endpointOf({ status }: Cluster): string {
 }
 
 export function adminConnection(cluster: Cluster, pki: Secret): Connection {
-  const [ca, cert, key] = [AUTHORITY.cert, "admin.crt", "admin.key"].map((name) => secretBytes(pki, name).toString());
-  return { server: endpointOf(cluster), ca, cert, key };
+  const entry = (name: string): string => secretBytes(pki, name).toString();
+  return { server: endpointOf(cluster), ca: entry(AUTHORITY.cert), cert: entry("admin.crt"), key: entry("admin.key") };
 }

@@ -35,7 +35,7 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
     };
   const host = chooseHost(cluster, around);
   if (isBlocker(host)) return host;
-  const network = spec.network ? namedNetwork(cluster, around) : ownNetwork(cluster, around);
+  const network = spec.network ? namedNetwork(cluster, spec.network, around) : ownNetwork(cluster, around);
   if (isBlocker(network)) return network;
   const taken = [
     network.cidr,
@@ -112,8 +112,7 @@ function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings):
   return { network: ownNetworkName(cluster), cidr, mtu: DEFAULT_MTU, egress: cluster.spec.egress };
 }
 
-function namedNetwork(cluster: Cluster, { networks }: Surroundings): Chosen | Blocker {
-  const name = cluster.spec.network ?? "";
+function namedNetwork(cluster: Cluster, name: string, { networks }: Surroundings): Chosen | Blocker {
   const network = networks.find(({ metadata }) => metadata.name === name);
   const refuse = (reason: Reason, why: string): Blocker => ({ reason, message: `Network "${name}" ${why}` });
   if (!network || isDeleting(network)) return refuse("NetworkNotFound", "does not exist");

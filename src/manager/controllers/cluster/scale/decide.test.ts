@@ -40,7 +40,7 @@ test("pods are packed onto as few new workers as hold them", () => {
   expect(decide({ pods: pods(111) }).did).toEqual(created(1, 2));
 });
 
-test("claims under way, and room on a worker, are counted first", () => {
+test("claims under way, and free capacity on a worker, are counted first", () => {
   const waiting = pods(3, { memory: "200Mi" });
   expect(decide({ pods: waiting, claims: [claim(1, "Bidding"), claim(2)], nodes: [node(2)] }).did).toEqual(created(3));
 });
@@ -101,7 +101,7 @@ test("max is a hard limit that counts claims on their way out, and no number or 
   fc.assert(property, { seed: 7 });
 });
 
-test("a failed claim that only waits for its provider to answer leaves room for another", () => {
+test("a failed claim that only waits for its provider to answer does not keep another from being created", () => {
   const stuck = claim(
     1,
     "Failed",

@@ -67,7 +67,7 @@ interface Worker {
 export function decideScale(observed: ObservedWorkers): ScaleStep {
   const { cluster, claims, daemonSets, now } = observed;
   const { min, max, spare, idleSeconds } = cluster.spec.workers;
-  const { idle: marks = {}, draining: wereDraining = [], failures } = cluster.status ?? {};
+  const { idle: idleSince = {}, draining: wereDraining = [], failures } = cluster.status ?? {};
   const { numbers, lastNode } = freshNumbers(observed);
   const fresh = (index: number): Bin =>
     binOfSize(nodeName(cluster.metadata.name, numbers[index] ?? 0), cluster.spec.workers, daemonSets);
@@ -89,15 +89,15 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   const surplus = all.filter(mayGo).slice(0, Math.max(0, all.length - max));
   const workers = all.filter((worker) => !surplus.includes(worker));
 
-  const room = Math.max(0, max - claims.filter(countsTowardMax).length);
+  const mayAdd = Math.max(0, max - claims.filter(countsTowardMax).length);
   const bins = workers
     .flatMap(({ bin, node }) => (bin && (!node?.spec?.unschedulable || isOurCordon(node)) ? [bin] : []))
     .reverse();
-  const packing = pack(observed.pods.filter(isUnschedulable), observed, bins, fresh, room);
+  const packing = pack(observed.pods.filter(isUnschedulable), observed, bins, fresh, mayAdd);
   const idle = workers.filter(({ name, bin, busy }) => bin && busy === 0 && !packing.needed.has(name));
   const wanted = Math.max(packing.added + Math.max(0, spare - idle.length), min - workers.length);
   const waitMs = backoffLeftMs(failures, now);
-  const added = numbers.slice(0, waitMs > 0 ? 0 : Math.min(wanted, room));
+  const added = numbers.slice(0, waitMs > 0 ? 0 : Math.min(wanted, mayAdd));
 
   // A worker that is still being rented has no Node yet. It is not removed as idle until it has joined.
   const removable = Math.max(0, Math.min(workers.length - min, idle.length - spare));
@@ -105,7 +105,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
     removable > 0
       ? idle.filter((worker) => mayGo(worker) && (isReady(worker.node) || !worker.claim.status?.choice))
       : [];
-  const idleMs = (name: string): number | undefined => marks[name] && elapsedMs(marks[name], now);
+  const idleMs = (name: string): number | undefined => idleSince[name] && elapsedMs(idleSince[name], now);
   const leftMs = (worker: Worker): number => (isUnrented(worker) ? 0 : idleSeconds * 1000 - (idleMs(worker.name) ?? 0));
   const leaving = [
     ...live.filter(isOutgrown),
@@ -126,7 +126,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   const lack: [Reason, string | undefined] | false | "" | undefined =
     (wanted > 0 && waitMs > 0 && ["BackOff", failures?.message]) ||
     (stuck && ["NoOffer", stuck.status?.message]) ||
-    ((packing.overflows || wanted > room) && [
+    ((packing.overflows || wanted > mayAdd) && [
       "AtMax",
       `it wants more workers than spec.workers.max, which is ${max}`,
     ]) ||
@@ -137,7 +137,9 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
       lastNode: added.at(-1) ?? lastNode,
       idle:
         candidates.length > 0
-          ? Object.fromEntries(candidates.map(({ name }) => [name, (idleMs(name) !== undefined && marks[name]) || now]))
+          ? Object.fromEntries(
+              candidates.map(({ name }) => [name, (idleMs(name) !== undefined && idleSince[name]) || now]),
+            )
           : undefined,
       draining: leaving.length > 0 ? leaving.map(({ name }) => name).sort() : undefined,
     },
@@ -165,10 +167,11 @@ function isOurCordon({ metadata }: Node): boolean {
 
 function workersOf({ claims, nodes, pods, daemonSets }: ObservedWorkers): Worker[] {
   const podsOn = new Map(nodes.map(({ metadata }): [string, Pod[]] => [metadata.name, []]));
-  for (const pod of pods) if (!hasFinished(pod)) podsOn.get(pod.spec.nodeName ?? "")?.push(pod);
+  for (const pod of pods) if (pod.spec.nodeName && !hasFinished(pod)) podsOn.get(pod.spec.nodeName)?.push(pod);
   return claims.filter(isLive).map((claim) => {
     const { name } = claim.metadata;
-    const [node, loads = []] = [nodes.find(({ metadata }) => metadata.name === name), podsOn.get(name)];
+    const node = nodes.find(({ metadata }) => metadata.name === name);
+    const loads = podsOn.get(name) ?? [];
     const arriving = claim.status?.phase !== "Running" && !claim.spec.adoptJoinedNode;
     const bin =
       node && isReady(node) ? binOfNode(node, loads) : arriving ? binOfSize(name, claim.spec, daemonSets) : undefined;

@@ -29,7 +29,13 @@ export function isUnschedulable(pod: Pod): boolean {
 }
 
 /** First fit, largest first. Fills `bins`, and adds up to `mayAdd` more from `fresh`. */
-export function pack(pods: Pod[], storage: Storage, bins: Bin[], fresh: (index: number) => Bin, room: number): Packing {
+export function pack(
+  pods: Pod[],
+  storage: Storage,
+  bins: Bin[],
+  fresh: (index: number) => Bin,
+  mayAdd: number,
+): Packing {
   const packing: Packing = { needed: new Set(), added: 0, overflows: false };
   const open = [...bins];
   let next = fresh(0);
@@ -51,7 +57,7 @@ export function pack(pods: Pod[], storage: Storage, bins: Bin[], fresh: (index: 
       if (bins.includes(bin)) packing.needed.add(bin.name);
     } else if (why)
       packing.unfit ??= `no new worker would run pod ${pod.metadata.namespace}/${pod.metadata.name}: ${why}`;
-    else if (packing.added >= room) packing.overflows = true;
+    else if (packing.added >= mayAdd) packing.overflows = true;
     else {
       put(next, pod);
       open.push(next);

@@ -9,7 +9,7 @@ const DECIMAL: Record<string, number> = { n: -9, u: -6, m: -3, "": 0, k: 3, M: 6
 export function parseQuantity(text: string): number {
   const [, amount = "0", suffix = ""] = /^([+-]?[\d.]+(?:[eE][+-]?\d+)?)([a-zA-Z]*)$/.exec(text) ?? [];
   const scale = suffix.endsWith("i")
-    ? 1024 ** ("KMGTPE".indexOf(suffix[0] ?? "") + 1) * 1000
+    ? 1024 ** ("KMGTPE".indexOf(suffix.charAt(0)) + 1) * 1000
     : 10 ** ((DECIMAL[suffix] ?? 0) + 3);
   return Math.round(Number(amount) * scale);
 }
@@ -30,7 +30,8 @@ function requestsOf({ resources }: Container): Amounts {
 }
 
 export function demandOf(spec: PodSpec): Amounts {
-  let [sidecars, starting]: [Amounts, Amounts] = [{}, {}];
+  let sidecars: Amounts = {};
+  let starting: Amounts = {};
   for (const container of spec.initContainers ?? []) {
     const now = sum(sidecars, requestsOf(container));
     starting = combine(starting, now, Math.max);

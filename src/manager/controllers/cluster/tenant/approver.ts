@@ -43,8 +43,9 @@ export function startApprover(
     const request = requests.get(keyFor(name));
     if (!request || !isOpen(request)) return;
     const asked = await pki.readRequest(Buffer.from(request.spec.request, "base64").toString());
-    const node = asked?.name.slice(NODE_USER.length) ?? "";
-    if (asked && mayApprove(request, asked, claimNamed(node))) await link.approve(request, `for NodeClaim "${node}"`);
+    if (!asked) return;
+    const node = asked.name.slice(NODE_USER.length);
+    if (mayApprove(request, asked, claimNamed(node))) await link.approve(request, `for NodeClaim "${node}"`);
   }
   const queue = new WorkQueue({ ...runtime, concurrency: 4, work });
   const reconsider = (): void => {

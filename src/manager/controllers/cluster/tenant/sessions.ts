@@ -164,12 +164,13 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
   }
 
   context.clusters.onChange((cluster, previous, gone) => {
-    const uid = previous?.metadata.uid ?? "";
+    if (!previous) return;
+    const { uid } = previous.metadata;
     if (!gone && uid === cluster.metadata.uid) return;
     sessions.get(uid)?.end();
     sessions.delete(uid);
   });
-  context.claims.onChange(({ status }) => sessions.get(status?.choice?.clusterUID ?? "")?.reconsider?.());
+  context.claims.onChange(({ status }) => status?.choice && sessions.get(status.choice.clusterUID)?.reconsider?.());
   return {
     async of(asked) {
       const { uid } = asked.metadata;

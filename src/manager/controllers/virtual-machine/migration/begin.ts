@@ -136,7 +136,8 @@ function unready(observed: PlanInput, volumes: Volume[], source: MicroVM | undef
 function liveMigrationMismatch({ spec }: MicroVM, source: Host | undefined, target: Host): string | undefined {
   const mismatch = CAPABILITIES[spec.vmm].liveMigration?.mismatch(spec, target.status?.platform);
   if (mismatch) return mismatch;
-  const [theirs, ours] = [target, source].map((host) => conditionOf(host?.status, "PrivateNetwork")?.status);
+  const theirs = conditionOf(target.status, "PrivateNetwork")?.status;
+  const ours = conditionOf(source?.status, "PrivateNetwork")?.status;
   return theirs === ours ? undefined : "gives guests another kind of network, as its PrivateNetwork condition says";
 }
 

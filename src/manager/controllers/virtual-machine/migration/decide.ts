@@ -50,9 +50,9 @@ export function migratingStatus(observed: MigratingInput, move: MigrationState):
   const message = `${move.phase === "RollingBack" ? "rolling back" : `moving to host "${move.to}"`}: ${move.message}`;
   if (!move.live) return notReady({ ...baseStatus(observed), move }, "Migrating", "Migrating", message);
   const { status = {} } = observed.vm;
-  const silent =
+  const unreachable =
     isUnreachable(observed.host) && condition("Ready", "Unknown", "HostSilent", `host "${status.hostName}" is silent`);
-  const ready = silent || (move.phase !== "Switched" && conditionOf(observed.microVM?.status, "Ready"));
+  const ready = unreachable || (move.phase !== "Switched" && conditionOf(observed.microVM?.status, "Ready"));
   const conditions = status.conditions?.map((each): Condition => (each.type === "Ready" && ready) || each);
   return { ...status, phase: "Migrating", message, move, conditions };
 }
@@ -88,7 +88,8 @@ function copyDisks(observed: Input, { move, volumes }: ActiveMigration): VMDecis
       copy && !own
         ? "waiting for an earlier copy of a disk to be removed"
         : `Volume "${volume.metadata.name}": ${copy?.status?.message ?? "being prepared"}`;
-    const from = agentOf(observed.hostNamed(volume.status?.hostName ?? ""));
+    const hostName = volume.status?.hostName;
+    const from = hostName ? agentOf(observed.hostNamed(hostName)) : undefined;
     if (copy || !disk || !from) continue;
     if (!move.live && disk.spec.volume?.readableBy !== move.to) actions.push({ do: "offerDisk", disk, to: move.to });
     actions.push({

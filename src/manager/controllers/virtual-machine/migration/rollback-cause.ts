@@ -12,10 +12,10 @@ export type RollbackInput = VolumesInput & Pick<ObservedVM, "hostNamed">;
 
 export function rollbackCause(observed: RollbackInput, migration: ActiveMigration): string | undefined {
   const { move } = migration;
-  const silent = [move.from, move.to].find(
+  const unreachable = [move.from, move.to].find(
     (name) => isUnreachable(observed.hostNamed(name)) || observed.hostNamed(name)?.spec.fence,
   );
-  if (silent) return `host "${silent}" is silent`;
+  if (unreachable) return `host "${unreachable}" is silent`;
   return (
     cancellation(observed, migration) ??
     diskFailure(migration) ??
@@ -57,8 +57,8 @@ function runFailure({ vm }: RollbackInput, { source, target }: ActiveMigration):
   if (target && hasEnded(target)) return `on the target, ${target.status?.message}`;
   if (source.status?.transfer?.stage === "Failed") return source.status.transfer.message;
   // The guest is paused, so an unreachable target fails the migration now instead of at the deadline.
-  const silent = conditionOf(target?.status, "Ready")?.status === "Unknown";
-  if (silent && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
+  const unreachable = conditionOf(target?.status, "Ready")?.status === "Unknown";
+  if (unreachable && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
   const { outgoing } = source.spec;
   const replaced = outgoing && outgoing.uid !== target?.metadata.uid;
   return replaced || (target && isDeleting(target)) ? "the target's MicroVM was deleted" : undefined;

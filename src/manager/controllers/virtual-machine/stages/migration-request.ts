@@ -26,15 +26,18 @@ export function decideRequest(input: Input, life: VMDecision): VMDecision {
     return { status, event: normal("Moving", `from host "${plan.from}" to "${plan.to}"`) };
   }
   // "hearth migrate" is answered once. A request from a drain or the spec persists, so its refusal stays in the status.
-  const standing = request?.cause === "Request" ? undefined : refusal;
-  const decision = standing && !run && vm.spec.action === "start" ? blocked(input, standing) : life;
-  const conditions = [...(decision.status.conditions ?? []), ...migratable(input, standing)];
-  const message = (isReady(decision) ? standing?.message : undefined) ?? decision.status.message ?? standing?.message;
+  const persistentRefusal = request?.cause === "Request" ? undefined : refusal;
+  const decision = persistentRefusal && !run && vm.spec.action === "start" ? blocked(input, persistentRefusal) : life;
+  const conditions = [...(decision.status.conditions ?? []), ...migratable(input, persistentRefusal)];
+  const message =
+    (isReady(decision) ? persistentRefusal?.message : undefined) ??
+    decision.status.message ??
+    persistentRefusal?.message;
   return {
     ...decision,
     transient: decision.transient && !command,
     status: { ...decision.status, message, answered, conditions },
-    recheckMs: decision.recheckMs ?? standing?.retryMs,
+    recheckMs: decision.recheckMs ?? persistentRefusal?.retryMs,
   };
 }
 
