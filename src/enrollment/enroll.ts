@@ -17,7 +17,7 @@ import { YEAR_SECONDS } from "../system/clock.ts";
 import { messageOf } from "../system/errors.ts";
 import { whyDenied } from "./admit.ts";
 
-/** Its host has long since read the answer, or given up. */
+/** How long an answered request is kept. By then its host has read the answer, or given up. */
 const ANSWER_KEPT_MS = 600_000;
 
 /** One way of giving hosts their credentials. */
@@ -37,10 +37,10 @@ export function startEnrollment(runtime: Runtime, issuer: Issuer): void {
   async function answer(request: SigningRequest): Promise<unknown> {
     const { readSigningRequest } = await import("../system/certificates.ts");
     const asked = await readSigningRequest(Buffer.from(request.spec.request, "base64").toString());
-    const name = asked?.name.slice(agentUser("").length) ?? "";
+    const name = asked?.name.slice(agentUser("").length);
     const deny = (why: string): Promise<unknown> | undefined =>
       conditionOf(request.status, "Approved") ? undefined : judge(transport, request, "Denied", why);
-    if (asked?.name !== agentUser(name) || !isHostName(name))
+    if (!name || asked?.name !== agentUser(name) || !isHostName(name))
       return deny("it is not a request for a host's certificate");
     const existing = await api.get(Hosts, keyFor(name));
     const denial = whyDenied(request, name, asked.keyDigest, existing);
@@ -51,7 +51,7 @@ export function startEnrollment(runtime: Runtime, issuer: Issuer): void {
     try {
       await issuer.issue(request, host, asked, seconds);
     } catch (error) {
-      // As when the namespace of an earlier host of this name is still being deleted.
+      // This happens when the namespace of an earlier host of this name is still being deleted.
       if (isApiError(error, "Forbidden")) return deny(error.message);
       throw error;
     }

@@ -12,10 +12,13 @@ import { LAN_LINK, OUTER_ON_NETWORK as OUTER, OUTER_TAP } from "./layout.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 import { disableIPv6, ensureNamespace, removeNamespace } from "./namespaces.ts";
 
-/** Replies to callers from outside go back that way, whatever range their address is in. */
+/** This routing table sends replies to outside callers through the outer tap, whatever range their address is in. */
 const OUTER_TABLE = 100;
 
-/** It answers ARP on each side for the other. A medium of -1 keeps it from answering for all that lies outside. */
+/**
+ * The hub proxies ARP between the Network and the tunnel. A medium of -1 keeps it from answering for all that lies
+ * outside.
+ */
 const SETTINGS = {
   ip_forward: 1,
   [`conf/${OUTER_TAP}/medium_id`]: -1,
@@ -44,7 +47,7 @@ export async function wireHub(
   const { address, mtu, pods } = network;
   const links = (await ensureNamespace(namespace)) ? [] : await linksIn(namespace);
   const mac = `02:68:${id.slice(0, 8).replace(/..(?=.)/g, "$&:")}`;
-  const remote = podHalf(pods, true);
+  const remote = podHalf(pods, { remote: true });
   // The filter comes first, so that nothing ever passes without it.
   await Promise.all([runIn(namespace, ["nft", "-f", "-"], hubRules(network)), disableIPv6(namespace)]);
   if (!links.includes(LAN_LINK)) {
@@ -61,7 +64,7 @@ export async function wireHub(
     `address replace ${address} dev ${LAN_LINK}`,
     `address replace ${addressAt(parseRange(remote), 1)}/16 dev ${TUNNEL_LINK}`,
     `address replace ${OUTER.address}/24 dev ${OUTER_TAP}`,
-    `route replace ${podHalf(pods, false)} dev ${LAN_LINK}`,
+    `route replace ${podHalf(pods, { remote: false })} dev ${LAN_LINK}`,
     `route replace default via ${OUTER.gateway}`,
     `route replace default via ${OUTER.gateway} table ${OUTER_TABLE}`,
     `rule flush table ${OUTER_TABLE}`,
@@ -88,7 +91,7 @@ table ip hearth {
   }
   chain passing {
     type filter hook forward priority filter; policy drop
-    iifname ${TUNNEL_LINK} oifname ${LAN_LINK} ip saddr ${podHalf(pods, true)} accept
+    iifname ${TUNNEL_LINK} oifname ${LAN_LINK} ip saddr ${podHalf(pods, { remote: true })} accept
     iifname ${LAN_LINK} oifname ${TUNNEL_LINK} accept
   }
 }

@@ -8,7 +8,7 @@ export const RAW_STREAM = "hearth-stream";
 
 export type Stream = (typeof STREAMS)[number];
 
-/** The others are plain downloads. */
+/** The other streams are plain downloads. */
 export function isTwoWay(stream: Stream): boolean {
   return stream === "ssh" || stream === "console" || stream === "vnc";
 }
@@ -19,7 +19,7 @@ export interface Usage {
   run: string;
   /** When it was read, on the host's boot clock. */
   uptimeMs: number;
-  /** The VMM's, in all its threads, since it started. */
+  /** The VMM's CPU time, in all its threads, since it started. */
   cpuSeconds: number;
   residentBytes: number;
 }
@@ -53,7 +53,7 @@ export function parseStreamPath(path: string): StreamRoute | undefined {
   const parameters = new URLSearchParams(query);
   const uid = parameters.get("uid") ?? "";
   const follow = parameters.get("follow") === "true";
-  const last = parameters.get("lastBytes") ?? "";
-  const lastBytes = /^\d{1,12}$/.test(last) ? Number(last) : undefined;
+  const last = parameters.get("lastBytes");
+  const lastBytes = last && /^\d{1,12}$/.test(last) ? Number(last) : undefined;
   return { resource, namespace, name, stream, uid, follow, lastBytes };
 }

@@ -36,7 +36,7 @@ function copy(from: string[], work: string, signal: AbortSignal): Promise<void> 
 
 async function pull(source: RegistrySource, { insecure, dockerConfig }: Access, job: ImportJob): Promise<void> {
   const login = dockerConfig && loginFor(source, dockerConfig);
-  // The file loses its name before it gets the login, so no crash leaves that behind.
+  // The file is unlinked before the login is written to it, so no crash leaves the login on disk.
   const authPath = join(job.work, "scratch", "auth.json");
   const auth = await open(authPath, "wx", 0o600);
   const stalled = new AbortController();
@@ -57,14 +57,14 @@ async function pull(source: RegistrySource, { insecure, dockerConfig }: Access, 
     const secrets = [login?.auth, login?.identitytoken, decoded.slice(decoded.indexOf(":") + 1)];
     const hidden = (text: string): string =>
       secrets.reduce<string>((rest, secret) => (secret ? rest.replaceAll(secret, "***") : rest), text);
-    throw pullFailure(source, error.message, login !== undefined, hidden);
+    throw pullFailure(source, error.message, { loggedIn: login !== undefined, hidden });
   } finally {
     stopWatching();
     await auth.close();
   }
 }
 
-/** skopeo shows progress only on a terminal, and waits for ever on a silent connection. */
+/** skopeo shows progress only on a terminal, and waits for ever on a stalled connection. */
 function watchPull({ reference, registry }: RegistrySource, job: ImportJob, stalled: AbortController): () => void {
   let last = 0;
   let idlePolls = 0;

@@ -1,6 +1,6 @@
 import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../../api/meta.ts";
 import { messageOf } from "../../system/errors.ts";
-import { takingTurns } from "../../system/serial.ts";
+import { roundRobin } from "../../system/serial.ts";
 import { ApiError, isOutdated } from "../client/api.ts";
 import type { Cache } from "./cache.ts";
 import { UnchangedTimer } from "./deadline.ts";
@@ -17,7 +17,10 @@ export interface Decision<Status, Action> {
   /** Written before any action, so an action may rely on its being stored. */
   status: Status;
   actions?: Action[];
-  /** Nothing relies on this status, and it is likely to be over before anyone could see it. It is written only if it lasts. */
+  /**
+   * The status is probably short-lived, and nothing relies on it. It is written only if it still holds after
+   * TRANSIENT_MS.
+   */
   transient?: boolean;
   /** Recorded only if the status changed. */
   event?: Notice;
@@ -31,27 +34,36 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Observed,
   /** Added before the first decision. */
   finalizer?: string;
   concurrency?: number;
-  /** For one that a tenant or a provider can wake, or keep from settling: each object then gets two turns a second at most. */
+  /**
+   * Rate-limits each object to two reconciles a second, after a burst. For controllers that a tenant or a provider
+   * can keep busy.
+   */
   paced?: boolean;
-  /** Objects for which this holds are observed and have their status written one at a time, so each sees the last one's. */
+  /**
+   * Objects for which this holds are observed and have their status written one at a time, so each sees the status
+   * that the previous one wrote.
+   */
   isSerialized?(object: T): boolean;
-  /** `failure` is why the last turn's action failed. It may word the status, and must decide nothing else. */
+  /** `failure` is why the last reconcile's action failed. It may word the status, and must decide nothing else. */
   observe(object: T, failure: string | undefined): Promise<Observed>;
   decide(observed: Observed): Decision<NonNullable<T["status"]>, Action>;
   /** `signal` aborts when the object is edited or deleted, so that a long action gives way. */
   act(action: Action, object: T, signal: AbortSignal): Promise<unknown>;
-  /** Told of each turn that ends in an error, and so will be tried again. */
+  /** Called for each reconcile that ends in an error, and so will be tried again. */
   onFailure?(key: Key): void;
 }
 
 export interface RunningController {
   enqueue(key: Key): void;
   enqueueAll(): void;
-  /** Resolves once every object that existed at the start has had a turn, not counting its actions. */
+  /** Resolves once every object that existed at the start has been reconciled once, not counting its actions. */
   caughtUp: Promise<void>;
 }
 
-/** Tenants take turns. On kcp one can make any number of namespaces, so there its workspace counts. */
+/**
+ * The queue serves tenants round-robin. On kcp a tenant can make any number of namespaces, so there the workspace is
+ * the tenant.
+ */
 function tenantOf(key: string): string {
   const { workspace, namespace } = parseKey(key);
   return workspace || `/${namespace}`;
@@ -62,7 +74,7 @@ function isNew(object: Resource<unknown, CommonStatus> | undefined): boolean {
 }
 
 /**
- * Reconciles each object of a synced cache whenever it changes or is woken. Actions run only for the
+ * Reconciles each object of a synced cache whenever it changes or is enqueued. Actions run only for the
  * latest version of an object: the status write proves that it is, or else a live read does.
  */
 export function startController<T extends Resource<unknown, CommonStatus>, Observed, Action>(
@@ -72,14 +84,17 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
   const { api, clock, log, signal } = runtime;
   const { cache, finalizer } = controller;
   const { kind } = cache;
-  const serially = takingTurns();
+  const serially = roundRobin();
   const transient = new UnchangedTimer(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();
-  /** The turns under way. An edit counts from a turn's very start, or one made just before an action would be missed. */
-  const turns = new Map<string, AbortController>();
+  /**
+   * The reconciles in flight. Each can be aborted from its very start, or an edit made just before an action would be
+   * missed.
+   */
+  const inFlight = new Map<string, AbortController>();
 
-  async function reconcile(key: string, turn: AbortController): Promise<number | undefined> {
+  async function reconcile(key: string, abort: AbortController): Promise<number | undefined> {
     let object = cache.get(parseKey(key));
     if (object && finalizer && !hasFinalizer(object, finalizer)) {
       object = isDeleting(object) ? undefined : await addFinalizer(api, kind, object, finalizer);
@@ -98,19 +113,19 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
       release,
       recheckMs,
     } = controller.isSerialized?.(object)
-      ? await serially(tenantOf(key), () => settle(key, current).catch(catchUp(current)))
-      : await settle(key, object);
+      ? await serially(tenantOf(key), () => decideAndWrite(key, current).catch(catchUp(current)))
+      : await decideAndWrite(key, object);
     if (event && stored !== object) recordEvent(runtime, stored, event);
     if (actions.length > 0) {
       if (stored === object) await confirmLatest(object);
       noteReconciled(key);
-      await perform(key, stored, status, actions, turn.signal);
+      await perform(key, stored, status, actions, abort.signal);
     }
     if (release && finalizer) await removeFinalizer(api, kind, stored, finalizer);
     return recheckMs;
   }
 
-  async function settle(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
+  async function decideAndWrite(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
     const decision = controller.decide(await controller.observe(object, failures.get(key)));
     if (!decision.actions?.length) failures.delete(key);
     if (!decision.transient) transient.forget(key);
@@ -122,7 +137,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     return { ...decision, stored };
   }
 
-  /** A write that failed may have landed, and the next contender must see it if it did. */
+  /** A write that failed may have landed, and the next serialized reconcile must see it if it did. */
   function catchUp(object: T): (error: unknown) => Promise<never> {
     return async (error) => {
       const live = isOutdated(error) ? undefined : await api.get(kind, keyOf(object));
@@ -173,10 +188,10 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     if (controller.paced) await pace.wait(key);
     const startedAt = performance.now();
     let outcome: "done" | "outdated" | "failed" = "done";
-    const turn = new AbortController();
-    turns.set(key, turn);
+    const abort = new AbortController();
+    inFlight.set(key, abort);
     try {
-      return await reconcile(key, turn);
+      return await reconcile(key, abort);
     } catch (error) {
       outcome = isOutdated(error) ? "outdated" : "failed";
       if (outcome === "failed") log.warn({ kind: kind.kind, key, cause: messageOf(error) }, "reconcile failed");
@@ -184,7 +199,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
       throw error;
     } finally {
       runtime.onReconciled?.(kind.kind, outcome, (performance.now() - startedAt) / 1000);
-      turns.delete(key);
+      inFlight.delete(key);
       noteReconciled(key);
     }
   }
@@ -196,7 +211,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     groupOf: tenantOf,
     work,
   });
-  const enqueue = (key: Key): void => queue.add(keyText(key), isNew(cache.get(key)));
+  const enqueue = (key: Key): void => queue.add(keyText(key), { isNew: isNew(cache.get(key)) });
   const enqueueAll = (): void => {
     for (const object of cache.list()) enqueue(keyOf(object));
   };
@@ -206,9 +221,9 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
     // Deletion raises the generation too.
     const { uid, generation } = object.metadata;
     const edited = gone || previous?.metadata.uid !== uid || previous.metadata.generation !== generation;
-    if (edited) turns.get(key)?.abort();
+    if (edited) inFlight.get(key)?.abort();
     // Writing a failure into the status must not cut its own backoff short.
-    if (edited || !failures.has(key)) queue.add(key, isNew(object));
+    if (edited || !failures.has(key)) queue.add(key, { isNew: isNew(object) });
   });
   enqueueAll();
   return { enqueue, enqueueAll, caughtUp };

@@ -34,7 +34,7 @@ export async function startService(
   const registers = [registry];
   // The default sampling of the event loop would wake an idle process a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 5000 });
-  const turns = new Counter({
+  const reconciles = new Counter({
     name: "hearth_reconciles_total",
     help: "Reconciles, by kind and outcome.",
     labelNames: ["kind", "outcome"],
@@ -69,11 +69,11 @@ export async function startService(
   });
   if (health) await once(server.listen(health.port, health.address ?? "127.0.0.1"), "listening");
 
-  // Nothing aborts it: these processes keep no state, so the way to stop one is to end it.
+  // Nothing aborts this signal: these processes keep no state, so the way to stop one is to end it.
   const { signal } = new AbortController();
   setMaxListeners(0, signal);
   const onReconciled: Runtime["onReconciled"] = (kind, outcome, seconds) => {
-    turns.inc({ kind, outcome });
+    reconciles.inc({ kind, outcome });
     durations.observe({ kind }, seconds);
   };
   return {

@@ -23,7 +23,7 @@ const NOTHING: Use = { bytes: 0, cpus: 0 };
 
 const portsOf = ({ spec, status }: VirtualMachine): Port[] => status?.ports ?? spec.ports ?? [];
 
-/** The host ports that a VM has had and still names. They stay its namespace's while it is stopped. */
+/** The host ports that a VM has used and still names. They stay reserved for its namespace while it is stopped. */
 export function keptPortsOf({ spec, status }: VirtualMachine): { hostName: string; port: Port }[] {
   const { hostName = "", ports = [] } = status?.keptPorts ?? {};
   return ports
@@ -59,10 +59,10 @@ export function trackCapacity(vms: Cache<VirtualMachine>): (host: Host, vm: Virt
   });
 
   function isKeptFrom(vm: VirtualMachine, hostName: string, port: Port): boolean {
-    const keepers = keeping(`${hostName}/${port.host}`).filter((other) =>
+    const holders = keeping(`${hostName}/${port.host}`).filter((other) =>
       keptPortsOf(other).some((kept) => portsClash(port, kept.port)),
     );
-    return keepers.length > 0 && !keepers.some((keeper) => fullNamespace(keeper) === fullNamespace(vm));
+    return holders.length > 0 && !holders.some((holder) => fullNamespace(holder) === fullNamespace(vm));
   }
 
   return (host, vm) => {

@@ -7,7 +7,7 @@ import { TREE_LINK } from "../../system/folders.ts";
 import { readManifest, type TreeManifest } from "./manifest.ts";
 import { RECIPE_ID } from "./recipe.ts";
 
-/** The one before the current may still be in use by a command that is under way. */
+/** The tree before the current one may still be in use by a command that is under way. */
 const TREES_KEPT = 2;
 
 export interface CachedTree {
@@ -36,7 +36,9 @@ export async function pruneTrees(cache: string, derivedFolders: string[]): Promi
   }
 }
 
-/** The one in use comes first, since a later one may be from an update that failed. The others follow, latest first. */
+/**
+ * The tree in use comes first, since a later one may be from an update that failed. The others follow, latest first.
+ */
 async function listTrees(cache: string): Promise<CachedTree[]> {
   const trees: CachedTree[] = [];
   for (const name of await listFolder(treesFolder(cache))) {
@@ -44,7 +46,8 @@ async function listTrees(cache: string): Promise<CachedTree[]> {
     const manifest = PARTIAL_SUFFIX.test(name) ? undefined : await readManifest(path);
     if (manifest) trees.push({ name, path, manifest });
   }
-  const inUse = basename((await unlessMissing(readlink(join(cache, TREE_LINK)))) ?? "");
+  const linked = await unlessMissing(readlink(join(cache, TREE_LINK)));
+  const inUse = linked && basename(linked);
   trees.sort((a, b) => b.manifest.checkedAt.localeCompare(a.manifest.checkedAt));
   return [...trees.filter(({ name }) => name === inUse), ...trees.filter(({ name }) => name !== inUse)];
 }

@@ -6,7 +6,7 @@ import { requireProgram } from "../../system/run.ts";
 
 const ANSWER_TIMEOUT_MS = 30_000;
 
-/** Runs one of the roles in host/unit/claim.pl. Once it has its input, it goes on whatever becomes of this process. */
+/** Runs one of the roles in host/unit/claim.pl. Once the role has its input, it finishes even if this process dies. */
 export function runRole(
   program: string,
   role: "start" | "revive" | "remove",
@@ -36,12 +36,12 @@ export function runRole(
   });
 }
 
-/** Whether the unit has a live keeper. With `wake`, that keeper looks at its record's flags again. */
-export function reachShim(folder: string, name: string, wake = false): boolean {
+/** Whether the unit has a live shim. With `notify`, the shim also rereads its record's flags. */
+export function reachShim(folder: string, name: string, { notify = false } = {}): boolean {
   let fd: number | undefined;
   try {
     fd = openSync(join(folder, `${name}.wake`), constants.O_WRONLY | constants.O_NONBLOCK);
-    if (wake) writeSync(fd, "\n");
+    if (notify) writeSync(fd, "\n");
     return true;
   } catch (error) {
     if (hasCode(error, "EAGAIN")) return true;

@@ -11,14 +11,14 @@ import { placeCgroups } from "./cgroup-place.ts";
 import { planCgroups } from "./cgroup-plan.ts";
 import { reachShim, runRole } from "./shim.ts";
 
-/** A record is only as fresh as its keeper, so an active unit without one gets another first. */
+/** Only its shim keeps a record current, so an active unit whose shim has died first gets a new one. */
 export async function inspectUnit(folder: string, name: string): Promise<Unit> {
   let unit: Unit = { state: "absent" };
   await waitBriefly(async () => {
-    const kept = reachShim(folder, name);
+    const hasShim = reachShim(folder, name);
     const record = await readRecord(folder, name);
     unit = record ? unitOf(record) : { state: "absent" };
-    if (!record || !isActive(unit) || kept) return true;
+    if (!record || !isActive(unit) || hasShim) return true;
     const program = (await exists(record.program)) ? record.program : assetPath("host", "unit.pl");
     await runRole(program, "revive", folder, name);
     return false;
@@ -42,7 +42,7 @@ export async function startUnit(options: SupervisorOptions, spec: UnitSpec): Pro
 
 export async function stopUnit(folder: string, name: string): Promise<void> {
   await raiseFlag(folder, name, "stop");
-  if (!reachShim(folder, name, true)) await inspectUnit(folder, name);
+  if (!reachShim(folder, name, { notify: true })) await inspectUnit(folder, name);
 }
 
 export async function removeUnit(folder: string, name: string): Promise<void> {

@@ -36,7 +36,8 @@ export function watchKind(
 
   function report(latest: Access): void {
     if (JSON.stringify(latest) === JSON.stringify(access)) return;
-    [access, accessChanged] = [latest, true];
+    access = latest;
+    accessChanged = true;
     onChange();
   }
 
@@ -57,7 +58,7 @@ export function watchKind(
         await api.watch(kind, scope, ...rest);
         watchRefusals = 0;
       } catch (error) {
-        // One who may list and not watch is served by lists alone, which are dear.
+        // A user who may list but not watch is served by repeated lists, which are expensive.
         if (isApiError(error, "Forbidden")) await sleep(systemClock, backoffMs(++watchRefusals, 500, POLL_MS), signal);
         throw error;
       }
@@ -65,7 +66,8 @@ export function watchKind(
     async list(kind) {
       try {
         const listed = await listWidest(kind);
-        [wasRead, refusals] = [true, 0];
+        wasRead = true;
+        refusals = 0;
         report({ state: "live", onlyNamespace: scope.namespace });
         return listed;
       } catch (error) {

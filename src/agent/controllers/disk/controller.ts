@@ -19,7 +19,8 @@ export function startDiskController(context: AgentContext): RunningController {
   const sandboxedOn = context.processes.index(({ spec }) => [spec.sandbox?.disk]);
 
   function loginOf(disk: Disk): Buffer | undefined {
-    const secret = secrets.get(beside(disk, disk.spec.image?.pullSecret ?? ""));
+    const pullSecret = disk.spec.image?.pullSecret;
+    const secret = pullSecret ? secrets.get(beside(disk, pullSecret)) : undefined;
     return secret && secretBytes(secret, DOCKER_CONFIG);
   }
 
@@ -30,7 +31,7 @@ export function startDiskController(context: AgentContext): RunningController {
   }
 
   async function observe(disk: Disk, failure: string | undefined): Promise<ObservedDisk> {
-    // Read first, so that an import that ends meanwhile is seen by one or the other.
+    // Read the import before the record, so that an import that ends meanwhile shows in one of the two.
     const importing = imports.stateOf(disk);
     const record = await diskStore.read(diskID(disk));
     return {
@@ -53,7 +54,9 @@ export function startDiskController(context: AgentContext): RunningController {
   }
 
   async function act(action: DiskAction, disk: Disk): Promise<void> {
-    const [id, { name }, { volume, image, snapshot, folder }] = [diskID(disk), disk.metadata, disk.spec];
+    const id = diskID(disk);
+    const { name } = disk.metadata;
+    const { volume, image, snapshot, folder } = disk.spec;
     const { arrival, remote } = volume ?? {};
     if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
     if (action === "retry") return imports.end(disk);

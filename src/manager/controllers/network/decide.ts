@@ -17,9 +17,9 @@ const MOST_MEMBERS = 4096;
 export interface ObservedNetwork {
   network: Network;
   vni: number;
-  /** The members whose VM or run still exists. The others' absence is confirmed. */
+  /** The members whose VM or run still exists. A live read has confirmed that the others are gone. */
   remaining: NetworkMember[];
-  /** Those that may join it, and have not. */
+  /** The VMs and Clusters that may join the Network, and have not yet. */
   joining: (VirtualMachine | Cluster)[];
   /** The UIDs of the members that are being deleted. */
   leaving: Set<string>;
@@ -27,7 +27,7 @@ export interface ObservedNetwork {
   barred: NonNullable<NetworkStatus["barred"]>;
 }
 
-/** Addresses are given out here and nowhere else, so one write settles who has which. */
+/** Only this decision assigns addresses, so one status write settles who has which. */
 export function decideNetwork({
   network,
   vni,
@@ -58,18 +58,19 @@ export function decideNetwork({
 
   // After the Network was removed by force and made again, VMs get back the addresses that they had.
   const returning = new Map(joining.map((vm) => [vm, take(vm.status?.ip)]));
-  // Hosts can do without, so they take from the top quarter alone.
+  // A host works without an address, so hosts take only from the top quarter of the range.
   const forHosts = usable.slice(usable.length - Math.floor(usable.length / 4)).reverse();
   for (const peer of peers) peer.ip ??= take(forHosts.find((ip) => free.has(ip)));
   const members = [...remaining];
   for (const vm of isDeleting(network) ? [] : joining) {
-    const [namespace, { name, uid }] = [fullNamespace(vm), vm.metadata];
+    const namespace = fullNamespace(vm);
+    const { name, uid } = vm.metadata;
     const ip = returning.get(vm) ?? take(free.values().next().value);
     const cluster = vm.kind === Clusters.kind || undefined;
     if ((ip || !cidr) && members.length < MOST_MEMBERS) members.push({ namespace, name, uid, ip, cluster });
   }
 
-  const status = (ready: boolean, reason: Reason, message?: string): NetworkStatus => ({
+  const status = (reason: Reason, message: string | undefined, { ready }: { ready: boolean }): NetworkStatus => ({
     vni,
     members,
     message,
@@ -79,14 +80,16 @@ export function decideNetwork({
     conditions: [condition("Ready", ready, reason, message)],
   });
   if (isDeleting(network) && remaining[0])
-    return { status: status(false, "InUse", `waiting for ${describeMember(remaining[0])} to be deleted`) };
+    return { status: status("InUse", `waiting for ${describeMember(remaining[0])} to be deleted`, { ready: false }) };
   const problemOn = (host: Host): string | undefined => host.status?.unusableNetworks?.[network.metadata.name];
   const [failing] = carriers.filter(problemOn);
   const failure = failing && `on host "${failing.metadata.name}", ${problemOn(failing)}`;
   if (carriers.every(problemOn))
-    return { status: status(false, "NoHost", failure ?? "no host can carry it; that needs hearth to run as root") };
+    return {
+      status: status("NoHost", failure ?? "no host can carry it; that needs hearth to run as root", { ready: false }),
+    };
   const full = members.length < remaining.length + joining.length;
-  return { status: status(true, full ? "Full" : "Ready", full ? "it has no address left" : failure) };
+  return { status: status(full ? "Full" : "Ready", full ? "it has no address left" : failure, { ready: true }) };
 }
 
 function describeMember({ cluster, namespace, name }: NetworkMember): string {

@@ -22,29 +22,29 @@ import { isRemote } from "./rental.ts";
 
 export interface ObservedInTenant extends Admission {
   node?: Node;
-  /** Most of its cluster's several workers are NotReady. */
+  /** The cluster has several workers, and most of them are not Ready. */
   massFailure: boolean;
 }
 
 export interface ObservedAtProvider {
   rental?: Rental;
-  /** What its receipt says, until the claim has recorded that. */
+  /** What the Rental's receipt says. Observed only until the claim has recorded it. */
   machine?: RentedMachine | Blocker;
 }
 
-/** Every absence is confirmed. An Blocker stands for a read that failed. */
+/** Where an object is absent, a live read has confirmed that. A Blocker stands for a read that failed. */
 export interface ObservedClaim {
   claim: NodeClaim;
-  /** The one that it was made for. */
+  /** The Cluster that the claim was made for, and never a later one of the same name. */
   cluster?: Cluster;
   authority?: Secret;
   siblings: NodeClaim[];
-  /** Its objects come from a backup. */
+  /** The Cluster's host was restored from a backup, and has not been settled. */
   restored: boolean;
   stocks?: Stock[];
-  /** Its cluster's other claims that have chosen, and all that are being provisioned. Seen with `stocks`. */
+  /** The cluster's other claims that have chosen, and all claims that are being provisioned. Observed with `stocks`. */
   others: NodeClaim[];
-  /** Its own, or else its vault entry's. */
+  /** The choice in the claim's status, or else the one in its vault entry. */
   choice?: Choice;
   entry?: VaultEntry | Blocker;
   provider?: ObservedAtProvider | Blocker;
@@ -119,13 +119,14 @@ export function createClaimObserver(tenancy: Tenancy): (claim: NodeClaim) => Pro
     const { metadata, spec, status } = claim;
     const cluster = await clusterOf(claim);
     const all = tenancy.claimsOf(beside(claim, spec.cluster));
+    const site = cluster?.status?.site;
     const base = {
       claim,
       cluster,
       others: [],
       unreachableMs: 0,
       siblings: all.filter((other) => other.metadata.uid !== metadata.uid),
-      restored: isRestored(tenancy.hosts.get(keyFor(cluster?.status?.site?.hostName ?? ""))),
+      restored: isRestored(site && tenancy.hosts.get(keyFor(site.hostName))),
     };
     const times = (): Pick<ObservedClaim, "now" | "wallMs"> => ({ now: monotonicNow(clock), wallMs: clock.now() });
     if (isOver(claim) && !isDeleting(claim)) return { ...base, ...times() };

@@ -1,5 +1,5 @@
-// A move under way. One write of the VM's status, from Copying to Switched, gives the target the disks.
-// Before it the source may go on, and after it only the target.
+// An active migration. One write of the VM's status, from Copying to Switched, hands the disks to the target. Before
+// that write only the source may run the guest, and after it only the target.
 
 import { agentOf, hasEnded, isUnreachable } from "../../../../api/health.ts";
 import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
@@ -50,9 +50,9 @@ export function migratingStatus(observed: MigratingInput, move: MigrationState):
   const message = `${move.phase === "RollingBack" ? "rolling back" : `moving to host "${move.to}"`}: ${move.message}`;
   if (!move.live) return notReady({ ...baseStatus(observed), move }, "Migrating", "Migrating", message);
   const { status = {} } = observed.vm;
-  const silent =
+  const unreachable =
     isUnreachable(observed.host) && condition("Ready", "Unknown", "HostSilent", `host "${status.hostName}" is silent`);
-  const ready = silent || (move.phase !== "Switched" && conditionOf(observed.microVM?.status, "Ready"));
+  const ready = unreachable || (move.phase !== "Switched" && conditionOf(observed.microVM?.status, "Ready"));
   const conditions = status.conditions?.map((each): Condition => (each.type === "Ready" && ready) || each);
   return { ...status, phase: "Migrating", message, move, conditions };
 }
@@ -61,7 +61,7 @@ function waiting(observed: Input, move: MigrationState, message: string, ...acti
   return { status: migratingStatus(observed, { ...move, message }), actions };
 }
 
-/** For a cold move: ends the run, and claims the Volumes. */
+/** For a cold migration: ends the run, and claims the Volumes. */
 function quiesce(observed: Input, { move, volumes }: ActiveMigration): VMDecision | undefined {
   const { vm, microVM, orphans, now } = observed;
   const run = vm.status?.run;
@@ -88,7 +88,8 @@ function copyDisks(observed: Input, { move, volumes }: ActiveMigration): VMDecis
       copy && !own
         ? "waiting for an earlier copy of a disk to be removed"
         : `Volume "${volume.metadata.name}": ${copy?.status?.message ?? "being prepared"}`;
-    const from = agentOf(observed.hostNamed(volume.status?.hostName ?? ""));
+    const hostName = volume.status?.hostName;
+    const from = hostName ? agentOf(observed.hostNamed(hostName)) : undefined;
     if (copy || !disk || !from) continue;
     if (!move.live && disk.spec.volume?.readableBy !== move.to) actions.push({ do: "offerDisk", disk, to: move.to });
     actions.push({
@@ -176,7 +177,7 @@ function rollBack(observed: Input, { move, source, volumes }: ActiveMigration): 
   };
 }
 
-/** A guest that a cold move stopped keeps its room until it has started again. */
+/** A guest that a cold migration stopped keeps its reservation until it has started again. */
 function over(observed: Input, move: MigrationState, hostName: string): VirtualMachineStatus {
   const { memoryBytes, live } = move;
   const hadReservation = move.phase === "Succeeded" || observed.vm.status?.run?.end !== undefined;
@@ -184,7 +185,10 @@ function over(observed: Input, move: MigrationState, hostName: string): VirtualM
   return { ...migratingStatus(observed, { ...move, since: observed.now }), reservation };
 }
 
-/** Whether a run has yet to let its guest go on. Its agent needs no more orders, so a hung VMM or a silent host is not waited for. */
+/**
+ * Whether a run has yet to resume its guest. Its agent needs nothing more from the manager, so a hung VMM or an
+ * unreachable host is not waited for.
+ */
 function isBusy(observed: Input, microVM: MicroVM | undefined, host: string): boolean {
   if (!microVM || hasEnded(microVM) || isDeleting(microVM) || isUnreachable(observed.hostNamed(host))) return false;
   const hung = conditionOf(microVM.status, "Ready")?.status === "Unknown";

@@ -1,4 +1,4 @@
-// What rolls a move back before its switch.
+// The reasons to roll a migration back before its switch.
 
 import { openRequest } from "../../../../api/active-migration.ts";
 import { hasEnded, isUnreachable } from "../../../../api/health.ts";
@@ -12,10 +12,10 @@ export type RollbackInput = VolumesInput & Pick<ObservedVM, "hostNamed">;
 
 export function rollbackCause(observed: RollbackInput, migration: ActiveMigration): string | undefined {
   const { move } = migration;
-  const silent = [move.from, move.to].find(
+  const unreachable = [move.from, move.to].find(
     (name) => isUnreachable(observed.hostNamed(name)) || observed.hostNamed(name)?.spec.fence,
   );
-  if (silent) return `host "${silent}" is silent`;
+  if (unreachable) return `host "${unreachable}" is silent`;
   return (
     cancellation(observed, migration) ??
     diskFailure(migration) ??
@@ -56,9 +56,9 @@ function runFailure({ vm }: RollbackInput, { source, target }: ActiveMigration):
   if (hasEnded(source)) return source.status?.message;
   if (target && hasEnded(target)) return `on the target, ${target.status?.message}`;
   if (source.status?.transfer?.stage === "Failed") return source.status.transfer.message;
-  // The guest is paused, so the target is not given until the deadline.
-  const silent = conditionOf(target?.status, "Ready")?.status === "Unknown";
-  if (silent && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
+  // The guest is paused, so an unreachable target fails the migration now instead of at the deadline.
+  const unreachable = conditionOf(target?.status, "Ready")?.status === "Unknown";
+  if (unreachable && source.status?.transfer?.stage === "Sent") return `on the target, ${target?.status?.message}`;
   const { outgoing } = source.spec;
   const replaced = outgoing && outgoing.uid !== target?.metadata.uid;
   return replaced || (target && isDeleting(target)) ? "the target's MicroVM was deleted" : undefined;
