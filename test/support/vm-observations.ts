@@ -70,7 +70,7 @@ export function prepared({ spec = {}, status = {}, metadata = {}, hosts = [host(
     volumes: [],
     openIn: {},
     claimed: [],
-    orphans: [],
+    otherRuns: [],
     fencedOff: [],
     migrations: [],
     leaving: 0,

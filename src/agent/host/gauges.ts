@@ -10,6 +10,7 @@ import { MIB } from "../../system/quantity.ts";
 import { run } from "../../system/run.ts";
 import { oneAtATime } from "../../system/serial.ts";
 import type { Gauges } from "../context.ts";
+import type { Runs } from "../controllers/microvm/run/runs.ts";
 
 const RESERVE_BYTES = 96 * MIB;
 const SLICE_BYTES = 8 * MIB;
@@ -22,7 +23,7 @@ const RECOVERED_BYTES = RESERVE_BYTES + 2 * LOW_BYTES;
  * a slice at a time, since a guest that is still writing takes whatever is free before it is paused. A shrunken reserve
  * also records that space is low, so the answer does not flap and survives a restart.
  */
-export function createGauges(runtime: Runtime, home: Home): Gauges {
+export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "watch">): Gauges {
   const listeners: (() => void)[] = [];
   const notify = (): void => {
     for (const listener of listeners) listener();
@@ -34,34 +35,40 @@ export function createGauges(runtime: Runtime, home: Home): Gauges {
     return { free: bavail * bsize, reserved: reserve?.size ?? 0 };
   }
 
-  async function isSpaceLow(): Promise<boolean> {
+  async function judge(): Promise<{ low: boolean; wasLow: boolean }> {
     const { free, reserved } = await measure();
     const wasLow = reserved < RESERVE_BYTES;
-    const low = wasLow ? free + reserved < RECOVERED_BYTES : free < LOW_BYTES;
+    return { wasLow, low: wasLow ? free + reserved < RECOVERED_BYTES : free < LOW_BYTES };
+  }
+
+  /** Begins to release the reserve, or takes it again. Resolves to whether space is low. */
+  async function adjustReserve(): Promise<boolean> {
+    const { low, wasLow } = await judge();
     if (low === wasLow) return low;
     try {
       if (low) await truncate(home.reserve, RESERVE_BYTES - SLICE_BYTES);
       else await run("fallocate", ["--posix", "--length", `${RESERVE_BYTES}`, home.reserve]);
       notify();
     } catch (error) {
-      // Every controller reads the gauges, and none may fail for want of a reserve.
       runtime.log.warn({ cause: messageOf(error) }, "the reserve could not be changed");
     }
     return low;
   }
 
   async function maintainReserve(): Promise<void> {
-    if (!(await isSpaceLow())) return;
+    if (!(await adjustReserve())) return;
     const { free, reserved } = await measure();
     if (free < SLICE_BYTES / 2 && reserved > 0) await truncate(home.reserve, Math.max(0, reserved - SLICE_BYTES));
   }
 
   startPeriodic(runtime, { name: "space check", firstMs: 0, everyMs: 3000 }, () => serially(maintainReserve));
+  // A guest may have been paused for lack of space. The status that says so needs space too, so this comes first.
+  runs.watch(() => void serially(adjustReserve).catch(() => {}));
   watch(home.root, { signal: runtime.signal }, (_event, name) => {
     if (name === basename(home.shutdown)) notify();
   });
   return {
-    read: async () => ({ shuttingDown: await exists(home.shutdown), spaceLow: await serially(isSpaceLow) }),
+    read: async () => ({ shuttingDown: await exists(home.shutdown), spaceLow: (await serially(judge)).low }),
     watch: (onChange) => void listeners.push(onChange),
   };
 }

@@ -34,6 +34,7 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
   const supervisor = openSupervisor(config.supervisor, { folder: home.units, prefix });
   const diskStore = createDiskStore(home, kit, config.id);
   const folders = await openRunFolders({ home, config, kit, diskStore, accelerator, vmms, noPrivateNetwork });
+  const runs = createRuns({ clock: runtime.clock, drivers: DRIVERS, folders, network: createRunNetwork(home) });
   return {
     hostName: config.hostName,
     unitPrefix: prefix,
@@ -56,9 +57,9 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     },
     supervisor,
     launcher: createLauncher(home, config),
-    runs: createRuns({ clock: runtime.clock, drivers: DRIVERS, folders, network: createRunNetwork(home) }),
+    runs,
     diskStore,
     fabric: createFabric(home, config, supervisor),
-    gauges: createGauges(runtime, home),
+    gauges: createGauges(runtime, home, runs),
   };
 }

@@ -30,7 +30,8 @@ export function memoryDiskStore(
   };
   return {
     read: async (id) => disks.get(id),
-    inspect: async () => undefined,
+    inspect: async () => ({}),
+    shareBase: async () => {},
     list: async () => [...disks.keys()],
     createVolume: (id, name, { format, sizeBytes, base }) => make(id, { name, format, sizeBytes, base }),
     async receiveVolume(id, name, { format, sizeBytes, base }, { move, from, live }) {

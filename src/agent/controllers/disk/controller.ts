@@ -39,7 +39,7 @@ export function startDiskController(context: AgentContext): RunningController {
       importing,
       failure,
       record,
-      damage: record && !isDeleting(disk) ? await diskStore.inspect(diskID(disk), record, disk.spec) : undefined,
+      ...(record && !isDeleting(disk) && (await diskStore.inspect(diskID(disk), record, disk.spec))),
       holder: await holderOf(context, disk.metadata.name),
       process: sandboxedOn(disk.metadata.name)[0]?.metadata.name,
       hold: await observeHold(context),
@@ -59,6 +59,7 @@ export function startDiskController(context: AgentContext): RunningController {
     const { volume, image, snapshot, folder } = disk.spec;
     const { arrival, remote } = volume ?? {};
     if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
+    if (action === "shareBase") return diskStore.shareBase(id);
     if (action === "retry") return imports.end(disk);
     if (folder) return diskStore.createFolder(id, name, folder.kubernetes);
     if (snapshot)

@@ -43,6 +43,10 @@ test("a deleted Disk that nothing uses is removed, and only then released", () =
   expect(decide({ metadata: DELETING, record })).toMatchObject({ actions: ["remove"], release: true });
 });
 
+test("a base that came with a copied folder is put among the host's images", () => {
+  expect(decide({ record, hasUnsharedBase: true }).actions).toEqual(["shareBase"]);
+});
+
 test("a create that keeps failing shows as a condition", () => {
   expect(conditionOf(decide({ failure: "too large" }).status, "Provisioned")).toMatchObject({
     status: "False",

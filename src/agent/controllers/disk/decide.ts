@@ -7,8 +7,9 @@ import { warning } from "../../../kube/runtime/events.ts";
 import type { Hold } from "../../host/hold.ts";
 import type { ImportState } from "./imports.ts";
 import { FILLING } from "./remote.ts";
+import type { Inspection } from "./store.ts";
 
-export interface ObservedDisk {
+export interface ObservedDisk extends Inspection {
   disk: Disk;
   record?: DiskRecord;
   /** The MicroVM whose VMM may have the Disk open. */
@@ -19,13 +20,11 @@ export interface ObservedDisk {
   importing?: ImportState;
   /** What its import needs before it can begin. */
   awaiting?: string;
-  /** What is wrong with the files beside its record. */
-  damage?: string;
   /** Why the last action failed. */
   failure?: string;
 }
 
-export type DiskAction = "create" | "grow" | "retry" | "remove";
+export type DiskAction = "create" | "grow" | "retry" | "shareBase" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
 export function decideDisk(observed: ObservedDisk): DiskDecision {
@@ -36,7 +35,8 @@ export function decideDisk(observed: ObservedDisk): DiskDecision {
   return { ...decision, status: { ...decision.status, conditions } };
 }
 
-function decideBytes({ disk, record, holder, process, hold, importing, awaiting, damage }: ObservedDisk): DiskDecision {
+function decideBytes(observed: ObservedDisk): DiskDecision {
+  const { disk, record, holder, process, hold, importing, awaiting, damage } = observed;
   const { volume, image, snapshot, folder } = disk.spec;
   const notReady = (phase: DiskStatus["phase"], reason: Reason, message: string): DiskDecision => ({
     status: { ...disk.status, phase, message, conditions: [condition("Ready", false, reason, message)] },
@@ -82,6 +82,8 @@ function decideBytes({ disk, record, holder, process, hold, importing, awaiting,
     const message = `${damage}; put its folder back whole, or delete it`;
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
   }
+
+  if (observed.hasUnsharedBase) return { status: disk.status ?? {}, actions: ["shareBase"], recheckMs: 0 };
 
   const status: DiskStatus = {
     phase: "Ready",

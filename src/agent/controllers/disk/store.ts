@@ -36,13 +36,18 @@ import { copyImage, resolveSource, type Source } from "./sources.ts";
 const WORK_SUFFIX = ".import";
 
 /** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
+export interface Inspection {
+  /** Which of the disk's files is missing or damaged. */
+  damage?: string;
+  /** Its base is whole, and not among the host's images, as in a folder that was copied from another home. */
+  hasUnsharedBase?: boolean;
+}
+
 export interface DiskStore {
   read(id: string): Promise<DiskRecord | undefined>;
-  /**
-   * Says which of a disk's files is missing or damaged, if any. A folder that was copied from another home brings its
-   * image along, and this puts that back among the host's images.
-   */
-  inspect(id: string, record: DiskRecord, spec: Disk["spec"]): Promise<string | undefined>;
+  inspect(id: string, record: DiskRecord, spec: Disk["spec"]): Promise<Inspection>;
+  /** Puts a disk's base among the host's images. */
+  shareBase(id: string): Promise<void>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
   createFolder(id: string, name: string, kubernetes: string): Promise<void>;
   /** Copies a volume from another host. For a live migration it only creates a blank disk over the same base. */
@@ -145,14 +150,18 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
         ...(volume ? [DATA_FILE] : []),
       ];
       const missing = needed.find((name) => !present.includes(name));
-      if (missing) return `its ${missing} is missing from the host`;
-      if (!base) return undefined;
+      if (missing) return { damage: `its ${missing} is missing from the host` };
+      if (!base) return {};
       const path = join(folder, BASE_FILE);
       const [own, shared] = await Promise.all([stat(path), unlessMissing(stat(join(home.images, base.sha256)))]);
-      if (own.ino === shared?.ino) return undefined;
-      if ((await sha256File(path)) !== base.sha256) return `its ${BASE_FILE} is damaged, or is still being copied`;
-      await share(path, base.sha256);
-      return undefined;
+      if (own.ino === shared?.ino) return {};
+      if ((await sha256File(path)) === base.sha256) return { hasUnsharedBase: true };
+      return { damage: `its ${BASE_FILE} is damaged, or is still being copied` };
+    },
+
+    async shareBase(id) {
+      const base = (await read(id))?.base;
+      if (base) await share(join(home.disks, id, BASE_FILE), base.sha256);
     },
 
     // One at a time, so that no two get the same user.

@@ -21,7 +21,7 @@ export function startMicroVMController(context: AgentContext): RunningController
   /** The UIDs of the runs whose folder could not be prepared at the last try. */
   const unprepared = new Set<string>();
 
-  /** Slots, ports and disks are handed out here, so only one run is planned at a time. */
+  /** Hands out ports, disks and a slot, which gives the VMM its uid. So only one run is planned at a time. */
   async function plan(microVM: MicroVM): Promise<RunPlan | undefined> {
     const existing = await runs.plan(runID(microVM));
     if (existing?.bootID === context.clock.bootID()) return existing;

@@ -1,5 +1,9 @@
 // A run's part in a live migration. The manager hands the disks over only after one end has said Sent
 // and the other Received, so an end that has said Failed is free to go on.
+//
+// status.transfer.stage is both what an end reports and what it remembers across a restart of its agent:
+//   the source (spec.outgoing):  Sending, then Sent or Failed. Once spec.outgoing is gone, it withdraws and has no stage.
+//   the target (spec.incoming):  Waiting, then Received. Once spec.incoming.resume is set, it takes over and has no stage.
 import type { MicroVM, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
 import { countsAsRunning, type ObservedRun } from "./run/state.ts";
 

@@ -171,6 +171,6 @@ describe("a VMM that answers", () => {
   });
 
   test("the connection to a VMM that has ended is closed", () => {
-    expect(decide(exited(1), { isAttached: true }).actions).toEqual(["detach"]);
+    expect(decide(exited(1), { status: { phase: "Lost" }, isAttached: true }).actions).toEqual(["detach"]);
   });
 });

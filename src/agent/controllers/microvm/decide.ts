@@ -24,7 +24,7 @@ const PRESS_EVERY_MS = 500;
 
 export function decideMicroVM(observed: ObservedMicroVM): MicroVMDecision {
   const decision = decideByUnit(observed);
-  const hasStaleAttachment = observed.unit.state === "ended" && observed.isAttached;
+  const hasStaleAttachment = hasEnded(observed.microVM) && observed.unit.state === "ended" && observed.isAttached;
   return hasStaleAttachment ? { ...decision, actions: ["detach", ...(decision.actions ?? [])] } : decision;
 }
 
@@ -33,7 +33,7 @@ function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
   const before = microVM.status ?? {};
   if (unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", unit.cause);
   if (isDeleting(microVM)) return decideRelease(observed);
-  if (hasEnded(microVM)) return stayFinal(observed);
+  if (hasEnded(microVM)) return keepEnded(observed);
   if (unit.state === "ended") return ended(observed, unit);
   if (unit.state === "absent") return decideBoot(observed);
   if (unit.state !== "running") return { status: before, transient: true, recheckMs: RETRY_MS };
@@ -46,7 +46,7 @@ function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
 }
 
 /** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
-function stayFinal({ microVM, unit, child }: ObservedMicroVM): MicroVMDecision {
+function keepEnded({ microVM, unit, child }: ObservedMicroVM): MicroVMDecision {
   const mayRun = child && !isDeleting(child) && child.status?.phase !== "Lost" && unit.state !== "ended";
   return { status: microVM.status ?? {}, actions: mayRun ? ["deleteChild"] : [] };
 }

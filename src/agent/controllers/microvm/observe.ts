@@ -18,8 +18,9 @@ export interface ObservedMicroVM {
   now: MonotonicTime;
   wallTime: string;
   unit: ObservedUnit;
-  /** Its absence is confirmed while the MicroVM is being deleted. */
+  /** The HostProcess that runs its VMM. Its absence is confirmed while the MicroVM is being deleted. */
   child?: HostProcess;
+  /** What was chosen for the run when its folder was prepared. */
   plan?: RunPlan;
   /** Observed while the unit runs. */
   run?: ObservedRun;
@@ -43,6 +44,7 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   // The child comes first: once it is seen to be released, no unit can start after the one seen below.
   const child = isDeleting(microVM) ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
   const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, id));
+  // A guest that is being shut down is not asked for its state, so a VMM that hangs can't delay its end.
   const matters = !isDeleting(microVM) || microVM.status?.transfer !== undefined;
   const run = unit.state === "running" && matters ? await runs.observe(id, { wasReady: isReady(microVM) }) : undefined;
   return {

@@ -57,6 +57,8 @@ export function startAddressGuard(context: AgentContext, home: Home): void {
         if (wanted) next.set(id, wanted);
       } catch (error) {
         log.warn({ id, cause: messageOf(error) }, "the host's addresses were not barred");
+        // Its rules are unknown now, so the next try writes them whatever is wanted then.
+        next.set(id, "unknown");
         failed = true;
       }
     }

@@ -52,7 +52,7 @@ test.each([
   ],
   [
     "has a run that its status does not name",
-    prepared({ orphans: [microVM("old")] }),
+    prepared({ otherRuns: [microVM("old")] }),
     "Stopping",
     "Stopping",
     ["deleteRun"],

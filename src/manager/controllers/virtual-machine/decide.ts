@@ -22,14 +22,14 @@ export function decideVM(observed: ObservedVM): VMDecision {
   const early = decideExpiry(observed) ?? decideInheritance(observed);
   if (early) return early;
   const decision = migration ? decideMigration(observed, migration) : decideRequest(observed, decideLife(observed));
-  return decision.paused ? decision : withCleanup(observed, decision);
+  return decision.skipsCleanup ? decision : withCleanup(observed, decision);
 }
 
 /** What the VM does if it stays on its host. */
 function decideLife(observed: ObservedVM): VMDecision {
-  const { vm, orphans } = observed;
+  const { vm, otherRuns } = observed;
   if (vm.status?.run) return decideRun(observed, vm.status.run);
-  if (orphans.length > 0) return waitForEarlierRuns(observed);
+  if (otherRuns.length > 0) return waitForEarlierRuns(observed);
   return vm.spec.action === "start" ? decideStart(observed) : decideStopped(observed);
 }
 
@@ -41,7 +41,7 @@ function withCleanup(observed: ObservedVM, decision: VMDecision): VMDecision {
   return {
     ...decision,
     actions: [
-      ...deleteRuns(observed, observed.orphans),
+      ...deleteRuns(observed, observed.otherRuns),
       ...actions,
       ...releaseVolumes(observed, decision.status),
       ...recordMigration(observed, decision.status.move),

@@ -25,7 +25,7 @@ export type VMAction =
 
 export type VMDecision = Decision<VirtualMachineStatus, VMAction> & {
   /** The guest is paused and waiting to be resumed, so cleanup is postponed. */
-  paused?: true;
+  skipsCleanup?: true;
 };
 
 export type DeleteRunsInput = Pick<ObservedVM, "vm" | "hostNamed">;

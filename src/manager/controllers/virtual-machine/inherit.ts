@@ -1,3 +1,5 @@
+// A fork's progress has three steps. It takes its source's settings, and status.inherited records that. Its first run
+// goes on from the Snapshot, which is its `origin` until then. Once that run is Ready, status.forked is set.
 // Before a fork gets a disk, its source's settings are written into those fields of its spec that it left unset.
 import { isDeepStrictEqual } from "node:util";
 import { INHERITED_FIELDS } from "../../../api/inheritance.ts";

@@ -49,6 +49,7 @@ export interface ObservedVM {
   knownMs: number;
   /** How long the VM's keep-alive annotation has been unchanged, if it has one. */
   abandonedMs?: number;
+  /** The stored object, except that a fork with an `origin` has the hardware that was saved. */
   vm: VirtualMachine;
   id: string;
   /** The image that the root disk starts from, or why that is not known yet. */
@@ -72,7 +73,7 @@ export interface ObservedVM {
   secret?: Secret;
   microVM?: MicroVM;
   /** The VM's other MicroVMs that may write its disks, except the target of an active migration. */
-  orphans: MicroVM[];
+  otherRuns: MicroVM[];
   /** The MicroVMs that are being deleted and can no longer write the disks. The current one may be among them. */
   fencedOff: MicroVM[];
   connectivity: Connectivity | Blocker;
@@ -212,7 +213,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       defaultVmm: defaultVmm(),
       openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),
       claimed: claimedBy(vm.metadata.uid),
-      orphans: others.filter((other) => !fencedOff(other)),
+      otherRuns: others.filter((other) => !fencedOff(other)),
       fencedOff: [...others, ...(microVM ? [microVM] : [])].filter(fencedOff),
       candidates: request || (starting && !run) ? candidatesFor(vm) : () => [],
       now: monotonicNow(clock),

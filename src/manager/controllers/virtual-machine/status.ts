@@ -27,7 +27,6 @@ export function baseStatus(input: StatusInput): VirtualMachineStatus {
     ...stored,
     ...OF_THE_MOMENT,
     id,
-    // Locally administered, and as unique as the id.
     mac: macOf(id),
     born: stored.born ?? now,
     machineID: stored.machineID ?? (keepsDisksID ? undefined : shortID(`machine/${vm.metadata.uid}`, 32)),
@@ -38,6 +37,7 @@ export function baseStatus(input: StatusInput): VirtualMachineStatus {
   };
 }
 
+/** A locally administered address, as unique as the id. */
 export function macOf(id: string): string {
   return `02:68:${id.slice(2).match(/../g)?.join(":")}`;
 }

@@ -20,7 +20,7 @@ const LONGEST_SERIAL = 20;
 const RESERVED_SERIALS = ["root", "settings"];
 
 export type VolumesInput = Pick<ObservedVM, "vm" | "root" | "volumes" | "openIn">;
-export type ReleaseInput = Pick<ObservedVM, "vm" | "microVM" | "orphans" | "fencedOff" | "claimed">;
+export type ReleaseInput = Pick<ObservedVM, "vm" | "microVM" | "otherRuns" | "fencedOff" | "claimed">;
 
 /** Why the VM can't claim all of its Volumes, if it can't. */
 export function volumeBlocker({ vm, volumes, openIn }: VolumesInput): Blocker | undefined {
@@ -87,8 +87,8 @@ export function claimVolumes(volumes: Volume[], hostName: string): VMAction[] {
 
 /** A claim lasts while a VMM may have the Volume open, and from one run to the next of a VM that should run. */
 export function releaseVolumes(observed: ReleaseInput, decided: VirtualMachineStatus): VMAction[] {
-  const { vm, microVM, orphans, claimed } = observed;
-  if (orphans.length > 0 || migrationUnderWay({ ...vm, status: decided })) return [];
+  const { vm, microVM, otherRuns, claimed } = observed;
+  if (otherRuns.length > 0 || migrationUnderWay({ ...vm, status: decided })) return [];
   const open =
     microVM && !observed.fencedOff.includes(microVM) && !hasEnded(microVM) ? (vm.status?.run?.volumes ?? []) : [];
   const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";

@@ -3,6 +3,7 @@
 import type { Blocker } from "../../../../api/blocker.ts";
 import { SigningRequests } from "../../../../api/kinds.ts";
 import { beside, isReady, type Key, keyOf } from "../../../../api/meta.ts";
+import { parentOf } from "../../../../api/names.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import type { Connection } from "../../../../kube/client/kubeconfig.ts";
 import type { Cache } from "../../../../kube/runtime/cache.ts";
@@ -163,28 +164,38 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
     return session;
   }
 
-  context.clusters.onChange((cluster, previous, gone) => {
-    if (!previous) return;
-    const { uid } = previous.metadata;
-    if (!gone && uid === cluster.metadata.uid) return;
+  /** Gives a Cluster a session once it has certificates, and a new one when its settings change. */
+  function ensureSession(cluster: Cluster): void {
+    const { uid } = cluster.metadata;
+    const key = pkiKey(cluster);
+    const secret = key && context.secrets.get(key);
+    if (!secret) return;
+    const settings = [secret.metadata.uid, cluster.status?.site?.port, cluster.spec.dnsImage].join();
+    if (sessions.get(uid)?.settings === settings) return;
     sessions.get(uid)?.end();
     sessions.delete(uid);
+    try {
+      sessions.set(uid, open(cluster, adminConnection(cluster, secret), settings));
+    } catch (error) {
+      context.log.warn({ cluster: cluster.metadata.name, cause: messageOf(error) }, "its certificates can't be used");
+    }
+  }
+
+  context.clusters.track((before, after) => {
+    if (before && before.metadata.uid !== after?.metadata.uid) {
+      sessions.get(before.metadata.uid)?.end();
+      sessions.delete(before.metadata.uid);
+    }
+    if (after) ensureSession(after);
+  });
+  context.secrets.onChange((secret) => {
+    const parent = parentOf(secret);
+    const cluster = parent && context.clusters.withUID(parent.uid);
+    if (cluster) ensureSession(cluster);
   });
   context.claims.onChange(({ status }) => status?.choice && sessions.get(status.choice.clusterUID)?.reconsider?.());
   return {
-    async of(asked) {
-      const { uid } = asked.metadata;
-      // The caller's copy may be older, and must not bring back earlier settings.
-      const cluster = context.clusters.get(keyOf(asked));
-      const key = cluster?.metadata.uid === uid ? pkiKey(cluster) : undefined;
-      const secret = key && context.secrets.get(key);
-      const settings = [secret?.metadata.uid, cluster?.status?.site?.port, cluster?.spec.dnsImage].join();
-      if (cluster && secret && sessions.get(uid)?.settings !== settings) {
-        sessions.get(uid)?.end();
-        sessions.set(uid, open(cluster, adminConnection(cluster, secret), settings));
-      }
-      return sessions.get(uid)?.state ?? unreachable("it has not started");
-    },
+    of: async ({ metadata }) => sessions.get(metadata.uid)?.state ?? unreachable("it has not started"),
     onChange: (listener) => void listeners.push(listener),
   };
 }

@@ -18,7 +18,7 @@ import type { ActiveMigration } from "./observe.ts";
 import { type RollbackInput, rollbackCause } from "./rollback-cause.ts";
 
 export type MigratingInput = StatusInput & Pick<ObservedVM, "microVM">;
-type Input = MigratingInput & RollbackInput & Pick<ObservedVM, "orphans" | "secret" | "inputs">;
+type Input = MigratingInput & RollbackInput & Pick<ObservedVM, "otherRuns" | "secret" | "inputs">;
 
 export function decideMigration(observed: Input, migration: ActiveMigration): VMDecision {
   const { move } = migration;
@@ -63,14 +63,14 @@ function waiting(observed: Input, move: MigrationState, message: string, ...acti
 
 /** For a cold migration: ends the run, and claims the Volumes. */
 function quiesce(observed: Input, { move, volumes }: ActiveMigration): VMDecision | undefined {
-  const { vm, microVM, orphans, now } = observed;
+  const { vm, microVM, otherRuns, now } = observed;
   const run = vm.status?.run;
   const stopping = waiting(observed, move, "stopping the guest", ...deleteRuns(observed, microVM ? [microVM] : []));
   if (run && !run.end) {
     const end = { cause: "Requested", message: `it moves to host "${move.to}"`, at: now } as const;
     return { ...stopping, status: { ...stopping.status, run: { ...run, end } } };
   }
-  if (microVM || orphans.length > 0) return stopping;
+  if (microVM || otherRuns.length > 0) return stopping;
   const data = volumes
     .map(({ volume }) => volume)
     .filter(({ metadata }) => metadata.uid !== observed.root?.metadata.uid);
@@ -142,7 +142,7 @@ function handOver(observed: Input, { move, target }: ActiveMigration): VMDecisio
   return {
     status: { ...status, ...runLocation, run: { ...status.run, name, uid, hostName: move.to } },
     actions: [{ do: "resumeRun", microVM: target }],
-    paused: true,
+    skipsCleanup: true,
   };
 }
 
@@ -150,15 +150,15 @@ function finish(observed: Input, { move, target, volumes }: ActiveMigration): VM
   const ours = target?.metadata.uid === observed.vm.status?.run?.uid ? target : undefined;
   const status = migratingStatus(observed, move);
   if (ours && !ours.spec.incoming?.resume)
-    return { status, actions: [{ do: "resumeRun", microVM: ours }], paused: true };
-  if (isBusy(observed, ours, move.to)) return { status, paused: true };
+    return { status, actions: [{ do: "resumeRun", microVM: ours }], skipsCleanup: true };
+  if (isStillTransferring(observed, ours, move.to)) return { status, skipsCleanup: true };
   const actions = volumes
     .filter(({ volume }) => volume.status?.hostName !== move.to)
     .map(({ volume }): VMAction => ({ do: "handVolume", volume, hostName: move.to }));
   if (actions.length > 0) return { status, actions };
   const message = `moved from host "${move.from}" to "${move.to}"`;
   return {
-    status: over(observed, { ...move, phase: "Succeeded", message }, move.to),
+    status: endedStatus(observed, { ...move, phase: "Succeeded", message }, move.to),
     event: normal("Moved", message),
   };
 }
@@ -168,17 +168,17 @@ function rollBack(observed: Input, { move, source, volumes }: ActiveMigration): 
     ...(source?.spec.outgoing ? [{ do: "setOutgoing", microVM: source } as const] : []),
     ...volumes.flatMap(({ disk }): VMAction[] => (disk?.spec.volume?.readableBy ? [{ do: "offerDisk", disk }] : [])),
   ];
-  if (actions.length > 0 || isBusy(observed, source, move.from))
+  if (actions.length > 0 || isStillTransferring(observed, source, move.from))
     return { status: migratingStatus(observed, move), actions };
   const message = `the move to host "${move.to}" failed: ${move.message}`;
   return {
-    status: { ...over(observed, { ...move, phase: "Failed", message }, move.from), message },
+    status: { ...endedStatus(observed, { ...move, phase: "Failed", message }, move.from), message },
     event: warning("MoveFailed", message),
   };
 }
 
 /** A guest that a cold migration stopped keeps its reservation until it has started again. */
-function over(observed: Input, move: MigrationState, hostName: string): VirtualMachineStatus {
+function endedStatus(observed: Input, move: MigrationState, hostName: string): VirtualMachineStatus {
   const { memoryBytes, live } = move;
   const hadReservation = move.phase === "Succeeded" || observed.vm.status?.run?.end !== undefined;
   const reservation = !live && memoryBytes > 0 && hadReservation ? { hostName, memoryBytes } : undefined;
@@ -189,7 +189,7 @@ function over(observed: Input, move: MigrationState, hostName: string): VirtualM
  * Whether a run has yet to resume its guest. Its agent needs nothing more from the manager, so a hung VMM or an
  * unreachable host is not waited for.
  */
-function isBusy(observed: Input, microVM: MicroVM | undefined, host: string): boolean {
+function isStillTransferring(observed: Input, microVM: MicroVM | undefined, host: string): boolean {
   if (!microVM || hasEnded(microVM) || isDeleting(microVM) || isUnreachable(observed.hostNamed(host))) return false;
   const hung = conditionOf(microVM.status, "Ready")?.status === "Unknown";
   return !isCurrent(microVM) || (microVM.status?.transfer !== undefined && !hung);

@@ -5,7 +5,7 @@ import type { ObservedVM } from "../observe.ts";
 import { baseStatus, notReady, runLocation, type StatusInput } from "../status.ts";
 import { type ReleaseInput, releaseVolumes } from "../volumes.ts";
 
-type Input = StatusInput & DeleteRunsInput & ReleaseInput & Pick<ObservedVM, "microVM" | "orphans" | "fencedOff">;
+type Input = StatusInput & DeleteRunsInput & ReleaseInput & Pick<ObservedVM, "microVM" | "otherRuns" | "fencedOff">;
 
 export function decideDeletion(input: Input): VMDecision {
   const decision = removeParts(input);
@@ -13,8 +13,8 @@ export function decideDeletion(input: Input): VMDecision {
 }
 
 function removeParts(input: Input): VMDecision {
-  const { vm, microVM, orphans, fencedOff, root } = input;
-  const runs = [...new Set([...(microVM ? [microVM] : []), ...orphans, ...fencedOff])];
+  const { vm, microVM, otherRuns, fencedOff, root } = input;
+  const runs = [...new Set([...(microVM ? [microVM] : []), ...otherRuns, ...fencedOff])];
   const [first] = runs;
   if (first) {
     const recorded = vm.status?.run;
