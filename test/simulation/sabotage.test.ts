@@ -78,7 +78,7 @@ test("noting a fork's identity before the guest has taken it makes a copy Ready"
     await environment.folders.addMarker(plan.id, "woken");
     await attachment.ask({ line: "identity x", answer: "renewed", timeoutMs: 1000 });
   });
-  expect(await exposure("a fork is Ready only", "crash", /Snapshot/)).toContain("broke a fork is Ready only");
+  expect(await exposure("a fork is Ready only", "failed call", /Snapshot/)).toContain("broke a fork is Ready only");
 });
 
 test("a takeover that is not repeated leaves the migrated guest paused", async () => {
