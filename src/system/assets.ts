@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 export function assetRoot(): string {
   const here = dirname(fileURLToPath(import.meta.url));
   // This module is in dist/chunks once built, and in src/system before.
-  return existsSync(join(here, "..", "guest")) ? join(here, "..") : join(here, "..", "..");
+  return existsSync(join(here, "..", "host")) ? join(here, "..") : join(here, "..", "..");
 }
 
 export function assetPath(...parts: string[]): string {

@@ -200,7 +200,7 @@ test.concurrent("a VM whose image is missing stays Pending with the reason, and 
 test.concurrent.each([
   ["--cpus=200", /has \d+ CPUs, and spec\.cpus is 200/],
   ["--host=absent", /there is no host "absent"/],
-  ["--memory=4Ti", /of memory, and the VM needs 4096Gi/],
+  ["--memory=4Ti", /of memory for guests, and the VM needs 4096Gi/],
   ["--memory=64Mi", /needs at least 80Mi/],
 ])("run %s fails at once, since waiting would not mend it", async (flag, cause) => {
   const name = flag.toLowerCase().replace(/\W/g, "");

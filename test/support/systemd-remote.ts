@@ -18,7 +18,6 @@ export interface RemoteSupervisor extends Supervisor {
 /** Bundles systemd-visitor.ts into `folder` as a release is bundled, so that any user can run it. Returns its path. */
 export async function bundleVisitor(folder: string): Promise<string> {
   const outdir = join(folder, "chunks");
-  await mkdir(join(folder, "guest"), { recursive: true });
   await cp(assetPath("host"), join(folder, "host"), { recursive: true });
   await build({
     entryPoints: [fileURLToPath(new URL("systemd-visitor.ts", import.meta.url))],
