@@ -32,7 +32,8 @@ function xz(data: Buffer | string): Buffer {
 
 async function deb(files: Record<string, string>): Promise<Buffer> {
   const archive = pack();
-  for (const [name, contents] of Object.entries(files)) archive.entry({ name: `./${name}`, mode: 0o4755 }, contents);
+  for (const [name, contents] of Object.entries(files))
+    archive.entry({ name: `./${name}`, mode: 0o4755, mtime: new Date(0) }, contents);
   archive.finalize();
   const member = (name: string, data: Buffer) =>
     Buffer.concat([
