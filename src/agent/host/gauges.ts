@@ -29,6 +29,8 @@ export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "wat
     for (const listener of listeners) listener();
   };
   const serially = oneAtATime();
+  /** A reader was told that space is low, and has yet to be told when that ends. */
+  let saidLow = false;
 
   async function measure(): Promise<{ free: number; reserved: number }> {
     const [{ bavail, bsize }, reserve] = await Promise.all([statfs(home.root), unlessMissing(stat(home.reserve))]);
@@ -56,7 +58,11 @@ export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "wat
   }
 
   async function maintainReserve(): Promise<void> {
-    if (!(await adjustReserve())) return;
+    if (!(await adjustReserve())) {
+      if (saidLow) notify();
+      saidLow = false;
+      return;
+    }
     const { free, reserved } = await measure();
     if (free < SLICE_BYTES / 2 && reserved > 0) await truncate(home.reserve, Math.max(0, reserved - SLICE_BYTES));
   }
@@ -68,7 +74,11 @@ export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "wat
     if (name === basename(home.shutdown)) notify();
   });
   return {
-    read: async () => ({ shuttingDown: await exists(home.shutdown), spaceLow: (await serially(judge)).low }),
+    async read() {
+      const { low } = await serially(judge);
+      saidLow ||= low;
+      return { shuttingDown: await exists(home.shutdown), spaceLow: low };
+    },
     watch: (onChange) => void listeners.push(onChange),
   };
 }

@@ -11,7 +11,7 @@ import { isPortFree } from "../../system/ports.ts";
 import { isExecutable } from "../../system/run.ts";
 
 const IN_USE =
-  / is (?:invalid|forbidden): .*ValidatingAdmissionPolicy '[\w-]*in-use\.hearth\.internal'.* denied request:/g;
+  / is (?:invalid|forbidden): .*ValidatingAdmissionPolicy '[\w-]*in-use\.hearth\.internal'.* denied request:/;
 const DELETE_ATTEMPTS = 8;
 const DELETE_RETRY_MS = 500;
 
@@ -52,19 +52,25 @@ function runPlainly(program: string, args: string[], env: NodeJS.ProcessEnv): Pr
  * deleting the object in use is refused. That deletion is sent again once the manager has had time to see the VM go.
  */
 async function runDelete(program: string, args: string[], env: NodeJS.ProcessEnv): Promise<Ending> {
-  const isSeveral = args.some((word) => /^(-[fk]|--filename|--kustomize)|^[^-].*,/.test(word));
+  const isSeveral = args.some((word) => /^(-R?[fk]|--filename|--kustomize)|^[^-].*[,/]/.test(word));
   const input = args.some((word) => /^(-f=?|--filename=)?-$/.test(word)) ? await buffer(process.stdin) : undefined;
+  // A pipe that is named as a file is empty the second time.
+  const canRepeat = isSeveral && !args.some((word) => /\/(dev|proc)\//.test(word));
+  /** What the first attempt said about other objects. The later ones ignore those that are not found. */
+  let otherErrors: string[] | undefined;
   for (let attempt = 1; ; attempt++) {
     const words = attempt === 1 ? args : [...args, "--ignore-not-found"];
     const child = spawn(program, words, { stdio: [input ? "pipe" : "inherit", "inherit", "pipe"], env });
     child.stdin?.on("error", () => {}).end(input);
     const [ending, errors] = await Promise.all([endOf(child), text(child.stderr as Readable)]);
-    const plain = errors.replace(IN_USE, " can't be deleted:");
-    if (plain === errors || !isSeveral || attempt === DELETE_ATTEMPTS) {
-      process.stderr.write(plain);
-      return ending;
+    const lines = errors.split("\n").filter(Boolean);
+    otherErrors ??= lines.filter((line) => line.includes("(NotFound)"));
+    if (canRepeat && attempt < DELETE_ATTEMPTS && lines.some((line) => IN_USE.test(line))) {
+      await delay(DELETE_RETRY_MS);
+      continue;
     }
-    await delay(DELETE_RETRY_MS);
+    for (const line of new Set([...otherErrors, ...lines])) console.error(line.replace(IN_USE, " can't be deleted:"));
+    return otherErrors.length > 0 && ending.code === 0 ? { code: 1, signal: null } : ending;
   }
 }
 

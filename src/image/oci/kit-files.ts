@@ -2,7 +2,7 @@
 import type { RunConfig } from "./manifest.ts";
 import { emptyFolder, type Folder, rootOwned } from "./tree.ts";
 
-/** guest/lib/image.sh reads this folder. */
+/** guest/kit/lib/image.sh reads this folder. */
 const IMAGE_FOLDER = ".hearth-image";
 const MOUNT_POINTS = ["dev", "proc", "sys", "run"];
 

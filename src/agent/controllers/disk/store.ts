@@ -35,7 +35,6 @@ import { copyImage, resolveSource, type Source } from "./sources.ts";
 /** Names the folder where an import keeps what its next attempt can use. */
 const WORK_SUFFIX = ".import";
 
-/** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
 export interface Inspection {
   /** Which of the disk's files is missing or damaged. */
   damage?: string;
@@ -43,6 +42,7 @@ export interface Inspection {
   hasUnsharedBase?: boolean;
 }
 
+/** The bytes behind Disks. Each call is safe to repeat, and leaves a disk whole or absent. */
 export interface DiskStore {
   read(id: string): Promise<DiskRecord | undefined>;
   inspect(id: string, record: DiskRecord, spec: Disk["spec"]): Promise<Inspection>;

@@ -126,8 +126,10 @@ export function startMicroVMController(context: AgentContext): RunningController
   context.secrets.onChange(({ metadata }) => enqueueUsersOf(`secret/${metadata.name}`));
   context.disks.onChange(({ metadata }) => enqueueUsersOf(`disk/${metadata.name}`));
   runs.watch((id) => enqueueUsersOf(`process/${vmmName(id)}`));
-  runs.onRemoved(({ disks }) => {
-    for (const name of disks) enqueueUsersOf(`disk/${name}`);
+  runs.onRemoved(({ id, disks }) => {
+    // Its own MicroVM is left out, so that a removal which fails is retried with backoff.
+    const waiting = disks.flatMap((name) => using(`disk/${name}`)).filter((microVM) => runID(microVM) !== id);
+    for (const microVM of waiting) controller.enqueue(keyOf(microVM));
   });
   const unwatch = supervisor.watch((unit) => {
     if (unit === undefined) controller.enqueueAll();

@@ -23,7 +23,8 @@ export interface RunningInput {
 }
 
 const POLL_MS = 15_000;
-const ADDRESS_POLL_MS = 2000;
+/** While the guest's address is unknown, or its power is being cut. */
+const SHORT_POLL_MS = 2000;
 
 export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunAction> {
   const { microVM, run, plan } = input;
@@ -50,7 +51,7 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
     // A fork is restored at once, without waiting for this status to be written.
     transient: isNew && actions.includes("identify"),
     event: isNew ? normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`) : undefined,
-    recheckMs: ip ? POLL_MS : ADDRESS_POLL_MS,
+    recheckMs: ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS,
   };
 }
 

@@ -170,6 +170,10 @@ describe("a VMM that answers", () => {
     });
   });
 
+  test("a fork that is deleted before it has its identity gets no grace", () => {
+    expect(decide(RUNNING, { deleting: true, lacksIdentity: true }).actions).toEqual(["deleteChild"]);
+  });
+
   test("the connection to a VMM that has ended is closed", () => {
     expect(decide(exited(1), { status: { phase: "Lost" }, isAttached: true }).actions).toEqual(["detach"]);
   });

@@ -122,7 +122,8 @@ function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
   };
 
   const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
-  if (unit.state === "running" && graceLeftMs > 0 && !isPausedPeer(microVM)) {
+  // A fork that has yet to take its identity may be paused, and then can't hear the power button.
+  if (unit.state === "running" && graceLeftMs > 0 && !isPausedPeer(microVM) && !observed.lacksIdentity) {
     return {
       ...releasing("waiting for the guest to shut down", ...resuming, "pressPower"),
       recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),

@@ -26,6 +26,8 @@ export interface ObservedMicroVM {
   run?: ObservedRun;
   /** Whether this process is connected to its VMM. */
   isAttached: boolean;
+  /** Observed while it is being deleted: it is a fork that has yet to take its identity. */
+  lacksIdentity?: boolean;
   /** Observed once the unit has ended. */
   exitReason?: ExitReason;
   hold?: Hold;
@@ -52,6 +54,7 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
     child,
     unit,
     run,
+    lacksIdentity: isDeleting(microVM) ? await runs.lacksIdentity(id) : undefined,
     isAttached: runs.isAttached(id),
     plan: await runs.plan(id),
     exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,

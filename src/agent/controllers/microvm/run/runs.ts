@@ -7,13 +7,15 @@ import { Attachment } from "./attachment.ts";
 import type { RunEnvironment, RunFolders } from "./environment.ts";
 import { identify } from "./identify.ts";
 import { endAbandonedSave, type SaveOptions, save } from "./save.ts";
-import { type ObservedRun, observeRun } from "./state.ts";
+import { lacksIdentity, type ObservedRun, observeRun } from "./state.ts";
 import { accept, send, takeOver, withdraw } from "./transfer.ts";
 
 export interface Runs extends Pick<RunFolders, "plans" | "plan" | "list" | "prepare" | "exitReason"> {
   /** Connects to the VMM and probes the guest's SSH, and changes neither. */
   observe(id: string, options: { wasReady: boolean }): Promise<ObservedRun>;
   isAttached(id: string): boolean;
+  /** Whether it is a fork that has yet to take its identity. This does not ask the VMM. */
+  lacksIdentity(id: string): Promise<boolean>;
   /** Reports when `observe` may have something new to say. */
   watch(onChange: (id: string) => void): void;
   onRemoved(listener: (plan: RunPlan) => void): void;
@@ -70,6 +72,11 @@ export function createRuns(environment: RunEnvironment): Runs {
     isAttached: (id) => attachments.has(id),
     watch: (onChange) => void watchers.push(onChange),
     onRemoved: (listener) => void removalListeners.push(listener),
+
+    async lacksIdentity(id) {
+      const plan = await folders.plan(id);
+      return plan !== undefined && (await lacksIdentity(folders, plan));
+    },
 
     async observe(id, options) {
       const plan = await folders.plan(id);

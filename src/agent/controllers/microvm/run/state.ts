@@ -1,6 +1,8 @@
 // What a running VMM and its guest are doing. Finding that out changes neither.
 import { messageOf } from "../../../../system/errors.ts";
+import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import type { Attachment, SenderState } from "./attachment.ts";
+import type { RunFolders } from "./environment.ts";
 
 /** Only the owner of a pause may end it. */
 export type PauseOwner =
@@ -59,7 +61,7 @@ async function stateOf(attachment: Attachment): Promise<RunState> {
   // A VMM may not answer while it saves.
   if (attachment.isSaving) return { is: "Paused", by: "save" };
   const wasLeftSaving = await folders.hasMarker(plan.id, "saving");
-  const needsIdentity = plan.restored && !(await folders.hasMarker(plan.id, "woken"));
+  const needsIdentity = await lacksIdentity(folders, plan);
   const vmm = await session.state();
   if (attachment.savesBegun !== savesBegun) return { is: "Paused", by: "save" };
   if (wasLeftSaving) return { is: "Paused", by: "abandonedSave" };
@@ -68,6 +70,10 @@ async function stateOf(attachment: Attachment): Promise<RunState> {
   if (vmm === "receiving") return { is: "Receiving" };
   if (vmm === "running") return { is: "Running" };
   return { is: "Paused", by: vmm === "out-of-space" ? "fullDisk" : "other" };
+}
+
+export async function lacksIdentity(folders: RunFolders, plan: RunPlan): Promise<boolean> {
+  return plan.restored === true && !(await folders.hasMarker(plan.id, "woken"));
 }
 
 /** A save's pause is brief and needs no one's help, so to the outside the guest runs on. */

@@ -4,7 +4,7 @@ import type { VirtualMachineSpec } from "../../../../api/v1alpha1/virtual-machin
 
 export type Shape = Pick<VirtualMachineSpec, "cpus" | "memory" | "disk" | "network" | "egress" | "hostSelector">;
 
-/** The variables are those of worker/usr/sbin/hearth-worker. Images outlive upgrades, so none may change its meaning. */
+/** The variables are those of guest/worker/usr/sbin/hearth-worker. Images outlive upgrades, so none may change its meaning. */
 export function workerSpec(join: Join, shape: Shape): VirtualMachineSpec {
   const env = {
     NODE: join.node,
