@@ -9,10 +9,12 @@ const real = { globalSetup, maxWorkers: 2, testTimeout: minutes(3), hookTimeout:
 // Slow ones wait a good deal, and are patient.
 const slow = { globalSetup, maxWorkers: 3, testTimeout: minutes(15), hookTimeout: minutes(10) };
 // A test host that is short of CPU can't boot its nested probe guest within the time that `hearth up` allows.
-const nested = { ...slow, maxWorkers: 1, sequence: { groupOrder: 2 } };
+const alone = { ...slow, maxWorkers: 1, sequence: { groupOrder: 2 } };
+// Two emulated Kubernetes workers need two cores. With less, their own housekeeping leaves no time to start a pod.
+const WITH_WORKERS = "test/slow/cluster/{workers,market}.test.ts";
 
-/** The others run beside these, which would otherwise add their length at the end. */
-const LONGEST = /(power-cut|workers)\.test/;
+/** The others run beside this one, which would otherwise add its length at the end. */
+const LONGEST = /power-cut\.test/;
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -31,9 +33,10 @@ export default defineConfig({
       {
         test: { name: "real", include: ["test/{integration,e2e}/**/*.test.ts"], ...real, sequence: { groupOrder: 1 } },
       },
-      { test: { name: "slow", include: ["test/slow/**/*.test.ts"], ...slow } },
-      { test: { name: "kvm", include: ["test/kvm/**/*.test.ts"], ...nested } },
-      { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...nested } },
+      { test: { name: "slow", include: ["test/slow/**/*.test.ts"], exclude: [WITH_WORKERS], ...slow } },
+      { test: { name: "workers", include: [WITH_WORKERS], ...alone } },
+      { test: { name: "kvm", include: ["test/kvm/**/*.test.ts"], ...alone } },
+      { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...alone } },
     ],
   },
 });
