@@ -144,7 +144,7 @@ describe.runIf(isRoot())("Networks across three hosts", () => {
     // The first byte of a packet is 8 in VXLAN, and at most 4 in WireGuard.
     const counters = "udp dport 4799 @th,64,8 8 counter name plain; udp dport 4799 @th,64,8 4 counter name encrypted;";
     await inMiddle(
-      `nft 'table bridge spy { counter plain {}; counter encrypted {}; chain all { type filter hook forward priority 0; ${counters} }; }'`,
+      `nft 'table bridge spy { counter plain {}; counter encrypted {}; chain seen { type filter hook forward priority 0; ${counters} }; }'`,
     );
     expect(await sh("one", "ping -c 3 -s 1422 two >/dev/null; echo $?")).toBe("0");
     await sh("two", "mkdir -p /www; head -c 2000000 /dev/urandom >/www/big; httpd -p 8000 -h /www");
