@@ -153,7 +153,7 @@ test("a stopped VM keeps its host port from other namespaces, and its image is i
   await boot("clone", { image: "copy", ...QUICK });
   const own = await h.sh("clone", "cat /etc/machine-id");
   expect([own, machineID]).toEqual([expect.stringMatching(/^[0-9a-f]{32}$/), expect.not.stringContaining(own)]);
-  expect((await runOf("clone")).spec.egress).toBe("none");
+  expect((await runOf(await when("clone", isReady))).spec.egress).toBe("none");
   await remove(h, "clone", "closed");
   await reasonInTeam("rival", "Booting");
 });
