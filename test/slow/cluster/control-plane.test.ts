@@ -90,7 +90,7 @@ describe.runIf(isRoot())("a control plane", () => {
       const running = (await read("comm")).includes("apiserver");
       return running && { mounts: await read("mountinfo"), settings: await read("root/etc/resolv.conf") };
     });
-    expect(settings).toMatch(/^nameserver 10\.\S+\n$/);
+    expect(settings).toBe("nameserver 169.254.253.3\n");
     // The kernel takes away a mount whose file is replaced. The host's own is left hidden under /etc.
     expect(mounts.match(/ \/etc\S* .*/g).at(-1)).toMatch(/^ \/etc .* tmpfs /);
   });
