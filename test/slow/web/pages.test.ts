@@ -75,7 +75,7 @@ test("a request without the token, or with another Host or Origin, is refused", 
     const statusWith = async (headers: object) =>
       (await ask(link, path, { ...(status === 101 && UPGRADE), ...headers })).status;
     const wrong = Object.fromEntries(
-      Object.entries(pass).map(([name, value]) => [name, value.replace(/\w{4}$/, "XXXX")]),
+      Object.entries(pass).map(([name, value]) => [name, value.replace(/.{4}$/, "XXXX")]),
     );
     expect(await statusWith({ ...pass, origin: link.origin }), path).toBe(status);
     expect(await statusWith({}), path).toBe(401);
