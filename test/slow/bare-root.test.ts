@@ -15,7 +15,7 @@ const USER = 4321;
 const ENTER = `mount -t proc none "$0/proc" && mount -t tmpfs -o mode=755 none "$0/dev" && mkdir "$0/dev/net"
   for device in null:3 zero:5 urandom:9; do mknod -m 666 "$0/dev/\${device%:*}" c 1 "\${device#*:}"; done
   mknod -m "$TUN_MODE" "$0/dev/net/tun" c 10 200
-  ip link set lo up && mount --bind -o ro "$CACHE" "$0/cache" && mount --rbind "$0" "$0" && cd "$0" && pivot_root . .
+  ip link set lo up && mount --bind -o ro "$CACHE" "$0/cache" && mount --rbind "$0" "$0" && cd "$0" && pivot_root . private/old
   exec /usr/bin/chroot --userspec=${USER}:${USER} --groups= / env -i PATH=/usr/bin:/bin HOME=/home HEARTH_CACHE=/cache sh -c "$1"`;
 
 describe.runIf(isRoot())("a root with no package manager, QEMU or Perl", () => {
@@ -26,6 +26,8 @@ describe.runIf(isRoot())("a root with no package manager, QEMU or Perl", () => {
     await chmod(root, 0o755);
     for (const folder of ["usr/bin", "proc", "dev", "cache", "tmp", "home"])
       await mkdir(join(root, folder), { recursive: true });
+    // The old root goes where the user can't look. Were it left on top of the new one, no user namespace could be made.
+    await mkdir(join(root, "private/old"), { recursive: true, mode: 0o700 });
     await chmod(join(root, "tmp"), 0o1777);
     await chown(join(root, "home"), USER, USER);
     const programs = {
