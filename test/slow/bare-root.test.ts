@@ -24,7 +24,7 @@ describe.runIf(isRoot())("a root with no package manager, QEMU or Perl", () => {
   beforeAll(async () => {
     root = await mkdtemp(join(tmpdir(), "hearth-bare-"));
     await chmod(root, 0o755);
-    for (const folder of ["usr/bin", "proc", "dev", "cache", "tmp", "home"])
+    for (const folder of ["usr/bin", "proc", "dev", "etc", "run", "cache", "tmp", "home"])
       await mkdir(join(root, folder), { recursive: true });
     // The old root goes where the user can't look. Were it left on top of the new one, no user namespace could be made.
     await mkdir(join(root, "private/old"), { recursive: true, mode: 0o700 });
