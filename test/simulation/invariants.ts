@@ -45,7 +45,7 @@ export const INVARIANTS: Record<string, Invariant> = {
   "a snapshot's disk is copied while its guest is paused"(world, fail) {
     world.events.on(
       "copied",
-      (guest, host) => guest && host.runs.lives(guest) && !guest.held && fail(guest.plan.microVM),
+      (guest, host) => guest && host.runs.lives(guest) && !guest.held && !guest.refused && fail(guest.plan.microVM),
     );
   },
 
