@@ -18,6 +18,9 @@ vi.mock("../../src/agent/unclaimed.ts", async (original) => ({
   findUnclaimed: vi.fn((await original()).findUnclaimed),
 }));
 
+// Each test plays up to 500 schedules.
+vi.setConfig({ testTimeout: 240_000 });
+
 beforeAll(async () => {
   for (const scenario of SCENARIOS) await cleanRun(scenario);
 }, 60_000);
