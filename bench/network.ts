@@ -1,7 +1,6 @@
 // A Network between two hosts, beside plain VXLAN over the same wire.
-import { Networks } from "../src/api/kinds.ts";
 import { begin, succeed } from "../test/support/command.ts";
-import { ip, startFleet } from "../test/support/fleet-wiring.ts";
+import { startFleet } from "../test/support/fleet-wiring.ts";
 import { until } from "../test/support/wait.ts";
 import { interleave, type Result, ratio } from "./ratio.ts";
 
@@ -23,28 +22,29 @@ const client = (host: string) => `(async () => {
 export async function benchNetwork(): Promise<Result[]> {
   const fleet = await startFleet();
   const { a, b } = fleet;
-  const server = begin([...b.island.enter, "node", "-e", SERVER]);
+  const servers = [];
   try {
     await a.apply({ kind: "Network", metadata: { name: "timed" }, spec: { cidr: "10.77.0.0/24" } });
-    const { status } = await a.until(Networks, "timed", (network) => network.status?.hosts?.length === 3);
-    for (const [index, [host, other]] of [
-      [a, b],
-      [b, a],
-    ].entries()) {
-      await ip(
-        host.island,
-        `link add plain up type vxlan id 1 dstport 4789 remote ${other.address} dev eth0`,
-        `address add 10.78.0.${index + 1}/24 dev plain`,
-      );
+    // A host takes no connection from a Network. So the same VXLAN link is made twice: over WireGuard, and over the wire.
+    const places = {
+      WireGuard: (host) => ["nsenter", `--net=${host.home.underlay}`],
+      VXLAN: (host) => host.island.enter,
+    };
+    const trials = {};
+    for (const [name, enter] of Object.entries(places)) {
+      for (const [index, host] of [a, b].entries()) {
+        const ip = (line: string) => succeed([...enter(host), "ip", ...line.split(" ")]);
+        const other = host === a ? b : a;
+        await until("a route to the other host", () => ip(`route get ${other.address}`));
+        await ip(`link add timed up mtu 1390 type vxlan id 1 dstport 4789 remote ${other.address}`);
+        await ip(`address add 10.78.0.${index + 1}/24 dev timed`);
+      }
+      servers.push(begin([...enter(b), "node", "-e", SERVER]));
+      trials[name] = async () => {
+        const [trips, stream] = JSON.parse(await succeed([...enter(a), "node", "-e", client("10.78.0.2")]));
+        return { [`${name} trips`]: trips, [`${name} stream`]: stream };
+      };
     }
-    const trial = (name: string, address: string) => async () => {
-      const [trips, stream] = JSON.parse(await succeed([...a.island.enter, "node", "-e", client(address)]));
-      return { [`${name} trips`]: trips, [`${name} stream`]: stream };
-    };
-    const trials = {
-      WireGuard: trial("WireGuard", status.hosts.find(({ name }) => name === "b").ip),
-      VXLAN: trial("VXLAN", "10.78.0.2"),
-    };
     await until("the Network", trials.WireGuard);
     const sides = await interleave("network", 7, trials);
     return [
@@ -62,7 +62,7 @@ export async function benchNetwork(): Promise<Result[]> {
       ),
     ];
   } finally {
-    server.child.kill();
+    for (const server of servers) server.child.kill();
     await fleet.destroy();
   }
 }
