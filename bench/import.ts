@@ -31,7 +31,7 @@ export async function benchImport(h: Installation): Promise<Result[]> {
       importerMiB = Math.max(importerMiB, importer ? await peakMiB(importer.pid) : 0);
     }, 250);
     const startedAt = performance.now();
-    await h.hearth(["image", "import", name, layout, "--timeout", "3600"]).finally(() => clearInterval(sampling));
+    await h.hearth(["image", "import", name, layout]).finally(() => clearInterval(sampling));
     return { ms: performance.now() - startedAt, importerMiB: Math.round(importerMiB) };
   }
 
