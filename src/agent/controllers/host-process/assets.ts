@@ -1,5 +1,6 @@
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { unlessAborted } from "../../../system/abort.ts";
 import { parseURL } from "../../../system/download/http-get.ts";
 import { ChecksumMismatch, downloadVerified } from "../../../system/download/verified.ts";
 import { messageOf } from "../../../system/errors.ts";
@@ -50,7 +51,9 @@ export function createAssets(folder: string): Assets {
       const asset = { url, sha256: digest.toLowerCase() };
       const key = url + asset.sha256;
       // Whoever finds the same download under way waits for it, and tries for itself only if that one fails.
-      for (let other = underWay.get(key); other; other = underWay.get(key)) await settled(other, signal);
+      for (let other = underWay.get(key); other; other = underWay.get(key)) {
+        await unlessAborted(Promise.allSettled([other]), signal);
+      }
       const own = obtain(asset, signal).finally(() => underWay.delete(key));
       underWay.set(key, own);
       return own;
@@ -62,14 +65,6 @@ export function createAssets(folder: string): Assets {
         if (!keep.has(name.slice(0, 64))) await removeTree(join(folder, name));
     },
   };
-}
-
-function settled(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
-  signal.throwIfAborted();
-  return new Promise((resolve, reject) => {
-    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
-    work.then(() => resolve(), resolve);
-  });
 }
 
 async function downloadProgram({ url, sha256 }: Asset, path: string, signal: AbortSignal): Promise<void> {
