@@ -21,7 +21,16 @@ export default defineConfig({
       {
         test: { name: "real", include: ["test/{integration,e2e}/**/*.test.ts"], ...real, sequence: { groupOrder: 1 } },
       },
-      { test: { name: "slow", include: ["test/slow/**/*.test.ts"], exclude: HEAVY, ...slow } },
+      // Last, so that a failure in the suites that run alone shows early.
+      {
+        test: {
+          name: "slow",
+          include: ["test/slow/**/*.test.ts"],
+          exclude: HEAVY,
+          ...slow,
+          sequence: { groupOrder: 3 },
+        },
+      },
       { test: { name: "heavy", include: HEAVY, ...alone } },
       { test: { name: "kvm", include: ["test/kvm/**/*.test.ts"], ...alone } },
       { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...alone } },

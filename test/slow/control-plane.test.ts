@@ -129,11 +129,37 @@ test("a store that rewrites have filled is named, and recovers; so does hearth u
   }
 });
 
+test("a namespace that holds its share of the store takes no more, and others go on", async () => {
+  const api = await h.api();
+  await h.hearth(["kubectl", "create", "namespace", "greedy"]);
+  const create = (name: string, namespace: string) =>
+    api.create(VirtualMachines, { metadata: { name, namespace }, spec: { action: "stop", userData: bulk(0) } });
+  // A share is an eighth of 64Mi.
+  for (let index = 0; index < 50; index++) await create(`big-${index}`, "greedy").catch(() => {});
+  const grow = (note: string) =>
+    api.patch(VirtualMachines, keyFor("big-0", "greedy"), { metadata: { annotations: { note } } });
+  let bytes = 4096;
+  const isRefused = () =>
+    grow("x".repeat(bytes++)).then(
+      () => false,
+      (error) => error.message.includes("its whole share"),
+    );
+  await until("a refusal", isRefused, 120_000);
+  await expect(create("more", "greedy")).rejects.toThrow("its whole share");
+  await grow("small");
+  await create("modest", "default");
+
+  await h.hearth(["delete", "vm", "--all", "-n", "greedy"]);
+  await until("room again", () => create("more", "greedy"), 120_000);
+});
+
 test("a store that live objects fill refuses new ones, and still deletes", async () => {
   const api = await h.api();
+  const namespaces = Array.from({ length: 8 }, (_, index) => `filler-${index}`);
+  for (const name of namespaces) await h.hearth(["kubectl", "create", "namespace", name]);
   const create = (index: number) =>
     api.create(VirtualMachines, {
-      metadata: { name: `big-${index}`, namespace: "default" },
+      metadata: { name: `big-${index}`, namespace: namespaces[index % namespaces.length] },
       spec: { action: "stop", userData: bulk(index) },
     });
   let index = 0;
@@ -147,6 +173,6 @@ test("a store that live objects fill refuses new ones, and still deletes", async
     300_000,
   );
   expect((await h.attempt(["status"])).stderr).toContain("takes no new objects");
-  await h.hearth(["delete", "vm", "--all"]);
+  for (const name of namespaces) await h.hearth(["delete", "vm", "--all", "-n", name]);
   await until("room again", () => create(index++), 120_000);
 });

@@ -41,7 +41,7 @@ const vm = (name: string, check: (object: VirtualMachine) => unknown) => waitFor
 const sh = (name: string, line: string) => hearth(["ssh", name, "--", "sh", "-c", line]);
 
 beforeAll(async () => {
-  host = await bootTestHost();
+  host = await bootTestHost({ cpus: 2 });
   hosted = await installHearth(host);
   await hearth(["up", "--at-boot"]);
   api = await hosted.api();

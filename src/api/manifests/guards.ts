@@ -17,7 +17,7 @@ import { ANNOTATIONS, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "../names.t
 import type { Manifest } from "./manifest.ts";
 import { admission, labelled } from "./rbac.ts";
 
-const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Clusters];
+export const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Clusters];
 const NAMESPACE_IS_GOING = "(request.namespace != '' && namespaceObject.?status.?phase.orValue('') == 'Terminating')";
 const IS_GOING = "has(oldObject.metadata.deletionTimestamp)";
 const METADATA_LIMITS = { labels: 128, finalizers: 32, ownerReferences: 1024, managedFields: 32 };
@@ -34,6 +34,22 @@ const INPUT_BYTES = [
   bytesOfEach("object.?spec.?entrypoint.?args", "x"),
   bytesOfEach("object.?spec.?entrypoint.?env", "x.name + x.value"),
 ].join(" + ");
+
+/** Small annotations may still be written, since commands such as restart work through them. */
+const DOES_NOT_GROW = [
+  INPUTS_UNCHANGED,
+  `(${annotationBytes("object")} <= 2048 || ${annotationBytes("object")} <= ${annotationBytes("oldObject")})`,
+  `${ownerBytes("object")} <= ${ownerBytes("oldObject")}`,
+].join(" && ");
+
+function annotationBytes(object: string): string {
+  const annotations = `${object}.metadata.?annotations.orValue({})`;
+  return `([0] + ${annotations}.map(name, size(name) + size(bytes(${annotations}[name])))).sum()`;
+}
+
+function ownerBytes(object: string): string {
+  return bytesOfEach(`${object}.metadata.?ownerReferences`, "x.apiVersion + x.kind + x.name + x.uid");
+}
 
 /** CEL for the bytes of `text` summed over an optional list, whose items it names x. */
 function bytesOfEach(list: string, text: string): string {
@@ -93,7 +109,7 @@ export function guardPolicies(notManager: string): Manifest[] {
       kinds: USERS_KINDS,
       operations: ["CREATE", "UPDATE"],
       callers: notManager,
-      holds: `${bytesOfEach("object.metadata.?ownerReferences", "x.apiVersion + x.kind + x.name + x.uid")} <= ${MOST_OWNER_KIB * 1024}`,
+      holds: `${ownerBytes("object")} <= ${MOST_OWNER_KIB * 1024}`,
       message: `its ownerReferences may hold ${MOST_OWNER_KIB}Ki in all`,
     }),
     // The schema counts characters, and one character can take four bytes.
@@ -115,8 +131,21 @@ export function storeFullPolicy(notManager: string): { policy: Manifest; binding
     kinds: USERS_KINDS,
     operations: ["CREATE", "UPDATE"],
     callers: notManager,
-    holds: INPUTS_UNCHANGED,
+    holds: DOES_NOT_GROW,
     message: "the store is full, so it takes no new objects; delete some, or raise HEARTH_ETCD_QUOTA",
+  });
+  return { policy, binding };
+}
+
+/** The binding exists only while some namespace holds more than its share of the store. */
+export function namespaceFullPolicy(notManager: string, namespaces: string[]): { policy: Manifest; binding: Manifest } {
+  const [policy, binding] = admission({
+    name: "namespace-full",
+    kinds: USERS_KINDS,
+    operations: ["CREATE", "UPDATE"],
+    callers: `(${notManager}) && request.namespace in ${JSON.stringify(namespaces)}`,
+    holds: DOES_NOT_GROW,
+    message: "this namespace holds its whole share of the store, so it takes no new objects; delete some",
   });
   return { policy, binding };
 }

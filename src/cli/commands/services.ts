@@ -34,7 +34,11 @@ export async function managerCommand(
   if (options.supervised) {
     const home = homeAt();
     const { startStoreUpkeep } = await import("../../install/home/store.ts");
-    return runManager(home, (runtime, config) => startStoreUpkeep(runtime, home, config));
+    const { startNamespaceShares } = await import("../../install/home/namespace-shares.ts");
+    return runManager(home, (runtime, config) => {
+      startStoreUpkeep(runtime, home, config);
+      startNamespaceShares(runtime, home);
+    });
   }
   const { healthPort: port, healthAddress: address } = options;
   await runExternalManager(await credential(options.kubeconfig), port ? { port, address } : undefined);

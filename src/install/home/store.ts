@@ -35,6 +35,10 @@ export function storeQuotaBytes(): number {
   throw new Error(`HEARTH_ETCD_QUOTA must be a size with a unit, such as 8Gi, but is "${setting}"`);
 }
 
+export async function storeSizeBytes(home: Home): Promise<number> {
+  return (await stat(join(home.etcd, "member/snap/db"))).size;
+}
+
 export function etcdctl(home: Home, { ports }: HomeConfig, args: string[]): Promise<string> {
   const flags = flagWords({
     endpoints: `https://127.0.0.1:${ports.etcd}`,
@@ -59,18 +63,17 @@ export async function compactStore(home: Home, config: HomeConfig): Promise<void
 /** The upkeep needs neither the API server nor the manager's Lease, since a full store takes both away. */
 export function startStoreUpkeep(runtime: Runtime, home: Home, config: HomeConfig): void {
   const quotaBytes = storeQuotaBytes();
-  const sizeBytes = async (): Promise<number> => (await stat(join(home.etcd, "member/snap/db"))).size;
   let compactAtBytes = quotaBytes * SMALL_SHARE;
   let retryAtMs = Number.POSITIVE_INFINITY;
   let isRefusing: boolean | undefined;
   let isFull = false;
 
   startPeriodic(runtime, { name: "store upkeep", firstMs: 0, everyMs: CHECK_EVERY_MS }, async () => {
-    const before = await sizeBytes();
+    const before = await storeSizeBytes(home);
     if (before > compactAtBytes || runtime.clock.uptimeMs() > retryAtMs) {
       const startedAtMs = runtime.clock.uptimeMs();
       await compactStore(home, config);
-      const after = await sizeBytes();
+      const after = await storeSizeBytes(home);
       runtime.log.info({ before, after }, "store compacted");
       const headroom = Math.max(Math.min(after, (quotaBytes - after) / 4), 0);
       compactAtBytes = Math.max(quotaBytes * SMALL_SHARE, after + headroom);
