@@ -33,7 +33,7 @@ import {
 } from "../../support/clusters.ts";
 import { sharedInstallation } from "../../support/suite.ts";
 import { until } from "../../support/wait.ts";
-import { webhookObjects } from "../../support/webhook.ts";
+import { startWebhook, webhookObjects } from "../../support/webhook.ts";
 
 describe.runIf(isRoot())("a Cluster that rents from its own installation", () => {
   beforeAll(setUpClusters);
@@ -201,7 +201,7 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
       ...(await webhookObjects("demo-node3")),
     );
     expect(await trafficBetween(demo, ["left", "right"])).toEqual(["right itself 2000000", "left itself 2000000"]);
-    await demo.kubectl(["wait", "pod/hook", "--for=condition=Ready", "--timeout=400s"]);
+    await startWebhook(demo);
     const refused = { kind: "ConfigMap", metadata: { name: "refused", labels: { hook: "yes" } } };
     await until(
       "the pod's refusal",
