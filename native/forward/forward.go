@@ -1,0 +1,144 @@
+// Package forward serves published ports. It listens in the host's network, and connects from inside a namespace.
+package forward
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"hearth/native/sys"
+)
+
+// The descriptors that the network helper passes.
+const (
+	// lifeFd ends with the VMM.
+	lifeFd      = 3
+	namespaceFd = 4
+	// reportFd takes "ok", or why a port could not be published.
+	reportFd = 5
+)
+
+const (
+	// portsFile is written by src/network/launcher.ts.
+	portsFile = "ports.json"
+	// A byte written to this FIFO has portsFile read again.
+	reloadFifo = "ports.reload"
+)
+
+// port is one entry of portsFile.
+type port struct {
+	Protocol string
+	// Address and Host are where it listens.
+	Address string
+	Host    int
+	// Target and Guest are where it connects to.
+	Target string
+	Guest  int
+}
+
+// socketMaker makes a socket of the given kind, such as SOCK_STREAM, in the target's network.
+type socketMaker func(kind int) (*os.File, error)
+
+type forwarder struct {
+	newSocket socketMaker
+	listeners map[port]*os.File
+}
+
+// Main serves the ports that the current folder's portsFile lists, until the VMM has ended.
+func Main() {
+	sys.StaySmall()
+	f := &forwarder{newSocket: socketsIn(namespaceFd), listeners: map[port]*os.File{}}
+	reload, err := sys.OpenFifo(reloadFifo, syscall.O_NONBLOCK)
+	if err == nil {
+		err = f.load()
+	}
+	if err != nil {
+		syscall.Write(reportFd, []byte(err.Error()))
+		os.Exit(1)
+	}
+	syscall.Write(reportFd, []byte("ok"))
+	syscall.Close(reportFd)
+	for {
+		ready := sys.Poll(sys.Forever, lifeFd, reload)
+		if slices.Contains(ready, lifeFd) {
+			return
+		}
+		if slices.Contains(ready, reload) {
+			sys.Discard(reload)
+			if err := f.load(); err != nil {
+				fmt.Fprintln(os.Stderr, "a port could not be published:", err)
+			}
+		}
+	}
+}
+
+// socketsIn keeps one thread in the namespace. A socket stays in the network in which it was made.
+func socketsIn(namespace int) socketMaker {
+	jobs := make(chan func())
+	go func() {
+		runtime.LockOSThread()
+		if err := sys.JoinNetwork(namespace); err != nil {
+			sys.Exit(1, "the forwarder can't enter the namespace: %v", err)
+		}
+		for job := range jobs {
+			job()
+		}
+	}()
+	return func(kind int) (socket *os.File, err error) {
+		done := make(chan struct{})
+		jobs <- func() {
+			socket, err = sys.Socket(syscall.AF_INET, kind)
+			close(done)
+		}
+		<-done
+		return socket, err
+	}
+}
+
+func (f *forwarder) load() error {
+	var wanted []port
+	if err := json.Unmarshal(sys.ReadFile(portsFile), &wanted); err != nil {
+		return fmt.Errorf("can't read %s: %w", portsFile, err)
+	}
+	return f.serveOnly(wanted)
+}
+
+// serveOnly leaves alone the ports that stay, and the open TCP connections of those that go.
+func (f *forwarder) serveOnly(wanted []port) error {
+	for each, listener := range f.listeners {
+		if !slices.Contains(wanted, each) {
+			listener.Close()
+			delete(f.listeners, each)
+		}
+	}
+	var failures []error
+	for _, each := range wanted {
+		if f.listeners[each] != nil {
+			continue
+		}
+		if listener, err := f.serve(each); err == nil {
+			f.listeners[each] = listener
+		} else {
+			failures = append(failures, fmt.Errorf("%s port %d on %s: %w", each.Protocol, each.Host, each.Address, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (f *forwarder) serve(p port) (*os.File, error) {
+	address, addressErr := sys.ParseIPv4(p.Address)
+	target, targetErr := sys.ParseIPv4(p.Target)
+	if err := errors.Join(addressErr, targetErr); err != nil {
+		return nil, err
+	}
+	from := &syscall.SockaddrInet4{Addr: address, Port: p.Host}
+	to := syscall.SockaddrInet4{Addr: target, Port: p.Guest}
+	if p.Protocol == "UDP" {
+		return serveUDP(from, to, f.newSocket)
+	}
+	return serveTCP(from, to, f.newSocket)
+}

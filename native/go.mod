@@ -1,0 +1,3 @@
+module hearth/native
+
+go 1.24

@@ -1,0 +1,84 @@
+// Package boot is a guest's first process on the boot kit. docs/setup.md lists what a boot does.
+package boot
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"hearth/native/guest/system"
+	"hearth/native/sys"
+)
+
+// Main moves into the root filesystem and applies the settings. Then it hands over to the root's own init, or stays
+// as init when there is none.
+func Main() {
+	system.ReapChildren()
+	syscall.Umask(0o022)
+	mountKernelFilesystems("")
+	must(loadModules(), "the kernel modules can't be loaded")
+	settings := unpackSettings()
+	rootDisk := findDisk("root", "vda")
+	mountRoot(rootDisk)
+	growRoot(rootDisk)
+	enterRoot()
+
+	must(system.ApplyNetwork(settings), "the network settings can't be applied")
+	if settings.Has("dhcp") {
+		hostname := "hostname:" + settings.Line("hostname")
+		system.SpawnQuietly(system.Busybox, "udhcpc", "-f", "-i", "eth0", "-A", "3", "-O", "mtu", "-x", hostname, "-s", system.Kit+"/lib/lease.sh")
+	}
+	report(system.ApplyNames(settings))
+	root := system.EnsureRootAccount()
+	report(system.ApplyKeys(settings, root))
+	linkVolumes(settings)
+
+	work := newWorkload(settings, root)
+	if init := work.ownInit(); init != nil {
+		handOver(init, work)
+	}
+	serveAsInit(work)
+}
+
+// must powers off after a failure, since another boot would only fail the same way.
+func must(err error, problem string) {
+	if err != nil {
+		fail(fmt.Sprintf("%s (%v)", problem, err))
+	}
+}
+
+func fail(cause string) {
+	os.Stderr.WriteString("hearth: boot failed: " + cause + "\n")
+	syscall.Reboot(syscall.LINUX_REBOOT_CMD_POWER_OFF)
+}
+
+// report is for failures that a boot goes on after.
+func report(err error) {
+	if err != nil {
+		system.Say(strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+}
+
+// loadModules loads those that the machine's devices need.
+func loadModules() error {
+	const virtioVsock = "0x0013"
+	transport := "virtio_mmio"
+	if len(sys.Entries("/sys/bus/pci/devices")) > 0 {
+		transport = "virtio_pci"
+	}
+	modules := newModuleLoader()
+	if err := modules.load(transport, "virtio_blk", "virtio_net", "virtio_rng", "button", "evdev"); err != nil {
+		return err
+	}
+	for _, device := range sys.Entries("/sys/bus/virtio/devices") {
+		if readLine("/sys/bus/virtio/devices/"+device+"/device") == virtioVsock {
+			return modules.load("vmw_vsock_virtio_transport")
+		}
+	}
+	return nil
+}
+
+func readLine(path string) string {
+	return strings.TrimSpace(string(sys.ReadFile(path)))
+}
