@@ -7,3 +7,13 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
     work.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
   });
 }
+
+const sourcesOf = new WeakMap<AbortSignal, AbortSignal[]>();
+
+/** Use this in place of AbortSignal.any, with which Node 20 may collect a timeout signal before it has fired. */
+export function anySignal(...signals: (AbortSignal | undefined)[]): AbortSignal {
+  const sources = signals.filter((signal) => signal !== undefined);
+  const combined = AbortSignal.any(sources);
+  sourcesOf.set(combined, sources);
+  return combined;
+}
