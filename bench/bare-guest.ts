@@ -1,14 +1,21 @@
 // A real run's files and command line, to start by hand.
+
 import { once } from "node:events";
 import { copyFile, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { READY_MARKER } from "../src/guest/settings.ts";
+import { Channel } from "../src/protocol/guest/channel.ts";
+import { Greeting } from "../src/protocol/guest/greeting.ts";
+import { receiveMessage, sendMessage } from "../src/protocol/guest/messages.ts";
 import { removeTree } from "../src/system/files.ts";
 import { run } from "../src/system/run.ts";
+import { AGENT } from "../src/vmm/qemu/command.ts";
 import { readPlans } from "../src/vmm/run-plan.ts";
+import { connectToVmm } from "../src/vmm/socket.ts";
 import type { Installation } from "../test/support/installation.ts";
 
-const FIRST_PORT = 2222;
+/** The subcommand and its settings. */
+const LAUNCHER_WORDS = 2;
 
 export interface BareGuest {
   /** Makes a folder with its files and a fresh overlay. Resolves to the folder. */
@@ -37,31 +44,30 @@ export async function copyRun(h: Installation): Promise<BareGuest> {
       });
       return cwd;
     },
-    argv: (netdev) =>
-      words.slice(words.indexOf("--") + 1).map((word) => (/^(tap|user),id=net/.test(word) ? netdev : word)),
+    argv: (netdev) => words.slice(LAUNCHER_WORDS).map((word) => (/^(tap|user),id=net/.test(word) ? netdev : word)),
   };
 }
 
-export async function awaitBanner(h: Installation, port: number): Promise<void> {
-  const socket = await h.island.connect(port);
-  const [text] = await once(socket, "data");
-  socket.destroy();
-  if (!String(text).startsWith("SSH-")) throw new Error(`port ${port} answered "${text}"`);
+async function runCommand(folder: string): Promise<void> {
+  const channel = new Channel(await connectToVmm(join(folder, AGENT.socket)), { greeting: new Greeting() });
+  const stream = channel.open("start");
+  await sendMessage(stream, { argv: ["true"] });
+  await receiveMessage(stream);
+  if ((await receiveMessage(stream)).integer("exitCode") !== 0) throw new Error("the command failed");
+  channel.destroy("it is done");
 }
 
-/** The time until all have given an SSH banner. With no namespace, their network is QEMU's own. */
+/** The time until each has run a command through its agent. With no namespace, their network is QEMU's own. */
 export async function bootByHand(h: Installation, guest: BareGuest, count: number): Promise<number> {
   const folders: string[] = [];
   while (folders.length < count) folders.push(await guest.prepare(`bare-${folders.length}`, "1G"));
   const startedAt = performance.now();
-  const vmms = folders.map((cwd, index) =>
-    h.beginInside(guest.argv(`user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${FIRST_PORT + index}-:22`), { cwd }),
-  );
+  const vmms = folders.map((cwd) => h.beginInside(guest.argv("user,id=net,restrict=on"), { cwd }));
   try {
     const booted = vmms.map(async ({ child, output, ended }, index) => {
       const died = ended.then(() => Promise.reject(new Error(`QEMU ended: ${output.stderr}`)));
       while (!output.stdout.includes(READY_MARKER)) await Promise.race([once(child.stdout, "data"), died]);
-      await awaitBanner(h, FIRST_PORT + index);
+      await runCommand(folders[index]);
     });
     await Promise.all(booted);
     return performance.now() - startedAt;

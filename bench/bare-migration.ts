@@ -43,7 +43,7 @@ export async function startBareGuest(fleet: Fleet) {
     }
   }
   await ip(a.island, "address add 10.78.0.200/24 dev bare");
-  const words = plan.process.args.slice(plan.process.args.indexOf("--") + 1);
+  const words = plan.process.args.slice(2);
   const argv = [
     ...words.map((word) =>
       word.startsWith("tap,id=net") ? "tap,id=net,ifname=baretap,script=no,downscript=no" : word,

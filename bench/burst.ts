@@ -1,7 +1,9 @@
 // Many VMs at once.
+
 import { VirtualMachines } from "../src/api/kinds.ts";
 import { isReady } from "../src/api/meta.ts";
 import type { VirtualMachineSpec } from "../src/api/v1alpha1/virtual-machine.ts";
+import { clientOf } from "../test/support/client.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { bootByHand, copyRun } from "./bare-guest.ts";
 import { compare, type Result } from "./ratio.ts";
@@ -38,8 +40,16 @@ export async function benchBurst(h: Installation): Promise<Result[]> {
   await bootMany(h, "model", 1);
   const guest = await copyRun(h);
   await clear();
-  return compare(`${COUNT} VMs at once, over ${COUNT} bare`, 5, 1.2, {
-    hearth: () => bootMany(h, "timed", COUNT).finally(clear),
+  const hearth = await clientOf(h);
+  async function runAll(): Promise<number> {
+    const startedAt = performance.now();
+    const runOne = async (_: unknown, index: number) =>
+      (await hearth.run({ name: `timed-${index}`, spec: { stopGraceSeconds: 0 } })).exec(["true"]);
+    await Promise.all(Array.from({ length: COUNT }, runOne));
+    return performance.now() - startedAt;
+  }
+  return compare(`${COUNT} VMs at once, over ${COUNT} bare`, Number(process.env.HEARTH_BENCH_ROUNDS ?? 5), 1.1, {
+    hearth: () => runAll().finally(clear),
     "bare QEMU": () => bootByHand(h, guest, COUNT),
   });
 }

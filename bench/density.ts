@@ -72,7 +72,7 @@ export async function benchDensity(h: Installation): Promise<Result[]> {
   const forked = await side("fork");
   const cold = await side("cold");
   if ([...forked.samples, ...cold.samples].includes(0)) throw new Error("a VMM's memory could not be read");
-  const shared = ratio("An idle fork's PSS, over a cold guest's", 0.33, forked, cold, "MiB");
+  const shared = ratio("An idle fork's PSS, over a cold guest's", 0.2, forked, cold, "MiB");
 
   console.error("density: 50 VMs");
   await forks("fork-b", 30);
@@ -88,7 +88,7 @@ export async function benchDensity(h: Installation): Promise<Result[]> {
       title: "hearth's own memory for each VM, from 5 to 50",
       value: sum(growth.map(([, mib]) => mib)),
       unit: " MiB",
-      target: 5,
+      target: 4,
       detail,
     },
     {

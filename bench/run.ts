@@ -9,6 +9,7 @@ import { chart } from "./chart.ts";
 import { benchControlPlane, benchWorker } from "./cluster.ts";
 import { benchDensity } from "./density.ts";
 import { benchFairness } from "./fairness.ts";
+import { benchGuest } from "./guest.ts";
 import { benchHelp } from "./help.ts";
 import { benchImport } from "./import.ts";
 import { benchMigrate } from "./migrate.ts";
@@ -28,6 +29,7 @@ const installed = (bench: (installation: Installation) => Promise<Result[]>) => 
 
 const BENCHES: Record<string, () => Promise<Result[]>> = {
   start: installed(benchStart),
+  guest: installed(benchGuest),
   burst: installed(benchBurst),
   density: installed(benchDensity),
   help: benchHelp,

@@ -13,7 +13,7 @@ import { startSleeper } from "./sleeper.ts";
 
 const UNITS = 30;
 
-/** The PSS of all the supervisor's processes, the warden and its keeper included, shared among the units. */
+/** The PSS of all the supervisor's processes, the watchdog and its shim included, shared among the units. */
 export async function benchUnits(): Promise<Result[]> {
   const folder = await mkdtemp(join(tmpdir(), "hearth-bench-"));
   const options = { folder, prefix: `hearth-${randomBytes(4).toString("hex")}-` };

@@ -68,7 +68,8 @@ try {
   const needed = Object.values(page.metafile.outputs).flatMap(({ imports }) => imports.filter((each) => each.external));
   if (needed[0]) throw new Error(`the web page uses ${needed[0].path}, which no browser has; move that to its server`);
   writeFileSync(join(out, "third-party-licences.txt"), licences([program, page]));
-  for (const folder of ["guest", "host", "keys"]) cpSync(folder, join(out, folder), { recursive: true });
+  const filter = (path) => !/_test\.go$|\/testdata$/.test(path);
+  for (const folder of ["guest", "keys", "native"]) cpSync(folder, join(out, folder), { recursive: true, filter });
   writeFileSync(join(out, "package.json"), '{ "type": "module" }\n');
   chmodSync(join(out, "hearth.js"), 0o755);
 

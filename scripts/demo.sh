@@ -7,8 +7,8 @@ hearth() { node dist/hearth.js "$@"; }
 hearth up
 if [ -n "$(hearth get vm demo --ignore-not-found -o name)" ]; then hearth start demo; else hearth run demo; fi
 echo
-echo '$ hearth ssh demo -- uname -a'
-hearth ssh demo -- uname -a </dev/null
+echo '$ hearth exec demo -- uname -a'
+hearth exec demo -- uname -a </dev/null
 cat <<END
 
 Next, put the command on your PATH with "npm link", or use "node dist/hearth.js", and try:

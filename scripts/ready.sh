@@ -15,7 +15,7 @@ if ! node scripts/is-current.mjs $installed package-lock.json; then
   echo "Installing npm packages" >&2
   npm ci --include=dev --ignore-scripts --no-audit --no-fund >&2
 fi
-if ! node scripts/is-current.mjs dist/types/client/index.d.ts src guest host keys scripts package.json $installed; then
+if ! node scripts/is-current.mjs dist/types/client/index.d.ts src guest keys native scripts package.json $installed; then
   echo "Building" >&2
   npm run --silent build >&2
 fi

@@ -17,6 +17,7 @@ export function extraFeatures(a: Platform, b: Platform): string[] {
 export function platformMismatch(pinned: Platform, host: Platform | undefined): string | undefined {
   if (!host) return "has not reported its QEMU and CPU";
   if (compareReleases(host.qemu, pinned.qemu) < 0) return `has QEMU ${host.qemu}, older than the VM's ${pinned.qemu}`;
+  if (pinned.guestAgent && !host.guestAgent) return "runs an older hearth, which has no guest agent";
   if (host.accelerator !== pinned.accelerator)
     return `runs guests under ${host.accelerator}, not ${pinned.accelerator}`;
   if (host.cpuVendor !== pinned.cpuVendor) return `has a CPU by ${host.cpuVendor}, not ${pinned.cpuVendor}`;
@@ -29,5 +30,10 @@ export function platformMismatch(pinned: Platform, host: Platform | undefined): 
 /** The platform of a VM's next boot. It keeps its hardware on any host that can build it, and uses that host's QEMU. */
 export function bootPlatform(pinned: Platform | undefined, own: Platform | undefined): Platform | undefined {
   if (!pinned || !own || platformMismatch(pinned, own)) return own;
-  return { ...pinned, qemu: own.qemu, physicalBits: pinned.physicalBits ?? own.physicalBits };
+  return {
+    ...pinned,
+    qemu: own.qemu,
+    guestAgent: own.guestAgent,
+    physicalBits: pinned.physicalBits ?? own.physicalBits,
+  };
 }

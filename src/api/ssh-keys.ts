@@ -145,7 +145,8 @@ export function publicKeyLine(key: KeyObject): string {
 /** OpenSSH's own container, unencrypted. It reads no other for ed25519. */
 export function openSshPrivateKey(key: KeyObject): string {
   const { seed, point } = halves(key);
-  const check = randomBytes(4);
+  // These bytes only tell whether a passphrase was right.
+  const check = Buffer.alloc(4);
   const body = Buffer.concat([check, check, strings(ED25519, point, Buffer.concat([seed, point]), "")]);
   const padding = Buffer.from([1, 2, 3, 4, 5, 6, 7].slice(0, -body.length & 7));
   const oneKey = Buffer.of(0, 0, 0, 1);

@@ -10,6 +10,7 @@ import { treeProgram } from "../programs/tree/layout.ts";
 import { ARCHITECTURE } from "../system/architecture.ts";
 import { messageOf } from "../system/errors.ts";
 import { listFolder } from "../system/files.ts";
+import { NATIVE_NAME, nativePath, providedNative } from "../system/native.ts";
 import { isExecutable, run } from "../system/run.ts";
 
 const DAY_MS = 86_400_000;
@@ -28,6 +29,7 @@ export async function inspectCache(cache: string): Promise<Finding[]> {
   return Promise.all([
     inspectTree(tree),
     ...PROGRAM_NAMES.map((name) => inspectProgram(cache, name)),
+    inspectNative(cache),
     inspectKit(cache, tree),
   ]);
 }
@@ -84,6 +86,12 @@ async function inspectProgram(cache: string, name: ProgramName): Promise<Finding
   } catch (error) {
     return { verdict: "FAIL", name, detail: `${messageOf(error)}; replace or remove ${path}, and run "hearth setup"` };
   }
+}
+
+function inspectNative(cache: string): Finding {
+  const path = providedNative() ?? nativePath(cache);
+  if (isExecutable(path)) return { verdict: "ok", name: NATIVE_NAME, detail: path };
+  return { verdict: "FAIL", name: NATIVE_NAME, detail: MISSING };
 }
 
 async function inspectKit(cache: string, tree: CachedTree | undefined): Promise<Finding> {

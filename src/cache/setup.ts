@@ -1,4 +1,5 @@
-// Fills the cache: the tree of Debian's packages, the boot kit, Kubernetes' programs, and on request the optional parts.
+// Fills the cache: the tree of Debian's packages, hearth-native, the boot kit, Kubernetes' programs, and on request the
+// optional parts.
 
 import { mkdir, readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
@@ -6,6 +7,7 @@ import { buildKit, isKitWhole, kitFolder, kitsFolder } from "../guest/kit/kit.ts
 import { buildWorkerImage, workerImagePath, workersFolder } from "../guest/worker/image.ts";
 import { withCacheLock } from "../programs/cache-lock.ts";
 import { WORKER_PROGRAMS } from "../programs/catalog.ts";
+import { type Archive, openArchive } from "../programs/debian/archive.ts";
 import {
   type FoundFirecracker,
   fetchFirecracker,
@@ -13,13 +15,15 @@ import {
   isChosenBySetting,
   isWorthFetching,
 } from "../programs/firecracker.ts";
+import { buildNative, ensureToolchain, toolchainOf, toolchainsFolder } from "../programs/native.ts";
 import { fetchPrograms, missingPrograms, type Programs, programPaths, programsFolder } from "../programs/programs.ts";
-import { buildTree } from "../programs/tree/build.ts";
+import { buildTree, treeFor } from "../programs/tree/build.ts";
 import { currentTree, pruneTrees, treesFolder } from "../programs/tree/cache.ts";
 import { ARCHITECTURE } from "../system/architecture.ts";
 import { hasCode, isDiskFull, messageOf, unlessMissing } from "../system/errors.ts";
 import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree, replaceSymlink } from "../system/files.ts";
 import { TREE_LINK } from "../system/folders.ts";
+import { nativePath, providedNative } from "../system/native.ts";
 import type { Progress } from "../system/progress.ts";
 
 export interface Setup {
@@ -27,6 +31,8 @@ export interface Setup {
   tree: string;
   /** Absolute paths of single files, each of which runs wherever it is linked or copied. */
   programs: Programs;
+  /** The absolute path of hearth-native. */
+  native: string;
   /** The absolute path of the boot kit's folder. Its last part changes with the tree and with the kit's recipe. */
   kit: string;
   firecracker: FoundFirecracker;
@@ -46,6 +52,7 @@ export async function setup(cacheFolder: string, progress: Progress, { update = 
   return {
     tree,
     programs: programPaths(cache),
+    native: nativeIn(cache),
     kit: await kitFolder(cache, tree),
     firecracker: await findFirecracker(cache),
   };
@@ -76,10 +83,26 @@ export async function setupWorkerImage(cacheFolder: string, progress: Progress):
   return image;
 }
 
+/** Resolves to the folder of the toolchain that builds hearth-native. */
+export async function setupToolchain(cacheFolder: string, progress: Progress): Promise<string> {
+  const cache = resolve(cacheFolder);
+  const toolchain = toolchainOf(cache, (await setup(cache, progress)).tree);
+  await whileFilling(cache, progress, () =>
+    inScratch(toolchainsFolder(cache), (work) =>
+      ensureToolchain(toolchain, () => openArchive(work, progress), { work, progress }),
+    ),
+  );
+  return toolchain;
+}
+
+function nativeIn(cache: string): string {
+  return providedNative() ?? nativePath(cache);
+}
+
 /** The current tree, if the cache has it and all else that setup provides. */
 async function readyTree(cache: string): Promise<string | undefined> {
   const tree = (await currentTree(cache))?.path;
-  if (!tree || missingPrograms(cache).length > 0) return undefined;
+  if (!tree || missingPrograms(cache).length > 0 || !(await exists(nativeIn(cache)))) return undefined;
   const isLinked = (await unlessMissing(readlink(join(cache, TREE_LINK)))) === relative(cache, tree);
   return isLinked && (await isKitWhole(await kitFolder(cache, tree))) ? tree : undefined;
 }
@@ -103,15 +126,42 @@ async function fillCache(cache: string, update: boolean, progress: Progress): Pr
 }
 
 async function ensureTreeAndKit(cache: string, update: boolean, progress: Progress): Promise<string> {
-  const current = await currentTree(cache);
-  const tree =
-    current && !update
-      ? current.path
-      : await inScratch(treesFolder(cache), (work) => buildTree(cache, current, work, progress));
+  const tree = await inScratch(treesFolder(cache), (work) => ensureTreeAndNative(cache, { update, work, progress }));
   const kit = await kitFolder(cache, tree);
-  if (!(await isKitWhole(kit))) await inScratch(kitsFolder(cache), (work) => buildKit(tree, kit, work, progress));
+  if (!(await isKitWhole(kit))) {
+    await inScratch(kitsFolder(cache), (work) => buildKit({ tree, native: nativeIn(cache), kit, work, progress }));
+  }
   await replaceSymlink(join(cache, TREE_LINK), relative(cache, tree));
-  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache)]);
+  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache), toolchainsFolder(cache)]);
+  return tree;
+}
+
+/** Resolves to the tree. Go compiles while the tree is unpacked, since each takes about one core. */
+async function ensureTreeAndNative(
+  cache: string,
+  { update, work, progress }: { update: boolean; work: string; progress: Progress },
+): Promise<string> {
+  let opened: Promise<Archive> | undefined;
+  const archive = (): Promise<Archive> => {
+    opened ??= openArchive(work, progress);
+    return opened;
+  };
+  const current = await currentTree(cache);
+  const kept = update ? undefined : current?.path;
+  const tree = kept ?? treeFor(cache, await archive(), current);
+  const toolchain = toolchainOf(cache, tree);
+  const needsBuilding = !providedNative() && (tree !== current?.path || !(await exists(nativePath(cache))));
+  if (needsBuilding) await ensureToolchain(toolchain, archive, { work, progress });
+  const native = needsBuilding ? buildNative(cache, toolchain, work) : Promise.resolve();
+  // Both are awaited even if one fails, so that nothing writes after the lock is gone.
+  const settled = native.catch(() => {});
+  try {
+    if (!kept) await buildTree(tree, await archive(), work, progress);
+    if (needsBuilding) progress("Compiling hearth-native");
+  } finally {
+    await settled;
+  }
+  await native;
   return tree;
 }
 
@@ -123,7 +173,8 @@ async function ensureFirecracker(cache: string, progress: Progress, signal?: Abo
 /** Runs `work` as the only writer of the cache, after clearing what an interrupted one left. */
 async function whileFilling<T>(cache: string, progress: Progress, work: () => Promise<T>): Promise<T> {
   async function fill(): Promise<T> {
-    for (const folder of [cache, programsFolder(cache), treesFolder(cache), kitsFolder(cache), workersFolder(cache)]) {
+    const parts = [programsFolder, treesFolder, toolchainsFolder, kitsFolder, workersFolder];
+    for (const folder of [cache, ...parts.map((folderIn) => folderIn(cache))]) {
       await mkdir(folder, { recursive: true });
       await clearPartials(folder);
     }

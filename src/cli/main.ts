@@ -1,5 +1,5 @@
 import { CommanderError } from "commander";
-import { messageOf } from "../system/errors.ts";
+import { hasCode, messageOf } from "../system/errors.ts";
 import { withCompletion } from "./commands/completion.ts";
 import { buildProgram, KUBECTL_VERBS } from "./program.ts";
 import { EXIT, UsageError } from "./usage.ts";
@@ -7,19 +7,19 @@ import { EXIT, UsageError } from "./usage.ts";
 const GLOBAL_WITH_VALUE = ["-n", "--namespace", "--kubeconfig"];
 
 export async function main(words: string[]): Promise<void> {
-  // A reader such as `head` may leave early.
-  process.stdout.on("error", () => process.exit());
   let at = 0;
   while (words[at]?.startsWith("-")) at += GLOBAL_WITH_VALUE.includes(words[at] ?? "") ? 2 : 1;
   const verb = words[at] ?? "";
   const split = words.includes("--") ? words.indexOf("--") : words.length;
   const guestCommand = words.slice(split + 1);
-  const passesStatus = verb === "ssh" || (verb === "run" && guestCommand.length > 0);
+  const passesStatus = verb === "ssh" || verb === "exec" || (verb === "run" && guestCommand.length > 0);
+  // A guest's command fails by itself when its output can't be written, and is cleaned up after.
+  process.stdout.on("error", passesStatus ? () => {} : exitForLostOutput);
   try {
     if (verb === "kubectl" || KUBECTL_VERBS.includes(verb)) {
       await (await import("./commands/kubectl.ts")).kubectl(verb === "kubectl" ? words.toSpliced(at, 1) : words);
     } else {
-      const takesCommand = verb === "ssh" || verb === "run";
+      const takesCommand = ["ssh", "exec", "run"].includes(verb);
       const program = withCompletion(buildProgram(guestCommand));
       await program.parseAsync(takesCommand ? words.slice(0, split) : words, { from: "user" });
     }
@@ -28,11 +28,19 @@ export async function main(words: string[]): Promise<void> {
       process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
       return;
     }
+    if (passesStatus && hasCode(error, "EPIPE")) process.exit(EXIT.brokenPipe);
     const elsewhere = words.slice(0, split).some((word) => word.startsWith("--kubeconfig"));
     console.error(`hearth: ${await explain(error, elsewhere)}`);
     if (error instanceof UsageError) process.exit(EXIT.usage);
     process.exit(passesStatus ? EXIT.failedBeforeGuest : EXIT.failed);
   }
+}
+
+/** A reader such as `head` may leave early, which is no failure. */
+function exitForLostOutput(error: Error): never {
+  if (hasCode(error, "EPIPE")) process.exit();
+  console.error(`hearth: can't write the output: ${error.message}`);
+  process.exit(EXIT.failed);
 }
 
 async function explain(error: unknown, elsewhere: boolean): Promise<string> {

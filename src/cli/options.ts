@@ -1,6 +1,6 @@
 // What several commands' definitions share.
 import { type Command, Option } from "commander";
-import { duration, wholeNumber } from "./usage.ts";
+import { duration, variable, wholeNumber } from "./usage.ts";
 
 export const EGRESS = ["internet", "none", "all"];
 
@@ -22,4 +22,13 @@ export function lifetime(seconds: number, shown: string): Option {
 
 export function printing(): Option {
   return new Option("--print", "print the objects as YAML, and apply nothing");
+}
+
+/** The options of a command that runs in a guest. */
+export function addCommandOptions(command: Command): Command {
+  return command
+    .option("-u, --user <user>", "run the command as this USER or USER:GROUP (default: root)")
+    .option("-e, --env <NAME=value>", "set a variable, or with NAME alone pass yours on; may be repeated", variable)
+    .option("-w, --workdir <folder>", "the folder to run it in (default: the user's home)")
+    .option("-t, --tty", "give the command a terminal");
 }

@@ -3,7 +3,7 @@
 import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
 import { DEFAULT_VMM, VMMS } from "../vmm/capabilities.ts";
-import { EGRESS, local, timeout } from "./options.ts";
+import { addCommandOptions, EGRESS, local, timeout } from "./options.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addServices } from "./program-services.ts";
 import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
@@ -15,6 +15,7 @@ const installation = (): Promise<typeof import("./commands/installation.ts")> =>
 const machines = (): Promise<typeof import("./commands/machines.ts")> => import("./commands/machines.ts");
 const forks = (): Promise<typeof import("./commands/forks.ts")> => import("./commands/forks.ts");
 const access = (): Promise<typeof import("./commands/access.ts")> => import("./commands/access.ts");
+const exec = (): Promise<typeof import("./commands/exec.ts")> => import("./commands/exec.ts");
 const images = (): Promise<typeof import("./commands/images.ts")> => import("./commands/images.ts");
 const recovery = (): Promise<typeof import("./commands/recovery.ts")> => import("./commands/recovery.ts");
 
@@ -82,7 +83,7 @@ function addInstallation(program: Command): void {
 }
 
 function addMachines(program: Command, guestCommand: string[]): void {
-  program
+  const run = program
     .command("run <name>")
     .usage("<name> [options] [-- command...]")
     .showHelpAfterError(COMMAND_HINT)
@@ -104,8 +105,8 @@ function addMachines(program: Command, guestCommand: string[]): void {
     )
     .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
     .option("--ttl <seconds>", "delete it after this long", wholeNumber)
-    .option("--rm", "delete it when the command or shell ends, even if hearth run is killed")
-    .option("-t, --tty", "give the command a terminal")
+    .option("--rm", "delete it when the command or shell ends, even if hearth run is killed");
+  addCommandOptions(run)
     .addOption(timeout())
     .action(async (name, _options, command) =>
       (await machines()).runCommand(name, command.optsWithGlobals(), guestCommand),
@@ -153,22 +154,33 @@ function addMachines(program: Command, guestCommand: string[]): void {
 }
 
 function addAccess(program: Command, guestCommand: string[]): void {
-  program
-    .command("ssh")
-    .addArgument(machineName())
-    .usage("<name> [options] [-- command...]")
-    .showHelpAfterError(COMMAND_HINT)
-    .description("open a shell in a VM, or run a command")
-    .option("-t, --tty", "give the command a terminal")
+  const addRunning = (name: string, usage: string): Command =>
+    addCommandOptions(program.command(name).addArgument(machineName()).usage(usage).showHelpAfterError(COMMAND_HINT));
+  addRunning("exec", "<name> [options] -- command...")
+    .description("run a command in a VM")
+    .option("--timeout <seconds>", "end the command and its children after this long, and exit with 124", wholeNumber)
+    .action(async (name, _options, command) =>
+      (await exec()).execCommand(name, command.optsWithGlobals(), guestCommand),
+    );
+  addRunning("ssh", "<name> [options] [-- command...]")
+    .description("log in to a VM, with a shell or a command")
     .addOption(timeout())
     .action(async (name, _options, command) =>
-      (await access()).sshCommand(name, command.optsWithGlobals(), guestCommand),
+      (await exec()).sshCommand(name, command.optsWithGlobals(), guestCommand),
     );
   program
-    .command("cp <from> <to>")
-    .description("copy a file or folder; write the guest's side as NAME:PATH")
+    .command("cp <from> <to> [more...]")
+    .usage("[options] <from...> <to>")
+    .description("copy files or folders; write the guest's side as [USER@]NAME:PATH")
     .addOption(new Option("-r, --recursive", "folders are copied anyway").hideHelp())
-    .action(async (from, to, _options, command) => (await access()).copyCommand(from, to, command.optsWithGlobals()));
+    .action(async (first, second, more, _options, command) => {
+      const paths = [first, second, ...more];
+      await (await import("./commands/copy.ts")).copyCommand(
+        paths.slice(0, -1),
+        paths.at(-1),
+        command.optsWithGlobals(),
+      );
+    });
   program
     .command("port-forward")
     .addArgument(machineName())

@@ -1,7 +1,7 @@
 import { Argument, InvalidArgumentError } from "commander";
 import { SIZE_PATTERN } from "../system/quantity.ts";
 
-export const EXIT = { failed: 1, usage: 2, failedBeforeGuest: 255 } as const;
+export const EXIT = { failed: 1, usage: 2, brokenPipe: 141, failedBeforeGuest: 255 } as const;
 
 /** The command line was wrong, and nothing was done. */
 export class UsageError extends Error {}
@@ -39,6 +39,13 @@ export function machineName(): Argument {
 
 export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
+}
+
+export function variable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, name = "", value = process.env[name]] = /^([A-Za-z_]\w*)(?:=(.*))?$/s.exec(text) ?? [];
+  if (!name) throw new InvalidArgumentError("It must be NAME=value, with a name of letters, digits and underscores.");
+  if (value === undefined) throw new InvalidArgumentError(`${name} is not set here, so write ${name}=value.`);
+  return { ...earlier, [name]: value };
 }
 
 /** To seconds, from such as 90, 15m, 12h or 30d. */

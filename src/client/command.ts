@@ -1,114 +1,148 @@
-// Running commands in a guest.
-import type { Readable, Writable } from "node:stream";
-import { buffer } from "node:stream/consumers";
+// What a command in a guest is given, and what it gives back, whether the guest's agent or SSH runs it.
+import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
-import type { Session } from "./session.ts";
-import { startSsh } from "./ssh.ts";
+import { HearthError, invalid } from "./errors.ts";
 
-/** dropbear refuses a command of more than 9000 bytes. */
-export const MAX_INLINE_BYTES = 8000;
-const MAX_SCRIPT_BYTES = 2 ** 20;
+const MAX_COMMAND_BYTES = 2 ** 20;
 const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
+const MAX_TIMEOUT_MS = 2 ** 40;
 
-/** Sets $box to the boot kit's busybox where there is one, so that `$box tar` works on any root. */
-export const TOOLBOX = "box=/.hearth/bin/busybox; [ -x $box ] || box=";
-
-export interface SpawnOptions {
-  /** Added to the command's environment. The values appear in no process's arguments. */
-  env?: Record<string, string | undefined>;
-  cwd?: string;
-  /** Ends the connection. The command sees its input end and its output close. */
-  signal?: AbortSignal;
+export interface TerminalSize {
+  cols: number;
+  rows: number;
 }
 
-export interface ExecOptions extends SpawnOptions {
+export interface CommandOptions {
+  /** USER or USER:GROUP, each a name or a number. By default root. */
+  user?: string | number;
+  /** Added to the command's environment. The values appear in no process's arguments. */
+  env?: Record<string, string | undefined>;
+  /** By default the user's home. */
+  cwd?: string;
+  /** Ends the command and its children after this long. */
+  timeoutMs?: number;
+  /** Ends the command and its children, and rejects. */
+  signal?: AbortSignal;
+}
+export const COMMAND_OPTIONS = ["user", "env", "cwd", "timeoutMs", "signal"];
+
+export interface SpawnOptions extends CommandOptions {
+  /** Gives it a terminal, whose output is all on `stdout`. `true` means 80 by 24. */
+  tty?: TerminalSize | boolean;
+  /** Has it run on after this process has gone. */
+  detach?: boolean;
+}
+
+/** "buffer" and null give the bytes as they are. */
+export type Encoding = BufferEncoding | "buffer" | null;
+
+export interface ExecOptions extends CommandOptions {
   stdin?: string | Uint8Array | Readable;
+  /** By default "utf8". */
+  encoding?: Encoding;
 }
 
 export interface GuestProcess {
-  stdin: Writable;
-  stdout: Readable;
-  stderr: Readable;
-  /** Its exit status, or 128 plus the signal that ended it. Rejects if the connection failed. */
-  exited: Promise<number>;
+  /** Its pid in the guest. It is 0 in a guest that has no agent. */
+  readonly pid: number;
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** Its exit status, or 128 plus the signal that ended it. Rejects at an abort, or if the guest is out of reach. */
+  readonly exited: Promise<number>;
+  /** Whether `timeoutMs` ended it. It is known once `exited` has resolved. */
+  readonly timedOut: boolean;
+  /** Ends it and its children. With a signal other than SIGKILL, it only sends that, and to the process alone. */
+  kill(signal?: NodeJS.Signals | number): Promise<void>;
+  resize(size: TerminalSize): Promise<void>;
+  resize(cols: number, rows: number): Promise<void>;
 }
 
-export interface ExecResult {
+export interface ExecResult<Output = string> {
   exitCode: number;
-  stdout: string;
-  stderr: string;
+  stdout: Output;
+  stderr: Output;
+  timedOut: boolean;
 }
 
-export function quote(word: string): string {
-  if (word.includes("\0")) throw new Error("a command can't hold a NUL byte");
-  return `'${word.replaceAll("'", "'\\''")}'`;
+export function variablesOf({ env = {} }: CommandOptions): [name: string, value: string][] {
+  return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : [[name, `${value}`]]));
 }
 
-/** A shell script that runs `argv` as it is. The shell outlives it, to turn a signal into a status. */
-export function scriptFor(argv: string[], { env = {}, cwd }: SpawnOptions = {}): string {
+/** `argv` may be empty only for a shell. */
+export function checkCommand(argv: string[], options: CommandOptions, { mayBeShell = false } = {}): void {
   if (!Array.isArray(argv) || argv.some((word) => typeof word !== "string"))
-    throw new Error('a command is a list of strings, such as ["uname", "-a"]');
-  if (argv.length === 0) throw new Error("the command is empty");
-  if (argv[0]?.startsWith("-")) throw new Error(`a command can't begin with "${argv[0]}"; name the program first`);
-  const given = Object.entries(env).filter(([, value]) => value !== undefined);
-  const exports = given.map(([name, value]) => {
-    if (!/^[A-Za-z_]\w*$/.test(name)) throw new Error(`"${name}" is not a valid name for an environment variable`);
-    return `export ${name}=${quote(`${value}`)}; `;
+    throw invalid('a command is a list of strings, such as ["uname", "-a"]');
+  if (argv.length === 0 && !mayBeShell) throw invalid("the command is empty");
+  if (argv[0]?.startsWith("-")) throw invalid(`a command can't begin with "${argv[0]}"; name the program first`);
+  const variables = variablesOf(options);
+  const [badName] = variables.find(([name]) => !/^[A-Za-z_]\w*$/.test(name)) ?? [];
+  if (badName !== undefined) throw invalid(`"${badName}" is not a valid name for an environment variable`);
+  const text = [...argv, ...variables.flat(), options.cwd].join(" ");
+  if (text.includes("\0")) throw invalid("a command can't hold a NUL byte");
+  if (Buffer.byteLength(text) > MAX_COMMAND_BYTES)
+    throw new HearthError("TooLarge", "the command and its environment are larger than 1Mi");
+  const { timeoutMs = 1 } = options;
+  if (!(timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS)) throw invalid("timeoutMs must be a number above 0");
+}
+
+export function checkSize(size: TerminalSize): TerminalSize {
+  const { cols, rows } = size;
+  if ([cols, rows].every((count) => Number.isInteger(count) && count >= 1 && count <= 65_535)) return { cols, rows };
+  throw invalid("a terminal needs cols and rows from 1 to 65535");
+}
+
+export function checkEncoding(encoding: Encoding | undefined): void {
+  if (encoding && encoding !== "buffer" && !Buffer.isEncoding(encoding)) throw invalid(`"${encoding}" is no encoding`);
+}
+
+export function decode(bytes: Buffer, encoding: Encoding): string | Buffer {
+  return encoding === null || encoding === "buffer" ? bytes : bytes.toString(encoding);
+}
+
+export function asReadable(input: string | Uint8Array | AsyncIterable<string | Uint8Array>): Readable {
+  return Readable.from(
+    typeof input === "string" || input instanceof Uint8Array ? [Buffer.from(input as string)] : input,
+  );
+}
+
+/** Feeds a process its input and gathers its output. An error gets the output so far as `stdout` and `stderr`. */
+export async function collect(
+  process: GuestProcess,
+  { stdin = "", encoding = "utf8" }: ExecOptions,
+): Promise<ExecResult<string | Buffer>> {
+  const chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  const output = (): Pick<ExecResult<string | Buffer>, "stdout" | "stderr"> => ({
+    stdout: decode(Buffer.concat(chunks.stdout), encoding),
+    stderr: decode(Buffer.concat(chunks.stderr), encoding),
   });
-  const enter = cwd === undefined ? "" : `cd -- ${quote(cwd)} || exit 126; `;
-  return `(${enter}${exports.join("")}exec ${argv.map(quote).join(" ")}); exit $?`;
-}
-
-/** A script that is long or `secret` travels ahead of the input, and not on ssh's command line. */
-export async function spawnScript(
-  session: Session,
-  vm: VirtualMachine,
-  script: string,
-  { signal, secret }: { signal?: AbortSignal; secret?: boolean },
-): Promise<GuestProcess> {
-  const bytes = Buffer.byteLength(script);
-  if (bytes > MAX_SCRIPT_BYTES) throw new Error("the command and its environment are larger than 1Mi");
-  const inline = !secret && bytes <= MAX_INLINE_BYTES;
-  const command = inline ? script : `${TOOLBOX}; eval "$($box dd bs=${bytes} count=1 iflag=fullblock 2>/dev/null)"`;
-  const { child, exited } = await startSsh(session, vm, { command, flags: ["-T"], stdio: "pipe", signal });
-  const { stdin, stdout, stderr } = child as unknown as GuestProcess;
-  // A command need not read its input.
-  stdin.on("error", () => {});
-  if (!inline) stdin.write(script);
-  return { stdin, stdout, stderr, exited };
-}
-
-/** Feeds a process its input and gathers its output. */
-export async function collect(process: GuestProcess, input: ExecOptions["stdin"] = ""): Promise<ExecResult> {
-  const feeding =
-    typeof input === "string" || input instanceof Uint8Array
-      ? void process.stdin.end(input)
-      : feed(input, process.stdin);
-  const [stdout, stderr, exitCode] = await Promise.all([
-    gather(process.stdout),
-    gather(process.stderr),
-    process.exited,
-    feeding,
-  ]);
-  return { exitCode, stdout, stderr };
+  const gathered = Promise.all([gather(process.stdout, chunks.stdout), gather(process.stderr, chunks.stderr)]);
+  const finished = gathered.then(() => process.exited);
+  try {
+    // A command need not read all of its input.
+    const exitCode = await Promise.race([finished, feed(stdin, process.stdin).then(() => finished)]);
+    return { exitCode, ...output(), timedOut: process.timedOut };
+  } catch (error) {
+    // After its output has ended there is nothing to kill, or no way to.
+    if (!process.stdout.readableEnded || !process.stderr.readableEnded) await process.kill().catch(() => {});
+    throw error instanceof Error && Object.isExtensible(error) ? Object.assign(error, output()) : error;
+  }
 }
 
 /** Rejects only if the input itself fails. */
-async function feed(input: Readable, stdin: Writable): Promise<void> {
+async function feed(input: NonNullable<ExecOptions["stdin"]>, stdin: Writable): Promise<void> {
+  if (typeof input === "string" || input instanceof Uint8Array) return void stdin.end(input);
   await pipeline(input, stdin).catch((error) => {
     if (error.code !== "EPIPE" && error.code !== "ERR_STREAM_PREMATURE_CLOSE") throw error;
   });
 }
 
-async function gather(stream: Readable): Promise<string> {
-  async function* limited(): AsyncGenerator<Buffer> {
-    let bytes = 0;
-    for await (const chunk of stream) {
-      bytes += chunk.length;
-      if (bytes > MAX_OUTPUT_BYTES) throw new Error("the command printed more than 256Mi; use spawn to stream it");
-      yield chunk;
-    }
+async function gather(stream: Readable, chunks: Buffer[]): Promise<void> {
+  let bytes = 0;
+  for await (const chunk of stream) {
+    bytes += chunk.length;
+    if (bytes > MAX_OUTPUT_BYTES)
+      throw new HearthError("TooLarge", "the command printed more than 256Mi; use spawn to stream it");
+    chunks.push(chunk);
   }
-  return (await buffer(limited())).toString();
 }

@@ -8,7 +8,8 @@ import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 import { type Api, type Draft, isApiError } from "../kube/client/api.ts";
 import { formatBytes } from "../system/quantity.ts";
-import { type WaitOptions, waitUntilReady } from "./lifecycle.ts";
+import { checkOptions, HearthError } from "./errors.ts";
+import { WAIT_OPTIONS, type WaitOptions, waitUntilReady } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 
 export interface ForkOptions extends WaitOptions {
@@ -28,9 +29,11 @@ function given(spec: VirtualMachineSpec = {}): VirtualMachineSpec {
   return Object.fromEntries(Object.entries(spec).filter(([, value]) => value !== undefined));
 }
 
-function checkCount({ count = 1 }: ForkOptions): number {
+function checkCount(options: ForkOptions): number {
+  checkOptions("fork", options, ["count", "spec", ...WAIT_OPTIONS]);
+  const { count = 1 } = options;
   if (Number.isInteger(count) && count >= 1 && count <= 1000) return count;
-  throw new Error("count must be a whole number from 1 to 1000");
+  throw new HearthError("InvalidArgument", "count must be a whole number from 1 to 1000");
 }
 
 function discarding(api: Api, snapshot: Snapshot): (error: unknown) => Promise<never> {
@@ -53,7 +56,8 @@ export async function takeSnapshot(
     spec: { virtualMachine, memory },
   });
   const over = (latest: Snapshot | undefined): boolean => {
-    if (!latest || isDeleting(latest)) throw new Error(`Snapshot "${created.metadata.name}" was deleted`);
+    if (!latest || isDeleting(latest))
+      throw new HearthError("Deleted", `Snapshot "${created.metadata.name}" was deleted`);
     if (latest.status?.message) onProgress?.(latest.status.message);
     return (
       isReady(latest) ||
@@ -65,7 +69,7 @@ export async function takeSnapshot(
   if (isReady(snapshot)) return snapshot;
   await api.delete(Snapshots, snapshot);
   await waitFor(api, Snapshots, snapshot, (latest) => !latest, signal);
-  throw new Error(`no snapshot was taken: ${snapshot.status?.message}`);
+  throw new HearthError("Failed", `no snapshot was taken: ${snapshot.status?.message}`);
 }
 
 /** Forks a VM through a Snapshot that is deleted with the last of the forks. */

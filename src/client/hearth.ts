@@ -7,11 +7,12 @@ import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-ima
 import type { VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 import { openDownload, routeTo } from "../kube/client/agent-streams.ts";
 import type { Api } from "../kube/client/api.ts";
+import { checkOptions, HearthError } from "./errors.ts";
 import { type ForkOptions, forkSnapshot, ownFieldsAnnotation } from "./forks.ts";
 import { type ImportOptions, importImage } from "./images.ts";
 import { keepAlive } from "./keep-alive.ts";
 import { createWithKeys } from "./keys.ts";
-import type { WaitOptions } from "./lifecycle.ts";
+import { WAIT_OPTIONS, type WaitOptions } from "./lifecycle.ts";
 import type { Session } from "./session.ts";
 import { type LogOptions, Vm } from "./vm.ts";
 
@@ -26,6 +27,8 @@ export interface CreateOptions {
   /** Has the VM deleted soon after this process ends, however it ends. */
   ephemeral?: boolean;
 }
+
+const CREATE_OPTIONS = ["name", "generateName", "labels", "spec", "sshKeys", "ephemeral"];
 
 /** One installation, as seen from one namespace. */
 export class Hearth {
@@ -45,7 +48,9 @@ export class Hearth {
   }
 
   /** Creates a VM, and does not wait for it. */
-  async create({ name, generateName = "vm-", labels, spec, sshKeys = [], ephemeral }: CreateOptions = {}): Promise<Vm> {
+  async create(options: CreateOptions = {}): Promise<Vm> {
+    checkOptions("a new VM", options, [...CREATE_OPTIONS, ...WAIT_OPTIONS]);
+    const { name, generateName = "vm-", labels, spec, sshKeys = [], ephemeral } = options;
     const annotations = {
       ...(ephemeral && { [ANNOTATIONS.keepAlive]: "0" }),
       ...(spec?.fromSnapshot && ownFieldsAnnotation(spec)),
@@ -77,7 +82,8 @@ export class Hearth {
   async fork(snapshot: string, options: ForkOptions = {}): Promise<Vm[]> {
     const object = await this.api.get(Snapshots, keyFor(snapshot, this.namespace));
     if (!object)
-      throw new Error(
+      throw new HearthError(
+        "NotFound",
         `there is no Snapshot "${snapshot}" in namespace ${this.namespace}; "hearth get snapshots" lists them`,
       );
     return (await forkSnapshot(this.api, object, snapshot, options)).map((fork) => new Vm(this.#session, fork));
@@ -85,7 +91,11 @@ export class Hearth {
 
   async get(name: string): Promise<Vm> {
     const object = await this.api.get(VirtualMachines, keyFor(name, this.namespace));
-    if (!object) throw new Error(`there is no VM "${name}" in namespace ${this.namespace}; "hearth get vm" lists them`);
+    if (!object)
+      throw new HearthError(
+        "NotFound",
+        `there is no VM "${name}" in namespace ${this.namespace}; "hearth get vm" lists them`,
+      );
     return new Vm(this.#session, object);
   }
 
@@ -106,11 +116,14 @@ export class Hearth {
       hosts.find((host) => hostNamespace(host.metadata.name) === namespace);
     const { items } = await this.api.list(HostProcesses, { name, namespace: hostOf(this.namespace) && this.namespace });
     const [process] = items;
-    if (!process) throw new Error(`there is no HostProcess "${name}"; "hearth get hp -A" lists them`);
+    if (!process) throw new HearthError("NotFound", `there is no HostProcess "${name}"; "hearth get hp -A" lists them`);
     if (items.length > 1)
-      throw new Error(`several hosts have a HostProcess "${name}"; pick one with -n ${process.metadata.namespace}`);
+      throw new HearthError(
+        "InvalidArgument",
+        `several hosts have a HostProcess "${name}"; pick one with -n ${process.metadata.namespace}`,
+      );
     const agent = agentOf(hostOf(process.metadata.namespace));
-    if (!agent) throw new Error(`the host of "${name}" has not reported yet`);
+    if (!agent) throw new HearthError("NotRunning", `the host of "${name}" has not reported yet`);
     const route = { ...routeTo(HostProcesses.plural, process, "logs", follow), lastBytes };
     return openDownload(this.#session.connection, agent, route);
   }

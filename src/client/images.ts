@@ -2,6 +2,7 @@ import { MachineImages } from "../api/kinds.ts";
 import { conditionOf, GROUP, isDeleting, isReady, keyFor } from "../api/meta.ts";
 import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
 import { type Api, isApiError } from "../kube/client/api.ts";
+import { HearthError } from "./errors.ts";
 import type { WaitOptions } from "./lifecycle.ts";
 import { waitFor } from "./wait.ts";
 
@@ -39,13 +40,15 @@ export async function importImage(
     const outdated = copied || (version !== undefined && version !== existing.metadata.annotations?.[SOURCE_VERSION]);
     if (same && !outdated) return existing;
     const why = same ? ", and its source may have changed since" : "";
-    throw new Error(
+    throw new HearthError(
+      "Failed",
       `image "${name}" already exists${why}; choose another name, or "hearth delete machineimage ${name}" first`,
     );
   });
   const ready = (latest: MachineImage | undefined): boolean => {
-    if (!latest) throw new Error(`image "${name}" was deleted`);
-    if (isHopeless(latest)) throw new Error(`image "${name}" can't be imported: ${latest.status?.message}`);
+    if (!latest) throw new HearthError("Deleted", `image "${name}" was deleted`);
+    if (isHopeless(latest))
+      throw new HearthError("Failed", `image "${name}" can't be imported: ${latest.status?.message}`);
     if (latest.status?.message) onProgress?.(latest.status.message);
     return isReady(latest);
   };

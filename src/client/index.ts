@@ -31,13 +31,20 @@ export type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 export type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 export type { Volume } from "../api/v1alpha1/volume.ts";
 export { ApiError } from "../kube/client/api.ts";
+export { GuestError } from "../protocol/guest/messages.ts";
 export type { Usage } from "../protocol/streams.ts";
-export type { ExecOptions, ExecResult, GuestProcess, SpawnOptions } from "./command.ts";
+export type { CommandOptions, ExecOptions, ExecResult, GuestProcess, SpawnOptions, TerminalSize } from "./command.ts";
+export { type ErrorCode, HearthError } from "./errors.ts";
 export type { ForkOptions } from "./forks.ts";
+export type { FileOptions, FileStats, WriteOptions } from "./guest/files.ts";
+export type { Forwarding, PortForward } from "./guest/forward.ts";
+export type { ProcessInfo } from "./guest/processes.ts";
+export type { AttachOptions } from "./guest/terminal.ts";
+export type { WatchEvent, Watcher } from "./guest/watch.ts";
 export type { CreateOptions, Hearth } from "./hearth.ts";
 export type { WaitOptions } from "./lifecycle.ts";
 export type { TransferOptions } from "./transfer.ts";
-export type { LogOptions, PortForward, Vm } from "./vm.ts";
+export type { LogOptions, Vm } from "./vm.ts";
 export type { ConnectOptions };
 
 /** Opens a client for the installation in HEARTH_HOME, or for the one that `kubeconfig` names. */

@@ -1,9 +1,11 @@
 // Starting, stopping and deleting VMs. Each returns when it is done, but for those that only ask.
+
 import { randomUUID } from "node:crypto";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isCurrent, isDeleting, isReady, keyOf } from "../api/meta.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import type { Api } from "../kube/client/api.ts";
+import { HearthError } from "./errors.ts";
 import { waitFor } from "./wait.ts";
 
 const FAILURES_TOLERATED = 3;
@@ -35,6 +37,8 @@ export interface WaitOptions {
   onProgress?: (message: string) => void;
 }
 
+export const WAIT_OPTIONS = ["signal", "onProgress"];
+
 async function waitUntil(
   api: Api,
   vm: VirtualMachine,
@@ -42,7 +46,7 @@ async function waitUntil(
   options: WaitOptions,
 ): Promise<VirtualMachine> {
   const check = (latest: VirtualMachine | undefined): boolean => {
-    if (!latest) throw new Error(`VM "${vm.metadata.name}" was deleted`);
+    if (!latest) throw new HearthError("Deleted", `VM "${vm.metadata.name}" was deleted`);
     if (!isCurrent(latest)) return false;
     if (done(latest)) return true;
     if (latest.status?.message) options.onProgress?.(latest.status.message);
@@ -58,12 +62,13 @@ export function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOption
     if (isReady(latest)) return latest.status?.move?.phase !== "Switched";
     const { phase, message, failures = 0 } = latest.status ?? {};
     const reason = conditionOf(latest.status, "Ready")?.reason ?? "";
-    if (isDeleting(latest)) throw new Error(`VM "${name}" is being deleted`);
-    if (reason === "Drained") throw new Error(`VM "${name}" is stopped: ${message}`);
-    if (phase === "Stopped") throw new Error(`VM "${name}" is stopped (${message}); run "hearth start ${name}"`);
+    if (isDeleting(latest)) throw new HearthError("Deleted", `VM "${name}" is being deleted`);
+    if (reason === "Drained") throw new HearthError("NotRunning", `VM "${name}" is stopped: ${message}`);
+    if (phase === "Stopped")
+      throw new HearthError("NotRunning", `VM "${name}" is stopped (${message}); run "hearth start ${name}"`);
     const hopeless =
       phase === "Error" || HOPELESS.includes(reason) || (reason === "BackOff" && failures >= FAILURES_TOLERATED);
-    if (hopeless) throw new Error(`VM "${name}" can't start: ${message}`);
+    if (hopeless) throw new HearthError("Failed", `VM "${name}" can't start: ${message}`);
     return false;
   };
   return waitUntil(api, vm, ready, options);
@@ -106,7 +111,8 @@ export async function stop(api: Api, vm: VirtualMachine, options: WaitOptions): 
   const edited = await askToStop(api, vm);
   if (edited.spec.deleteOnStop && edited.status?.runs) return waitUntilGone(api, edited, options).then(() => edited);
   const stopped = ({ spec, status }: VirtualMachine): boolean => {
-    if (spec.action !== "stop") throw new Error(`VM "${vm.metadata.name}" was started again before it had stopped`);
+    if (spec.action !== "stop")
+      throw new HearthError("Failed", `VM "${vm.metadata.name}" was started again before it had stopped`);
     return status?.phase === "Stopped";
   };
   return waitUntil(api, edited, stopped, options);

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { type Duplex, PassThrough, type Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { VirtualMachines } from "../api/kinds.ts";
@@ -7,29 +6,38 @@ import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import { openDownload, openRawStream, routeTo } from "../kube/client/agent-streams.ts";
 import type { Usage } from "../protocol/streams.ts";
+import { hasCode } from "../system/errors.ts";
 import {
+  COMMAND_OPTIONS,
+  checkCommand,
+  checkEncoding,
   collect,
   type ExecOptions,
   type ExecResult,
   type GuestProcess,
-  MAX_INLINE_BYTES,
   type SpawnOptions,
-  scriptFor,
-  spawnScript,
 } from "./command.ts";
+import { checkOptions, HearthError, invalid } from "./errors.ts";
 import { type ForkOptions, forkMachine, takeSnapshot } from "./forks.ts";
+import { GuestConnection } from "./guest/connection.ts";
+import { downloadThroughAgent } from "./guest/download.ts";
+import { GuestFiles } from "./guest/files.ts";
+import {
+  checkForward,
+  type Forwarding,
+  type ForwardOptions,
+  forwardThroughAgent,
+  type PortForward,
+} from "./guest/forward.ts";
+import { joinProcess, listProcesses, type ProcessInfo, startProcess } from "./guest/processes.ts";
+import { type AttachOptions, attachThroughAgent } from "./guest/terminal.ts";
+import { uploadThroughAgent } from "./guest/upload.ts";
 import * as lifecycle from "./lifecycle.ts";
 import { migrate } from "./moves.ts";
 import type { Session } from "./session.ts";
-import { agentOf, startSsh } from "./ssh.ts";
-import { download, type TransferOptions, upload } from "./transfer.ts";
-
-export interface PortForward {
-  local: number;
-  guest: number;
-  /** The local address to listen on. By default 127.0.0.1. */
-  address?: string;
-}
+import { agentOf } from "./ssh/connect.ts";
+import { SshGuest } from "./ssh/guest.ts";
+import { TRANSFER_OPTIONS, type TransferOptions } from "./transfer.ts";
 
 export interface LogOptions {
   follow?: boolean;
@@ -38,15 +46,23 @@ export interface LogOptions {
 }
 
 /** One VirtualMachine. It never refers to a later one of the same name. */
-export class Vm {
+export class Vm extends GuestFiles {
+  readonly #connection: GuestConnection;
   readonly #session: Session;
   readonly #release: () => void;
   #object: VirtualMachine;
 
   constructor(session: Session, object: VirtualMachine, release = (): void => {}) {
+    super();
+    const waitUntilReady = (signal: AbortSignal | undefined): Promise<void> => this.waitUntilReady({ signal });
+    this.#connection = new GuestConnection({ session, current: () => this.#object, waitUntilReady });
     this.#session = session;
     this.#object = object;
     this.#release = release;
+  }
+
+  protected get connection(): GuestConnection {
+    return this.#connection;
   }
 
   get name(): string {
@@ -60,7 +76,8 @@ export class Vm {
 
   async refresh(): Promise<VirtualMachine> {
     const latest = await this.#session.api.get(VirtualMachines, keyOf(this.#object));
-    if (latest?.metadata.uid !== this.#object.metadata.uid) throw new Error(`VM "${this.name}" was deleted`);
+    if (latest?.metadata.uid !== this.#object.metadata.uid)
+      throw new HearthError("Deleted", `VM "${this.name}" was deleted`);
     this.#object = latest;
     return latest;
   }
@@ -95,8 +112,12 @@ export class Vm {
     { memory = true, ...options }: lifecycle.WaitOptions & { memory?: boolean } = {},
   ): Promise<Snapshot> {
     const vm = await this.refresh();
-    // The agent has a guest on the boot kit do this too, but has no way into a cloud image.
-    if (!memory && isReady(vm)) await this.exec(["sync"], { signal: options.signal }).catch(() => {});
+    checkOptions("snapshot", options, ["memory", ...lifecycle.WAIT_OPTIONS]);
+    // The host freezes the filesystem of a guest that has an agent, but has no way into one that has none.
+    const flushBySsh = (ssh: SshGuest): Promise<unknown> =>
+      ssh.spawn(["sync"], options).then((sync) => collect(sync, {}));
+    if (!memory && isReady(vm))
+      await this.#reach(() => this.#connection.connect(options.signal), flushBySsh).catch(() => {});
     return takeSnapshot(this.#session.api, vm, { name }, { ...options, memory });
   }
 
@@ -112,70 +133,82 @@ export class Vm {
     return lifecycle.remove(this.#session.api, this.#object, options);
   }
 
-  /** Runs a command as root, with no shell between, and gathers its output. A non-zero status is not an error. */
-  async exec(argv: string[], options: ExecOptions = {}): Promise<ExecResult> {
-    return collect(await this.spawn(argv, options), options.stdin);
+  /** Runs a command, with no shell between, and gathers its output. A non-zero status is not an error. */
+  exec(argv: string[], options: ExecOptions & { encoding: "buffer" | null }): Promise<ExecResult<Buffer>>;
+  exec(argv: string[], options?: ExecOptions): Promise<ExecResult>;
+  async exec(argv: string[], options: ExecOptions = {}): Promise<ExecResult<string | Buffer>> {
+    checkOptions("exec", options, [...COMMAND_OPTIONS, "stdin", "encoding"]);
+    const { stdin, encoding, ...command } = options;
+    checkEncoding(encoding);
+    return collect(await this.spawn(argv, command), { stdin, encoding });
   }
 
   /** Like `exec`, with streams. */
-  spawn(argv: string[], options: SpawnOptions = {}): Promise<GuestProcess> {
-    return this.#shell(scriptFor(argv, options), options.signal, options.env !== undefined);
+  async spawn(argv: string[], options: SpawnOptions = {}): Promise<GuestProcess> {
+    checkOptions("spawn", options, [...COMMAND_OPTIONS, "tty", "detach"]);
+    checkCommand(argv, options);
+    return this.#reach<GuestProcess>(
+      () => startProcess(this.#connection, argv, options),
+      (ssh) => ssh.spawn(argv, options),
+    );
   }
 
-  /** Runs a command, or else a login shell, on this process's own terminal. Resolves to its exit status. */
-  async attach(argv: string[], { tty }: { tty?: boolean } = {}): Promise<number> {
-    const command = argv.length > 0 ? scriptFor(argv) : undefined;
-    if (command && Buffer.byteLength(command) > MAX_INLINE_BYTES) {
-      const guest = await this.#shell(command);
-      process.stdin.pipe(guest.stdin);
-      guest.stdout.pipe(process.stdout);
-      guest.stderr.pipe(process.stderr);
-      return guest.exited.finally(() => process.stdin.destroy());
-    }
-    await this.waitUntilReady();
-    const flags = [(tty ?? (!command && process.stdin.isTTY)) ? "-tt" : "-T"];
-    return (await startSsh(this.#session, this.#object, { command, flags, stdio: "inherit" })).exited;
+  /** Runs a command, or else a shell, on this process's own terminal. Resolves to its exit status, or 124 at a timeout. */
+  async attach(argv: string[], options: AttachOptions = {}): Promise<number> {
+    checkOptions("attach", options, [...COMMAND_OPTIONS, "tty", "session"]);
+    checkCommand(argv, options, { mayBeShell: true });
+    return this.#reach(
+      () => attachThroughAgent(this.#connection, argv, options),
+      (ssh) => ssh.attach(argv, options),
+    );
   }
 
-  upload(localPath: string, guestPath: string, options: TransferOptions = {}): Promise<void> {
-    return upload((script) => this.#shell(script, options.signal), localPath, guestPath, options);
+  /** The commands that any client has started, and that have not finished. */
+  processes(): Promise<ProcessInfo[]> {
+    return listProcesses(this.#connection);
   }
 
-  download(guestPath: string, localPath: string, options: TransferOptions = {}): Promise<void> {
-    return download((script) => this.#shell(script, options.signal), guestPath, localPath, options);
+  /** Joins such a command, or a detached one that has finished lately. Its output begins with the last 1Mi. */
+  async process(pid: number): Promise<GuestProcess> {
+    if (!Number.isSafeInteger(pid)) throw invalid("a pid is a whole number");
+    return joinProcess(this.#connection, pid);
   }
 
-  /** Forwards local ports to the guest's own loopback. Resolves once they listen. `ended` rejects if the link breaks. */
-  async forward(ports: PortForward[]): Promise<{ close(): void; ended: Promise<void> }> {
-    await this.waitUntilReady();
-    const abort = new AbortController();
-    const forwards = ports.flatMap(({ local, guest, address = "127.0.0.1" }) => [
-      "-L",
-      `[${address}]:${local}:127.0.0.1:${guest}`,
-    ]);
-    // ssh runs the local command once its ports listen.
-    const settings = ["ExitOnForwardFailure=yes", "PermitLocalCommand=yes", "LocalCommand=echo"].flatMap((setting) => [
-      "-o",
-      setting,
-    ]);
-    const flags = ["-N", ...settings, ...forwards];
-    const { child, exited } = await startSsh(this.#session, this.#object, {
-      flags,
-      stdio: ["ignore", "pipe", "ignore"],
-      signal: abort.signal,
-    });
-    const ended = exited
-      .then(() => Promise.reject(new Error(`the connection to VM "${this.name}" ended`)))
-      .catch((error) => (abort.signal.aborted ? undefined : Promise.reject(error)));
-    await Promise.race([once(child.stdout as Readable, "data"), ended]);
-    return { close: () => abort.abort(), ended };
+  /** Copies a file or folder as cp -r does. Each file appears whole or not at all. */
+  async upload(localPath: string, guestPath: string, options: TransferOptions = {}): Promise<void> {
+    checkOptions("upload", options, TRANSFER_OPTIONS);
+    await this.#reach(
+      () => uploadThroughAgent(this.#connection, localPath, guestPath, options),
+      (ssh) => ssh.upload(localPath, guestPath, options),
+    );
+  }
+
+  async download(guestPath: string, localPath: string, options: TransferOptions = {}): Promise<void> {
+    checkOptions("download", options, TRANSFER_OPTIONS);
+    await this.#reach(
+      () => downloadThroughAgent(this.#connection, guestPath, localPath, options),
+      (ssh) => ssh.download(guestPath, localPath, options),
+    );
+  }
+
+  /** Forwards local ports to the guest's own loopback. Resolves once they listen. */
+  async forward(ports: PortForward[], options: ForwardOptions = {}): Promise<Forwarding> {
+    checkOptions("forward", options, ["onError"]);
+    const wanted = ports.map(checkForward);
+    return this.#reach(
+      () => forwardThroughAgent(this.#connection, wanted, options),
+      (ssh) => ssh.forward(wanted),
+    );
   }
 
   /** The serial console, starting with its last `lastBytes` of output, by default 4 KiB. Several may be open at once. */
   async console({ lastBytes }: Pick<LogOptions, "lastBytes"> = {}): Promise<Duplex> {
     const vm = await this.refresh();
     if (!vm.status?.microVM)
-      throw new Error(`VM "${this.name}" is not running: ${conditionOf(vm.status, "Ready")?.message}`);
+      throw new HearthError(
+        "NotRunning",
+        `VM "${this.name}" is not running: ${conditionOf(vm.status, "Ready")?.message}`,
+      );
     const route = { ...routeTo(VirtualMachines.plural, vm, "console"), lastBytes };
     return openRawStream(this.#session.connection, agentOf(vm), route);
   }
@@ -196,7 +229,7 @@ export class Vm {
     );
     const cause = `the export of VM "${this.name}" was cut short: the agent of host "${agentOf(vm).hostName}" stopped, the link to it broke, or your access ended; try again`;
     const copy = new PassThrough().once("close", () => disk.destroy());
-    return disk.once("error", () => copy.destroy(new Error(cause))).pipe(copy);
+    return disk.once("error", () => copy.destroy(new HearthError("ConnectionLost", cause))).pipe(copy);
   }
 
   /** What the serial console has printed. It can be read while the VM is stopped too. `follow` ends with the run. */
@@ -214,8 +247,13 @@ export class Vm {
     return (await json(await openDownload(this.#session.connection, agentOf(vm), route))) as Usage;
   }
 
-  async #shell(script: string, signal?: AbortSignal, secret?: boolean): Promise<GuestProcess> {
-    await this.waitUntilReady({ signal });
-    return spawnScript(this.#session, this.#object, script, { signal, secret });
+  async #reach<T>(throughAgent: () => Promise<T>, bySsh: (ssh: SshGuest) => Promise<T>): Promise<T> {
+    try {
+      return await throughAgent();
+    } catch (error) {
+      if (!hasCode(error, "NoGuestAgent")) throw error;
+      await this.waitUntilReady();
+      return bySsh(new SshGuest(this.#session, this.#object, error as Error));
+    }
   }
 }

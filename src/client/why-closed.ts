@@ -4,7 +4,11 @@ import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import { type Api, isApiError } from "../kube/client/api.ts";
 
 /** Why a connection to a guest ended, if the VM's object tells. `before` is from when it was opened. */
-export async function whyClosed(api: Api, before: VirtualMachine): Promise<string | undefined> {
+export async function whyClosed(
+  api: Api,
+  before: VirtualMachine,
+  { followsMoves = false } = {},
+): Promise<string | undefined> {
   let now: VirtualMachine | undefined;
   try {
     now = await api.get(VirtualMachines, keyOf(before));
@@ -21,6 +25,8 @@ export async function whyClosed(api: Api, before: VirtualMachine): Promise<strin
   const { run, hostName } = now.status ?? {};
   if (now.spec.action === "stop") return "the VM was stopped";
   if (run?.end) return run.end.message;
-  if (hostName && hostName !== before.status?.hostName) return `the VM moved to host "${hostName}"`;
+  const hasMoved = hostName !== undefined && hostName !== before.status?.hostName;
+  if (followsMoves && (hasMoved || now.status?.move)) return undefined;
+  if (hasMoved) return `the VM moved to host "${hostName}"`;
   return run?.name === before.status?.run?.name ? undefined : "the VM was restarted";
 }

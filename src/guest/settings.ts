@@ -2,6 +2,7 @@ import { createPrivateKey, type KeyObject } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isIP, isIPv4 } from "node:net";
 import { withImageSession } from "../api/kit-keys.ts";
+import { openSshPrivateKey } from "../api/ssh-keys.ts";
 import { ARCHITECTURE } from "../system/architecture.ts";
 import { cpioArchive } from "./kit/cpio.ts";
 import { type Workload, workloadFiles } from "./settings-workload.ts";
@@ -39,6 +40,7 @@ export function settingsDrive(settings: GuestSettings): Buffer {
     ...(settings.machineID && { "machine-id": lines("machineID", [settings.machineID]) }),
     ...networkFiles(settings.network),
     "host-key": dropbearKey(settings.sshHostKey),
+    "openssh-host-key": openSshPrivateKey(ed25519Key(settings.sshHostKey)),
     "authorized-keys": lines("authorizedKeys", settings.authorizedKeys),
     "image-authorized-keys": lines("authorizedKeys", settings.authorizedKeys.map(withImageSession)),
     ...workloadFiles(settings),

@@ -21,15 +21,23 @@ function answersSsh(port: number): Promise<boolean> {
   });
 }
 
+export interface SshTarget {
+  /** The loopback port that leads to it. */
+  port: number;
+  /** Absent for a guest that is known to have booted. */
+  consoleLog?: string;
+  /** Whether to try now, without waiting for the console. */
+  atOnce: boolean;
+  /** Asked first, once the guest has booted. If it says yes, no connection is made. */
+  servesSsh(): Promise<boolean>;
+}
+
 /**
- * Calls `onResult` after each attempt until the guest's SSH answers. Each attempt costs a booting
- * guest CPU, so it tries when the console says to, and otherwise seldom. A guest that is known to have booted
- * needs no console. Returns a function that ends it.
+ * Calls `onResult` after each attempt until the guest's SSH answers. Each attempt costs a booting guest CPU, so it
+ * tries when the console says to, and otherwise seldom. Returns a function that ends it.
  */
 export function probeSsh(
-  port: number,
-  consoleLog: string | undefined,
-  atOnce: boolean,
+  { port, consoleLog, atOnce, servesSsh }: SshTarget,
   onResult: (answers: boolean) => void,
 ): () => void {
   let ended = false;
@@ -44,7 +52,7 @@ export function probeSsh(
   }
 
   async function attempt(): Promise<void> {
-    const answers = await answersSsh(port);
+    const answers = (announced && (await servesSsh())) || (await answersSsh(port));
     if (ended) return;
     clearTimeout(timer);
     if (answers) end();

@@ -1,4 +1,4 @@
-// A run's namespace as its guest's gateway: the way out, and the way in for SSH and published ports.
+// A run's namespace as its guest's gateway: its links, and the filter on its way out.
 
 import { networkInterfaces } from "node:os";
 import { NETWORK_PORT, overlaps, parseRange } from "../api/addresses.ts";
@@ -65,25 +65,22 @@ export function egressRules(outer: Layout["outer"], egress: Egress, hostAddresse
   ].join("\n    ");
 }
 
-/** The nftables rules for what the namespace routes. Replies to published ports pass under any `egress`. */
+/** The nftables rules for what the namespace routes. Published ports end in the namespace, so they work under any `egress`. */
 export function filterRules({ kind, guest, ip, outer }: Layout, egress: Egress, hostAddresses: string[]): string {
   return `table ip hearth {
   chain arriving {
     type nat hook prerouting priority dstnat
-    iifname ${OUTER_TAP} dnat to ${ip}
     ${kind === "private" ? `ip daddr ${guest.dns} ${DNS} dnat to ${outer.dns}` : ""}
   }
   chain leaving {
     type nat hook postrouting priority srcnat
     oifname ${OUTER_TAP} masquerade
-    ${kind === "bridged" ? `oifname ${INNER_BRIDGE} masquerade` : ""}
   }
   ${REFUSE_CHAIN}
   chain passing {
     type filter hook forward priority filter; policy drop
     ct state established,related accept
     ct state invalid drop
-    iifname ${OUTER_TAP} accept
     ip saddr != ${ip} drop
     ${egressRules(outer, kind === "bridged" ? "none" : egress, hostAddresses)}
   }

@@ -6,11 +6,14 @@ import { STREAMS } from "../api/subresources.ts";
 /** The Upgrade protocol of the two-way streams. After the 101 answer, bytes pass as they are. */
 export const RAW_STREAM = "hearth-stream";
 
+/** The HTTP status with which an agent refuses the exec stream of a guest that has no agent. */
+export const NO_GUEST_AGENT_STATUS = 501;
+
 export type Stream = (typeof STREAMS)[number];
 
 /** The other streams are plain downloads. */
 export function isTwoWay(stream: Stream): boolean {
-  return stream === "ssh" || stream === "console" || stream === "vnc";
+  return stream === "exec" || stream === "ssh" || stream === "console" || stream === "vnc";
 }
 
 /** What the usage stream answers with, as JSON. Two readings of one run give a rate. */

@@ -4,7 +4,7 @@ import { unlessMissing } from "../system/errors.ts";
 import { listFolder } from "../system/files.ts";
 
 /*
- * A record is one file, mode 0600, for one start of a unit. host/unit/record.pl is its other reader.
+ * A record is one file, mode 0600, for one start of a unit. native/supervise/record.go is its other reader.
  *
  *      0  "hearth-unit 1\n"
  *     16  the stop flag, then the shutdown flag: "1" when set
@@ -28,7 +28,7 @@ export interface UnitRecord {
   id: string;
   bootID: string;
   restartKey: string;
-  /** The copy of unit.pl that goes with this record. */
+  /** The copy of hearth-native that goes with this record. */
   program: string;
   stopSignal: number;
   stopAsked: boolean;

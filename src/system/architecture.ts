@@ -1,5 +1,5 @@
 // The facts that differ between CPU architectures. hearth runs only on x86-64, so the table has one row.
-// A port must also replace the machine code in guest/kit (tiny-elf.ts, listener.ts, renew.ts), and its kernel.ts.
+// A port must also adapt src/guest/kit/kernel.ts, and add a file beside native/sys/numbers_amd64.go.
 
 const X86_64 = {
   /** In messages. */

@@ -3,8 +3,12 @@ import { readlink, realpath, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { unlessMissing } from "./errors.ts";
 
-/** The path to rename a new file onto, so that a symbolic link stays one. Undefined for a device, pipe or socket. */
+/**
+ * The path to rename a new file onto, so that a symbolic link stays one. Undefined for a device, pipe or socket,
+ * and for one of this process's descriptors, whose file the shell may be appending to.
+ */
 export async function replaceablePath(path: string): Promise<string | undefined> {
+  if (/^\/(dev\/std(out|err)|(dev|proc\/self)\/fd\/\d+)$/.test(resolve(path))) return undefined;
   const existing = await unlessMissing(stat(path));
   if (existing) return existing.isFile() || existing.isDirectory() ? realpath(path) : undefined;
   const folder = await unlessMissing(realpath(path.endsWith("/") ? path : dirname(path)));

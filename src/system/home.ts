@@ -55,6 +55,7 @@ const LAYOUT = {
   /** A link to the current one of the trees. */
   tree: TREE_LINK,
   builds: "builds",
+  native: "native",
   kits: "kits",
   logs: "logs",
   units: "units",

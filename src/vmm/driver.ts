@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import type { PublishedPort } from "../api/v1alpha1/guest.ts";
 import type { Platform } from "../api/v1alpha1/platform.ts";
+import type { LineRequest } from "../guest/agent/line-control.ts";
 import type { Channel } from "../protocol/peers.ts";
 
 export type Accelerator = "kvm" | "tcg";
@@ -37,6 +38,8 @@ export interface Hardware {
   boot: Boot;
   /** Whether the guest has a screen. */
   display: boolean;
+  /** Whether it has a channel for its agent. A guest that release 0.1.0 booted has none, wherever it is restored. */
+  guestAgent: boolean;
   /** In the order in which the guest must see them. */
   drives: Drive[];
   mac: string;
@@ -136,18 +139,13 @@ export interface Saver {
   load(): Promise<void>;
 }
 
-/** A line for the boot kit's control channel, and the line that says that it was done. */
-export interface Request {
-  line: string;
-  answer: string;
-  timeoutMs: number;
-}
-
 /** A persistent connection to one VMM. */
 export interface VmmSession {
   /** Rejects when the VMM does not answer, or is another run's. */
   state(): Promise<VmmState>;
   resume(): Promise<void>;
+  /** Connects to the guest's agent. Resolves to undefined if nothing in the guest listens. */
+  openAgentChannel(): Promise<Socket | undefined>;
   /** Absent from a VMM that can't migrate a running guest. */
   migration?: LiveMigration;
   saver: Saver;
@@ -168,8 +166,8 @@ export interface VmmDriver {
   attach(vmm: RunningVmm, onEvent: (event: "changed" | "reset") => void): VmmSession;
   /** Asks the guest to shut down, and is to be repeated until the VMM has ended. Works from any process, beside the agent's session. */
   pressPower(folder: string): Promise<void>;
-  /** Says whether the guest answered. */
-  ask(folder: string, request: Request): Promise<boolean>;
+  /** For a guest that has no agent. Says whether it answered. */
+  ask(folder: string, request: LineRequest): Promise<boolean>;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
   /** What the ends of the console and of the VMM's stderr add to `explainCleanExit`, or correct in it. */

@@ -1,4 +1,4 @@
-// The command line of host/vmm.pl, and the files that it expects in a run's folder.
+// The command line of `hearth-native launch`, and the files that it expects in a run's folder.
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
@@ -16,10 +16,11 @@ import {
 } from "../network/attachment.ts";
 import { privateNetworkFix } from "../network/fix.ts";
 import { filterRules, hostAddresses, linkCommands } from "../network/gateway.ts";
-import { forwardRequest, type Setting, scriptWords } from "../network/launch-script.ts";
-import { GUEST_TAP, GUESTS_GID, LAN_LINK, type Layout, layoutOf, OUTER_TAP } from "../network/layout.ts";
+import { type LauncherCommand, launcherCommand, prepareHelper } from "../network/launcher.ts";
+import { GUEST_TAP, LAN_LINK, type Layout, layoutOf } from "../network/layout.ts";
 import { messageOf } from "../system/errors.ts";
 import { removeTree } from "../system/files.ts";
+import { requireNative } from "../system/native.ts";
 import { requireProgram, run } from "../system/run.ts";
 import { VMM_LOG } from "./run-plan.ts";
 
@@ -39,39 +40,41 @@ export interface Launch {
   network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
 }
 
-export async function prepareLaunch(folder: string, launch: Launch): Promise<string[]> {
-  const { argv, locks, user, group, network } = launch;
-  const settings: Setting[] = [
-    ["user", user],
-    ["group", group],
-    ["jailer", launch.jailer ? 1 : undefined],
-    ["trial", launch.trial ? 1 : undefined],
-    ["log", launch.log],
-  ];
-  for (const lock of locks) settings.push(["lock", lock]);
-  if (network) settings.push(...(await prepareNetwork(folder, network)), ["outer-gid", user && GUESTS_GID]);
-  return scriptWords(folder, "vmm.pl", settings, argv);
+export async function prepareLaunch(folder: string, launch: Launch): Promise<LauncherCommand> {
+  const { argv, locks, user, group, jailer, trial, log } = launch;
+  const network = launch.network && (await prepareNetwork(folder, launch.network, user));
+  const settings = { locks, user, groups: group ? [group] : [], jailer, trial, log, network };
+  return launcherCommand(folder, "launch", { settings, argv });
 }
 
-async function prepareNetwork(folder: string, network: NonNullable<Launch["network"]>): Promise<Setting[]> {
-  const { egress, layout = layoutOf(undefined), attachment } = network;
+/** Resolves to the `networkSettings` of native/launch/network.go. */
+async function prepareNetwork(
+  folder: string,
+  network: NonNullable<Launch["network"]>,
+  user: number | undefined,
+): Promise<object> {
+  const { egress, layout = layoutOf(undefined), attachment, tapFd } = network;
   const rules = filterRules(layout, egress, hostAddresses()) + (attachment ? bridgeRules(layout, attachment.mac) : "");
-  await writeFile(join(folder, "links.ip"), linkCommands(layout));
-  await writeFile(join(folder, "filter.nft"), rules);
-  const settings: Setting[] = [
-    ["tap", GUEST_TAP],
-    ["tap-fd", network.tapFd],
-    ["outer", OUTER_TAP],
-    ["outer-cidr", layout.outer.cidr],
-  ];
-  for (const program of ["ip", "nft", "slirp4netns"]) settings.push([program, requireProgram(program)]);
-  for (const port of network.forwards) settings.push(["forward", forwardRequest(port, layout.outer)]);
+  const [helper] = await Promise.all([
+    prepareHelper(folder, { outer: layout.outer, target: layout.ip, ports: network.forwards }),
+    writeFile(join(folder, "links.ip"), linkCommands(layout)),
+    writeFile(join(folder, "filter.nft"), rules),
+  ]);
+  const programs = Object.fromEntries(["ip", "nft", "unshare"].map((name) => [name, requireProgram(name)]));
+  const settings = { ...programs, tap: GUEST_TAP, tapFd, helper };
   if (!attachment) return settings;
-  settings.push(["plug-in", attachment.namespace], ["plug", plugWords(attachment).join(" ")]);
-  if (!attachment.incoming) settings.push(["announce", announcement(attachment)], ["announce-on", LAN_LINK]);
-  if (layout.kind !== "managed") return settings;
-  await makeNamesFolder(folder);
-  return [...settings, ...dnsmasqCommand(layout, attachment, egress).map((word): Setting => ["service", word])];
+  if (layout.kind === "managed") {
+    await makeNamesFolder(folder);
+    helper.service = dnsmasqCommand(layout, attachment, egress);
+    helper.serviceUser = user;
+  }
+  return {
+    ...settings,
+    plug: plugWords(attachment),
+    plugIn: attachment.namespace,
+    announce: attachment.incoming ? undefined : Buffer.from(announcement(attachment), "hex").toString("base64"),
+    announceOn: LAN_LINK,
+  };
 }
 
 /** The group that lets a VMM's own user open /dev/kvm. */
@@ -81,10 +84,10 @@ export async function kvmGroup(user: number | undefined): Promise<number | undef
 
 /** Starts a VMM as this process's own child, for a trial. No supervisor holds it, so the caller must end it. */
 export async function spawnLaunch(folder: string, launch: Launch, consoleLog: string): Promise<ChildProcess> {
-  const args = await prepareLaunch(folder, { ...launch, trial: true });
+  const { args } = await prepareLaunch(folder, { ...launch, trial: true });
   const logs = [consoleLog, join(folder, VMM_LOG)].map((path) => openSync(path, "a", 0o600));
   try {
-    return spawn(requireProgram("perl"), args, { cwd: folder, stdio: ["ignore", ...logs] });
+    return spawn(requireNative(), args, { cwd: folder, stdio: ["ignore", ...logs] });
   } finally {
     for (const fd of logs) closeSync(fd);
   }
@@ -94,15 +97,15 @@ export async function spawnLaunch(folder: string, launch: Launch, consoleLog: st
 export async function probePrivateNetwork(): Promise<string | undefined> {
   const folder = await mkdtemp(join(tmpdir(), "hearth-probe-"));
   try {
-    const args = await prepareLaunch(folder, {
+    const { args } = await prepareLaunch(folder, {
       argv: [requireProgram("true")],
       locks: [],
       network: { egress: "internet", forwards: [] },
     });
-    await run("perl", args, { cwd: folder });
+    await run(requireNative(), args, { cwd: folder });
     return undefined;
   } catch (error) {
-    return `${messageOf(error).replace(/^perl failed \(.*?\): /, "")}; ${await privateNetworkFix()}`;
+    return `${messageOf(error).replace(/^\S+ failed \(.*?\): /, "")}; ${await privateNetworkFix()}`;
   } finally {
     await removeTree(folder);
   }

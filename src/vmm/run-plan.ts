@@ -29,6 +29,8 @@ export interface RunPlan {
   memoryBytes?: number;
   /** Its guest resumes from a snapshot, and does not boot. */
   restored?: boolean;
+  /** Absent if its guest has no agent. `settingsBytes` is the length of the boot kit's archive on the settings disk. */
+  guestAgent?: { settingsBytes?: number };
   mirrored?: MirroredDrive[];
   /** The loopback port that leads to the guest's SSH. */
   sshPort: number;

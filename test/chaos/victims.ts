@@ -1,5 +1,5 @@
 // Finds hearth's own processes, and tells when they are well, without asking the supervisor: a
-// question to it would replace dead keepers, and hearth has to recover unaided.
+// question to it would replace dead shims, and hearth has to recover unaided.
 import { Hosts } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { requireHomeConfig } from "../../src/system/home.ts";
@@ -12,9 +12,10 @@ const ROLES = {
   "controller-manager": /\/bin\/kube-controller-manager --/,
   manager: /\/hearth\.js manager --supervised $/,
   agent: /\/hearth\.js agent --supervised $/,
-  warden: /\/unit\.pl warden /,
-  "component's keeper": /\/unit\.pl (start|revive) (?!.*-vmm-)/,
-  "VMM's keeper": /\/unit\.pl (start|revive) .*-vmm-/,
+  watchdog: /supervise watchdog /,
+  "component's shim": /supervise (start|revive) (?!.*-vmm-)/,
+  forwarder: /^hearth-native forward $/,
+  "VMM's shim": /supervise (start|revive) .*-vmm-/,
 };
 
 export type Role = keyof typeof ROLES;

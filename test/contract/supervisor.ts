@@ -388,7 +388,7 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
       const spec = await start(shell(`trap 'echo after' USR1; echo before; while :; do sleep 600 & wait; done`));
       await prints(spec, /before/);
       const before = await reaches(spec, "running");
-      const copier = await sh(`pgrep -f "unit.pl (start|copy) .* $1( |$)"`, spec.name);
+      const copier = await sh(`pgrep -f "supervise (start|copy) .* $1( |$)"`, spec.name);
       await sh(`kill -KILL ${Number(copier)}; kill -USR1 ${before.identity.pid}`);
       await prints(spec, /after/);
       expect(await harness().supervisor.inspect(spec.name)).toEqual(before);
@@ -504,7 +504,7 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
       expect(await sh("find /sys/fs/cgroup -type d; true")).not.toMatch(new RegExp(anyDash));
       await until(
         "its processes to end",
-        async () => !(await sh("ps -ww -C perl -o args; true")).includes(folder),
+        async () => !(await sh("ps -ww -C hearth-native -o args; true")).includes(folder),
         WAIT_MS,
       );
       expect(await harness().supervisor.inspect(spec.name)).toEqual(ended);

@@ -65,6 +65,7 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
     cpus: 1,
     memoryBytes: 128 * 2 ** 20,
     display: false,
+    guestAgent: true,
     drives,
     mac: "02:00:00:00:00:07",
     boot: { kind: "kernel", kernel: "vmlinux", initrd: "initrd", arguments: await kitKernelArguments({ accelerator }) },

@@ -1,8 +1,10 @@
 // What every VMM driver must do. The cases use no test runner, so that they also run inside a test host.
+
 import assert from "node:assert/strict";
 import { readFile, readlink, truncate } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { agentControl } from "../../src/guest/agent/agent-control.ts";
 import { FAILURE_MARKER } from "../../src/guest/settings.ts";
 import { isUnderSeccomp } from "../../src/vmm/firecracker/threads.ts";
 import { processesUnder } from "../support/leftovers.ts";
@@ -63,6 +65,21 @@ export const VMM_CONTRACT: Cases = {
       await trial.session.saver.goOn();
       await pressUntilGone(trial);
       assert.equal((await trial.ended()).outcome, "poweroff");
+    }),
+
+  "opens a channel to the guest's agent, again after a pause": (rig) =>
+    withTrial(rig, {}, async (trial) => {
+      await trial.booted();
+      const guest = agentControl({
+        open: () => trial.session.openAgentChannel(),
+        isOnKit: true,
+        readSettings: undefined,
+      });
+      await until("the agent to answer", guest.servesSsh, PATIENCE_MS);
+      await trial.session.saver.pause();
+      await trial.session.saver.goOn();
+      guest.disconnect();
+      await until("the agent to answer again", guest.servesSsh, PATIENCE_MS).finally(guest.disconnect);
     }),
 
   "reports a reboot": (rig) =>

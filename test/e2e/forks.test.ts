@@ -9,6 +9,7 @@ import { STATE_FILE } from "../../src/image/disk-record.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { MONITORS } from "../../src/vmm/qemu/command.ts";
 import { connectQmp } from "../../src/vmm/qemu/qmp.ts";
+import { clientOf } from "../support/client.ts";
 import { namesOf } from "../support/clusters.ts";
 import { COUNT, IDENTITY, START_COUNTER } from "../support/counter.ts";
 import { pidOf } from "../support/host-processes.ts";
@@ -66,6 +67,39 @@ test("ten forks each go on from a counter in memory, and differ in identity and 
 
   expect(await namesOf(h, Snapshots)).toHaveLength(2);
   await remove(h, "web-2", ...names);
+  await onlyWarmIsLeft();
+});
+
+test("a fork's programs go on only as its own: none sees its source's name, boot id or random numbers", async () => {
+  await boot("drawer", QUICK);
+  // The name is read first, so a line that has a fork's name was drawn in that fork.
+  const draw =
+    'while :; do for f in hostname random/boot_id random/uuid; do read v </proc/sys/kernel/$f; echo -n "$v "; done; echo; done >>/run/drawn';
+  const source = await (await clientOf(h)).get("drawer");
+  const { pid } = await source.spawn(["sh", "-c", draw], { detach: true });
+  const forks = await source.fork({ count: 3 });
+  const drawn = [];
+  for (const vm of [source, ...forks]) {
+    await until(
+      "its own draws",
+      async () => (await vm.exec(["grep", "-m", "2", `^${vm.name} `, "/run/drawn"])).stdout.split("\n").length > 2,
+    );
+    await (await vm.process(pid)).kill();
+    drawn.push(
+      (await vm.readFile("/run/drawn", "utf8"))
+        .split("\n")
+        .slice(0, -1)
+        .map((line) => line.split(" ")),
+    );
+  }
+  const [ofSource, ...ofForks] = drawn;
+  const inherited = ofForks.map((draws) => draws.filter(([name]) => name === "drawer").length);
+  expect(new Set(inherited).size, "no fork drew anything more under its source's name").toBe(1);
+  const own = ofForks.flatMap((draws) => draws.slice(inherited[0]));
+  const numbers = [...ofSource, ...own].map(([, , number]) => number);
+  expect(new Set(numbers).size).toBe(numbers.length);
+  expect(new Set([...ofSource, ...own].map(([, bootID]) => bootID)).size).toBe(4);
+  await remove(h, "drawer", ...forks.map(({ name }) => name));
   await onlyWarmIsLeft();
 });
 
@@ -151,13 +185,16 @@ test("what can't be saved or restored is refused with the reason", async () => {
   await h.apply({ kind: "Volume", metadata: { name: "data" }, spec: { size: "1Mi" } });
   await boot("laden", { volumes: ["data"], ...QUICK });
   expect((await h.attempt(["fork", "laden"])).stderr).toContain('VM "laden" has Volumes');
+  // Its agent stays away once it is no longer executable.
+  await boot("deaf", QUICK);
   await h.sh(
-    "web",
-    'for p in /proc/[0-9]*; do [ "$(readlink $p/fd/0)" != /dev/ttyS1 ] || kill -KILL $(basename $p); done',
+    "deaf",
+    "chmod 0 /.hearth/bin/hearth-native; (sleep 1; kill -9 $PPID; echo gone >/dev/console) >/dev/null 2>&1 &",
   );
-  expect((await h.attempt(["snapshot", "web", "deaf"])).stderr).toContain("could not take a new identity");
+  await until("the agent to go", async () => (await h.hearth(["logs", "deaf"])).includes("gone"));
+  expect((await h.attempt(["snapshot", "deaf", "deaf"])).stderr).toMatch(/agent does not run; restart the VM/);
   expect(await namesOf(h, Snapshots)).toEqual(["warm"]);
-  await remove(h, "laden");
+  await remove(h, "laden", "deaf");
 });
 
 test("a fork whose memory can't be loaded, or whose root can't take its identity, never becomes Ready", async () => {
@@ -168,11 +205,15 @@ test("a fork whose memory can't be loaded, or whose root can't take its identity
   expect((await h.attempt(["fork", "damaged"])).stderr).toMatch(/can't start: the VMM exited.*migration/);
 
   await h.sh("stiff", "mount -o remount,ro /");
-  await h.hearth(["snapshot", "stiff", "read-only"]);
-  await create("stuck", { fromSnapshot: "read-only", ...QUICK });
+  await h.hearth(["fork", "stiff"]);
+  expect(await h.sh("stiff-1", "cat /etc/hostname; wc -l </root/.ssh/authorized_keys")).toBe("stiff-1\n1");
+
+  await h.sh("stiff", "mount -o remount,rw /; rm /etc/machine-id; mkdir /etc/machine-id");
+  await h.hearth(["snapshot", "stiff", "blocked"]);
+  await create("stuck", { fromSnapshot: "blocked", ...QUICK });
   expect((await waitsFor("stuck", "RestoreFailed")).status.message).toContain("has not taken its new identity");
-  await remove(h, "stiff", "stuck");
-  await h.hearth(["delete", "snapshot", "damaged", "read-only"]);
+  await remove(h, "stiff", "stiff-1", "stuck");
+  await h.hearth(["delete", "snapshot", "damaged", "blocked"]);
 });
 
 test("a snapshot of the disk alone, of a running VM or a stopped one, gives VMs that boot as themselves", async () => {

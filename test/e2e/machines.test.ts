@@ -122,7 +122,9 @@ describe("the example VM", () => {
       await healthy();
       expect(await identity()).toEqual(before);
     }
-    const supervisors = (await processesUnder(h.home.root)).filter(({ command }) => command.includes("unit.pl"));
+    const supervisors = (await processesUnder(h.home.root)).filter(({ command }) =>
+      / supervise (?!heartbeat)/.test(command),
+    );
     expect(supervisors.length).toBeGreaterThan(5);
     for (const { pid } of supervisors) process.kill(pid, "SIGKILL");
     await healthy();

@@ -1,15 +1,20 @@
 // A second island, behind a veth, stands in for other machines.
 
+import { once } from "node:events";
 import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { isRoot } from "../../src/system/home.ts";
+import { clientOf } from "../support/client.ts";
 import { ip } from "../support/fleet-wiring.ts";
 import { HEARTH, type Installation } from "../support/installation.ts";
 import { type Island, makeIsland } from "../support/island.ts";
+import { processesUnder } from "../support/leftovers.ts";
+import { hostPrograms } from "../support/oci-images.ts";
 import { boot, machine, sharedInstallation } from "../support/suite.ts";
+import { until } from "../support/wait.ts";
 
 const ADDRESSES = { host: "203.0.113.1", later: "203.0.113.2", internet: "198.51.100.1", private: "192.168.77.1" };
 const PUBLISHED = 18080;
@@ -88,14 +93,37 @@ describe.runIf(isRoot())("with a private network for each guest", () => {
       expect(await reached(h, vm, [...EVERYWHERE, "10.0.2.15"], PUBLISHED)).toEqual([]);
   });
 
-  test("a UDP port with no host port gets a free one, which status shows", async () => {
-    const { status } = await h.until(VirtualMachines, "closed", isReady);
-    const udp = status?.ports?.find(({ protocol }) => protocol === "UDP");
-    const arrivals = async () => Number(await h.sh("closed", "awk '/^Udp: [0-9]/ {print $3}' /proc/net/snmp"));
-    const before = await arrivals();
-    const send = `const s = dgram.createSocket("udp4"); s.send("x", ${udp?.host}, "127.0.0.1", () => s.close())`;
-    await h.beginInside(["node", "-e", send]).ended;
-    expect(await arrivals()).toBe(before + 1);
+  test("a published port serves 200 clients that come at once", async () => {
+    const sockets = await Promise.all(Array.from({ length: 200 }, () => h.island.connect(PUBLISHED)));
+    const answers = await Promise.all(
+      sockets.map((socket) => text(socket.on("error", () => {}).end("GET / HTTP/1.0\r\n\r\n"))),
+    );
+    expect(answers.filter((answer) => answer.endsWith("hello\n"))).toHaveLength(200);
+  });
+
+  test("a published port is served again after its forwarder is killed", async () => {
+    const forwarders = (await processesUnder(h.home.runs)).filter(
+      ({ command }) => command === "hearth-native forward ",
+    );
+    expect(forwarders).toHaveLength(3);
+    for (const { pid } of forwarders) process.kill(pid, "SIGKILL");
+    await until("an answer", async () => text((await h.island.connect(PUBLISHED)).end("GET / HTTP/1.0\r\n\r\n")));
+  });
+
+  test("a UDP port with no host port gets a free one, which status shows, and each client gets its own replies", async () => {
+    const vm = await (await clientOf(h)).get("closed");
+    for (const { path, data } of await hostPrograms({ "/bin/perl": "/usr/bin/perl" }))
+      await vm.writeFile(path, data, { mode: 0o755 });
+    const echo =
+      '$| = 1; socket S, 2, 2, 0; bind S, pack "S n x12", 2, 7; print "bound"; send S, $text, 0, $peer while $peer = recv S, $text, 99, 0';
+    await once((await vm.spawn(["perl", "-e", echo], { detach: true })).stdout, "data");
+    const udp = vm.object.status.ports.find(({ protocol }) => protocol === "UDP");
+    const clients = `for (const name of "abcde") {
+      const socket = dgram.createSocket("udp4").on("message", (reply) => console.log(name + reply, socket.close() && ""));
+      socket.send(name, ${udp.host}, "127.0.0.1");
+    }`;
+    const { stdout } = await h.beginInside(["node", "-e", clients]).ended;
+    expect(stdout.trim().split(/\s+/).sort()).toEqual(["aa", "bb", "cc", "dd", "ee"]);
   });
 
   test("making a guest's network unmounts nothing where mounts are shared, as they are under systemd", async () => {

@@ -14,7 +14,7 @@ import { until } from "../support/wait.ts";
 
 const PROGRAMS = process.env.HEARTH_TEST_FIRECRACKER;
 const BIN = "/opt/firecracker";
-/** Beside the build's own modules, which is where they look for host/vmm.pl from. */
+/** Beside the build's own modules, which is where they look for hearth-native from. */
 const CONTRACT = "/opt/hearth/chunks/vmm-contract.js";
 const HOME = "/var/lib/hearth";
 const LONG_MS = 3_600_000;

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
-import { scriptFor } from "../../src/client/command.ts";
-import { download, upload } from "../../src/client/transfer.ts";
+import { scriptFor } from "../../src/client/ssh/command.ts";
+import { download, upload } from "../../src/client/ssh/copy.ts";
 import { type KitGuest, kitGuests } from "../support/kit-guests.ts";
 import { ensureImageTools, hostPrograms, type LayerEntry } from "../support/oci-images.ts";
 import type { GuestDisks } from "../support/test-host-guest.ts";
@@ -215,11 +215,26 @@ it("does not hand over to an init like Alpine's, which has nothing to run", asyn
   });
   disks.settings.userData = Buffer.from("#cloud-config\n");
   guest = await guests.boot(disks);
-  expect(await guest.sh("cat /proc/1/cmdline")).toContain("/.hearth/lib/start.sh");
+  expect(await guest.sh("cat /proc/1/cmdline")).toBe("/init\0");
   await guest.shows("user data was not run: this image has no cloud-init");
 });
 
-it("keeps its SSH when the image's init starts a server on port 22, and runs user data beside that init", async () => {
+it("runs an init like s6-overlay's as process 1, and passes its stop signal and status on", async () => {
+  const init = `${KIT_SH}\ntrap 'exit 5' TERM\nread own _ </proc/self/stat\necho "init is $$ and $own, with $*"\nwhile :; do sleep 1 & wait; done\n`;
+  disks = await guests.disks({
+    layers: [
+      [script("init", init), script("wrapper", `${KIT_SH}\nexec /init "$@"\n`), { path: "package/admin/s6-overlay/x" }],
+    ],
+    config: { Entrypoint: ["/wrapper"], Cmd: ["words"] },
+  });
+  disks.settings.entrypoint = {};
+  guest = await guests.boot(disks);
+  await guest.shows("init is 1 and 1, with words");
+  await guest.pressPowerButton();
+  expect(guest.output()).toContain("the entrypoint exited with status 5");
+});
+
+it("keeps its SSH when the image's init starts some other server on port 22, and runs user data beside that init", async () => {
   const init = `${KIT_SH}\nfor at in 0.0.0.0 [::]; do httpd -f -p $at:22; done\necho "init $$ tried"\nexec sleep 1000\n`;
   disks = await guests.disks({ layers: [[script("sbin/init", init)]] });
   disks.settings.userData = Buffer.from("#!/bin/sh\necho beside");

@@ -136,7 +136,7 @@ describe("the starter image, through three boots", () => {
   });
 
   it("starts SSH again when it dies, and reaps orphans", async () => {
-    await sh("(sleep 0 &); kill -9 $(pidof nc)");
+    await sh("(sleep 0 &); kill -9 $(ps -o pid,args | awk '/guest agen[t]/ { print $1 }')");
     await until("SSH to return", () => sh("echo back"));
     expect(await sh("cat /proc/[0-9]*/stat 2>/dev/null | awk '$3 == \"Z\" && $4 == 1'")).toBe("");
   });
@@ -175,6 +175,27 @@ describe("the starter image, through three boots", () => {
     await guest.exited;
     expect(guest.output()).toContain("Kernel panic");
   });
+});
+
+it("replaces its keys though its root is full, whether or not they need more room", async () => {
+  const disks = await newDisks("32M");
+  const [own] = disks.settings.authorizedKeys;
+  disks.settings.authorizedKeys = [own, "ssh-ed25519 AAAA removed"];
+  await boot(disks, "microvm");
+  await sh(
+    "echo 'ssh-ed25519 BBBB mine' >>.ssh/authorized_keys; for n in 1 2 3; do cat /dev/zero >full$n; sync; done; true",
+  );
+  for (const comment of ["short", "long".repeat(2000)]) {
+    await pressPowerButton(disks);
+    disks.settings.authorizedKeys = [own, `ssh-ed25519 CCCC ${comment}`];
+    await boot(disks, "microvm");
+    expect((await sh("cat .ssh/authorized_keys")).split("\n").slice(1)).toEqual([
+      `ssh-ed25519 CCCC ${comment} # managed by hearth`,
+      "ssh-ed25519 BBBB mine",
+    ]);
+  }
+  expect(guest.output()).toContain("a copy in memory replaces it");
+  await guest.kill();
 });
 
 it("hands a root with nothing but an init over to it, with SSH and the power button working", async () => {

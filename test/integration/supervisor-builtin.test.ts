@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { chmod, mkdir, mkdtemp, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { release, tmpdir } from "node:os";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import { detectBackend, dismantleSupervisor, openSupervisor } from "../../src/supervisor/backends.ts";
 import { memberships } from "../../src/supervisor/builtin/cgroup-place.ts";
@@ -25,6 +25,7 @@ import {
   supervisorContract,
   unitSteps,
 } from "../contract/supervisor.ts";
+import { ensurePackages } from "../support/apt.ts";
 import { bundleVisitor, remoteSupervisor } from "../support/systemd-remote.ts";
 import { until } from "../support/wait.ts";
 
@@ -85,23 +86,23 @@ describe("the built-in supervisor", () => {
   hostContract(harness, { root: ROOT, limits: ROOT });
 });
 
-describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgroups) => {
+describe.each(ROOT ? [true, false] : [false])("its shims (cgroups: %s)", (cgroups) => {
   const harness = installation(cgroups);
   const { specOf, start, reaches, stop, removeAll, output, prints, pidOf, endingOf } = unitSteps(harness);
   afterEach(removeAll);
 
   /** The holder of the unit's lock, once it has the wake FIFO open. */
   function shimOf(name: string, other?: number): Promise<number> {
-    const script = `for pid in $(pgrep -f "unit.pl (start|revive) .*$1.* $2$"); do
+    const script = `for pid in $(pgrep -f "supervise (start|revive) .*$1.* $2$"); do
       ls -l /proc/$pid/fd | grep -q "[.]wake$" && echo $pid; done; true`;
-    return until(`a keeper of ${name}`, async () => {
+    return until(`a shim of ${name}`, async () => {
       const pid = Number(await sh(script, harness().prefix, name));
       return pid !== other ? pid : 0;
     });
   }
 
   async function watchdogPid(other?: number): Promise<number> {
-    return until("the warden", async () => {
+    return until("the watchdog", async () => {
       const record = await readRecord(harness().folder, WATCHDOG);
       return record?.phase === "running" && record.process?.pid !== other && record.process?.pid;
     }) as Promise<number>;
@@ -112,21 +113,21 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     for (const pid of pids) await until(`${pid} to die`, async () => !(await isAlive(pid)));
   }
 
-  /** Does `work` while nothing replaces keepers. */
+  /** Does `work` while nothing replaces shims. */
   async function withWatchdogPaused(work: () => Promise<unknown>): Promise<void> {
-    const warden = await watchdogPid();
-    process.kill(warden, "SIGSTOP");
-    await work().finally(() => process.kill(warden, "SIGCONT"));
+    const watchdog = await watchdogPid();
+    process.kill(watchdog, "SIGSTOP");
+    await work().finally(() => process.kill(watchdog, "SIGCONT"));
   }
 
-  test("a killed keeper is replaced unaided, and the new one stops the whole family", async () => {
+  test("a killed shim is replaced unaided, and the new one stops the whole family", async () => {
     const family = `sleep 600 & a=$!; b=$(sh -c 'setsid sleep 600 >&2 & echo $!'); echo "family $a $b"; wait`;
     const spec = await start(shell(family));
     const [, ...pids] = await prints(spec, /family (\d+) (\d+)/);
     const before = await reaches(spec, "running");
-    const keeper = await shimOf(spec.name);
-    await kill(keeper);
-    await shimOf(spec.name, keeper);
+    const shim = await shimOf(spec.name);
+    await kill(shim);
+    await shimOf(spec.name, shim);
     expect(await harness().supervisor.inspect(spec.name)).toEqual(before);
     const { ending } = await stop(spec);
     const possible = [{ cause: "signalled", signal: 15 }, ...(KEEPS_EXIT_STATUS ? [] : [{ cause: "vanished" }])];
@@ -134,22 +135,22 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     for (const pid of pids) expect(await isAlive(pid)).toBe(false);
   });
 
-  test("a unit comes back unaided after any two of it, its keeper, the warden and the warden's keeper die", async () => {
+  test("a unit comes back unaided after any two of it, its shim, the watchdog and the watchdog's shim die", async () => {
     const spec = await start(shell("echo pid $$; exec sleep 600"), { restartPolicy: "Always" });
     const latest = async () => Number(/(\d+)\n$/.exec(await output(spec))?.[1]);
     const victims = {
       unit: () => until("the unit to run", async () => (await isAlive(await latest())) && latest()) as Promise<number>,
-      keeper: () => shimOf(spec.name),
-      warden: () =>
-        until("a warden", async () => (await isAlive(await watchdogPid())) && watchdogPid()) as Promise<number>,
+      shim: () => shimOf(spec.name),
+      watchdog: () =>
+        until("a watchdog", async () => (await isAlive(await watchdogPid())) && watchdogPid()) as Promise<number>,
       watchdogShim: () => shimOf(WATCHDOG),
     };
     const pairs = [
-      ["unit", "keeper"],
-      ["unit", "warden"],
+      ["unit", "shim"],
+      ["unit", "watchdog"],
       ["unit", "watchdogShim"],
-      ["keeper", "warden"],
-      ["keeper", "watchdogShim"],
+      ["shim", "watchdog"],
+      ["shim", "watchdogShim"],
     ] as const;
     for (const [a, b] of pairs) {
       await kill(await victims[a](), await victims[b]());
@@ -158,18 +159,18 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     expect((await reaches(spec, "running")).restarts).toBe(3);
   });
 
-  test("a watcher brings back the warden, and through it the keepers, when all have died", async () => {
+  test("a watcher brings back the watchdog, and through it the shims, when all have died", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
     const pid = await pidOf(spec);
-    const warden = await watchdogPid();
-    await kill(warden, await shimOf(WATCHDOG), await shimOf(spec.name));
+    const watchdog = await watchdogPid();
+    await kill(watchdog, await shimOf(WATCHDOG), await shimOf(spec.name));
     const end = harness().supervisor.watch(() => {});
     await shimOf(spec.name);
     end();
     expect(await pidOf(spec)).toBe(pid);
   });
 
-  test("a unit that ends while it has no keeper is never read as running", async () => {
+  test("a unit that ends while it has no shim is never read as running", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
     await withWatchdogPaused(async () => {
       await kill(await shimOf(spec.name), await pidOf(spec));
@@ -182,14 +183,14 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     expect([{ cause: "vanished" }, { cause: "signalled", signal: 9 }]).toContainEqual(await endingOf(spec));
   });
 
-  test("a stop is carried through by the next keeper", async () => {
+  test("a stop is carried through by the next shim", async () => {
     const script = `trap 'echo asked' TERM; echo ready; while :; do sleep 600 & wait; done`;
     const spec = await start(shell(script), { stop: { signal: "SIGTERM", graceSeconds: 1 } });
     await prints(spec, /ready/);
-    const keeper = await shimOf(spec.name);
+    const shim = await shimOf(spec.name);
     await harness().supervisor.stop(spec.name);
     await prints(spec, /asked/);
-    if (await isAlive(keeper)) await kill(keeper);
+    if (await isAlive(shim)) await kill(shim);
     await reaches(spec, "ended");
   });
 
@@ -209,7 +210,7 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     }
   });
 
-  test("units that a unit started outlive it, with or without their first keepers", async () => {
+  test("units that a unit started outlive it, with or without their first shims", async () => {
     const { folder, prefix } = harness();
     const inner = [specOf(REAL_PROGRAMS.sleeps), specOf(REAL_PROGRAMS.sleeps)] as const;
     const calls = inner.map((argument, id) => JSON.stringify({ id, method: "start", argument })).join("\n");
@@ -233,33 +234,43 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     expect(await harness().supervisor.list()).toEqual([]);
   });
 
-  test("a keeper killed at any moment of a start runs the program once at most, and leaves nothing stuck", async () => {
+  test("a shim killed at any moment of a start runs the program once at most, and leaves nothing stuck", async () => {
     const { folder, supervisor } = harness();
     const program = await installProgram(folder);
     await pidOf(await start(REAL_PROGRAMS.sleeps));
-    // Each keeper dies as it comes to its Nth write, rename, flush or fork.
-    const fatal = `BEGIN { $left = shift; *tick = sub { kill 9, $$ if $$ == $keeper && --$left == 0 };
-        *CORE::GLOBAL::fork = sub () { tick(); my $pid = CORE::fork; $keeper ||= $$ if !$pid; tick(); $pid };
-        *CORE::GLOBAL::rename = sub { tick(); my $done = CORE::rename $_[0], $_[1]; tick(); $done };
-        *CORE::GLOBAL::sysseek = sub { tick(); CORE::sysseek $_[0], $_[1], $_[2] } } do shift; die $@ if $@`;
-    let survived = false;
-    for (let step = 2; !survived; step++) {
-      const spec = specOf(shell("echo ran; exec sleep 600"));
-      const child = spawn("perl", ["-e", fatal, `${step}`, program, "start", folder, spec.name]);
-      child.stdout.on("data", () => {
-        survived = true;
-      });
-      child.stdin.end(encodeRecord(specFields(spec, "0", program)));
-      await once(child, "close");
-      if ((await supervisor.inspect(spec.name)).state === "absent") await supervisor.start(spec);
-      await prints(spec, /ran/);
-      await stop(spec);
-      expect(await output(spec)).toBe("ran\n");
-      if (survived) expect(step).toBeGreaterThan(6);
+    await ensurePackages({ strace: "strace" });
+    // Each shim dies as it comes to its Nth system call of one kind.
+    let deaths = 0;
+    for (const call of ["flock", "mknodat", "write", "fsync", "renameat", "pipe2", "pwrite64"]) {
+      for (let step = 1, survived = false; !survived; step++) {
+        // Not through its output, since a shim that is killed while copying loses what it has just read.
+        const runs = `${folder}/runs-${call}-${step}`;
+        const spec = specOf(shell(`echo ran >>${runs}; exec sleep 600`));
+        const tracing = [
+          "-D",
+          "-o",
+          "/dev/null",
+          "-e",
+          `trace=${call}`,
+          "-e",
+          `inject=${call}:signal=KILL:when=${step}`,
+        ];
+        const child = spawn("strace", [...tracing, program, "supervise", "start", folder, spec.name], {
+          stdio: ["pipe", "pipe", "ignore"],
+        });
+        child.stdin.on("error", () => {}).end(encodeRecord(specFields(spec, "0", program)));
+        survived = (await text(child.stdout)) === "ok";
+        if (!survived) deaths++;
+        if ((await supervisor.inspect(spec.name)).state === "absent") await supervisor.start(spec);
+        await until("it to run", () => readFile(runs, "utf8"));
+        await stop(spec);
+        expect(await readFile(runs, "utf8")).toBe("ran\n");
+      }
     }
+    expect(deaths).toBeGreaterThan(10);
   });
 
-  test.runIf(ROOT)("idle keepers and the warden are asleep in poll with no timeout", async () => {
+  test.runIf(ROOT)("idle shims and the watchdog are asleep in poll with no timeout", async () => {
     const spec = await start(REAL_PROGRAMS.sleeps);
     for (const pid of [await shimOf(spec.name), await shimOf(WATCHDOG), await watchdogPid()]) {
       const ppoll = new RegExp(`^${process.arch === "arm64" ? 73 : 271} \\S+ \\S+ 0x0 `);
@@ -267,9 +278,9 @@ describe.each(ROOT ? [true, false] : [false])("its keepers (cgroups: %s)", (cgro
     }
   });
 
-  test("a keeper's own memory leaves room under 2 MiB for its share of Perl", async () => {
-    const keeper = await shimOf((await start(REAL_PROGRAMS.sleeps)).name);
-    const anonymous = /^Pss_Anon: +(\d+)/m.exec(await readFile(`/proc/${keeper}/smaps_rollup`, "utf8"));
+  test("a shim's own memory is under 1.7 MB", async () => {
+    const shim = await shimOf((await start(REAL_PROGRAMS.sleeps)).name);
+    const anonymous = /^Pss_Anon: +(\d+)/m.exec(await readFile(`/proc/${shim}/smaps_rollup`, "utf8"));
     expect(Number(anonymous?.[1])).toBeLessThan(1700);
   });
 
@@ -283,16 +294,16 @@ test.runIf(ROOT)("on a full disk, a start is refused and leaves nothing; units r
   const disk = join(scratch, "disk");
   await mkdir(disk);
   const options = { folder: join(disk, "units"), prefix: `hearth-${randomBytes(4).toString("hex")}-` };
-  const mount = shell(`mount -t tmpfs -o size=256k tmpfs "$1" && shift && exec "$@"`, disk, process.execPath, visitor);
+  const mount = shell(`mount -t tmpfs -o size=6m tmpfs "$1" && shift && exec "$@"`, disk, process.execPath, visitor);
   const supervisor = remoteSupervisor(["unshare", ["--mount", ...mount]], "builtin", options);
   const kill = async (pid: number) => void process.kill(pid, "SIGKILL");
   const steps = unitSteps(() => ({ ...options, supervisor, scratch, programs: REAL_PROGRAMS, kill }));
   try {
     const log = join(disk, "log");
     const output: UnitSpec["output"] = { stdout: log, stderr: log, capBytes: 2 ** 30 };
-    const filler = await steps.start(shell("head -c 3000000 /dev/zero; touch flooded; exec sleep 600"), { output });
+    const filler = await steps.start(shell("head -c 9000000 /dev/zero; touch flooded; exec sleep 600"), { output });
     await until("the flood to pass", async () => (await readText(join(scratch, "flooded"))) === "");
-    await expect(steps.start(REAL_PROGRAMS.sleeps)).rejects.toThrow(/No space left/);
+    await expect(steps.start(REAL_PROGRAMS.sleeps)).rejects.toThrow(/no space left/);
     expect(await supervisor.list()).toEqual([filler.name]);
     expect((await steps.stop(filler)).ending).toEqual({ cause: "signalled", signal: 15 });
   } finally {
@@ -301,22 +312,22 @@ test.runIf(ROOT)("on a full disk, a start is refused and leaves nothing; units r
   }
 });
 
-test("the warden and its keeper end when their folder is deleted", async () => {
+test("the watchdog and its shim end when their folder is deleted", async () => {
   const options = { folder: join(scratch, "doomed"), prefix: "hearth-doomed-" };
   await withoutCgroups(options.folder);
   await startWatchdog(options);
-  // The keeper may write its record into the folder while that is being emptied.
+  // The shim may write its record into the folder while that is being emptied.
   await until("the folder to be deleted", () => removeTree(options.folder).then(() => true));
-  await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));
+  await until("both to end", async () => !(await sh("ps -ww -C hearth-native -o args; true")).includes(options.folder));
 });
 
-test("so they do when it goes before the warden has read its program", async () => {
+test("so they do when it goes before the watchdog has read its program", async () => {
   const options = { folder: join(scratch, "moved"), prefix: "hearth-moved-" };
   await withoutCgroups(options.folder);
   await startWatchdog(options);
   await rename(options.folder, join(scratch, "bin"));
   await removeTree(join(scratch, "bin"));
-  await until("both to end", async () => !(await sh("ps -ww -C perl -o args; true")).includes(options.folder));
+  await until("both to end", async () => !(await sh("ps -ww -C hearth-native -o args; true")).includes(options.folder));
 });
 
 test("HEARTH_SUPERVISOR chooses the backend, and must name one", async () => {

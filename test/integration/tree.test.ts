@@ -1,11 +1,13 @@
 // Making a tree from a mirror, and all that a mirror can do wrong.
+
 import { mkdir, mkdtemp, readdir, readFile, stat, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { inspectCache } from "../../src/cache/inspect.ts";
 import { withCacheLock } from "../../src/programs/cache-lock.ts";
-import { buildTree } from "../../src/programs/tree/build.ts";
+import { openArchive } from "../../src/programs/debian/archive.ts";
+import { buildTree, treeFor } from "../../src/programs/tree/build.ts";
 import { currentTree, pruneTrees, treesFolder } from "../../src/programs/tree/cache.ts";
 import { treeProgram } from "../../src/programs/tree/layout.ts";
 import { exists, inScratch, removeTree } from "../../src/system/files.ts";
@@ -40,7 +42,12 @@ afterEach(async () => {
 
 async function build() {
   const previous = await currentTree(cache);
-  return inScratch(treesFolder(cache), (work) => buildTree(cache, previous, work, () => {}));
+  return inScratch(treesFolder(cache), async (work) => {
+    const archive = await openArchive(work, () => {});
+    const tree = treeFor(cache, archive, previous);
+    await buildTree(tree, archive, work, () => {});
+    return tree;
+  });
 }
 
 function alter(path: string, change: (text: string) => string) {
@@ -120,7 +127,7 @@ test.runIf(isRoot())("a full cache is named, and holds nothing half made", async
   const full = join(folder, "full");
   await mkdir(full);
   const script = 'mount -t tmpfs -o size=64k none "$HEARTH_CACHE" && { "$@"; ls -A "$HEARTH_CACHE/trees"; }';
-  const programs = ["KUBECTL", "KUBE_APISERVER", "KUBE_CONTROLLER_MANAGER", "KUBE_SCHEDULER", "FIRECRACKER"];
+  const programs = ["KUBECTL", "KUBE_APISERVER", "KUBE_CONTROLLER_MANAGER", "KUBE_SCHEDULER", "FIRECRACKER", "NATIVE"];
   const env = { HEARTH_CACHE: full, ...Object.fromEntries(programs.map((name) => [`HEARTH_${name}`, "/bin/false"])) };
   const { stdout, stderr } = await attempt(["unshare", "--mount", "sh", "-c", script, "sh", ...HEARTH, "setup"], {
     env,

@@ -79,7 +79,7 @@ test("noting a fork's identity before the guest has taken it makes a copy Ready"
     await environment.folders.markRootAsUsed(plan);
     await session.resume();
     await environment.folders.addMarker(plan.id, "woken");
-    await attachment.ask({ line: "identity x", answer: "renewed", timeoutMs: 1000 });
+    await attachment.guest.identify();
   });
   expect(await exposure("a fork is Ready only", "failed call", /Snapshot/)).toContain("broke a fork is Ready only");
 });

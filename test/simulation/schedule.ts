@@ -38,7 +38,7 @@ export async function play(scenario: Scenario, seed: number, arm?: (world: World
     (error) => world.violate(`the scenario failed: ${error.stack}`),
   );
   await settle(world, () => playing);
-  const paused = world.livingGuests().find(({ held }) => held);
+  const paused = world.livingGuests().find(({ held, isFrozen }) => held || isFrozen);
   if (paused) world.violate(`no guest is left paused: ${paused.plan.microVM}`);
   if (playing) world.violate(`progress: waited in vain for ${user.state.awaiting}`);
   const leaked = leaks(world);

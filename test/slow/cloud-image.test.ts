@@ -91,6 +91,14 @@ describe("by BIOS, with multipart user data", () => {
     expect(Number.parseInt(root, 10)).toBeGreaterThan(2900);
   });
 
+  test("its guest agent runs commands as any user, ends them at a timeout, and freezes the root for a snapshot", async () => {
+    expect(await site.hearth(["exec", "web", "-u", "debian", "--", "id", "-un"])).toBe("debian\n");
+    expect((await site.attempt(["exec", "web", "--timeout", "1", "--", "sleep", "600"])).status).toBe(124);
+    await site.hearth(["snapshot", "web", "frozen", "--no-memory"]);
+    expect(await site.hearth(["exec", "web", "--", "sh", "-c", "touch /thawed && echo written"])).toBe("written\n");
+    await site.hearth(["delete", "snapshot", "frozen"]);
+  });
+
   test("every part runs", async () => {
     expect(await cloudInitErrors("web")).toEqual([]);
     expect(await site.sh("web", "sort /var/once")).toBe(ONCE);

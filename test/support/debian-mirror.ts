@@ -9,7 +9,13 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { createCleartextMessage, generateKey, sign } from "openpgp";
 import { pack } from "tar-stream";
-import { BARE_PACKAGES, KERNEL_METAPACKAGE, PACKAGES, WORKER_PACKAGES } from "../../src/programs/tree/recipe.ts";
+import {
+  BARE_PACKAGES,
+  GO_PACKAGES,
+  KERNEL_METAPACKAGE,
+  PACKAGES,
+  WORKER_PACKAGES,
+} from "../../src/programs/tree/recipe.ts";
 import { requireProgram } from "../../src/system/run.ts";
 
 export const DAY_MS = 86_400_000;
@@ -82,7 +88,7 @@ export async function startMirror(folder: string) {
       "etc/version": version,
     });
     const empty = await deb({});
-    const names = [...Object.keys(PACKAGES), ...BARE_PACKAGES, ...WORKER_PACKAGES, KERNEL_METAPACKAGE];
+    const names = [...Object.keys(PACKAGES), ...BARE_PACKAGES, ...WORKER_PACKAGES, ...GO_PACKAGES, KERNEL_METAPACKAGE];
     const stanzas = [...new Set(names)].map((name) => {
       const body = name === "coreutils" ? coreutils : empty;
       files.set(`/pool/${name}.deb`, body);

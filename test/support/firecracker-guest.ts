@@ -1,12 +1,33 @@
 // The stand-in's guest. It runs no kernel: it prints what the boot kit prints under Firecracker, and
 // has a console shell that knows the few commands of the contract.
+
 import { closeSync, openSync, readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
-import { CONTROL_PORT } from "../../src/guest/kit/listener.ts";
+import { encodeFrame, FrameParser, KIND } from "../../src/protocol/guest/frames.ts";
+import { AGENT_PORT, CONTROL_PORT } from "../../src/vmm/firecracker/control.ts";
 
 const EXT4_MAGIC = { offset: 1080, value: 0xef53 };
+
+/** Answers a hello, and says on each stream that it serves SSH. */
+function serveAgent(socket: Socket): void {
+  socket.once("data", (hello: Buffer) => {
+    const token = hello.subarray(13, 17);
+    const parser = new FrameParser(token);
+    socket.write(Buffer.concat([Buffer.from("\xffhearth guest\n", "latin1"), token, Buffer.of(1)]));
+    socket.on("data", (chunk: Buffer) => {
+      try {
+        for (const { kind, stream } of parser.parse(chunk)) {
+          if (kind === KIND.message)
+            socket.write(encodeFrame({ kind, stream, payload: Buffer.from('{"servesSsh":true}') }, token));
+        }
+      } catch {
+        socket.destroy();
+      }
+    });
+  });
+}
 
 export function pretendGuest(drives: string[]) {
   let halted = false;
@@ -62,7 +83,8 @@ export function pretendGuest(drives: string[]) {
   return {
     boot,
     isHalted: () => halted,
-    listensOn: (port: number) => port === CONTROL_PORT,
+    listensOn: (port: number) => port === CONTROL_PORT || port === AGENT_PORT,
+    serveAgent,
     answer(request: string) {
       if (request === "poweroff") setImmediate(powerOff);
       return request === "ping" || request === "poweroff" ? "ok\n" : "";

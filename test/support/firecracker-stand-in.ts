@@ -1,12 +1,13 @@
 // A program that stands in for Firecracker where there is no KVM. It has the part of the command line,
 // configuration and API that hearth uses, and refuses what Firecracker refuses there.
+
 import { closeSync, constants, openSync, readFileSync, writeSync } from "node:fs";
 import { createServer as createHttpServer } from "node:http";
 import { createServer } from "node:net";
-import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { parseArgs } from "node:util";
 import * as z from "zod";
+import { AGENT_PORT } from "../../src/vmm/firecracker/control.ts";
 import { pretendGuest } from "./firecracker-guest.ts";
 
 const { O_RDWR, O_NONBLOCK, O_CREAT } = constants;
@@ -130,12 +131,12 @@ const api = createHttpServer(async (request, response) => {
 api.maxConnections = 10;
 
 createServer(async (socket) => {
-  const input = createInterface({ input: socket.on("error", () => {}) }).on("error", () => {});
-  const lines = input[Symbol.asyncIterator]();
-  const next = async () => (await lines.next().catch(() => undefined))?.value ?? "";
+  socket.on("error", () => {});
+  const next = () => new Promise<string>((resolve) => socket.once("data", (line) => resolve(String(line).trim())));
   const port = /^CONNECT (\d+)$/.exec(await next())?.[1];
   if (state !== "Running" || vsockIsBlocked || guest.isHalted()) return void setTimeout(() => socket.end(), VSOCK_MS);
   if (!guest.listensOn(Number(port))) return void socket.end();
   socket.write("OK 1073741824\n");
-  socket.end(guest.answer(await next()));
+  if (Number(port) === AGENT_PORT) guest.serveAgent(socket);
+  else socket.end(guest.answer(await next()));
 }).listen(config.vsock.uds_path, guest.boot);

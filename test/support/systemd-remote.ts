@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import type { Backend, Supervisor, SupervisorOptions } from "../../src/supervisor/supervisor.ts";
 import { assetPath } from "../../src/system/assets.ts";
+import { nativePath, requireNative } from "../../src/system/native.ts";
 
 /** A supervisor that lives in another process, with the functions that go with one. */
 export interface RemoteSupervisor extends Supervisor {
@@ -18,7 +19,8 @@ export interface RemoteSupervisor extends Supervisor {
 /** Bundles systemd-visitor.ts into `folder` as a release is bundled, so that any user can run it. Returns its path. */
 export async function bundleVisitor(folder: string): Promise<string> {
   const outdir = join(folder, "chunks");
-  await cp(assetPath("host"), join(folder, "host"), { recursive: true });
+  await cp(assetPath("native"), join(folder, "native"), { recursive: true });
+  await cp(requireNative(), nativePath(folder));
   await build({
     entryPoints: [fileURLToPath(new URL("systemd-visitor.ts", import.meta.url))],
     outdir,

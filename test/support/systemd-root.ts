@@ -20,25 +20,26 @@ const HOOKS = [
 ];
 
 /** A root filesystem of this machine's own release, with systemd. It is built into the cache on first use. */
-export async function systemdRoot(): Promise<string> {
+export async function systemdRoot(morePackages: string[] = []): Promise<string> {
+  const packages = [PACKAGES, ...morePackages].join(",");
   const release = /^VERSION_CODENAME=(.*)$/m.exec(await readFile("/etc/os-release", "utf8"))?.[1] ?? "";
   const recipe = createHash("sha256")
-    .update([PACKAGES, ...HOOKS].join("\n"))
+    .update([packages, ...HOOKS].join("\n"))
     .digest("hex");
   const root = join(cacheFolder(), "test", `systemd-${release}-${recipe.slice(0, 8)}`);
   await mkdir(join(cacheFolder(), "test"), { recursive: true });
   await withLock(`${root}.lock`, async () => {
-    if (!(await exists(root))) await publish(root, (partial) => build(release, partial));
+    if (!(await exists(root))) await publish(root, (partial) => build(release, packages, partial));
   });
   return root;
 }
 
-async function build(release: string, target: string): Promise<void> {
+async function build(release: string, packages: string, target: string): Promise<void> {
   if (!(await aptSources(release))) await run("apt-get", ["update"]);
   await ensurePackages({ mmdebstrap: "mmdebstrap" });
   const options = [
     "--variant=essential",
-    `--include=${PACKAGES}`,
+    `--include=${packages}`,
     // The machine's apt settings say how its sources are reached.
     ...(await aptSettings()).map((setting) => `--aptopt=${setting}`),
     ...HOOKS.map((hook) => `--customize-hook=${hook}`),

@@ -1,7 +1,7 @@
 // This checkout's build of hearth, installed in a test host.
 
 import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { setup } from "../../src/cache/setup.ts";
 import type { Api } from "../../src/kube/client/api.ts";
@@ -9,6 +9,7 @@ import { createHttpApi } from "../../src/kube/client/http-api.ts";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.ts";
 import { createTransport } from "../../src/kube/client/transport.ts";
 import { namelessFile, pathOf } from "../../src/system/files.ts";
+import { nativePath } from "../../src/system/native.ts";
 import type { TestHost } from "./test-host.ts";
 import { sharedCache } from "./test-host-guest.ts";
 import type { ExecResult } from "./test-host-qemu.ts";
@@ -42,10 +43,11 @@ export async function succeedIn(host: TestHost, argv: string[], input?: string):
  * not run `hearth up`. The home is /var/lib/hearth. `settings` are set for every hearth command.
  */
 export async function installHearth(host: TestHost, settings: Record<string, string> = {}): Promise<HostedHearth> {
-  const { kit } = await setup(sharedCache, () => {});
+  const { kit, native } = await setup(sharedCache, () => {});
   const hostedKit = join(CACHE, "kits", basename(kit));
   await host.copyIn(DIST, "/opt/hearth");
   await host.copyIn(kit, hostedKit);
+  await host.copyIn(dirname(native), dirname(nativePath(CACHE)));
   // Probing takes an emulated machine many seconds.
   const environment = Object.entries({ HEARTH_ACCELERATOR: "kvm", HEARTH_WATCHDOG_SECONDS: "0", ...settings }).map(
     ([k, v]) => `${k}='${v}'`,

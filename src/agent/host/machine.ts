@@ -15,6 +15,7 @@ import type { Machine } from "../context.ts";
 import { createDiskStore } from "../controllers/disk/store.ts";
 import { createLauncher } from "../controllers/host-process/launcher.ts";
 import { openRunFolders } from "../controllers/microvm/run/folders.ts";
+import { controlGuest } from "../controllers/microvm/run/guest.ts";
 import { createRunNetwork } from "../controllers/microvm/run/network.ts";
 import { createRuns } from "../controllers/microvm/run/runs.ts";
 import { createGauges } from "./gauges.ts";
@@ -34,7 +35,13 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
   const supervisor = openSupervisor(config.supervisor, { folder: home.units, prefix });
   const diskStore = createDiskStore(home, kit, config.id);
   const folders = await openRunFolders({ home, config, kit, diskStore, accelerator, vmms, noPrivateNetwork });
-  const runs = createRuns({ clock: runtime.clock, drivers: DRIVERS, folders, network: createRunNetwork(home) });
+  const runs = createRuns({
+    clock: runtime.clock,
+    drivers: DRIVERS,
+    folders,
+    network: createRunNetwork(home),
+    controlGuest,
+  });
   return {
     hostName: config.hostName,
     unitPrefix: prefix,

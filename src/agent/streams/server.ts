@@ -31,7 +31,7 @@ export interface StreamServerOptions {
   tls: AgentTls;
 }
 
-/** Serves SSH, console, screen, log, export and usage streams to callers whom the gate admits, and other hosts' requests. */
+/** Serves exec, SSH, console, screen, log, export and usage streams to callers whom the gate admits, and other hosts' requests. */
 export async function serveStreams(
   context: AgentContext,
   options: StreamServerOptions,
@@ -91,6 +91,7 @@ export async function serveStreams(
       socket.setNoDelay().setKeepAlive(true, 30_000);
       socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ${RAW_STREAM}\r\n\r\n`);
       socket.unshift(head);
+      if (source.serve) return source.serve(socket);
       if (source.input) socket.pipe(source.input);
       socket.once("end", () => socket.end());
       await send(source, socket);

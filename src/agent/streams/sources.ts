@@ -11,7 +11,8 @@ import { type Key, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { ANNOTATIONS, parentOf } from "../../api/names.ts";
 import type { Disk } from "../../api/v1alpha1/disk.ts";
 import type { MicroVM } from "../../api/v1alpha1/microvm.ts";
-import type { StreamRoute } from "../../protocol/streams.ts";
+import { NoGuestAgent } from "../../guest/agent/control.ts";
+import { NO_GUEST_AGENT_STATUS, type StreamRoute } from "../../protocol/streams.ts";
 import { componentLog, type Home } from "../../system/home.ts";
 import { SCREEN } from "../../vmm/driver.ts";
 import { CONSOLE_INPUT } from "../../vmm/launch.ts";
@@ -23,6 +24,7 @@ import { consoleLog } from "../controllers/microvm/run/prepare.ts";
 import { StreamError } from "./authorize.ts";
 import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";
+import { relayToGuest } from "./guest-relay.ts";
 import type { Source } from "./source.ts";
 import { readUsage } from "./usage.ts";
 
@@ -42,6 +44,7 @@ export async function openSource(
   if (route.stream === "export") return exportDisk(context, home, rootDisk(context, route), route.name, signal);
   const { microVM, plan } = await currentRun(context, route);
   if (route.stream === "usage") return readUsage(context, microVM);
+  if (route.stream === "exec") return guestAgent(context, plan, route);
   if (route.stream === "vnc") {
     if (!microVM.spec.display)
       throw new StreamError(409, `VM "${route.name}" has no screen; set spec.display and restart it`);
@@ -60,6 +63,15 @@ export async function openSource(
     outputs: [readLog(consoleLog(home, plan.disks[0]), { lastBytes, followWhile, signal })],
     input: new Socket({ fd, readable: false }),
   };
+}
+
+async function guestAgent({ runs }: AgentContext, plan: RunPlan, route: Admitted): Promise<Source> {
+  // Until then the guest is still its source.
+  if (await runs.lacksIdentity(plan.id)) throw new StreamError(409, `VM "${route.name}" is not ready`);
+  const { channel, saved } = await runs.guestChannel(plan.id).catch((error) => {
+    throw error instanceof NoGuestAgent ? new StreamError(NO_GUEST_AGENT_STATUS, error.message) : error;
+  });
+  return { outputs: [], serve: (connection) => relayToGuest(connection, channel, saved) };
 }
 
 function hasVmm(microVM: MicroVM | undefined): boolean {

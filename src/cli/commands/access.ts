@@ -1,35 +1,8 @@
-// The commands that reach into a guest.
+// The commands that forward a guest's ports, and print its log.
 import { pipeline } from "node:stream/promises";
 import { connect } from "../../client/index.ts";
-import { isPortFree, pickPort } from "../../system/ports.ts";
-import { formatBytes, MIB } from "../../system/quantity.ts";
-import { interruptible } from "../interrupt.ts";
-import { withProgress } from "../output/progress.ts";
+import { isPortFree } from "../../system/ports.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
-import { waitOn } from "../waiting.ts";
-
-export async function sshCommand(
-  name: string,
-  options: GlobalOptions & { tty?: boolean; timeout: number },
-  command: string[],
-): Promise<void> {
-  const vm = await (await connect(options)).get(name);
-  await waitOn(name, options.timeout, (wait) => vm.waitUntilReady(wait));
-  process.exitCode = await vm.attach(command, options);
-}
-
-export async function copyCommand(from: string, to: string, options: GlobalOptions): Promise<void> {
-  const [source, target] = [from, to].map((side) => /^(?:root@)?([a-z0-9][a-z0-9.-]*):(.*)$/s.exec(side));
-  const [, name, path = ""] = source ?? target ?? [];
-  if (!name || (source && target))
-    throw new UsageError("exactly one side must be NAME:PATH; write a local name with a colon as ./NAME");
-  const vm = await (await connect(options)).get(name);
-  await withProgress((progress) => {
-    const onProgress = (bytes: number): void => void (bytes >= MIB && progress(`Copied ${formatBytes(bytes)}`));
-    if (!source) return vm.upload(from, path, { onProgress });
-    return interruptible((signal) => vm.download(path, to, { onProgress, signal }));
-  });
-}
 
 export async function forwardCommand(
   name: string,
@@ -37,15 +10,14 @@ export async function forwardCommand(
   options: GlobalOptions & { address: string },
 ): Promise<void> {
   const { address } = options;
-  const taken = new Set<number>();
-  const ports = [];
-  for (const { local, guest } of specs.map(parseForward)) {
+  const ports = specs.map((spec) => ({ ...parseForward(spec), address }));
+  for (const { local } of ports) {
     if (local && !(await isPortFree(local, address)))
       throw new Error(`port ${local} on ${address} is in use; choose another`);
-    ports.push({ address, guest, local: local || (await pickPort(taken, address)) });
   }
-  const forward = await (await (await connect(options)).get(name)).forward(ports);
-  for (const { local, guest } of ports) console.log(`Forwarding from ${address}:${local} -> ${guest}`);
+  const vm = await (await connect(options)).get(name);
+  const forward = await vm.forward(ports, { onError: ({ message }) => console.error(`hearth: ${message}`) });
+  for (const { local, guest } of forward.ports) console.log(`Forwarding from ${address}:${local} -> ${guest}`);
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, forward.close);
   await forward.ended;
 }

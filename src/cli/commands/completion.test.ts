@@ -24,7 +24,7 @@ test.each<[string, string[]]>([
   ["hearth help host dr", ["drain"]],
   ["hearth nonsense ", []],
   ["hearth completion ", ["bash", "zsh", "fish"]],
-  ["hearth run a --e", ["--entrypoint", "--egress"]],
+  ["hearth run a --e", ["--entrypoint", "--egress", "--env"]],
   ["hearth run a --kube", ["--kubeconfig"]],
   ["hearth run a --vmm ", ["qemu", "firecracker"]],
   ["hearth run a --egress=n", ["none"]],

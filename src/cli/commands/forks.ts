@@ -2,6 +2,7 @@ import { Snapshots, VirtualMachines } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
 import { connect, type Vm } from "../../client/index.ts";
 import { isApiError } from "../../kube/client/api.ts";
+import { anySignal } from "../../system/abort.ts";
 import { interruptible } from "../interrupt.ts";
 import type { GlobalOptions } from "../usage.ts";
 import { waitOn } from "../waiting.ts";
@@ -46,7 +47,7 @@ export async function forkCommand(source: string, options: Options & { count: nu
         name,
         options.timeout,
         async ({ signal, onProgress }) => {
-          const wait = { onProgress, signal: AbortSignal.any([interrupt, signal ?? interrupt]) };
+          const wait = { onProgress, signal: anySignal(interrupt, signal) };
           forks = await (isSnapshot
             ? hearth.fork(name, { ...asked, ...wait })
             : (await hearth.get(name)).fork({ ...asked, ...wait }));

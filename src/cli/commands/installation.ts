@@ -4,6 +4,7 @@ import type { Vmm } from "../../api/v1alpha1/guest.ts";
 import type { DownOptions } from "../../install/home/down.ts";
 import type { CachedTree } from "../../programs/tree/cache.ts";
 import { cacheFolder, type Home, type HomeConfig, homeAt, readHomeConfig } from "../../system/home.ts";
+import { findNative } from "../../system/native.ts";
 import { withProgress } from "../output/progress.ts";
 import { UsageError } from "../usage.ts";
 
@@ -79,6 +80,11 @@ export async function printWarnings(home: Home, config: HomeConfig): Promise<voi
 export async function downCommand(options: DownOptions): Promise<void> {
   const { down } = await import("../../install/home/down.ts");
   const home = homeAt();
+  // The first command after an upgrade may be this one.
+  if (!findNative() && (await readHomeConfig(home))) {
+    const { setup } = await import("../../cache/setup.ts");
+    await withProgress((progress) => setup(cacheFolder(), progress));
+  }
   const { stillRented } = await import("./rented.ts");
   const rented = await withProgress((progress) => stillRented(options.purge ?? false, progress));
   if (rented.length > 0) {

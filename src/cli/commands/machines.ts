@@ -3,12 +3,15 @@ import { type PublishedPort, readPublishedPort } from "../../api/published-port.
 import type { Vmm } from "../../api/v1alpha1/guest.ts";
 import { connect, type VirtualMachineSpec } from "../../client/index.ts";
 import { isApiError } from "../../kube/client/api.ts";
+import { anySignal } from "../../system/abort.ts";
 import { interruptible } from "../interrupt.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
 import { waitOn } from "../waiting.ts";
+import { type CommandFlags, runInGuest } from "./exec.ts";
 
 interface RunOptions
   extends GlobalOptions,
+    CommandFlags,
     Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress" | "display" | "network"> {
   vmm?: Vmm;
   host?: string;
@@ -19,7 +22,6 @@ interface RunOptions
   volume?: string[];
   ttl?: number;
   rm?: boolean;
-  tty?: boolean;
   timeout: number;
 }
 
@@ -29,6 +31,8 @@ export async function runCommand(name: string, options: RunOptions, command: str
   const { cpus, memory, disk, vmm, egress, display, rm, timeout } = options;
   if (options.volume?.some((volume) => /[:/]/.test(volume)))
     throw new UsageError("--volume takes the name of a Volume; mount /dev/disk/by-id/virtio-NAME in the guest");
+  if (command.length === 0 && !rm && (options.user ?? options.env ?? options.workdir) !== undefined)
+    throw new UsageError("--user, --env and --workdir are for a command; name one after --");
   const spec: VirtualMachineSpec = {
     cpus,
     memory,
@@ -57,7 +61,7 @@ export async function runCommand(name: string, options: RunOptions, command: str
     await waitOn(name, timeout, (wait) => vm.waitUntilReady(wait));
     const network = conditionOf(vm.object.status, "PrivateNetwork");
     if (network?.status === "False" && egress !== "none") console.error(`Warning: ${network.message}`);
-    if (command.length > 0 || rm) process.exitCode = await vm.attach(command, options);
+    if (command.length > 0 || rm) await runInGuest(vm, command, options, { session: command.length === 0 });
     else console.log(`VM "${name}" is ready. Try: hearth ssh ${name}`);
   } finally {
     if (rm) await waitOn(name, timeout, (wait) => vm.delete(wait));
@@ -89,7 +93,7 @@ export async function migrateCommand(
   await interruptible(
     (interrupt) =>
       waitOn(name, options.timeout, ({ signal, onProgress }) =>
-        vm.migrate(options.to, { onProgress, signal: AbortSignal.any([interrupt, signal ?? interrupt]) }),
+        vm.migrate(options.to, { onProgress, signal: anySignal(interrupt, signal) }),
       ),
     `the move goes on; "hearth migrate ${name} --to ${from}" calls it off`,
   );

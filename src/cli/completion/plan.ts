@@ -66,6 +66,7 @@ const MIXED = new Map<string, Wanted>([
   ["import source", { names: [{ ...machines, before: "vm/" }], files: true }],
   ["cp from", copyEnd],
   ["cp to", copyEnd],
+  ["cp more", copyEnd],
 ]);
 
 /** The commands whose `<name>` names a new object, and so is not completed. */

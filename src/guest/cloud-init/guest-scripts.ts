@@ -1,9 +1,10 @@
 // The shell that runs in a cloud image. It is the same for every VM: settings reach it as files on the seed.
 import { ARCHITECTURE } from "../../system/architecture.ts";
+import { NATIVE_NAME } from "../../system/native.ts";
 import { READY_MARKER } from "../settings.ts";
 
 export const SEED_LABEL = "cidata";
-export const SEED_FILES = { hostKey: "hearth-host-key", keys: "hearth-authorized-keys" };
+export const SEED_FILES = { hostKey: "hearth-host-key", keys: "hearth-authorized-keys", agent: NATIVE_NAME };
 
 /**
  * Given to cloud-init as the instance's only public key, which it is not. Whoever ends up with
@@ -178,8 +179,43 @@ ExecReload=
 ExecReload=/bin/sh ${FOLDER}/prepare-sshd
 ExecReload=/bin/kill -HUP $MAINPID`;
 
+/** The agent comes from the seed at each boot, so it is always the host's version. /run may not allow programs. */
+const START_AGENT = `# Written by hearth. Runs the guest agent, if this disk was booted with hearth's seed.
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
+own=/run/hearth
+if [ ! -x $own/${NATIVE_NAME} ]; then
+  mkdir -p $own && mount -t tmpfs -o mode=755 tmpfs $own && mkdir -m 700 $own/private $own/private/seed || exit
+  mount -t iso9660 -o ro LABEL=${SEED_LABEL} $own/private/seed || exit 0
+  install -m 755 $own/private/seed/${SEED_FILES.agent} $own/${NATIVE_NAME}
+  umount $own/private/seed
+fi
+[ ! -x $own/${NATIVE_NAME} ] || exec $own/${NATIVE_NAME} guest agent cloud-image`;
+
+const AGENT_SERVICE = `# Written by hearth.
+[Unit]
+Description=hearth's guest agent
+DefaultDependencies=no
+After=local-fs.target
+Conflicts=shutdown.target
+Before=shutdown.target
+
+[Service]
+ExecStart=/bin/sh ${FOLDER}/start-agent
+Restart=on-failure
+RestartForceExitStatus=SIGTERM
+RestartSec=1
+# Users' commands run below it.
+Delegate=yes
+KillMode=process
+OOMPolicy=continue
+TasksMax=infinity
+
+[Install]
+WantedBy=multi-user.target`;
+
 const WITHOUT_SYSTEMD = `#!/bin/sh
 # Written by hearth.
+setsid /bin/sh ${FOLDER}/start-agent </dev/null >/dev/null 2>&1 &
 /bin/sh ${FOLDER}/prepare-sshd && { service sshd restart || service ssh restart; } && ${ANNOUNCE}`;
 
 /**
@@ -204,13 +240,21 @@ fi
 keep ${FOLDER}/prepare-sshd 644 <<'END_OF_FILE'
 ${PREPARE_SSHD}
 END_OF_FILE
+keep ${FOLDER}/start-agent 644 <<'END_OF_FILE'
+${START_AGENT}
+END_OF_FILE
 if [ -d /run/systemd/system ]; then
+  keep /etc/systemd/system/hearth-agent.service 644 <<'END_OF_FILE'
+${AGENT_SERVICE}
+END_OF_FILE
   for unit in ssh sshd; do
     keep /etc/systemd/system/$unit.service.d/hearth.conf 644 <<'END_OF_FILE'
 ${SERVICE_DROP_IN}
 END_OF_FILE
   done
-  [ -z "$changed" ] || systemctl daemon-reload
+  # Enabling it also has systemd read the changed files.
+  [ -z "$changed" ] || systemctl --quiet enable hearth-agent.service || systemctl daemon-reload
+  systemctl --no-block start hearth-agent.service
 else
   keep /var/lib/cloud/scripts/per-boot/hearth 755 <<'END_OF_FILE'
 ${WITHOUT_SYSTEMD}

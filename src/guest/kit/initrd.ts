@@ -1,11 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { LOADER, librariesOf, treeProgram } from "../../programs/tree/layout.ts";
+import { NATIVE_NAME } from "../../system/native.ts";
 import { type ArchiveEntry, cpioArchive } from "./cpio.ts";
-import { vsockListener } from "./listener.ts";
 import { moduleFiles } from "./modules.ts";
 import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
-import { renewProgram } from "./renew.ts";
 
 /**
  * QEMU's microvm loads an initramfs at the very top of memory, where the firmware has put its ACPI tables. Only one
@@ -15,9 +14,7 @@ const PAGE_BYTES = 4096;
 
 /** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
 export async function buildInitrd(
-  tree: string,
-  release: string,
-  guest: GuestFiles,
+  { tree, native, release, guest }: { tree: string; native: string; release: string; guest: GuestFiles },
   { forContainers = false } = {},
 ): Promise<Buffer> {
   const modules = `lib/modules/${release}`;
@@ -27,7 +24,7 @@ export async function buildInitrd(
     folder(".hearth/settings", 0o700),
     { kind: "device", path: "dev/console", mode: 0o600, major: 5, minor: 1 },
     { kind: "link", path: "etc/mtab", target: "/proc/mounts" },
-    ...filesUnder(guest, "initrd").map(([path, data]) => file(path, path === "init" ? 0o755 : 0o644, data)),
+    { kind: "link", path: "init", target: `.hearth/bin/${NATIVE_NAME}` },
     ...filesUnder(guest, "lib").map(([path, data]) =>
       file(`.hearth/lib/${path}`, path === "lease.sh" ? 0o755 : 0o644, data),
     ),
@@ -36,8 +33,7 @@ export async function buildInitrd(
     ),
     ...(forContainers ? await containerModules(tree, release) : []),
     ...(await programEntries(tree)),
-    file(".hearth/bin/listen", 0o755, vsockListener()),
-    file(".hearth/bin/renew", 0o755, renewProgram()),
+    file(`.hearth/bin/${NATIVE_NAME}`, 0o755, await readFile(native)),
   ];
   return cpioArchive(entries, PAGE_BYTES);
 }

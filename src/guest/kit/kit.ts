@@ -2,6 +2,7 @@ import { chmod, mkdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { ARCHITECTURE } from "../../system/architecture.ts";
 import { exists, flush, publish, removeTree } from "../../system/files.ts";
+import { nativeDigest } from "../../system/native.ts";
 import type { Progress } from "../../system/progress.ts";
 import { buildInitrd } from "./initrd.ts";
 import { extractKernel } from "./kernel.ts";
@@ -25,15 +26,28 @@ export function kitsFolder(cache: string): string {
 
 /** Where the kit that this version of hearth makes from `tree` belongs in `cache`. */
 export async function kitFolder(cache: string, tree: string): Promise<string> {
-  return join(kitsFolder(cache), `${basename(tree)}-${recipeName(RECIPE, await readGuestFiles())}`);
+  return join(
+    kitsFolder(cache),
+    `${basename(tree)}-${recipeName({ ...RECIPE, native: nativeDigest() }, await readGuestFiles())}`,
+  );
 }
 
 export async function isKitWhole(kit: string): Promise<boolean> {
   return (await Promise.all(KIT_FILES.map((name) => exists(join(kit, name))))).every(Boolean);
 }
 
-/** Makes the kit at `kit`, replacing a damaged one. `work` is an empty folder, which the caller removes. */
-export async function buildKit(tree: string, kit: string, work: string, progress: Progress): Promise<void> {
+export interface KitBuild {
+  tree: string;
+  /** The path of hearth-native. */
+  native: string;
+  kit: string;
+  /** An empty folder, which the caller removes. */
+  work: string;
+  progress: Progress;
+}
+
+/** Makes the kit at `kit`, replacing a damaged one. */
+export async function buildKit({ tree, native, kit, work, progress }: KitBuild): Promise<void> {
   const guest = await readGuestFiles();
   progress("Assembling the boot kit");
   await removeTree(kit);
@@ -41,11 +55,9 @@ export async function buildKit(tree: string, kit: string, work: string, progress
     await mkdir(partial);
     await chmod(partial, 0o755);
     const kernelRelease = await extractKernel(tree, partial);
-    await writeFile(join(partial, "initrd"), await buildInitrd(tree, kernelRelease, guest));
-    await writeFile(
-      join(partial, "initrd-modules"),
-      await buildInitrd(tree, kernelRelease, guest, { forContainers: true }),
-    );
+    const parts = { tree, native, release: kernelRelease, guest };
+    await writeFile(join(partial, "initrd"), await buildInitrd(parts));
+    await writeFile(join(partial, "initrd-modules"), await buildInitrd(parts, { forContainers: true }));
     await buildStarter(tree, guest, join(work, "starter"), join(partial, "starter.img"));
     const manifest: KitManifest = {
       version: 2,

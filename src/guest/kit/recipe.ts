@@ -3,9 +3,9 @@ import { readdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { assetPath } from "../../system/assets.ts";
 
-/** With the tree and the files in guest/, this names a kit. Raise `revision` when the code here makes a different one. */
+/** With the tree, hearth-native and the files in guest/, this names a kit. Raise `revision` when the code here makes a different one. */
 export const RECIPE = {
-  revision: 3,
+  revision: 4,
   programs: ["dropbear", "resize2fs"],
   modules: [
     "virtio_mmio",

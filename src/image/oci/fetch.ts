@@ -1,7 +1,9 @@
 // Copies an image from wherever it is into an OCI layout, which skopeo checks digest by digest.
+
 import { access, constants, open, readdir, stat, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { FileSource, OciSource, RegistrySource } from "../../api/image-reference.ts";
+import { anySignal } from "../../system/abort.ts";
 import { hasCode } from "../../system/errors.ts";
 import { listFolder, removeTree } from "../../system/files.ts";
 import { MIB } from "../../system/quantity.ts";
@@ -49,7 +51,7 @@ async function pull(source: RegistrySource, { insecure, dockerConfig }: Access, 
       ...(insecure || LOOPBACK.test(source.registry) ? ["--src-tls-verify=false"] : []),
       `docker://${source.reference}`,
     ];
-    await copy(from, job.work, AbortSignal.any([job.signal, stalled.signal]));
+    await copy(from, job.work, anySignal(job.signal, stalled.signal));
   } catch (error) {
     if (!(error instanceof CopyFailed)) throw error;
     // A registry may quote the request that it refuses.

@@ -2,7 +2,7 @@
 import type { RunConfig } from "./manifest.ts";
 import { emptyFolder, type Folder, rootOwned } from "./tree.ts";
 
-/** guest/kit/lib/image.sh reads this folder. */
+/** native/guest/system reads this folder. */
 const IMAGE_FOLDER = ".hearth-image";
 const MOUNT_POINTS = ["dev", "proc", "sys", "run"];
 

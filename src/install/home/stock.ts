@@ -1,12 +1,13 @@
 // The home's own copies of tree, programs, boot kit and build, so that the cache or the package can go at any time.
 
 import { cp, mkdir, readFile, realpath, stat } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Setup } from "../../cache/setup.ts";
 import { assetPath, assetRoot } from "../../system/assets.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { exists, flushTree, linkOrCopy, listFolder, publish, removeTree, sha256File } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
+import { nativeDigest, nativePath } from "../../system/native.ts";
 import { chosenProgram } from "../../system/run.ts";
 import { preferTreeEtcd } from "./etcd.ts";
 import { dropUnusedTrees, stockTree } from "./trees.ts";
@@ -28,14 +29,16 @@ export async function stockHome(home: Home, setup: Setup): Promise<Stock> {
   if (!etcd) await preferTreeEtcd(home);
   const programs = { ...setup.programs, ...setup.firecracker.programs, ...(etcd && { etcd }) };
   const versions = [tree];
-  for (const [name, source] of Object.entries(programs)) {
-    const path = join(home.bin, name);
+  const native = nativePath(home.root);
+  await mkdir(dirname(native), { recursive: true });
+  const copies = Object.entries(programs).map(([name, source]) => ({ source, path: join(home.bin, name) }));
+  for (const { source, path } of [...copies, { source: setup.native, path: native }]) {
     const [wanted, kept] = await Promise.all([stat(source), unlessMissing(stat(path))]);
     const version = await versionOf(source, wanted);
     if (!kept || (await versionOf(path, kept)) !== version) {
       await publish(path, async (partial) => linkOrCopy(await realpath(source), partial));
     }
-    versions.push(`${name}:${version}`);
+    versions.push(`${basename(path)}:${version}`);
   }
 
   const kit = basename(setup.kit);
@@ -57,6 +60,7 @@ export async function dropOldStock(home: Home, { tree, kit, build }: Stock): Pro
   for (const [folder, current] of [
     [home.kits, kit],
     [home.builds, build],
+    [home.native, nativeDigest()],
   ] as const) {
     for (const name of await listFolder(folder)) if (name !== current) await removeTree(join(folder, name));
   }

@@ -66,7 +66,16 @@ export async function openPath(manner: Manner, agent: Agent, path: string, twoWa
   }
 }
 
-class Refusal extends Error {}
+/** The agent's own answer, as opposed to a failure to reach it. */
+export class Refusal extends Error {
+  readonly code = "Refused";
+  readonly status: number | undefined;
+
+  constructor(status: number | undefined, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
 
 function attempt(manner: Manner, agent: Agent, path: string, twoWay: boolean): Promise<Readable> {
   const headers = {
@@ -95,7 +104,7 @@ function attempt(manner: Manner, agent: Agent, path: string, twoWay: boolean): P
     outgoing.on("response", (response) => {
       clearTimeout(timer);
       if (response.statusCode === 200) resolve(response);
-      else text(response).then((body) => reject(new Refusal(body)), reject);
+      else text(response).then((body) => reject(new Refusal(response.statusCode, body)), reject);
     });
     outgoing.end();
   });

@@ -75,6 +75,10 @@ export class ApiError extends Error {
     this.status = status;
     this.reason = reason;
   }
+
+  get code(): string {
+    return this.reason;
+  }
 }
 
 export function isApiError(error: unknown, ...reasons: string[]): error is ApiError {

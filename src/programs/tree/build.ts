@@ -5,13 +5,14 @@ import { join } from "node:path";
 import { flushTree, makeReadable, publish, removeTree } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
 import { run } from "../../system/run.ts";
-import { type Archive, openArchive, type Package, requirePackage, withLibraries } from "../debian/archive.ts";
+import { type Archive, type Package, requirePackage, withLibraries } from "../debian/archive.ts";
 import { SECURITY_SUITE } from "../debian/suites.ts";
 import { unpackPackages } from "../debian/unpack.ts";
 import { type CachedTree, treesFolder } from "./cache.ts";
 import { readManifest, type TreeManifest, writeManifest } from "./manifest.ts";
 import {
   BARE_PACKAGES,
+  GO_PACKAGES,
   isUnused,
   KERNEL_METAPACKAGE,
   PACKAGES,
@@ -21,22 +22,21 @@ import {
 } from "./recipe.ts";
 import { writeWrappers } from "./wrappers.ts";
 
-/**
- * Resolves to the tree of the packages that Debian has now, which is `previous` if none has changed.
- * `work` is an empty folder, which the caller removes.
- */
-export async function buildTree(
-  cache: string,
-  previous: CachedTree | undefined,
-  work: string,
-  progress: Progress,
-): Promise<string> {
-  const archive = await openArchive(work, progress);
+/** The tree of the packages that Debian has now. It is the same as `previous` if none has changed. */
+export function treeFor(cache: string, archive: Archive, previous: CachedTree | undefined): string {
   if (previous) refuseRollback(previous.manifest, archive);
+  // The worker image and the toolchain are named after the tree, so a fix to one of their packages also makes a new name.
+  const others = [
+    ...withLibraries(archive, WORKER_PACKAGES),
+    ...GO_PACKAGES.map((name) => requirePackage(archive, name)),
+  ];
+  const hashes = [...choosePackages(archive), ...others].map(({ sha256 }) => sha256);
+  return join(treesFolder(cache), shortDigest([RECIPE_ID, hashes]));
+}
+
+/** Makes `tree`, or notes that it is still current. `work` is a folder for the downloads, which the caller removes. */
+export async function buildTree(tree: string, archive: Archive, work: string, progress: Progress): Promise<void> {
   const packages = choosePackages(archive);
-  // The worker image is named after the tree, so a fix to one of its packages also makes a new name.
-  const hashes = [...packages, ...withLibraries(archive, WORKER_PACKAGES)].map(({ sha256 }) => sha256);
-  const tree = join(treesFolder(cache), shortDigest([RECIPE_ID, hashes]));
   const manifest: TreeManifest = {
     version: 1,
     recipe: RECIPE_ID,
@@ -44,10 +44,7 @@ export async function buildTree(
     releaseDates: archive.dates,
     checkedAt: new Date().toISOString(),
   };
-  if (await readManifest(tree)) {
-    await writeManifest(tree, manifest);
-    return tree;
-  }
+  if (await readManifest(tree)) return writeManifest(tree, manifest);
   await removeTree(tree);
   await publish(tree, async (root) => {
     await mkdir(root);
@@ -58,7 +55,6 @@ export async function buildTree(
     await requireRunnable(root);
     await flushTree(root);
   });
-  return tree;
 }
 
 function choosePackages(archive: Archive): Package[] {

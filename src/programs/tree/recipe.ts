@@ -21,7 +21,6 @@ export const PACKAGES: Record<string, string[]> = {
   "etcd-client": ["etcdctl"],
   "openssh-client": ["ssh"],
   "libnss-wrapper": [],
-  "perl-base": ["perl"],
   coreutils: ["chmod", "cp", "mkfifo", "rm", "sleep", "tee", "true"],
   "util-linux": ["fallocate", "flock", "nsenter", "setpriv", "unshare"],
   mount: ["umount"],
@@ -46,6 +45,10 @@ export const PACKAGES: Record<string, string[]> = {
 
 /** These come without their libraries. QEMU's iSCSI driver shares its package with drivers that need all of Ceph. */
 export const BARE_PACKAGES = ["qemu-block-extra"];
+
+/** The toolchain that builds hearth-native. Its programs are static. */
+export const GO_PACKAGES = ["golang-1.24-go", "golang-1.24-src"];
+export const GO_ROOT = "usr/lib/go-1.24";
 
 export const PROGRAMS = Object.values(PACKAGES).flat();
 

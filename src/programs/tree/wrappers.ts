@@ -21,8 +21,6 @@ const RELOCATIONS: Record<string, Relocation> = {
     arguments: '-L "$tree/usr/share/qemu" -L "$tree/usr/share/seabios"',
   },
   "qemu-img": { environment: QEMU_MODULES },
-  // The tree has no locales, and a Perl script finds its interpreter again by HEARTH_OWN_PERL.
-  perl: { environment: 'PERL_BADLANG=0 HEARTH_OWN_PERL="$0"', arguments: `-I"$tree/${LIBRARIES}/perl-base"` },
   mke2fs: { environment: 'MKE2FS_CONFIG="$tree/etc/mke2fs.conf"' },
   // tar runs gzip.
   tar: { environment: 'PATH="$tree/bin:$PATH"' },

@@ -5,7 +5,7 @@ import type { Hierarchy } from "./cgroup-place.ts";
 
 const CPU_PERIOD_US = 100_000;
 
-/** The record's fields that host/unit/cgroup.pl carries out, and the options that no hierarchy here serves. */
+/** The record's fields that native/supervise/cgroup.go carries out, and the options that no hierarchy here serves. */
 export function planCgroups(spec: UnitSpec, hierarchies: Hierarchy[]): { fields: Field[]; unenforced: string[] } {
   const fields: Field[] = [
     ["cgroup", `${spec.slice ? `${spec.slice}.slice/` : ""}${spec.name}.unit`],

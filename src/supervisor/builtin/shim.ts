@@ -2,11 +2,14 @@ import { spawn } from "node:child_process";
 import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { hasCode } from "../../system/errors.ts";
-import { requireProgram } from "../../system/run.ts";
+import { NATIVE_ENVIRONMENT } from "../../system/native.ts";
 
 const ANSWER_TIMEOUT_MS = 30_000;
 
-/** Runs one of the roles in host/unit/claim.pl. Once the role has its input, it finishes even if this process dies. */
+/**
+ * Runs one of the roles in native/supervise/claim.go, and resolves when it has answered. It may then stay as the unit's
+ * shim. Once the role has its input, it finishes even if this process dies.
+ */
 export function runRole(
   program: string,
   role: "start" | "revive" | "remove",
@@ -15,7 +18,12 @@ export function runRole(
   input?: Buffer,
 ): Promise<void> {
   return new Promise((done, fail) => {
-    const child = spawn(requireProgram("perl"), [program, role, folder, name], { env: {}, cwd: "/", detached: true });
+    const child = spawn(program, ["supervise", role, folder, name], {
+      env: NATIVE_ENVIRONMENT,
+      cwd: "/",
+      detached: true,
+    });
+    child.unref();
     let answer = "";
     const finish = (cause?: string): void => {
       clearTimeout(timer);
@@ -23,14 +31,14 @@ export function runRole(
       if (cause === undefined) done();
       else fail(new Error(`can't ${role} unit ${name}: ${cause}`));
     };
-    const timer = setTimeout(() => finish("its keeper does not answer"), ANSWER_TIMEOUT_MS);
+    const timer = setTimeout(() => finish("its shim does not answer"), ANSWER_TIMEOUT_MS);
     for (const stream of [child.stdout, child.stderr]) {
       stream?.on("data", (chunk: Buffer) => {
         answer += chunk;
       });
     }
     child.on("error", (error) => finish(error.message));
-    child.on("close", () => finish(answer === "ok" ? undefined : answer.trim() || "its keeper was killed"));
+    child.stdout?.on("end", () => finish(answer === "ok" ? undefined : answer.trim() || "its shim was killed"));
     // A role that ends without reading its input is judged by its answer.
     child.stdin?.on("error", () => {}).end(input);
   });

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { assetPath } from "../../system/assets.ts";
 import { exists } from "../../system/files.ts";
+import { requireNative } from "../../system/native.ts";
 import { isActive, type SupervisorOptions, type Unit, type UnitSpec } from "../supervisor.ts";
 import { installProgram } from "../unit-program.ts";
 import { encodeRecord, raiseFlag, readRecord, recordPath } from "../unit-record.ts";
@@ -19,10 +19,9 @@ export async function inspectUnit(folder: string, name: string): Promise<Unit> {
     const record = await readRecord(folder, name);
     unit = record ? unitOf(record) : { state: "absent" };
     if (!record || !isActive(unit) || hasShim) return true;
-    const program = (await exists(record.program)) ? record.program : assetPath("host", "unit.pl");
-    await runRole(program, "revive", folder, name);
+    await runRole(requireNative(), "revive", folder, name);
     return false;
-  }, `unit ${name} has no keeper, and a new one does not stay`);
+  }, `unit ${name} has no shim, and a new one does not stay`);
   return unit;
 }
 
@@ -46,5 +45,5 @@ export async function stopUnit(folder: string, name: string): Promise<void> {
 }
 
 export async function removeUnit(folder: string, name: string): Promise<void> {
-  if (await exists(recordPath(folder, name))) await runRole(assetPath("host", "unit.pl"), "remove", folder, name);
+  if (await exists(recordPath(folder, name))) await runRole(requireNative(), "remove", folder, name);
 }

@@ -11,7 +11,7 @@ import { forgetFailure, isBusy, type Manager, UNIT_EXISTS } from "./manager.ts";
 import { sliceName, systemdName } from "./names.ts";
 import { observe } from "./observe.ts";
 import { dropPending, promotePending, writePending } from "./pending.ts";
-import { copierDefinition, type Start, serviceDefinition, sliceDefinition } from "./transient.ts";
+import { copierDefinition, LEAST_TASKS, type Start, serviceDefinition, sliceDefinition } from "./transient.ts";
 
 const REFUSALS_BEFORE_UNLOAD = 2;
 
@@ -64,6 +64,7 @@ function recordFields({ spec, id, program }: Start): Field[] {
   return [
     ...specFields(spec, id, program),
     ...limitsOf(spec.limits).map(({ option, controller }): Field => ["limit", `${option} ${controller}`]),
+    ["unenforced", (spec.limits.tasksMax ?? LEAST_TASKS) < LEAST_TASKS ? "limits.tasksMax" : ""],
     ["fdStore", spec.fdStore ?? 0],
     ["systemctl", findHostProgram("systemctl") ?? ""],
   ];

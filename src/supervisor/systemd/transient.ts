@@ -1,5 +1,4 @@
 import { constants } from "node:os";
-import { requireProgram } from "../../system/run.ts";
 import type { SupervisorOptions, UnitSpec } from "../supervisor.ts";
 import { type Limit, limitsOf } from "../unit-limits.ts";
 import { signalNumber } from "../unit-spec.ts";
@@ -10,6 +9,8 @@ const { SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSTKFLT, SIGTERM } = constants.signa
 const RESTART = { Never: "no", OnFailure: "on-failure", Always: "always" };
 const RESTART_DELAY_US = 50_000;
 const KILL_TIMEOUT_US = 10_000_000;
+/** The launcher and ExecStopPost run under the unit's limits, and Go needs a few threads. */
+export const LEAST_TASKS = 8;
 
 export type Property = [name: string, [signature: string, value: unknown]];
 export type Definition = [unit: string, Property[]];
@@ -17,7 +18,7 @@ export type Definition = [unit: string, Property[]];
 export interface Start extends SupervisorOptions {
   id: string;
   spec: UnitSpec;
-  /** The path of unit.pl. */
+  /** The path of hearth-native. */
   program: string;
 }
 
@@ -82,7 +83,7 @@ function common(start: Start, description: string, role: string): Property[] {
   return [
     ["Description", ["s", description]],
     ["ExecStart", command(start, role)],
-    ["Environment", ["as", ["LC_ALL=C", "PERL5OPT=", "PERL5LIB=", "PERL_UNICODE=0"]]],
+    ["Environment", ["as", ["LC_ALL=C", "GOMAXPROCS=1"]]],
     ["RestartUSec", ["t", RESTART_DELAY_US]],
     ["StartLimitIntervalUSec", ["t", 0]],
   ];
@@ -93,13 +94,10 @@ function common(start: Start, description: string, role: string): Property[] {
  * ExecStartEx and garbles "$" on that trip. So any path but the plainest travels in hexadecimal.
  */
 function command({ program, folder, spec, id }: Start, role: string): Property[1] {
-  const perl = requireProgram("perl");
   const hex = (text: string): string => Buffer.from(text).toString("hex");
   const isPlain = (path: string): boolean => /^[\w/.-]+$/.test(path);
-  const words = isPlain(program)
-    ? [program, role, folder]
-    : ["-e", "require(pack(q(H*),shift))", hex(program), role, hex(folder)];
-  const argv = [...(isPlain(perl) ? [perl] : throughShell(perl)), ...words, spec.name, id];
+  const words = ["supervise", role, isPlain(folder) ? folder : hex(folder), spec.name, id];
+  const argv = [...(isPlain(program) ? [program] : throughShell(program)), ...words];
   const ignoreFailure = role === "finish";
   return ["a(sasb)", [[argv[0], argv, ignoreFailure]]];
 }
@@ -116,7 +114,7 @@ function limitProperties({ key, value }: Limit): Property[] {
     memoryMaxBytes: { MemoryMax: value, MemorySwapMax: 0 },
     cpuWeight: { CPUWeight: value },
     cpuQuotaPercent: { CPUQuotaPerSecUSec: value * 10_000 },
-    tasksMax: { TasksMax: value },
+    tasksMax: { TasksMax: Math.max(value, LEAST_TASKS) },
   }[key];
   return Object.entries(numbers).map(([name, number]) => [name, ["t", number]]);
 }

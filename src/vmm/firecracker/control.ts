@@ -1,11 +1,16 @@
-// The host's end of the control channel. Firecracker relays a Unix socket to the guest's vsock ports.
+// Reaches a guest's vsock ports, to which Firecracker relays a Unix socket.
+import type { Socket } from "node:net";
 import { join } from "node:path";
-import { CONTROL_PORT } from "../../guest/kit/listener.ts";
-import type { Request } from "../driver.ts";
+import type { LineRequest } from "../../guest/agent/line-control.ts";
 import { connectToVmm } from "../socket.ts";
 import { FILES } from "./config.ts";
 import { JAIL } from "./jail.ts";
 
+/** It takes a line in place of a power button. A guest with no agent takes its other requests there too. */
+export const CONTROL_PORT = 52;
+export const AGENT_PORT = 53;
+/** Firecracker answers or hangs up within 2 s, unless it is busy with a snapshot. */
+const CONNECT_MS = 60_000;
 /** Below the 2 s after which Firecracker hangs up for a guest that says nothing, which would look like a refusal. */
 const SILENCE_MS = 1500;
 const MAX_ANSWER_LENGTH = 256;
@@ -20,7 +25,7 @@ export function askGuest(folder: string, line: "ping" | "poweroff"): Promise<Out
   return askOverVsock(folder, { line, answer: "ok", timeoutMs: SILENCE_MS });
 }
 
-export async function askOverVsock(folder: string, { line, answer, timeoutMs }: Request): Promise<Outcome> {
+export async function askOverVsock(folder: string, { line, answer, timeoutMs }: LineRequest): Promise<Outcome> {
   const socket = await connectToVmm(join(folder, JAIL, FILES.vsock));
   return new Promise((resolve) => {
     let heard = "";
@@ -41,4 +46,17 @@ export async function askOverVsock(folder: string, { line, answer, timeoutMs }: 
     socket.on("error", () => {}).on("close", () => end("refused"));
     socket.write(`CONNECT ${CONTROL_PORT}\n`);
   });
+}
+
+/** Resolves to undefined if the guest does not accept the connection. */
+export async function connectToAgent(folder: string): Promise<Socket | undefined> {
+  const socket = await connectToVmm(join(folder, JAIL, FILES.vsock));
+  const timer = setTimeout(() => socket.destroy(), CONNECT_MS);
+  socket.write(`CONNECT ${AGENT_PORT}\n`);
+  // The agent says nothing before its host's hello, so Firecracker's line comes alone.
+  const answer = await new Promise((resolve) => socket.once("data", resolve).once("close", resolve));
+  clearTimeout(timer);
+  if (/^OK \d+\n$/.test(String(answer))) return socket.pause();
+  socket.destroy();
+  return undefined;
 }

@@ -4,7 +4,7 @@ import { STATE_FILE } from "../../image/disk-record.ts";
 import { exists } from "../../system/files.ts";
 import type { RunningVmm, VmmDriver, VmmSession } from "../driver.ts";
 import { callApi, describeInstance } from "./api.ts";
-import { askGuest, askOverVsock } from "./control.ts";
+import { askGuest, askOverVsock, connectToAgent } from "./control.ts";
 import { cutPower, explainEnding, hasHalted, saysHalted } from "./ending.ts";
 import { buildJail, CONSOLE_LINK } from "./jail.ts";
 import { keepMetrics } from "./metrics.ts";
@@ -67,6 +67,7 @@ function attach({ folder, id }: RunningVmm, onEvent: (event: "changed") => void)
       return state === "Running" ? "running" : "paused";
     },
     resume: () => callApi(folder, "PATCH", "/vm", { state: "Resumed" }),
+    openAgentChannel: () => connectToAgent(folder),
     saver: firecrackerSaver(folder, id),
     close() {
       closed = true;

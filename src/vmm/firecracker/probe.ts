@@ -75,6 +75,7 @@ async function bootTestGuest({ bin, kit, user }: ProbeHost, folder: string): Pro
     cpus: 1,
     memoryBytes: 128 * MIB,
     display: false,
+    guestAgent: true,
     drives: [],
     boot: { kind: "kernel", kernel, initrd, arguments: await kitKernelArguments({ accelerator: "kvm" }) },
     mac: "02:00:00:00:00:01",

@@ -18,6 +18,7 @@ import { cpuOption, mapsReadOnly, paddingKiB, QEMU } from "./platform.ts";
 /** A monitor serves one client, and the agent keeps the first. */
 export const MONITORS = { session: `${SOCKETS}/qmp`, power: `${SOCKETS}/power` };
 export const CONTROL = `${SOCKETS}/control`;
+export const AGENT = { chardev: "agent", socket: `${SOCKETS}/agent` };
 
 const TAP_FD = 64;
 /**
@@ -33,6 +34,7 @@ export const BARE_MACHINE = ["-M", "microvm,rtc=on", ...NOTHING_UNASKED];
 /** Hibernation and suspend would look like a poweroff and a hang. */
 const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
+/** The second serial port, on which a guest with no agent takes requests. */
 const CONTROL_PORT = [
   "-chardev",
   `socket,id=control,path=${CONTROL},server=on,wait=off`,
@@ -80,7 +82,7 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     "stdio,id=console,signal=off",
     "-serial",
     "chardev:console",
-    ...(boot.kind === "kernel" ? CONTROL_PORT : []),
+    ...(boot.kind === "kernel" && !hardware.guestAgent ? CONTROL_PORT : []),
     ...Object.values(MONITORS).flatMap((path) => ["-qmp", `unix:${path},server=on,wait=off`]),
     // Some boot loaders reset a machine that has no graphics card, so a PC has one even with no screen.
     ...(pc ? ["-device", "VGA"] : []),
@@ -93,10 +95,23 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     "-device",
     `virtio-rng-${bus}`,
     ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
+    ...(hardware.guestAgent ? agentArguments(bus) : []),
   ];
   // Memory for QEMU itself, page tables, and the page cache that disk writes pass through.
   const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
   return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
+}
+
+/** Each possible port has queues that the guest sets up at boot, so there are no more than needed. */
+export function agentArguments(bus: string, socket = AGENT.socket): string[] {
+  return [
+    "-device",
+    `virtio-serial-${bus},max_ports=2`,
+    "-chardev",
+    `socket,id=${AGENT.chardev},path=${socket},server=on,wait=off`,
+    "-device",
+    `virtserialport,id=agent-port,chardev=${AGENT.chardev},name=hearth.agent`,
+  ];
 }
 
 function bootArguments(boot: Boot, pc: boolean): string[] {

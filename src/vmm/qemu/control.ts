@@ -1,12 +1,12 @@
-// The host's end of the control channel, which is the guest's second serial port.
+// Asks a guest that has no agent, over its second serial port.
 import { join } from "node:path";
-import type { Request } from "../driver.ts";
+import type { LineRequest } from "../../guest/agent/line-control.ts";
 import { connectToVmm } from "../socket.ts";
 import { CONTROL } from "./command.ts";
 
 const MOST_HEARD = 4096;
 
-export async function askOverSerial(folder: string, { line, answer, timeoutMs }: Request): Promise<boolean> {
+export async function askOverSerial(folder: string, { line, answer, timeoutMs }: LineRequest): Promise<boolean> {
   const socket = await connectToVmm(join(folder, CONTROL));
   const timer = setTimeout(() => socket.destroy(), timeoutMs);
   let heard = "";

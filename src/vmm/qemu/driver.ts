@@ -1,6 +1,8 @@
 import { join } from "node:path";
+import type { Duplex } from "node:stream";
 import type { RunningVmm, VmmDriver, VmmSession } from "../driver.ts";
-import { MONITORS, qemuCommand } from "./command.ts";
+import { connectToVmm } from "../socket.ts";
+import { AGENT, MONITORS, qemuCommand } from "./command.ts";
 import { askOverSerial } from "./control.ts";
 import { qemuMigration } from "./migration.ts";
 import { connectQmp, type Monitor, type Qmp } from "./qmp.ts";
@@ -22,11 +24,13 @@ function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "chang
   let connection: Promise<Qmp> | undefined;
   let listeners: (() => void)[] = [];
   let excuse: AbortSignal | undefined;
+  let agentSocket: Duplex | undefined;
   const isExcused = (): boolean => excuse?.aborted === false;
 
   async function open(): Promise<Qmp> {
     const relay = (event: string): void => {
       if (event === "RESET") onEvent("reset");
+      if (event === "VSERPORT_CHANGE") hangUpIfAgentLeft().catch(() => {});
       if (event === "STOP" || event === "RESUME" || event === "MIGRATION") onEvent("changed");
       for (const listener of listeners) listener();
       listeners = [];
@@ -47,6 +51,17 @@ function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "chang
       throw error;
     });
     return (await connection).execute<T>(command, args);
+  }
+
+  async function isAgentPortOpen(): Promise<boolean> {
+    const chardevs = await execute<{ label: string; "frontend-open": boolean }[]>("query-chardev");
+    return chardevs.some((chardev) => chardev.label === AGENT.chardev && chardev["frontend-open"]);
+  }
+
+  /** QEMU keeps the socket open when the guest's agent ends, so its commands would wait for ever. */
+  async function hangUpIfAgentLeft(): Promise<void> {
+    const socket = agentSocket;
+    if (socket && !(await isAgentPortOpen())) socket.destroy();
   }
 
   const monitor: Monitor = {
@@ -73,6 +88,10 @@ function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "chang
       return status === "io-error" ? "out-of-space" : "paused";
     },
     resume: () => execute("cont"),
+    async openAgentChannel() {
+      agentSocket = (await isAgentPortOpen()) ? await connectToVmm(join(folder, AGENT.socket)) : undefined;
+      return agentSocket;
+    },
     migration,
     saver: qemuSaver(folder, monitor, migration.withdraw),
     close: () =>

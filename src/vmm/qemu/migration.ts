@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Channel } from "../../protocol/peers.ts";
+import { anySignal } from "../../system/abort.ts";
 import { messageOf } from "../../system/errors.ts";
 import { formatBytes, MIB } from "../../system/quantity.ts";
 import { type LiveMigration, type Sending, SOCKETS } from "../driver.ts";
@@ -118,7 +119,7 @@ export function qemuMigration(folder: string, monitor: Monitor): LiveMigration {
       }, signal);
     await reaches("pre-switchover");
     // The guest is paused from here on.
-    const flushed = endMirrors({ force: false }, AbortSignal.any([signal, AbortSignal.timeout(STALL_MS)]));
+    const flushed = endMirrors({ force: false }, anySignal(signal, AbortSignal.timeout(STALL_MS)));
     sound(
       await flushed.catch((error) =>
         Promise.reject(new Error(`the disks' last writes did not arrive: ${messageOf(error)}`)),

@@ -42,6 +42,7 @@ export async function probePlatform(program: string, accelerator: Accelerator): 
     qemu: `${major}.${minor}.${micro}`,
     pcMachine: machines.find(({ alias }) => alias === "q35")?.name ?? "q35",
     accelerator,
+    guestAgent: true,
     cpuVendor: props.vendor,
     physicalBits: accelerator === "kvm" ? await hostPhysicalBits() : undefined,
     cpuFeatures: Object.keys(props)

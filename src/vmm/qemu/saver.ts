@@ -1,4 +1,5 @@
 // Saves a guest by migrating it to this process, and restores it the same way round.
+
 import { once } from "node:events";
 import { open, readFile } from "node:fs/promises";
 import type { Socket } from "node:net";
@@ -6,6 +7,7 @@ import { join } from "node:path";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import { MEMORY_FILE, STATE_FILE } from "../../image/disk-record.ts";
+import { anySignal } from "../../system/abort.ts";
 import { type Saver, type Saving, SOCKETS } from "../driver.ts";
 import { connectToVmm, listenForVmm } from "../socket.ts";
 import { ramBlock } from "./command.ts";
@@ -37,7 +39,7 @@ export function qemuSaver(folder: string, monitor: Monitor, withdraw: () => Prom
     const ended = new AbortController();
     try {
       const name = "save.sock";
-      const over = AbortSignal.any([signal, ended.signal]);
+      const over = anySignal(signal, ended.signal);
       const server = await listenForVmm(folder, name, user, over);
       const arrived = once(server, "connection", { signal: over }) as Promise<[Socket]>;
       arrived.then(([socket]) => addAbortSignal(over, socket).on("error", () => {})).catch(() => {});

@@ -19,6 +19,8 @@ export interface Guest {
   /** Why it does not run, in a migration, a save or a restore. */
   held?: "receiving" | "paused";
   refused?: boolean;
+  /** Its agent has frozen its processes or its root. */
+  isFrozen?: boolean;
   ignoresPower?: boolean;
   /** It was restored, and still takes itself for its source. */
   isCopy?: boolean;
@@ -54,12 +56,20 @@ export class MemoryRuns implements RunFolders {
     return id === undefined || this.folders.has(id) ? undefined : `the folder of run ${id} is missing`;
   }
 
-  /** Boots a guest in a process that has just begun, if that is a VMM. As in vmm.pl, a folder's guest runs only the first time. */
+  /** Boots a guest in a process that has just begun, if that is a VMM. As with the real launcher, a folder's guest runs only the first time. */
   boot(unit: string, identity: Identity): Guest | undefined {
     const folder = this.folders.get(runOfUnit(this.#prefix, unit) ?? "");
     if (!folder) return undefined;
     const { microVM, plan } = folder;
-    const guest: Guest = { unit, identity, microVM, plan, state: "launching", isCopy: plan.restored };
+    const guest: Guest = {
+      unit,
+      identity,
+      microVM,
+      plan,
+      state: "launching",
+      isCopy: plan.restored,
+      isFrozen: plan.restored,
+    };
     guest.refused = folder.guest !== undefined;
     folder.guest = guest;
     this.guests.push(guest);

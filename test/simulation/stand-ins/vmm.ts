@@ -1,6 +1,6 @@
 // An imaginary VMM's driver, and the network to its guests, as one life of an agent sees them.
 import type { RunEnvironment, RunNetwork } from "../../../src/agent/controllers/microvm/run/environment.ts";
-import type { Request, Sending, VmmDriver, VmmSession } from "../../../src/vmm/driver.ts";
+import type { Sending, VmmDriver, VmmSession } from "../../../src/vmm/driver.ts";
 import type { Life } from "../actor.ts";
 import type { SimulatedHost } from "../host.ts";
 import type { World } from "../world.ts";
@@ -15,6 +15,7 @@ export function memoryRunEnvironment(world: World, host: SimulatedHost, life: Li
     clock: life.runtime.clock,
     drivers: { qemu: driver, firecracker: driver },
     network: memoryNetwork(host, life),
+    controlGuest: memoryGuestControl(host, life),
     folders: life.connect("runs", host.runs, {
       pathOf: "direct",
       plans: "direct",
@@ -56,12 +57,6 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
       if (guest.state === "up" && !guest.ignoresPower && !guest.held)
         host.clock.after(SHUTDOWN_MS, () => runs.powerOff(guest));
     },
-    async ask(id: string, { line }: Request) {
-      const guest = guestOf(id);
-      if (guest.held || guest.state !== "up") return false;
-      if (line.startsWith("identity ")) guest.isCopy = false;
-      return true;
-    },
   };
   const vmm = life.connect("vmm", monitor, {
     state: "read",
@@ -69,7 +64,6 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
     resume: "effect",
     load: "effect",
     pressPower: "effect",
-    ask: "effect",
   });
 
   /** The channels pass through both agents, so they break when either dies, and the guest stays as that leaves it. */
@@ -102,7 +96,6 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
 
   return {
     pressPower: vmm.pressPower,
-    ask: vmm.ask,
     attach({ id }, onEvent): VmmSession {
       const tell = life.listener(() => onEvent("changed"));
       return {
@@ -126,6 +119,29 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
       };
     },
   };
+}
+
+function memoryGuestControl({ runs }: SimulatedHost, life: Life): RunEnvironment["controlGuest"] {
+  function change(id: string, changes: Partial<Guest>): void {
+    const guest = runs.folders.get(id)?.guest;
+    if (!guest || !runs.lives(guest) || guest.held) throw new Error("the guest's agent does not answer");
+    Object.assign(guest, changes);
+  }
+  const agent = life.connect(
+    "guest",
+    {
+      freeze: async (id: string) => change(id, { isFrozen: true }),
+      thaw: async (id: string) => change(id, { isFrozen: false }),
+      identify: async (id: string) => change(id, { isFrozen: false, isCopy: false }),
+    },
+    { freeze: "effect", thaw: "effect", identify: "effect" },
+  );
+  return ({ id }) => ({
+    freeze: () => agent.freeze(id),
+    thaw: () => agent.thaw(id),
+    identify: () => agent.identify(id),
+    disconnect() {},
+  });
 }
 
 function memoryNetwork({ runs }: SimulatedHost, life: Life): RunNetwork {

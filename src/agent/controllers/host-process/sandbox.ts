@@ -1,16 +1,15 @@
-// Confines the processes of a tenant control plane, through host/sandbox.pl.
+// Confines the processes of a tenant control plane, through `hearth-native sandbox`.
 import { basename, dirname, join } from "node:path";
 import { diskID } from "../../../api/host-names.ts";
 import { INNER_PORTS, SANDBOX_PATHS } from "../../../api/tenancy.ts";
 import type { Sandbox } from "../../../api/v1alpha1/host-process.ts";
 import { FOLDER_PARTS, readRecord } from "../../../image/disk-record.ts";
 import { hubNamespace, wireHub } from "../../../network/hub.ts";
-import { forwardRequest, type Setting, scriptWords } from "../../../network/launch-script.ts";
-import { GUESTS_GID, OUTER_ON_NETWORK as OUTER, OUTER_TAP } from "../../../network/layout.ts";
+import { type HelperSettings, launcherCommand, prepareHelper } from "../../../network/launcher.ts";
+import { OUTER_ON_NETWORK as OUTER } from "../../../network/layout.ts";
 import { exists } from "../../../system/files.ts";
 import { type Home, type HomeConfig, isRoot } from "../../../system/home.ts";
 import { isPortFree } from "../../../system/ports.ts";
-import { requireProgram } from "../../../system/run.ts";
 
 export interface OpenSandbox {
   user: number;
@@ -44,22 +43,21 @@ export function createSandboxes(home: Home, config: HomeConfig): { open(sandbox:
       },
       async confine([program = "", ...args], workDir, files) {
         const shown = { data, [basename(SANDBOX_PATHS.programs)]: programs, [basename(SANDBOX_PATHS.files)]: files };
-        const settings: Setting[] = [
-          ["namespace", hubNamespace(home, id)],
-          ["user", user],
-          ["dns", OUTER.dns],
-          ...Object.entries(shown).map(([name, folder]): Setting => ["show", folder && `${name}:${folder}`]),
-          ...(publish ? await outletSettings(publish) : []),
-        ];
+        const helper = publish && (await prepareOutlet(workDir, publish));
+        const settings = { namespace: hubNamespace(home, id), user, dns: OUTER.dns, show: shown, helper };
         const inside = dirname(program) === programs ? join(SANDBOX_PATHS.programs, basename(program)) : program;
-        return [requireProgram("perl"), ...(await scriptWords(workDir, "sandbox.pl", settings, [inside, ...args]))];
+        const command = await launcherCommand(workDir, "sandbox", { settings, argv: [inside, ...args] });
+        return [command.exec, ...command.args];
       },
     };
   }
   return { open };
 }
 
-async function outletSettings({ address, port: host }: NonNullable<Sandbox["publish"]>): Promise<Setting[]> {
+async function prepareOutlet(
+  workDir: string,
+  { address, port: host }: NonNullable<Sandbox["publish"]>,
+): Promise<HelperSettings> {
   const ports = [
     { address, host, protocol: "TCP", guest: INNER_PORTS.api },
     { address, host, protocol: "UDP", guest: INNER_PORTS.tunnel },
@@ -67,11 +65,5 @@ async function outletSettings({ address, port: host }: NonNullable<Sandbox["publ
   for (const { protocol } of ports) {
     if (!(await isPortFree(host, address, protocol))) throw new Error(`port ${host} on ${address} is in use; free it`);
   }
-  return [
-    ["outer", OUTER_TAP],
-    ["outer-cidr", OUTER.cidr],
-    ["outer-gid", GUESTS_GID],
-    ["slirp4netns", requireProgram("slirp4netns")],
-    ...ports.map((port): Setting => ["forward", forwardRequest(port, OUTER)]),
-  ];
+  return prepareHelper(workDir, { outer: OUTER, target: OUTER.address, ports: [...ports] });
 }

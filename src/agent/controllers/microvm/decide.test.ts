@@ -45,6 +45,13 @@ describe("booting", () => {
     expect(decide(ABSENT, { ...fresh, hold })).toMatchObject({ phase: "Pending", actions: [] });
   });
 
+  test.each(["unprepared", "diskFailure"])("a run that has reported its %s stays given up", (cause) => {
+    const { status } = decide(ABSENT, { ...fresh, [cause]: "no space" });
+    expect(conditionOf(status, "Ready")).toMatchObject({ reason: "StartFailed", message: "no space" });
+    for (const unit of [ABSENT, { state: "unknown", cause: "timed out" }])
+      expect(decide(unit, { ...fresh, status })).toMatchObject({ status, actions: [] });
+  });
+
   test("after a crash it resumes from its child or its unit, and starts no second VMM", () => {
     expect(decide(ABSENT, { status: {} })).toMatchObject({ phase: "Booting", actions: [] });
     for (const unit of [{ state: "starting" }, exited(1)]) expect(decide(unit, fresh).actions).toEqual([]);

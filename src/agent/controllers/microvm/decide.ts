@@ -31,6 +31,8 @@ export function decideMicroVM(observed: ObservedMicroVM): MicroVMDecision {
 function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
   const { microVM, unit, child } = observed;
   const before = microVM.status ?? {};
+  // The manager ends a run that reports this, so nothing may replace the report, and the run must not boot after all.
+  if (conditionOf(before, "Ready")?.reason === "StartFailed" && !isDeleting(microVM)) return { status: before };
   if (unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", unit.cause);
   if (isDeleting(microVM)) return decideRelease(observed);
   if (hasEnded(microVM)) return keepEnded(observed);
@@ -63,9 +65,9 @@ function decideBoot(observed: ObservedMicroVM): MicroVMDecision {
       ...notReady(observed, "Booting", "Booting", child.status?.message ?? "starting the VMM"),
       transient: true,
     };
-  // The manager ends a run that reports this, so it must not boot after all.
-  if (conditionOf(microVM.status, "Ready")?.reason === "StartFailed") return { status: microVM.status ?? {} };
   if (hold) return notReady(observed, "Pending", hold.reason, hold.message);
+  if (observed.diskFailure && !microVM.spec.incoming)
+    return notReady(observed, "Booting", "StartFailed", observed.diskFailure);
   if (awaiting)
     return { ...notReady(observed, "Preparing", "Preparing", awaiting), transient: true, recheckMs: RETRY_MS };
   if (observed.unprepared && !microVM.spec.incoming)

@@ -1,5 +1,5 @@
 import { runID, vmmName, vmmUnit } from "../../../api/host-names.ts";
-import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
+import { beside, conditionOf, isCurrent, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
@@ -33,6 +33,8 @@ export interface ObservedMicroVM {
   hold?: Hold;
   /** What it needs before it can boot. */
   awaiting?: string;
+  /** Why the last try to create or grow one of its Disks failed. */
+  diskFailure?: string;
   /** Why its folder could not be prepared at the last try, as when a port is taken. */
   unprepared?: string;
   /** Why the last action failed. */
@@ -60,9 +62,19 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
     exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,
     hold: await observeHold(context),
     awaiting: unit.state === "absent" ? await awaited(context, microVM) : undefined,
+    diskFailure: diskFailureOf(context, microVM),
     now: monotonicNow(clock),
     wallTime: new Date(clock.now()).toISOString(),
   };
+}
+
+function diskFailureOf({ disks }: AgentContext, microVM: MicroVM): string | undefined {
+  for (const { name } of microVM.spec.disks) {
+    const disk = disks.get(beside(microVM, name));
+    const provisioned = conditionOf(disk?.status, "Provisioned");
+    if (disk && isCurrent(disk) && provisioned?.status === "False") return provisioned.message;
+  }
+  return undefined;
 }
 
 export async function awaited(context: AgentContext, microVM: MicroVM): Promise<string | undefined> {

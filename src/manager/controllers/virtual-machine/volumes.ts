@@ -49,14 +49,20 @@ function isGoing(volume: Volume): boolean {
 }
 
 /** Why one of its Volumes will not be ready until someone steps in. */
-export function stuckVolume({ root, volumes }: VolumesInput): Blocker | undefined {
-  const stuck = [...(root ? [root] : []), ...volumes].find(
-    (volume) =>
-      volume.status?.phase === "Failed" ||
-      conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp" ||
-      (conditionOf(volume.status, "Provisioned")?.status === "False" && isCurrent(volume)),
+export function failedVolume({ root, volumes }: VolumesInput): Blocker | undefined {
+  const failed = [...(root ? [root] : []), ...volumes].find(
+    ({ status }) => status?.phase === "Failed" || conditionOf(status, "Ready")?.reason === "LonghornNotSetUp",
   );
-  return stuck && waitingFor(stuck);
+  return failed && waitingFor(failed);
+}
+
+/** Also counts a Volume that its host could not create or grow, and is trying again. */
+export function stuckVolume(observed: VolumesInput): Blocker | undefined {
+  const { root, volumes } = observed;
+  const retried = [...(root ? [root] : []), ...volumes].find(
+    (volume) => conditionOf(volume.status, "Provisioned")?.status === "False" && isCurrent(volume),
+  );
+  return failedVolume(observed) ?? (retried && waitingFor(retried));
 }
 
 export function unreadyVolume({ root, volumes }: VolumesInput): Blocker | undefined {

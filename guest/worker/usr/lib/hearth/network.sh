@@ -2,6 +2,9 @@
 # The pod network. The whole pod range is on one link, where each node answers ARP for its own pods, so no
 # node needs a list of the others. That link is the cluster's Network, or a tunnel to its control plane.
 
+# This shell prefers its own applets, and the links need Debian's program.
+IP=$(PATH=/usr/sbin:/usr/bin:/sbin:/bin which ip)
+
 # Sets $address to the one by which the cluster knows this node.
 prepare_network() {
   local link=eth0 mtu first=${SUBNET%.*}.1
@@ -55,6 +58,7 @@ END
 
 # It signs in as the kubelet, and reads that certificate again whenever it reconnects.
 run_tunnel() {
+  # shellcheck disable=SC2153 # SERVER is one of the worker's settings.
   local server=${SERVER#https://}
   openvpn --tls-client --pull --dev tunnel0 --dev-type tap --tun-mtu "$TUNNEL_MTU" --persist-tun --nobind \
     --proto udp4 --remote "${server%:*}" "${server#*:}" --connect-retry 1 10 --connect-timeout 10 \

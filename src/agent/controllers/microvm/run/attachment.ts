@@ -1,6 +1,8 @@
 // What this process holds of one running VMM. It ends with the process, so nothing may rest on it that a later agent needs.
+
+import type { GuestControl } from "../../../../guest/agent/control.ts";
 import { oneAtATime } from "../../../../system/serial.ts";
-import type { Request, VmmSession } from "../../../../vmm/driver.ts";
+import type { VmmSession } from "../../../../vmm/driver.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import type { RunEnvironment, SshProbeOptions } from "./environment.ts";
 
@@ -19,6 +21,7 @@ export class Attachment {
   readonly environment: RunEnvironment;
   readonly plan: RunPlan;
   readonly session: VmmSession;
+  readonly guest: GuestControl;
   /** Tells the controller that the run may look different now. */
   readonly notify: () => void;
   /** Aborts once the guest is asked to stop, or has gone. That ends its saves. */
@@ -29,6 +32,7 @@ export class Attachment {
   savesEnded = 0;
   sender?: Sender;
   takingOver?: Promise<void>;
+  endingSave?: Promise<void>;
   /** Undefined until the first try has ended. */
   sshAnswers?: boolean;
   #endProbe?: () => void;
@@ -40,11 +44,13 @@ export class Attachment {
     const vmm = { folder: environment.folders.pathOf(plan.id), id: plan.id, accelerator: plan.accelerator };
     this.session = environment.drivers[plan.vmm].attach(vmm, (event) => {
       if (event === "reset") {
+        this.guest.disconnect();
         this.probeSsh({ atOnce: true });
         this.sshAnswers = false;
       }
       notify();
     });
+    this.guest = environment.controlGuest(plan, vmm.folder, this.session);
   }
 
   get isSaving(): boolean {
@@ -59,23 +65,19 @@ export class Attachment {
   probeSsh(options: SshProbeOptions): void {
     this.#endProbe?.();
     this.sshAnswers = undefined;
-    this.#endProbe = this.environment.network.probeSsh(this.plan, options, (answers) => {
+    const { servesSsh } = this.guest;
+    this.#endProbe = this.environment.network.probeSsh(this.plan, { ...options, servesSsh }, (answers) => {
       if (answers === this.sshAnswers) return;
       this.sshAnswers = answers;
       this.notify();
     });
   }
 
-  /** Sends a line to the boot kit's control channel, and says whether the guest answered. */
-  ask(request: Request): Promise<boolean> {
-    const { drivers, folders } = this.environment;
-    return drivers[this.plan.vmm].ask(folders.pathOf(this.plan.id), request);
-  }
-
   close(): void {
     this.stopping.abort(new Error("the VM has stopped"));
     this.#endProbe?.();
     void this.sender?.end();
+    this.guest.disconnect();
     this.session.close();
   }
 }

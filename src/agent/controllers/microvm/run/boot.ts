@@ -20,12 +20,16 @@ export interface BootFiles {
   drive: Drive;
   /** The files that are this run's alone. The VMM's user gets them; it must be able to read the rest already. */
   privateFiles: string[];
+  /** On the boot kit, the length of the archive on that drive. */
+  settingsBytes?: number;
 }
 
 /** A restored guest believes its settings disk to be as large as the one that it was saved with. */
 const LEAST_SETTINGS_BYTES = 16 * 2 ** 20;
 
-const drive: Drive = { file: "settings.img", format: "raw", serial: "settings", readOnly: true };
+export const SETTINGS_FILE = "settings.img";
+
+const drive: Drive = { file: SETTINGS_FILE, format: "raw", serial: "settings", readOnly: true };
 
 export async function writeBootFiles(
   host: RunHost,
@@ -59,7 +63,12 @@ async function bootKit(
     .then(() => file.truncate(Math.max(archive.length, LEAST_SETTINGS_BYTES)))
     .finally(() => file.close());
   const words = await kitKernelArguments({ accelerator, display: spec.display });
-  return { boot: { kind: "kernel", kernel, initrd, arguments: words }, drive, privateFiles: [drive.file] };
+  return {
+    boot: { kind: "kernel", kernel, initrd, arguments: words },
+    drive,
+    privateFiles: [drive.file],
+    settingsBytes: archive.length,
+  };
 }
 
 /** The variables hold the boot entries that the guest made, so they are kept with its root disk. */

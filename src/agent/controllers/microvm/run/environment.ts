@@ -2,13 +2,14 @@
 import type { Secret } from "../../../../api/kinds.ts";
 import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
 import type { MicroVM, Outgoing } from "../../../../api/v1alpha1/microvm.ts";
+import type { GuestControl } from "../../../../guest/agent/control.ts";
 import type { Clock } from "../../../../system/clock.ts";
-import type { ExitReason, Sending, VmmDriver } from "../../../../vmm/driver.ts";
+import type { ExitReason, Sending, VmmDriver, VmmSession } from "../../../../vmm/driver.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 
 /**
  * Empty files in a run's folder, which tell a later agent how far an earlier one got.
- * "saving": a save may have left the guest paused. "woken": the restored guest has taken its own identity.
+ * "saving": a save may have left the guest frozen or paused. "woken": the restored guest has taken its own identity.
  */
 export type RunMarker = "saving" | "woken";
 
@@ -43,7 +44,11 @@ export interface SshProbeOptions {
 
 export interface RunNetwork {
   /** Reports each try until SSH answers. Returns a function that ends the probe. */
-  probeSsh(plan: RunPlan, options: SshProbeOptions, onResult: (answers: boolean) => void): () => void;
+  probeSsh(
+    plan: RunPlan,
+    options: SshProbeOptions & Pick<GuestControl, "servesSsh">,
+    onResult: (answers: boolean) => void,
+  ): () => void;
   /** The address that a guest on a LAN last claimed. */
   claimedAddress(plan: RunPlan): Promise<string | undefined>;
   /** The channels of a live migration. They close when `signal` aborts. */
@@ -55,4 +60,5 @@ export interface RunEnvironment {
   drivers: Record<Vmm, VmmDriver>;
   folders: RunFolders;
   network: RunNetwork;
+  controlGuest(plan: RunPlan, folder: string, session: VmmSession): GuestControl;
 }

@@ -13,8 +13,11 @@ import { consoleLog } from "./prepare.ts";
 
 export function createRunNetwork(home: Home): RunNetwork {
   return {
-    probeSsh: (plan, { atOnce, hasBooted }, onResult) =>
-      probeSsh(plan.sshPort, hasBooted ? undefined : consoleLog(home, plan.disks[0]), atOnce, onResult),
+    probeSsh: (plan, { hasBooted, ...options }, onResult) =>
+      probeSsh(
+        { ...options, port: plan.sshPort, consoleLog: hasBooted ? undefined : consoleLog(home, plan.disks[0]) },
+        onResult,
+      ),
 
     claimedAddress: (plan) => claimedAddress(join(home.runs, plan.id, PID_FILE)),
 

@@ -20,7 +20,6 @@ import { unlessMissing } from "../../../../system/errors.ts";
 import { copySparse, exists, removeTree, writeAtomic } from "../../../../system/files.ts";
 import { type Home, isRoot, unitPrefix } from "../../../../system/home.ts";
 import { formatBytes, MIB } from "../../../../system/quantity.ts";
-import { requireProgram } from "../../../../system/run.ts";
 import { type Drive, type Hardware, SOCKETS } from "../../../../vmm/driver.ts";
 import { DRIVERS } from "../../../../vmm/drivers.ts";
 import type { VmmRelease } from "../../../../vmm/host.ts";
@@ -62,7 +61,7 @@ export async function prepareRun(
   await removeTree(folder);
   await mkdir(join(folder, SOCKETS), { recursive: true, mode: 0o700 });
   await chmod(folder, 0o711);
-  const { boot, drive, privateFiles } = await writeBootFiles(host, microVM, secret, folder);
+  const { boot, drive, privateFiles, settingsBytes } = await writeBootFiles(host, microVM, secret, folder);
   const drives = await linkDisks(host, microVM, folder);
   const locks = drives.map(({ file }) => file);
   await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
@@ -79,6 +78,7 @@ export async function prepareRun(
     mac: spec.mac,
     boot,
     display: spec.display,
+    guestAgent: spec.platform?.guestAgent === true,
     incoming: spec.incoming !== undefined,
     restored,
     platform: spec.platform && { pinned: spec.platform, own: release.platform },
@@ -124,10 +124,10 @@ export async function prepareRun(
     stopGraceSeconds: spec.stopGraceSeconds,
     memoryBytes: spec.memoryBytes,
     restored,
+    guestAgent: hardware.guestAgent ? { settingsBytes } : undefined,
     networkLimit: noPrivateNetwork && `the guest has no way out of its host: ${noPrivateNetwork}`,
     process: {
-      exec: requireProgram("perl"),
-      args: await prepareLaunch(folder, { ...command, locks, user, group, network }),
+      ...(await prepareLaunch(folder, { ...command, locks, user, group, network })),
       workDir: folder,
       unit: vmmUnit(unitPrefix(config), id),
       slice: "vms",

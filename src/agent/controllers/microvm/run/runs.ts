@@ -1,6 +1,7 @@
 // The runs on this host, by id: what the controllers may read of them, and do to them. It decides nothing.
 import type { Socket } from "node:net";
 import type { Outgoing } from "../../../../api/v1alpha1/microvm.ts";
+import type { Channel as GuestChannel } from "../../../../protocol/guest/channel.ts";
 import type { Channel } from "../../../../protocol/peers.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import { Attachment } from "./attachment.ts";
@@ -14,6 +15,8 @@ export interface Runs extends Pick<RunFolders, "plans" | "plan" | "list" | "prep
   /** Connects to the VMM and probes the guest's SSH, and changes neither. */
   observe(id: string, options: { wasReady: boolean }): Promise<ObservedRun>;
   isAttached(id: string): boolean;
+  /** The channel to its guest's agent, and a wait for the saves that are under way. Rejects with NoGuestAgent. */
+  guestChannel(id: string): Promise<{ channel: GuestChannel; saved(): Promise<unknown> }>;
   /** Whether it is a fork that has yet to take its identity. This does not ask the VMM. */
   lacksIdentity(id: string): Promise<boolean>;
   /** Reports when `observe` may have something new to say. */
@@ -78,6 +81,11 @@ export function createRuns(environment: RunEnvironment): Runs {
       return plan !== undefined && (await lacksIdentity(folders, plan));
     },
 
+    async guestChannel(id) {
+      const { guest, serially } = await attachTo(id);
+      return { channel: await guest.channel(), saved: () => serially(async () => {}) };
+    },
+
     async observe(id, options) {
       const plan = await folders.plan(id);
       if (!plan) return { state: { is: "Unreachable", cause: "the run's folder is missing" } };
@@ -101,7 +109,14 @@ export function createRuns(environment: RunEnvironment): Runs {
       // A save would hold up a guest that is shutting down, and a paused guest can't hear the button.
       const attachment = attach(plan);
       attachment.stopping.abort(new Error("the VM was stopped while it was being saved"));
-      if (!attachment.isSaving) await endAbandonedSave(attachment).catch(() => {});
+      // This is not awaited, since a guest that does not answer must not outstay its grace.
+      if (!attachment.isSaving) {
+        attachment.endingSave ??= endAbandonedSave(attachment)
+          .catch(() => {})
+          .finally(() => {
+            attachment.endingSave = undefined;
+          });
+      }
       await drivers[plan.vmm].pressPower(folders.pathOf(id)).catch(() => {});
     },
 

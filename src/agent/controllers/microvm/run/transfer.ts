@@ -5,13 +5,17 @@ import type { Channel } from "../../../../protocol/peers.ts";
 import { messageOf } from "../../../../system/errors.ts";
 import type { LiveMigration } from "../../../../vmm/driver.ts";
 import type { Attachment, Sender, SenderState } from "./attachment.ts";
-import { setGuestClock } from "./guest-clock.ts";
 
 const REPORT_EVERY_MS = 1000;
 
 function migrationOf({ session }: Attachment): LiveMigration {
   if (!session.migration) throw new Error("this run can't migrate");
   return session.migration;
+}
+
+/** A guest's clock stands still while it is paused. One that does not answer is left to its own time service. */
+function setGuestClock({ guest }: Attachment): void {
+  guest.thaw().catch(() => {});
 }
 
 /** Resolves once the sending has begun. `attachment.sender` tells how it goes. */
@@ -59,7 +63,7 @@ export async function withdraw(attachment: Attachment): Promise<void> {
   const migration = migrationOf(attachment);
   await attachment.sender?.end();
   await migration.withdraw();
-  void setGuestClock(attachment);
+  setGuestClock(attachment);
   attachment.sender = { state: { stage: "Withdrawn" }, end: async () => {} };
   attachment.notify();
 }
@@ -74,7 +78,7 @@ export function takeOver(attachment: Attachment): Promise<void> {
     .takeOver()
     .then(() => {
       attachment.probeSsh({ atOnce: true });
-      void setGuestClock(attachment);
+      setGuestClock(attachment);
     })
     .finally(() => {
       attachment.takingOver = undefined;

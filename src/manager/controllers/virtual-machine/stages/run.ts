@@ -20,7 +20,15 @@ import type { ObservedVM } from "../observe.ts";
 import { refusedKeys } from "../refused-keys.ts";
 import { changedSince, type SettingsInput } from "../settings.ts";
 import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
-import { claimVolumes, dataDisk, diskOf, stuckVolume, type VolumesInput, volumeBlocker } from "../volumes.ts";
+import {
+  claimVolumes,
+  dataDisk,
+  diskOf,
+  failedVolume,
+  stuckVolume,
+  type VolumesInput,
+  volumeBlocker,
+} from "../volumes.ts";
 
 type End = NonNullable<Run["end"]>;
 
@@ -69,8 +77,9 @@ function newEnd(observed: Input, run: Run): End | undefined {
   if (notBegun && changedSince(observed, run.settings).length > 0) return end("Requested", "the spec changed");
   // End a run that can't start, or it would hold its host's memory for ever.
   if (notBegun && conditionOf(microVM?.status, "Ready")?.reason === "StartFailed") return end("Blocked", message);
-  const stuck = notBegun ? stuckVolume(observed) : undefined;
-  if (stuck) return end("Requested", stuck.message);
+  // A host that is retrying a Volume may succeed and boot the guest at any moment, so only it may give that run up.
+  const stuck = microVM ? failedVolume(observed) : stuckVolume(observed);
+  if (notBegun && stuck) return end("Requested", stuck.message);
   if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
   const lacking = isBlocker(inputs) ? inputs : microVM ? undefined : volumeBlocker(observed);
   if (!microVM && isBlocker(observed.connectivity)) return end("Requested", observed.connectivity.message);

@@ -1,0 +1,23 @@
+// What a host's agent has a guest do, around snapshots and migrations.
+import type { Channel } from "../../protocol/guest/channel.ts";
+
+/** The guest has no agent, or its agent does not run now. */
+export class NoGuestAgent extends Error {}
+
+export interface GuestControl {
+  /**
+   * Readies the guest for a snapshot: of its disk by freezing its root filesystem, and of its memory by freezing its
+   * processes. Call `thaw` afterwards, even if this rejects.
+   */
+  freeze(what: "filesystem" | "processes"): Promise<void>;
+  /** Undoes any part of `freeze`, whichever process called it, and sets the clock, which stands still in a pause. */
+  thaw(): Promise<void>;
+  /** Gives a resumed fork its own name, address, keys, time and random seed. Its processes go on only after that. */
+  identify(): Promise<void>;
+  /** Whether the guest's agent says that it serves SSH itself. That spares an emulated guest a trial login. */
+  servesSsh(): Promise<boolean>;
+  /** For clients' streams. Rejects with NoGuestAgent. */
+  channel(): Promise<Channel>;
+  /** Drops the connection, as after a reboot. The next call makes a new one. */
+  disconnect(): void;
+}
