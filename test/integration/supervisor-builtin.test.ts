@@ -245,7 +245,7 @@ describe.each(ROOT ? [true, false] : [false])("its shims (cgroups: %s)", (cgroup
       for (let step = 1, survived = false; !survived; step++) {
         // Not through its output, since a shim that is killed while copying loses what it has just read.
         const runs = `${folder}/runs-${call}-${step}`;
-        const spec = specOf(shell(`echo ran >>${runs}; exec sleep 600`));
+        const spec = specOf(shell('echo ran >>"$1"; exec sleep 600', runs));
         const tracing = [
           "-D",
           "-o",
