@@ -1,5 +1,5 @@
+import type { Socket } from "node:net";
 import { join } from "node:path";
-import type { Duplex } from "node:stream";
 import type { RunningVmm, VmmDriver, VmmSession } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
 import { AGENT, MONITORS, qemuCommand } from "./command.ts";
@@ -24,7 +24,7 @@ function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "chang
   let connection: Promise<Qmp> | undefined;
   let listeners: (() => void)[] = [];
   let excuse: AbortSignal | undefined;
-  let agentSocket: Duplex | undefined;
+  let agentSocket: Socket | undefined;
   const isExcused = (): boolean => excuse?.aborted === false;
 
   async function open(): Promise<Qmp> {
