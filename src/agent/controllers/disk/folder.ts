@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { KUBERNETES_MINOR } from "../../../api/tenancy.ts";
 import { type DiskRecord, FOLDER_PARTS } from "../../../image/disk-record.ts";
 import { CONTROL_PLANE_PROGRAMS } from "../../../programs/catalog.ts";
-import { exists, flush, linkOrCopy } from "../../../system/files.ts";
+import { exists, linkOrCopy } from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
 
 export async function layOutFolder(
@@ -25,6 +25,5 @@ export async function layOutFolder(
   for (const program of CONTROL_PLANE_PROGRAMS) await linkOrCopy(join(home.bin, program), join(programs, program));
   // If the home has no etcd of its own, the control plane runs the one in the tree.
   if (await exists(join(home.bin, "etcd"))) await linkOrCopy(join(home.bin, "etcd"), join(programs, "etcd"));
-  await flush(programs);
   return { version: 1, name, format: "raw", sizeBytes: 0, user };
 }

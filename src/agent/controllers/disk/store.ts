@@ -19,7 +19,16 @@ import {
 import { refuseDataFile } from "../../../image/qcow2.ts";
 import { removeHub } from "../../../network/hub.ts";
 import { hasCode, unlessMissing } from "../../../system/errors.ts";
-import { copySparse, exists, flush, listFolder, publish, removeTree, sha256File } from "../../../system/files.ts";
+import {
+  copySparse,
+  exists,
+  flush,
+  flushTree,
+  listFolder,
+  publish,
+  removeTree,
+  sha256File,
+} from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
 import { oneAtATime } from "../../../system/serial.ts";
@@ -86,7 +95,8 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
     await remove(id, id + WORK_SUFFIX);
     await publish(join(home.disks, id), async (folder) => {
       await mkdir(folder, { recursive: true });
-      await writeRecord(folder, await fill(folder));
+      await writeFile(join(folder, RECORD_FILE), JSON.stringify(await fill(folder)), { mode: 0o600 });
+      await flushTree(folder);
     });
   }
 
@@ -131,7 +141,6 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
       await truncate(data, sizeBytes);
     }
     await chmod(data, 0o600);
-    await flush(data);
     return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
   }
 

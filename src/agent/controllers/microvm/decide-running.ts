@@ -48,8 +48,8 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
       conditions: [ready, ...network],
     },
     actions,
-    // A fork is restored at once, without waiting for this status to be written.
-    transient: isNew && actions.includes("identify"),
+    // A fork is restored at once, and is Ready a moment later, so the steps between are not worth a write.
+    transient: isNew && plan.restored === true && run.sshAnswers === undefined,
     event: isNew ? normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`) : undefined,
     recheckMs: ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS,
   };

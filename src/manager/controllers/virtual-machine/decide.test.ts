@@ -22,9 +22,9 @@ test.each([
     prepared({ root: undefined, secret: undefined }),
     "Pending",
     "Preparing",
-    ["createSecret", "createRoot"],
+    ["createRoot", "createSecret"],
   ],
-  ["has its disk and keys", prepared(), "Pending", "Booting", []],
+  ["has its disk and keys", prepared(), "Pending", "Booting", ["createRun"]],
   ["asks for a larger disk", prepared({ spec: { disk: "2Gi" } }), "Pending", "Preparing", ["resizeRoot"]],
   [
     "waits for its image",

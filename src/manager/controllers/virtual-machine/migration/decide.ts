@@ -11,7 +11,7 @@ import { normal, warning } from "../../../../kube/runtime/events.ts";
 import { GIB } from "../../../../system/quantity.ts";
 import { deleteRuns, type VMAction, type VMDecision } from "../decision.ts";
 import type { ObservedVM } from "../observe.ts";
-import { runSecretData } from "../stages/run.ts";
+import { runSecretData } from "../stages/create-run.ts";
 import { baseStatus, notReady, type StatusInput } from "../status.ts";
 import { claimVolumes } from "../volumes.ts";
 import type { ActiveMigration } from "./observe.ts";

@@ -2,33 +2,21 @@
 
 import { isOnSharedStorage, isUnreachable } from "../../../../api/health.ts";
 import { type Condition, condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
-import { SSH_SECRET } from "../../../../api/names.ts";
-import type { Boot } from "../../../../api/v1alpha1/image-content.ts";
-import type { MicroVM, MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
+import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
 import type { Run, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
-import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
 import { backoffMs } from "../../../../system/clock.ts";
-import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { missingLabel } from "../../../scheduler/place.ts";
-import type { Connectivity } from "../../network/usable.ts";
 import { type DeleteRunsInput, deleteRuns, type VMAction, type VMDecision } from "../decision.ts";
 import { isStoppedByDrain } from "../migration/request.ts";
 import type { ObservedVM } from "../observe.ts";
 import { refusedKeys } from "../refused-keys.ts";
 import { changedSince, type SettingsInput } from "../settings.ts";
-import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
-import {
-  claimVolumes,
-  dataDisk,
-  diskOf,
-  failedVolume,
-  stuckVolume,
-  type VolumesInput,
-  volumeBlocker,
-} from "../volumes.ts";
+import { baseStatus, notReady, runLocation, type StatusInput } from "../status.ts";
+import { claimVolumes, failedVolume, stuckVolume, type VolumesInput, volumeBlocker } from "../volumes.ts";
+import { createRun, runSecretData } from "./create-run.ts";
 
 type End = NonNullable<Run["end"]>;
 
@@ -44,7 +32,7 @@ const STABLE_MS = 60_000;
 /** Why the run ended is recorded before anything is done about it. */
 export function decideRun(observed: Input, run: Run): VMDecision {
   const end = run.end ?? newEnd(observed, run);
-  if (!end) return observed.microVM ? follow(observed, run, observed.microVM) : create(observed, run);
+  if (!end) return observed.microVM ? follow(observed, run, observed.microVM) : createRun(observed, run);
   if (run.end) return afterEnd(observed, { ...baseStatus(observed), run }, run, end);
 
   const brief = (elapsedMs(run.since, observed.now) ?? STABLE_MS) < STABLE_MS;
@@ -85,67 +73,6 @@ function newEnd(observed: Input, run: Run): End | undefined {
   if (!microVM && isBlocker(observed.connectivity)) return end("Requested", observed.connectivity.message);
   if (notBegun && lacking) return end("Requested", lacking.message);
   return undefined;
-}
-
-function create(observed: Input, run: Run): VMDecision {
-  const { root, image, connectivity } = observed;
-  const status = { ...baseStatus(observed), ...runLocation(observed, run) };
-  if (isBlocker(image)) return { status: notReady(status, "Pending", image.reason, image.message) };
-  const secretData = runSecretData(observed);
-  const actions: VMAction[] =
-    root && secretData && !isBlocker(connectivity)
-      ? [
-          {
-            do: "createRun",
-            run,
-            secretData,
-            spec: {
-              ...runSpec(observed, status, run, root, image.boot),
-              modules: image.modules,
-              restore: observed.origin?.machine && observed.origin.disk,
-              machineID: status.machineID,
-              ...connectivity,
-            },
-          },
-        ]
-      : [];
-  return { status: notReady(status, "Pending", "Booting", "starting"), actions };
-}
-
-/** The host gets what its guest needs, and never the key that logs in. */
-export function runSecretData({
-  secret,
-  inputs,
-}: Pick<ObservedVM, "secret" | "inputs">): Record<string, string> | undefined {
-  if (!secret || !inputs || isBlocker(inputs)) return undefined;
-  const { [SSH_SECRET.clientKey]: _, ...keys } = secret.data ?? {};
-  return { ...keys, ...inputs.entries };
-}
-
-function runSpec(
-  { vm, id, volumes }: Input,
-  status: VirtualMachineStatus,
-  run: Run,
-  root: Volume,
-  boot: Boot,
-): Omit<MicroVMSpec, keyof Connectivity> {
-  const { accelerator, cpus, display, ports, stopGraceSeconds } = vm.spec;
-  return {
-    accelerator,
-    cpus,
-    display,
-    ports,
-    stopGraceSeconds,
-    boot,
-    vmm: status.vmm ?? DEFAULT_VMM,
-    memoryBytes: run.memoryBytes,
-    platform: status.platform,
-    hostname: vm.metadata.name,
-    instanceID: id,
-    mac: macOf(id),
-    disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],
-    secret: run.name,
-  };
 }
 
 function follow(observed: Input, run: Run, microVM: MicroVM): VMDecision {

@@ -31,6 +31,7 @@ import {
   type VolumesInput,
   volumeBlocker,
 } from "../volumes.ts";
+import { type CreateRunInput, createRun } from "./create-run.ts";
 
 /** With less memory, the boot kit's kernel panics while it unpacks the initramfs. */
 const KIT_LEAST_MIB = { plain: 80, screen: 96 };
@@ -39,11 +40,12 @@ const SECRET_RECHECK_MS = 2000;
 
 export type BlockedInput = StatusInput & Pick<ObservedVM, "hostNamed">;
 type Input = BlockedInput &
+  CreateRunInput &
   SettingsInput &
   VolumesInput &
   Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates">;
 
-/** The last step records a run in the status. `decideRun` then creates the run's MicroVM. */
+/** The last step records a run in the status, which is stored before the run's MicroVM is created. */
 export function decideStart(observed: Input): VMDecision {
   const { vm, image, root, secret, inputs, origin } = observed;
   const status = baseStatus(observed);
@@ -124,7 +126,7 @@ export function decideStart(observed: Input): VMDecision {
     sshHostKeys: [secretBytes(secret, SSH_SECRET.hostPublicKey).toString()],
   };
   return {
-    status: notReady(placed, "Pending", "Booting", "starting"),
+    ...createRun({ ...observed, host, vm: { ...vm, status: placed } }, run),
     event: normal("Scheduled", `placed on host "${hostName}"`),
   };
 }
@@ -166,10 +168,12 @@ function prepare(observed: Input, image: ImageContent, vmm: Vmm, hostName: strin
     vm.spec.root.driver === "local"
       ? ({ format: CAPABILITIES[vmm].qcow2 ? "qcow2" : "raw", hostName } as const)
       : vm.spec.root;
-  const actions: VMAction[] = secret ? [] : [{ do: "createSecret" }];
+  const actions: VMAction[] = [];
   const source = vm.spec.fromSnapshot ? { snapshot: vm.spec.fromSnapshot } : { image: vm.spec.image };
   if (!root) actions.push({ do: "createRoot", spec: { size, ...source, ...storage } });
   else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });
+  // The root comes first, so that its host makes the disk meanwhile.
+  if (!secret) actions.push({ do: "createSecret" });
   return actions;
 }
 

@@ -1,0 +1,76 @@
+import { SSH_SECRET } from "../../../../api/names.ts";
+import type { Boot } from "../../../../api/v1alpha1/image-content.ts";
+import type { MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
+import type { Run, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../../api/v1alpha1/volume.ts";
+import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
+import { isBlocker } from "../../../blocker.ts";
+import type { Connectivity } from "../../network/usable.ts";
+import type { VMAction, VMDecision } from "../decision.ts";
+import type { ObservedVM } from "../observe.ts";
+import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
+import { dataDisk, diskOf } from "../volumes.ts";
+
+export type CreateRunInput = StatusInput &
+  Pick<ObservedVM, "root" | "volumes" | "image" | "connectivity" | "secret" | "inputs" | "origin">;
+
+export function createRun(observed: CreateRunInput, run: Run): VMDecision {
+  const { root, image, connectivity } = observed;
+  const status = { ...baseStatus(observed), ...runLocation(observed, run) };
+  if (isBlocker(image)) return { status: notReady(status, "Pending", image.reason, image.message) };
+  const secretData = runSecretData(observed);
+  const actions: VMAction[] =
+    root && secretData && !isBlocker(connectivity)
+      ? [
+          {
+            do: "createRun",
+            run,
+            secretData,
+            spec: {
+              ...runSpec(observed, status, run, root, image.boot),
+              modules: image.modules,
+              restore: observed.origin?.machine && observed.origin.disk,
+              machineID: status.machineID,
+              ...connectivity,
+            },
+          },
+        ]
+      : [];
+  return { status: notReady(status, "Pending", "Booting", "starting"), actions };
+}
+
+/** The host gets what its guest needs, and never the key that logs in. */
+export function runSecretData({
+  secret,
+  inputs,
+}: Pick<ObservedVM, "secret" | "inputs">): Record<string, string> | undefined {
+  if (!secret || !inputs || isBlocker(inputs)) return undefined;
+  const { [SSH_SECRET.clientKey]: _, ...keys } = secret.data ?? {};
+  return { ...keys, ...inputs.entries };
+}
+
+function runSpec(
+  { vm, id, volumes }: CreateRunInput,
+  status: VirtualMachineStatus,
+  run: Run,
+  root: Volume,
+  boot: Boot,
+): Omit<MicroVMSpec, keyof Connectivity> {
+  const { accelerator, cpus, display, ports, stopGraceSeconds } = vm.spec;
+  return {
+    accelerator,
+    cpus,
+    display,
+    ports,
+    stopGraceSeconds,
+    boot,
+    vmm: status.vmm ?? DEFAULT_VMM,
+    memoryBytes: run.memoryBytes,
+    platform: status.platform,
+    hostname: vm.metadata.name,
+    instanceID: id,
+    mac: macOf(id),
+    disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],
+    secret: run.name,
+  };
+}
