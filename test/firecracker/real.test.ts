@@ -1,4 +1,5 @@
 // Real Firecracker under its jailer, in a test host with systemd, cgroup v2 and nested KVM.
+
 import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,7 +10,7 @@ import { FIRECRACKER_CONTRACT } from "../contract/vmm-firecracker.ts";
 import type { Rig } from "../contract/vmm-trial.ts";
 import { bundle } from "../support/firecracker.ts";
 import { bootTestHost, type TestHost } from "../support/test-host.ts";
-import { type HostedHearth, installHearth, succeedIn } from "../support/test-host-hearth.ts";
+import { HOSTED_CACHE, type HostedHearth, installHearth, succeedIn } from "../support/test-host-hearth.ts";
 import { until } from "../support/wait.ts";
 
 const PROGRAMS = process.env.HEARTH_TEST_FIRECRACKER;
@@ -64,7 +65,8 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
 
     it("for an ordinary user in the kvm group too, without the jailer", async () => {
       const names = Object.keys(FIRECRACKER_CONTRACT).slice(0, 2);
-      const results = await runCases(undefined, names, ["setpriv", "--reuid=1000", "--regid=1000", "--groups=kvm"]);
+      const asUser = ["setpriv", "--reuid=1000", "--regid=1000", "--groups=kvm", "env", `HEARTH_CACHE=${HOSTED_CACHE}`];
+      const results = await runCases(undefined, names, asUser);
       expect(results).toMatchObject(names.map((name) => ({ name, result: "passed" })));
     });
   });

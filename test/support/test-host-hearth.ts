@@ -15,7 +15,7 @@ import { sharedCache } from "./test-host-guest.ts";
 import type { ExecResult } from "./test-host-qemu.ts";
 
 const DIST = fileURLToPath(new URL("../../dist", import.meta.url));
-const CACHE = "/var/cache/hearth";
+export const HOSTED_CACHE = "/var/cache/hearth";
 const POSTMORTEM = `ps --ppid 2 -N -o pid,stat,time,wchan,args --sort=-time | cut -c1-120 | head -n 25
   dmesg | tail -n 15; tail -n 3 /var/lib/hearth/logs/* | cut -c1-300`;
 
@@ -44,10 +44,10 @@ export async function succeedIn(host: TestHost, argv: string[], input?: string):
  */
 export async function installHearth(host: TestHost, settings: Record<string, string> = {}): Promise<HostedHearth> {
   const { kit, native } = await setup(sharedCache, () => {});
-  const hostedKit = join(CACHE, "kits", basename(kit));
+  const hostedKit = join(HOSTED_CACHE, "kits", basename(kit));
   await host.copyIn(DIST, "/opt/hearth");
   await host.copyIn(kit, hostedKit);
-  await host.copyIn(dirname(native), dirname(nativePath(CACHE)));
+  await host.copyIn(dirname(native), dirname(nativePath(HOSTED_CACHE)));
   // Probing takes an emulated machine many seconds.
   const environment = Object.entries({ HEARTH_ACCELERATOR: "kvm", HEARTH_WATCHDOG_SECONDS: "0", ...settings }).map(
     ([k, v]) => `${k}='${v}'`,
