@@ -35,6 +35,8 @@ export function linkCommands({ kind, guest, outer }: Layout): string {
     ...(kind === "private" ? [] : bridging),
     `tuntap add ${OUTER_TAP} mode tap`,
     `address add ${guest.address.replace(/^[^/]*/, guest.gateway)} dev ${inner}`,
+    // The guest asks for its resolver's address by ARP, which only a local address answers.
+    ...(guest.dns === guest.gateway ? [] : [`address add ${guest.dns}/32 dev ${inner}`]),
     `address add ${outer.address}/24 dev ${OUTER_TAP}`,
     `link set ${inner} address ${GATEWAY_MAC} up`,
     `link set ${OUTER_TAP} up`,

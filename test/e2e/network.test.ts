@@ -13,6 +13,7 @@ import { HEARTH, type Installation } from "../support/installation.ts";
 import { type Island, makeIsland } from "../support/island.ts";
 import { processesUnder } from "../support/leftovers.ts";
 import { hostPrograms } from "../support/oci-images.ts";
+import { startResolver } from "../support/resolver.ts";
 import { boot, machine, sharedInstallation } from "../support/suite.ts";
 import { until } from "../support/wait.ts";
 
@@ -85,6 +86,16 @@ describe.runIf(isRoot())("with a private network for each guest", () => {
 
   test.concurrent("no guest reaches an iSCSI target, where Longhorn would serve any volume", async () => {
     expect(await reached(h, "open", [ADDRESSES.private, ADDRESSES.internet], ISCSI)).toEqual([]);
+  });
+
+  test("a guest resolves names through the host's resolver, unless its egress is none", async ({ onTestFinished }) => {
+    const resolver = await startResolver(h, { "far.example": ADDRESSES.internet });
+    onTestFinished(async () => {
+      resolver.child.kill();
+      await resolver.ended;
+    });
+    const answered = await Promise.all(["usual", "open", "closed"].map((vm) => reached(h, vm, ["far.example"], port)));
+    expect(answered).toEqual([["far.example"], ["far.example"], []]);
   });
 
   test("a published port answers the host, and no other guest", async () => {
