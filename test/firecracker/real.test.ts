@@ -136,7 +136,7 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
     it("keeps a file through stop and start", async () => {
       await inGuest("echo kept >/root/note");
       await hosted.hearth(["stop", "box"]);
-      expect(await hosted.hearth(["logs", "box"])).toMatch(/hearth: poweroff[\s\S]*reboot: System halted/);
+      expect(await hosted.hearth(["logs", "box"])).toMatch(/hearth: poweroff[\s\S]*reboot: .*System halted/);
       await hosted.hearth(["start", "box"]);
       expect(await inGuest("cat /root/note")).toBe("kept");
     });
@@ -163,7 +163,7 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
       await kubectl(`delete vm box --timeout=${PATIENCE_MS / 1000}s`);
       await until("its traces to go", async () => (await traces()) === before, 120_000).catch(() => {});
       expect(await traces()).toBe(before);
-      expect(await sh("cat /var/tmp/console.log")).toMatch(/Requesting system poweroff[\s\S]*reboot: System halted/);
+      expect(await sh("cat /var/tmp/console.log")).toMatch(/Requesting system poweroff[\s\S]*reboot: .*System halted/);
     });
   });
 });
