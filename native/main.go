@@ -43,6 +43,8 @@ func main() {
 		launch.NetworkHelper(args)
 	case "forward":
 		forward.Main()
+	case "hold-ports":
+		forward.Hold(args)
 	case "supervise":
 		supervise.Main(args)
 	default:
@@ -69,5 +71,5 @@ func guest(args []string) {
 }
 
 func usage() {
-	sys.Exit(2, "usage: hearth-native guest|launch|sandbox|forward|supervise ...; hearth runs these by itself")
+	sys.Exit(2, "usage: hearth-native guest|launch|sandbox|forward|hold-ports|supervise ...; hearth runs these by itself")
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 
 	"hearth/native/sys"
@@ -31,13 +32,12 @@ const (
 
 // port is one entry of portsFile.
 type port struct {
-	Protocol string
-	// Address and Host are where it listens.
-	Address string
-	Host    int
+	endpoint
 	// Target and Guest are where it connects to.
 	Target string
 	Guest  int
+	// Internal is set on the port by which the agent reaches SSH.
+	Internal bool
 }
 
 // socketMaker makes a socket of the given kind, such as SOCK_STREAM, in the target's network.
@@ -45,16 +45,19 @@ type socketMaker func(kind int) (*os.File, error)
 
 type forwarder struct {
 	newSocket socketMaker
+	usage     *usage
+	// mutex guards listeners.
+	mutex     sync.Mutex
 	listeners map[port]*os.File
 }
 
 // Main serves the ports that the current folder's portsFile lists, until the VMM has ended.
 func Main() {
 	sys.StaySmall()
-	f := &forwarder{newSocket: socketsIn(namespaceFd), listeners: map[port]*os.File{}}
+	f := &forwarder{newSocket: socketsIn(namespaceFd), usage: newUsage(), listeners: map[port]*os.File{}}
 	reload, err := sys.OpenFifo(reloadFifo, syscall.O_NONBLOCK)
 	if err == nil {
-		err = f.load()
+		err = errors.Join(f.load(), lend(forwarderSocket, f.byEndpoint))
 	}
 	if err != nil {
 		syscall.Write(reportFd, []byte(err.Error()))
@@ -109,6 +112,10 @@ func (f *forwarder) load() error {
 
 // serveOnly leaves alone the ports that stay, and the open TCP connections of those that go.
 func (f *forwarder) serveOnly(wanted []port) error {
+	borrowed := borrow(holderSocket)
+	defer borrowed.close()
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
 	for each, listener := range f.listeners {
 		if !slices.Contains(wanted, each) {
 			listener.Close()
@@ -120,25 +127,43 @@ func (f *forwarder) serveOnly(wanted []port) error {
 		if f.listeners[each] != nil {
 			continue
 		}
-		if listener, err := f.serve(each); err == nil {
+		if listener, err := f.serve(each, borrowed); err == nil {
 			f.listeners[each] = listener
 		} else {
-			failures = append(failures, fmt.Errorf("%s port %d on %s: %w", each.Protocol, each.Host, each.Address, err))
+			failures = append(failures, err)
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (f *forwarder) serve(p port) (*os.File, error) {
-	address, addressErr := sys.ParseIPv4(p.Address)
-	target, targetErr := sys.ParseIPv4(p.Target)
-	if err := errors.Join(addressErr, targetErr); err != nil {
+func (f *forwarder) serve(p port, borrowed listeners) (*os.File, error) {
+	target, err := sys.ParseIPv4(p.Target)
+	if err != nil {
 		return nil, err
 	}
-	from := &syscall.SockaddrInet4{Addr: address, Port: p.Host}
-	to := syscall.SockaddrInet4{Addr: target, Port: p.Guest}
-	if p.Protocol == "UDP" {
-		return serveUDP(from, to, f.newSocket)
+	listener, err := borrowed.take(p.endpoint)
+	if err != nil {
+		return nil, err
 	}
-	return serveTCP(from, to, f.newSocket)
+	to := syscall.SockaddrInet4{Addr: target, Port: p.Guest}
+	usage := f.usage
+	if p.Internal {
+		usage = nil
+	}
+	if p.Protocol == "UDP" {
+		go serveUDP(listener, to, f.newSocket, usage)
+	} else {
+		go serveTCP(listener, to, f.newSocket, usage)
+	}
+	return listener, nil
+}
+
+func (f *forwarder) byEndpoint() listeners {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	current := listeners{}
+	for each, listener := range f.listeners {
+		current[each.endpoint] = listener
+	}
+	return current
 }

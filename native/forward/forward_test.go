@@ -54,7 +54,7 @@ func TestPortsChangeWhileConnectionsGoOn(t *testing.T) {
 		connection.Close()
 	}()
 	f := newForwarder(t)
-	address := "127.0.0.1:" + publish(t, f, port{"TCP", "127.0.0.1", 0, "127.0.0.1", server.Addr().(*net.TCPAddr).Port})
+	address := "127.0.0.1:" + publish(t, f, port{endpoint: endpoint{"TCP", "127.0.0.1", 0}, Target: "127.0.0.1", Guest: server.Addr().(*net.TCPAddr).Port})
 	client := dial(t, "tcp4", address)
 	<-accepted
 	f.serveOnly(nil)
@@ -77,7 +77,7 @@ func TestEachUDPClientGetsItsOwnReplies(t *testing.T) {
 			server.WriteTo(buffer[:count], peer)
 		}
 	}()
-	published := publish(t, newForwarder(t), port{"UDP", "127.0.0.2", 0, "127.0.0.1", server.LocalAddr().(*net.UDPAddr).Port})
+	published := publish(t, newForwarder(t), port{endpoint: endpoint{"UDP", "127.0.0.2", 0}, Target: "127.0.0.1", Guest: server.LocalAddr().(*net.UDPAddr).Port})
 	var clients []net.Conn
 	for index := range 20 {
 		clients = append(clients, dial(t, "udp4", "127.0.0.2:"+published))

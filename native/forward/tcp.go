@@ -4,6 +4,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"hearth/native/sys"
 )
@@ -14,21 +15,38 @@ var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // serveTCP connects to the target for one client at a time, while the others wait in the host's long queue.
 // Handshakes in parallel would overflow a small server's queue, and the guest's kernel then loses or resets some.
-func serveTCP(from *syscall.SockaddrInet4, to syscall.SockaddrInet4, newSocket socketMaker) (*os.File, error) {
-	listener, err := sys.Listen(syscall.AF_INET, from)
-	if err != nil {
-		return nil, err
-	}
+func serveTCP(listener *os.File, to syscall.SockaddrInet4, newSocket socketMaker, usage *usage) {
 	newStream := func() (*os.File, error) { return newSocket(syscall.SOCK_STREAM) }
-	go sys.AcceptAll(listener, syscall.SOCK_NONBLOCK, func(fd int, _ *syscall.RawSockaddrAny) {
-		client := os.NewFile(uintptr(fd), "client")
-		if server, err := sys.Dial(newStream, &to); err == nil {
-			go relay(client, server)
+	for usage.begin(listener) == nil {
+		client := accept(listener)
+		if client == nil {
+			usage.end()
+		} else if server, err := sys.Dial(newStream, &to); err == nil {
+			go func() {
+				defer usage.end()
+				relay(client, server)
+			}()
 		} else {
 			reset(client)
+			usage.end()
 		}
+	}
+}
+
+// accept returns nil if that fails.
+func accept(listener *os.File) (client *os.File) {
+	err := sys.Control(listener, func(fd int) error {
+		accepted, _, err := syscall.Accept4(fd, syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC)
+		if err == nil {
+			client = os.NewFile(uintptr(accepted), "client")
+		}
+		return err
 	})
-	return listener, nil
+	if err != nil && err != syscall.EAGAIN {
+		// Such as too many open files.
+		time.Sleep(50 * time.Millisecond)
+	}
+	return client
 }
 
 func relay(client, server *os.File) {

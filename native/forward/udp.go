@@ -38,7 +38,7 @@ type udpServer struct {
 	flows     map[udpClient]*udpFlow
 }
 
-func serveUDP(from *syscall.SockaddrInet4, to syscall.SockaddrInet4, newSocket socketMaker) (*os.File, error) {
+func listenUDP(from *syscall.SockaddrInet4) (*os.File, error) {
 	listener, err := sys.Socket(syscall.AF_INET, syscall.SOCK_DGRAM)
 	if err != nil {
 		return nil, err
@@ -51,8 +51,6 @@ func serveUDP(from *syscall.SockaddrInet4, to syscall.SockaddrInet4, newSocket s
 		listener.Close()
 		return nil, err
 	}
-	server := &udpServer{listener: listener, to: to, newSocket: newSocket, flows: map[udpClient]*udpFlow{}}
-	go server.passRequests()
 	return listener, nil
 }
 
@@ -66,22 +64,21 @@ func (p *packetInfo) bytes() []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p))
 }
 
-func (s *udpServer) passRequests() {
+func serveUDP(listener *os.File, to syscall.SockaddrInet4, newSocket socketMaker, usage *usage) {
+	server := &udpServer{listener: listener, to: to, newSocket: newSocket, flows: map[udpClient]*udpFlow{}}
 	buffer := make([]byte, bufferBytes)
-	for {
+	for usage.begin(listener) == nil {
 		var count int
 		var peer syscall.Sockaddr
 		var control packetInfo
-		err := sys.WhenReadable(s.listener, func(fd int) (err error) {
+		err := sys.Control(listener, func(fd int) (err error) {
 			count, _, _, peer, err = syscall.Recvmsg(fd, buffer, control.bytes(), 0)
 			return err
 		})
-		if _, mayPass := err.(syscall.Errno); err != nil && !mayPass {
-			return
-		}
 		if sender, ok := peer.(*syscall.SockaddrInet4); ok && err == nil {
-			s.pass(udpClient{sender.Addr, sender.Port, control.info.Spec_dst}, buffer[:count])
+			server.pass(udpClient{sender.Addr, sender.Port, control.info.Spec_dst}, buffer[:count])
 		}
+		usage.end()
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,9 +24,9 @@ type helperSettings struct {
 	Outer, OuterCidr string
 	// OuterGid is slirp4netns's group, if not 0.
 	OuterGid uint32
-	// Service is a command to keep running in the namespace, as ServiceUser with CAP_NET_ADMIN.
-	Service     []string
-	ServiceUser uint32
+	// Dnsmasq is kept running in the namespace while there is a dnsmasqConfig, as DnsmasqUser with CAP_NET_ADMIN.
+	Dnsmasq     string
+	DnsmasqUser uint32
 	// CopiesToStderr is set by startHelper.
 	CopiesToStderr bool
 }
@@ -107,13 +107,21 @@ func NetworkHelper(args []string) {
 	}
 	if count, _ := syscall.Read(lifeFd, make([]byte, 1)); count == 1 {
 		h.namespace = mustOpen("/proc/"+strconv.Itoa(os.Getppid())+"/ns/net", syscall.O_RDONLY)
+		reload, _ := sys.OpenFifo(dnsmasqReload, syscall.O_NONBLOCK)
+		dnsmasq := &dnsmasqRunner{helper: h, changed: make(chan struct{}, 1)}
+		dnsmasq.reload()
 		outcome := "ok"
 		if err := h.startAll(); err != nil {
 			outcome = err.Error()
 		}
 		syscall.Write(reportFd, []byte(outcome))
 		syscall.Close(reportFd)
-		sys.ReadAll(lifeFd)
+		for ready := []int{}; !slices.Contains(ready, lifeFd); ready = sys.Poll(sys.Forever, lifeFd, reload) {
+			if slices.Contains(ready, reload) {
+				sys.Discard(reload)
+				dnsmasq.reload()
+			}
+		}
 	}
 	h.mutex.Lock()
 	for pid := range h.children {
@@ -138,27 +146,33 @@ func (h *helper) startAll() error {
 	outcomes := make(chan error, 2)
 	go h.keepRunning(h.startSlirp, outcomes)
 	go h.keepRunning(h.startForwarder, outcomes)
-	if h.Service != nil {
-		go h.keepServiceRunning()
-	}
 	return errors.Join(<-outcomes, <-outcomes)
 }
 
-// keepRunning sends the outcome of the first start, unless first is nil. start returns a pid of 0 if it made no process.
+// keepRunning sends the outcome of the first start. start returns a pid of 0 if it made no process.
 func (h *helper) keepRunning(start func() (int, error), first chan<- error) {
-	for {
-		pid, err := start()
-		if first != nil {
-			first <- err
-			first = nil
-		}
+	pid, err := start()
+	first <- err
+	for ; ; pid, _ = start() {
 		if pid != 0 {
-			sys.Wait(pid)
-			h.mutex.Lock()
-			delete(h.children, pid)
-			h.mutex.Unlock()
+			h.await(pid)
 		}
 		time.Sleep(restartDelay)
+	}
+}
+
+func (h *helper) await(pid int) {
+	sys.Wait(pid)
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	delete(h.children, pid)
+}
+
+func (h *helper) kill(pid int) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if h.children[pid] {
+		syscall.Kill(pid, syscall.SIGKILL)
 	}
 }
 
@@ -220,20 +234,4 @@ func (h *helper) startForwarder() (int, error) {
 		err = errors.New("a port could not be published: " + said)
 	}
 	return pid, err
-}
-
-// keepServiceRunning gives its thread the service's namespace and credentials, which each start inherits.
-func (h *helper) keepServiceRunning() {
-	runtime.LockOSThread()
-	must(sys.JoinNetwork(h.namespace), "can't enter the namespace")
-	must(sys.Put("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"), "can't open low ports")
-	tree, program := openTree(h.Service[0], h.ServiceUser)
-	files := sys.Files(syscall.Stdin, syscall.Stdout, syscall.Stdout)
-	if tree >= 0 {
-		program = "/proc/self/fd/" + strconv.Itoa(len(files)) + program
-		files = append(files, uintptr(tree))
-	}
-	must(sys.DropPrivileges(h.ServiceUser, nil, sys.CapNetAdmin), "can't drop privileges")
-	argv := append([]string{program}, h.Service[1:]...)
-	h.keepRunning(func() (int, error) { return h.spawn(program, argv, &syscall.ProcAttr{Files: files}) }, nil)
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"hearth/native/sys"
 )
@@ -66,14 +65,6 @@ func (unit unitPath) file(suffix string) string {
 	return unit.folder + "/" + unit.name + "." + suffix
 }
 
-// nowMs counts from the host's boot, and includes time in suspend.
-func nowMs() int64 {
-	const clockBoottime = 7
-	var now syscall.Timespec
-	syscall.RawSyscall(syscall.SYS_CLOCK_GETTIME, clockBoottime, uintptr(unsafe.Pointer(&now)), 0)
-	return now.Nano() / 1e6
-}
-
 func timeUntil(dueMs int64) time.Duration {
-	return time.Duration(dueMs-nowMs()) * time.Millisecond
+	return time.Duration(dueMs-sys.UptimeMs()) * time.Millisecond
 }

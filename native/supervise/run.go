@@ -37,7 +37,7 @@ func (r *record) become(options runOptions) {
 		r.restarts++
 	}
 	r.invocation = options.invocation
-	r.sinceMs = nowMs()
+	r.sinceMs = sys.UptimeMs()
 	err := r.execute(options)
 	r.phase = starting
 	r.pid = 0
@@ -136,7 +136,7 @@ func (r *record) countFailedRun(invocation string) {
 		r.restarts++
 	}
 	r.invocation = invocation
-	r.sinceMs = nowMs()
+	r.sinceMs = sys.UptimeMs()
 	r.pid = 0
 }
 
@@ -163,12 +163,12 @@ func (r *record) conclude(ending string) {
 		r.end(ending)
 		return
 	}
-	if nowMs()-r.sinceMs >= longRunMs {
+	if sys.UptimeMs()-r.sinceMs >= longRunMs {
 		r.failures = 0
 	}
 	r.phase = restarting
 	r.ending = ending
-	r.dueMs = nowMs() + min(int64(firstBackoffMs)<<min(r.failures, 20), longestBackoffMs)
+	r.dueMs = sys.UptimeMs() + min(int64(firstBackoffMs)<<min(r.failures, 20), longestBackoffMs)
 	r.failures++
 	r.save()
 }

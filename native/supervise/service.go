@@ -36,7 +36,7 @@ func mustLoadStart(unit unitPath, id string) *record {
 func launchService(r *record) {
 	// Go would swallow a stop signal such as SIGUSR1.
 	sys.ResetSignals()
-	for r.phase == restarting && nowMs() < r.dueMs && !r.stopAsked() {
+	for r.phase == restarting && sys.UptimeMs() < r.dueMs && !r.stopAsked() {
 		time.Sleep(min(timeUntil(r.dueMs), stopCheckPeriod))
 	}
 	// An ended unit stays so, whoever asks systemd to start it. systemd restarts nothing that dies of this signal.

@@ -41,7 +41,7 @@ func runShim(loaded *record, lock, wake int) error {
 		s.resume()
 	}
 	for s.phase != ended {
-		for s.phase == restarting && nowMs() < s.dueMs && !s.stopAsked() {
+		for s.phase == restarting && sys.UptimeMs() < s.dueMs && !s.stopAsked() {
 			s.pause(timeUntil(s.dueMs))
 		}
 		if s.stopAsked() {
@@ -184,7 +184,7 @@ func (s *shim) supervise() string {
 			s.main.signal(syscall.Signal(s.spec.number("stopSignal")))
 			s.main.signal(syscall.SIGCONT)
 			s.phase = stopping
-			s.dueMs = nowMs() + s.spec.number("graceMs")
+			s.dueMs = sys.UptimeMs() + s.spec.number("graceMs")
 			s.save()
 		}
 		graceLeft := sys.Forever

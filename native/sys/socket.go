@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -51,6 +52,16 @@ func WhenReadable(file *os.File, read func(fd int) error) error {
 		return closed
 	}
 	return err
+}
+
+// AwaitInput returns once a read would not block, and takes nothing.
+func AwaitInput(file *os.File) error {
+	return WhenReadable(file, func(fd int) error {
+		if len(Poll(0, fd)) == 0 {
+			return syscall.EAGAIN
+		}
+		return nil
+	})
 }
 
 // Listen makes a TCP listener.
@@ -113,7 +124,8 @@ func Dial(newSocket func() (*os.File, error), address syscall.Sockaddr) (*os.Fil
 			return socket, nil
 		}
 		socket.Close()
-		if !os.IsTimeout(err) || time.Now().After(deadline) {
+		// A guest that is being resumed has yet to answer ARP.
+		if !(os.IsTimeout(err) || errors.Is(err, syscall.EHOSTUNREACH)) || time.Now().After(deadline) {
 			return nil, err
 		}
 	}

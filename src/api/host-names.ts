@@ -28,6 +28,11 @@ export function vmmName(run: string): string {
   return `vmm-${run}`;
 }
 
+/** The name of the HostProcess that keeps a run's published ports open while it is paused. */
+export function portHolderName(run: string): string {
+  return `ports-${run}`;
+}
+
 export function vmmUnit(prefix: string, run: string): string {
   return prefix + vmmName(run);
 }

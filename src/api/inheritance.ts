@@ -10,6 +10,7 @@ export const INHERITED_FIELDS = [
   "entrypoint",
   "network",
   "egress",
+  "allow",
   "restartPolicy",
   "stopGraceSeconds",
   "onDrain",

@@ -13,6 +13,12 @@ export const LABELS = {
   host: `${GROUP}/host`,
   /** On what the manager makes for an object: that object's UID. */
   parent: `${GROUP}/parent-uid`,
+  /** On a VirtualMachine that waits for a claim: its Pool's name. */
+  pool: `${GROUP}/pool`,
+  /** Beside that: the status.revision of the Pool that it was made from. */
+  revision: `${GROUP}/revision`,
+  /** On a VirtualMachine from a Pool: the name that its claimer gave it. */
+  name: `${GROUP}/name`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
   /** On a Rental or a vault entry: its Cluster's UID. */
@@ -38,6 +44,12 @@ export const ANNOTATIONS = {
   keepAlive: `${GROUP}/keep-alive`,
   /** On a VirtualMachine: a request to move it once, as HOST/TOKEN. A new token makes a new request. */
   migrate: `${GROUP}/migrate`,
+  /** On a VirtualMachine that idleness has paused: its status.savedGuest, to have it resumed. */
+  wake: `${GROUP}/wake`,
+  /** On a namespace: the most egress that its VMs get. */
+  maxEgress: `${GROUP}/max-egress`,
+  /** Beside that: the entries that its VMs' spec.allow may still name, as HOST[:PORT] with commas between. */
+  maxAllow: `${GROUP}/max-allow`,
   /** On a fork: the inheritable fields that its creator set, with commas between. */
   ownFields: `${GROUP}/own-fields`,
   /** On a Disk: an administrator may delete it, and its data. */
@@ -56,6 +68,7 @@ export const FINALIZERS = {
   virtualMachine: `${GROUP}/virtual-machine`,
   volume: `${GROUP}/volume`,
   snapshot: `${GROUP}/snapshot`,
+  pool: `${GROUP}/pool`,
   image: `${GROUP}/image`,
   network: `${GROUP}/network`,
   microVM: `${GROUP}/microvm`,

@@ -18,6 +18,7 @@ export function platformMismatch(pinned: Platform, host: Platform | undefined): 
   if (!host) return "has not reported its QEMU and CPU";
   if (compareReleases(host.qemu, pinned.qemu) < 0) return `has QEMU ${host.qemu}, older than the VM's ${pinned.qemu}`;
   if (pinned.guestAgent && !host.guestAgent) return "runs an older hearth, which has no guest agent";
+  if (pinned.balloon && !host.balloon) return "runs an older hearth, which has no balloon device";
   if (host.accelerator !== pinned.accelerator)
     return `runs guests under ${host.accelerator}, not ${pinned.accelerator}`;
   if (host.cpuVendor !== pinned.cpuVendor) return `has a CPU by ${host.cpuVendor}, not ${pinned.cpuVendor}`;
@@ -34,6 +35,7 @@ export function bootPlatform(pinned: Platform | undefined, own: Platform | undef
     ...pinned,
     qemu: own.qemu,
     guestAgent: own.guestAgent,
+    balloon: own.balloon,
     physicalBits: pinned.physicalBits ?? own.physicalBits,
   };
 }

@@ -7,11 +7,11 @@ interface Reservation {
   memoryBytes: number;
 }
 
-/** A VM reserves memory for its run, while its disks are prepared, and on the target of its active migration. */
+/** A VM reserves memory for its run unless that is paused, while its disks are prepared, and on the target of its active migration. */
 export function reservationsOf(vm: VirtualMachine): Reservation[] {
   const { run, reservation, phase } = vm.status ?? {};
   const migration = migrationUnderWay(vm);
-  const own = reservation ?? (run && (!run.end || phase === "Stopping" || migration) && run);
+  const own = reservation ?? (run && !run.paused && (!run.end || phase === "Stopping" || migration) && run);
   const incoming = migration &&
     migration.memoryBytes > 0 &&
     migration.to !== (own || undefined)?.hostName && { hostName: migration.to, memoryBytes: migration.memoryBytes };

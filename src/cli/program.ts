@@ -88,6 +88,7 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .usage("<name> [options] [-- command...]")
     .showHelpAfterError(COMMAND_HINT)
     .description("create a VM, wait until it is Ready, and run a command in it")
+    .option("--pool <name>", "take a Ready VM from a Pool, in place of making one")
     .option("--image <image>", "a MachineImage, URL, file or container image (default: starter)")
     .option("--cpus <count>", "virtual CPUs (default: 1)", wholeNumber)
     .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)", size)
@@ -103,6 +104,12 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .addOption(
       new Option("--egress <reach>", "what it may connect to (default: its Network's, or internet)").choices(EGRESS),
     )
+    .option(
+      "--allow <host[:port]>",
+      "let it reach a name, *.name, address or range too; without --egress, only these; may be repeated",
+      repeated,
+    )
+    .option("--idle <seconds>", "pause it after this long unused; using it resumes it", wholeNumber)
     .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
     .option("--ttl <seconds>", "delete it after this long", wholeNumber)
     .option("--rm", "delete it when the command or shell ends, even if hearth run is killed");
@@ -115,8 +122,10 @@ function addMachines(program: Command, guestCommand: string[]): void {
     start: "start a VM, and wait until it is Ready",
     stop: "shut a VM down, and keep its disks",
     restart: "give a VM a new run",
+    pause: "save a VM's memory, and end its VMM",
+    resume: "have a paused VM go on, and wait until it is Ready",
   };
-  for (const change of ["start", "stop", "restart"] as const) {
+  for (const change of ["start", "stop", "restart", "pause", "resume"] as const) {
     program
       .command(change)
       .addArgument(machineName())
@@ -209,6 +218,11 @@ function addAccess(program: Command, guestCommand: string[]): void {
     .action(async (name, _options, command) =>
       (await import("./commands/screen.ts")).screenCommand(name, command.optsWithGlobals()),
     );
+  program
+    .command("denials")
+    .addArgument(machineName())
+    .description("list what a VM has lately tried to reach, and was refused")
+    .action(async (name, _options, command) => (await access()).denialsCommand(name, command.optsWithGlobals()));
   program
     .command("logs <name>")
     .description("print a VM's console log, or with process/NAME a HostProcess's output")

@@ -4,12 +4,15 @@ import { INHERITED_FIELDS } from "../api/inheritance.ts";
 import { Snapshots, VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, type KubeObject, keyOf, type OwnerReference, ownedBy } from "../api/meta.ts";
 import { ANNOTATIONS } from "../api/names.ts";
+import { givenName } from "../api/pool-members.ts";
 import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 import { type Api, type Draft, isApiError } from "../kube/client/api.ts";
 import { formatBytes } from "../system/quantity.ts";
 import { checkOptions, HearthError } from "./errors.ts";
-import { WAIT_OPTIONS, type WaitOptions, waitUntilReady } from "./lifecycle.ts";
+import { keepAlive } from "./keep-alive.ts";
+import { given, WAIT_OPTIONS, type WaitOptions, waitUntilReady } from "./lifecycle.ts";
+import type { Session } from "./session.ts";
 import { waitFor } from "./wait.ts";
 
 export interface ForkOptions extends WaitOptions {
@@ -17,6 +20,15 @@ export interface ForkOptions extends WaitOptions {
   count?: number;
   /** Laid over what the forks take from their source. */
   spec?: VirtualMachineSpec;
+  labels?: Record<string, string>;
+  /** Has the forks deleted soon after this process ends, however it ends. */
+  ephemeral?: boolean;
+}
+
+export interface Fork {
+  object: VirtualMachine;
+  /** Stops keeping an ephemeral one alive. */
+  release?: () => void;
 }
 
 const LONGEST_NAME = 63;
@@ -24,13 +36,8 @@ const LONGEST_NAME = 63;
 const sharing = (owner: KubeObject): OwnerReference[] =>
   ownedBy(owner).map((reference) => ({ ...reference, controller: undefined }));
 
-/** A field that is undefined must not hide the source's. */
-function given(spec: VirtualMachineSpec = {}): VirtualMachineSpec {
-  return Object.fromEntries(Object.entries(spec).filter(([, value]) => value !== undefined));
-}
-
 function checkCount(options: ForkOptions): number {
-  checkOptions("fork", options, ["count", "spec", ...WAIT_OPTIONS]);
+  checkOptions("fork", options, ["count", "spec", "labels", "ephemeral", ...WAIT_OPTIONS]);
   const { count = 1 } = options;
   if (Number.isInteger(count) && count >= 1 && count <= 1000) return count;
   throw new HearthError("InvalidArgument", "count must be a whole number from 1 to 1000");
@@ -58,12 +65,11 @@ export async function takeSnapshot(
   const over = (latest: Snapshot | undefined): boolean => {
     if (!latest || isDeleting(latest))
       throw new HearthError("Deleted", `Snapshot "${created.metadata.name}" was deleted`);
+    const hasFailed =
+      latest.status?.phase === "Failed" || conditionOf(latest.status, "Ready")?.reason === "SourceNotFound";
+    if (hasFailed || isReady(latest)) return true;
     if (latest.status?.message) onProgress?.(latest.status.message);
-    return (
-      isReady(latest) ||
-      latest.status?.phase === "Failed" ||
-      conditionOf(latest.status, "Ready")?.reason === "SourceNotFound"
-    );
+    return false;
   };
   const snapshot = (await waitFor(api, Snapshots, created, over, signal).catch(discarding(api, created))) as Snapshot;
   if (isReady(snapshot)) return snapshot;
@@ -73,13 +79,14 @@ export async function takeSnapshot(
 }
 
 /** Forks a VM through a Snapshot that is deleted with the last of the forks. */
-export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOptions): Promise<VirtualMachine[]> {
+export async function forkMachine(session: Session, vm: VirtualMachine, options: ForkOptions): Promise<Fork[]> {
+  const { api } = session;
   checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
   const snapshot = await takeSnapshot(api, vm, metadata, { ...options, memory: true });
   // A Snapshot keeps the other settings. It outlives its VM, so it does not pass on a lifetime.
   const spec = { ttlSeconds: vm.spec.ttlSeconds, deleteOnStop: vm.spec.deleteOnStop, ...given(options.spec) };
-  return forkSnapshot(api, snapshot, vm.metadata.name, { ...options, spec }, (forks) =>
+  return forkSnapshot(session, snapshot, givenName(vm), { ...options, spec }, (forks) =>
     api.patch(Snapshots, keyOf(snapshot), {
       metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharing) },
     }),
@@ -88,12 +95,14 @@ export async function forkMachine(api: Api, vm: VirtualMachine, options: ForkOpt
 
 /** The forks take the next free names STEM-1, STEM-2 and so on. If one does not become Ready, all are deleted. */
 export async function forkSnapshot(
-  api: Api,
+  session: Session,
   snapshot: Snapshot,
   stem: string,
   options: ForkOptions,
   onCreated?: (forks: VirtualMachine[]) => Promise<unknown>,
-): Promise<VirtualMachine[]> {
+): Promise<Fork[]> {
+  const { api } = session;
+  const { labels, ephemeral } = options;
   const count = checkCount(options);
   const { name: fromSnapshot, namespace } = snapshot.metadata;
   const { image, machine, settings } = snapshot.status?.source ?? {};
@@ -104,30 +113,39 @@ export async function forkSnapshot(
   };
   // Copying the settings here saves the manager a write. The Network and Credentials are left to the manager, since
   // only it can tell whether they still exist.
-  const inherited = { ...settings, network: undefined, credentials: undefined };
+  const inherited = {
+    ...settings,
+    network: undefined,
+    credentials: undefined,
+    ...(options.spec?.egress && { allow: undefined }),
+  };
   const spec = { image, ...inherited, ...hardware, ...given(options.spec), fromSnapshot };
-  const annotations = ownFieldsAnnotation(spec);
-  const taken = new Set((await api.list(VirtualMachines, { namespace })).items.map(({ metadata }) => metadata.name));
-  const forks: VirtualMachine[] = [];
+  const annotations = { ...ownFieldsAnnotation(spec), ...(ephemeral && { [ANNOTATIONS.keepAlive]: "0" }) };
+  const taken = new Set(
+    (await api.list(VirtualMachines, { namespace })).items.flatMap((vm) => [vm.metadata.name, givenName(vm)]),
+  );
+  const forks: Fork[] = [];
   try {
     for (let number = 1; forks.length < count; number++) {
       const name = `${stem.slice(0, LONGEST_NAME - `-${number}`.length).replace(/\.$/, "")}-${number}`;
       if (taken.has(name)) continue;
-      await api.create(VirtualMachines, { metadata: { name, namespace, annotations }, spec }).then(
-        (fork) => forks.push(fork),
+      await api.create(VirtualMachines, { metadata: { name, namespace, labels, annotations }, spec }).then(
+        (object) => forks.push({ object, release: ephemeral ? keepAlive(session, object) : undefined }),
         (error) => isApiError(error, "AlreadyExists") || Promise.reject(error),
       );
     }
-    await onCreated?.(forks);
+    await onCreated?.(forks.map(({ object }) => object));
     let ready = 0;
     const report = (message: string): void => options.onProgress?.(`${ready} of ${count} forks are Ready; ${message}`);
     return await Promise.all(
-      forks.map((fork) =>
-        waitUntilReady(api, fork, { signal: options.signal, onProgress: report }).finally(() => ready++),
-      ),
+      forks.map(async ({ object, release }) => {
+        const isReady = waitUntilReady(api, object, { signal: options.signal, onProgress: report });
+        return { object: await isReady.finally(() => ready++), release };
+      }),
     );
   } catch (error) {
-    await Promise.allSettled(forks.map((fork) => api.delete(VirtualMachines, fork)));
+    for (const { release } of forks) release?.();
+    await Promise.allSettled(forks.map(({ object }) => api.delete(VirtualMachines, object)));
     throw error;
   }
 }

@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import { agentOf } from "../api/health.ts";
 import { HostProcesses, Hosts, Snapshots, VirtualMachines } from "../api/kinds.ts";
-import { keyFor } from "../api/meta.ts";
+import { isReady, keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
 import type { VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
@@ -13,6 +13,7 @@ import { type ImportOptions, importImage } from "./images.ts";
 import { keepAlive } from "./keep-alive.ts";
 import { createWithKeys } from "./keys.ts";
 import { WAIT_OPTIONS, type WaitOptions } from "./lifecycle.ts";
+import { claim, findClaimed, findVm, mayBeRefused, nameTaken } from "./pools.ts";
 import type { Session } from "./session.ts";
 import { type LogOptions, Vm } from "./vm.ts";
 
@@ -21,6 +22,8 @@ export interface CreateOptions {
   /** A prefix for the server to complete, in place of a name. */
   generateName?: string;
   labels?: Record<string, string>;
+  /** A Pool to take it from. `spec` may then set only its lifetime, keys and what it may reach. */
+  pool?: string;
   spec?: VirtualMachineSpec;
   /** The text of .pub or authorized_keys files. They become a Credential that goes with the VM. */
   sshKeys?: (string | Buffer)[];
@@ -28,7 +31,7 @@ export interface CreateOptions {
   ephemeral?: boolean;
 }
 
-const CREATE_OPTIONS = ["name", "generateName", "labels", "spec", "sshKeys", "ephemeral"];
+const CREATE_OPTIONS = ["name", "generateName", "labels", "pool", "spec", "sshKeys", "ephemeral"];
 
 /** One installation, as seen from one namespace. */
 export class Hearth {
@@ -50,7 +53,7 @@ export class Hearth {
   /** Creates a VM, and does not wait for it. */
   async create(options: CreateOptions = {}): Promise<Vm> {
     checkOptions("a new VM", options, [...CREATE_OPTIONS, ...WAIT_OPTIONS]);
-    const { name, generateName = "vm-", labels, spec, sshKeys = [], ephemeral } = options;
+    const { name, generateName = "vm-", labels, pool, spec, sshKeys = [], ephemeral } = options;
     const annotations = {
       ...(ephemeral && { [ANNOTATIONS.keepAlive]: "0" }),
       ...(spec?.fromSnapshot && ownFieldsAnnotation(spec)),
@@ -61,7 +64,11 @@ export class Hearth {
       labels,
       annotations,
     };
-    const object = await createWithKeys(this.api, { metadata, spec }, sshKeys);
+    const object = await createWithKeys(this.api, { metadata, spec }, sshKeys, async (draft) => {
+      if (pool !== undefined) return claim(this.api, pool, draft);
+      if (name !== undefined && (await findClaimed(this.api, this.namespace, name)).length > 0) throw nameTaken(name);
+      return this.api.create(VirtualMachines, draft);
+    });
     return new Vm(this.#session, object, ephemeral ? keepAlive(this.#session, object) : undefined);
   }
 
@@ -70,7 +77,8 @@ export class Hearth {
     options.signal?.throwIfAborted();
     const vm = await this.create(options);
     try {
-      await vm.waitUntilReady(options);
+      // A claimed VM is Ready already, and its host holds commands back until it has its name and keys.
+      if (!isReady(vm.object) || mayBeRefused(options.spec)) await vm.waitUntilReady(options);
       return vm;
     } catch (error) {
       await this.api.delete(VirtualMachines, vm.object).catch(() => {});
@@ -86,11 +94,13 @@ export class Hearth {
         "NotFound",
         `there is no Snapshot "${snapshot}" in namespace ${this.namespace}; "hearth get snapshots" lists them`,
       );
-    return (await forkSnapshot(this.api, object, snapshot, options)).map((fork) => new Vm(this.#session, fork));
+    return (await forkSnapshot(this.#session, object, snapshot, options)).map(
+      ({ object, release }) => new Vm(this.#session, object, release),
+    );
   }
 
   async get(name: string): Promise<Vm> {
-    const object = await this.api.get(VirtualMachines, keyFor(name, this.namespace));
+    const object = await findVm(this.api, this.namespace, name);
     if (!object)
       throw new HearthError(
         "NotFound",

@@ -1,6 +1,7 @@
 import { Hearth } from "./hearth.ts";
 import { type ConnectOptions, openSession } from "./session.ts";
 
+export type { AllowEntry } from "../api/allow-list.ts";
 export {
   Clusters,
   Credentials,
@@ -13,6 +14,7 @@ export {
   Networks,
   NodeClaims,
   Offers,
+  Pools,
   Providers,
   Rentals,
   Snapshots,
@@ -27,12 +29,13 @@ export type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-ima
 export type { MicroVM } from "../api/v1alpha1/microvm.ts";
 export type { Migration } from "../api/v1alpha1/migration.ts";
 export type { Network } from "../api/v1alpha1/network.ts";
+export type { Pool, PoolSpec } from "../api/v1alpha1/pool.ts";
 export type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 export type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 export type { Volume } from "../api/v1alpha1/volume.ts";
 export { ApiError } from "../kube/client/api.ts";
 export { GuestError } from "../protocol/guest/messages.ts";
-export type { Usage } from "../protocol/streams.ts";
+export type { Denial, Usage } from "../protocol/streams.ts";
 export type { CommandOptions, ExecOptions, ExecResult, GuestProcess, SpawnOptions, TerminalSize } from "./command.ts";
 export { type ErrorCode, HearthError } from "./errors.ts";
 export type { ForkOptions } from "./forks.ts";
@@ -42,7 +45,7 @@ export type { ProcessInfo } from "./guest/processes.ts";
 export type { AttachOptions } from "./guest/terminal.ts";
 export type { WatchEvent, Watcher } from "./guest/watch.ts";
 export type { CreateOptions, Hearth } from "./hearth.ts";
-export type { WaitOptions } from "./lifecycle.ts";
+export type { NetworkPolicy, WaitOptions } from "./lifecycle.ts";
 export type { TransferOptions } from "./transfer.ts";
 export type { LogOptions, Vm } from "./vm.ts";
 export type { ConnectOptions };

@@ -3,6 +3,9 @@
 import { randomUUID } from "node:crypto";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isCurrent, isDeleting, isReady, keyOf } from "../api/meta.ts";
+import { ANNOTATIONS } from "../api/names.ts";
+import { resumesOnUse } from "../api/pause.ts";
+import { givenName } from "../api/pool-members.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import type { Api } from "../kube/client/api.ts";
 import { HearthError } from "./errors.ts";
@@ -28,6 +31,7 @@ const HOPELESS = [
   "SecretNotFound",
   "UserDataInvalid",
   "NoSuitableHost",
+  "ResumeFailed",
 ];
 
 export interface WaitOptions {
@@ -36,6 +40,9 @@ export interface WaitOptions {
   /** Hears what the VM is waiting for. */
   onProgress?: (message: string) => void;
 }
+
+/** A field that is left out stays as it is. */
+export type NetworkPolicy = Pick<VirtualMachine["spec"], "egress" | "allow">;
 
 export const WAIT_OPTIONS = ["signal", "onProgress"];
 
@@ -55,20 +62,50 @@ async function waitUntil(
   return (await waitFor(api, VirtualMachines, vm, check, options.signal)) as VirtualMachine;
 }
 
-export function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
-  const { name } = vm.metadata;
+/** A VM that idleness has paused is resumed. */
+export async function waitUntilReady(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  for (let latest = vm; ; ) {
+    if (needsWaking(latest)) {
+      const annotations = { [ANNOTATIONS.wake]: latest.status?.savedGuest };
+      await api.patch(VirtualMachines, keyOf(vm), { metadata: { uid: vm.metadata.uid, annotations } });
+    }
+    const woken = latest.status?.savedGuest;
+    latest = await waitUntilReadyOrIdle(api, latest, woken, options);
+    if (isReady(latest)) return latest;
+  }
+}
+
+function needsWaking(vm: VirtualMachine): boolean {
+  return resumesOnUse(vm) && vm.metadata.annotations?.[ANNOTATIONS.wake] !== vm.status?.savedGuest;
+}
+
+/** `woken` is a saved guest that has been asked for already. */
+function waitUntilReadyOrIdle(
+  api: Api,
+  vm: VirtualMachine,
+  woken: string | undefined,
+  options: WaitOptions,
+): Promise<VirtualMachine> {
+  const name = givenName(vm);
   const ready = (latest: VirtualMachine): boolean => {
     // At the switch, neither host serves its streams for a moment.
     if (isReady(latest)) return latest.status?.move?.phase !== "Switched";
     const { phase, message, failures = 0 } = latest.status ?? {};
     const reason = conditionOf(latest.status, "Ready")?.reason ?? "";
     if (isDeleting(latest)) throw new HearthError("Deleted", `VM "${name}" is being deleted`);
+    if (latest.spec.action === "pause")
+      throw new HearthError("NotRunning", `VM "${name}" is paused; run "hearth resume ${name}"`);
+    if (resumesOnUse(latest) && latest.status?.savedGuest !== woken) return true;
     if (reason === "Drained") throw new HearthError("NotRunning", `VM "${name}" is stopped: ${message}`);
     if (phase === "Stopped")
       throw new HearthError("NotRunning", `VM "${name}" is stopped (${message}); run "hearth start ${name}"`);
     const hopeless =
       phase === "Error" || HOPELESS.includes(reason) || (reason === "BackOff" && failures >= FAILURES_TOLERATED);
-    if (hopeless) throw new HearthError("Failed", `VM "${name}" can't start: ${message}`);
+    if (hopeless)
+      throw new HearthError(
+        "Failed",
+        `VM "${name}" can't ${latest.status?.savedGuest ? "go on" : "start"}: ${message}`,
+      );
     return false;
   };
   return waitUntil(api, vm, ready, options);
@@ -118,6 +155,50 @@ export async function stop(api: Api, vm: VirtualMachine, options: WaitOptions): 
   return waitUntil(api, edited, stopped, options);
 }
 
+/** If it can't be paused, it runs on, and its spec says so again. */
+export async function pause(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  const name = givenName(vm);
+  const requireRun = ({ spec, status }: VirtualMachine): void => {
+    if (spec.action === "stop" || status?.phase === "Stopped" || status?.phase === "Error") {
+      throw new HearthError("NotRunning", `VM "${name}" is not running, so there is nothing to pause`);
+    }
+  };
+  const failureOf = ({ status }: VirtualMachine): string | undefined => {
+    const paused = conditionOf(status, "Paused");
+    return paused?.reason === "PauseFailed" ? paused.message : undefined;
+  };
+  const isOver = (latest: VirtualMachine): boolean => {
+    requireRun(latest);
+    if (latest.spec.action !== "pause")
+      throw new HearthError("Failed", `VM "${name}" was resumed before it had paused`);
+    return latest.status?.run?.paused === true || failureOf(latest) !== undefined;
+  };
+  requireRun(vm);
+  const latest = await waitUntil(api, await edit(api, vm, { action: "pause" }), isOver, options);
+  if (latest.status?.run?.paused) return latest;
+  await edit(api, vm, { action: "start" });
+  throw new HearthError("Failed", `VM "${name}": ${failureOf(latest)}`);
+}
+
+/** Unlike a start, it never boots a VM that is stopped. */
+export async function resume(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<VirtualMachine> {
+  return waitUntilReady(api, vm.spec.action === "pause" ? await edit(api, vm, { action: "start" }) : vm, options);
+}
+
+/** Resolves once a running guest is held to the policy. */
+export async function setNetwork(
+  api: Api,
+  vm: VirtualMachine,
+  policy: NetworkPolicy,
+  options: WaitOptions,
+): Promise<VirtualMachine> {
+  const isOver = ({ status }: VirtualMachine): boolean => conditionOf(status, "Applied")?.reason !== "Applying";
+  const latest = await waitUntil(api, await edit(api, vm, given(policy)), isOver, options);
+  const applied = conditionOf(latest.status, "Applied");
+  if (applied?.status === "False") throw new HearthError("Failed", `VM "${givenName(vm)}": ${applied.message}`);
+  return latest;
+}
+
 export async function remove(api: Api, vm: VirtualMachine, options: WaitOptions): Promise<void> {
   await api.delete(VirtualMachines, vm);
   await waitUntilGone(api, vm, options);
@@ -129,4 +210,9 @@ async function waitUntilGone(api: Api, vm: VirtualMachine, { signal, onProgress 
     return !latest;
   };
   await waitFor(api, VirtualMachines, vm, gone, signal);
+}
+
+/** A field that is undefined must not hide or remove another's value. */
+export function given<T extends object>(fields: T | undefined): Partial<T> {
+  return Object.fromEntries(Object.entries(fields ?? {}).filter(([, value]) => value !== undefined)) as Partial<T>;
 }

@@ -2,10 +2,11 @@ import { type Duplex, PassThrough, type Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isReady, keyOf } from "../api/meta.ts";
+import { givenName } from "../api/pool-members.ts";
 import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import { openDownload, openRawStream, routeTo } from "../kube/client/agent-streams.ts";
-import type { Usage } from "../protocol/streams.ts";
+import type { Denial, Usage } from "../protocol/streams.ts";
 import { hasCode } from "../system/errors.ts";
 import {
   COMMAND_OPTIONS,
@@ -65,8 +66,9 @@ export class Vm extends GuestFiles {
     return this.#connection;
   }
 
+  /** For a VM from a Pool, the name that its claimer gave it. */
   get name(): string {
-    return this.#object.metadata.name;
+    return givenName(this.#object);
   }
 
   /** The object as it was last read. */
@@ -99,6 +101,28 @@ export class Vm extends GuestFiles {
     this.#object = await lifecycle.restart(this.#session.api, this.#object, options);
   }
 
+  /** Saves its memory, and ends its VMM. Rejects if it runs on, as when its host has no space. */
+  async pause(options: lifecycle.WaitOptions = {}): Promise<void> {
+    this.#object = await lifecycle.pause(this.#session.api, await this.refresh(), options);
+  }
+
+  async resume(options: lifecycle.WaitOptions = {}): Promise<void> {
+    this.#object = await lifecycle.resume(this.#session.api, await this.refresh(), options);
+  }
+
+  /** Changes what it may connect to, and resolves when that is in force. */
+  async setNetwork(policy: lifecycle.NetworkPolicy, options: lifecycle.WaitOptions = {}): Promise<void> {
+    checkOptions("setNetwork", policy, ["egress", "allow"]);
+    this.#object = await lifecycle.setNetwork(this.#session.api, this.#object, policy, options);
+  }
+
+  /** What it has lately tried to reach, and was refused. */
+  async denials(): Promise<Denial[]> {
+    const vm = await this.refresh();
+    const route = routeTo(VirtualMachines.plural, vm, "denials");
+    return (await json(await openDownload(this.#session.connection, agentOf(vm), route))) as Denial[];
+  }
+
   /** Moves it to a host: live where it can, and else by a stop and a start. Rejects if it stays where it was. */
   async migrate(host: string, options: lifecycle.WaitOptions = {}): Promise<void> {
     const wasRunning = (await this.refresh()).status?.phase === "Running";
@@ -123,8 +147,8 @@ export class Vm extends GuestFiles {
 
   /** Makes new VMs that each continue from this VM's present state, and resolves when all are Ready. */
   async fork(options: ForkOptions = {}): Promise<Vm[]> {
-    const forks = await forkMachine(this.#session.api, await this.refresh(), options);
-    return forks.map((fork) => new Vm(this.#session, fork));
+    const forks = await forkMachine(this.#session, await this.refresh(), options);
+    return forks.map(({ object, release }) => new Vm(this.#session, object, release));
   }
 
   /** Resolves once the VM and its root disk are gone. */

@@ -17,13 +17,14 @@ export async function whyClosed(
   }
   if (now?.metadata.uid !== before.metadata.uid || isDeleting(now)) {
     const { ttlSeconds } = (now ?? before).spec;
-    const ageSeconds = (Date.now() - Date.parse(before.metadata.creationTimestamp)) / 1000;
+    const ageSeconds = (Date.now() - Date.parse(before.status?.claimedAt ?? before.metadata.creationTimestamp)) / 1000;
     return ttlSeconds && ageSeconds >= ttlSeconds
       ? `the VM was deleted, since its ttlSeconds of ${ttlSeconds} ran out`
       : "the VM was deleted";
   }
   const { run, hostName } = now.status ?? {};
   if (now.spec.action === "stop") return "the VM was stopped";
+  if (now.spec.action === "pause") return "the VM was paused";
   if (run?.end) return run.end.message;
   const hasMoved = hostName !== undefined && hostName !== before.status?.hostName;
   if (followsMoves && (hasMoved || now.status?.move)) return undefined;

@@ -13,6 +13,7 @@ import {
   Networks,
   NodeClaims,
   Offers,
+  Pools,
   Providers,
   Rentals,
   type Secret,
@@ -22,7 +23,7 @@ import {
   Volumes,
 } from "../api/kinds.ts";
 import type { KubeObject } from "../api/meta.ts";
-import { LABELS, SYSTEM_NAMESPACE } from "../api/names.ts";
+import { LABELS } from "../api/names.ts";
 import type { Cluster } from "../api/v1alpha1/cluster.ts";
 import type { Credential } from "../api/v1alpha1/credential.ts";
 import type { Disk } from "../api/v1alpha1/disk.ts";
@@ -34,6 +35,7 @@ import type { Migration } from "../api/v1alpha1/migration.ts";
 import type { Network } from "../api/v1alpha1/network.ts";
 import type { NodeClaim } from "../api/v1alpha1/node-claim.ts";
 import type { Offer } from "../api/v1alpha1/offer.ts";
+import type { Pool } from "../api/v1alpha1/pool.ts";
 import type { Provider } from "../api/v1alpha1/provider.ts";
 import type { Rental } from "../api/v1alpha1/rental.ts";
 import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
@@ -47,12 +49,13 @@ export interface ManagerContext extends Store {
   vms: Cache<VirtualMachine>;
   volumes: Cache<Volume>;
   credentials: Cache<Credential>;
-  /** Only the system namespace, whose annotations are the installation's settings. */
+  /** Their annotations hold the installation's settings, and each namespace's egress ceiling. */
   namespaces: Cache<KubeObject>;
   images: Cache<MachineImage>;
   hosts: Cache<Host>;
   networks: Cache<Network>;
   snapshots: Cache<Snapshot>;
+  pools: Cache<Pool>;
   migrations: Cache<Migration>;
   leases: Cache<Lease>;
   microVMs: Cache<MicroVM>;
@@ -75,11 +78,12 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     vms: store.cache(VirtualMachines),
     volumes: store.cache(Volumes),
     credentials: store.cache(Credentials),
-    namespaces: store.cache(Namespaces, { name: SYSTEM_NAMESPACE }),
+    namespaces: store.cache(Namespaces),
     images: store.cache(MachineImages),
     hosts: store.cache(Hosts),
     networks: store.cache(Networks),
     snapshots: store.cache(Snapshots),
+    pools: store.cache(Pools),
     migrations: store.cache(Migrations),
     // The nodes of an existing cluster renew their Leases constantly, and hearth does not need those.
     leases: store.cache(Leases, { exceptNamespace: "kube-node-lease" }),

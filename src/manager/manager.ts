@@ -11,6 +11,7 @@ import { startImageController } from "./controllers/machine-image/controller.ts"
 import { startOfferController } from "./controllers/market/offer.ts";
 import { startRentalController } from "./controllers/market/rental/controller.ts";
 import { startNetworkController } from "./controllers/network/controller.ts";
+import { startPoolController } from "./controllers/pool/controller.ts";
 import { startSnapshotController } from "./controllers/snapshot/controller.ts";
 import { startVMController } from "./controllers/virtual-machine/controller.ts";
 import { startVolumeController } from "./controllers/volume/controller.ts";
@@ -40,6 +41,7 @@ export function startManager(
       startVolumeController,
       startVMController,
       startSnapshotController,
+      startPoolController,
     ].map((start) => start(context));
     controllers.push(
       startOfferController(context),

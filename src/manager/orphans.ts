@@ -25,6 +25,11 @@ export function startOrphanCollector(context: ManagerContext): void {
 
   const always = [
     collector(context, { children: context.microVMs, parents: context.vms, isDisposable: () => true }),
+    collector(context, {
+      children: disks,
+      parents: context.snapshots,
+      isDisposable: (disk) => disk.spec.snapshot?.copyOf !== undefined,
+    }),
     // A create can carry no precondition, so one from a paused manager may land after its Volume has gone.
     collector(context, {
       children: disks,

@@ -1,14 +1,13 @@
 // What a run's namespace gains when its guest is on a Network. All of it ends with the run.
 import { chmod, mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Egress } from "../api/v1alpha1/guest.ts";
 import type { NetworkMember } from "../api/v1alpha1/network.ts";
 import { requireProgram, run } from "../system/run.ts";
-import { GUEST_TAP, INNER_BRIDGE, LAN_LINK, type Layout } from "./layout.ts";
+import { GUEST_TAP, LAN_LINK, type Layout } from "./layout.ts";
 
 /** In a run's folder: where its dnsmasq reads the names of its Network's VMs. */
-const NAMES = "names";
-const DOMAIN = "hearth.internal";
+export const NAMES = "names";
+export const DOMAIN = "hearth.internal";
 const RARP = "0x8035";
 
 /** Where a run's link to its Network ends. */
@@ -84,30 +83,6 @@ export function bridgeRules({ kind, guest, ip, subnet }: Layout, mac: string): s
   }
 }
 `;
-}
-
-/** DHCP and DNS for one guest. Without --no-daemon it would leave its folder. */
-export function dnsmasqCommand({ guest, ip, outer }: Layout, { mac }: Attachment, egress: Egress): string[] {
-  return [
-    requireProgram("dnsmasq"),
-    "--no-daemon",
-    "--conf-file=/dev/null",
-    "--no-resolv",
-    "--no-hosts",
-    "--leasefile-ro",
-    "--quiet-dhcp",
-    `--interface=${INNER_BRIDGE}`,
-    `--hostsdir=${NAMES}`,
-    `--local=/${DOMAIN}/`,
-    "--domain-needed",
-    egress === "none" ? "--local=/#/" : `--server=${outer.dns}`,
-    "--dhcp-authoritative",
-    "--no-ping",
-    "--dhcp-ignore-names",
-    `--dhcp-range=${ip},static`,
-    `--dhcp-host=${mac},${ip},infinite`,
-    `--dhcp-option-force=26,${guest.mtu}`,
-  ];
 }
 
 /** A hosts file for a guest of `namespace`. Its neighbours there also have their bare names. */

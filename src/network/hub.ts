@@ -7,7 +7,8 @@ import type { Sandbox } from "../api/v1alpha1/host-process.ts";
 import type { Home, HomeConfig } from "../system/home.ts";
 import { plugWords } from "./attachment.ts";
 import { switchNamespace } from "./fabric.ts";
-import { egressRules, hostAddresses, REFUSE_CHAIN } from "./gateway.ts";
+import { egressRules, REFUSE_CHAIN } from "./filter.ts";
+import { hostAddresses } from "./gateway.ts";
 import { LAN_LINK, OUTER_ON_NETWORK as OUTER, OUTER_TAP } from "./layout.ts";
 import { batch, linksIn, runIn, SWITCH } from "./links.ts";
 import { disableIPv6, ensureNamespace, removeNamespace } from "./namespaces.ts";
@@ -87,7 +88,7 @@ table ip hearth {
     type filter hook output priority filter
     oifname != ${OUTER_TAP} accept
     ct state established,related accept
-    ${egressRules(OUTER, egress, hostAddresses())}
+    ${egressRules(OUTER, { egress }, hostAddresses())}
   }
   chain passing {
     type filter hook forward priority filter; policy drop

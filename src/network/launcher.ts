@@ -13,9 +13,12 @@ export interface HelperSettings {
   outer: string;
   outerCidr: string;
   outerGid?: number;
-  service?: string[];
-  serviceUser?: number;
+  dnsmasq?: string;
+  dnsmasqUser?: number;
 }
+
+/** `internal` marks the port by which the agent reaches SSH. A connection to it is not a use of the guest. */
+export type Forward = PublishedPort & { internal?: boolean };
 
 export interface LauncherCommand {
   exec: string;
@@ -37,7 +40,7 @@ export async function launcherCommand(
 /** Prepares a namespace's way out, and its way in: `ports` lead to the address `target` there. */
 export async function prepareHelper(
   folder: string,
-  { outer, target, ports }: { outer: Layout["outer"]; target: string; ports: PublishedPort[] },
+  { outer, target, ports }: { outer: Layout["outer"]; target: string; ports: Forward[] },
 ): Promise<HelperSettings> {
   await writeFile(join(folder, "ports.json"), JSON.stringify(ports.map((port) => ({ ...port, target }))));
   return {

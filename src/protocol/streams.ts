@@ -27,6 +27,17 @@ export interface Usage {
   residentBytes: number;
 }
 
+/** The denials stream answers with a JSON list of these. */
+export interface Denial {
+  /** An address, or a name that was not resolved. */
+  to: string;
+  /** Such as tcp, udp or icmp. For a name it is dns. */
+  protocol: string;
+  port?: number;
+  /** Since the last try. Absent for a name. */
+  secondsAgo?: number;
+}
+
 export interface StreamRoute {
   /** The plural of VirtualMachine or HostProcess. */
   resource: string;

@@ -15,6 +15,13 @@ export async function readTail(path: string, maxBytes: number): Promise<string> 
 }
 
 /** The last few lines of a log, on one line, for a message. */
-export async function lastWords(path: string, lines = 3): Promise<string> {
-  return (await readTail(path, 1024)).trim().split("\n").slice(-lines).join("; ");
+export async function lastWords(
+  path: string,
+  { lines = 3, without }: { lines?: number; without?: RegExp } = {},
+): Promise<string> {
+  const all = (await readTail(path, 1024)).trim().split("\n");
+  return all
+    .slice(-lines)
+    .filter((line) => !without?.test(line))
+    .join("; ");
 }

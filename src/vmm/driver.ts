@@ -50,6 +50,10 @@ export interface Hardware {
   incoming?: boolean;
   /** The VMM waits for `Saver.load`. The saved memory and state are in the run's folder. */
   restored?: boolean;
+  /** No other guest maps that memory, so the VMM may free its pages. */
+  ownsSavedMemory?: boolean;
+  /** It has a balloon device, by which the guest returns free memory to the host. */
+  balloon?: boolean;
 }
 
 /** Where a run is on this host. */
@@ -168,6 +172,8 @@ export interface VmmDriver {
   pressPower(folder: string): Promise<void>;
   /** For a guest that has no agent. Says whether it answered. */
   ask(folder: string, request: LineRequest): Promise<boolean>;
+  /** Matches the lines of the VMM's stderr that never explain its end. */
+  noise?: RegExp;
   /** What an exit with status 0 meant, given the end of the VMM's stderr. */
   explainCleanExit(stderr: string): CleanExit;
   /** What the ends of the console and of the VMM's stderr add to `explainCleanExit`, or correct in it. */

@@ -14,7 +14,7 @@ export async function readExitReason(driver: VmmDriver, folder: string, consoleL
   const bootFailure = printed.split("\n").find((line) => line.includes(FAILURE_MARKER));
   if (bootFailure) return { cleanExit: "stopped", words: bootFailure.trim() };
   const stderr = join(folder, VMM_LOG);
-  const words = await lastWords(stderr);
+  const words = await lastWords(stderr, { without: driver.noise });
   const more = driver.explainEnding?.(printed, await readTail(stderr, LAST_LOGGED_BYTES));
   return { cleanExit: driver.explainCleanExit(words), words, ...more };
 }

@@ -5,19 +5,14 @@ import { closeSync, openSync } from "node:fs";
 import { mkdtemp, stat, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Egress, PublishedPort } from "../api/v1alpha1/guest.ts";
-import {
-  type Attachment,
-  announcement,
-  bridgeRules,
-  dnsmasqCommand,
-  makeNamesFolder,
-  plugWords,
-} from "../network/attachment.ts";
+import type { EgressPolicy } from "../api/live-settings.ts";
+import { type Attachment, announcement, bridgeRules, makeNamesFolder, plugWords } from "../network/attachment.ts";
+import { filterRules } from "../network/filter.ts";
 import { privateNetworkFix } from "../network/fix.ts";
-import { filterRules, hostAddresses, linkCommands } from "../network/gateway.ts";
-import { type LauncherCommand, launcherCommand, prepareHelper } from "../network/launcher.ts";
+import { hostAddresses, linkCommands } from "../network/gateway.ts";
+import { type Forward, type LauncherCommand, launcherCommand, prepareHelper } from "../network/launcher.ts";
 import { GUEST_TAP, LAN_LINK, type Layout, layoutOf } from "../network/layout.ts";
+import { resolverConfig, writeResolverConfig } from "../network/resolver.ts";
 import { messageOf } from "../system/errors.ts";
 import { removeTree } from "../system/files.ts";
 import { requireNative } from "../system/native.ts";
@@ -37,7 +32,7 @@ export interface Launch {
   log?: string;
   /** The VMM is killed if the process that started it ends. */
   trial?: boolean;
-  network?: { egress: Egress; forwards: PublishedPort[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
+  network?: { policy: EgressPolicy; forwards: Forward[]; tapFd?: number; layout?: Layout; attachment?: Attachment };
 }
 
 export async function prepareLaunch(folder: string, launch: Launch): Promise<LauncherCommand> {
@@ -53,21 +48,23 @@ async function prepareNetwork(
   network: NonNullable<Launch["network"]>,
   user: number | undefined,
 ): Promise<object> {
-  const { egress, layout = layoutOf(undefined), attachment, tapFd } = network;
-  const rules = filterRules(layout, egress, hostAddresses()) + (attachment ? bridgeRules(layout, attachment.mac) : "");
+  const { policy, layout = layoutOf(undefined), attachment, tapFd } = network;
+  const rules = filterRules(layout, policy, hostAddresses()) + (attachment ? bridgeRules(layout, attachment.mac) : "");
   const [helper] = await Promise.all([
     prepareHelper(folder, { outer: layout.outer, target: layout.ip, ports: network.forwards }),
     writeFile(join(folder, "links.ip"), linkCommands(layout)),
     writeFile(join(folder, "filter.nft"), rules),
+    writeResolverConfig(folder, resolverConfig(layout, attachment?.mac ?? "", policy)),
   ]);
   const programs = Object.fromEntries(["ip", "nft", "unshare"].map((name) => [name, requireProgram(name)]));
-  const settings = { ...programs, tap: GUEST_TAP, tapFd, helper };
+  const settings = {
+    ...programs,
+    tap: GUEST_TAP,
+    tapFd,
+    helper: { ...helper, dnsmasq: requireProgram("dnsmasq"), dnsmasqUser: user },
+  };
   if (!attachment) return settings;
-  if (layout.kind === "managed") {
-    await makeNamesFolder(folder);
-    helper.service = dnsmasqCommand(layout, attachment, egress);
-    helper.serviceUser = user;
-  }
+  if (layout.kind === "managed") await makeNamesFolder(folder);
   return {
     ...settings,
     plug: plugWords(attachment),
@@ -100,7 +97,7 @@ export async function probePrivateNetwork(): Promise<string | undefined> {
     const { args } = await prepareLaunch(folder, {
       argv: [requireProgram("true")],
       locks: [],
-      network: { egress: "internet", forwards: [] },
+      network: { policy: { egress: "internet" }, forwards: [] },
     });
     await run(requireNative(), args, { cwd: folder });
     return undefined;

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { EgressPolicy } from "../api/live-settings.ts";
 import type { PublishedPort, Vmm } from "../api/v1alpha1/guest.ts";
 import type { HostProcessInput } from "../api/v1alpha1/host-process.ts";
 import { listFolder, readJson } from "../system/files.ts";
@@ -29,6 +30,10 @@ export interface RunPlan {
   memoryBytes?: number;
   /** Its guest resumes from a snapshot, and does not boot. */
   restored?: boolean;
+  /** With `restored`: the id of the run's own saved guest, which goes on after a pause. */
+  resumes?: string;
+  /** What its filter and resolver let through now. Absent if they can't be changed while it runs. */
+  policy?: EgressPolicy;
   /** Absent if its guest has no agent. `settingsBytes` is the length of the boot kit's archive on the settings disk. */
   guestAgent?: { settingsBytes?: number };
   mirrored?: MirroredDrive[];

@@ -13,6 +13,7 @@ export const KINDS = {
   Credential: kinds.Credentials,
   Volume: kinds.Volumes,
   Snapshot: kinds.Snapshots,
+  Pool: kinds.Pools,
   Migration: kinds.Migrations,
   Network: kinds.Networks,
   Cluster: kinds.Clusters,
@@ -27,7 +28,15 @@ export type ObjectOf<K extends KindName> = NonNullable<(typeof KINDS)[K]["object
 export const KIND_NAMES = Object.keys(KINDS) as KindName[];
 
 /** The kinds that it creates. It deletes these and Snapshots. */
-export const CREATED = ["VirtualMachine", "MachineImage", "Credential", "Volume", "Network", "Cluster"] as const;
+export const CREATED = [
+  "VirtualMachine",
+  "Pool",
+  "MachineImage",
+  "Credential",
+  "Volume",
+  "Network",
+  "Cluster",
+] as const;
 export const DELETED = [...CREATED, "Snapshot"] as const;
 
 /** A browser can set no header on a WebSocket, so the token goes as a second subprotocol beside this one. */
@@ -89,7 +98,7 @@ export interface Target {
 }
 
 export type Order =
-  | { action: "start" | "stop" | "restart" | "delete" }
+  | { action: "start" | "stop" | "restart" | "pause" | "resume" | "delete" }
   | { action: "snapshot"; name: string; memory: boolean }
   | { action: "fork"; count: number }
   | { action: "migrate"; host: string };
@@ -107,6 +116,11 @@ export function snapshotName(given: string, vm: string, among: number): string {
 
 /** Changes with each restart and migration, and is undefined while no VMM runs. */
 export function runKey({ status }: VirtualMachine): string | undefined {
-  const live = status?.microVM && status.phase !== "Pending" && status.phase !== "Stopped" && status.phase !== "Error";
+  const live =
+    status?.microVM &&
+    !status.savedGuest &&
+    status.phase !== "Pending" &&
+    status.phase !== "Stopped" &&
+    status.phase !== "Error";
   return live ? `${status.agent?.hostName}/${status.microVM}` : undefined;
 }

@@ -26,6 +26,7 @@ function objectsOf({ api }: World): Any[] {
 
 export function plainName(name: string): string {
   return name
+    .replace(/^(warm-[0-9a-f]{10})-\d+/, "$1")
     .replace(/-\d+$/, (end) => (/-[0-9a-f]{10}-\d+$/.test(name) ? "" : end))
     .replace(/-[0-9a-f]{8,12}\b/g, "")
     .replace(/(-node|-pki-)\d+/, "$1");

@@ -109,6 +109,7 @@ export class SimulatedHost {
       diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
         createFolder: effect,
         saveSnapshot: effect,
+        receiveSnapshot: effect,
         createVolume: effect,
         receiveVolume: effect,
         importImage: effect,

@@ -3,6 +3,7 @@ import { diskID, processUnit } from "../../src/api/host-names.ts";
 import { Clusters, HostProcesses, Hosts, MicroVMs, Rentals, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting, isReady, type KubeObject } from "../../src/api/meta.ts";
 import { diskName, parentOf } from "../../src/api/names.ts";
+import { isUnclaimed } from "../../src/api/pool-members.ts";
 import { CLUSTER_INVARIANTS } from "./cluster-invariants.ts";
 import { IMPOSTOR } from "./faults.ts";
 import { PREFIX } from "./host.ts";
@@ -51,10 +52,27 @@ export const INVARIANTS: Record<string, Invariant> = {
 
   "saved memory is restored only onto a disk that no other guest has written"(world, fail) {
     const firstOn = new Map<string, object>();
+    const lastOn = new Map<string, object>();
     world.events.on("running", (guest) => {
       const [root] = guest.plan.disks;
       if (!firstOn.has(root)) firstOn.set(root, guest);
-      if (guest.plan.restored && firstOn.get(root) !== guest) fail(guest.plan.microVM);
+      const isOwn = guest.plan.resumes ? lastOn.get(root) === guest.memory : firstOn.get(root) === guest;
+      if (guest.plan.restored && !isOwn) fail(guest.plan.microVM);
+      lastOn.set(root, guest.memory);
+    });
+  },
+
+  "a guest never runs while it has a saved copy"(world, fail) {
+    world.events.on(
+      "running",
+      ({ plan, isSaved }, host) => (isSaved || host.runs.folders.get(plan.id)?.saved) && fail(plan.microVM),
+    );
+  },
+
+  "a guest resumes only with its memory reserved"(world, fail) {
+    world.events.on("spawn", (_spec, guest) => {
+      const vm = guest?.plan.resumes && world.api.peek(VirtualMachines, parentOf(guest.microVM).key);
+      if (vm?.status?.run?.paused && vm.spec.action === "start" && !vm.status.run.end) fail(vm.metadata.name);
     });
   },
 
@@ -98,6 +116,7 @@ export const INVARIANTS: Record<string, Invariant> = {
     });
     onIntent(world, ["supervisor.stop", "vmm.pressPower", "runs.remove", "runs.prepare"], (subject, host) => {
       const guest = host.livingGuests().find(({ unit, plan }) => subject === unit || subject === plan.id);
+      if (guest?.held && host.runs.folders.get(guest.plan.id)?.saved) return;
       if (!guest || unwanted.has(guest.plan.microVM) || world.doomed.has(guest.microVM.metadata.uid)) return;
       // The end of a migration that lost. The VM's own run is never that.
       if (guest.held && !api.all(VirtualMachines).some(({ status }) => status?.run?.name === guest.plan.microVM))
@@ -122,11 +141,13 @@ export const INVARIANTS: Record<string, Invariant> = {
   "no VM is deleted before its time"(world, fail) {
     const births = new Map<string, number>();
     onChange(world, VirtualMachines, ({ before, after }) => {
-      if (after && !before) births.set(after.metadata.uid, world.timeline.now);
+      if (after && (!before || (isUnclaimed(before) && !isUnclaimed(after))))
+        births.set(after.metadata.uid, world.timeline.now);
     });
     onIntent<KubeObject>(world, ["api.delete"], ({ kind, metadata }) => {
       const vm = kind === VirtualMachines.kind ? world.api.peek(VirtualMachines, metadata) : undefined;
       if (vm?.metadata.uid !== metadata.uid || isDeleting(vm) || controllerOf(vm, Rentals)) return;
+      if (isUnclaimed(vm)) return;
       const ageMs = world.timeline.now - (births.get(metadata.uid) ?? 0);
       const runs = world.host.livingGuests().some(({ microVM }) => parentOf(microVM)?.uid === metadata.uid);
       const due = ageMs >= (vm.spec.ttlSeconds ?? Number.POSITIVE_INFINITY) * 1000 || (vm.spec.deleteOnStop && !runs);

@@ -1,4 +1,5 @@
 // Each test breaks one rule in a way that no clean run shows, and expects the faults to expose it.
+
 import { afterEach, beforeAll, expect, test, vi } from "vitest";
 import { holderOf } from "../../src/agent/controllers/disk/holder.ts";
 import { observeUnit } from "../../src/agent/controllers/host-process/observed.ts";
@@ -7,7 +8,7 @@ import { identify } from "../../src/agent/controllers/microvm/run/identify.ts";
 import { findUnclaimed } from "../../src/agent/unclaimed.ts";
 import type { FaultName } from "./faults.ts";
 import { SCENARIOS } from "./scenarios.ts";
-import { cleanRun, runSchedule, runSchedules, scenarioOf } from "./schedule.ts";
+import { cleanRun, play, runSchedule, runSchedules, scenarioOf } from "./schedule.ts";
 import { MemoryRuns } from "./stand-ins/runs.ts";
 
 vi.mock("../../src/agent/controllers/disk/holder.ts", { spy: true });
@@ -63,6 +64,16 @@ test("a sweep that overlooks children without a MicroVM leaks them", async () =>
     children: [],
   }));
   expect(await exposure("nothing leaked", "forced deletion")).toContain("broke nothing leaked");
+});
+
+test("a resume that leaves the saved guest in place lets a guest run beside its saved copy", async () => {
+  const { discardSaved } = MemoryRuns.prototype;
+  const spy = vi.spyOn(MemoryRuns.prototype, "discardSaved").mockResolvedValue();
+  const scenario = SCENARIOS.find(({ name }) => name.includes("paused and resumed"));
+  expect((await play(scenario, 1)).violation).toContain("a guest never runs while it has a saved copy");
+  spy.mockImplementation(discardSaved);
+  expect((await play(scenario, 1)).violation).toBeUndefined();
+  spy.mockRestore();
 });
 
 test("a save that does not record whose pause it is leaves the guest paused after a crash", async () => {

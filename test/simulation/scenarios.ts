@@ -5,6 +5,7 @@ import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";
 import type { FaultName } from "./faults.ts";
 import { PREFIX } from "./host.ts";
 import { MIGRATION_SCENARIOS } from "./migration-scenarios.ts";
+import { SANDBOX_SCENARIOS } from "./sandbox-scenarios.ts";
 import { PROGRAMS, signalled } from "./stand-ins/supervisor.ts";
 import type { User } from "./user.ts";
 
@@ -24,6 +25,7 @@ const END_A_RUN: FaultName[] = ["host reboot", "forced deletion", "pid reuse"];
 export const SCENARIOS: Scenario[] = [
   ...MIGRATION_SCENARIOS,
   ...CLUSTER_SCENARIOS,
+  ...SANDBOX_SCENARIOS,
   {
     name: "a VM is stopped, started and restarted beside one that is left alone",
     outcome: { web: "Running", bystander: "Running" },
@@ -141,28 +143,14 @@ export const SCENARIOS: Scenario[] = [
     name: "a Snapshot outlives its VM, and a fork outlives its Snapshot",
     outcome: { kept: "Running" },
     spared: ["forced deletion"],
-    async play({ createVM, deleteVM, guestOf, until, vm, world: { api } }) {
-      /** A save that a fault hits fails, and is not repeated by hearth. Its user takes the Snapshot again. */
-      async function take(name: string, virtualMachine: string) {
-        for (;;) {
-          const { metadata } = await api.create(Snapshots, {
-            metadata: { name, namespace: "default" },
-            spec: { virtualMachine },
-          });
-          const phase = () => api.peek(Snapshots, metadata)?.status?.phase;
-          await until(`Snapshot ${name}`, () => phase() === "Ready" || phase() === "Failed");
-          if (phase() === "Ready") return metadata;
-          await api.delete(Snapshots, api.peek(Snapshots, metadata));
-          await until("the failed Snapshot to go", () => !api.peek(Snapshots, metadata));
-        }
-      }
+    async play({ createVM, deleteVM, guestOf, takeSnapshot, until, vm, world: { api } }) {
       await createVM("brief", { fromSnapshot: "warm" });
       await createVM("web");
-      const metadata = await take("warm", "web");
+      const { metadata } = await takeSnapshot("warm", "web");
       await guestOf("brief");
       await deleteVM("web");
       await createVM("kept", { fromSnapshot: "second" });
-      await take("second", "brief");
+      await takeSnapshot("second", "brief");
       await guestOf("kept");
       await api.delete(Snapshots, api.peek(Snapshots, metadata));
       await until("it to go", () => !api.peek(Snapshots, metadata));

@@ -1,4 +1,4 @@
-import { HostProcesses, VirtualMachines } from "../../src/api/kinds.ts";
+import { HostProcesses, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import type { HostProcessInput } from "../../src/api/v1alpha1/host-process.ts";
 import type { VirtualMachineSpec } from "../../src/api/v1alpha1/virtual-machine.ts";
@@ -31,7 +31,23 @@ export function userOf(world: World) {
       : undefined;
   }
 
+  /** A save that a fault hits fails, and is not repeated by hearth. Its user takes the Snapshot again. */
+  async function takeSnapshot(name: string, virtualMachine: string) {
+    for (;;) {
+      const snapshot = await api.create(Snapshots, {
+        metadata: { name, namespace: NAMESPACE },
+        spec: { virtualMachine },
+      });
+      const latest = () => api.peek(Snapshots, snapshot.metadata);
+      await until(`Snapshot ${name}`, () => ["Ready", "Failed"].includes(latest()?.status?.phase));
+      if (isReady(latest())) return snapshot;
+      await api.delete(Snapshots, snapshot);
+      await until("the failed Snapshot to go", () => !latest());
+    }
+  }
+
   return {
+    takeSnapshot,
     world,
     host,
     state,

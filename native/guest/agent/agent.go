@@ -41,21 +41,22 @@ type agent struct {
 type operation func(a *agent, stream *wire.Stream) error
 
 var operations = map[string]operation{
-	"start":  (*agent).start,
-	"join":   (*agent).join,
-	"list":   (*agent).list,
-	"signal": (*agent).signal,
-	"resize": (*agent).resize,
-	"file":   asFileUser(fileCall),
-	"read":   asFileUser(readFile),
-	"write":  asFileUser(writeFile),
-	"put":    asFileUser(putTree),
-	"get":    asFileUser(getTree),
-	"watch":  asFileUser(watch),
-	"tunnel": (*agent).tunnel,
-	"ready":  (*agent).ready,
-	"freeze": (*agent).freeze,
-	"thaw":   (*agent).thaw,
+	"start":     (*agent).start,
+	"join":      (*agent).join,
+	"list":      (*agent).list,
+	"signal":    (*agent).signal,
+	"resize":    (*agent).resize,
+	"file":      asFileUser(fileCall),
+	"read":      asFileUser(readFile),
+	"write":     asFileUser(writeFile),
+	"put":       asFileUser(putTree),
+	"get":       asFileUser(getTree),
+	"watch":     asFileUser(watch),
+	"tunnel":    (*agent).tunnel,
+	"configure": (*agent).configure,
+	"ready":     (*agent).ready,
+	"freeze":    (*agent).freeze,
+	"thaw":      (*agent).thaw,
 }
 
 func newAgent(mode string) *agent {

@@ -243,12 +243,7 @@ func openToSend(stream *wire.Stream, path string) (*os.File, error) {
 		fifo.Close()
 	}()
 	// Until a writer has come, a read would report the end.
-	return fifo, sys.WhenReadable(fifo, func(fd int) error {
-		if len(sys.Poll(0, fd)) == 0 {
-			return syscall.EAGAIN
-		}
-		return nil
-	})
+	return fifo, sys.AwaitInput(fifo)
 }
 
 // writeFile takes Data, and then End. It makes the folders above the file.

@@ -24,16 +24,25 @@ const (
 	bootIDFile  = "/proc/sys/kernel/random/boot_id"
 )
 
-// freeze takes "filesystem" or "processes".
+// freeze takes "filesystem", "processes" or "pause".
 func (a *agent) freeze(stream *wire.Stream) error {
 	request, err := stream.Receive()
 	if err != nil {
 		return err
 	}
-	if string(request.Payload) == "filesystem" {
+	switch string(request.Payload) {
+	case "filesystem":
 		err = a.freezer.freezeRoot()
-	} else if err = prepareBootID(); err == nil {
-		err = a.freezer.freezeProcesses()
+	case "pause":
+		// A paused VM may be stopped without running again, so its disks must hold all that was written.
+		syscall.Sync()
+		if a.mode != InCloudImage {
+			err = a.freezer.freezeProcesses()
+		}
+	default:
+		if err = prepareBootID(); err == nil {
+			err = a.freezer.freezeProcesses()
+		}
 	}
 	// A host that has given up may have sent its thaw already.
 	if err != nil || stream.Err() != nil {

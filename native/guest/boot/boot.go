@@ -68,7 +68,7 @@ func loadModules() error {
 		transport = "virtio_pci"
 	}
 	modules := newModuleLoader()
-	if err := modules.load(transport, "virtio_blk", "virtio_net", "virtio_rng", "button", "evdev"); err != nil {
+	if err := modules.load(transport, "virtio_blk", "virtio_net", "virtio_rng", "virtio_balloon", "button", "evdev"); err != nil {
 		return err
 	}
 	for _, device := range sys.Entries("/sys/bus/virtio/devices") {

@@ -33,7 +33,7 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
   const vmms = await probeVmms(home, probeHost, (details, message) => runtime.log.warn(details, message));
   const bridged = isRoot() && !noPrivateNetwork;
   const supervisor = openSupervisor(config.supervisor, { folder: home.units, prefix });
-  const diskStore = createDiskStore(home, kit, config.id);
+  const diskStore = createDiskStore(home, kit, config.id, vmms);
   const folders = await openRunFolders({ home, config, kit, diskStore, accelerator, vmms, noPrivateNetwork });
   const runs = createRuns({
     clock: runtime.clock,

@@ -24,7 +24,10 @@ export async function exportDisk(
     const record = await context.diskStore.read(diskID(disk));
     if (!record) throw new StreamError(404, `VM "${vm}" has no root disk yet`);
     if (await holderOf(context, copying.disk)) {
-      throw new StreamError(409, `VM "${vm}" is running, so a copy would be torn; run "hearth stop ${vm}" first`);
+      throw new StreamError(
+        409,
+        `VM "${vm}" is running or paused, so a copy would be torn; run "hearth stop ${vm}" first`,
+      );
     }
     await flatten(join(home.disks, diskID(disk)), record, pathOf(copy), signal);
     const { size: bytes } = await copy.stat();

@@ -1,8 +1,9 @@
 // What this host serves to other hosts. Beyond an image, each needs an object here that names the caller.
+
 import { join } from "node:path";
 import { diskID, runID } from "../../api/host-names.ts";
 import { isDeleting, keyFor } from "../../api/meta.ts";
-import { MOVING_FILES } from "../../image/disk-record.ts";
+import { MEMORY_FILE, MOVING_FILES, STATE_FILE } from "../../image/disk-record.ts";
 import type { PeerRoute } from "../../protocol/peers.ts";
 import { sparseStream } from "../../protocol/sparse-stream.ts";
 import { exists } from "../../system/files.ts";
@@ -34,6 +35,11 @@ export async function openPeerSource(
     return { outputs: [channel], input: channel };
   }
   const disk = context.disks.get(keyFor(route.name, context.namespace));
+  if (disk?.spec.snapshot?.readableBy?.includes(caller) && [MEMORY_FILE, STATE_FILE].includes(route.part)) {
+    const path = join(home.disks, diskID(disk), route.part);
+    if (!(await exists(path))) throw new StreamError(404, `the snapshot's data is missing from ${here}`);
+    return { outputs: [sparseStream(path)] };
+  }
   if (disk?.spec.volume?.readableBy !== caller || !MOVING_FILES.includes(route.part)) {
     throw new StreamError(403, `${here} has no such disk for host "${caller}"`);
   }

@@ -13,6 +13,7 @@ import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
 import type { AgentTls } from "../tls.ts";
 import { type Gate, StreamError } from "./authorize.ts";
+import { createGuestAccess } from "./guest-access.ts";
 import { openPeerSource } from "./peer-sources.ts";
 import type { Source } from "./source.ts";
 import { openSource } from "./sources.ts";
@@ -36,6 +37,8 @@ export async function serveStreams(
   context: AgentContext,
   options: StreamServerOptions,
 ): Promise<{ renew(tls: AgentTls): void }> {
+  const access = createGuestAccess(context);
+
   async function find(request: IncomingMessage, upgraded: boolean, signal: AbortSignal): Promise<Source> {
     const { gate, home } = options;
     const route = parseStreamPath(request.url ?? "");
@@ -46,7 +49,7 @@ export async function serveStreams(
     if (!route || upgraded !== isTwoWay(route.stream)) throw new StreamError(404, "there is no such stream");
     const workspace = await gate.user(request, route);
     void endIfRevoked(request, route, signal);
-    return openSource(context, home, { ...route, workspace }, signal);
+    return openSource(context, { home, access }, { ...route, workspace }, signal);
   }
 
   /** Only a refusal ends a stream. It goes on while the API server is away. */
@@ -86,8 +89,10 @@ export async function serveStreams(
 
   async function onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     socket.on("error", () => {});
+    // A paused guest takes a while to resume.
+    const working = setInterval(() => socket.write("HTTP/1.1 102 Processing\r\n\r\n"), WORKING_EVERY_MS);
     try {
-      const source = await open(request, { upgraded: true });
+      const source = await open(request, { upgraded: true }).finally(() => clearInterval(working));
       socket.setNoDelay().setKeepAlive(true, 30_000);
       socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ${RAW_STREAM}\r\n\r\n`);
       socket.unshift(head);

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { constants, open } from "node:fs";
 import { connect, Socket } from "node:net";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { componentOfUnit, runID } from "../../api/host-names.ts";
 import { HostProcesses } from "../../api/kinds.ts";
@@ -12,18 +13,22 @@ import { ANNOTATIONS, parentOf } from "../../api/names.ts";
 import type { Disk } from "../../api/v1alpha1/disk.ts";
 import type { MicroVM } from "../../api/v1alpha1/microvm.ts";
 import { NoGuestAgent } from "../../guest/agent/control.ts";
+import { readDenials } from "../../network/live-policy.ts";
+import type { Channel } from "../../protocol/guest/channel.ts";
 import { NO_GUEST_AGENT_STATUS, type StreamRoute } from "../../protocol/streams.ts";
+import { anySignal } from "../../system/abort.ts";
 import { componentLog, type Home } from "../../system/home.ts";
 import { SCREEN } from "../../vmm/driver.ts";
 import { CONSOLE_INPUT } from "../../vmm/launch.ts";
-import type { RunPlan } from "../../vmm/run-plan.ts";
 import { connectToVmm } from "../../vmm/socket.ts";
 import type { AgentContext } from "../context.ts";
 import { outputOf } from "../controllers/host-process/launcher.ts";
+import { namespaceOf } from "../controllers/microvm/run/network.ts";
 import { consoleLog } from "../controllers/microvm/run/prepare.ts";
 import { StreamError } from "./authorize.ts";
 import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";
+import type { GuestAccess } from "./guest-access.ts";
 import { relayToGuest } from "./guest-relay.ts";
 import type { Source } from "./source.ts";
 import { readUsage } from "./usage.ts";
@@ -35,16 +40,20 @@ type Admitted = StreamRoute & Key;
 
 export async function openSource(
   context: AgentContext,
-  home: Home,
+  { home, access }: { home: Home; access: GuestAccess },
   route: Admitted,
   signal: AbortSignal,
 ): Promise<Source> {
   if (route.resource === HostProcesses.plural) return processLogs(context, home, route, signal);
   if (route.stream === "logs") return consoleLogs(context, home, route, signal);
   if (route.stream === "export") return exportDisk(context, home, rootDisk(context, route), route.name, signal);
-  const { microVM, plan } = await currentRun(context, route);
+  const microVM = currentRun(context, route);
   if (route.stream === "usage") return readUsage(context, microVM);
-  if (route.stream === "exec") return guestAgent(context, plan, route);
+  if (route.stream === "denials") return denials(context, home, microVM);
+  if (route.stream === "exec") return guestAgent(context, access, microVM, signal);
+  await access.use(microVM, signal);
+  const plan = await context.runs.plan(runID(microVM));
+  if (!plan) throw new StreamError(409, `VM "${route.name}" has stopped`);
   if (route.stream === "vnc") {
     if (!microVM.spec.display)
       throw new StreamError(409, `VM "${route.name}" has no screen; set spec.display and restart it`);
@@ -57,7 +66,7 @@ export async function openSource(
     return { outputs: [guest], input: guest };
   }
   const fd = await promisify(open)(join(home.runs, plan.id, CONSOLE_INPUT), constants.O_WRONLY | constants.O_NONBLOCK);
-  const followWhile = (): boolean => hasVmm(context.microVMs.get(keyOf(microVM)));
+  const followWhile = (): boolean => hasGuest(context.microVMs.get(keyOf(microVM)));
   const { lastBytes = REPLAY_BYTES } = route;
   return {
     outputs: [readLog(consoleLog(home, plan.disks[0]), { lastBytes, followWhile, signal })],
@@ -65,30 +74,59 @@ export async function openSource(
   };
 }
 
-async function guestAgent({ runs }: AgentContext, plan: RunPlan, route: Admitted): Promise<Source> {
-  // Until then the guest is still its source.
-  if (await runs.lacksIdentity(plan.id)) throw new StreamError(409, `VM "${route.name}" is not ready`);
-  const { channel, saved } = await runs.guestChannel(plan.id).catch((error) => {
+/** The connection is no use of the guest by itself, but each of its streams is. */
+async function guestAgent(
+  { runs }: AgentContext,
+  access: GuestAccess,
+  microVM: MicroVM,
+  connected: AbortSignal,
+): Promise<Source> {
+  const id = runID(microVM);
+  async function open(signal: AbortSignal): Promise<Channel> {
+    await access.use(microVM, signal);
+    return runs.guestChannel(id);
+  }
+  async function next(): Promise<Channel> {
+    if (!(await runs.saved(id))) throw new Error("the guest has gone");
+    await access.awaitResume(microVM, connected);
+    return runs.guestChannel(id);
+  }
+  // Until then a fork's guest is still its source.
+  if (!(await runs.plan(id))?.resumes && (await runs.lacksIdentity(id)))
+    throw new StreamError(409, "the VM is not ready");
+  const arriving = new AbortController();
+  try {
+    const first = await open(anySignal(connected, arriving.signal));
+    return { outputs: [], serve: (connection) => relayToGuest(connection, { first, open, next }) };
+  } catch (error) {
     throw error instanceof NoGuestAgent ? new StreamError(NO_GUEST_AGENT_STATUS, error.message) : error;
-  });
-  return { outputs: [], serve: (connection) => relayToGuest(connection, channel, saved) };
+  } finally {
+    arriving.abort();
+  }
 }
 
-function hasVmm(microVM: MicroVM | undefined): boolean {
+async function denials({ runs }: AgentContext, home: Home, microVM: MicroVM): Promise<Source> {
+  const id = runID(microVM);
+  if (microVM.status?.phase !== "Running")
+    throw new StreamError(409, "the VM is not running, and its denials are not kept");
+  if (!(await runs.plan(id))?.policy) throw new StreamError(409, "this run of the VM does not record denials");
+  return { outputs: [Readable.from([Buffer.from(JSON.stringify(await readDenials(namespaceOf(home, id))))])] };
+}
+
+function hasGuest(microVM: MicroVM | undefined): boolean {
   if (microVM?.spec.incoming?.resume === false) return false;
-  return microVM?.status?.phase === "Running" || microVM?.status?.phase === "Releasing";
+  return ["Running", "Pausing", "Paused", "Resuming", "Releasing"].some((phase) => phase === microVM?.status?.phase);
 }
 
 /** The caller was authorised for a name, so the name must match. The UID alone would not do. */
-async function currentRun(context: AgentContext, route: Admitted): Promise<{ microVM: MicroVM; plan: RunPlan }> {
+function currentRun(context: AgentContext, route: Admitted): MicroVM {
   const { name, uid } = route;
   const microVM = context.microVMs.list().find((candidate) => {
     const parent = parentOf(candidate);
-    return parent?.uid === uid && keyText(parent.key) === keyText(route) && hasVmm(candidate);
+    return parent?.uid === uid && keyText(parent.key) === keyText(route) && hasGuest(candidate);
   });
-  const plan = microVM && (await context.runs.plan(runID(microVM)));
-  if (!microVM || !plan) throw new StreamError(409, `VM "${name}" is not running on host "${context.hostName}"`);
-  return { microVM, plan };
+  if (!microVM) throw new StreamError(409, `VM "${name}" is not running on host "${context.hostName}"`);
+  return microVM;
 }
 
 function rootDisk({ disks, hostName }: AgentContext, route: Admitted): Disk {

@@ -65,7 +65,7 @@ export const AGENT_RULES = [
 ];
 
 /** The kinds in a namespace that users write, and those that they only read. */
-export const USERS_WRITE = ["virtualmachines", "volumes", "credentials", "snapshots", "clusters"];
+export const USERS_WRITE = ["virtualmachines", "volumes", "credentials", "snapshots", "pools", "clusters"];
 export const USERS_READ = ["migrations", "nodeclaims", "rentals"];
 
 /**
@@ -166,8 +166,12 @@ export function installationAccess({
         ["virtualmachines", "volumes", "migrations", "machineimages", "networks", "microvms", "disks"],
         WRITE,
       ),
-      allow(GROUP, ["snapshots", "clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"], WRITE),
-      statusOf(["snapshots", "clusters", "nodeclaims", "rentals", "providers", "offers"]),
+      allow(
+        GROUP,
+        ["snapshots", "pools", "clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"],
+        WRITE,
+      ),
+      statusOf(["snapshots", "pools", "clusters", "nodeclaims", "rentals", "providers", "offers"]),
       allow(GROUP, ["hosts", "credentials"], READ),
       allow("", ["namespaces"], READ),
       statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),

@@ -11,6 +11,7 @@ import {
   Networks,
   NodeClaims,
   Offers,
+  Pools,
   Providers,
   Rentals,
   Snapshots,
@@ -31,6 +32,7 @@ import { schema as migration } from "../v1alpha1/migration.ts";
 import { schema as network } from "../v1alpha1/network.ts";
 import { schema as nodeClaim } from "../v1alpha1/node-claim.ts";
 import { schema as offer } from "../v1alpha1/offer.ts";
+import { schema as pool } from "../v1alpha1/pool.ts";
 import { schema as provider } from "../v1alpha1/provider.ts";
 import { schema as rental } from "../v1alpha1/rental.ts";
 import { schema as snapshot } from "../v1alpha1/snapshot.ts";
@@ -43,6 +45,7 @@ export const DEFINITIONS: Definition[] = [
   { kind: Volumes, ...volume },
   { kind: Credentials, ...credential },
   { kind: Snapshots, ...snapshot },
+  { kind: Pools, ...pool },
   { kind: Migrations, ...migration },
   { kind: Clusters, ...cluster },
   { kind: NodeClaims, ...nodeClaim },

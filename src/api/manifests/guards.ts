@@ -1,5 +1,6 @@
 // Admission policies that keep a deletion from breaking what needs the object, and one user from filling the store.
 
+import { ALLOW_FORM, ALLOW_TEXT } from "../allow-list.ts";
 import {
   Clusters,
   Credentials,
@@ -8,6 +9,7 @@ import {
   Namespaces,
   Networks,
   Offers,
+  Pools,
   Providers,
   Snapshots,
   VirtualMachines,
@@ -17,7 +19,7 @@ import { ANNOTATIONS, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "../names.t
 import type { Manifest } from "./manifest.ts";
 import { admission, labelled } from "./rbac.ts";
 
-export const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Clusters];
+export const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Pools, Clusters];
 const NAMESPACE_IS_GOING = "(request.namespace != '' && namespaceObject.?status.?phase.orValue('') == 'Terminating')";
 const IS_GOING = "has(oldObject.metadata.deletionTimestamp)";
 const METADATA_LIMITS = { labels: 128, finalizers: 32, ownerReferences: 1024, managedFields: 32 };
@@ -95,6 +97,20 @@ export function guardPolicies(notManager: string): Manifest[] {
       holds: `${IS_GOING} || !(oldObject.metadata.name in ['${hostNamespace("")}' + params.metadata.name, '${SYSTEM_NAMESPACE}'])`,
       message: "a Host needs it",
       messageExpression: `'host "' + params.metadata.name + '" needs it; remove that host first'`,
+    }),
+    ...admission({
+      name: "egress-ceiling",
+      kinds: [Namespaces],
+      operations: ["CREATE", "UPDATE"],
+      holds: `object.metadata.?annotations[?'${ANNOTATIONS.maxEgress}'].orValue('all') in ['none', 'internet', 'all']`,
+      message: `${ANNOTATIONS.maxEgress} must be none, internet or all`,
+    }),
+    ...admission({
+      name: "allow-ceiling",
+      kinds: [Namespaces],
+      operations: ["CREATE", "UPDATE"],
+      holds: `object.metadata.?annotations[?'${ANNOTATIONS.maxAllow}'].orValue('').findAll(r'[^\\s,]+').all(entry, entry.matches(r'${ALLOW_TEXT}'))`,
+      message: `each entry of ${ANNOTATIONS.maxAllow} must be ${ALLOW_FORM}`,
     }),
     ...admission({
       name: "metadata-size",

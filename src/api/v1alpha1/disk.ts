@@ -11,8 +11,10 @@ import {
   objectName,
   rules,
 } from "./fields.ts";
+import { vmm } from "./guest.ts";
 import { imageContent } from "./image-content.ts";
 import { imageSource } from "./machine-image.ts";
+import { platform } from "./platform.ts";
 
 const volume = z.object({
   sizeBytes: bytes,
@@ -54,6 +56,11 @@ const snapshot = z.object({
     .boolean()
     .default(false)
     .describe("The snapshot was saved earlier, so it is a failure if its data is missing."),
+  copyOf: z
+    .object({ agent: agentAddress, content: imageContent, vmm: vmm.optional(), platform: platform.optional() })
+    .optional()
+    .describe("Another host has saved it, under the same name."),
+  readableBy: z.array(objectName).max(1024).optional().describe("The hosts that may fetch it."),
 });
 
 const spec = z

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { NETWORK_PORT } from "../addresses.ts";
+import { DESTINATION } from "../allow-list.ts";
 import { portNumber, rules } from "./fields.ts";
 
 export const vmm = z.enum(["qemu", "firecracker"]);
@@ -20,6 +21,28 @@ export const egress = z
   .enum(["internet", "none", "all"])
   .describe("What the guest may connect to. internet bars the host, private and link-local addresses.");
 export type Egress = z.output<typeof egress>;
+
+const allowEntry = z.object({
+  to: z
+    .string()
+    .max(253)
+    .regex(DESTINATION)
+    .describe("An IPv4 address or range, a name, or a wildcard such as *.example.com."),
+  ports: z.array(portNumber).min(1).max(64).optional().describe("TCP and UDP ports. By default all traffic."),
+});
+
+export const allow = z
+  .array(allowEntry)
+  .max(256)
+  .optional()
+  .describe("What the guest may connect to besides its egress.");
+
+export const idleSeconds = z
+  .int()
+  .min(1)
+  .max(2_000_000)
+  .optional()
+  .describe("Pause it after this long unused. A command, a login or a connection to a published port resumes it.");
 
 export const linkName = z
   .string()

@@ -12,7 +12,19 @@ import {
   objectName,
   rules,
 } from "./fields.ts";
-import { accelerator, cpus, display, egress, linkName, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import {
+  accelerator,
+  allow,
+  cpus,
+  display,
+  egress,
+  idleSeconds,
+  linkName,
+  ports,
+  publishedPorts,
+  stopGraceSeconds,
+  vmm,
+} from "./guest.ts";
 import { boot } from "./image-content.ts";
 import { platform } from "./platform.ts";
 
@@ -78,7 +90,12 @@ const fields = z.object({
   secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
   network: network.optional().describe("By default it has a private one."),
   egress: egress.default("internet"),
+  allow,
   ports,
+  idleSeconds,
+  pause: z.boolean().optional().describe("The guest is to be saved, and its VMM ended."),
+  resume: z.string().max(64).optional().describe("The id of the saved guest that may go on. Its memory is reserved."),
+  pooled: z.boolean().optional().describe("Its VM has yet to be claimed, so nothing may reach the guest."),
   platform: platform.optional(),
   stopGraceSeconds,
   incoming: incoming
@@ -89,9 +106,19 @@ const fields = z.object({
     .describe("Set on a live migration's source. Once the guest is sent, it resumes here only if this is removed."),
 });
 
-const bootFields = Object.keys(fields.shape).filter(
-  (field) => !["stopGraceSeconds", "incoming", "outgoing"].includes(field),
-);
+const LIVE_FIELDS = [
+  "stopGraceSeconds",
+  "incoming",
+  "outgoing",
+  "egress",
+  "allow",
+  "idleSeconds",
+  "pause",
+  "resume",
+  "pooled",
+  "hostname",
+];
+const bootFields = Object.keys(fields.shape).filter((field) => !LIVE_FIELDS.includes(field));
 const spec = fields.meta(rules(...bootFields.map((field) => fixed(field, "a MicroVM is one run"))));
 
 const lostReason = z.enum([
@@ -104,10 +131,24 @@ const lostReason = z.enum([
   "GuestPoweroff",
   "GuestReboot",
   "IdentityMismatch",
+  "SavedGuestMissing",
 ]);
 
 const status = z.object({
-  phase: z.enum(["Pending", "Preparing", "Booting", "Running", "Releasing", "Lost", "Failed"]).optional(),
+  phase: z
+    .enum([
+      "Pending",
+      "Preparing",
+      "Booting",
+      "Running",
+      "Pausing",
+      "Paused",
+      "Resuming",
+      "Releasing",
+      "Lost",
+      "Failed",
+    ])
+    .optional(),
   lostReason: lostReason.optional(),
   bootedAt: z.string().optional(),
   ip: z.string().optional(),
@@ -119,6 +160,22 @@ const status = z.object({
     .object({ stage: z.enum(["Waiting", "Received", "Sending", "Sent", "Failed"]), message: z.string().optional() })
     .optional()
     .describe("Its part in a live migration."),
+  saved: z
+    .object({
+      id: z.string(),
+      by: z.enum(["request", "idle"]),
+      wanted: z.boolean().optional().describe("A command, a login or a connection waits for it."),
+      failures: z.int().optional().describe("How many VMMs in a row have failed to resume it."),
+      failure: z.string().optional(),
+      failedAt: monotonicTime.optional(),
+    })
+    .optional()
+    .describe("Set while its guest is in files, from the end of a pause's save until it runs again."),
+  policy: z
+    .string()
+    .optional()
+    .describe("A digest of the egress and allow in force. Absent if this run can't change them."),
+  pooled: z.boolean().optional().describe("It has yet to be handed to whoever claims its VM."),
   releasingSince: monotonicTime.optional().describe("When the guest was first asked to shut down."),
   ...commonStatus,
 });

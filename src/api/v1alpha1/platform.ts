@@ -12,6 +12,7 @@ export const platform = z.object({
   cpuVendor: z.string().max(20),
   physicalBits: z.int().min(32).max(64).optional().describe("Under KVM, the width of the CPU's physical addresses."),
   guestAgent: z.boolean().optional().describe("The guest has an agent, and a channel to it."),
+  balloon: z.boolean().optional().describe("The guest has a balloon device, by which it returns free memory."),
   cpuFeatures: z.string().max(16_384).describe("The CPU's features, separated by spaces."),
 });
 

@@ -35,8 +35,12 @@ const source = z.object({
 
 const status = z.object({
   phase: z.enum(["Pending", "Saving", "Ready", "Failed", "Terminating"]).optional(),
-  source: source.optional().describe("What it is made from. It stays on that host."),
+  source: source.optional().describe("What it is made from."),
   content: imageContent.optional().describe("Its disk, as an image."),
+  copies: z
+    .array(z.object({ hostName: z.string(), ready: z.boolean(), message: z.string().optional() }))
+    .optional()
+    .describe("The other hosts that it is copied to, for their forks."),
   usedBy,
   ...commonStatus,
 });

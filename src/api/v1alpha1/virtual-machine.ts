@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { INHERITED_FIELDS } from "../inheritance.ts";
 import type { Resource } from "../meta.ts";
-import { STARTER_IMAGE } from "../names.ts";
+import { LABELS, STARTER_IMAGE } from "../names.ts";
 import { AGE, MESSAGE, PHASE, READY, type Schema } from "./definition.ts";
 import {
   agentAddress,
@@ -17,7 +17,18 @@ import {
   rules,
   size,
 } from "./fields.ts";
-import { accelerator, cpus, display, egress, ports, publishedPorts, stopGraceSeconds, vmm } from "./guest.ts";
+import {
+  accelerator,
+  allow,
+  cpus,
+  display,
+  egress,
+  idleSeconds,
+  ports,
+  publishedPorts,
+  stopGraceSeconds,
+  vmm,
+} from "./guest.ts";
 import { move } from "./migration.ts";
 import { platform } from "./platform.ts";
 import { REPLICAS_RULE, storage } from "./volume.ts";
@@ -77,7 +88,10 @@ function fixedOnceInherited(field: string): Rule {
 }
 
 const fields = z.object({
-  action: z.enum(["start", "stop"]).default("start").describe("Whether it should run."),
+  action: z
+    .enum(["start", "stop", "pause"])
+    .default("start")
+    .describe("Whether it should run. pause saves its memory and ends its VMM."),
   restartKey: restartKey.describe("Change it for a new run, also after the guest powered off."),
   image: objectName.default(STARTER_IMAGE).describe("The MachineImage that its root disk starts from."),
   fromSnapshot: objectName.optional().describe("A Snapshot to resume from, in place of an image."),
@@ -101,7 +115,9 @@ const fields = z.object({
   display,
   network: objectName.optional().describe("A Network to join. By default it has a private one."),
   egress: egress.optional().describe("What the guest may connect to. By default its Network's, or else internet."),
+  allow,
   ports,
+  idleSeconds,
   hostName: objectName.optional().describe("The only host that may run it. Changing it moves the VM."),
   hostSelector: z
     .record(z.string(), z.string().max(63))
@@ -125,7 +141,12 @@ const fields = z.object({
     .default("OnFailure")
     .describe("When a run that ended is replaced. The guest's own poweroff is not a failure."),
   stopGraceSeconds,
-  ttlSeconds: z.int().min(1).max(2_000_000_000).optional().describe("Delete it this long after its creation."),
+  ttlSeconds: z
+    .int()
+    .min(1)
+    .max(2_000_000_000)
+    .optional()
+    .describe("Delete it this long after its creation, or its claim from a Pool."),
   deleteOnStop: z.boolean().default(false).describe("Delete it once a run has ended and no other follows."),
 });
 
@@ -134,33 +155,43 @@ export const inheritedSettings = fields.pick(
 );
 export type InheritedSettings = z.output<typeof inheritedSettings>;
 
-const spec = fields
-  .extend({
-    entrypoint: entrypoint
-      .meta(rules(ENTRYPOINT_SIZE_RULE))
-      .optional()
-      .describe(fields.shape.entrypoint.description ?? ""),
-  })
-  .meta(
-    rules(
-      ...["fromSnapshot", "vmm", "root"].map((field) => fixed(field, NEW_VM)),
-      {
-        rule: "!has(self.userDataSecret) || !has(self.userData) || self.userData == ''",
-        message: "can't be set together with spec.userData",
-        fieldPath: ".userDataSecret",
-      },
-      {
-        rule: "!has(self.fromSnapshot) || !has(self.root) || !has(self.root.driver) || self.root.driver == 'local'",
-        message: "needs a local root",
-        fieldPath: ".fromSnapshot",
-      },
-      {
-        rule: "!self.display || !has(self.vmm) || self.vmm != 'firecracker'",
-        message: "needs spec.vmm: qemu, since Firecracker has no screen",
-        fieldPath: ".display",
-      },
-    ),
-  );
+const CONSISTENCY_RULES: Rule[] = [
+  {
+    rule: "!has(self.userDataSecret) || !has(self.userData) || self.userData == ''",
+    message: "can't be set together with spec.userData",
+    fieldPath: ".userDataSecret",
+  },
+  {
+    rule: "!has(self.fromSnapshot) || !has(self.root) || !has(self.root.driver) || self.root.driver == 'local'",
+    message: "needs a local root",
+    fieldPath: ".fromSnapshot",
+  },
+  {
+    rule: "!has(self.display) || !self.display || !has(self.vmm) || self.vmm != 'firecracker'",
+    message: "needs spec.vmm: qemu, since Firecracker has no screen",
+    fieldPath: ".display",
+  },
+];
+
+const boundedFields = fields.extend({
+  entrypoint: entrypoint
+    .meta(rules(ENTRYPOINT_SIZE_RULE))
+    .optional()
+    .describe(fields.shape.entrypoint.description ?? ""),
+});
+
+const spec = boundedFields.meta(
+  rules(...["fromSnapshot", "vmm", "root"].map((field) => fixed(field, NEW_VM)), ...CONSISTENCY_RULES),
+);
+
+/** The spec of VMs that have yet to be made, in which any field may change. */
+export const templateSpec = boundedFields.meta(
+  rules(...CONSISTENCY_RULES, {
+    rule: "!has(self.action) || self.action == 'start'",
+    message: "must be start",
+    fieldPath: ".action",
+  }),
+);
 
 const run = z.object({
   name: z.string(),
@@ -171,9 +202,10 @@ const run = z.object({
   volumes: z.array(z.string()).optional().describe("The Volumes that it holds."),
   settings: z.record(z.string(), z.string()).describe("A digest of each field that takes effect at a start."),
   since: monotonicTime,
+  paused: z.boolean().optional().describe("Its guest is saved and has no VMM, so it takes no memory or CPU."),
   end: z
     .object({
-      cause: z.enum(["Requested", "Interrupted", "Poweroff", "Failure", "Blocked", "Fenced"]),
+      cause: z.enum(["Requested", "Interrupted", "Poweroff", "Failure", "Blocked", "Fenced", "SavedGuestMissing"]),
       message: z.string(),
       at: monotonicTime,
     })
@@ -181,7 +213,9 @@ const run = z.object({
 });
 
 const status = z.object({
-  phase: z.enum(["Pending", "Running", "Stopping", "Stopped", "Migrating", "Terminating", "Error"]).optional(),
+  phase: z
+    .enum(["Pending", "Running", "Paused", "Stopping", "Stopped", "Migrating", "Terminating", "Error"])
+    .optional(),
   id: z.string().optional().describe("Its instance id, which stays the same across runs."),
   mac: z.string().optional(),
   ip: z.string().optional().describe("The guest's address on its own network."),
@@ -228,7 +262,10 @@ const status = z.object({
   runs: z.int().optional().describe("How many runs it has begun."),
   failures: z.int().optional().describe("How many runs in a row have failed soon after starting."),
   run: run.optional().describe("The latest run, until it is cleared away."),
-  born: monotonicTime.optional().describe("Its creation, on the manager's boot clock."),
+  born: monotonicTime.optional().describe("Its creation or its claim, on the manager's boot clock."),
+  savedGuest: z.string().optional().describe("While it is paused, the id of its saved memory."),
+  claimedAt: z.string().optional().describe("When it was taken from a Pool."),
+  pooled: z.boolean().optional().describe("A Pool made it."),
   ...commonStatus,
 });
 
@@ -258,6 +295,8 @@ export const schema: Schema = {
     { name: "CPUs", jsonPath: ".status.cpus", type: "integer" },
     { name: "Memory", jsonPath: ".status.memory" },
     { name: "Host", jsonPath: ".status.hostName" },
+    { name: "Claimed as", jsonPath: `.metadata.labels.${LABELS.name.replaceAll(".", "\\.")}` },
+    { name: "Pool", jsonPath: `.metadata.labels.${LABELS.pool.replaceAll(".", "\\.")}`, wide: true },
     { name: "Last host", jsonPath: ".status.agent.hostName", wide: true },
     { name: "Snapshot", jsonPath: ".spec.fromSnapshot", wide: true },
     { name: "IP", jsonPath: ".status.ip", wide: true },

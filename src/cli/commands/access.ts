@@ -1,7 +1,9 @@
 // The commands that forward a guest's ports, and print its log.
+
 import { pipeline } from "node:stream/promises";
 import { connect } from "../../client/index.ts";
 import { isPortFree } from "../../system/ports.ts";
+import { table } from "../output/table.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
 
 export async function forwardCommand(
@@ -41,4 +43,15 @@ export async function logsCommand(target: string, options: GlobalOptions & { fol
   await pipeline(logs, process.stdout, { end: false }).catch(() => {
     throw new Error("the connection to the agent broke; run the command again");
   });
+}
+
+export async function denialsCommand(name: string, options: GlobalOptions): Promise<void> {
+  const denials = await (await (await connect(options)).get(name)).denials();
+  if (denials.length === 0) return console.error(`VM "${name}" has been refused nothing lately.`);
+  const rows = denials.map(({ to, port, protocol, secondsAgo }) => [
+    port === undefined ? to : `${to}:${port}`,
+    protocol,
+    secondsAgo === undefined ? "" : `${secondsAgo}s ago`,
+  ]);
+  console.log(table([["DESTINATION", "PROTOCOL", "LAST TRIED"], ...rows]));
 }

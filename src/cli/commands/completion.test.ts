@@ -55,9 +55,9 @@ test.each<[string, string[]]>([
 
 test("a new command is completed from its definition alone", () => {
   const larger = buildProgram([]);
-  larger.command("pause <name> <file>").addOption(new Option("--mode <mode>").choices(["soft", "hard"]));
-  const lines = ["hearth pau", "hearth pause ", "hearth pause a ", "hearth pause --mode h"];
-  expect(lines.map((line) => offered(line, larger))).toEqual([["pause"], ["VirtualMachine"], ["FILES"], ["hard"]]);
+  larger.command("bundle <name> <file>").addOption(new Option("--mode <mode>").choices(["soft", "hard"]));
+  const lines = ["hearth bun", "hearth bundle ", "hearth bundle a ", "hearth bundle --mode h"];
+  expect(lines.map((line) => offered(line, larger))).toEqual([["bundle"], ["VirtualMachine"], ["FILES"], ["hard"]]);
 });
 
 test.each(["-n team ssh", "ssh -nteam", "ssh --namespace=team", "-n a ssh --namespace 'team'"])(

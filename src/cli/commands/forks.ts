@@ -1,6 +1,7 @@
-import { Snapshots, VirtualMachines } from "../../api/kinds.ts";
+import { Snapshots } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
 import { connect, type Vm } from "../../client/index.ts";
+import { findVm } from "../../client/pools.ts";
 import { isApiError } from "../../kube/client/api.ts";
 import { anySignal } from "../../system/abort.ts";
 import { interruptible } from "../interrupt.ts";
@@ -15,7 +16,7 @@ export async function snapshotCommand(
   options: Options & { memory: boolean },
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
-  const memory = options.memory && vm.object.spec.action === "start" && vm.object.status?.phase !== "Stopped";
+  const memory = options.memory && vm.object.spec.action !== "stop" && vm.object.status?.phase !== "Stopped";
   await waitOn(
     snapshot,
     options.timeout,
@@ -38,7 +39,7 @@ export async function forkCommand(source: string, options: Options & { count: nu
   const name = source.replace(/^snapshots?\//, "");
   const key = keyFor(name, hearth.namespace);
   const isSnapshot =
-    name !== source || (!(await hearth.api.get(VirtualMachines, key)) && (await hearth.api.get(Snapshots, key)));
+    name !== source || (!(await findVm(hearth.api, hearth.namespace, name)) && (await hearth.api.get(Snapshots, key)));
   const asked = { count: options.count, spec: options.ttl ? { ttlSeconds: options.ttl } : undefined };
   let forks: Vm[] = [];
   await interruptible(

@@ -21,7 +21,9 @@ interface Ending {
 }
 
 /** Runs the real kubectl, and passes on its exit status. Its own --kubeconfig wins over the home's. */
-export async function kubectl(args: string[]): Promise<void> {
+export async function kubectl(typed: string[]): Promise<void> {
+  const mayNameVm = typed.some((word) => /^(vm|virtualmachine)/i.test(word));
+  const args = mayNameVm ? await (await import("./claimed-names.ts")).withObjectNames(typed) : typed;
   const home = homeAt();
   const installed = await exists(home.kubeconfig);
   if (!installed && !args.some((word) => /^(--kubeconfig(=|$)|--help$|-h$)/.test(word))) {

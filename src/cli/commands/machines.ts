@@ -1,3 +1,5 @@
+import type { AllowEntry } from "../../api/allow-list.ts";
+import { ALLOW_FORM, parseAllowEntry } from "../../api/allow-list.ts";
 import { conditionOf } from "../../api/meta.ts";
 import { type PublishedPort, readPublishedPort } from "../../api/published-port.ts";
 import type { Vmm } from "../../api/v1alpha1/guest.ts";
@@ -14,6 +16,9 @@ interface RunOptions
     CommandFlags,
     Pick<VirtualMachineSpec, "image" | "cpus" | "memory" | "disk" | "egress" | "display" | "network"> {
   vmm?: Vmm;
+  pool?: string;
+  allow?: string[];
+  idle?: number;
   host?: string;
   publish?: string[];
   sshKey?: string[];
@@ -28,7 +33,9 @@ interface RunOptions
 const files = (): Promise<typeof import("./guest-files.ts")> => import("./guest-files.ts");
 
 export async function runCommand(name: string, options: RunOptions, command: string[]): Promise<void> {
-  const { cpus, memory, disk, vmm, egress, display, rm, timeout } = options;
+  const { cpus, memory, disk, vmm, display, pool, rm, timeout } = options;
+  // A list that was added to the whole internet would restrict nothing.
+  const egress = options.egress ?? (options.allow ? "none" : undefined);
   if (options.volume?.some((volume) => /[:/]/.test(volume)))
     throw new UsageError("--volume takes the name of a Volume; mount /dev/disk/by-id/virtio-NAME in the guest");
   if (command.length === 0 && !rm && (options.user ?? options.env ?? options.workdir) !== undefined)
@@ -39,6 +46,8 @@ export async function runCommand(name: string, options: RunOptions, command: str
     disk,
     vmm,
     egress,
+    allow: options.allow?.map(parseAllowed),
+    idleSeconds: options.idle,
     display,
     network: options.network,
     volumes: options.volume,
@@ -48,12 +57,14 @@ export async function runCommand(name: string, options: RunOptions, command: str
     userData: options.userData === undefined ? undefined : await (await files()).readUserData(options.userData),
     entrypoint: options.entrypoint ? {} : undefined,
     // If none of the VM's disks is kept, the guest has nothing to save.
-    stopGraceSeconds: rm && !options.volume ? 0 : undefined,
+    stopGraceSeconds: rm && !options.volume && !pool ? 0 : undefined,
   };
   const sshKeys = await Promise.all((options.sshKey ?? []).map(async (key) => (await files()).readKeys(key)));
   const hearth = await connect(options);
+  if (options.image && pool)
+    throw new UsageError("a VM from a Pool has the image of its template; leave out --image or --pool");
   if (options.image) spec.image = await (await import("./images.ts")).imageFor(hearth, options.image, options.host);
-  const vm = await hearth.create({ name, spec, sshKeys, ephemeral: rm }).catch((error) => {
+  const vm = await hearth.create({ name, pool, spec, sshKeys, ephemeral: rm }).catch((error) => {
     if (!isApiError(error, "AlreadyExists")) throw error;
     throw new Error(`VM "${name}" already exists; use "hearth ssh ${name}", or "hearth delete vm ${name}" first`);
   });
@@ -61,11 +72,19 @@ export async function runCommand(name: string, options: RunOptions, command: str
     await waitOn(name, timeout, (wait) => vm.waitUntilReady(wait));
     const network = conditionOf(vm.object.status, "PrivateNetwork");
     if (network?.status === "False" && egress !== "none") console.error(`Warning: ${network.message}`);
+    const ceiling = conditionOf(vm.object.status, "WithinCeiling");
+    if (ceiling?.status === "False") console.error(`Warning: ${ceiling.message}`);
     if (command.length > 0 || rm) await runInGuest(vm, command, options, { session: command.length === 0 });
     else console.log(`VM "${name}" is ready. Try: hearth ssh ${name}`);
   } finally {
     if (rm) await waitOn(name, timeout, (wait) => vm.delete(wait));
   }
+}
+
+function parseAllowed(text: string): AllowEntry {
+  const entry = parseAllowEntry(text);
+  if (!entry) throw new UsageError(`--allow takes ${ALLOW_FORM}, but got "${text}"`);
+  return entry;
 }
 
 function parsePublished(text: string): PublishedPort {
@@ -74,14 +93,16 @@ function parsePublished(text: string): PublishedPort {
   return port;
 }
 
+const OUTCOMES = { start: "ready", stop: "stopped", restart: "ready", pause: "paused", resume: "ready" };
+
 export async function changeCommand(
-  change: "start" | "stop" | "restart",
+  change: keyof typeof OUTCOMES,
   name: string,
   options: GlobalOptions & { timeout: number },
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
   await waitOn(name, options.timeout, (wait) => vm[change](wait));
-  console.log(`VM "${name}" is ${change === "stop" ? "stopped" : "ready"}.`);
+  console.log(`VM "${name}" is ${OUTCOMES[change]}.`);
 }
 
 export async function migrateCommand(

@@ -1,4 +1,5 @@
 // What may come next on a command line, read from the commands' own definitions.
+
 import type { Argument, Command, Option } from "commander";
 import {
   Clusters,
@@ -7,6 +8,7 @@ import {
   MachineImages,
   Namespaces,
   Networks,
+  Pools,
   Providers,
   Snapshots,
   VirtualMachines,
@@ -53,6 +55,7 @@ const NOUNS = new Map<string, Wanted>([
   ["image", { names: [{ kind: MachineImages }], files: true }],
   ["namespace", { names: [{ kind: Namespaces }] }],
   ["network", { names: [{ kind: Networks }] }],
+  ["pool", { names: [{ kind: Pools }] }],
   ["provider", { names: [{ kind: Providers }] }],
   ["volume", { names: [{ kind: Volumes }] }],
   ["file", { files: true }],

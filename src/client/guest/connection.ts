@@ -1,7 +1,9 @@
 // A client's connection to one guest's agent, by way of its host's. It is kept, so a command costs no handshake.
+
 import type { Socket } from "node:net";
 import { VirtualMachines } from "../../api/kinds.ts";
 import { isReady } from "../../api/meta.ts";
+import { resumesOnUse } from "../../api/pause.ts";
 import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import { openRawStream, Refusal, routeTo } from "../../kube/client/agent-streams.ts";
 import { Channel } from "../../protocol/guest/channel.ts";
@@ -55,7 +57,7 @@ export class GuestConnection {
   /** Rejects with the code NoGuestAgent if only SSH can reach the guest. */
   async connect(signal?: AbortSignal): Promise<Channel> {
     signal?.throwIfAborted();
-    for (let isStale = !isReady(this.vm); !this.#open; isStale = true) {
+    for (let isStale = !isReady(this.vm) && !resumesOnUse(this.vm); !this.#open; isStale = true) {
       if (isStale) await this.#target.waitUntilReady(signal);
       if (this.#open) break;
       this.#connecting ??= this.#dial().finally(() => {

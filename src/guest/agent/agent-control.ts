@@ -11,7 +11,14 @@ import { messageOf } from "../../system/errors.ts";
 import { type GuestControl, NoGuestAgent } from "./control.ts";
 
 /** How long each request may take. A freeze of the filesystem writes all that the guest has yet to. */
-const ANSWER_MS = { ready: 2000, thaw: 30_000, processes: 60_000, filesystem: 300_000 };
+const ANSWER_MS = {
+  ready: 2000,
+  thaw: 30_000,
+  configure: 60_000,
+  processes: 60_000,
+  filesystem: 300_000,
+  pause: 300_000,
+};
 /** The boot kit starts its agent again a second after that has ended. */
 const RESTART_MS = 3000;
 const FIRST_RETRY_MS = 5;
@@ -76,7 +83,7 @@ export function agentControl(link: GuestLink): GuestControl {
     async freeze(what) {
       const frozen = request("freeze", () => Buffer.from(what), ANSWER_MS[what]);
       // The disk of a guest with no agent is saved as a power cut would leave it.
-      await (what === "filesystem" ? frozen.catch(unlessAgentless) : frozen).catch((error) => {
+      await (what === "processes" ? frozen : frozen.catch(unlessAgentless)).catch((error) => {
         const fix = what === "filesystem" ? "stop the VM to save its disk as it is" : "restart the VM";
         throw new Error(`the guest could not be frozen: ${messageOf(error)}; ${fix}`);
       });
@@ -88,6 +95,9 @@ export function agentControl(link: GuestLink): GuestControl {
       const bootID = Buffer.from(randomUUID().replaceAll("-", ""), "hex");
       const settings = await link.readSettings();
       await request("thaw", () => Buffer.concat([timeAndSeed(), bootID, settings]), ANSWER_MS.thaw);
+    },
+    async configure(settings) {
+      await request("configure", () => settings, ANSWER_MS.configure);
     },
     servesSsh: () =>
       request("ready", () => Buffer.alloc(0), ANSWER_MS.ready).then(

@@ -7,13 +7,16 @@ export class NoGuestAgent extends Error {}
 export interface GuestControl {
   /**
    * Readies the guest for a snapshot: of its disk by freezing its root filesystem, and of its memory by freezing its
-   * processes. Call `thaw` afterwards, even if this rejects.
+   * processes. For a pause it flushes every filesystem, and on the boot kit freezes the processes too.
+   * Call `thaw` afterwards, even if this rejects.
    */
-  freeze(what: "filesystem" | "processes"): Promise<void>;
+  freeze(what: "filesystem" | "processes" | "pause"): Promise<void>;
   /** Undoes any part of `freeze`, whichever process called it, and sets the clock, which stands still in a pause. */
   thaw(): Promise<void>;
   /** Gives a resumed fork its own name, address, keys, time and random seed. Its processes go on only after that. */
   identify(): Promise<void>;
+  /** Gives a running guest the hostname and keys of a settings archive. Rejects with NoGuestAgent. */
+  configure(settings: Buffer): Promise<void>;
   /** Whether the guest's agent says that it serves SSH itself. That spares an emulated guest a trial login. */
   servesSsh(): Promise<boolean>;
   /** For clients' streams. Rejects with NoGuestAgent. */

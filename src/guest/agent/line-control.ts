@@ -17,7 +17,7 @@ export interface LineRequest {
 export function lineControl(ask: (request: LineRequest) => Promise<boolean>): GuestControl {
   return {
     async freeze(what) {
-      if (what === "filesystem") await ask({ line: "sync", answer: "synced", timeoutMs: ANSWER_MS }).catch(() => {});
+      if (what !== "processes") await ask({ line: "sync", answer: "synced", timeoutMs: ANSWER_MS }).catch(() => {});
       else if (!(await ask({ line: "hello", answer: "forkable", timeoutMs: ANSWER_MS }))) {
         throw new Error("the guest does not answer, so a copy could not take a new identity; restart the VM");
       }
@@ -30,7 +30,8 @@ export function lineControl(ask: (request: LineRequest) => Promise<boolean>): Gu
       throw new Error("it needs a root that can be written");
     },
     servesSsh: async () => false,
-    channel: () => Promise.reject(new NoGuestAgent("an earlier release of hearth booted the guest")),
+    channel: refuse,
+    configure: refuse,
     disconnect() {},
   };
 }
@@ -42,4 +43,8 @@ function timeAndSeed(): string {
   time.writeBigInt64LE(BigInt(Math.floor(nowMs / 1000)));
   time.writeBigInt64LE(BigInt((nowMs % 1000) * 1e6), 8);
   return [...time, ...randomBytes(32)].map((byte) => `\\${byte.toString(8)}`).join("");
+}
+
+function refuse(): Promise<never> {
+  return Promise.reject(new NoGuestAgent("an earlier release of hearth booted the guest"));
 }

@@ -13,6 +13,7 @@ export const RECIPE = {
     "virtio_blk",
     "virtio_net",
     "virtio-rng",
+    "virtio_balloon",
     "button",
     "evdev",
     "vmw_vsock_virtio_transport",

@@ -219,7 +219,9 @@ async function waitUntilReady(
   const initialRestarts = new Map<Component, number>();
   const fail = async (component: Component, what: string): Promise<never> => {
     const log = componentLog(home, component);
-    throw new Error(`${component} ${what}: ${(await lastWords(log, 2)) || "it printed nothing"} (see ${log})`);
+    throw new Error(
+      `${component} ${what}: ${(await lastWords(log, { lines: 2 })) || "it printed nothing"} (see ${log})`,
+    );
   };
   const last = components.at(-1) as Component;
   let isCompacted = false;

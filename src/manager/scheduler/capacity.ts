@@ -34,10 +34,13 @@ export function keptPortsOf({ spec, status }: VirtualMachine): { hostName: strin
 /** Keeps each host's totals as VMs change. Returns a look-up of a host as one VM finds it, without that VM's own part. */
 export function trackCapacity(vms: Cache<VirtualMachine>): (host: Host, vm: VirtualMachine) => Candidate {
   const accounts = new Map<string, Account>();
-  const publishing = vms.index((vm) =>
-    reservationsOf(vm).flatMap(({ hostName }) => portsOf(vm).map((port) => `${hostName}/${port.host}`)),
-  );
-
+  const publishing = vms.index((vm) => {
+    // A paused run keeps its ports open.
+    const paused = vm.status?.run?.paused ? [vm.status.run] : [];
+    return [...reservationsOf(vm), ...paused].flatMap(({ hostName }) =>
+      portsOf(vm).map((port) => `${hostName}/${port.host}`),
+    );
+  });
   const keeping = vms.index((vm) => keptPortsOf(vm).map(({ hostName, port }) => `${hostName}/${port.host}`));
 
   function setPart(hostName: string, uid: string, part: Use): void {

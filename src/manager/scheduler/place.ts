@@ -35,13 +35,15 @@ export interface Needs {
   architecture: string;
   /** A local Volume that has a host ties the VM to that host. */
   volumes: Volume[];
-  /** Any other tie of the VM to one host. */
-  tie?: { host: string; why: string };
+  /** These hosts come before others that fit. */
+  preferred?: string[];
   /** The host on which the VM already has a reservation. */
   reserved?: string;
   /** What else a host may lack, as words that follow its name. */
   lacks?(host: Host): string | undefined;
 }
+
+type Size = { spec: Pick<Needs["spec"], "cpus">; memoryBytes: number };
 
 const DEFAULT_VIRTUAL_CPUS_PER_CPU = 32;
 
@@ -52,7 +54,6 @@ export function place(needs: Needs, candidates: Candidates): Host | Blocker {
     const host = spec.driver === "local" && (status?.hostName ?? spec.hostName);
     return host ? [{ host, why: `Volume "${metadata.name}" is on host "${host}"` }] : [];
   });
-  if (needs.tie) ties.push(needs.tie);
   if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
   const only = ties[0]?.host;
   const clash = ties.find(({ host }) => host !== only);
@@ -64,7 +65,10 @@ export function place(needs: Needs, candidates: Candidates): Host | Blocker {
   const unreaching = needs.volumes.flatMap(({ status }) => status?.unreachableFrom ?? []);
   const reaching = fitting.filter(({ host }) => !unreaching.includes(host.metadata.name));
   const able = reaching.length > 0 ? reaching : fitting;
-  const best = able.find(({ host }) => host.metadata.name === needs.reserved) ?? leastFull(needs, able);
+  const preferred = able.filter(({ host }) => needs.preferred?.includes(host.metadata.name));
+  const best =
+    able.find(({ host }) => host.metadata.name === needs.reserved) ??
+    leastFull(needs, preferred.length > 0 ? preferred : able);
   if (best) return best.host;
   const transient = objections.filter((each) => each?.reason === BUSY);
   const told = (transient.length > 0 ? transient : objections).slice(0, 3).map((each) => each?.message);
@@ -81,7 +85,7 @@ function leastFull(needs: Needs, candidates: Candidate[]): Candidate | undefined
 }
 
 /** How much of what the host may give out would be taken, with this VM on it. */
-function shares(needs: Needs, { host, usedBytes, usedCpus }: Candidate): { memory: number; cpus: number } {
+function shares(needs: Size, { host, usedBytes, usedCpus }: Candidate): { memory: number; cpus: number } {
   const { spec, status } = host;
   const cpus = spec.allocatable?.cpus ?? (status?.capacity?.cpus ?? 0) * DEFAULT_VIRTUAL_CPUS_PER_CPU;
   if (needs.memoryBytes === 0) return { memory: 0, cpus: 0 };
@@ -100,6 +104,12 @@ function objection(needs: Needs, candidate: Candidate): Blocker | undefined {
   const taken = needs.memoryBytes > 0 && needs.spec.ports?.find(candidate.isTaken);
   if (taken)
     return busy(`on ${host}, ${taken.protocol} port ${taken.host} on ${taken.address} is in use by another VM`);
+  return lackOfCapacity(needs, candidate);
+}
+
+/** This alone decides whether a paused guest can resume, so one can on a cordoned host too. */
+export function lackOfCapacity(needs: Size, candidate: Candidate): Blocker | undefined {
+  const host = `host "${candidate.host.metadata.name}"`;
   // The amount that is free changes often, and naming it would rewrite every waiting VM each time.
   const { memory, cpus } = shares(needs, candidate);
   if (cpus > 1)

@@ -33,6 +33,7 @@ export interface FirecrackerConfig {
   "network-interfaces": { iface_id: string; host_dev_name: string; guest_mac: string }[];
   vsock: { guest_cid: number; uds_path: string };
   entropy: object;
+  balloon?: { amount_mib: number; deflate_on_oom: boolean; free_page_reporting: boolean };
 }
 
 /** `locate` gives the path by which Firecracker is to open a file. Throws for what Firecracker can't build. */
@@ -67,6 +68,9 @@ export function firecrackerConfig(hardware: Hardware, locate: (file: string) => 
     "network-interfaces": [{ iface_id: "eth0", host_dev_name: link.name, guest_mac: hardware.mac }],
     vsock: { guest_cid: GUEST_CID, uds_path: locate(FILES.vsock) },
     entropy: {},
+    // The balloon takes an interrupt line too.
+    ...(hardware.balloon &&
+      drives.length < MAX_DRIVES && { balloon: { amount_mib: 0, deflate_on_oom: false, free_page_reporting: true } }),
   };
 }
 

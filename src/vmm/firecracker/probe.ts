@@ -1,8 +1,10 @@
 // Finds out whether Firecracker works on this host, by booting a guest the way that a run would.
+
 import { once } from "node:events";
 import { mkdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { compareReleases } from "../../api/platform.ts";
 import { FAILURE_MARKER, kitKernelArguments } from "../../guest/settings.ts";
 import { GUEST_TAP } from "../../network/layout.ts";
 import { NOT_INSTALLED } from "../../programs/firecracker.ts";
@@ -11,6 +13,7 @@ import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { linkOrCopy, readText, removeTree, writeAtomic } from "../../system/files.ts";
 import { withLock } from "../../system/lock.ts";
 import { MIB } from "../../system/quantity.ts";
+import { run } from "../../system/run.ts";
 import { lastWords, readTail } from "../../system/tail.ts";
 import type { Accelerator, Hardware } from "../driver.ts";
 import { spawnLaunch } from "../launch.ts";
@@ -82,7 +85,7 @@ async function bootTestGuest({ bin, kit, user }: ProbeHost, folder: string): Pro
     link: { kind: "tap", name: GUEST_TAP },
   };
   const command = await buildJail(hardware, { folder, bin, consoleLog, user });
-  const network = { egress: "none" as const, forwards: [] };
+  const network = { policy: { egress: "none" as const }, forwards: [] };
   const vmm = await spawnLaunch(folder, { ...command, locks: [], user, network }, consoleLog);
   const exited = once(vmm, "exit");
   const limitMs = process.env.HEARTH_ACCELERATOR ? VOUCHED_BOOT_MS : BOOT_MS;
@@ -101,4 +104,10 @@ async function bootTestGuest({ bin, kit, user }: ProbeHost, folder: string): Pro
     vmm.kill("SIGKILL");
     await exited;
   }
+}
+
+/** Whether a Firecracker that works here can hear from a guest which of its memory is free. */
+export async function reportsFreePages(bin: string): Promise<boolean> {
+  const [release = "0"] = /\d+\.\d+/.exec(await run(join(bin, "firecracker"), ["--version"])) ?? [];
+  return compareReleases(release, "1.14") >= 0;
 }

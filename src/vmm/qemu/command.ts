@@ -75,7 +75,9 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     `${cpus}`,
     "-m",
     size,
-    ...(hardware.restored ? savedMemory(ramBlock(pc), size, mapsReadOnly(platform?.own)) : []),
+    ...(hardware.restored
+      ? savedMemory(ramBlock(pc), size, mapsReadOnly(platform?.own) && !hardware.ownsSavedMemory)
+      : []),
     ...(hardware.incoming || hardware.restored ? ["-S", "-incoming", "defer"] : []),
     ...bootArguments(boot, pc),
     "-chardev",
@@ -96,6 +98,7 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     `virtio-rng-${bus}`,
     ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
     ...(hardware.guestAgent ? agentArguments(bus) : []),
+    ...(hardware.balloon ? ["-device", `virtio-balloon-${bus},free-page-reporting=on`] : []),
   ];
   // Memory for QEMU itself, page tables, and the page cache that disk writes pass through.
   const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);

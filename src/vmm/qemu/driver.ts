@@ -16,6 +16,8 @@ export const qemuDriver: VmmDriver = {
     const qmp = await connectQmp(join(folder, MONITORS.power));
     await qmp.execute("system_powerdown").finally(qmp.close);
   },
+  // It says this whenever a guest that rests on a file of memory reports free pages.
+  noise: /ram_block_discard_range/,
   // QEMU also exits 0 when it is told to by a signal.
   explainCleanExit: (stderr) => (stderr.includes("terminating on signal") ? "stopped" : "poweroff"),
 };

@@ -43,6 +43,7 @@ export async function probePlatform(program: string, accelerator: Accelerator): 
     pcMachine: machines.find(({ alias }) => alias === "q35")?.name ?? "q35",
     accelerator,
     guestAgent: true,
+    balloon: true,
     cpuVendor: props.vendor,
     physicalBits: accelerator === "kvm" ? await hostPhysicalBits() : undefined,
     cpuFeatures: Object.keys(props)

@@ -8,6 +8,7 @@ const FLAG = { zero: 0x02, blocks: 0x04, page: 0x08, end: 0x10, sameBlock: 0x20,
 const PAGE_BYTES = 4096;
 /** Video memory and the firmware are most of the state. */
 const MOST_STATE_BYTES = 512 * 2 ** 20;
+const ZERO_RECORD_BYTES = 9;
 const MOST_BATCH_PAGES = 256;
 
 /** The stream comes from a VMM, so nothing in it is trusted. `block` names the RAM, which has `bytes` at most. */
@@ -73,8 +74,22 @@ export async function splitStream(
   }
 
   let current = "";
+
+  /** Most of a large guest's pages have never been used, so those at hand are passed over without waiting. */
+  function skipZeroPages(): void {
+    let at = 0;
+    for (; at + ZERO_RECORD_BYTES <= buffer.length; at += ZERO_RECORD_BYTES) {
+      const low = buffer.readUInt32BE(at + 4);
+      const page = (buffer.readUInt32BE(at) * 2 ** 32 + low - (FLAG.zero | FLAG.sameBlock)) / PAGE_BYTES;
+      // A record of any other kind, or outside the memory, has no entry.
+      if (!Number.isInteger(page) || written[page] !== 0 || buffer[at + 8] !== 0) break;
+    }
+    buffer = buffer.subarray(at);
+  }
+
   async function splitPages(): Promise<void> {
     for (;;) {
+      if (current === block) skipZeroPages();
       const head = await take(8);
       const flags = head.readUInt16BE(6) % PAGE_BYTES;
       const offset = Number(head.readBigUInt64BE() - BigInt(flags));

@@ -47,6 +47,9 @@ export async function perform(
       return askToStop(api, object);
     case "restart":
       return askToRestart(api, object);
+    case "pause":
+    case "resume":
+      return vm[request.action](options);
     case "migrate":
       return vm.migrate(request.host, options);
     case "fork":
@@ -59,5 +62,5 @@ export async function perform(
 }
 
 function hasMemory({ spec, status }: VirtualMachine): boolean {
-  return spec.action === "start" && status?.phase !== "Stopped";
+  return spec.action !== "stop" && status?.phase !== "Stopped";
 }

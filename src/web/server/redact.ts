@@ -10,6 +10,7 @@ type Rule = [path: string, hide?: (value: string) => string];
 
 const RULES: Partial<Record<KindName, Rule[]>> = {
   VirtualMachine: [["spec.userData"], ["spec.entrypoint.env.value"]],
+  Pool: [["spec.template.spec.userData"], ["spec.template.spec.entrypoint.env.value"]],
   Snapshot: [["status.source.settings.entrypoint.env.value"]],
   HostProcess: [["spec.env.value"], ["spec.asset.url", bareUrl], ["spec.readiness.http.url", bareUrl]],
   MachineImage: [["spec.url", bareUrl]],

@@ -11,7 +11,7 @@ const targets = z.array(target).min(1).max(20_000);
 const ofMachines = { kind: z.literal("VirtualMachine"), targets };
 
 export const taskRequest: z.ZodType<TaskRequest> = z.discriminatedUnion("action", [
-  z.object({ action: z.enum(["start", "stop", "restart"]), ...ofMachines }),
+  z.object({ action: z.enum(["start", "stop", "restart", "pause", "resume"]), ...ofMachines }),
   z.object({ action: z.literal("delete"), kind: z.enum(DELETED), targets }),
   z.object({ action: z.literal("snapshot"), name: objectName, memory: z.boolean(), ...ofMachines }),
   z.object({ action: z.literal("fork"), count: z.int(), kind: z.enum(["VirtualMachine", "Snapshot"]), targets }),

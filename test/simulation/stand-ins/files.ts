@@ -50,6 +50,8 @@ export function memoryDiskStore(
         base: { ...like, format: "qcow2", sizeBytes, sha256: "6".repeat(64) },
       });
     },
+    receiveSnapshot: (id, name, { content: base }) =>
+      make(id, { name, format: base.format, sizeBytes: base.sizeBytes, base }),
     createFolder: (id, name) => make(id, { name, format: "raw", sizeBytes: 0, user: 1 }),
     importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),
     async grow(id, sizeBytes) {

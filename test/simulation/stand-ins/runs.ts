@@ -1,4 +1,4 @@
-import type { RunFolders, RunMarker } from "../../../src/agent/controllers/microvm/run/environment.ts";
+import type { RunFolders, RunMarker, SavedGuest } from "../../../src/agent/controllers/microvm/run/environment.ts";
 import { runID, runOfUnit, vmmUnit } from "../../../src/api/host-names.ts";
 import type { MicroVM } from "../../../src/api/v1alpha1/microvm.ts";
 import type { Identity } from "../../../src/supervisor/supervisor.ts";
@@ -24,6 +24,12 @@ export interface Guest {
   ignoresPower?: boolean;
   /** It was restored, and still takes itself for its source. */
   isCopy?: boolean;
+  /** The name that a claim has given it. */
+  hostname?: string;
+  /** Stands for what is in its memory. It is the same after a resume, and new after a boot. */
+  memory: object;
+  /** Its pause is committed, so its VMM is to end. */
+  isSaved?: boolean;
 }
 
 /** Run folders, and imaginary guests in the supervisor's VMM units. */
@@ -32,7 +38,10 @@ export class MemoryRuns implements RunFolders {
   onRunning: (guest: Guest) => void = () => {};
   /** Hears when a guest's root is copied for a snapshot. */
   onCopied: (guest: Guest | undefined) => void = () => {};
-  readonly folders = new Map<string, { plan: RunPlan; microVM: MicroVM; markers: Set<RunMarker>; guest?: Guest }>();
+  readonly folders = new Map<
+    string,
+    { plan: RunPlan; microVM: MicroVM; markers: Set<RunMarker>; guest?: Guest; saved?: SavedGuest & { memory: object } }
+  >();
   readonly guests: Guest[] = [];
   readonly #usedRoots = new Set<string>();
   readonly #watchers = new Set<(id: string) => void>();
@@ -67,11 +76,13 @@ export class MemoryRuns implements RunFolders {
       microVM,
       plan,
       state: "launching",
-      isCopy: plan.restored,
+      memory: folder.saved?.memory ?? {},
+      isCopy: plan.restored && !plan.resumes,
       isFrozen: plan.restored,
     };
     guest.refused = folder.guest !== undefined;
     folder.guest = guest;
+    folder.markers.add("booted");
     this.guests.push(guest);
     const arrivesRunning = microVM.spec.incoming || plan.restored;
     if (arrivesRunning) guest.held = "receiving";
@@ -135,6 +146,7 @@ export class MemoryRuns implements RunFolders {
   async prepare(microVM: MicroVM, _secret: unknown, slot: number) {
     const id = runID(microVM);
     const { vmm, disks, stopGraceSeconds, restore, incoming } = microVM.spec;
+    const { saved, markers: earlier } = this.folders.get(id) ?? {};
     const plan: RunPlan = {
       version: 1,
       id,
@@ -145,13 +157,23 @@ export class MemoryRuns implements RunFolders {
       stopGraceSeconds,
       accelerator: "tcg",
       disks: disks.map(({ name }) => name),
-      restored: restore !== undefined && !incoming && !this.#usedRoots.has(disks[0].name),
+      restored: saved !== undefined || (restore !== undefined && !incoming && !this.#usedRoots.has(disks[0].name)),
+      resumes: saved?.id,
+      policy: { egress: microVM.spec.egress, allow: microVM.spec.allow },
       ip: "10.0.2.15",
       sshPort: 2200 + slot,
-      ports: [],
-      process: { exec: PROGRAMS.vmm, unit: vmmUnit(this.#prefix, id), stop: { graceSeconds: 2 } },
+      ports: (microVM.spec.ports ?? []).map((port) => ({ host: 8000 + slot, ...port })),
+      process: {
+        exec: PROGRAMS.vmm,
+        unit: vmmUnit(this.#prefix, id),
+        stop: { graceSeconds: 2 },
+        restartKey: saved?.id,
+      },
     };
-    this.folders.set(id, { plan, microVM, markers: new Set() });
+    const markers = new Set<RunMarker>([...(earlier ?? [])].filter((marker) => marker === "wanted"));
+    if (saved) markers.add("resuming");
+    if (microVM.spec.pooled) markers.add("pooled");
+    this.folders.set(id, { plan, microVM, markers, saved });
     return plan;
   }
 
@@ -160,7 +182,7 @@ export class MemoryRuns implements RunFolders {
   }
 
   async hasMarker(id: string, marker: RunMarker) {
-    return this.folders.get(id)?.markers.has(marker) ?? false;
+    return marker === "held/ready" || (this.folders.get(id)?.markers.has(marker) ?? false);
   }
 
   async addMarker(id: string, marker: RunMarker) {
@@ -173,6 +195,49 @@ export class MemoryRuns implements RunFolders {
 
   async markRootAsUsed(plan: RunPlan) {
     this.#usedRoots.add(plan.disks[0]);
+  }
+
+  async saved(id: string) {
+    return this.folders.get(id)?.saved;
+  }
+
+  async beginPause({ id }: RunPlan) {
+    return id;
+  }
+
+  async commitPause({ id }: RunPlan, saved: SavedGuest) {
+    const folder = this.folders.get(id);
+    folder.guest.isSaved = true;
+    folder.saved = { ...saved, memory: folder.guest.memory };
+  }
+
+  async abandonPause() {}
+
+  async discardSaved(id: string) {
+    this.folders.get(id).saved = undefined;
+  }
+
+  /** As a client of a published port does. */
+  connectTo(id: string): void {
+    this.folders.get(id)?.markers.add("wanted");
+    this.notify(id);
+  }
+
+  async portsUse() {
+    return undefined;
+  }
+
+  async prepareHolder() {
+    return { exec: PROGRAMS.sleeps, restartPolicy: "Always" as const };
+  }
+
+  async rewriteSettings({ spec }: MicroVM) {
+    return Buffer.from(spec.hostname);
+  }
+
+  async updatePlan(id: string, changes: Partial<RunPlan>) {
+    const folder = this.folders.get(id);
+    folder.plan = { ...folder.plan, ...changes };
   }
 
   async requireSpace() {}

@@ -16,22 +16,37 @@ export function memoryRunEnvironment(world: World, host: SimulatedHost, life: Li
     drivers: { qemu: driver, firecracker: driver },
     network: memoryNetwork(host, life),
     controlGuest: memoryGuestControl(host, life),
-    folders: life.connect("runs", host.runs, {
-      pathOf: "direct",
-      plans: "direct",
-      plan: "direct",
-      requireSpace: "direct",
-      sealMemory: "direct",
-      list: "read",
-      hasMarker: "read",
-      exitReason: "read",
-      prepare: "effect",
-      remove: "effect",
-      addMarker: "effect",
-      removeMarker: "effect",
-      markRootAsUsed: "effect",
-      copyRoot: "effect",
-    }),
+    folders: {
+      watchWanted(id, onChange) {
+        const tell = life.listener(onChange);
+        return host.runs.watch((changed) => changed === id && tell(undefined));
+      },
+      ...life.connect("runs", host.runs, {
+        saved: "direct",
+        portsUse: "direct",
+        prepareHolder: "direct",
+        rewriteSettings: "direct",
+        abandonPause: "direct",
+        beginPause: "read",
+        commitPause: "effect",
+        discardSaved: "effect",
+        updatePlan: "effect",
+        pathOf: "direct",
+        plans: "direct",
+        plan: "direct",
+        requireSpace: "direct",
+        sealMemory: "direct",
+        list: "read",
+        hasMarker: "read",
+        exitReason: "read",
+        prepare: "effect",
+        remove: "effect",
+        addMarker: "effect",
+        removeMarker: "effect",
+        markRootAsUsed: "effect",
+        copyRoot: "effect",
+      }),
+    },
   };
 }
 
@@ -133,13 +148,15 @@ function memoryGuestControl({ runs }: SimulatedHost, life: Life): RunEnvironment
       freeze: async (id: string) => change(id, { isFrozen: true }),
       thaw: async (id: string) => change(id, { isFrozen: false }),
       identify: async (id: string) => change(id, { isFrozen: false, isCopy: false }),
+      configure: async (id: string, hostname: string) => change(id, { hostname }),
     },
-    { freeze: "effect", thaw: "effect", identify: "effect" },
+    { configure: "effect", freeze: "effect", thaw: "effect", identify: "effect" },
   );
   return ({ id }) => ({
     freeze: () => agent.freeze(id),
     thaw: () => agent.thaw(id),
     identify: () => agent.identify(id),
+    configure: (settings) => agent.configure(id, `${settings}`),
     disconnect() {},
   });
 }
@@ -147,6 +164,7 @@ function memoryGuestControl({ runs }: SimulatedHost, life: Life): RunEnvironment
 function memoryNetwork({ runs }: SimulatedHost, life: Life): RunNetwork {
   return {
     claimedAddress: async () => undefined,
+    changePolicy: async () => {},
     relay: (_plan, { to, uid }) => ({ open: async () => `${to.hostName}/${uid}`, sentBytes: () => 0 }),
     probeSsh({ id }, _options, onResult) {
       let ended = false;

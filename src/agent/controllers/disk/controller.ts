@@ -62,6 +62,8 @@ export function startDiskController(context: AgentContext): RunningController {
     if (action === "shareBase") return diskStore.shareBase(id);
     if (action === "retry") return imports.end(disk);
     if (folder) return diskStore.createFolder(id, name, folder.kubernetes);
+    const copyOf = snapshot?.copyOf;
+    if (copyOf) return imports.begin(disk, (job) => diskStore.receiveSnapshot(id, name, copyOf, job));
     if (snapshot)
       return imports.begin(disk, async (job) =>
         diskStore.saveSnapshot(id, name, snapshot, await captureFor(snapshot, job), job),

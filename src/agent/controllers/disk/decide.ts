@@ -73,7 +73,8 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
   if (!record && importing) return notReady("Importing", "Importing", importing.message);
   if (!record && hold) return notReady("Pending", hold.reason, hold.message);
   if (!record && awaiting) return notReady("Pending", "Waiting", awaiting);
-  if (!record && snapshot) return { ...notReady("Importing", "Importing", "saving"), actions: ["create"] };
+  if (!record && snapshot)
+    return { ...notReady("Importing", "Importing", snapshot.copyOf ? "copying" : "saving"), actions: ["create"] };
   if (!record && image) return { ...notReady("Importing", "Importing", "importing"), actions: ["create"] };
   if (!record)
     return { ...notReady("Pending", "Creating", "being created"), transient: true, actions: ["create"], recheckMs: 0 };

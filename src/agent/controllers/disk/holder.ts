@@ -11,12 +11,12 @@ export async function holderOf(context: AgentContext, disk: string, except?: str
   return (await planHolding(context, disk, except))?.microVM;
 }
 
-/** The run, other than `except`, whose VMM has a Disk open or is about to. One that has ended never will again. */
+/** The run, other than `except`, whose VMM has a Disk open or is about to. One that has ended never will again, unless its guest is saved. */
 export async function planHolding(context: AgentContext, disk: string, except?: string): Promise<RunPlan | undefined> {
   for (const plan of await context.runs.plans()) {
     if (plan.id === except || !plan.disks.includes(disk)) continue;
     const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, plan.id));
-    if (unit.state !== "ended") return plan;
+    if (unit.state !== "ended" || (await context.runs.saved(plan.id))) return plan;
   }
   return undefined;
 }
@@ -27,7 +27,7 @@ export function isBeingCopied({ disks, exports }: AgentContext, name: string): b
     [...exports].some(({ disk }) => disk === name) ||
     disks.list().some((copy) => {
       const over = isDeleting(copy) || copy.status?.phase === "Ready" || copy.status?.phase === "Failed";
-      return (copy.spec.image?.fromDisk ?? copy.spec.snapshot?.disk) === name && !over;
+      return (copy.spec.image?.fromDisk ?? copy.spec.snapshot?.disk) === name && !over && !copy.spec.snapshot?.copyOf;
     })
   );
 }

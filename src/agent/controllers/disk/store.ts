@@ -32,6 +32,7 @@ import {
 import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
 import { oneAtATime } from "../../../system/serial.ts";
+import type { HostVmms } from "../../../vmm/host.ts";
 import { freeSandboxUser } from "../../../vmm/slots.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { layOutFolder } from "./folder.ts";
@@ -43,6 +44,8 @@ import { copyImage, resolveSource, type Source } from "./sources.ts";
 
 /** Names the folder where an import keeps what its next attempt can use. */
 const WORK_SUFFIX = ".import";
+
+type SnapshotCopy = NonNullable<DiskSnapshot["copyOf"]>;
 
 export interface Inspection {
   /** Which of the disk's files is missing or damaged. */
@@ -71,6 +74,8 @@ export interface DiskStore {
   connectVolume(id: string, name: string, volume: DiskVolume, endpoint: string, job: Job): Promise<void>;
   importImage(id: string, name: string, source: Source, job: Job): Promise<void>;
   saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: Job): Promise<void>;
+  /** Copies a snapshot from the host that saved it. */
+  receiveSnapshot(id: string, name: string, copyOf: SnapshotCopy, job: Job): Promise<void>;
   grow(id: string, sizeBytes: number): Promise<void>;
   remove(id: string): Promise<void>;
   list(): Promise<string[]>;
@@ -82,7 +87,7 @@ export interface DiskStore {
  * Every disk's folder holds a hard link to its base, so it needs nothing outside that folder, and
  * an image's link count tells whether anything rests on it.
  */
-export function createDiskStore(home: Home, kit: string, homeID: string): DiskStore {
+export function createDiskStore(home: Home, kit: string, homeID: string, vmms: Pick<HostVmms, "treeFor">): DiskStore {
   const read = (id: string): Promise<DiskRecord | undefined> => readRecord(join(home.disks, id));
 
   const serially = oneAtATime();
@@ -238,6 +243,18 @@ export function createDiskStore(home: Home, kit: string, homeID: string): DiskSt
         return { version: 1, name, ...record };
       }),
 
+    receiveSnapshot: (id, name, { agent, content: base, vmm, platform }, job) =>
+      make(id, async (folder) => {
+        const tree = vmm && vmms.treeFor(vmm, platform);
+        const target = join(folder, BASE_FILE);
+        await copyImage(home, agent, base, { ...job, target });
+        await share(target, base.sha256);
+        for (const part of vmm ? [MEMORY_FILE, STATE_FILE] : []) {
+          await fetchFromPeer(home, agent, { what: "disks", name, part }, { ...job, target: join(folder, part) });
+          await chmod(join(folder, part), 0o444);
+        }
+        return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base, tree };
+      }),
     async grow(id, sizeBytes) {
       const record = await read(id);
       if (!record || record.sizeBytes >= sizeBytes) return;

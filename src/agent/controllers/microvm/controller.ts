@@ -1,5 +1,5 @@
-import { runID, runOfUnit, vmmName, vmmUnit } from "../../../api/host-names.ts";
-import { HostProcesses } from "../../../api/kinds.ts";
+import { portHolderName, runID, runOfUnit, vmmName, vmmUnit } from "../../../api/host-names.ts";
+import { HostProcesses, Secrets } from "../../../api/kinds.ts";
 import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, LABELS } from "../../../api/names.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
@@ -12,7 +12,8 @@ import { oneAtATime } from "../../../system/serial.ts";
 import type { RunPlan } from "../../../vmm/run-plan.ts";
 import { lowestFreeSlot } from "../../../vmm/slots.ts";
 import type { AgentContext } from "../../context.ts";
-import { decideMicroVM, type MicroVMAction } from "./decide.ts";
+import { decideMicroVM } from "./decide.ts";
+import type { MicroVMAction } from "./decision.ts";
 import { awaited, observeMicroVM } from "./observe.ts";
 
 export function startMicroVMController(context: AgentContext): RunningController {
@@ -24,7 +25,7 @@ export function startMicroVMController(context: AgentContext): RunningController
   /** Hands out ports, disks and a slot, which gives the VMM its uid. So only one run is planned at a time. */
   async function plan(microVM: MicroVM): Promise<RunPlan | undefined> {
     const existing = await runs.plan(runID(microVM));
-    if (existing?.bootID === context.clock.bootID()) return existing;
+    if (existing?.bootID === context.clock.bootID() && !(await isSpent(existing))) return existing;
     const secret = context.secrets.get(beside(microVM, microVM.spec.secret));
     if (!secret || (await awaited(context, microVM))) return undefined;
     const labelled = processes.list().flatMap(({ metadata }) => metadata.labels?.[LABELS.slot] ?? []);
@@ -37,6 +38,29 @@ export function startMicroVMController(context: AgentContext): RunningController
     );
     unprepared.delete(microVM.metadata.uid);
     return prepared;
+  }
+
+  /** A folder serves one VMM, so each attempt to resume a saved guest needs it built again. */
+  async function isSpent({ id, resumes }: RunPlan): Promise<boolean> {
+    const saved = await runs.saved(id);
+    return (
+      saved !== undefined &&
+      (saved.id !== resumes || (await runs.hasMarker(id, "booted")) || !(await runs.hasMarker(id, "resuming")))
+    );
+  }
+
+  async function createHolder(microVM: MicroVM): Promise<void> {
+    const run = await runs.plan(runID(microVM));
+    if (!run) return;
+    await api.create(HostProcesses, {
+      metadata: {
+        name: portHolderName(run.id),
+        namespace: context.namespace,
+        ownerReferences: ownedBy(microVM),
+        finalizers: [FINALIZERS.hostProcess],
+      },
+      spec: await runs.prepareHolder(run),
+    });
   }
 
   async function createChild(microVM: MicroVM, run: RunPlan | undefined): Promise<void> {
@@ -79,6 +103,27 @@ export function startMicroVMController(context: AgentContext): RunningController
       case "pressPower":
       case "detach":
         return runs[action](id);
+      case "pause": {
+        const { pause, idleSeconds = 0 } = microVM.spec;
+        return runs.pause(id, { unlessUsedWithinMs: pause ? undefined : idleSeconds * 1000, signal: edited });
+      }
+      case "changePolicy":
+        await runs.changePolicy(id, microVM.spec);
+        return controller.enqueue(keyOf(microVM));
+      case "handOver": {
+        // The claimer's keys were written before the MicroVM was, but the cache may lack them yet.
+        const secret = await api.get(Secrets, beside(microVM, microVM.spec.secret));
+        if (!secret) throw new Error(`Secret "${microVM.spec.secret}" is missing`);
+        return unlessAborted(runs.handOver(microVM, secret), edited);
+      }
+      case "createHolder":
+        return createHolder(microVM);
+      case "deleteHolder": {
+        const holder = await getConfirmed(api, processes, beside(microVM, portHolderName(id)));
+        return holder && api.delete(HostProcesses, holder);
+      }
+      case "removeUnit":
+        return supervisor.remove(vmmUnit(unitPrefix, id));
       case "stopUnit":
         return supervisor.stop(vmmUnit(unitPrefix, id));
       case "clear":
@@ -106,6 +151,7 @@ export function startMicroVMController(context: AgentContext): RunningController
 
   const using = microVMs.index((microVM) => [
     `process/${vmmName(runID(microVM))}`,
+    `process/${portHolderName(runID(microVM))}`,
     `secret/${microVM.spec.secret}`,
     ...microVM.spec.disks.map(({ name }) => `disk/${name}`),
   ]);

@@ -1,24 +1,28 @@
 // The decision for a MicroVM whose VMM runs and answers.
+
+import { policyDigest } from "../../../api/live-settings.ts";
 import { type Condition, condition, conditionOf, isReady } from "../../../api/meta.ts";
-import type { MicroVM, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
+import type { MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
+import { soonest } from "../../../kube/runtime/deadline.ts";
 import { normal } from "../../../kube/runtime/events.ts";
 import type { Identity } from "../../../supervisor/supervisor.ts";
-import type { RunPlan } from "../../../vmm/run-plan.ts";
-import type { Hold } from "../../host/hold.ts";
+import { decidePause, type PauseAction, type PauseInput } from "./decide-pause.ts";
 import { decideTransfer, type TransferAction } from "./decide-transfer.ts";
-import type { ObservedRun } from "./run/state.ts";
 
-export type RunAction = TransferAction | "load" | "identify" | "resume" | "endAbandonedSave" | "pressPower";
+export type RunAction =
+  | TransferAction
+  | "load"
+  | "identify"
+  | "resume"
+  | "endAbandonedSave"
+  | "pressPower"
+  | "changePolicy"
+  | "handOver"
+  | PauseAction;
 
-export interface RunningInput {
-  microVM: MicroVM;
-  run: ObservedRun;
-  plan: RunPlan;
+export interface RunningInput extends PauseInput {
   identity: Identity;
-  hold?: Hold;
-  /** Why the last action failed. */
-  failure?: string;
   wallTime: string;
 }
 
@@ -35,24 +39,45 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
   const ip = plan.ip ?? run.ip ?? before.ip;
   const network = plan.networkLimit ? [condition("PrivateNetwork", false, "UserMode", plan.networkLimit)] : [];
   const isNew = before.phase !== "Running";
-  const actions = [...guestActions(input, transfer), ...(action ? [action] : [])];
+  const urgent = [...liveChanges(input), ...guestActions(input, transfer), ...(action ? [action] : [])];
+  const isSettled = urgent.length === 0 && !transfer && run.state.is === "Running" && ready.status === "True";
+  const pausing = decidePause(input, { isSettled });
+  const actions = [...urgent, ...pausing.actions];
+  // Until the guest runs, a failure leaves it saved.
+  const isResuming =
+    plan.resumes !== undefined && (run.state.is === "AwaitingLoad" || run.state.is === "NeedsIdentity");
   return {
     status: {
-      phase: "Running",
+      phase: isResuming ? "Resuming" : "Running",
       message: ready.message,
       bootedAt: before.bootedAt ?? input.wallTime,
       runtime: { pid, invocationID, accelerator: plan.accelerator },
       ip,
       transfer,
       ports: plan.ports.length > 0 ? plan.ports : undefined,
-      conditions: [ready, ...network],
+      saved: isResuming ? before.saved : undefined,
+      policy: plan.policy && policyDigest(plan.policy),
+      pooled: run.isPooled || undefined,
+      conditions: [ready, ...network, ...pausing.conditions],
     },
     actions,
     // A fork is restored at once, and is Ready a moment later, so the steps between are not worth a write.
-    transient: isNew && plan.restored === true && run.sshAnswers === undefined,
-    event: isNew ? normal("Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`) : undefined,
-    recheckMs: ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS,
+    transient: (isNew && plan.restored === true && run.sshAnswers === undefined) || urgent.includes("handOver"),
+    event:
+      isNew && !isResuming
+        ? normal(plan.resumes ? "Resumed" : "Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`)
+        : undefined,
+    recheckMs: soonest(ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS, pausing.recheckMs),
   };
+}
+
+/** A claimed guest is handed over only once it has its claimer's policy. */
+function liveChanges({ microVM: { spec }, plan, run, hold }: RunningInput): RunAction[] {
+  // After a restore, the spec may be looser than it was made since the backup.
+  if (hold?.reason === "Restored") return [];
+  const isOutdated = plan.policy !== undefined && policyDigest(plan.policy) !== policyDigest(spec);
+  const isClaimed = run.isPooled && !spec.pooled && run.state.is === "Running" && run.sshAnswers;
+  return [...(isOutdated ? (["changePolicy"] as const) : []), ...(isClaimed ? (["handOver"] as const) : [])];
 }
 
 function guestActions({ run: { state }, hold }: RunningInput, transfer: MicroVMStatus["transfer"]): RunAction[] {
@@ -64,15 +89,15 @@ function guestActions({ run: { state }, hold }: RunningInput, transfer: MicroVMS
   return state.by === "fullDisk" && !transfer && hold?.reason !== "DiskFull" ? ["resume"] : [];
 }
 
-function readiness({ microVM, run, failure }: RunningInput, transfer: MicroVMStatus["transfer"]): Condition {
+function readiness({ microVM, run, plan, failure }: RunningInput, transfer: MicroVMStatus["transfer"]): Condition {
   const { state } = run;
-  const booting = condition("Ready", false, "Booting", "waiting for SSH");
+  const booting = condition("Ready", false, plan.resumes ? "Resuming" : "Booting", "waiting for SSH");
   if (transfer?.stage === "Waiting" || transfer?.stage === "Received") {
     return condition("Ready", false, "Migrating", "receiving the guest");
   }
   if (transfer) return conditionOf(microVM.status, "Ready") ?? booting;
   if (state.is === "AwaitingLoad" || state.is === "NeedsIdentity") {
-    return failure ? condition("Ready", false, "RestoreFailed", failure) : booting;
+    return failure ? condition("Ready", false, plan.resumes ? "ResumeFailed" : "RestoreFailed", failure) : booting;
   }
   if (state.is === "Paused" && state.by === "fullDisk") {
     return condition("Ready", false, "DiskFull", "paused until the host has disk space again");

@@ -1,24 +1,15 @@
 import { hasEnded, isPausedPeer } from "../../../api/health.ts";
-import { condition, conditionOf, isDeleting } from "../../../api/meta.ts";
-import { FINALIZERS } from "../../../api/names.ts";
-import type { Reason } from "../../../api/reasons.ts";
-import type { MicroVMLostReason, MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
-import type { Decision } from "../../../kube/runtime/controller.ts";
+import { conditionOf, isDeleting } from "../../../api/meta.ts";
 import { elapsedMs } from "../../../kube/runtime/deadline.ts";
-import { normal, warning } from "../../../kube/runtime/events.ts";
-import { hasFinalizer } from "../../../kube/runtime/finalizers.ts";
 import type { Identity, Unit } from "../../../supervisor/supervisor.ts";
 import { LAUNCH_FAILED } from "../../../vmm/launch.ts";
 import { describeEnding } from "../host-process/observed.ts";
-import { decideRunning, type RunAction } from "./decide-running.ts";
+import { decideRunning } from "./decide-running.ts";
+import { decideSaved } from "./decide-saved.ts";
 import { decideTransfer } from "./decide-transfer.ts";
+import { endVmm, lost, type MicroVMAction, type MicroVMDecision, notReady, RETRY_MS, unknown } from "./decision.ts";
 import type { ObservedMicroVM } from "./observe.ts";
 
-export type MicroVMAction =
-  RunAction | "boot" | "adopt" | "detach" | "deleteChild" | "releaseChild" | "stopUnit" | "clear";
-type MicroVMDecision = Decision<MicroVMStatus, MicroVMAction>;
-
-const RETRY_MS = 1000;
 /** A guest that is still booting misses the power button, so it is pressed again and again. */
 const PRESS_EVERY_MS = 500;
 
@@ -36,10 +27,13 @@ function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
   if (unit.state === "unknown") return unknown(observed, "SupervisorUnreachable", unit.cause);
   if (isDeleting(microVM)) return decideRelease(observed);
   if (hasEnded(microVM)) return keepEnded(observed);
+  const whileSaved = decideSaved(observed);
+  if (whileSaved) return whileSaved;
   if (unit.state === "ended") return ended(observed, unit);
   if (unit.state === "absent") return decideBoot(observed);
   if (unit.state !== "running") return { status: before, transient: true, recheckMs: RETRY_MS };
-  if (before.runtime && before.runtime.invocationID !== unit.identity.invocationID) {
+  // A status from a backup may name the VMM of before a pause.
+  if (before.runtime && before.runtime.invocationID !== unit.identity.invocationID && !observed.plan?.resumes) {
     return lost(observed, "IdentityMismatch", "the unit is not the VMM that hearth started");
   }
   const decision = running(observed, unit.identity);
@@ -48,9 +42,15 @@ function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
 }
 
 /** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
-function keepEnded({ microVM, unit, child }: ObservedMicroVM): MicroVMDecision {
+function keepEnded({ microVM, unit, child, holder }: ObservedMicroVM): MicroVMDecision {
   const mayRun = child && !isDeleting(child) && child.status?.phase !== "Lost" && unit.state !== "ended";
-  return { status: microVM.status ?? {}, actions: mayRun ? ["deleteChild"] : [] };
+  return {
+    status: microVM.status ?? {},
+    actions: [
+      ...(mayRun ? (["deleteChild"] as const) : []),
+      ...(holder && !isDeleting(holder) ? (["deleteHolder"] as const) : []),
+    ],
+  };
 }
 
 function decideBoot(observed: ObservedMicroVM): MicroVMDecision {
@@ -76,13 +76,14 @@ function decideBoot(observed: ObservedMicroVM): MicroVMDecision {
 }
 
 function running(observed: ObservedMicroVM, identity: Identity): MicroVMDecision {
-  const { microVM, run, plan, hold, failure, wallTime } = observed;
+  const { microVM, run, plan } = observed;
   if (run && plan && run.state.is !== "Unreachable") {
-    return decideRunning({ microVM, run, plan, identity, hold, failure, wallTime });
+    return decideRunning({ ...observed, run, plan, identity });
   }
   // A VMM opens its monitor a moment after it starts, and no event says when.
   if (microVM.status?.phase !== "Running") {
-    return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, recheckMs: 10 };
+    const step = microVM.status?.saved ? "Resuming" : "Booting";
+    return { ...notReady(observed, step, step, "starting the VMM"), transient: true, recheckMs: 10 };
   }
   const cause = run?.state.is === "Unreachable" ? run.state.cause : "no plan";
   return unknown(observed, "VMMSilent", `the VMM does not answer: ${cause}`);
@@ -108,7 +109,7 @@ function ended(observed: ObservedMicroVM, { ending, shutdown }: Extract<Unit, { 
 }
 
 function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
-  const { microVM, unit, child, now } = observed;
+  const { microVM, unit, holder, saved, now } = observed;
   const before = microVM.status ?? {};
   const releasingSince = before.releasingSince ?? now;
   const { transfer, action } = decideTransfer(microVM, observed.run);
@@ -125,46 +126,15 @@ function decideRelease(observed: ObservedMicroVM): MicroVMDecision {
 
   const graceLeftMs = microVM.spec.stopGraceSeconds * 1000 - (elapsedMs(releasingSince, now) ?? 0);
   // A fork that has yet to take its identity may be paused, and then can't hear the power button.
-  if (unit.state === "running" && graceLeftMs > 0 && !isPausedPeer(microVM) && !observed.lacksIdentity) {
+  if (unit.state === "running" && graceLeftMs > 0 && !isPausedPeer(microVM) && !observed.lacksIdentity && !saved) {
     return {
       ...releasing("waiting for the guest to shut down", ...resuming, "pressPower"),
       recheckMs: Math.min(PRESS_EVERY_MS, graceLeftMs),
     };
   }
-  const waiting = "waiting for the VMM's process to go";
-  if (child && !isDeleting(child)) return releasing(waiting, "deleteChild");
-  if (child && hasFinalizer(child, FINALIZERS.hostProcess)) return releasing(waiting);
-  if (unit.state !== "absent" && unit.state !== "ended") return releasing(waiting, "stopUnit");
-  if (child) return hasFinalizer(child, FINALIZERS.microVM) ? releasing(waiting, "releaseChild") : releasing(waiting);
+  const steps = endVmm(observed);
+  if (steps) return releasing("waiting for the VMM's process to go", ...steps);
+  if (holder)
+    return releasing("waiting for its ports to close", ...(isDeleting(holder) ? [] : (["deleteHolder"] as const)));
   return { status: before, actions: ["clear"], release: true };
-}
-
-function notReady(
-  { microVM }: ObservedMicroVM,
-  phase: MicroVMStatus["phase"],
-  reason: Reason,
-  message: string,
-): MicroVMDecision {
-  return { status: { ...microVM.status, phase, message, conditions: [condition("Ready", false, reason, message)] } };
-}
-
-function unknown({ microVM }: ObservedMicroVM, reason: Reason, message: string): MicroVMDecision {
-  const before = microVM.status ?? { phase: "Pending" };
-  const status = hasEnded(microVM)
-    ? before
-    : { ...before, message, conditions: [condition("Ready", "Unknown", reason, message)] };
-  return { status, recheckMs: RETRY_MS };
-}
-
-function lost(
-  observed: ObservedMicroVM,
-  lostReason: MicroVMLostReason,
-  message: string,
-  phase: "Lost" | "Failed" = "Lost",
-): MicroVMDecision {
-  const expected = ["GuestPoweroff", "GuestReboot", "HostShutdown"].includes(lostReason);
-  return {
-    status: { ...notReady(observed, phase, lostReason, message).status, lostReason },
-    event: (expected ? normal : warning)(lostReason, message),
-  };
 }

@@ -1,4 +1,4 @@
-import { runID, vmmName, vmmUnit } from "../../../api/host-names.ts";
+import { portHolderName, runID, vmmName, vmmUnit } from "../../../api/host-names.ts";
 import { beside, conditionOf, isCurrent, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
@@ -11,6 +11,7 @@ import type { AgentContext } from "../../context.ts";
 import { type Hold, observeHold } from "../../host/hold.ts";
 import { holderOf, isBeingCopied } from "../disk/holder.ts";
 import { type ObservedUnit, observeUnit } from "../host-process/observed.ts";
+import type { SavedGuest } from "./run/environment.ts";
 import type { ObservedRun } from "./run/state.ts";
 
 export interface ObservedMicroVM {
@@ -22,7 +23,14 @@ export interface ObservedMicroVM {
   child?: HostProcess;
   /** What was chosen for the run when its folder was prepared. */
   plan?: RunPlan;
-  /** Observed while the unit runs. */
+  /** Its guest, from the end of a pause's save until that runs again. */
+  saved?: SavedGuest & { wanted: boolean };
+  /** The saved guest that the status names has gone on. */
+  hasResumed?: boolean;
+  /** The HostProcess that keeps its published ports open through pauses. Its absence is confirmed like the child's. */
+  holder?: HostProcess;
+  holdsPorts?: boolean;
+  /** Observed while the unit runs, unless its guest has been saved. */
   run?: ObservedRun;
   /** Whether this process is connected to its VMM. */
   isAttached: boolean;
@@ -45,11 +53,20 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
   const { api, processes, runs, clock } = context;
   const id = runID(microVM);
   const childKey = beside(microVM, vmmName(id));
-  // The child comes first: once it is seen to be released, no unit can start after the one seen below.
-  const child = isDeleting(microVM) ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
+  const saved = await runs.saved(id);
+  const plan = await runs.plan(id);
+  // The child comes before the unit: once it is seen to be released, no unit can start after the one seen below.
+  const mustBeSure = isDeleting(microVM) || (saved && microVM.status?.phase !== "Paused");
+  const child = mustBeSure ? await getConfirmed(api, processes, childKey) : processes.get(childKey);
+  const holderKey = beside(microVM, portHolderName(id));
+  const holder =
+    isDeleting(microVM) && plan?.ports.length
+      ? await getConfirmed(api, processes, holderKey)
+      : processes.get(holderKey);
   const unit = await observeUnit(context.supervisor, vmmUnit(context.unitPrefix, id));
   // A guest that is being shut down is not asked for its state, so a VMM that hangs can't delay its end.
-  const matters = !isDeleting(microVM) || microVM.status?.transfer !== undefined;
+  const matters =
+    (!isDeleting(microVM) || microVM.status?.transfer !== undefined) && (!saved || saved.id === plan?.resumes);
   const run = unit.state === "running" && matters ? await runs.observe(id, { wasReady: isReady(microVM) }) : undefined;
   return {
     microVM,
@@ -58,7 +75,12 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
     run,
     lacksIdentity: isDeleting(microVM) ? await runs.lacksIdentity(id) : undefined,
     isAttached: runs.isAttached(id),
-    plan: await runs.plan(id),
+    plan,
+    saved: saved && { ...saved, wanted: await runs.isWanted(id) },
+    hasResumed:
+      microVM.status?.saved && microVM.status.saved.id === plan?.resumes && (await runs.hasMarker(id, "woken")),
+    holder,
+    holdsPorts: holder?.status?.phase === "Running" && (await runs.hasMarker(id, "held/ready")),
     exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,
     hold: await observeHold(context),
     awaiting: unit.state === "absent" ? await awaited(context, microVM) : undefined,
@@ -79,11 +101,13 @@ function diskFailureOf({ disks }: AgentContext, microVM: MicroVM): string | unde
 
 export async function awaited(context: AgentContext, microVM: MicroVM): Promise<string | undefined> {
   const { disks, secrets } = context;
+  // A paused run has never let go of its Disks, so a copy can only be waiting for it to end.
+  const isPaused = (await context.runs.saved(runID(microVM))) !== undefined;
   for (const { name, sizeBytes } of microVM.spec.disks) {
     const disk = disks.get(beside(microVM, name));
     const holder = await holderOf(context, name, runID(microVM));
     if (holder) return `Disk "${name}" is still held by ${describeHolder(context, holder)}`;
-    if (isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
+    if (!isPaused && isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
     if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
     return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
   }

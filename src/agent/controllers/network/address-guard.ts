@@ -1,22 +1,29 @@
-// Keeps guests with `egress: internet` from the addresses that the host has now, whenever it got them.
+// Keeps guests without `egress: all` from the addresses that the host has now, whenever it got them.
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { isPublic } from "../../../api/allow-list.ts";
 import { diskID, runID } from "../../../api/host-names.ts";
 import { WorkQueue } from "../../../kube/runtime/queue.ts";
-import { isPublic, REFUSE_CHAIN } from "../../../network/gateway.ts";
+import { REFUSE_CHAIN } from "../../../network/filter.ts";
 import { hubNamespace } from "../../../network/hub.ts";
 import { OUTER_TAP } from "../../../network/layout.ts";
+import { enterRun } from "../../../network/live-policy.ts";
 import { sleep } from "../../../system/clock.ts";
 import { messageOf } from "../../../system/errors.ts";
-import { exists } from "../../../system/files.ts";
-import { type Home, isRoot } from "../../../system/home.ts";
+import type { Home } from "../../../system/home.ts";
 import { requireProgram, run } from "../../../system/run.ts";
 import { PID_FILE } from "../../../vmm/launch.ts";
 import type { AgentContext } from "../../context.ts";
 
 const RESTART_MS = 1000;
+
+interface Guarded {
+  /** Resolves to nsenter's arguments. */
+  enter(): Promise<string[]>;
+  isBarred: boolean;
+}
 
 export function startAddressGuard(context: AgentContext, home: Home): void {
   const { microVMs, processes, runs, log } = context;
@@ -24,32 +31,40 @@ export function startAddressGuard(context: AgentContext, home: Home): void {
   /** By the id of a run or a sandbox: the addresses that its namespace bars. */
   let barred = new Map<string, string>();
 
-  /** nsenter's arguments for each namespace that has such a guest or control plane. */
-  async function namespaces(): Promise<Map<string, () => Promise<string[]>>> {
-    const found = new Map<string, () => Promise<string[]>>();
+  /** The namespaces that have a guest or control plane with a way out. */
+  async function namespaces(): Promise<Map<string, Guarded>> {
+    const found = new Map<string, Guarded>();
     for (const microVM of microVMs.list()) {
       const id = runID(microVM);
       const { phase, runtime } = microVM.status ?? {};
-      if (microVM.spec.egress !== "internet" || phase !== "Running" || !runtime) continue;
+      const { egress, allow } = microVM.spec;
+      if ((egress === "none" && !allow) || phase !== "Running" || !runtime) continue;
       if ((await runs.plan(id))?.networkLimit) continue;
-      found.set(id, () => enterRun(join(home.runs, id)));
+      // A run gets a new namespace after each pause.
+      found.set(`${id} ${runtime.invocationID}`, {
+        enter: () => enterRun(join(home.runs, id, PID_FILE)),
+        isBarred: egress !== "all",
+      });
     }
     for (const { spec, status } of processes.list()) {
       if (spec.sandbox?.network.egress !== "internet" || status?.phase !== "Running") continue;
       const namespace = hubNamespace(home, diskID(spec.sandbox.disk));
       // Each start of one of its processes loads the namespace's rules afresh.
-      found.set(`${namespace} ${status.runtime?.invocationID}`, async () => [`--net=${namespace}`]);
+      found.set(`${namespace} ${status.runtime?.invocationID}`, {
+        enter: async () => [`--net=${namespace}`],
+        isBarred: true,
+      });
     }
     return found;
   }
 
   async function work(): Promise<number | undefined> {
     addresses ??= await publicAddresses();
-    const wanted = addresses.join(", ");
-    if (!wanted && barred.size === 0) return undefined;
+    if (addresses.length === 0 && barred.size === 0) return undefined;
     const next = new Map<string, string>();
     let failed = false;
-    for (const [id, enter] of await namespaces()) {
+    for (const [id, { enter, isBarred }] of await namespaces()) {
+      const wanted = isBarred ? addresses.join(", ") : "";
       try {
         const nft = [requireProgram("nft"), "-f", "-"];
         if ((barred.get(id) ?? "") !== wanted)
@@ -98,18 +113,6 @@ async function publicAddresses(): Promise<string[]> {
   const links: { addr_info: { local: string }[] }[] = JSON.parse(await run("ip", ["-json", "-4", "address"]));
   const all = links.flatMap(({ addr_info }) => addr_info.map(({ local }) => local));
   return [...new Set(all.filter(isPublic))].sort();
-}
-
-/** The pid may have been reused, so this checks that its network namespace has a guest's outer tap. */
-async function enterRun(folder: string): Promise<string[]> {
-  const pid = await readFile(join(folder, PID_FILE), "utf8");
-  if (
-    !(await exists(`/proc/${pid}/net/dev`)) ||
-    !(await readFile(`/proc/${pid}/net/dev`, "utf8")).includes(`${OUTER_TAP}:`)
-  ) {
-    throw new Error("its VMM has ended");
-  }
-  return [`--target=${pid}`, "--net", ...(isRoot() ? [] : ["--user", "--preserve-credentials"])];
 }
 
 /** Declaring a table first lets it be deleted whether or not it was there. */

@@ -1,15 +1,26 @@
+import { agentOf } from "../../../api/health.ts";
 import { Disks, VirtualMachines } from "../../../api/kinds.ts";
 import { beside, conditionOf, isDeleting, keyFor, keyOf, keyText, parseKey } from "../../../api/meta.ts";
-import { childName, diskName, FINALIZERS, hostNamespace, parentLink, parentOf } from "../../../api/names.ts";
+import {
+  childName,
+  childrenOf,
+  diskName,
+  FINALIZERS,
+  hostNamespace,
+  parentLink,
+  parentOf,
+} from "../../../api/names.ts";
+import type { Disk, DiskSnapshot } from "../../../api/v1alpha1/disk.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
 import type { InheritedSettings, VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../context.ts";
 import { decideSnapshot, type ObservedSnapshot, type SnapshotAction } from "./decide.ts";
 import { settingsOf } from "./settings.ts";
 
-const STARTING = ["Preparing", "Booting"];
+const STARTING = ["Preparing", "CopyingSnapshot", "Booting"];
 
 /** The Snapshot of a fork that is stopped or blocked before its first start, and could never start without it. */
 function awaitedBy(vm: VirtualMachine): string | undefined {
@@ -19,6 +30,11 @@ function awaitedBy(vm: VirtualMachine): string | undefined {
   return fromSnapshot && isWaiting && !vm.status?.forked && !isDeleting(vm)
     ? keyText(beside(vm, fromSnapshot))
     : undefined;
+}
+
+function awaitedByVolume(volume: Volume): string | undefined {
+  const isUnmade = volume.status?.sizeBytes === undefined && !isDeleting(volume);
+  return volume.spec.snapshot && isUnmade ? keyText(beside(volume, volume.spec.snapshot)) : undefined;
 }
 
 export function startSnapshotController(context: ManagerContext): RunningController {
@@ -35,6 +51,8 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       : undefined;
   }
   const forksOf = vms.index((vm) => [heldBy(vm)]);
+  const copiesOf = disks.index((disk) => [disk.spec.snapshot?.copyOf && parentOf(disk)?.uid]);
+  const unmadeFrom = volumes.index((volume) => [awaitedByVolume(volume)]);
   const waitingForksOf = vms.index((vm) => [awaitedBy(vm)]);
 
   /**
@@ -61,9 +79,17 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       return { snapshot, vm, root, microVM, settings: vm && (await settingsOf(context, vm)) };
     }
     const { hostName, settings } = status.source;
+    const disk = await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName)));
+    // Before the finalizer is removed, a live read confirms that no copy is left.
+    const isLastLook = isDeleting(snapshot) && !disk && context.hosts.size > 1;
     return {
       snapshot,
-      disk: await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName))),
+      disk,
+      copies: isLastLook
+        ? (await api.list(Disks, { labels: childrenOf(snapshot) })).items
+        : copiesOf(snapshot.metadata.uid),
+      wantedOn: unmadeFrom(keyText(keyOf(snapshot))).flatMap(({ status }) => status?.hostName ?? []),
+      agent: agentOf(context.hosts.get(keyFor(hostName))),
       settings: settings ?? (await settingsOfSource(snapshot)),
       hostIsGone: !(await getConfirmed(api, context.hosts, keyFor(hostName))),
       waitingForks: waitingForksOf(keyText(keyOf(snapshot)))
@@ -83,7 +109,16 @@ export function startSnapshotController(context: ManagerContext): RunningControl
 
   function act(action: SnapshotAction, snapshot: Snapshot): Promise<unknown> {
     if (action.do === "delete") return api.delete(Disks, action.disk);
+    if (action.do === "offer") {
+      const metadata = { uid: action.disk.metadata.uid };
+      return api.patch(Disks, keyOf(action.disk), { metadata, spec: { snapshot: { readableBy: action.readableBy } } });
+    }
+    if (action.do === "copy") return createDisk(snapshot, action.hostName, action.snapshot);
     const { hostName, disk, like, machine } = action.source;
+    return createDisk(snapshot, hostName, { disk, like, microVM: machine?.microVM, existing: action.existing });
+  }
+
+  function createDisk(snapshot: Snapshot, hostName: string, contents: DiskSnapshot): Promise<Disk> {
     return api.create(Disks, {
       metadata: {
         name: diskName(snapshot),
@@ -91,7 +126,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
         ...parentLink(snapshot),
         finalizers: [FINALIZERS.disk],
       },
-      spec: { snapshot: { disk, like, microVM: machine?.microVM, existing: action.existing } },
+      spec: { snapshot: contents },
     });
   }
 
@@ -124,6 +159,11 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       if (parent) enqueueAbout(keyText(parent.key));
     });
   }
+  volumes.onChange((volume) => {
+    const awaited = awaitedByVolume(volume);
+    if (awaited && conditionOf(volume.status, "Ready")?.reason === "CopyingSnapshot")
+      controller.enqueue(parseKey(awaited));
+  });
   disks.onChange((disk) => {
     const parent = parentOf(disk);
     if (parent && disk.spec.snapshot) controller.enqueue(parent.key);

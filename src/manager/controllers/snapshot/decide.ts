@@ -15,8 +15,10 @@ import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
 import { isBlocker } from "../../blocker.ts";
+import { mayBeIdle } from "../virtual-machine/stages/pause.ts";
+import { type CopiesInput, type CopyAction, decideCopies } from "./copies.ts";
 
-export interface ObservedSnapshot {
+export interface ObservedSnapshot extends CopiesInput {
   snapshot: Snapshot;
   /** `vm`, `root` and `microVM` are observed until the Snapshot has a source. The VM is read live. */
   vm?: VirtualMachine;
@@ -33,7 +35,7 @@ export interface ObservedSnapshot {
   waitingForks?: string[];
 }
 
-export type SnapshotAction = { do: "create"; source: SnapshotSource; existing: boolean } | { do: "delete"; disk: Disk };
+export type SnapshotAction = { do: "create"; source: SnapshotSource; existing: boolean } | CopyAction;
 type SnapshotDecision = Decision<SnapshotStatus, SnapshotAction>;
 
 const REFUSED = "Refused";
@@ -42,22 +44,38 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
   const { snapshot, disk, fork } = observed;
   const { content, phase: before } = snapshot.status ?? {};
   const recorded = snapshot.status?.source && withSettings(snapshot.status.source, observed.settings);
+  const copying = recorded && disk && isReady(disk) ? decideCopies(observed, recorded, disk) : undefined;
   const notReady = (
     phase: SnapshotStatus["phase"],
     { reason, message }: Blocker,
     source = recorded,
   ): SnapshotDecision => ({
-    status: { phase, source, content, message, conditions: [condition("Ready", false, reason, message)] },
+    status: {
+      phase,
+      source,
+      content,
+      copies: copying?.copies,
+      message,
+      conditions: [condition("Ready", false, reason, message)],
+    },
     event: phase === "Failed" ? warning(reason, message) : undefined,
   });
-  const removal: SnapshotAction[] = disk && !isDeleting(disk) ? [{ do: "delete", disk }] : [];
+  const disks = [...(disk ? [disk] : []), ...(observed.copies ?? [])];
+  const removal = disks
+    .filter((each) => !isDeleting(each))
+    .map((each): SnapshotAction => ({ do: "delete", disk: each }));
 
   if (isDeleting(snapshot)) {
-    if (fork) return notReady("Terminating", { reason: "InUse", message: `waiting for VM "${fork}" to start from it` });
+    if (fork) {
+      return {
+        ...notReady("Terminating", { reason: "InUse", message: `waiting for VM "${fork}" to start from it` }),
+        actions: copying?.actions,
+      };
+    }
     return {
       ...notReady("Terminating", { reason: "Terminating", message: "waiting for its Disk to be removed" }),
       actions: removal,
-      release: !disk,
+      release: disks.length === 0,
     };
   }
   // A failed Snapshot is not retried, since it would then capture a later moment than the one asked for.
@@ -81,8 +99,10 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
       usedBy: usedBy((observed.waitingForks ?? []).map((name) => `VM "${name}"`)),
       source,
       content: disk.status?.content,
+      copies: copying?.copies,
       conditions: [condition("Ready", true, "Ready")],
     },
+    actions: copying?.actions,
     event: content ? undefined : normal("Saved", `it is on host "${source.hostName}"`),
   };
 }
@@ -106,6 +126,7 @@ function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: ObservedS
   const wait = (what: string): Blocker => ({ reason: "Waiting", message: `waiting for ${subject} to ${what}` });
   if (!vm || isDeleting(vm)) return { reason: "SourceNotFound", message: `${subject} does not exist` };
   if (vm.spec.root.driver !== "local") return refuse("has its root on Longhorn, which has snapshots of its own");
+  if (vm.spec.action === "pause") return refuse(`is paused; run "hearth resume ${vm.metadata.name}" first`);
   if (migrationUnderWay(vm)) return wait("finish moving");
   const atRest = vm.spec.action === "stop" || vm.status?.phase === "Stopped" || vm.status?.phase === "Error";
   if (spec.memory && atRest) return diskOnly("is not running");
@@ -113,6 +134,7 @@ function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: ObservedS
   if (!root || !hostName || !image || !isReady(root))
     return atRest ? refuse("has no root disk yet") : wait("have a root disk");
   if (!atRest && !(isReady(vm) && isReady(microVM))) return wait("be Ready");
+  if (!atRest && microVM && mayBeIdle(vm, microVM)) return wait("be kept awake");
   const like = { ...image, recommendedMemory: vm.status?.memory ?? image.recommendedMemory };
   const source = { hostName, disk: diskName(root), image: vm.spec.image, like, settings };
   if (!spec.memory || !microVM) return source;

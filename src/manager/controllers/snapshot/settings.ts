@@ -1,4 +1,5 @@
 // The settings that a Snapshot keeps for its forks.
+
 import { MicroVMs } from "../../../api/kinds.ts";
 import { keyFor } from "../../../api/meta.ts";
 import { hostNamespace } from "../../../api/names.ts";
@@ -9,7 +10,8 @@ import {
 } from "../../../api/v1alpha1/virtual-machine.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
-import { connectivityOf, strictestEgress } from "../network/usable.ts";
+import { strictestEgress } from "../network/ceiling.ts";
+import { connectivityOf } from "../network/usable.ts";
 
 /** The egress is what the guest really had: no more than its Network allows, or than its run began with. */
 export async function settingsOf(context: ManagerContext, vm: VirtualMachine): Promise<InheritedSettings> {
@@ -17,5 +19,6 @@ export async function settingsOf(context: ManagerContext, vm: VirtualMachine): P
   const microVM = run && (await context.api.get(MicroVMs, keyFor(run.name, hostNamespace(run.hostName))));
   const connectivity = await connectivityOf(context, vm);
   const declared = isBlocker(connectivity) ? "none" : connectivity.egress;
-  return { ...inheritedSettings.parse(vm.spec), egress: strictestEgress(declared, microVM?.spec.egress) };
+  const allow = isBlocker(connectivity) ? undefined : connectivity.allow;
+  return { ...inheritedSettings.parse(vm.spec), allow, egress: strictestEgress(declared, microVM?.spec.egress) };
 }

@@ -12,6 +12,8 @@ export interface UsableSnapshot extends Omit<SnapshotSource, "like"> {
   /** The Snapshot's own Disk. */
   disk: string;
   content: ImageContent;
+  /** The other hosts that have all of it. */
+  copies: string[];
   /** The Snapshot is being deleted. Forks that already use it may finish starting, but no new disk is made from it. */
   deleting: boolean;
 }
@@ -29,7 +31,7 @@ export async function usableSnapshot(
       reason: "SnapshotNotFound",
       message: `${subject} does not exist; "hearth get snapshots" lists those that do`,
     };
-  const { phase, message, source, content } = snapshot.status ?? {};
+  const { phase, message, source, content, copies = [] } = snapshot.status ?? {};
   if (phase === "Failed") return { reason: "SnapshotFailed", message: `${subject} failed: ${message}` };
   if (!source?.settings || !content)
     return { reason: "SnapshotNotReady", message: `waiting for ${subject}${message ? `: ${message}` : ""}` };
@@ -42,6 +44,7 @@ export async function usableSnapshot(
     settings,
     warning,
     content,
+    copies: copies.flatMap((copy) => (copy.ready ? copy.hostName : [])),
     disk: diskName(snapshot),
     deleting: isDeleting(snapshot),
   };

@@ -1,6 +1,6 @@
 import { MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../../api/kinds.ts";
-import { keyOf, ownedBy } from "../../../api/meta.ts";
-import { FINALIZERS, hostNamespace, parentLink, sshSecretName } from "../../../api/names.ts";
+import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
+import { FINALIZERS, hostNamespace, parentLink, RUN_SECRET, sshSecretName } from "../../../api/names.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Api } from "../../../kube/client/api.ts";
@@ -56,6 +56,15 @@ export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMac
     }
     case "copySecret":
       return copySecret(api, vm, action.microVM, action.secretData);
+    case "editRun": {
+      const { resourceVersion } = action.microVM.metadata;
+      const spec = Object.fromEntries(Object.entries(action.spec).map(([field, value]) => [field, value ?? null]));
+      return api.patch(MicroVMs, keyOf(action.microVM), { metadata: { resourceVersion }, spec });
+    }
+    case "giveKeys":
+      return api.patch(Secrets, beside(action.microVM, action.microVM.spec.secret), {
+        data: { [RUN_SECRET.authorizedKeys]: action.authorizedKeys ?? null },
+      });
     case "deleteRun": {
       const { microVM, stopGraceSeconds } = action;
       if (microVM.spec.stopGraceSeconds !== stopGraceSeconds) {

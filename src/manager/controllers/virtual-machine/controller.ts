@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { migrationUnderWay, openRequest } from "../../../api/active-migration.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../../api/meta.ts";
-import { ANNOTATIONS, FINALIZERS, parentOf } from "../../../api/names.ts";
+import { ANNOTATIONS, FINALIZERS, parentOf, SYSTEM_NAMESPACE } from "../../../api/names.ts";
 import { reservationsOf } from "../../../api/reservations.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
@@ -20,7 +20,8 @@ export function startVMController(context: ManagerContext): RunningController {
   function mayBePlaced(vm: VirtualMachine): boolean {
     const { run, agent } = vm.status ?? {};
     if (migrationUnderWay(vm)) return false;
-    if (!run || run.end) return vm.spec.action === "start";
+    if (!run || run.end) return vm.spec.action !== "stop";
+    if (run.paused) return true;
     const drained = agent && context.hosts.get(keyFor(agent.hostName))?.spec.drain;
     return drained || openRequest(vm) !== undefined || (vm.spec.hostName ?? run.hostName) !== run.hostName;
   }
@@ -38,6 +39,7 @@ export function startVMController(context: ManagerContext): RunningController {
 
   const concernedWith = vms.index((vm) => [
     `image/${vm.spec.image}`,
+    `namespace/${vm.metadata.namespace}`,
     ...(vm.spec.credentials ?? []).map((name) => `credential/${keyText(beside(vm, name))}`),
     ...(vm.spec.volumes ?? []).map((name) => `volume/${keyText(beside(vm, name))}`),
     vm.spec.fromSnapshot && !vm.status?.forked ? `snapshot/${keyText(beside(vm, vm.spec.fromSnapshot))}` : undefined,
@@ -68,11 +70,18 @@ export function startVMController(context: ManagerContext): RunningController {
     if (claim) controller.enqueue(beside(volume, claim.name));
   });
   context.credentials.onChange((credential) => enqueueAbout(`credential/${keyText(keyOf(credential))}`));
-  context.snapshots.onChange((snapshot) => enqueueAbout(`snapshot/${keyText(keyOf(snapshot))}`));
+  context.snapshots.onChange((snapshot) => {
+    enqueueAbout(`snapshot/${keyText(keyOf(snapshot))}`);
+    const source = vms.get(beside(snapshot, snapshot.spec.virtualMachine));
+    if (source?.spec.idleSeconds !== undefined) controller.enqueue(keyOf(source));
+  });
   context.namespaces.track((before, after) => {
-    const defaultVmm = (system?: KubeObject): string | undefined =>
-      system?.metadata.annotations?.[ANNOTATIONS.defaultVmm];
-    if (defaultVmm(before) !== defaultVmm(after)) controller.enqueueAll();
+    const changed = (name: string): boolean =>
+      before?.metadata.annotations?.[name] !== after?.metadata.annotations?.[name];
+    if (changed(ANNOTATIONS.defaultVmm) && (after ?? before)?.metadata.name === SYSTEM_NAMESPACE)
+      controller.enqueueAll();
+    if (changed(ANNOTATIONS.maxEgress) || changed(ANNOTATIONS.maxAllow))
+      enqueueAbout(`namespace/${after?.metadata.name}`);
   });
   context.secrets.onChange(enqueueParent);
   context.migrations.onChange(enqueueParent);

@@ -30,7 +30,7 @@ function decideLife(observed: ObservedVM): VMDecision {
   const { vm, otherRuns } = observed;
   if (vm.status?.run) return decideRun(observed, vm.status.run);
   if (otherRuns.length > 0) return waitForEarlierRuns(observed);
-  return vm.spec.action === "start" ? decideStart(observed) : decideStopped(observed);
+  return vm.spec.action === "stop" ? decideStopped(observed) : decideStart(observed);
 }
 
 /** Adds the work that follows from any status: ending other runs, freeing Volumes, and keeping the Migration records. */

@@ -20,6 +20,9 @@ export type VMAction =
   | { do: "releaseVolume"; volume: Volume }
   | { do: "createRun"; run: Pick<Run, "name" | "hostName">; spec: MicroVMSpec; secretData: Record<string, string> }
   | { do: "copySecret"; microVM: MicroVM; secretData: Record<string, string> }
+  /** A field that is undefined is removed. */
+  | { do: "editRun"; microVM: MicroVM; spec: Partial<MicroVMSpec> }
+  | { do: "giveKeys"; microVM: MicroVM; authorizedKeys: string | undefined }
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
   | { do: "deleteSelf" };
 

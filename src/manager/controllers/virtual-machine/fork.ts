@@ -1,11 +1,13 @@
 // What a VirtualMachine with fromSnapshot takes from its Snapshot.
 
 import type { Blocker } from "../../../api/blocker.ts";
+import { isUnreachable } from "../../../api/health.ts";
 import { STARTER_IMAGE } from "../../../api/names.ts";
 import type { Vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import { CAPABILITIES } from "../../../vmm/capabilities.ts";
 import { isBlocker } from "../../blocker.ts";
+import type { Needs } from "../../scheduler/place.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
 import type { ObservedVM } from "./observe.ts";
 
@@ -26,8 +28,26 @@ export function forkBlocker(
   return bridged ? refuse("holds a running guest, which can't ask a LAN's DHCP for a new address") : undefined;
 }
 
+/** A fork goes to a host that has its Snapshot if one has capacity, and else to any that can be given a copy. */
+export function forkNeeds(
+  { hostNamed, snapshotHosts }: Pick<ObservedVM, "hostNamed" | "snapshotHosts">,
+  origin: UsableSnapshot,
+): Pick<Needs, "preferred" | "lacks"> {
+  const holders = [origin.hostName, ...origin.copies];
+  const source = hostNamed(origin.hostName);
+  function lacks(host: Host): string | undefined {
+    if (holders.includes(host.metadata.name)) return restoreMismatch(origin, host);
+    if (origin.machine && !origin.machine.platform)
+      return `can't be compared with the host that saved Snapshot "${origin.name}"`;
+    if (!source || isUnreachable(source))
+      return `lacks Snapshot "${origin.name}", and host "${origin.hostName}" is not there to give it`;
+    return restoreMismatch(origin, host);
+  }
+  return { preferred: snapshotHosts, lacks };
+}
+
 /** Why a host can't restore the saved guest, as words that follow its name. */
-export function restoreMismatch({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
+function restoreMismatch({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
   const saved = machine?.platform;
   if (!saved || !status?.platform) return undefined;
   const mismatch = CAPABILITIES[machine.vmm].restoreMismatch(saved, { ...status, platform: status.platform });

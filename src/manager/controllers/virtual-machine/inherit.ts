@@ -40,6 +40,8 @@ export async function observeInheritance(
   const credentials = (await Promise.all(found)).flatMap((credential) => credential?.metadata.name ?? []);
   settings.credentials = credentials.length > 0 ? credentials : undefined;
 
+  // A fork that sets its own egress has said all that it may reach.
+  if (vm.spec.egress !== undefined) settings.allow = undefined;
   const own = ownFields(vm);
   const lacking = INHERITED_FIELDS.filter(
     (field) =>

@@ -2,7 +2,7 @@ import { migrationUnderWay } from "../../../api/active-migration.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { MicroVMs, type Secret } from "../../../api/kinds.ts";
-import { beside, isDeleting, keyFor } from "../../../api/meta.ts";
+import { beside, isDeleting, keyFor, keyOf, keyText } from "../../../api/meta.ts";
 import {
   ANNOTATIONS,
   childName,
@@ -15,6 +15,7 @@ import {
   shortID,
   sshSecretName,
 } from "../../../api/names.ts";
+import { isBeingClaimed } from "../../../api/pool-members.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import { type Vmm, vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
@@ -32,7 +33,7 @@ import { byDiskName, byParentUID } from "../../indexes.ts";
 import { trackCapacity } from "../../scheduler/capacity.ts";
 import type { Candidates } from "../../scheduler/place.ts";
 import { usableImage } from "../machine-image/usable.ts";
-import { type Connectivity, connectivityOf } from "../network/usable.ts";
+import { type BlockedConnectivity, type Connectivity, connectivityOf } from "../network/usable.ts";
 import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "../volume/claim.ts";
 import { isFencedOff } from "./fenced-runs.ts";
@@ -60,7 +61,7 @@ export interface ObservedVM {
   inheritance?: Inheritance;
   defaultVmm: Vmm;
   keys: string[] | Blocker;
-  /** Observed while the VM should run, its image is known, and no run's Secret holds the inputs yet. */
+  /** Observed while the VM should run, its image is known, and no run's Secret holds the inputs yet, or it is being claimed. */
   inputs?: Inputs | Blocker;
   /** The Volumes in spec.volumes that exist. */
   volumes: Volume[];
@@ -76,7 +77,7 @@ export interface ObservedVM {
   otherRuns: MicroVM[];
   /** The MicroVMs that are being deleted and can no longer write the disks. The current one may be among them. */
   fencedOff: MicroVM[];
-  connectivity: Connectivity | Blocker;
+  connectivity: Connectivity | BlockedConnectivity;
   /** At most one of `request` and `migration` is set. */
   request?: MigrationRequest;
   migration?: ActiveMigration;
@@ -86,7 +87,11 @@ export interface ObservedVM {
   hostNamed(name: string): Host | undefined;
   /** The host of the VM's run, or else of its root disk. */
   host?: Host;
-  /** Empty unless the VM has a migration request, or should run and has no run. */
+  /** A Snapshot of it has yet to be saved. */
+  isBeingSnapshotted?: boolean;
+  /** The hosts that have its `origin`, or are getting a copy. */
+  snapshotHosts?: string[];
+  /** Empty unless the VM has a migration request, is paused, or should run and has no run. */
   candidates: Candidates;
 }
 
@@ -102,6 +107,14 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
   const runsWith = microVMs.index(byDiskName);
   const migrationsOf = context.migrations.index(byParentUID);
   const claimedBy = context.volumes.index((volume) => [claimOn(volume)?.uid]);
+  const unsavedSnapshots = context.snapshots.index((snapshot) => {
+    const isOver = snapshot.status?.content || snapshot.status?.phase === "Failed" || isDeleting(snapshot);
+    return isOver ? [] : [keyText(beside(snapshot, snapshot.spec.virtualMachine))];
+  });
+  // A fork's root counts before its copy is asked for, so that forks made together share one.
+  const rootsFrom = context.volumes.index((volume) => [
+    volume.spec.snapshot && keyText(beside(volume, volume.spec.snapshot)),
+  ]);
   const keepAlives = new UnchangedTimer(clock);
   const known = new UnchangedTimer(clock);
   vms.onChange((vm, _previous, gone) => {
@@ -184,7 +197,8 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const inheritance = isNew && !fromSnapshot ? inheritanceFromImage(context, declared) : fromSource;
     const runSecret = runKey && secrets.get(runKey);
     const keys = await readKeys(context, vm);
-    const starting = vm.spec.action === "start" && !isDeleting(vm) && !runSecret && !isBlocker(image);
+    const starting =
+      vm.spec.action !== "stop" && !isDeleting(vm) && (!runSecret || isBeingClaimed(vm, microVM)) && !isBlocker(image);
     const named = (vm.spec.volumes ?? []).map((name) => getConfirmed(api, context.volumes, beside(vm, name)));
     const volumes = (await Promise.all(named)).filter((volume) => volume !== undefined);
     const inputs = starting ? await readInputs(api, vm, keys, image.boot) : undefined;
@@ -215,7 +229,16 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       claimed: claimedBy(vm.metadata.uid),
       otherRuns: others.filter((other) => !fencedOff(other)),
       fencedOff: [...others, ...(microVM ? [microVM] : [])].filter(fencedOff),
-      candidates: request || (starting && !run) ? candidatesFor(vm) : () => [],
+      candidates: request || (starting && !run) || run?.paused ? candidatesFor(vm) : () => [],
+      isBeingSnapshotted: unsavedSnapshots.count(keyText(keyOf(vm))) > 0,
+      snapshotHosts:
+        origin && !root
+          ? [
+              origin.hostName,
+              ...origin.copies,
+              ...rootsFrom(keyText(beside(vm, origin.name))).flatMap(({ spec }) => spec.hostName ?? []),
+            ]
+          : undefined,
       now: monotonicNow(clock),
       wallMs: clock.now(),
       knownMs: known.unchangedMs(vm.metadata.uid, ""),

@@ -8,7 +8,7 @@ import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
 
 /**
- * The Snapshot that the VM's next run starts from. There is none if the root has other content or is on another host.
+ * The Snapshot that the VM's next run starts from. There is none if the root has other content or has moved to another host.
  */
 export function originOf(
   snapshot: UsableSnapshot | Blocker | undefined,
@@ -16,7 +16,8 @@ export function originOf(
 ): UsableSnapshot | undefined {
   if (!snapshot || isBlocker(snapshot)) return undefined;
   const { image, hostName = snapshot.hostName } = root?.status ?? {};
-  return (image ?? snapshot.content).sha256 === snapshot.content.sha256 && hostName === snapshot.hostName
+  return (image ?? snapshot.content).sha256 === snapshot.content.sha256 &&
+    (hostName === snapshot.hostName || hostName === root?.spec.hostName)
     ? snapshot
     : undefined;
 }

@@ -5,6 +5,7 @@ import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { GIB, wholeMebibytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
+import { policyIn } from "../network/usable.ts";
 import type { ObservedVM } from "./observe.ts";
 
 export type SettingsInput = Pick<ObservedVM, "vm" | "image" | "keys" | "root" | "volumes" | "connectivity">;
@@ -26,7 +27,7 @@ export function startSettings(observed: SettingsInput): Record<string, string> {
   const { cpus, accelerator, ports, hostName, hostSelector, display, entrypoint } = vm.spec;
   const sizeOf = (name: string): string | undefined =>
     volumes.find(({ metadata }) => metadata.name === name)?.spec.size;
-  const egress = isBlocker(connectivity) ? vm.spec.egress : connectivity.egress;
+  const { egress, allow } = policyIn(connectivity);
   const endpoints = [root, ...volumes].flatMap((volume) => volume?.status?.longhorn?.endpoint ?? []);
   const settings = Object.entries({
     cpus,
@@ -34,6 +35,7 @@ export function startSettings(observed: SettingsInput): Record<string, string> {
     disk,
     accelerator,
     egress,
+    allow,
     ports,
     hostName,
     hostSelector,

@@ -1,12 +1,14 @@
 // The status that every stage starts from.
+
 import { agentOf } from "../../../api/health.ts";
 import { type Condition, condition } from "../../../api/meta.ts";
 import { shortID } from "../../../api/names.ts";
+import { isUnclaimed } from "../../../api/pool-members.ts";
 import type { Reason } from "../../../api/reasons.ts";
 import type { Run, VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { ObservedVM } from "./observe.ts";
 
-export type StatusInput = Pick<ObservedVM, "vm" | "id" | "root" | "host" | "inheritance" | "now">;
+export type StatusInput = Pick<ObservedVM, "vm" | "id" | "root" | "host" | "inheritance" | "now" | "wallMs">;
 
 /** These describe a run that may have a VMM, or the wait for one. They vanish unless a stage states them again. */
 const OF_THE_MOMENT = {
@@ -15,6 +17,7 @@ const OF_THE_MOMENT = {
   microVM: undefined,
   ports: undefined,
   reservation: undefined,
+  savedGuest: undefined,
 } satisfies VirtualMachineStatus;
 
 /** The stored status, with the VM's identity filled in. Every field that is not named here is kept as it is. */
@@ -23,12 +26,15 @@ export function baseStatus(input: StatusInput): VirtualMachineStatus {
   const stored = vm.status ?? {};
   // A VM that has run with the machine id on its disk keeps that one.
   const keepsDisksID = stored.runs && !vm.spec.fromSnapshot;
+  const isNewlyClaimed = stored.pooled && !stored.claimedAt && !isUnclaimed(vm);
   return {
     ...stored,
     ...OF_THE_MOMENT,
     id,
     mac: macOf(id),
-    born: stored.born ?? now,
+    born: isNewlyClaimed ? now : (stored.born ?? now),
+    pooled: stored.pooled ?? (isUnclaimed(vm) || undefined),
+    claimedAt: isNewlyClaimed ? new Date(input.wallMs).toISOString() : stored.claimedAt,
     machineID: stored.machineID ?? (keepsDisksID ? undefined : shortID(`machine/${vm.metadata.uid}`, 32)),
     inherited: stored.inherited ?? (lacksSettings(input) ? undefined : input.inheritance?.record),
     rootVolume: stored.rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),

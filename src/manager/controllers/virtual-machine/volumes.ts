@@ -69,16 +69,16 @@ export function unreadyVolume({ root, volumes }: VolumesInput): Blocker | undefi
   // A run normally waits for its root on the host, which saves a round trip. A shared root is awaited here, because the
   // run's spec needs its endpoint.
   const awaited = root?.spec.driver === "longhorn" && !isReady(root);
-  const copying = conditionOf(root?.status, "Ready")?.reason === "CopyingImage";
+  const copying = ["CopyingImage", "CopyingSnapshot"].includes(conditionOf(root?.status, "Ready")?.reason ?? "");
   const volume = awaited || copying ? root : volumes.find((candidate) => !isReady(candidate));
   return volume && waitingFor(volume);
 }
 
 function waitingFor(volume: Volume): Blocker {
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
-  const unset = conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp";
+  const reason = conditionOf(volume.status, "Ready")?.reason;
   return {
-    reason: unset ? "LonghornNotSetUp" : "VolumeNotReady",
+    reason: reason === "LonghornNotSetUp" || reason === "CopyingSnapshot" ? reason : "VolumeNotReady",
     message: `waiting for Volume "${volume.metadata.name}"${why}`,
   };
 }

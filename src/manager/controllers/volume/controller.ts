@@ -62,7 +62,9 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     ...(volume.status?.sizeBytes === undefined
       ? [`image/${volume.spec.image}`, `copy/${volume.spec.image}/${volume.status?.hostName}`]
       : []),
-    volume.spec.snapshot && !volume.status?.image ? keyText(beside(volume, volume.spec.snapshot)) : undefined,
+    volume.spec.snapshot && volume.status?.sizeBytes === undefined
+      ? keyText(beside(volume, volume.spec.snapshot))
+      : undefined,
   ]);
   const enqueueDependents = (thing: string): void => {
     for (const volume of dependingOn(thing)) controller.enqueue(keyOf(volume));

@@ -132,7 +132,8 @@ function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): Vo
       status: pending("Creating", `waiting for host "${hostOf(user)}" to let go of it`),
       actions: deletions(leftovers),
     };
-  if (!disk && copying) return { status: { ...pending("CopyingImage", copying), ...placed } };
+  if (!disk && copying)
+    return { status: { ...pending(volume.spec.snapshot ? "CopyingSnapshot" : "CopyingImage", copying), ...placed } };
   if (!disk) {
     const wanted = {
       sizeBytes,

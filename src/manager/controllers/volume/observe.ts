@@ -29,7 +29,7 @@ export interface ObservedVolume {
   leftovers: Disk[];
   /** A leftover Disk whose host is reachable, and so can still say whether a guest has it open. */
   answerable?: Disk;
-  /** The progress of copying the image to the Volume's host. */
+  /** The progress of copying the image or Snapshot to the Volume's host. */
   copying?: string;
   holder?: string;
   /**
@@ -102,6 +102,14 @@ export function createVolumeObserver(
       : `image "${spec.image}": ${copy?.status?.message ?? `copying it to host "${hostName}"`}`;
   }
 
+  function copyingSnapshotFor(volume: Volume, hostName: string | undefined): string | undefined {
+    const name = volume.spec.snapshot ?? "";
+    const { source, copies } = context.snapshots.get(beside(volume, name))?.status ?? {};
+    if (!source || hostName === source.hostName || volume.status?.sizeBytes !== undefined) return undefined;
+    const copy = copies?.find((each) => each.hostName === hostName);
+    return copy?.ready ? undefined : `Snapshot "${name}": ${copy?.message ?? `copying it to host "${hostName}"`}`;
+  }
+
   /** A Disk that is merely left over is ignored, or fencing its host would take the volume from a guest elsewhere. */
   function barredFor(volume: Volume, all: Disk[]): ObservedVolume["barred"] {
     const name = diskName(volume);
@@ -148,7 +156,7 @@ export function createVolumeObserver(
     const snapshot = spec.snapshot && !status?.image ? await usableSnapshot(context, spec.snapshot, volume) : undefined;
     const hostName =
       status?.hostName ??
-      (isBlocker(snapshot) ? undefined : snapshot?.hostName) ??
+      (snapshot && !isBlocker(snapshot) ? (spec.hostName ?? snapshot.hostName) : undefined) ??
       (shared ? undefined : (spec.hostName ?? claim?.hostName ?? onlyHost?.metadata.name));
     const image =
       status?.image ??
@@ -178,7 +186,7 @@ export function createVolumeObserver(
       isGoing,
       hostExists: hostName !== undefined && (await getConfirmed(api, hosts, keyFor(hostName))) !== undefined,
       hostFenced: isFenced(hostName),
-      copying: copyingFor(volume, hostName),
+      copying: volume.spec.snapshot ? copyingSnapshotFor(volume, hostName) : copyingFor(volume, hostName),
       abandoned: await isAbandoned(volume),
       longhorn: shared ? await longhorn.observe(volume) : undefined,
       barred: barredFor(volume, all),

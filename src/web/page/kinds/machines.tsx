@@ -1,5 +1,8 @@
 // VirtualMachines, and the records of their snapshots and migrations.
+
 import type { VNode } from "preact";
+import { formatAllowEntry } from "../../../api/allow-list.ts";
+import { LABELS } from "../../../api/names.ts";
 import type { Migration } from "../../../api/v1alpha1/migration.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
@@ -63,7 +66,13 @@ export const MACHINES: View<VirtualMachine> = {
     sizeColumn("Memory", ({ spec, status }) => status?.memory ?? spec.memory),
     refColumn("Host", "Host", ({ status }) => status?.hostName, 100),
   ),
-  keywords: ({ spec, status }) => [status?.ip, status?.mac, status?.id, spec.network],
+  keywords: ({ metadata, spec, status }) => [
+    metadata.labels?.[LABELS.name],
+    status?.ip,
+    status?.mac,
+    status?.id,
+    spec.network,
+  ],
   facts(vm) {
     const { spec, status = {} } = vm;
     return {
@@ -75,6 +84,9 @@ export const MACHINES: View<VirtualMachine> = {
       Volumes: refs("Volume", vm, status.rootVolume?.name, ...(spec.volumes ?? [])),
       Network: refs("Network", vm, spec.network) ?? "its own",
       Egress: spec.egress,
+      "May also reach": spec.allow?.flatMap(formatAllowEntry).join("\n"),
+      "Pauses when idle for": spec.idleSeconds && `${spec.idleSeconds} s`,
+      "Claimed as": vm.metadata.labels?.[LABELS.name],
       Address: status.ip,
       MAC: status.mac,
       Ports: status.ports?.map((port) => `${port.address}:${port.host} → ${port.guest}/${port.protocol}`).join("\n"),

@@ -5,12 +5,14 @@ import { EVENTS } from "./events.tsx";
 import { HOSTS, PROCESSES, RUNS } from "./hosts.tsx";
 import { MACHINES, MIGRATIONS, SNAPSHOTS } from "./machines.tsx";
 import { OFFERS, PROVIDERS, RENTALS } from "./market.tsx";
+import { POOLS } from "./pools.tsx";
 import { CREDENTIALS, IMAGES, NETWORKS, VOLUMES } from "./resources.tsx";
 import type { View } from "./view.tsx";
 
 const VIEWS: { [K in KindName]: View<ObjectOf<K>> } = {
   VirtualMachine: MACHINES,
   Snapshot: SNAPSHOTS,
+  Pool: POOLS,
   Migration: MIGRATIONS,
   Host: HOSTS,
   HostProcess: PROCESSES,
@@ -29,7 +31,7 @@ const VIEWS: { [K in KindName]: View<ObjectOf<K>> } = {
 
 /** The side bar's groups. Each kind has the letter that follows g to reach it. */
 export const SECTIONS: Record<string, Partial<Record<KindName, string>>> = {
-  Compute: { VirtualMachine: "v", Snapshot: "s", Migration: "m", Host: "h", HostProcess: "p" },
+  Compute: { VirtualMachine: "v", Snapshot: "s", Pool: "l", Migration: "m", Host: "h", HostProcess: "p" },
   Resources: { MachineImage: "i", Credential: "a", Volume: "d", Network: "n" },
   Kubernetes: { Cluster: "c", NodeClaim: "w" },
   Market: { Offer: "f", Rental: "r", Provider: "b" },

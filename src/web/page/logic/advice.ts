@@ -43,6 +43,13 @@ export const ADVICE: Record<string, Advice> = {
   Failure: ["Its run failed, and its restart policy starts no other", `${READ_LOG} Start it to try again.`],
   RestoreFailed: ["It could not go on from its Snapshot", "Restart it, or fork again."],
   Paused: ["Its guest is paused", "A snapshot does that for a moment. If it lasts, restart it."],
+  ResumeFailed: [
+    "Its saved guest could not be resumed",
+    "It is tried again. A restart gives that guest up, and boots from its disks.",
+  ],
+  SavedGuestMissing: ["Its saved guest is gone", "Restart it to boot from its disks."],
+  TemplateFailing: ["Its VMs can't start, or keep failing", "Correct spec.template."],
+  AboveCeiling: ["It asks for more egress than its namespace permits", "Ask for less, or ask an administrator."],
   VMMSilent: ["Its VMM does not answer", "The host may be overloaded. If it lasts, restart it."],
   ShuttingDown: ["Its host is down", "It goes on once hearth is up there again."],
   RootGone: ["Its root disk is gone", "It can't start again. Delete it."],

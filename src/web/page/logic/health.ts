@@ -18,7 +18,7 @@ export interface Diagnosis {
 const UNANSWERED_MS = 20_000;
 const SLOW_MS = 5 * 60_000;
 const FAILED = ["Error", "Failed", "Lost"];
-const AT_REST = ["Stopped", "Released"];
+const AT_REST = ["Stopped", "Paused", "Released"];
 const WORKING = ["Running", "Ready", "Active", "Succeeded"];
 const CHECK_HEARTH = 'Check with "hearth status" that the manager and the host\'s agent run.';
 

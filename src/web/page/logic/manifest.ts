@@ -33,8 +33,7 @@ export function manifestOf(
   for (const { path, read = (text: string) => text.trim() } of fields) {
     const text = answers[path] ?? "";
     if (!text.trim() || ["name", "namespace", "labels"].includes(path)) continue;
-    const [outer = "", inner] = path.split(".");
-    spec[outer] = inner ? { ...(spec[outer] as object), [inner]: read(text) } : read(text);
+    setAt(spec, path.split("."), read(text));
   }
   return {
     apiVersion: API_VERSION,
@@ -46,4 +45,12 @@ export function manifestOf(
     },
     spec,
   };
+}
+
+function setAt(object: Record<string, unknown>, [field = "", ...rest]: string[], value: unknown): void {
+  if (rest.length === 0) object[field] = value;
+  else {
+    object[field] ??= {};
+    setAt(object[field] as Record<string, unknown>, rest, value);
+  }
 }

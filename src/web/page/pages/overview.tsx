@@ -16,7 +16,7 @@ import { chosenNamespace, useChosen } from "../state/objects.ts";
 import { listLink } from "../state/route.ts";
 import { CreateButton } from "./list.tsx";
 
-const PHASES = ["Running", "Pending", "Migrating", "Stopping", "Stopped", "Terminating", "Error"];
+const PHASES = ["Running", "Paused", "Pending", "Migrating", "Stopping", "Stopped", "Terminating", "Error"];
 const WATCHED: KindName[] = [
   "Host",
   "Cluster",

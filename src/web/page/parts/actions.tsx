@@ -19,6 +19,7 @@ interface Subject {
 const MOST_NAMED = 8;
 const LOST_WITH: Record<Subject["kind"], string> = {
   VirtualMachine: "The root disk goes too, with all that is on it. Attached Volumes and Snapshots stay.",
+  Pool: "Its unclaimed VMs go too. Those that were claimed stay.",
   Volume: "All the data goes too. A Volume that is in use goes once its VM lets go.",
   Snapshot: "The saved disk and memory go too.",
   Cluster: "The workers are released, and all objects of the tenant are lost.",
@@ -42,7 +43,7 @@ export function Actions(subject: Subject): VNode {
     spec.action === "stop" || status?.phase === "Stopped" || status?.phase === "Error";
 
   /** One VM is changed at a click, unless a stop would delete it. */
-  function change(action: "start" | "stop" | "restart"): void {
+  function change(action: "start" | "stop" | "restart" | "pause" | "resume"): void {
     const doomed = action === "stop" ? vms.filter(({ spec }) => spec.deleteOnStop).length : 0;
     const woken = action === "restart" ? vms.filter(resting).length : 0;
     const note =
@@ -76,6 +77,9 @@ export function Actions(subject: Subject): VNode {
             vms.every(({ spec }) => spec.action === "stop"),
           )}
           {button("Restart", () => change("restart"), vms.every(resting))}
+          {vms.every(({ status }) => status?.phase === "Paused")
+            ? button("Resume", () => change("resume"))
+            : button("Pause", () => change("pause"), vms.every(resting))}
         </span>
       )}
       {vms.length > 0 && (

@@ -46,6 +46,7 @@ export const MACHINE_FORM: { title: string; groups: Record<string, FieldSpec[]> 
       { path: "hostName", label: "Host", blank: "any", control: { names: "Host" } },
       { path: "vmm", label: "VMM", blank: "the default", control: { choices: VMMS } },
       { path: "restartPolicy", label: "Restart policy", blank: "OnFailure", control: { choices: ["Never", "Always"] } },
+      { path: "idleSeconds", label: "Pause after idle seconds", blank: "never", read: number },
       { path: "ttlSeconds", label: "Delete after seconds", blank: "never", read: number },
     ],
   },

@@ -35,12 +35,17 @@ export class Attachment {
   endingSave?: Promise<void>;
   /** Undefined until the first try has ended. */
   sshAnswers?: boolean;
+  /** How many of its clients' commands, logins and copies are under way. */
+  uses = 0;
+  /** On the host's boot clock. */
+  lastUsedMs: number;
   #endProbe?: () => void;
 
   constructor(environment: RunEnvironment, plan: RunPlan, notify: () => void) {
     this.environment = environment;
     this.plan = plan;
     this.notify = notify;
+    this.lastUsedMs = environment.clock.uptimeMs();
     const vmm = { folder: environment.folders.pathOf(plan.id), id: plan.id, accelerator: plan.accelerator };
     this.session = environment.drivers[plan.vmm].attach(vmm, (event) => {
       if (event === "reset") {
@@ -61,6 +66,11 @@ export class Attachment {
     return this.#endProbe !== undefined;
   }
 
+  /** Starts its idle time again. */
+  touch(): void {
+    this.lastUsedMs = this.environment.clock.uptimeMs();
+  }
+
   /** Forgets whether SSH answers, and finds out again. */
   probeSsh(options: SshProbeOptions): void {
     this.#endProbe?.();
@@ -69,6 +79,7 @@ export class Attachment {
     this.#endProbe = this.environment.network.probeSsh(this.plan, { ...options, servesSsh }, (answers) => {
       if (answers === this.sshAnswers) return;
       this.sshAnswers = answers;
+      this.touch();
       this.notify();
     });
   }

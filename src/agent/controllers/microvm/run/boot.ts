@@ -1,6 +1,9 @@
 // How a guest boots, and how it learns its settings.
-import { link, open, readFile, writeFile } from "node:fs/promises";
+
+import { createReadStream } from "node:fs";
+import { chmod, link, readFile, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { diskID } from "../../../../api/host-names.ts";
 import { type Secret, secretBytes } from "../../../../api/kinds.ts";
 import { RUN_SECRET, SSH_SECRET } from "../../../../api/names.ts";
@@ -9,7 +12,7 @@ import { writeSeedDrive } from "../../../../guest/cloud-init/seed-drive.ts";
 import { type GuestSettings, kitKernelArguments, settingsDrive } from "../../../../guest/settings.ts";
 import { VARIABLES_FILE } from "../../../../image/disk-record.ts";
 import { layoutOf } from "../../../../network/layout.ts";
-import { exists, linkOrCopy, writeAtomic } from "../../../../system/files.ts";
+import { exists, inScratch, linkOrCopy, writeAtomic } from "../../../../system/files.ts";
 import { findOvmf } from "../../../../system/ovmf.ts";
 import type { Boot, Drive } from "../../../../vmm/driver.ts";
 import type { RunHost } from "./host.ts";
@@ -24,50 +27,67 @@ export interface BootFiles {
   settingsBytes?: number;
 }
 
-/** A restored guest believes its settings disk to be as large as the one that it was saved with. */
+/** A guest that is restored, or claimed from a Pool, believes its settings disk to be as large as the one that it booted with. */
 const LEAST_SETTINGS_BYTES = 16 * 2 ** 20;
 
 export const SETTINGS_FILE = "settings.img";
 
 const drive: Drive = { file: SETTINGS_FILE, format: "raw", serial: "settings", readOnly: true };
 
+/** A paused guest keeps the settings disk that it knows, so none is written if there is one. */
 export async function writeBootFiles(
   host: RunHost,
   microVM: MicroVM,
   secret: Secret,
   folder: string,
 ): Promise<BootFiles> {
-  const { boot, mac } = microVM.spec;
-  const settings = guestSettings(microVM, secret);
-  if (boot === "kit") return bootKit(host, microVM, settings, folder);
-  await writeSeedDrive(join(folder, drive.file), { ...settings, mac });
+  const { boot } = microVM.spec;
+  const path = join(folder, drive.file);
+  const settingsBytes = (await exists(path)) ? undefined : await writeSettings(microVM, secret, path);
+  if (boot === "kit") return { ...(await bootKit(host, microVM, folder)), settingsBytes };
   if (boot === "uefi") return bootUefi(host, microVM, folder);
   return { boot: { kind: "firmware", firmware: "bios" }, drive, privateFiles: [drive.file] };
 }
 
-async function bootKit(
-  { kit, accelerator }: RunHost,
-  { spec }: MicroVM,
-  settings: GuestSettings,
-  folder: string,
-): Promise<BootFiles> {
+/** Resolves to their length, without the padding. */
+async function writeSettings(microVM: MicroVM, secret: Secret, path: string): Promise<number> {
+  const { boot, mac } = microVM.spec;
+  const settings = guestSettings(microVM, secret);
+  if (boot === "kit") await writeFile(path, settingsDrive(settings), { flag: "wx", mode: 0o600 });
+  else await writeSeedDrive(path, { ...settings, mac });
+  const { size } = await stat(path);
+  await truncate(path, Math.max(size, LEAST_SETTINGS_BYTES));
+  await chmod(path, 0o400);
+  return size;
+}
+
+/** The VMM has the file open, so it is written in place. The guest reads it again if it reboots. */
+export async function rewriteSettings(microVM: MicroVM, secret: Secret, folder: string): Promise<Buffer> {
+  const path = join(folder, drive.file);
+  await inScratch(folder, async (scratch) => {
+    const fresh = join(scratch, drive.file);
+    const contents = await buffer(createReadStream(fresh, { end: (await writeSettings(microVM, secret, fresh)) - 1 }));
+    await chmod(path, 0o600);
+    await writeFile(path, contents, { flag: "r+" });
+    await chmod(path, 0o400);
+  });
+  return settingsDrive({
+    ...guestSettings(microVM, secret),
+    ...(microVM.spec.boot !== "kit" && { userData: undefined }),
+  });
+}
+
+async function bootKit({ kit, accelerator }: RunHost, { spec }: MicroVM, folder: string): Promise<BootFiles> {
   // Only the kernel's own start-up code sets up a screen.
   const kernel = spec.display ? "bzImage" : "vmlinux";
   const initrd = "initrd";
   await linkOrCopy(join(kit, kernel), join(folder, kernel));
   await linkOrCopy(join(kit, spec.modules ? "initrd-modules" : initrd), join(folder, initrd));
-  const archive = settingsDrive(settings);
-  const file = await open(join(folder, drive.file), "wx", 0o400);
-  await file
-    .writeFile(archive)
-    .then(() => file.truncate(Math.max(archive.length, LEAST_SETTINGS_BYTES)))
-    .finally(() => file.close());
   const words = await kitKernelArguments({ accelerator, display: spec.display });
   return {
     boot: { kind: "kernel", kernel, initrd, arguments: words },
     drive,
     privateFiles: [drive.file],
-    settingsBytes: archive.length,
   };
 }
 

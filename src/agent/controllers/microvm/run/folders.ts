@@ -1,16 +1,29 @@
 // The runs' folders in the home, and the disks that they link to.
+
+import { watch } from "node:fs";
 import { chmod, stat, statfs, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { diskID, runID } from "../../../../api/host-names.ts";
 import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../../image/disk-record.ts";
 import { unlessMissing } from "../../../../system/errors.ts";
 import { copySparse, exists, flush, listFolder, removeTree, writeAtomic } from "../../../../system/files.ts";
 import { formatBytes } from "../../../../system/quantity.ts";
 import { DRIVERS } from "../../../../vmm/drivers.ts";
 import { readExitReason } from "../../../../vmm/exit-reason.ts";
-import { type RunPlan, readPlans } from "../../../../vmm/run-plan.ts";
-import type { RunFolders } from "./environment.ts";
+import { PLAN_FILE, type RunPlan, readPlans } from "../../../../vmm/run-plan.ts";
+import { rewriteSettings } from "./boot.ts";
+import type { RunFolders, SavedGuest } from "./environment.ts";
 import type { RunHost } from "./host.ts";
 import { consoleLog, prepareRun } from "./prepare.ts";
+import {
+  abandonPause,
+  beginPause,
+  commitPause,
+  discardSaved,
+  prepareHolder,
+  readPortsUse,
+  readSaved,
+} from "./saved-guest.ts";
 
 const BLOCK_BYTES = 512;
 
@@ -18,7 +31,9 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
   const { home } = host;
   // Only this process writes the folders, so one reading serves.
   const plans = new Map((await readPlans(home.runs)).map((plan) => [plan.id, plan]));
+  const savedGuests = new Map<string, SavedGuest | undefined>();
   const pathOf = (id: string): string => join(home.runs, id);
+  for (const id of plans.keys()) savedGuests.set(id, await readSaved(pathOf(id)));
   const rootOf = (plan: RunPlan): string => dirname(consoleLog(home, plan.disks[0]));
 
   return {
@@ -31,11 +46,24 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
     removeMarker: (id, marker) => removeTree(join(pathOf(id), marker)),
     markRootAsUsed: (plan) => writeAtomic(join(rootOf(plan), BEGUN_FILE), "1\n"),
     copyRoot: (plan, into) => copySparse(join(rootOf(plan), DATA_FILE), join(into, DATA_FILE)),
-    requireSpace: (plan, into, { memory }) => requireSpace(into, rootOf(plan), memory ? (plan.memoryBytes ?? 0) : 0),
+    // The root is written twice, and by some VMMs the memory is too.
+    async requireSpace(plan, into, { memory }) {
+      const [data = 0, base = 0] = await Promise.all(
+        [DATA_FILE, BASE_FILE].map((file) => allocatedBytes(join(rootOf(plan), file))),
+      );
+      await requireFreeBytes(into, 2 * ((memory ? (plan.memoryBytes ?? 0) : 0) + data) + base);
+    },
 
     async prepare(microVM, secret, slot) {
       const others = [...plans.values()].filter((plan) => plan.microVM !== microVM.metadata.name);
-      const plan = await prepareRun(host, microVM, secret, slot, others);
+      const id = runID(microVM);
+      const saved = savedGuests.get(id);
+      const earlier = plans.get(id);
+      const plan = await prepareRun(host, microVM, secret, {
+        slot,
+        others,
+        resumption: saved && earlier && { saved, earlier },
+      });
       plans.set(plan.id, plan);
       return plan;
     },
@@ -43,7 +71,46 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
     async remove(id) {
       await removeTree(pathOf(id));
       plans.delete(id);
+      savedGuests.delete(id);
     },
+    async updatePlan(id, changes) {
+      const plan = plans.get(id);
+      if (!plan) throw new Error("the VM has stopped");
+      await writeAtomic(join(pathOf(id), PLAN_FILE), JSON.stringify({ ...plan, ...changes }));
+      plans.set(id, { ...plan, ...changes });
+    },
+    saved: async (id) => savedGuests.get(id),
+    async beginPause({ id, memoryBytes = 0 }) {
+      await abandonPause(pathOf(id));
+      await requireFreeBytes(pathOf(id), 2 * memoryBytes);
+      return beginPause(pathOf(id));
+    },
+    async commitPause({ id, disks }, saved) {
+      await commitPause(
+        pathOf(id),
+        disks.map((name) => join(home.disks, diskID(name), DATA_FILE)),
+        saved,
+      );
+      savedGuests.set(id, saved);
+      await flush(pathOf(id));
+    },
+    abandonPause: (id) => abandonPause(pathOf(id)),
+    async discardSaved(id) {
+      await discardSaved(pathOf(id));
+      savedGuests.delete(id);
+    },
+    watchWanted(id, onChange) {
+      try {
+        const watcher = watch(pathOf(id), (_event, name) => name === "wanted" && onChange()).on("error", () => {});
+        return () => watcher.close();
+      } catch {
+        // With no inotify watch to spare, the next observation finds the marker.
+        return () => {};
+      }
+    },
+    portsUse: (id) => readPortsUse(pathOf(id)),
+    prepareHolder: (plan) => prepareHolder(pathOf(plan.id), plan),
+    rewriteSettings: (microVM, secret) => rewriteSettings(microVM, secret, pathOf(runID(microVM))),
 
     async sealMemory(into) {
       for (const file of [MEMORY_FILE, STATE_FILE]) {
@@ -60,11 +127,12 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
   };
 }
 
-/** A full filesystem would stop every guest on the host. The root is written twice, and by some VMMs the memory is too. */
-async function requireSpace(into: string, root: string, memoryBytes: number): Promise<void> {
-  const allocatedBytes = async (file: string): Promise<number> =>
-    ((await unlessMissing(stat(join(root, file))))?.blocks ?? 0) * BLOCK_BYTES;
-  const neededBytes = 2 * (memoryBytes + (await allocatedBytes(DATA_FILE))) + (await allocatedBytes(BASE_FILE));
+async function allocatedBytes(file: string): Promise<number> {
+  return ((await unlessMissing(stat(file)))?.blocks ?? 0) * BLOCK_BYTES;
+}
+
+/** A full filesystem would stop every guest on the host. */
+async function requireFreeBytes(into: string, neededBytes: number): Promise<void> {
   const { bavail, bsize } = await statfs(into);
   const freeBytes = bavail * bsize;
   if (neededBytes > freeBytes) {

@@ -1,17 +1,27 @@
-// Makes a restored guest a machine of its own.
+// Has a restored guest go on: as a machine of its own, or as itself after a pause.
 import { messageOf } from "../../../../system/errors.ts";
 import type { Attachment } from "./attachment.ts";
 
-/** Resumes a fork's loaded guest, and gives it its own name, address, keys and time. Each step is safe to repeat. */
+/** Resumes a loaded guest, and gives it the time. A fork also gets its own name, address and keys. Safe to repeat. */
 export async function identify(attachment: Attachment): Promise<void> {
-  const { plan, session, guest } = attachment;
-  const { folders } = attachment.environment;
+  const { plan } = attachment;
+  await (plan.resumes ? goOnAfterPause(attachment) : goOnAsFork(attachment));
+  await attachment.environment.folders.addMarker(plan.id, "woken");
+  attachment.probeSsh({ atOnce: true, hasBooted: true });
+}
+
+async function goOnAsFork({ plan, session, guest, environment: { folders } }: Attachment): Promise<void> {
   // Until this is recorded, a new run restores the saved memory again. Afterwards it must boot from the disk.
   await folders.markRootAsUsed(plan);
   await session.resume();
   await guest.identify().catch((error) => {
     throw new Error(`its guest has not taken its new identity: ${messageOf(error)}`);
   });
-  await folders.addMarker(plan.id, "woken");
-  attachment.probeSsh({ atOnce: true, hasBooted: true });
+}
+
+async function goOnAfterPause({ plan, session, guest, environment: { folders } }: Attachment): Promise<void> {
+  await folders.discardSaved(plan.id);
+  await session.resume();
+  await guest.thaw();
+  await folders.removeMarker(plan.id, "resuming");
 }

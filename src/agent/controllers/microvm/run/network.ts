@@ -1,9 +1,13 @@
 // How the agent reaches a run's guest, and the host that the guest migrates to.
+
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { probeSsh } from "../../../../guest/ssh-probe.ts";
 import { claimedAddress } from "../../../../network/attachment.ts";
+import { layoutOf } from "../../../../network/layout.ts";
+import type { RunNamespace } from "../../../../network/live-policy.ts";
+import { changePolicy } from "../../../../network/live-policy.ts";
 import type { Home } from "../../../../system/home.ts";
 import { PID_FILE } from "../../../../vmm/launch.ts";
 import { listenForVmm } from "../../../../vmm/socket.ts";
@@ -21,6 +25,8 @@ export function createRunNetwork(home: Home): RunNetwork {
 
     claimedAddress: (plan) => claimedAddress(join(home.runs, plan.id, PID_FILE)),
 
+    changePolicy: (id, from, spec) =>
+      changePolicy(namespaceOf(home, id), { layout: layoutOf(spec.network), mac: spec.mac, from, to: spec }),
     relay(plan, { to, uid }, signal) {
       const fromVmm: Socket[] = [];
       let opened = 0;
@@ -45,4 +51,8 @@ export function createRunNetwork(home: Home): RunNetwork {
       };
     },
   };
+}
+
+export function namespaceOf(home: Home, id: string): RunNamespace {
+  return { folder: join(home.runs, id), pidFile: join(home.runs, id, PID_FILE) };
 }

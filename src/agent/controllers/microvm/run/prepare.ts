@@ -1,33 +1,27 @@
-import { chmod, chown, link, mkdir, rename } from "node:fs/promises";
+import { chmod, chown, link, mkdir, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { diskID, runID, vmmUnit } from "../../../../api/host-names.ts";
 import type { Secret } from "../../../../api/kinds.ts";
 import type { PublishedPort } from "../../../../api/v1alpha1/guest.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
-import {
-  BASE_FILE,
-  BEGUN_FILE,
-  CONSOLE_FILE,
-  DATA_FILE,
-  MEMORY_FILE,
-  STATE_FILE,
-} from "../../../../image/disk-record.ts";
+import { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "../../../../image/disk-record.ts";
 import { socketFor } from "../../../../network/fabric.ts";
 import { GUEST_TAP, layoutOf } from "../../../../network/layout.ts";
 import { publishPorts } from "../../../../network/publish.ts";
 import { systemClock } from "../../../../system/clock.ts";
 import { unlessMissing } from "../../../../system/errors.ts";
-import { copySparse, exists, removeTree, writeAtomic } from "../../../../system/files.ts";
+import { removeTree, writeAtomic } from "../../../../system/files.ts";
 import { type Home, isRoot, unitPrefix } from "../../../../system/home.ts";
 import { formatBytes, MIB } from "../../../../system/quantity.ts";
 import { type Drive, type Hardware, SOCKETS } from "../../../../vmm/driver.ts";
 import { DRIVERS } from "../../../../vmm/drivers.ts";
-import type { VmmRelease } from "../../../../vmm/host.ts";
 import { kvmGroup, prepareLaunch } from "../../../../vmm/launch.ts";
 import { PLAN_FILE, type RunPlan, VMM_LOG } from "../../../../vmm/run-plan.ts";
 import { slotUser } from "../../../../vmm/slots.ts";
 import { writeBootFiles } from "./boot.ts";
+import type { RunMarker } from "./environment.ts";
 import type { RunHost } from "./host.ts";
+import { clearForResume, linkPausedGuest, linkSnapshot, type Resumption } from "./restore-files.ts";
 
 const CONSOLE_CAP_BYTES = 4 * MIB;
 const SSH = { guest: 22, address: "127.0.0.1", protocol: "TCP" } as const;
@@ -37,13 +31,20 @@ export function consoleLog(home: Home, rootDisk: string): string {
   return join(home.disks, diskID(rootDisk), CONSOLE_FILE);
 }
 
+export interface Preparation {
+  slot: number;
+  /** The host's other runs. */
+  others: RunPlan[];
+  /** Set for a paused run. */
+  resumption?: Resumption;
+}
+
 /** Builds a run's folder afresh: links to exactly the files that its VMM may use. */
 export async function prepareRun(
   host: RunHost,
   microVM: MicroVM,
   secret: Secret,
-  slot: number,
-  others: RunPlan[],
+  { slot, others, resumption }: Preparation,
 ): Promise<RunPlan> {
   const { home, config, accelerator, noPrivateNetwork } = host;
   const { spec } = microVM;
@@ -56,9 +57,12 @@ export async function prepareRun(
   const user = isRoot() ? slotUser(config.id, slot) : undefined;
   const grant = async (name: string): Promise<void> => (user ? chown(join(folder, name), user, user) : undefined);
   const promised = others.flatMap((plan): PublishedPort[] => [{ ...SSH, host: plan.sshPort }, ...plan.ports]);
-  const forwards = await publishPorts([SSH, ...(spec.ports ?? [])], promised);
+  const kept = resumption?.earlier.ports ?? [];
+  const [ssh, ...fresh] = await publishPorts([SSH, ...(resumption ? [] : (spec.ports ?? []))], [...promised, ...kept]);
+  const ports = [...kept, ...fresh];
+  const forwards = [...(ssh ? [{ ...ssh, internal: true }] : []), ...ports];
 
-  await removeTree(folder);
+  await (resumption ? clearForResume(folder) : removeTree(folder));
   await mkdir(join(folder, SOCKETS), { recursive: true, mode: 0o700 });
   await chmod(folder, 0o711);
   const { boot, drive, privateFiles, settingsBytes } = await writeBootFiles(host, microVM, secret, folder);
@@ -66,7 +70,14 @@ export async function prepareRun(
   const locks = drives.map(({ file }) => file);
   await Promise.all([SOCKETS, ...privateFiles, ...locks].map(grant));
 
-  const restorer = await linkSavedGuest(host, microVM, folder, grant);
+  const restorer = resumption
+    ? await linkPausedGuest(host, microVM, resumption, { folder, grant })
+    : await linkSnapshot(host, microVM, { folder, grant });
+  const markers: RunMarker[] = [
+    ...(resumption ? (["resuming"] as const) : []),
+    ...(spec.pooled ? (["pooled"] as const) : []),
+  ];
+  for (const marker of markers) await writeFile(join(folder, marker), "");
   const restored = restorer !== undefined;
   const release = restorer ?? host.vmms.release(spec.vmm);
 
@@ -81,6 +92,8 @@ export async function prepareRun(
     guestAgent: spec.platform?.guestAgent === true,
     incoming: spec.incoming !== undefined,
     restored,
+    ownsSavedMemory: resumption !== undefined,
+    balloon: spec.platform?.balloon === true && release.hasBalloon,
     platform: spec.platform && { pinned: spec.platform, own: release.platform },
     drives: drives.toSpliced(1, 0, drive),
     link: noPrivateNetwork ? { kind: "user", forwards } : { kind: "tap", name: GUEST_TAP },
@@ -98,11 +111,11 @@ export async function prepareRun(
     mac: spec.mac,
   };
   if (attachment) layout.guest = { ...layout.guest, mtu: attachment.mtu };
-  const network = noPrivateNetwork ? undefined : { egress: spec.egress, forwards, tapFd, layout, attachment };
+  const policy = { egress: spec.egress, allow: spec.allow };
+  const network = noPrivateNetwork ? undefined : { policy, forwards, tapFd, layout, attachment };
   // A new log, so that what the last run printed is not taken for this one's.
-  await unlessMissing(rename(stdout, `${stdout}.1`));
+  if (!resumption) await unlessMissing(rename(stdout, `${stdout}.1`));
 
-  const [ssh, ...ports] = forwards;
   const plan: RunPlan = {
     version: 1,
     id,
@@ -124,13 +137,16 @@ export async function prepareRun(
     stopGraceSeconds: spec.stopGraceSeconds,
     memoryBytes: spec.memoryBytes,
     restored,
-    guestAgent: hardware.guestAgent ? { settingsBytes } : undefined,
+    resumes: resumption?.saved.id,
+    policy: network?.policy,
+    guestAgent: resumption ? resumption.earlier.guestAgent : hardware.guestAgent ? { settingsBytes } : undefined,
     networkLimit: noPrivateNetwork && `the guest has no way out of its host: ${noPrivateNetwork}`,
     process: {
       ...(await prepareLaunch(folder, { ...command, locks, user, group, network })),
       workDir: folder,
       unit: vmmUnit(unitPrefix(config), id),
       slice: "vms",
+      restartKey: resumption?.saved.id,
       description: `the VMM of ${spec.hostname} (${spec.instanceID})`,
       stop: { signal: "SIGTERM", graceSeconds: 2 },
       limits: { memoryMax: formatBytes(spec.memoryBytes + overheadBytes), cpuQuotaPercent: (spec.cpus + 1) * 100 },
@@ -159,30 +175,4 @@ async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder:
       return { file, format: record.format, serial, readOnly: false, base, endpoint };
     }),
   );
-}
-
-/** Resolves to the release of the VMM that can restore it, or to nothing if the run boots instead. */
-async function linkSavedGuest(
-  { home, vmms, diskStore }: RunHost,
-  microVM: MicroVM,
-  folder: string,
-  grant: (name: string) => Promise<void>,
-): Promise<VmmRelease | undefined> {
-  const { spec } = microVM;
-  if (!spec.restore || spec.incoming) return undefined;
-  if (await exists(join(home.disks, diskID(diskNames(microVM)[0]), BEGUN_FILE))) return undefined;
-  const saved = join(home.disks, diskID(spec.restore));
-  const record = await diskStore.read(diskID(spec.restore));
-  if (!record || !(await exists(join(saved, MEMORY_FILE))))
-    throw new Error(`the memory of Disk "${spec.restore}" is missing from this host`);
-  const release = vmms.release(spec.vmm, record);
-  await link(join(saved, STATE_FILE), join(folder, STATE_FILE));
-  // Only this snapshot's forks have a path to it, and none may write it.
-  await chmod(join(saved, MEMORY_FILE), 0o444);
-  if (release.writesSavedMemory) {
-    await copySparse(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
-    await chmod(join(folder, MEMORY_FILE), 0o600);
-    await grant(MEMORY_FILE);
-  } else await link(join(saved, MEMORY_FILE), join(folder, MEMORY_FILE));
-  return release;
 }

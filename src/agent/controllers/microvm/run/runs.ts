@@ -1,22 +1,36 @@
 // The runs on this host, by id: what the controllers may read of them, and do to them. It decides nothing.
+
 import type { Socket } from "node:net";
-import type { Outgoing } from "../../../../api/v1alpha1/microvm.ts";
+import { runID } from "../../../../api/host-names.ts";
+import type { Secret } from "../../../../api/kinds.ts";
+import type { MicroVM, Outgoing } from "../../../../api/v1alpha1/microvm.ts";
 import type { Channel as GuestChannel } from "../../../../protocol/guest/channel.ts";
 import type { Channel } from "../../../../protocol/peers.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import { Attachment } from "./attachment.ts";
+import { handOver } from "./claim.ts";
 import type { RunEnvironment, RunFolders } from "./environment.ts";
 import { identify } from "./identify.ts";
+import { type PauseOptions, pause } from "./pause.ts";
 import { endAbandonedSave, type SaveOptions, save } from "./save.ts";
 import { lacksIdentity, type ObservedRun, observeRun } from "./state.ts";
 import { accept, send, takeOver, withdraw } from "./transfer.ts";
 
-export interface Runs extends Pick<RunFolders, "plans" | "plan" | "list" | "prepare" | "exitReason"> {
+export interface Runs
+  extends Pick<
+    RunFolders,
+    "plans" | "plan" | "list" | "prepare" | "exitReason" | "saved" | "hasMarker" | "prepareHolder"
+  > {
   /** Connects to the VMM and probes the guest's SSH, and changes neither. */
   observe(id: string, options: { wasReady: boolean }): Promise<ObservedRun>;
   isAttached(id: string): boolean;
-  /** The channel to its guest's agent, and a wait for the saves that are under way. Rejects with NoGuestAgent. */
-  guestChannel(id: string): Promise<{ channel: GuestChannel; saved(): Promise<unknown> }>;
+  /** The channel to its guest's agent. Rejects with NoGuestAgent. */
+  guestChannel(id: string): Promise<GuestChannel>;
+  /** Keeps the run from counting as idle until `signal` aborts. Resolves when no save is under way. */
+  use(id: string, signal: AbortSignal): Promise<void>;
+  /** Whether a client waits for its saved guest. From now on `watch` reports when one begins to. */
+  isWanted(id: string): Promise<boolean>;
+  want(id: string): Promise<void>;
   /** Whether it is a fork that has yet to take its identity. This does not ask the VMM. */
   lacksIdentity(id: string): Promise<boolean>;
   /** Reports when `observe` may have something new to say. */
@@ -31,6 +45,9 @@ export interface Runs extends Pick<RunFolders, "plans" | "plan" | "list" | "prep
   pressPower(id: string): Promise<void>;
   save(id: string, options: SaveOptions): Promise<void>;
   endAbandonedSave(id: string): Promise<void>;
+  pause(id: string, options: PauseOptions): Promise<void>;
+  changePolicy(id: string, spec: MicroVM["spec"]): Promise<void>;
+  handOver(microVM: MicroVM, secret: Secret): Promise<void>;
   send(id: string, outgoing: Outgoing): Promise<void>;
   withdraw(id: string): Promise<void>;
   accept(id: string, channel: Channel): Promise<Socket>;
@@ -46,11 +63,19 @@ export function createRuns(environment: RunEnvironment): Runs {
   const watchers: ((id: string) => void)[] = [];
   const removalListeners: ((plan: RunPlan) => void)[] = [];
 
+  const wantedWatches = new Map<string, () => void>();
+
+  function notify(id: string): void {
+    for (const watcher of watchers) watcher(id);
+  }
+
+  function endWantedWatch(id: string): void {
+    wantedWatches.get(id)?.();
+    wantedWatches.delete(id);
+  }
+
   function attach(plan: RunPlan): Attachment {
-    const notify = (): void => {
-      for (const watcher of watchers) watcher(plan.id);
-    };
-    const attachment = attachments.get(plan.id) ?? new Attachment(environment, plan, notify);
+    const attachment = attachments.get(plan.id) ?? new Attachment(environment, plan, () => notify(plan.id));
     attachments.set(plan.id, attachment);
     return attachment;
   }
@@ -70,7 +95,14 @@ export function createRuns(environment: RunEnvironment): Runs {
     plans: folders.plans,
     plan: folders.plan,
     list: folders.list,
-    prepare: folders.prepare,
+    prepare(microVM, secret, slot) {
+      // An attachment holds the plan that it began with.
+      detach(runID(microVM));
+      return folders.prepare(microVM, secret, slot);
+    },
+    saved: folders.saved,
+    hasMarker: folders.hasMarker,
+    prepareHolder: folders.prepareHolder,
     exitReason: folders.exitReason,
     isAttached: (id) => attachments.has(id),
     watch: (onChange) => void watchers.push(onChange),
@@ -81,11 +113,41 @@ export function createRuns(environment: RunEnvironment): Runs {
       return plan !== undefined && (await lacksIdentity(folders, plan));
     },
 
-    async guestChannel(id) {
-      const { guest, serially } = await attachTo(id);
-      return { channel: await guest.channel(), saved: () => serially(async () => {}) };
+    guestChannel: async (id) => (await attachTo(id)).guest.channel(),
+    async use(id, signal) {
+      // A paused run has no attachment, and its next one begins as just used.
+      const attachment = attachments.get(id);
+      if (!attachment || signal.aborted) return;
+      attachment.uses++;
+      signal.addEventListener("abort", () => {
+        attachment.uses--;
+        attachment.touch();
+      });
+      await attachment.serially(async () => {});
     },
-
+    isWanted(id) {
+      if (!wantedWatches.has(id))
+        wantedWatches.set(
+          id,
+          folders.watchWanted(id, () => notify(id)),
+        );
+      return folders.hasMarker(id, "wanted");
+    },
+    async want(id) {
+      await folders.addMarker(id, "wanted");
+      notify(id);
+    },
+    pause: async (id, options) => pause(await attachTo(id), options),
+    async changePolicy(id, spec) {
+      const from = (await folders.plan(id))?.policy;
+      if (!from) return;
+      await environment.network.changePolicy(id, from, spec);
+      await folders.updatePlan(id, { policy: { egress: spec.egress, allow: spec.allow } });
+    },
+    async handOver(microVM, secret) {
+      await handOver(await attachTo(runID(microVM)), microVM, secret);
+      notify(runID(microVM));
+    },
     async observe(id, options) {
       const plan = await folders.plan(id);
       if (!plan) return { state: { is: "Unreachable", cause: "the run's folder is missing" } };
@@ -93,7 +155,11 @@ export function createRuns(environment: RunEnvironment): Runs {
     },
 
     load: async (id) => (await attachTo(id)).session.saver.load(),
-    identify: async (id) => identify(await attachTo(id)),
+    async identify(id) {
+      endWantedWatch(id);
+      await identify(await attachTo(id));
+      notify(id);
+    },
     resume: async (id) => (await attachTo(id)).session.resume(),
     save: async (id, options) => save(await attachTo(id), options),
     endAbandonedSave: async (id) => endAbandonedSave(await attachTo(id)),
@@ -122,6 +188,7 @@ export function createRuns(environment: RunEnvironment): Runs {
 
     async remove(id) {
       detach(id);
+      endWantedWatch(id);
       const plan = await folders.plan(id);
       // A removal that fails may have got far enough to free the disks.
       await folders.remove(id).finally(() => {

@@ -11,12 +11,29 @@ export interface SaveOptions {
 }
 
 /** Writes the root disk's own layer, and perhaps the memory, as they were at one instant. The guest then goes on. */
-export async function save(attachment: Attachment, options: SaveOptions): Promise<void> {
+export function save(attachment: Attachment, options: SaveOptions): Promise<void> {
+  return whileSaving(attachment, options.signal, (signal) => saveNow(attachment, { ...options, signal }));
+}
+
+/** Runs a guest's saves one at a time. `work` gets a signal that also aborts when the guest is asked to stop. */
+export async function whileSaving(
+  attachment: Attachment,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<void>,
+): Promise<void> {
   const stopping = attachment.stopping.signal;
-  const signal = anySignal(options.signal, stopping);
   attachment.savesBegun++;
   try {
-    await attachment.serially(() => saveNow(attachment, { ...options, signal }));
+    await attachment.serially(async () => {
+      await endSaveIfMarked(attachment);
+      // A save may end by resuming the guest, which would undo a pause that is not its own.
+      const isMigrating = attachment.sender !== undefined && attachment.sender.state.stage !== "Withdrawn";
+      if (isMigrating || (await attachment.session.state()) !== "running")
+        throw new Error("the guest is moving or paused");
+      const over = anySignal(signal, stopping);
+      over.throwIfAborted();
+      await work(over);
+    });
   } catch (error) {
     throw stopping.reason ?? error;
   } finally {
@@ -31,14 +48,8 @@ export function endAbandonedSave(attachment: Attachment): Promise<void> {
 }
 
 async function saveNow(attachment: Attachment, { into, memory, signal }: SaveOptions): Promise<void> {
-  const { plan, session, guest, sender } = attachment;
+  const { plan, session, guest } = attachment;
   const { folders } = attachment.environment;
-  await endSaveIfMarked(attachment);
-  // The save ends by resuming the guest, which would undo a pause that is not its own.
-  const isMigrating = sender !== undefined && sender.state.stage !== "Withdrawn";
-  if (isMigrating || (await session.state()) !== "running") throw new Error("the guest is moving or paused");
-  signal.throwIfAborted();
-
   await folders.addMarker(plan.id, "saving");
   try {
     await unlessAborted(guest.freeze(memory ? "processes" : "filesystem"), signal);
@@ -58,8 +69,11 @@ async function endSaveIfMarked(attachment: Attachment): Promise<void> {
   if (await attachment.environment.folders.hasMarker(attachment.plan.id, "saving")) await endSave(attachment);
 }
 
-async function endSave(attachment: Attachment): Promise<void> {
-  await attachment.session.saver.goOn();
-  await attachment.guest.thaw();
-  await attachment.environment.folders.removeMarker(attachment.plan.id, "saving");
+/** A guest whose pause is committed must not run on, or its disks would no longer match what was saved. */
+export async function endSave({ plan, session, guest, environment: { folders } }: Attachment): Promise<void> {
+  if (await folders.saved(plan.id)) return;
+  await folders.abandonPause(plan.id);
+  await session.saver.goOn();
+  await guest.thaw();
+  await folders.removeMarker(plan.id, "saving");
 }

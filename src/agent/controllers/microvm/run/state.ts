@@ -1,8 +1,10 @@
 // What a running VMM and its guest are doing. Finding that out changes neither.
+
 import { messageOf } from "../../../../system/errors.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import type { Attachment, SenderState } from "./attachment.ts";
 import type { RunFolders } from "./environment.ts";
+import { idleMs } from "./pause.ts";
 
 /** Only the owner of a pause may end it. */
 export type PauseOwner =
@@ -17,9 +19,9 @@ export type PauseOwner =
 
 export type RunState =
   | { is: "Unreachable"; cause: string }
-  /** A fork's VMM waits for the saved guest. */
+  /** The VMM of a fork, or of a paused run, waits for the saved guest. */
   | { is: "AwaitingLoad" }
-  /** A fork's guest is loaded, and still takes itself for its source. */
+  /** That guest is loaded, and lacks the time. A fork still takes itself for its source. */
   | { is: "NeedsIdentity" }
   /** The VMM waits for a guest from another host. */
   | { is: "Receiving" }
@@ -36,6 +38,10 @@ export interface ObservedRun {
   ip?: string;
   /** How far this process has got in sending the guest to another host. */
   sender?: SenderState;
+  /** How long it has gone unused. */
+  idleMs?: number;
+  /** It has yet to be handed to whoever claims it from its Pool. */
+  isPooled?: boolean;
 }
 
 /** `wasReady` says that SSH has answered before, so that it is tried at once. */
@@ -49,7 +55,14 @@ export async function observeRun(attachment: Attachment, { wasReady }: { wasRead
     if (mayProbe && !attachment.hasProbed) {
       attachment.probeSsh(plan.restored ? { atOnce: true, hasBooted: true } : { atOnce: wasReady });
     }
-    return { state, ip, sshAnswers: attachment.sshAnswers, sender: attachment.sender?.state };
+    return {
+      state,
+      ip,
+      sshAnswers: attachment.sshAnswers,
+      sender: attachment.sender?.state,
+      idleMs: await idleMs(attachment),
+      isPooled: await environment.folders.hasMarker(plan.id, "pooled"),
+    };
   } catch (error) {
     return { state: { is: "Unreachable", cause: messageOf(error) } };
   }

@@ -10,6 +10,7 @@ import type { Cache } from "../../../../kube/runtime/cache.ts";
 import { getConfirmed } from "../../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../../context.ts";
 import { byClusterUID } from "../../../indexes.ts";
+import { ceilingOf } from "../../network/ceiling.ts";
 import { VAULT_SETTINGS } from "../vault/http.ts";
 import { authorityName, onHost } from "./names.ts";
 import type { Surroundings } from "./site.ts";
@@ -56,7 +57,7 @@ export function createPlaneObserver(
       const sites = clusters
         .list()
         .flatMap(({ metadata, status }) => (metadata.uid !== cluster.metadata.uid && status?.site) || []);
-      return { hosts: hosts.list(), networks: networks.list(), sites, vault };
+      return { hosts: hosts.list(), networks: networks.list(), sites, vault, ceiling: ceilingOf(context, cluster) };
     };
     const base = { cluster, around, wallMs: clock.now(), certificateSeconds };
     if (!site) return { ...base, pkis: [], processes: [] };

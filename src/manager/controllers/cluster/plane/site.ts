@@ -7,10 +7,13 @@ import { shortID } from "../../../../api/names.ts";
 import type { Reason } from "../../../../api/reasons.ts";
 import { KUBERNETES_MINOR, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
 import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
+import type { Egress } from "../../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { Network } from "../../../../api/v1alpha1/network.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { whyUnavailable } from "../../host/availability.ts";
+import type { Ceiling } from "../../network/ceiling.ts";
+import { withinCeiling } from "../../network/ceiling.ts";
 import { admits, notAdmitted } from "../../network/usable.ts";
 
 /** Below the ports that Linux hands out by itself. */
@@ -24,6 +27,7 @@ export interface Surroundings {
   /** Those of all other Clusters. */
   sites: Site[];
   vault: Site["vault"];
+  ceiling: Ceiling;
 }
 
 export function chooseSite(cluster: Cluster, around: Surroundings): Site | Blocker {
@@ -37,6 +41,8 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
   if (isBlocker(host)) return host;
   const network = spec.network ? namedNetwork(cluster, spec.network, around) : ownNetwork(cluster, around);
   if (isBlocker(network)) return network;
+  const { cut } = withinCeiling({ egress: network.egress ?? "internet" }, around.ceiling);
+  if (cut) return { reason: "AboveCeiling", message: `${cut}; create the Cluster again with a lower spec.egress` };
   const taken = [
     network.cidr,
     host.status?.address ?? "",
@@ -96,7 +102,7 @@ function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings): Host | B
   return best ?? { reason: "NoHost", message: considered.slice(0, 3).map(objection).join("; ") || absent };
 }
 
-type Chosen = Pick<Site, "network" | "cidr" | "mtu"> & { egress?: string };
+type Chosen = Pick<Site, "network" | "cidr" | "mtu"> & { egress?: Egress };
 
 function ownNetwork(cluster: Cluster, { hosts, networks, sites }: Surroundings): Chosen | Blocker {
   const taken = [

@@ -42,6 +42,9 @@ export function planMigration(observed: PlanInput, request: MigrationRequest): M
   const source =
     running && CAPABILITIES[vmm].liveMigration && microVM?.status?.phase === "Running" ? microVM : undefined;
   if (running && run.hostName === request.to) return undefined;
+  if (running && (vm.spec.action === "pause" || microVM?.spec.pause || microVM?.status?.saved)) {
+    return refuse("Paused", `it is paused; run "hearth resume ${vm.metadata.name}" to let it move`);
+  }
   if (!root || isBlocker(image)) return refuse("NoDisks", "it has no disks yet; set spec.hostName to choose its host");
   const volumes = source
     ? [root, ...observed.claimed.filter(({ metadata }) => run?.volumes?.includes(metadata.name))]
@@ -67,7 +70,7 @@ export function planMigration(observed: PlanInput, request: MigrationRequest): M
     return refuse("Queued", `waiting for other VMs to leave host "${from}"`);
 
   const memoryBytes =
-    source?.spec.memoryBytes ?? (running || (vm.spec.action === "start" && !run) ? memoryBytesOf(vm, image) : 0);
+    source?.spec.memoryBytes ?? (running || (vm.spec.action !== "stop" && !run) ? memoryBytesOf(vm, image) : 0);
   const spec = { ...vm.spec, hostName: request.to, cpus: source?.spec.cpus ?? vm.spec.cpus };
   const lacks = source && ((host: Host) => liveMigrationMismatch(source, observed.host, host));
   const others: Candidates = (only) => observed.candidates(only).filter(({ host }) => host.metadata.name !== from);
@@ -122,7 +125,7 @@ function unready(observed: PlanInput, volumes: Volume[], source: MicroVM | undef
     if (!isReady(host) && conditionOf(host?.status, "Ready")?.reason !== "DiskFull")
       return wait(host?.status?.message ?? `there is no host "${hostName}"`);
   }
-  // Only the Snapshot's host can restore a fork's guest and give it a new identity.
+  // A fork's guest is restored, and takes its identity, where its root was made.
   if (observed.origin?.machine) return wait(`it has yet to go on from Snapshot "${observed.origin.name}"`);
   if (!source) return undefined;
   if (source.spec.restore && !observed.vm.status?.forked) return wait("it has yet to take its identity");

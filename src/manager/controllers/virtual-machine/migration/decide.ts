@@ -117,6 +117,7 @@ function sendGuest(
       secret: move.targetRun,
       incoming: { from: move.from, resume: false },
       outgoing: undefined,
+      resume: undefined,
     };
     return secretData
       ? starting({ do: "createRun", run: { name: move.targetRun, hostName: move.to }, spec, secretData })

@@ -31,7 +31,7 @@ export function migrationRequestOf(
   const { hostName, onDrain, action } = vm.spec;
   const run = vm.status?.run;
   const running = run !== undefined && !run.end;
-  const starting = action === "start" && !run;
+  const starting = action !== "stop" && !run;
   // A stopped VM does not fetch its Volumes, or two VMs that share one would move it back and forth.
   const disks = root ? [root, ...(starting ? volumes : [])] : [];
   const places = run && running ? [run.hostName] : disks.flatMap((volume) => hostOfOnlyCopy(volume) ?? []);

@@ -1,11 +1,11 @@
 import { SSH_SECRET } from "../../../../api/names.ts";
+import { givenName, isUnclaimed } from "../../../../api/pool-members.ts";
 import type { Boot } from "../../../../api/v1alpha1/image-content.ts";
 import type { MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
 import type { Run, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
-import type { Connectivity } from "../../network/usable.ts";
 import type { VMAction, VMDecision } from "../decision.ts";
 import type { ObservedVM } from "../observe.ts";
 import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
@@ -31,7 +31,9 @@ export function createRun(observed: CreateRunInput, run: Run): VMDecision {
               modules: image.modules,
               restore: observed.origin?.machine && observed.origin.disk,
               machineID: status.machineID,
-              ...connectivity,
+              network: connectivity.network,
+              egress: connectivity.egress,
+              allow: connectivity.allow,
             },
           },
         ]
@@ -55,8 +57,9 @@ function runSpec(
   run: Run,
   root: Volume,
   boot: Boot,
-): Omit<MicroVMSpec, keyof Connectivity> {
-  const { accelerator, cpus, display, ports, stopGraceSeconds } = vm.spec;
+): Omit<MicroVMSpec, "network" | "egress" | "allow"> {
+  const { accelerator, cpus, display, ports, stopGraceSeconds, idleSeconds } = vm.spec;
+  const pooled = isUnclaimed(vm) || undefined;
   return {
     accelerator,
     cpus,
@@ -67,7 +70,9 @@ function runSpec(
     vmm: status.vmm ?? DEFAULT_VMM,
     memoryBytes: run.memoryBytes,
     platform: status.platform,
-    hostname: vm.metadata.name,
+    hostname: givenName(vm),
+    pooled,
+    idleSeconds: pooled ? undefined : idleSeconds,
     instanceID: id,
     mac: macOf(id),
     disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],

@@ -1,6 +1,8 @@
 // Deletes a VM whose ttlSeconds has passed, or whose "hearth run --rm" has gone.
+
 import { isRestored } from "../../../../api/health.ts";
 import { isDeleting } from "../../../../api/meta.ts";
+import { isUnclaimed } from "../../../../api/pool-members.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { normal } from "../../../../kube/runtime/events.ts";
 import type { VMDecision } from "../decision.ts";
@@ -32,7 +34,9 @@ export function nextExpiry(input: Input): { leftMs: number; why: string } | unde
   if (abandonedMs !== undefined) {
     deadlines.push({ leftMs: KEEP_ALIVE_MS - abandonedMs, why: "the command that it was made for has gone" });
   }
-  if (vm.spec.ttlSeconds !== undefined) {
+  // The time that it spent in a Pool does not count.
+  const awaitsClaim = isUnclaimed(vm) || (vm.status?.pooled && !vm.status.claimedAt);
+  if (vm.spec.ttlSeconds !== undefined && !awaitsClaim) {
     deadlines.push({ leftMs: ttlLeftMs(input, vm.spec.ttlSeconds * 1000), why: "ttlSeconds has passed" });
   }
   return deadlines.sort((a, b) => a.leftMs - b.leftMs)[0];
@@ -43,6 +47,6 @@ function ttlLeftMs({ vm, now, wallMs, knownMs }: Input, ttlMs: number): number {
   const ageMs = elapsedMs(vm.status?.born ?? now, now);
   if (ageMs !== undefined) return ttlMs - ageMs;
   const provenLeftMs = ttlMs - knownMs;
-  const wallLeftMs = ttlMs - (wallMs - Date.parse(vm.metadata.creationTimestamp));
+  const wallLeftMs = ttlMs - (wallMs - Date.parse(vm.status?.claimedAt ?? vm.metadata.creationTimestamp));
   return Math.min(provenLeftMs, Math.max(wallLeftMs, CLOCK_SETTLING_MS - knownMs));
 }

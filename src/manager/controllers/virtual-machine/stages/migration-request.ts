@@ -1,4 +1,5 @@
 // Begins a migration if one is requested and can be made. Otherwise the VM's life goes on, and its status says why it stays.
+
 import { openRequest } from "../../../../api/active-migration.ts";
 import { isReady } from "../../../../api/meta.ts";
 import { normal } from "../../../../kube/runtime/events.ts";
@@ -8,6 +9,7 @@ import { migratable, type PlanInput, planMigration } from "../migration/begin.ts
 import { type MigratingInput, migratingStatus } from "../migration/decide.ts";
 import { recordMigration } from "../migration/record.ts";
 import type { ObservedVM } from "../observe.ts";
+import { mayBeIdle } from "./pause.ts";
 import { type BlockedInput, blocked } from "./start.ts";
 
 type Input = PlanInput & MigratingInput & BlockedInput & Pick<ObservedVM, "request" | "migrations">;
@@ -27,7 +29,7 @@ export function decideRequest(input: Input, life: VMDecision): VMDecision {
   }
   // "hearth migrate" is answered once. A request from a drain or the spec persists, so its refusal stays in the status.
   const persistentRefusal = request?.cause === "Request" ? undefined : refusal;
-  const decision = persistentRefusal && !run && vm.spec.action === "start" ? blocked(input, persistentRefusal) : life;
+  const decision = persistentRefusal && !run && vm.spec.action !== "stop" ? blocked(input, persistentRefusal) : life;
   const conditions = [...(decision.status.conditions ?? []), ...migratable(input, persistentRefusal)];
   const message =
     (isReady(decision) ? persistentRefusal?.message : undefined) ??
@@ -45,5 +47,7 @@ export function decideRequest(input: Input, life: VMDecision): VMDecision {
 function isSettled(input: Input, life: VMDecision): boolean {
   const { run, move } = input.vm.status ?? {};
   const next = life.status.run;
+  // An idle guest is woken first.
+  if (input.request && next && !next.end && input.microVM && mayBeIdle(input.vm, input.microVM)) return false;
   return next?.uid === run?.uid && !next?.end === !run?.end && recordMigration(input, move).length === 0;
 }

@@ -6,7 +6,6 @@ import { conditionOf, isReady } from "../../../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../../../api/names.ts";
 import { bootPlatform } from "../../../../api/platform.ts";
 import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
-import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
 import type { Run } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
@@ -17,7 +16,7 @@ import { isBlocker } from "../../../blocker.ts";
 import { place } from "../../../scheduler/place.ts";
 import { sourceName } from "../../snapshot/usable.ts";
 import type { VMAction, VMDecision } from "../decision.ts";
-import { forkBlocker, restoreMismatch } from "../fork.ts";
+import { forkBlocker, forkNeeds } from "../fork.ts";
 import { isStoppedByDrain } from "../migration/request.ts";
 import type { ObservedVM } from "../observe.ts";
 import { memoryBytesOf, rootBytesOf, type SettingsInput, startSettings } from "../settings.ts";
@@ -43,7 +42,7 @@ type Input = BlockedInput &
   CreateRunInput &
   SettingsInput &
   VolumesInput &
-  Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates">;
+  Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates" | "snapshotHosts">;
 
 /** The last step records a run in the status, which is stored before the run's MicroVM is created. */
 export function decideStart(observed: Input): VMDecision {
@@ -74,12 +73,8 @@ export function decideStart(observed: Input): VMDecision {
   const { architecture } = image;
   const volumes = root ? [root, ...observed.volumes] : observed.volumes;
   const reserved = vm.status?.reservation?.hostName;
-  const atOrigin = origin && {
-    tie: { host: origin.hostName, why: `Snapshot "${origin.name}" is on host "${origin.hostName}"` },
-    lacks: (host: Host) => restoreMismatch(origin, host),
-  };
   const host = place(
-    { spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved, ...atOrigin },
+    { spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved, ...(origin && forkNeeds(observed, origin)) },
     observed.candidates,
   );
   if (isBlocker(host)) return blocked(observed, host);

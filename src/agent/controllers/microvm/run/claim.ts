@@ -1,0 +1,18 @@
+// Hands a Pool's guest to whoever has claimed it.
+import type { Secret } from "../../../../api/kinds.ts";
+import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
+import { NoGuestAgent } from "../../../../guest/agent/control.ts";
+import type { Attachment } from "./attachment.ts";
+
+/** Gives the guest its claimer's hostname and keys, and then lets clients in. Safe to repeat. */
+export async function handOver(attachment: Attachment, microVM: MicroVM, secret: Secret): Promise<void> {
+  const { plan, guest } = attachment;
+  const { folders } = attachment.environment;
+  const settings = await folders.rewriteSettings(microVM, secret);
+  // A guest with no agent reads them at its next boot.
+  await guest.configure(settings).catch((error) => {
+    if (!(error instanceof NoGuestAgent) || (microVM.spec.boot === "kit" && plan.guestAgent)) throw error;
+  });
+  attachment.touch();
+  await folders.removeMarker(plan.id, "pooled");
+}
