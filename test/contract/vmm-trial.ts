@@ -77,7 +77,9 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
   const locks = drives.filter(({ readOnly }) => !readOnly).map(({ file }) => file);
   // Only real Firecracker is worth asking an ordinary user for a tap.
   const network =
-    isRoot() || (vmm === "firecracker" && !rig.standIn) ? { egress: "none" as const, forwards: [], tapFd } : undefined;
+    isRoot() || (vmm === "firecracker" && !rig.standIn)
+      ? { policy: { egress: "none" as const }, forwards: [], tapFd }
+      : undefined;
   const child = await spawnLaunch(folder, { ...command, locks, user, network }, consoleLog);
   const exited = once(child, "exit");
   const events: string[] = [];

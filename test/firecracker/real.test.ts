@@ -133,6 +133,17 @@ describe.skipIf(!PROGRAMS)("real Firecracker", () => {
       expect(await currentRun()).toMatchObject({ phase: "Running", runtime });
     });
 
+    it("has a balloon, and goes on after a pause in which it had no VMM", async () => {
+      const identity =
+        "cat /proc/sys/kernel/random/boot_id; ls /sys/bus/virtio/drivers/virtio_balloon | grep -c virtio";
+      const running = await inGuest(identity);
+      expect(running).toMatch(/\n1$/);
+      await hosted.hearth(["pause", "box"]);
+      expect(await sh("ps -eo comm= | grep -c '^firecracker$' || true")).toBe("0");
+      await hosted.hearth(["resume", "box"]);
+      expect(await inGuest(identity)).toBe(running);
+    });
+
     it("keeps a file through stop and start", async () => {
       await inGuest("echo kept >/root/note");
       await hosted.hearth(["stop", "box"]);

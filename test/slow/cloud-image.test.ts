@@ -104,6 +104,15 @@ describe("by BIOS, with multipart user data", () => {
     expect(await site.sh("web", "sort /var/once")).toBe(ONCE);
   });
 
+  test("it goes on after a pause, with the right time and its logins", async () => {
+    const bootID = await site.sh("web", "cat /proc/sys/kernel/random/boot_id");
+    for (const change of ["pause", "resume"]) await site.hearth([change, "web"]);
+    const earliest = Math.floor(Date.now() / 1000) - 1;
+    expect(Number(await site.sh("web", "date +%s"))).toBeGreaterThanOrEqual(earliest);
+    expect(await site.sh("web", "cat /proc/sys/kernel/random/boot_id")).toBe(bootID);
+    expect(await login("web", "debian", "first")).toBe("debian");
+  });
+
   test("the next boot changes the keys, and runs no part again", async () => {
     await site.hearth(["stop", "web"]);
     await boot("web", { ...spec, action: "start", credentials: ["second"] });

@@ -35,6 +35,7 @@ test.runIf(isRoot())(
     const filler = join(root, "filler");
     const { bavail, bsize } = await statfs(root);
     await run("fallocate", ["--length", `${bavail * bsize - 40 * MIB}`, filler]);
+    await expect(at.hearth(["pause", "writer"])).rejects.toThrow(/could not be paused, and runs on/);
     await at.sh("writer", `(${DATA} >/data && sync; echo $? >/tmp/done) </dev/null >/dev/null 2>&1 &`);
     await waitsFor("writer", "DiskFull");
     const full = await at.until(Hosts, "local", ({ status }) => conditionOf(status, "Ready")?.reason === "DiskFull");

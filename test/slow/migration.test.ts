@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { Hosts, Migrations, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
+import { Disks, Hosts, Migrations, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { conditionOf, isReady, keyFor } from "../../src/api/meta.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { watchCopies } from "../support/copies.ts";
@@ -178,6 +178,37 @@ describe.runIf(isRoot())("moving VMs between three hosts", () => {
     expect(await a.sh("seed-1", `${COUNT}; hostname`)).toBe("2\nseed-1");
     await remove(a, "seed", "seed-1");
     await until("its Snapshot to go", async () => (await (await a.api()).list(Snapshots)).items.length === 0);
+  });
+
+  test("forks go where there is capacity, with one copy of their Snapshot, and outlast it", async () => {
+    const { a } = fleet;
+    await boot(a, { seed: { hostName: "b", stopGraceSeconds: 0 } });
+    await a.sh("seed", `${START_COUNTER}; ${COUNT}`);
+    await a.hearth(["snapshot", "seed", "warm"]);
+    await (await a.api()).patch(Hosts, keyFor("b"), { spec: { unschedulable: true } });
+    const forks = (await a.hearth(["fork", "snapshot/warm", "--count", "2"])).trim().split("\n");
+    await a.hearth(["host", "uncordon", "b"]);
+    const { copies } = (await a.until(Snapshots, "warm", isReady)).status;
+    expect(copies).toEqual([{ hostName: expect.stringMatching(/^[ac]$/), ready: true }]);
+    await a.hearth(["delete", "snapshot", "warm"]);
+    expect((await (await a.api()).list(Disks)).items.filter(({ spec }) => spec.snapshot)).toEqual([]);
+    for (const fork of forks) expect([await hostOf(fork), await a.sh(fork, COUNT)]).toEqual([copies[0].hostName, "2"]);
+    await remove(a, "seed", ...forks);
+  });
+
+  test("an idle VM is woken to migrate, and one that was paused on request stays where it is", async () => {
+    const { a } = fleet;
+    await boot(a, { dozing: { stopGraceSeconds: 0 } });
+    const bootID = await a.sh("dozing", BOOT_ID);
+    const to = (await hostOf("dozing")) === "b" ? "c" : "b";
+    await a.hearth(["pause", "dozing"]);
+    await expect(migrate("dozing", to)).rejects.toThrow("it is paused");
+    await edit("dozing", { action: "start", idleSeconds: 2 });
+    await when("dozing", (vm) => conditionOf(vm.status, "Ready").reason === "Idle");
+    await migrate("dozing", to);
+    await when("dozing", ({ status }) => status.run.paused && status.hostName === to);
+    expect(await a.sh("dozing", BOOT_ID)).toBe(bootID);
+    await remove(a, "dozing");
   });
 
   test("a drain moves, stops or leaves each VM as it says, and edits no spec", async () => {

@@ -90,6 +90,8 @@ describe.runIf(known)("a home that an earlier build made", () => {
     // A guest that the earlier QEMU runs is still saved and forked, and takes the tree's at its next start.
     const grandchild = (await h.hearth(["fork", fork])).trim();
     expect(await h.sh(grandchild, "cat /run/file")).toBe("remembered");
+    for (const change of ["pause", "resume"]) await h.hearth([change, "warm"]);
+    expect(await h.sh("warm", "cat /run/file")).toBe("remembered");
     await h.hearth(["restart", "web"]);
     expect(await readFile(`/proc/${await vmmOf("web")}/cmdline`, "utf8")).toContain("/loaders/qemu-system");
     expect(await h.sh((await h.hearth(["fork", "warm"])).trim(), "cat /run/file")).toBe("remembered");

@@ -124,6 +124,7 @@ test("every kind has a list and a page, and no secret reaches the browser", asyn
   const pages = [
     ["Virtual machines", "db", "nightly"],
     ["Snapshots", "nightly", "Forks"],
+    ["Pools", "python", "Unclaimed VMs"],
     ["Migrations", "db-move-1", "rack-2"],
     ["Hosts", "local", "x86_64"],
     ["Host processes", "etcd", "mirror"],
