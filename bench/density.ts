@@ -16,7 +16,7 @@ async function pssMiB(pid: number | string): Promise<number> {
 }
 
 /** The agent, the manager and every helper, by command. All of those that stay in the host's network are on the island. */
-async function ownMiB(h: Installation): Promise<Record<string, number>> {
+export async function ownMiB(h: Installation): Promise<Record<string, number>> {
   const network = (pid: number | string) => readlink(`/proc/${pid}/ns/net`).catch(() => "");
   const island = await network(h.island.pid);
   const byCommand = {};

@@ -1,4 +1,5 @@
 // Commands and copies through the guest agent, beside OpenSSH to the same guest.
+
 import { randomBytes } from "node:crypto";
 import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -8,16 +9,10 @@ import { clientOf } from "../test/support/client.ts";
 import { succeed } from "../test/support/command.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { sshOptions } from "../test/support/test-host-qemu.ts";
-import { compare, type Result } from "./ratio.ts";
+import { compare, type Result, timed } from "./ratio.ts";
 
 const PORT = 2222;
 const COPIED_BYTES = 256 * 2 ** 20;
-
-async function timed(work: () => Promise<unknown>): Promise<number> {
-  const startedAt = performance.now();
-  await work();
-  return performance.now() - startedAt;
-}
 
 export async function benchGuest(h: Installation): Promise<Result[]> {
   const path = (name: string) => join(h.folder, name);

@@ -94,3 +94,9 @@ export function describe({ title, value, unit, target, interval, sides, sideUnit
     .join("; ");
   return `${title}: ${Number(value.toFixed(2))}${unit}${spread}, which ${verdict}${more ? `\n  ${more}` : ""}`;
 }
+
+export async function timed(work: () => Promise<unknown>): Promise<number> {
+  const startedAt = performance.now();
+  await work();
+  return performance.now() - startedAt;
+}

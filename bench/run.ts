@@ -16,6 +16,7 @@ import { benchMigrate } from "./migrate.ts";
 import { benchNetwork } from "./network.ts";
 import { benchPrepare } from "./prepare.ts";
 import { describe, type Result } from "./ratio.ts";
+import { benchPause, benchPaused, benchPools } from "./sandbox.ts";
 import { benchScale } from "./scale.ts";
 import { benchStart } from "./start.ts";
 import { benchUnits } from "./units.ts";
@@ -32,6 +33,9 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   guest: installed(benchGuest),
   burst: installed(benchBurst),
   density: installed(benchDensity),
+  pools: installed(benchPools),
+  pause: installed(benchPause),
+  paused: installed(benchPaused),
   help: benchHelp,
   prepare: installed(benchPrepare),
   units: benchUnits,
