@@ -15,7 +15,7 @@ type cgroupTree struct {
 	once sync.Once
 	// root is empty if there is no such hierarchy.
 	root string
-	// own is the path, within the hierarchy, of the agent's cgroup. It is empty on the boot kit.
+	// own is the path, within the hierarchy, of the agent's cgroup. It is empty on the boot kit, unless systemd runs there.
 	own string
 }
 

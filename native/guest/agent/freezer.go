@@ -99,8 +99,9 @@ func (f *freezer) emptyRootCgroup() error {
 	if err != nil {
 		return err
 	}
-	if f.cgroups.own != "" {
-		return errors.New("the agent is not in the root cgroup")
+	// An image's systemd moves every process that it finds at boot into init.scope.
+	if err := sys.Put(f.cgroups.root+"/cgroup.procs", strconv.Itoa(os.Getpid())); err != nil {
+		return fmt.Errorf("the agent can't move to the root cgroup: %w", err)
 	}
 	staying := map[int]bool{os.Getpid(): true}
 	// A process may start another before it is moved.
