@@ -1,4 +1,5 @@
 // The VMs of a chaos run. Any call to hearth may fail meanwhile, so each is made until it takes.
+
 import { VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import type { VirtualMachine } from "../../src/api/v1alpha1/virtual-machine.ts";
@@ -6,6 +7,7 @@ import { vmmsOf } from "../support/footprint.ts";
 import type { Installation } from "../support/installation.ts";
 import { LEDGER_PORT, type Ledger, openLedger } from "../support/ledger.ts";
 import { until } from "../support/wait.ts";
+import { forwarderKills } from "./victims.ts";
 
 export const PATIENCE_MS = 600_000;
 
@@ -37,7 +39,7 @@ export async function deleteVM(at: Installation, vm: VirtualMachine): Promise<vo
 
 export async function startGuest(at: Installation, name: string): Promise<Guest> {
   await createVM(at, name);
-  const ledger = await openLedger(at, name);
+  const ledger = await openLedger(at, name, forwarderKills);
   const vm = await at.until(VirtualMachines, name, isReady, PATIENCE_MS);
   const [pid] = (await vmmsOf(at)).get(vm.status?.mac ?? "") ?? [];
   if (!pid) throw new Error(`VM ${name} is Ready, and has no VMM`);

@@ -21,6 +21,10 @@ const ROLES = {
 export type Role = keyof typeof ROLES;
 export const ALL_ROLES = Object.keys(ROLES) as Role[];
 
+let killedForwarders = 0;
+/** Connections to a published port end with its forwarder. */
+export const forwarderKills = (): number => killedForwarders;
+
 export async function pidsOf({ home }: Installation, role: Role): Promise<number[]> {
   return (await processesUnder(home.root)).filter(({ command }) => ROLES[role].test(command)).map(({ pid }) => pid);
 }
@@ -28,6 +32,7 @@ export async function pidsOf({ home }: Installation, role: Role): Promise<number
 /** Signals a process only while it is still this installation's. Says whether it did. */
 export async function strike(at: Installation, role: Role, pid: number, signal: NodeJS.Signals): Promise<boolean> {
   if (!(await pidsOf(at, role)).includes(pid)) return false;
+  if (role === "forwarder" && signal === "SIGKILL") killedForwarders++;
   try {
     return process.kill(pid, signal);
   } catch {
