@@ -151,7 +151,7 @@ test("a stopped VM still starts after its MachineImage and the whole cache were 
   // The home is given a cache of its own, so that the shared one is safe.
   const env = { HEARTH_CACHE: join(h.folder, "cache") };
   await mkdir(env.HEARTH_CACHE);
-  const parts = ["programs", "kits", "trees", "tree"].map((name) => join(cacheFolder(), name));
+  const parts = ["programs", "kits", "trees", "tree", "native"].map((name) => join(cacheFolder(), name));
   await run("cp", ["-a", ...parts, env.HEARTH_CACHE]);
   await h.hearth(["down"], { env });
   await h.hearth(["up"], { env });
