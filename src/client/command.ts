@@ -31,6 +31,8 @@ export interface SpawnOptions extends CommandOptions {
   tty?: TerminalSize | boolean;
   /** Has it run on after this process has gone. */
   detach?: boolean;
+  /** With `detach`: follows it from the start, so that none of its output is missed. */
+  follow?: boolean;
 }
 
 /** "buffer" and null give the bytes as they are. */
@@ -54,6 +56,8 @@ export interface GuestProcess {
   readonly timedOut: boolean;
   /** Ends it and its children. With a signal other than SIGKILL, it only sends that, and to the process alone. */
   kill(signal?: NodeJS.Signals | number): Promise<void>;
+  /** Stops following it. One that is not detached is then ended. */
+  disconnect(): void;
   resize(size: TerminalSize): Promise<void>;
   resize(cols: number, rows: number): Promise<void>;
 }

@@ -4,7 +4,7 @@ import { HostProcesses, Hosts, Snapshots, VirtualMachines } from "../api/kinds.t
 import { isReady, keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
-import type { VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
+import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 import { openDownload, routeTo } from "../kube/client/agent-streams.ts";
 import type { Api } from "../kube/client/api.ts";
 import { checkOptions, HearthError } from "./errors.ts";
@@ -22,6 +22,7 @@ export interface CreateOptions {
   /** A prefix for the server to complete, in place of a name. */
   generateName?: string;
   labels?: Record<string, string>;
+  annotations?: Record<string, string>;
   /** A Pool to take it from. `spec` may then set only its lifetime, keys and what it may reach. */
   pool?: string;
   spec?: VirtualMachineSpec;
@@ -31,7 +32,7 @@ export interface CreateOptions {
   ephemeral?: boolean;
 }
 
-const CREATE_OPTIONS = ["name", "generateName", "labels", "pool", "spec", "sshKeys", "ephemeral"];
+const CREATE_OPTIONS = ["name", "generateName", "labels", "annotations", "pool", "spec", "sshKeys", "ephemeral"];
 
 /** One installation, as seen from one namespace. */
 export class Hearth {
@@ -45,6 +46,16 @@ export class Hearth {
     return this.#session.namespace;
   }
 
+  /** The same installation, as seen from another namespace. It shares this one's connections. */
+  in(namespace: string): Hearth {
+    return new Hearth({ ...this.#session, namespace });
+  }
+
+  /** A handle to a VM that has been read already, as from a watch. */
+  handle(object: VirtualMachine): Vm {
+    return new Vm(this.#session, object);
+  }
+
   /** The API server itself, for the kinds that have no method here. */
   get api(): Api {
     return this.#session.api;
@@ -55,6 +66,7 @@ export class Hearth {
     checkOptions("a new VM", options, [...CREATE_OPTIONS, ...WAIT_OPTIONS]);
     const { name, generateName = "vm-", labels, pool, spec, sshKeys = [], ephemeral } = options;
     const annotations = {
+      ...options.annotations,
       ...(ephemeral && { [ANNOTATIONS.keepAlive]: "0" }),
       ...(spec?.fromSnapshot && ownFieldsAnnotation(spec)),
     };

@@ -13,6 +13,7 @@ import { HearthError } from "./errors.ts";
 /** What a claimer may set. The rest of the spec is the template's, since the guest runs already. */
 const CLAIM_FIELDS = [
   "ttlSeconds",
+  "onExpiry",
   "idleSeconds",
   "deleteOnStop",
   "stopGraceSeconds",

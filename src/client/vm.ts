@@ -25,11 +25,13 @@ import { downloadThroughAgent } from "./guest/download.ts";
 import { GuestFiles } from "./guest/files.ts";
 import {
   checkForward,
+  connectThroughAgent,
   type Forwarding,
   type ForwardOptions,
   forwardThroughAgent,
   type PortForward,
 } from "./guest/forward.ts";
+import type { JoinOptions } from "./guest/processes.ts";
 import { joinProcess, listProcesses, type ProcessInfo, startProcess } from "./guest/processes.ts";
 import { type AttachOptions, attachThroughAgent } from "./guest/terminal.ts";
 import { uploadThroughAgent } from "./guest/upload.ts";
@@ -169,7 +171,7 @@ export class Vm extends GuestFiles {
 
   /** Like `exec`, with streams. */
   async spawn(argv: string[], options: SpawnOptions = {}): Promise<GuestProcess> {
-    checkOptions("spawn", options, [...COMMAND_OPTIONS, "tty", "detach"]);
+    checkOptions("spawn", options, [...COMMAND_OPTIONS, "tty", "detach", "follow"]);
     checkCommand(argv, options);
     return this.#reach<GuestProcess>(
       () => startProcess(this.#connection, argv, options),
@@ -193,9 +195,10 @@ export class Vm extends GuestFiles {
   }
 
   /** Joins such a command, or a detached one that has finished lately. Its output begins with the last 1Mi. */
-  async process(pid: number): Promise<GuestProcess> {
+  async process(pid: number, options: JoinOptions = {}): Promise<GuestProcess> {
+    checkOptions("process", options, ["replay"]);
     if (!Number.isSafeInteger(pid)) throw invalid("a pid is a whole number");
-    return joinProcess(this.#connection, pid);
+    return joinProcess(this.#connection, pid, options);
   }
 
   /** Copies a file or folder as cp -r does. Each file appears whole or not at all. */
@@ -223,6 +226,11 @@ export class Vm extends GuestFiles {
       () => forwardThroughAgent(this.#connection, wanted, options),
       (ssh) => ssh.forward(wanted),
     );
+  }
+
+  /** Connects to a TCP port on the guest's own loopback. */
+  connect(port: number): Promise<Duplex> {
+    return connectThroughAgent(this.#connection, checkForward({ local: 0, guest: port }).guest);
   }
 
   /** The serial console, starting with its last `lastBytes` of output, by default 4 KiB. Several may be open at once. */

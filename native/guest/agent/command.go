@@ -25,8 +25,10 @@ type startRequest struct {
 	Cwd, User string
 	Tty       *terminalSize
 	// Session asks for a login session, where the guest has logind.
-	Session   bool
-	Detach    bool
+	Session bool
+	Detach  bool
+	// Follow, with Detach, keeps the stream attached until it is closed.
+	Follow    bool
 	TimeoutMs int64
 }
 

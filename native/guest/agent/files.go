@@ -29,6 +29,8 @@ type fileRequest struct {
 	Recursive, Force, Append, Exclusive bool
 	Size, AtimeMs, MtimeMs              int64
 	Uid, Gid                            int
+	// Attributes are all the extended attributes that a file is to have in the namespace "user.", each as NAME=value.
+	Attributes []string
 }
 
 func (r fileRequest) modeOr(otherwise uint32) uint32 {
@@ -72,9 +74,9 @@ func fileCall(stream *wire.Stream, request fileRequest) error {
 	var err error
 	switch request.Call {
 	case "stat":
-		answer, err = describe(os.Stat(path))
+		answer, err = describe(path, os.Stat)
 	case "lstat":
-		answer, err = describe(os.Lstat(path))
+		answer, err = describe(path, os.Lstat)
 	case "access":
 		const currentFolder, asFileUser = -100, 0x200
 		err = syscall.Faccessat(currentFolder, path, request.modeOr(0), asFileUser)
@@ -102,6 +104,8 @@ func fileCall(stream *wire.Stream, request fileRequest) error {
 		err = syscall.Truncate(path, request.Size)
 	case "utimes":
 		err = os.Chtimes(path, time.UnixMilli(request.AtimeMs), time.UnixMilli(request.MtimeMs))
+	case "setAttributes":
+		err = setAttributes(path, request.Attributes)
 	case "copyFile":
 		err = copyFile(request)
 	default:
@@ -125,20 +129,30 @@ func asPath(path string, err error) (any, error) {
 	return map[string]string{"path": path}, err
 }
 
-func describe(info fs.FileInfo, err error) (any, error) {
+func describe(path string, stat func(string) (fs.FileInfo, error)) (any, error) {
+	info, err := stat(path)
 	if err != nil {
 		return nil, err
 	}
+	return describeEntry(path, info), nil
+}
+
+func describeEntry(path string, info fs.FileInfo) map[string]any {
 	stat := info.Sys().(*syscall.Stat_t)
+	attributes := []string{}
+	if info.Mode()&fs.ModeSymlink == 0 {
+		attributes = readAttributes(path)
+	}
 	return map[string]any{
-		"name":    info.Name(),
-		"mode":    stat.Mode,
-		"size":    stat.Size,
-		"uid":     stat.Uid,
-		"gid":     stat.Gid,
-		"atimeMs": stat.Atim.Sec*1000 + stat.Atim.Nsec/1e6,
-		"mtimeMs": info.ModTime().UnixMilli(),
-	}, nil
+		"attributes": attributes,
+		"name":       info.Name(),
+		"mode":       stat.Mode,
+		"size":       stat.Size,
+		"uid":        stat.Uid,
+		"gid":        stat.Gid,
+		"atimeMs":    stat.Atim.Sec*1000 + stat.Atim.Nsec/1e6,
+		"mtimeMs":    info.ModTime().UnixMilli(),
+	}
 }
 
 // listFolder sends a message for each entry, and then End.
@@ -157,8 +171,7 @@ func listFolder(stream *wire.Stream, path string) error {
 			return err
 		}
 		for _, entry := range entries {
-			described, _ := describe(entry, nil)
-			if err := stream.SendJSON(described); err != nil {
+			if err := stream.SendJSON(describeEntry(path+"/"+entry.Name(), entry)); err != nil {
 				return err
 			}
 		}

@@ -41,10 +41,14 @@ func (a *agent) start(stream *wire.Stream) error {
 	if err != nil {
 		return err
 	}
-	if request.Detach {
+	switch {
+	case !request.Detach:
+		a.attachOwner(stream, p, reader)
+	case request.Follow:
+		attach(stream, p, reader)
+	default:
 		return sendJoined(stream, p, 0)
 	}
-	a.attachOwner(stream, p, reader)
 	return nil
 }
 

@@ -36,7 +36,7 @@ func newProcessTable(cgroups *cgroupTree, freezer *freezer) *processTable {
 	return &processTable{cgroups: cgroups, freezer: freezer, idPrefix: strconv.FormatInt(time.Now().UnixNano(), 36) + "-"}
 }
 
-// start also returns a reader that has all of the output, unless the process is detached.
+// start also returns a reader that has all of the output, unless the process is detached and not followed.
 func (t *processTable) start(request startRequest, stream *wire.Stream) (*process, *backlogReader, error) {
 	p := &process{
 		id:       t.idPrefix + strconv.FormatInt(t.started.Add(1), 10),
@@ -56,7 +56,7 @@ func (t *processTable) start(request startRequest, stream *wire.Stream) (*proces
 		return nil, nil, err
 	}
 	var reader *backlogReader
-	if !request.Detach {
+	if !request.Detach || request.Follow {
 		reader = p.output.newReader(0)
 	}
 	t.mutex.Lock()

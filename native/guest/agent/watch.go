@@ -34,6 +34,8 @@ type watcher struct {
 	only string
 	// folders has each watched folder's name, by its watch descriptor.
 	folders map[int32]string
+	// isCommitting is true between the two events of the rename that gives a whole file its name.
+	isCommitting bool
 }
 
 // watch sends an empty message once it has begun, and then one for each change.
@@ -127,6 +129,12 @@ func (w *watcher) report(descriptor int32, mask uint32, name string) error {
 		if folder == "." {
 			return withErrno(syscall.ENOENT, "%s was removed", w.top)
 		}
+	}
+	if w.isCommitting && mask&syscall.IN_MOVED_TO != 0 {
+		mask |= syscall.IN_MODIFY
+	}
+	if mask&syscall.IN_MOVE != 0 {
+		w.isCommitting = mask&syscall.IN_MOVED_FROM != 0 && strings.HasPrefix(name, partialPrefix)
 	}
 	if !isKnown || name == "" || strings.HasPrefix(name, partialPrefix) || w.only != "" && name != w.only {
 		return nil

@@ -33,6 +33,8 @@ export class FileStats {
   readonly gid: number;
   readonly atimeMs: number;
   readonly mtimeMs: number;
+  /** Its extended attributes in the namespace "user.", without that prefix. */
+  readonly attributes: Record<string, string>;
 
   constructor(message: Message) {
     this.name = message.text("name");
@@ -42,6 +44,7 @@ export class FileStats {
     this.gid = message.integer("gid");
     this.atimeMs = message.integer("atimeMs");
     this.mtimeMs = message.integer("mtimeMs");
+    this.attributes = Object.fromEntries(message.texts("attributes").map((pair) => pair.split(/=(.*)/s, 2)));
   }
 
   get mtime(): Date {
@@ -205,6 +208,15 @@ export abstract class GuestFiles {
     await this.#call("truncate", path, options, wholeNumbers({ size }));
   }
 
+  /** Replaces all its extended attributes in the namespace "user.". */
+  async setAttributes(path: string, attributes: Record<string, string>, options: FileOptions = {}): Promise<void> {
+    if (Object.keys(attributes).some((name) => name.includes("=")))
+      throw invalid("an attribute's name can't have \"=\"");
+    await this.#call("setAttributes", path, options, {
+      attributes: Object.entries(attributes).map((pair) => pair.join("=")),
+    });
+  }
+
   /** A number counts seconds. */
   async utimes(path: string, atime: Date | number, mtime: Date | number, options: FileOptions = {}): Promise<void> {
     const ms = (time: Date | number): number => (time instanceof Date ? time.getTime() : Math.round(time * 1000));
@@ -271,7 +283,7 @@ async function receiveEntries(stream: Stream): Promise<FileStats[]> {
   let bytes = 0;
   for (let next = await receiveNext(stream); next instanceof Message; next = await receiveNext(stream)) {
     const entry = new FileStats(next);
-    bytes += entry.name.length + ENTRY_BYTES;
+    bytes += entry.name.length + JSON.stringify(entry.attributes).length + ENTRY_BYTES;
     if (bytes > MAX_LISTING_BYTES) throw new HearthError("TooLarge", "the folder has about a million entries, or more");
     // A caller may join the name to a folder of its own.
     if (/^\.{0,2}$|[/\0]/.test(entry.name)) throw new ProtocolError("the guest listed a name that no file can have");

@@ -1,6 +1,8 @@
 // Forwards local ports to a guest's loopback, through its agent.
+
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { Duplex } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import { KIND } from "../../protocol/guest/frames.ts";
 import { isData, receiveMessage, receiveNext } from "../../protocol/guest/messages.ts";
@@ -120,4 +122,31 @@ async function relay(socket: Socket, stream: Stream): Promise<void> {
 async function sendAll(socket: Socket, stream: Stream): Promise<void> {
   for await (const chunk of socket.iterator({ destroyOnReturn: false })) await stream.send(KIND.data, chunk);
   await stream.send(KIND.end);
+}
+
+export async function connectThroughAgent(connection: GuestConnection, port: number): Promise<Duplex> {
+  const stream = await connection.open("tunnel", { port });
+  await receiveMessage(stream).catch((error) => {
+    stream.close();
+    throw error;
+  });
+  const tunnel = new Duplex({
+    read() {
+      receiveNext(stream).then(
+        (next) => tunnel.push(isData(next) ? next.payload : null),
+        (error) => tunnel.destroy(error),
+      );
+    },
+    write: (chunk, _encoding, done) => void stream.send(KIND.data, chunk).then(() => done(), done),
+    final: (done) =>
+      void stream.send(KIND.end).then(
+        () => done(),
+        () => done(),
+      ),
+    destroy(error, done) {
+      stream.close();
+      done(error);
+    },
+  });
+  return tunnel;
 }

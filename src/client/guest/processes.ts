@@ -23,6 +23,11 @@ export interface ProcessInfo {
   startedAt: Date;
 }
 
+export interface JoinOptions {
+  /** With false, its output begins with what it prints next. */
+  replay?: boolean;
+}
+
 export interface StartOptions extends SpawnOptions {
   /** Opens a login session for it, where the guest has logind. */
   session?: boolean;
@@ -33,7 +38,7 @@ export async function startProcess(
   argv: string[],
   options: StartOptions,
 ): Promise<AgentProcess> {
-  const { user, cwd, timeoutMs, detach, session, signal } = options;
+  const { user, cwd, timeoutMs, detach, follow, session, signal } = options;
   const tty = options.tty ? checkSize(options.tty === true ? DEFAULT_TERMINAL : options.tty) : undefined;
   const env = [...(tty ? ["TERM=xterm-256color"] : []), ...variablesOf(options).map((pair) => pair.join("="))];
   const request = {
@@ -42,6 +47,7 @@ export async function startProcess(
     cwd,
     tty,
     detach,
+    follow,
     session,
     user: user?.toString(),
     timeoutMs: timeoutMs && Math.ceil(timeoutMs),
@@ -54,9 +60,11 @@ export async function startProcess(
       throw (hasCode(error, "ConnectionLost") && (await connection.whyLost(vm))) || error;
     },
   );
-  if (detach) stream.close();
-  const following = { owns: true, withOutput: true };
-  const owner = detach ? undefined : new Follower(connection, Promise.resolve(joined), following);
+  const isFollowed = !detach || follow;
+  if (!isFollowed) stream.close();
+  const owner = isFollowed
+    ? new Follower(connection, Promise.resolve(joined), { owns: !detach, withOutput: true })
+    : undefined;
   if (owner && timeoutMs) {
     const timer = setTimeout(() => owner.expectEnd(), Math.min(timeoutMs, LONGEST_TIMER_MS)).unref();
     owner.exit.finally(() => clearTimeout(timer)).catch(() => {});
@@ -64,10 +72,18 @@ export async function startProcess(
   return new AgentProcess(connection, joined, { owner, signal });
 }
 
-export async function joinProcess(connection: GuestConnection, pid: number): Promise<AgentProcess> {
-  const joined = await readJoined(await connection.open("join", { pid, from: -1 }));
-  joined.stream.close();
-  return new AgentProcess(connection, joined, {});
+export async function joinProcess(
+  connection: GuestConnection,
+  pid: number,
+  { replay = true }: JoinOptions,
+): Promise<AgentProcess> {
+  // The guest's agent begins at the end of the output if the offset is past it.
+  const joined = await readJoined(await connection.open("join", { pid, from: replay ? -1 : Number.MAX_SAFE_INTEGER }));
+  if (replay) joined.stream.close();
+  const owner = replay
+    ? undefined
+    : new Follower(connection, Promise.resolve(joined), { owns: false, withOutput: true });
+  return new AgentProcess(connection, joined, { owner });
 }
 
 export function listProcesses(connection: GuestConnection): Promise<ProcessInfo[]> {

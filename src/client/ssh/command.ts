@@ -40,5 +40,15 @@ export async function spawnScript(
   stdin.on("error", () => {});
   if (!inline) stdin.write(script);
   const refuse = (): Promise<never> => Promise.reject(new HearthError("NoGuestAgent", "this needs the guest's agent"));
-  return { pid: 0, stdin, stdout, stderr, exited, timedOut: false, kill: refuse, resize: refuse };
+  return {
+    pid: 0,
+    stdin,
+    stdout,
+    stderr,
+    exited,
+    timedOut: false,
+    kill: refuse,
+    resize: refuse,
+    disconnect: () => void child.kill(),
+  };
 }
