@@ -16,7 +16,7 @@ const LAYERS = [
   ["image", "cache"],
   ["vmm"],
   ["agent", "manager", "client"],
-  ["install", "web"],
+  ["install", "web", "gateway"],
   ["cli"],
 ];
 

@@ -19,6 +19,10 @@ export const LABELS = {
   revision: `${GROUP}/revision`,
   /** On a VirtualMachine from a Pool: the name that its claimer gave it. */
   name: `${GROUP}/name`,
+  /** On a VirtualMachine that the gateway serves. */
+  sandbox: `${GROUP}/sandbox`,
+  /** On a Secret that holds one of the gateway's API keys: the key's name. */
+  apiKey: `${GROUP}/api-key`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
   /** On a Rental or a vault entry: its Cluster's UID. */
@@ -50,6 +54,8 @@ export const ANNOTATIONS = {
   maxEgress: `${GROUP}/max-egress`,
   /** Beside that: the entries that its VMs' spec.allow may still name, as HOST[:PORT] with commas between. */
   maxAllow: `${GROUP}/max-allow`,
+  /** On a sandbox, and on its Snapshots: what the gateway was told of it, as JSON. */
+  sandbox: `${GROUP}/sandbox`,
   /** On a fork: the inheritable fields that its creator set, with commas between. */
   ownFields: `${GROUP}/own-fields`,
   /** On a Disk: an administrator may delete it, and its data. */

@@ -4,6 +4,7 @@
 import { mkdir, readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { buildKit, isKitWhole, kitFolder, kitsFolder } from "../guest/kit/kit.ts";
+import { buildSandboxImage, sandboxesFolder, sandboxImagePath } from "../guest/sandbox/image.ts";
 import { buildWorkerImage, workerImagePath, workersFolder } from "../guest/worker/image.ts";
 import { withCacheLock } from "../programs/cache-lock.ts";
 import { WORKER_PROGRAMS } from "../programs/catalog.ts";
@@ -83,6 +84,19 @@ export async function setupWorkerImage(cacheFolder: string, progress: Progress):
   return image;
 }
 
+/** Resolves to the path of the image behind the gateway's template "base", which it builds if the cache has none. */
+export async function setupSandboxImage(cacheFolder: string, progress: Progress): Promise<string> {
+  const cache = resolve(cacheFolder);
+  const { tree } = await setup(cache, progress);
+  const image = sandboxImagePath(cache, tree);
+  if (await exists(image)) return image;
+  await whileFilling(cache, progress, async () => {
+    if (!(await exists(image)))
+      await inScratch(dirname(image), (work) => buildSandboxImage({ tree, image, work, progress }));
+  });
+  return image;
+}
+
 /** Resolves to the folder of the toolchain that builds hearth-native. */
 export async function setupToolchain(cacheFolder: string, progress: Progress): Promise<string> {
   const cache = resolve(cacheFolder);
@@ -132,7 +146,7 @@ async function ensureTreeAndKit(cache: string, update: boolean, progress: Progre
     await inScratch(kitsFolder(cache), (work) => buildKit({ tree, native: nativeIn(cache), kit, work, progress }));
   }
   await replaceSymlink(join(cache, TREE_LINK), relative(cache, tree));
-  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache), toolchainsFolder(cache)]);
+  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache), sandboxesFolder(cache), toolchainsFolder(cache)]);
   return tree;
 }
 
@@ -173,7 +187,7 @@ async function ensureFirecracker(cache: string, progress: Progress, signal?: Abo
 /** Runs `work` as the only writer of the cache, after clearing what an interrupted one left. */
 async function whileFilling<T>(cache: string, progress: Progress, work: () => Promise<T>): Promise<T> {
   async function fill(): Promise<T> {
-    const parts = [programsFolder, treesFolder, toolchainsFolder, kitsFolder, workersFolder];
+    const parts = [programsFolder, treesFolder, toolchainsFolder, kitsFolder, workersFolder, sandboxesFolder];
     for (const folder of [cache, ...parts.map((folderIn) => folderIn(cache))]) {
       await mkdir(folder, { recursive: true });
       await clearPartials(folder);

@@ -5,6 +5,7 @@ import packageJson from "../../package.json" with { type: "json" };
 import { DEFAULT_VMM, VMMS } from "../vmm/capabilities.ts";
 import { addCommandOptions, EGRESS, local, timeout } from "./options.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
+import { addGateway } from "./program-gateway.ts";
 import { addServices } from "./program-services.ts";
 import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
 
@@ -47,6 +48,7 @@ export function buildProgram(guestCommand: string[]): Command {
     .description("run kubectl on this installation");
   for (const verb of KUBECTL_VERBS)
     program.command(verb).argument("[arguments...]").description(`short for: hearth kubectl ${verb}`);
+  addGateway(program.commandsGroup("For E2B's SDKs:"));
   addClusters(program.commandsGroup("Kubernetes clusters:"));
   addFleet(program.commandsGroup("Hosts and users:"));
   addRecovery(program.commandsGroup("Backup and recovery:"));
@@ -59,6 +61,7 @@ function addInstallation(program: Command): void {
     .description("fetch the programs, boot kit and starter image into the cache")
     .option("--update", "take Debian's current packages, with their security fixes")
     .option("--firecracker", "download Firecracker even if the cache is warm, and fail if that fails")
+    .option("--gateway", 'also build the image of the gateway\'s template "base"')
     .option("--clusters", "also build the worker image")
     .action(async (options) => (await installation()).setupCommand(options));
   local(program, "up")

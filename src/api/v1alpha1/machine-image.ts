@@ -12,7 +12,7 @@ const reference = z
 
 /** What a host needs to import an image, and a MachineImage hands down unchanged. */
 export const imageSource = z.object({
-  builtin: z.enum(["starter", "worker"]).optional().describe("An image that hearth makes itself."),
+  builtin: z.enum(["starter", "worker", "sandbox"]).optional().describe("An image that hearth makes itself."),
   url: z
     .string()
     .max(8192)

@@ -147,6 +147,10 @@ const fields = z.object({
     .max(2_000_000_000)
     .optional()
     .describe("Delete it this long after its creation, or its claim from a Pool."),
+  onExpiry: z
+    .enum(["Delete", "Pause", "Stop"])
+    .optional()
+    .describe("What happens when ttlSeconds has passed. By default Delete. The others remove ttlSeconds."),
   deleteOnStop: z.boolean().default(false).describe("Delete it once a run has ended and no other follows."),
 });
 

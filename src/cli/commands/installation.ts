@@ -11,22 +11,26 @@ import { UsageError } from "../usage.ts";
 interface SetupOptions {
   firecracker?: boolean;
   clusters?: boolean;
+  gateway?: boolean;
   update?: boolean;
 }
 
 export async function setupCommand(options: SetupOptions): Promise<void> {
-  const { setup, setupFirecracker, setupWorkerImage } = await import("../../cache/setup.ts");
+  const { setup, setupFirecracker, setupSandboxImage, setupWorkerImage } = await import("../../cache/setup.ts");
   const { currentTree } = await import("../../programs/tree/cache.ts");
   const cache = cacheFolder();
   const before = await currentTree(cache);
   const firecracker = await withProgress(async (progress) => {
     const tools = await setup(cache, progress, { update: options.update });
     if (options.clusters) await setupWorkerImage(cache, progress);
+    if (options.gateway) await setupSandboxImage(cache, progress);
     return options.firecracker ? setupFirecracker(cache, progress) : tools.firecracker;
   });
   const after = await currentTree(cache);
   if (options.update && before && after) console.log(describeUpdate(before, after));
-  console.log(`The programs, boot kit and ${options.clusters ? "images" : "starter image"} are ready in ${cache}.`);
+  console.log(
+    `The programs, boot kit and ${options.clusters || options.gateway ? "images" : "starter image"} are ready in ${cache}.`,
+  );
   if (firecracker.programs) console.log(`Firecracker ${firecracker.version} is ${firecracker.programs.firecracker}.`);
   else console.log(`Optional: ${firecracker.problem}.`);
 }

@@ -1,14 +1,14 @@
 // The root of a Kubernetes worker: Debian's container runtime, the kubelet and kube-proxy, and the files in worker/.
-import { chmod, copyFile, mkdir, readdir, readFile, symlink, writeFile } from "node:fs/promises";
+
+import { chmod, copyFile, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { WORKER_PROGRAMS } from "../../programs/catalog.ts";
 import { openArchive, withLibraries } from "../../programs/debian/archive.ts";
 import { unpackPackages } from "../../programs/debian/unpack.ts";
 import { programPath } from "../../programs/programs.ts";
-import { treeProgram } from "../../programs/tree/layout.ts";
-import { exists, makeReadable, publish } from "../../system/files.ts";
+import { makeReadable, publish } from "../../system/files.ts";
 import type { Progress } from "../../system/progress.ts";
-import { run } from "../../system/run.ts";
+import { completeRoot, linkIfAbsent } from "../debian-root.ts";
 import { readGuestFiles, recipeName } from "../kit/recipe.ts";
 import { makeRoot } from "../kit/root.ts";
 import { writePreloadedImages } from "./preloaded.ts";
@@ -54,7 +54,8 @@ export async function buildWorkerImage({ cache, tree, image, work, progress }: W
   progress("Assembling the worker image");
   for (const path of FOLDERS) await mkdir(join(root, path), { recursive: true });
   for (const name of WORKER_PROGRAMS) await copyFile(programPath(cache, name), join(root, "usr/local/bin", name));
-  await doPackageScripts(root);
+  await linkIptables(root);
+  await completeRoot(root);
   await writePreloadedImages(root, join(work, "images"));
   for (const [path, data] of await readGuestFiles("worker")) {
     await mkdir(dirname(join(root, path)), { recursive: true });
@@ -70,26 +71,9 @@ export async function buildWorkerImage({ cache, tree, image, work, progress }: W
   });
 }
 
-/** What installing the packages would have done, beyond unpacking them. */
-async function doPackageScripts(tree: string): Promise<void> {
-  const link = async (target: string, path: string): Promise<void> => {
-    await mkdir(dirname(join(tree, path)), { recursive: true });
-    if (!(await exists(join(tree, path)))) await symlink(target, join(tree, path));
-  };
+async function linkIptables(root: string): Promise<void> {
   for (const family of ["iptables", "ip6tables"]) {
-    for (const tool of ["", "-save", "-restore"]) await link("xtables-nft-multi", `usr/sbin/${family}${tool}`);
+    for (const tool of ["", "-save", "-restore"])
+      await linkIfAbsent(root, "xtables-nft-multi", `usr/sbin/${family}${tool}`);
   }
-  await link("/run", "var/run");
-  await link("/proc/mounts", "etc/mtab");
-  // Debian 13 expects its base system to have merged these into /usr.
-  for (const folder of ["bin", "sbin", "lib", "lib64"]) await link(`usr/${folder}`, folder);
-
-  const applets = (await run(await treeProgram(tree, "busybox"), ["--list-full"])).trim().split("\n");
-  for (const path of applets.filter((each) => !/(^|\/)(init|linuxrc)$/.test(each))) {
-    const packaged = await treeProgram(tree, path.replace(/.*\//, "")).catch(() => undefined);
-    if (!packaged) await link("/.hearth/bin/busybox", path);
-  }
-  const authorities = join(tree, "usr/share/ca-certificates/mozilla");
-  const certificates = (await readdir(authorities)).sort().map((name) => readFile(join(authorities, name), "utf8"));
-  await writeFile(join(tree, "etc/ssl/certs/ca-certificates.crt"), (await Promise.all(certificates)).join("\n"));
 }

@@ -1,5 +1,7 @@
 // Takes out of an object the fields where people put secrets, before it goes to the browser.
+
 import type { KubeObject } from "../../api/meta.ts";
+import { ANNOTATIONS } from "../../api/names.ts";
 import type { KindName } from "../protocol.ts";
 
 const HIDDEN = "(hidden)";
@@ -18,7 +20,8 @@ const RULES: Partial<Record<KindName, Rule[]>> = {
 };
 
 export function redact(object: KubeObject): KubeObject {
-  const { [LAST_APPLIED]: _, ...kept } = object.metadata.annotations ?? {};
+  // A sandbox's record holds its variables.
+  const { [LAST_APPLIED]: _, [ANNOTATIONS.sandbox]: _record, ...kept } = object.metadata.annotations ?? {};
   const annotations = Object.keys(kept).length > 0 ? kept : undefined;
   let shown: unknown = { ...object, metadata: { ...object.metadata, annotations } };
   for (const [path, hide = () => HIDDEN] of RULES[object.kind as KindName] ?? [])

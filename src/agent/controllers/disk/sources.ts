@@ -18,7 +18,7 @@ import { flatten } from "./flatten.ts";
 /** An image's source, with the registry login that its pullSecret stands for. */
 export type Source = DiskImage & { dockerConfig?: Buffer };
 
-const MEMORY = { starter: "128Mi", worker: "512Mi", kit: "256Mi", bios: "1Gi", uefi: "1Gi" };
+const MEMORY = { starter: "128Mi", worker: "512Mi", sandbox: "512Mi", kit: "256Mi", bios: "1Gi", uefi: "1Gi" };
 
 export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
   if (source.copyOf) return copyImage(home, source.copyOf.agent, source.copyOf.content, job);
@@ -54,13 +54,13 @@ async function fetchSource(home: Home, kit: string, source: Source, job: ImportJ
   if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), job);
   if (!builtin) return importDiskImage(source, job);
   const worker = builtin === "worker";
-  await copySparse(worker ? await workerImage(job) : join(kit, "starter.img"), job.target);
+  await copySparse(builtin === "starter" ? join(kit, "starter.img") : await builtImage(builtin, job), job.target);
   return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit", ...(worker && { modules: true }) };
 }
 
-async function workerImage({ progress }: ImportJob): Promise<string> {
-  const { setupWorkerImage } = await import("../../../cache/setup.ts");
-  return setupWorkerImage(cacheFolder(), progress);
+async function builtImage(name: "worker" | "sandbox", { progress }: ImportJob): Promise<string> {
+  const { setupSandboxImage, setupWorkerImage } = await import("../../../cache/setup.ts");
+  return (name === "worker" ? setupWorkerImage : setupSandboxImage)(cacheFolder(), progress);
 }
 
 async function copyDisk(folder: string, { target, progress, signal }: ImportJob): Promise<Imported> {

@@ -75,6 +75,11 @@ export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMac
       }
       return api.delete(MicroVMs, microVM);
     }
+    case "expire":
+      return api.patch(VirtualMachines, keyOf(vm), {
+        metadata: { resourceVersion: vm.metadata.resourceVersion },
+        spec: { action: action.action, ttlSeconds: null },
+      });
     case "deleteSelf":
       return api.delete(VirtualMachines, vm);
     default:

@@ -24,6 +24,7 @@ export type VMAction =
   | { do: "editRun"; microVM: MicroVM; spec: Partial<MicroVMSpec> }
   | { do: "giveKeys"; microVM: MicroVM; authorizedKeys: string | undefined }
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
+  | { do: "expire"; action: "pause" | "stop" }
   | { do: "deleteSelf" };
 
 export type VMDecision = Decision<VirtualMachineStatus, VMAction> & {
