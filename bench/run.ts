@@ -3,12 +3,14 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { setUpClusters } from "../test/support/clusters.ts";
+import { setUpGateway } from "../test/support/e2b.ts";
 import { type Installation, startInstallation } from "../test/support/installation.ts";
 import { benchBurst } from "./burst.ts";
 import { chart } from "./chart.ts";
 import { benchControlPlane, benchWorker } from "./cluster.ts";
 import { benchDensity } from "./density.ts";
 import { benchFairness } from "./fairness.ts";
+import { benchGateway } from "./gateway.ts";
 import { benchGuest } from "./guest.ts";
 import { benchHelp } from "./help.ts";
 import { benchImport } from "./import.ts";
@@ -36,6 +38,7 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   pools: installed(benchPools),
   pause: installed(benchPause),
   paused: installed(benchPaused),
+  gateway: () => setUpGateway().then(installed(benchGateway)),
   help: benchHelp,
   prepare: installed(benchPrepare),
   units: benchUnits,
