@@ -1,8 +1,10 @@
 // Debian's libvirt with the same QEMU and guest. It is a user's own daemon, which has no cgroups or labels to set up.
+
 import { chmod, mkdir, readdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import { ARCHITECTURE } from "../src/system/architecture.ts";
 import { exists } from "../src/system/files.ts";
-import { isRoot } from "../src/system/home.ts";
+import { cacheFolder, isRoot } from "../src/system/home.ts";
 import { requireProgram, run } from "../src/system/run.ts";
 import { ensurePackages } from "../test/support/apt.ts";
 import type { Installation } from "../test/support/installation.ts";
@@ -16,6 +18,7 @@ const PACKAGES = {
   "libvirt-daemon-driver-qemu": "virt-qemu-run",
 };
 
+/** The daemon's user can't enter the home, so it runs the cache's copy of QEMU. */
 function domain(folder: string, argv: string[]): string {
   const option = (name: string) => argv[argv.indexOf(name) + 1];
   const mmio = "<address type='virtio-mmio'/>";
@@ -28,7 +31,7 @@ function domain(folder: string, argv: string[]): string {
   <os><type arch='x86_64' machine='microvm'>hvm</type>
     <kernel>${folder}/vmlinux</kernel><initrd>${folder}/initrd</initrd><cmdline>${option("-append")}</cmdline></os>
   <features><acpi/></features><cpu mode='maximum'/>
-  <devices><emulator>${argv[0]}</emulator>
+  <devices><emulator>${join(cacheFolder(), "tree/bin", basename(argv[0]))}</emulator>
     ${disk("disk0.img", "qcow2", "vda", "root", base)}${disk("settings.img", "raw", "vdb", "settings", "<readonly/>")}
     <interface type='user'><model type='virtio'/>${mmio}</interface>
     <rng model='virtio'><backend model='builtin'/>${mmio}</rng>
@@ -36,6 +39,13 @@ function domain(folder: string, argv: string[]): string {
     <controller type='usb' model='none'/><memballoon model='none'/>
   </devices>
 </domain>`;
+}
+
+/** libvirt has QEMU load every module, and QEMU aborts on those of the host's own, other version. */
+async function withoutHostModules(): Promise<string[]> {
+  const modules = `/usr/lib/${ARCHITECTURE.triplet}/qemu`;
+  if (!isRoot() || !(await exists(modules))) return [];
+  return ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', modules];
 }
 
 export async function startLibvirt(h: Installation, guest: BareGuest) {
@@ -53,7 +63,7 @@ export async function startLibvirt(h: Installation, guest: BareGuest) {
     XDG_CACHE_HOME: home,
     LIBVIRT_AUTOSTART: "0",
   };
-  const daemon = h.beginInside([...asUser, requireProgram("libvirtd")], { env });
+  const daemon = h.beginInside([...(await withoutHostModules()), ...asUser, requireProgram("libvirtd")], { env });
   async function virsh(...args: string[]): Promise<void> {
     const { status, stderr } = await h.beginInside([...asUser, "virsh", "--connect", "qemu:///session", ...args], {
       env,
