@@ -8,6 +8,7 @@ import { isClaimable } from "../api/pool-members.ts";
 import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 import type { Api, Draft, Listing } from "../kube/client/api.ts";
 import { ApiError, isOutdated } from "../kube/client/api.ts";
+import { claimersOf } from "./claimers.ts";
 import { HearthError } from "./errors.ts";
 
 /** What a claimer may set. The rest of the spec is the template's, since the guest runs already. */
@@ -56,8 +57,8 @@ export function nameTaken(name: string): ApiError {
 export async function claim(api: Api, poolName: string, draft: Draft<VirtualMachine>): Promise<VirtualMachine> {
   const { name, namespace = "" } = draft.metadata;
   const asked = checkClaim(draft);
-  const members = (): Promise<Listing<VirtualMachine>> =>
-    api.list(VirtualMachines, { namespace, labels: { [LABELS.pool]: poolName } });
+  const claimers = claimersOf(api);
+  const members = (): Promise<Listing<VirtualMachine>> => claimers.list(namespace, poolName);
   const [pool, first, namesake] = await Promise.all([
     api.get(Pools, keyFor(poolName, namespace)),
     members(),
@@ -76,7 +77,7 @@ export async function claim(api: Api, poolName: string, draft: Draft<VirtualMach
     // In a random order, so that claimers who come together seldom try the same one.
     for (const left = claimable(listing); left.length > 0; ) {
       const [vm] = left.splice(randomInt(left.length), 1);
-      const claimed = vm && (await take(api, vm, draft, asked));
+      const claimed = vm && claimers.reserve(vm) && (await take(api, vm, draft, asked));
       if (claimed) return claimed;
     }
   }

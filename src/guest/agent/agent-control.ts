@@ -1,11 +1,12 @@
 // Controls a guest through its agent, over one connection that is made on first use.
+
 import { randomBytes, randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import { Channel, ConnectionLost } from "../../protocol/guest/channel.ts";
 import { KIND } from "../../protocol/guest/frames.ts";
 import { Greeting } from "../../protocol/guest/greeting.ts";
-import { type Message, receiveMessage } from "../../protocol/guest/messages.ts";
+import { type Message, receiveMessage, sendMessage } from "../../protocol/guest/messages.ts";
 import { unlessAborted } from "../../system/abort.ts";
 import { messageOf } from "../../system/errors.ts";
 import { type GuestControl, NoGuestAgent } from "./control.ts";
@@ -15,6 +16,7 @@ const ANSWER_MS = {
   ready: 2000,
   thaw: 30_000,
   configure: 60_000,
+  warmUp: 5000,
   processes: 60_000,
   filesystem: 300_000,
   pause: 300_000,
@@ -74,6 +76,24 @@ export function agentControl(link: GuestLink): GuestControl {
     }
   }
 
+  async function runNothing(): Promise<void> {
+    const stream = (await channel()).open("start");
+    try {
+      await sendMessage(stream, { argv: ["true"] });
+      // The first answer has the pid, and the second the exit status.
+      await receiveMessage(stream);
+      await unlessAborted(receiveMessage(stream), AbortSignal.timeout(ANSWER_MS.warmUp));
+    } finally {
+      stream.close();
+    }
+  }
+
+  async function warmUp(): Promise<void> {
+    const settings = await link.readSettings();
+    await request("configure", () => settings, ANSWER_MS.warmUp);
+    await unlessAborted(runNothing(), AbortSignal.timeout(ANSWER_MS.warmUp));
+  }
+
   function unlessAgentless(error: unknown): void {
     if (!(error instanceof NoGuestAgent)) throw error;
   }
@@ -99,6 +119,7 @@ export function agentControl(link: GuestLink): GuestControl {
     async configure(settings) {
       await request("configure", () => settings, ANSWER_MS.configure);
     },
+    warmUp: () => warmUp().catch(() => {}),
     servesSsh: () =>
       request("ready", () => Buffer.alloc(0), ANSWER_MS.ready).then(
         (answer) => answer.flag("servesSsh"),

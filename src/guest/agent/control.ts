@@ -17,6 +17,8 @@ export interface GuestControl {
   identify(): Promise<void>;
   /** Gives a running guest the hostname and keys of a settings archive. Rejects with NoGuestAgent. */
   configure(settings: Buffer): Promise<void>;
+  /** Goes through the steps of a claim and of a first command, to no effect, so that their code is paged in and translated. Never rejects. */
+  warmUp(): Promise<void>;
   /** Whether the guest's agent says that it serves SSH itself. That spares an emulated guest a trial login. */
   servesSsh(): Promise<boolean>;
   /** For clients' streams. Rejects with NoGuestAgent. */

@@ -15,6 +15,8 @@ const LEAST_STARTING = 2;
 export function startPoolController(context: ManagerContext): RunningController {
   const { api, clock, hosts, images, pools, snapshots, vms } = context;
   const membersOf = vms.index(byPool);
+  /** By each Pool's key: when a claim last took a VM from it while it was full. */
+  const claimedAtMs = new Map<string, number>();
 
   /** A Snapshot or image that is made again under the same name changes it too. One that is merely gone does not. */
   function revisionOf(pool: Pool): string {
@@ -34,11 +36,13 @@ export function startPoolController(context: ManagerContext): RunningController 
     const members = isLastLook ? (await api.list(VirtualMachines, scope)).items.filter(isUnclaimed) : cached;
     // Booting takes a core, and half of them are left to other work.
     const cpus = hosts.list().reduce((sum, host) => sum + (isReady(host) ? (host.status?.capacity?.cpus ?? 0) : 0), 0);
+    const claimedAt = claimedAtMs.get(keyText(keyOf(pool)));
     return {
       pool,
       members: members.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)),
       revision: revisionOf(pool),
       mostStarting: Math.max(LEAST_STARTING, Math.floor(cpus / 2)),
+      shortForMs: claimedAt === undefined ? undefined : clock.uptimeMs() - claimedAt,
       now: monotonicNow(clock),
     };
   }
@@ -70,8 +74,11 @@ export function startPoolController(context: ManagerContext): RunningController 
   });
   vms.onChange((vm, previous) => {
     const pool = poolOf(vm) ?? (previous && poolOf(previous));
-    if (pool) controller.enqueue(parseKey(pool));
+    if (!pool) return;
+    if (!poolOf(vm) && isReady(pools.get(parseKey(pool)))) claimedAtMs.set(pool, clock.uptimeMs());
+    controller.enqueue(parseKey(pool));
   });
+  pools.onChange((pool, _previous, gone) => gone && claimedAtMs.delete(keyText(keyOf(pool))));
   const madeFrom = pools.index((pool) => {
     const { fromSnapshot, image } = pool.spec.template.spec;
     return [keyText(fromSnapshot ? beside(pool, fromSnapshot) : keyFor(image))];

@@ -20,6 +20,8 @@ export interface ObservedPool {
   revision: string;
   /** How many may be starting at once. */
   mostStarting: number;
+  /** How long it has had too few VMs, if it was full before. */
+  shortForMs?: number;
   now: MonotonicTime;
 }
 
@@ -27,6 +29,8 @@ export type PoolAction = { do: "create"; number: number; revision: string } | { 
 
 /** Failures count as in a row if they come within this time of each other. */
 const FORGET_FAILURES_MS = 600_000;
+/** A new VM would take CPU from the first command of the one that was claimed. */
+const REFILL_DELAY_MS = 1000;
 const UNDER_WAY = ["Preparing", "Booting", "CopyingSnapshot", "VolumeNotReady", "ImageNotReady", "SnapshotNotReady"];
 
 export function decidePool({
@@ -34,6 +38,7 @@ export function decidePool({
   members,
   revision,
   mostStarting,
+  shortForMs = REFILL_DELAY_MS,
   now,
 }: ObservedPool): Decision<PoolStatus, PoolAction> {
   const live = members.filter((vm) => !isDeleting(vm));
@@ -59,7 +64,8 @@ export function decidePool({
     : 0;
   // After a failure, one VM at a time shows whether the template works.
   const room = (failure && ready === 0 ? 1 : mostStarting) - starting;
-  const count = waitMs > 0 ? 0 : Math.max(0, Math.min(size - kept.length, room));
+  const delayMs = Math.max(waitMs, REFILL_DELAY_MS - shortForMs);
+  const count = delayMs > 0 ? 0 : Math.max(0, Math.min(size - kept.length, room));
   const created = pool.status?.created ?? 0;
   const failing = failure && (waitMs > 0 || ready === 0) ? `its VMs fail: ${failure.message}` : undefined;
   const readiness =
@@ -84,7 +90,7 @@ export function decidePool({
       ),
     ],
     event: failure && failure.at === now ? warning("TemplateFailing", failure.message) : undefined,
-    recheckMs: waitMs > 0 ? waitMs : undefined,
+    recheckMs: delayMs > 0 ? delayMs : undefined,
   };
 }
 

@@ -40,6 +40,7 @@ export class Attachment {
   /** On the host's boot clock. */
   lastUsedMs: number;
   #endProbe?: () => void;
+  #warmingUp?: Promise<void>;
 
   constructor(environment: RunEnvironment, plan: RunPlan, notify: () => void) {
     this.environment = environment;
@@ -75,13 +76,27 @@ export class Attachment {
   probeSsh(options: SshProbeOptions): void {
     this.#endProbe?.();
     this.sshAnswers = undefined;
-    const { servesSsh } = this.guest;
+    const servesSsh = async (): Promise<boolean> => {
+      const serves = await this.guest.servesSsh();
+      if (serves) await this.#warmUpIfPooled();
+      return serves;
+    };
     this.#endProbe = this.environment.network.probeSsh(this.plan, { ...options, servesSsh }, (answers) => {
       if (answers === this.sshAnswers) return;
       this.sshAnswers = answers;
       this.touch();
       this.notify();
     });
+  }
+
+  /**
+   * Nobody waits for a guest in a Pool yet, so it becomes Ready a little later, and its claim is quicker. This happens
+   * once, before any handover, since it would otherwise undo the claimer's settings.
+   */
+  #warmUpIfPooled(): Promise<void> {
+    const warmUp = (isPooled: boolean): Promise<void> | undefined => (isPooled ? this.guest.warmUp() : undefined);
+    this.#warmingUp ??= this.environment.folders.hasMarker(this.plan.id, "pooled").then(warmUp, () => {});
+    return this.#warmingUp;
   }
 
   close(): void {
