@@ -1,6 +1,6 @@
 // Pauses, Pools and forks on another host.
 import { runID } from "../../src/api/host-names.ts";
-import { Hosts, Pools, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
+import { Pools, Snapshots, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor, keyOf } from "../../src/api/meta.ts";
 import { LABELS } from "../../src/api/names.ts";
 import { isClaimable, isUnclaimed } from "../../src/api/pool-members.ts";
@@ -119,24 +119,22 @@ export const SANDBOX_SCENARIOS = [
     },
   },
   {
-    name: "forks go to another host when theirs is cordoned, and the copy goes with the Snapshot",
+    name: "forks on another host share a copy of their Snapshot, which goes with it",
     hosts: 2 as const,
     outcome: { one: "Running", two: "Running" },
     spared: END_A_RUN,
     async play({ createVM, deleteVM, guestOf, takeSnapshot, until, vm, world: { api } }: User) {
-      await createVM("source");
+      await createVM("source", { hostName: "local" });
       await guestOf("source");
       const snapshot = await takeSnapshot("warm", "source");
-      const { hostName } = vm("source").status;
-      await api.patch(Hosts, keyFor(hostName), { spec: { unschedulable: true } });
       await deleteVM("source");
       await until("the source to go", () => !vm("source"));
-      for (const name of ["one", "two"]) await createVM(name, { fromSnapshot: "warm" });
+      // A cordon would not do, since a manager whose watch lags may see it only after it has placed them.
+      for (const name of ["one", "two"]) await createVM(name, { fromSnapshot: "warm", hostName: "other" });
       for (const name of ["one", "two"]) {
         if (!(await guestOf(name)).plan.restored) throw new Error(`${name} booted`);
       }
       await api.delete(Snapshots, snapshot);
-      await api.patch(Hosts, keyFor(hostName), { spec: { unschedulable: false } });
     },
   },
 ];
