@@ -111,9 +111,9 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const isOver = snapshot.status?.content || snapshot.status?.phase === "Failed" || isDeleting(snapshot);
     return isOver ? [] : [keyText(beside(snapshot, snapshot.spec.virtualMachine))];
   });
-  // A fork's root counts before its copy is asked for, so that forks made together share one.
-  const rootsFrom = context.volumes.index((volume) => [
-    volume.spec.snapshot && keyText(beside(volume, volume.spec.snapshot)),
+  // A fork counts from the moment that it is placed, before it has a root, so that forks made together share one copy.
+  const placedForksOf = vms.index((vm) => [
+    vm.status?.reservation && vm.spec.fromSnapshot && keyText(beside(vm, vm.spec.fromSnapshot)),
   ]);
   const keepAlives = new UnchangedTimer(clock);
   const known = new UnchangedTimer(clock);
@@ -236,7 +236,9 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
           ? [
               origin.hostName,
               ...origin.copies,
-              ...rootsFrom(keyText(beside(vm, origin.name))).flatMap(({ spec }) => spec.hostName ?? []),
+              ...placedForksOf(keyText(beside(vm, origin.name))).flatMap(
+                ({ status }) => status?.reservation?.hostName ?? [],
+              ),
             ]
           : undefined,
       now: monotonicNow(clock),
