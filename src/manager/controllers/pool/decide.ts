@@ -65,7 +65,8 @@ export function decidePool({
   // After a failure, one VM at a time shows whether the template works.
   const room = (failure && ready === 0 ? 1 : mostStarting) - starting;
   const delayMs = Math.max(waitMs, REFILL_DELAY_MS - shortForMs);
-  const count = delayMs > 0 ? 0 : Math.max(0, Math.min(size - kept.length, room));
+  // Retiring fails while the cache is behind, and each try would use up numbers for VMs that it then never makes.
+  const count = delayMs > 0 || going.length > 0 ? 0 : Math.max(0, Math.min(size - kept.length, room));
   const created = pool.status?.created ?? 0;
   const failing = failure && (waitMs > 0 || ready === 0) ? `its VMs fail: ${failure.message}` : undefined;
   const readiness =
