@@ -24,6 +24,7 @@ export function startMicroVMController(context: AgentContext): RunningController
 
   /** Hands out ports, disks and a slot, which gives the VMM its uid. So only one run is planned at a time. */
   async function plan(microVM: MicroVM): Promise<RunPlan | undefined> {
+    unprepared.delete(microVM.metadata.uid);
     const existing = await runs.plan(runID(microVM));
     if (existing?.bootID === context.clock.bootID() && !(await isSpent(existing))) return existing;
     const secret = context.secrets.get(beside(microVM, microVM.spec.secret));
