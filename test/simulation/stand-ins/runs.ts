@@ -206,9 +206,10 @@ export class MemoryRuns implements RunFolders {
   }
 
   async commitPause({ id }: RunPlan, saved: SavedGuest) {
-    const folder = this.folders.get(id);
-    folder.guest.isSaved = true;
-    folder.saved = { ...saved, memory: folder.guest.memory };
+    // A later process in the same folder never had the guest.
+    const guest = this.guests.findLast(({ plan, refused }) => plan.id === id && !refused);
+    guest.isSaved = true;
+    this.folders.get(id).saved = { ...saved, memory: guest.memory };
   }
 
   async abandonPause() {}
