@@ -1,10 +1,12 @@
 // Deletes objects whose parent has gone, as after its removal by force. Owner references can't do that across namespaces.
+
 import { isRestored } from "../api/health.ts";
 import { isDeleting, type KubeObject, keyOf } from "../api/meta.ts";
 import { LABELS, parentOf } from "../api/names.ts";
 import type { Cache } from "../kube/runtime/cache.ts";
 import { startPeriodic, sweepEach } from "../kube/runtime/periodic.ts";
 import type { ManagerContext } from "./context.ts";
+import { isProvisional } from "./controllers/snapshot/provisional.ts";
 import { isAdopted } from "./controllers/volume/adoption.ts";
 import { byParentUID } from "./indexes.ts";
 
@@ -28,7 +30,7 @@ export function startOrphanCollector(context: ManagerContext): void {
     collector(context, {
       children: disks,
       parents: context.snapshots,
-      isDisposable: (disk) => disk.spec.snapshot?.copyOf !== undefined,
+      isDisposable: (disk) => disk.spec.snapshot?.copyOf !== undefined || isProvisional(disk),
     }),
     // A create can carry no precondition, so one from a paused manager may land after its Volume has gone.
     collector(context, {

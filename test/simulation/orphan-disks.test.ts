@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
-import { Disks, Volumes } from "../../src/api/kinds.ts";
+import { Disks, Snapshots, Volumes } from "../../src/api/kinds.ts";
+import { keyFor, keyOf } from "../../src/api/meta.ts";
 import { hostNamespace, parentLink } from "../../src/api/names.ts";
 import { ADOPTED } from "../../src/manager/controllers/volume/adoption.ts";
 import { settle } from "./schedule.ts";
+import { userOf } from "./user.ts";
 import { World } from "./world.ts";
 
 test("a Disk that is created after its Volume has gone is removed, and one that may hold data is kept", async () => {
@@ -19,4 +21,27 @@ test("a Disk that is created after its Volume has gone is removed, and one that 
   await settle(world);
   const left = world.api.all(Disks).filter(({ spec }) => spec.volume);
   expect(left.map(({ metadata }) => metadata.name)).toEqual(["used"]);
+});
+
+test("a Snapshot's Disk that is created after the Snapshot has gone is collected, and one that was Ready is kept", async () => {
+  const world = new World(0);
+  const { api } = world;
+  await world.start();
+  const user = userOf(world);
+  const created = [];
+  world.events.on("change", ({ before, after }) => !before && after.spec?.snapshot && created.push(after));
+  await user.createVM("web");
+  const snapshot = await api.create(Snapshots, {
+    metadata: keyFor("warm", "default"),
+    spec: { virtualMachine: "web" },
+  });
+  await settle(world);
+  const [{ metadata, spec }] = created;
+  const { namespace, labels, annotations } = metadata;
+  await api.patch(Snapshots, keyOf(snapshot), { metadata: { finalizers: null } });
+  await api.delete(Snapshots, snapshot);
+  await api.create(Disks, { metadata: { name: "late", namespace, labels, annotations }, spec });
+  world.disturb(0);
+  await settle(world);
+  expect(api.all(Disks).flatMap((disk) => (disk.spec.snapshot ? disk.metadata.name : []))).toEqual([metadata.name]);
 });

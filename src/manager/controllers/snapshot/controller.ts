@@ -18,6 +18,7 @@ import { type RunningController, startController } from "../../../kube/runtime/c
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../context.ts";
 import { decideSnapshot, type ObservedSnapshot, type SnapshotAction } from "./decide.ts";
+import { PROVISIONAL } from "./provisional.ts";
 import { settingsOf } from "./settings.ts";
 
 const STARTING = ["Preparing", "CopyingSnapshot", "Booting"];
@@ -113,17 +114,24 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       const metadata = { uid: action.disk.metadata.uid };
       return api.patch(Disks, keyOf(action.disk), { metadata, spec: { snapshot: { readableBy: action.readableBy } } });
     }
+    if (action.do === "confirm") {
+      const metadata = { uid: action.disk.metadata.uid, annotations: { [PROVISIONAL]: null } };
+      return api.patch(Disks, keyOf(action.disk), { metadata });
+    }
     if (action.do === "copy") return createDisk(snapshot, action.hostName, action.snapshot);
     const { hostName, disk, like, machine } = action.source;
     return createDisk(snapshot, hostName, { disk, like, microVM: machine?.microVM, existing: action.existing });
   }
 
   function createDisk(snapshot: Snapshot, hostName: string, contents: DiskSnapshot): Promise<Disk> {
+    const { labels, annotations } = parentLink(snapshot);
+    if (!contents.existing && !contents.copyOf) annotations[PROVISIONAL] = "true";
     return api.create(Disks, {
       metadata: {
         name: diskName(snapshot),
         namespace: hostNamespace(hostName),
-        ...parentLink(snapshot),
+        labels,
+        annotations,
         finalizers: [FINALIZERS.disk],
       },
       spec: { snapshot: contents },

@@ -17,6 +17,7 @@ import { normal, warning } from "../../../kube/runtime/events.ts";
 import { isBlocker } from "../../blocker.ts";
 import { mayBeIdle } from "../virtual-machine/stages/pause.ts";
 import { type CopiesInput, type CopyAction, decideCopies } from "./copies.ts";
+import { isProvisional } from "./provisional.ts";
 
 export interface ObservedSnapshot extends CopiesInput {
   snapshot: Snapshot;
@@ -35,7 +36,8 @@ export interface ObservedSnapshot extends CopiesInput {
   waitingForks?: string[];
 }
 
-export type SnapshotAction = { do: "create"; source: SnapshotSource; existing: boolean } | CopyAction;
+export type SnapshotAction =
+  { do: "create"; source: SnapshotSource; existing: boolean } | { do: "confirm"; disk: Disk } | CopyAction;
 type SnapshotDecision = Decision<SnapshotStatus, SnapshotAction>;
 
 const REFUSED = "Refused";
@@ -102,7 +104,7 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
       copies: copying?.copies,
       conditions: [condition("Ready", true, "Ready")],
     },
-    actions: copying?.actions,
+    actions: [...(isProvisional(disk) ? [{ do: "confirm", disk } as const] : []), ...(copying?.actions ?? [])],
     event: content ? undefined : normal("Saved", `it is on host "${source.hostName}"`),
   };
 }
