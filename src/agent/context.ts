@@ -13,11 +13,14 @@ import type { Supervisor } from "../supervisor/supervisor.ts";
 import type { DiskStore } from "./controllers/disk/store.ts";
 import type { Launcher } from "./controllers/host-process/launcher.ts";
 import type { Runs } from "./controllers/microvm/run/runs.ts";
+import type { SpaceUsers } from "./host/space.ts";
 
 /** What may keep a host from starting anything. */
 export interface Gauges {
   read(): Promise<{ shuttingDown: boolean; spaceLow: boolean }>;
   watch(onChange: () => void): void;
+  /** Names what takes the most space. While space stays low the answer stays the same, so that a status with it does too. */
+  describeSpace(users: SpaceUsers): Promise<string>;
 }
 
 /** The host as the agent's controllers see it. They touch the machine through nothing else. */

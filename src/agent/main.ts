@@ -8,6 +8,7 @@ import { startOwnWatchdog } from "../system/watchdog.ts";
 import { startAgent } from "./agent.ts";
 import { startAddressGuard } from "./controllers/network/address-guard.ts";
 import { openMachine } from "./host/machine.ts";
+import { serveMetrics } from "./metrics.ts";
 import { reviewingGate } from "./streams/authorize.ts";
 import { serveStreams } from "./streams/server.ts";
 import { streamTokenGate } from "./streams/token-gate.ts";
@@ -42,6 +43,7 @@ export async function runAgent(home: Home, { supervised, alongside }: AgentOptio
       if (!config.external) streams.renew(renewed);
     });
   }
+  if (config.metrics) await serveMetrics(context, home, config.metrics);
   countObjects([context.processes, context.microVMs, context.disks]);
   setReady(true);
 }

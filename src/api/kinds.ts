@@ -2,6 +2,7 @@
 
 import type { Grantee } from "./manifests/rbac.ts";
 import { API_VERSION, type Condition, type Kind, type KubeObject } from "./meta.ts";
+import type { Catalog } from "./v1alpha1/catalog.ts";
 import type { Cluster } from "./v1alpha1/cluster.ts";
 import type { Credential } from "./v1alpha1/credential.ts";
 import type { Disk } from "./v1alpha1/disk.ts";
@@ -33,6 +34,13 @@ export interface RoleBinding extends KubeObject {
 
 export interface Lease extends KubeObject {
   spec: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+}
+
+/** The amounts are Kubernetes quantities, by the resource's name. */
+export interface ResourceQuota extends KubeObject {
+  spec?: { hard?: Record<string, string>; scopes?: string[]; scopeSelector?: object };
+  /** Kubernetes counts its own pods and claims here, and nothing of hearth's. */
+  status?: { used?: Record<string, string> };
 }
 
 export interface SigningRequest extends KubeObject {
@@ -67,6 +75,7 @@ export const Credentials = kind<Credential>("Credential", "credentials", true);
 export const Migrations = kind<Migration>("Migration", "migrations", true);
 export const Snapshots = kind<Snapshot>("Snapshot", "snapshots", true);
 export const Pools = kind<Pool>("Pool", "pools", true);
+export const Catalogs = kind<Catalog>("Catalog", "catalogs", true);
 export const MicroVMs = kind<MicroVM>("MicroVM", "microvms", true);
 export const HostProcesses = kind<HostProcess>("HostProcess", "hostprocesses", true);
 export const Disks = kind<Disk>("Disk", "disks", true);
@@ -80,6 +89,7 @@ export const Providers = kind<Provider>("Provider", "providers", false);
 export const Offers = kind<Offer>("Offer", "offers", false);
 
 export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");
+export const ResourceQuotas = kind<ResourceQuota>("ResourceQuota", "resourcequotas", true, "v1");
 export const Events = kind<Event>("Event", "events", true, "v1");
 export const Namespaces = kind<KubeObject>("Namespace", "namespaces", false, "v1");
 export const ServiceAccounts = kind<KubeObject>("ServiceAccount", "serviceaccounts", true, "v1");

@@ -5,6 +5,8 @@ export const SYSTEM_NAMESPACE = "hearth-system";
 /** Holds the service accounts of hosts, on a control plane that is not hearth's own. */
 export const HOSTS_NAMESPACE = "hearth-hosts";
 export const STARTER_IMAGE = "starter";
+/** The name of a namespace's one Catalog. */
+export const CATALOG = "default";
 
 export const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/;
 
@@ -31,7 +33,7 @@ export const LABELS = {
   buyer: `${GROUP}/buyer`,
   /** On a RoleBinding: it gives the manager that namespace's Secrets. */
   secretAccess: `${GROUP}/secret-access`,
-  /** On a Rental: the kcp workspace of its Cluster, if that is a tenant's. */
+  /** A tenant's kcp workspace. On a Rental, that of its Cluster. On a ResourceQuota, the one that it limits. */
   workspace: `${GROUP}/workspace`,
 } as const;
 

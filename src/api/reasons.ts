@@ -21,6 +21,7 @@ export type Reason =
   | "SourceNotFound"
   | "NotRegistered"
   | "Unknown"
+  | "OverQuota"
   // Hosts
   | "AgentReady"
   | "HostSilent"

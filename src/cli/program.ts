@@ -7,6 +7,7 @@ import { addCommandOptions, EGRESS, local, timeout } from "./options.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addGateway } from "./program-gateway.ts";
 import { addServices } from "./program-services.ts";
+import { addUsage } from "./program-usage.ts";
 import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
@@ -34,6 +35,7 @@ export function buildProgram(guestCommand: string[]): Command {
   addMachines(program.commandsGroup("Virtual machines:"), guestCommand);
   addAccess(program.commandsGroup("Reaching a guest:"), guestCommand);
   addImages(program.commandsGroup("Images:"));
+  addUsage(program.commandsGroup("Use and limits:"));
   program
     .commandsGroup("In a browser:")
     .command("ui")
@@ -68,6 +70,10 @@ function addInstallation(program: Command): void {
     .description("start hearth in the background, with this machine as a Host")
     .option("--name <name>", "the Host's name, fixed at the first start (default: local)")
     .option("--listen <address>", "serve other hosts and users at this address of the machine; it is remembered")
+    .option(
+      "--metrics <[address:]port>",
+      "serve each VM's metrics for Prometheus; it is remembered, until you give off",
+    )
     .option("--at-boot", "also start it whenever this machine boots; needs systemd")
     .addOption(new Option("--default-vmm <name>", "the VMM of new VMs that name none").choices(VMMS))
     .action(async (options) => (await installation()).upCommand(options));
@@ -234,9 +240,15 @@ function addAccess(program: Command, guestCommand: string[]): void {
 }
 
 function addImages(program: Command): void {
-  program
-    .command("image")
-    .description("bring in images")
+  const image = program.command("image").description("find and bring in images");
+  image
+    .command("list")
+    .description("list the images that the namespace may use")
+    .addOption(timeout(30))
+    .action(async (_options, command) =>
+      (await import("./commands/allowance.ts")).listImagesCommand(command.optsWithGlobals()),
+    );
+  image
     .command("import <name> <source>")
     .description("make a MachineImage from a URL, a file, a container image or vm/NAME, and wait until it is Ready")
     .option("--sha256 <digest>", "the digest that the URL's or file's bytes must have")

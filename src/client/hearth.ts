@@ -3,10 +3,12 @@ import { agentOf } from "../api/health.ts";
 import { HostProcesses, Hosts, Snapshots, VirtualMachines } from "../api/kinds.ts";
 import { isReady, keyFor } from "../api/meta.ts";
 import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
+import type { CatalogStatus } from "../api/v1alpha1/catalog.ts";
 import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
 import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 import { openDownload, routeTo } from "../kube/client/agent-streams.ts";
 import type { Api } from "../kube/client/api.ts";
+import { type QuotaUse, readCatalog, readQuotaUse } from "./allowance.ts";
 import { checkOptions, HearthError } from "./errors.ts";
 import { type ForkOptions, forkSnapshot, ownFieldsAnnotation } from "./forks.ts";
 import { type ImportOptions, importImage } from "./images.ts";
@@ -129,6 +131,16 @@ export class Hearth {
   /** Creates a MachineImage, or finds the same one, and resolves when it is Ready. One that had failed is tried again. */
   importImage(name: string, spec: MachineImageSpec, options: ImportOptions = {}): Promise<MachineImage> {
     return importImage(this.api, name, spec, options);
+  }
+
+  /** What the namespace uses, beside what its ResourceQuotas allow. */
+  quota(): Promise<QuotaUse[]> {
+    return readQuotaUse(this.#session);
+  }
+
+  /** The images and Networks that are open to the namespace. */
+  catalog({ signal }: Pick<WaitOptions, "signal"> = {}): Promise<CatalogStatus> {
+    return readCatalog(this.#session, signal);
   }
 
   /** The output of a HostProcess. Outside a host's namespace, every host is searched for the name. */

@@ -3,6 +3,7 @@ import { type ConnectOptions, openSession } from "./session.ts";
 
 export type { AllowEntry } from "../api/allow-list.ts";
 export {
+  Catalogs,
   Clusters,
   Credentials,
   Disks,
@@ -17,10 +18,12 @@ export {
   Pools,
   Providers,
   Rentals,
+  ResourceQuotas,
   Snapshots,
   VirtualMachines,
   Volumes,
 } from "../api/kinds.ts";
+export type { Catalog } from "../api/v1alpha1/catalog.ts";
 export type { Cluster, ClusterSpec } from "../api/v1alpha1/cluster.ts";
 export type { Credential } from "../api/v1alpha1/credential.ts";
 export type { Host } from "../api/v1alpha1/host.ts";
@@ -36,6 +39,7 @@ export type { Volume } from "../api/v1alpha1/volume.ts";
 export { ApiError } from "../kube/client/api.ts";
 export { GuestError } from "../protocol/guest/messages.ts";
 export type { Denial, Usage } from "../protocol/streams.ts";
+export type { QuotaUse } from "./allowance.ts";
 export type { CommandOptions, ExecOptions, ExecResult, GuestProcess, SpawnOptions, TerminalSize } from "./command.ts";
 export { type ErrorCode, HearthError } from "./errors.ts";
 export type { ForkOptions } from "./forks.ts";

@@ -1,4 +1,5 @@
 import {
+  Catalogs,
   Clusters,
   Credentials,
   Disks,
@@ -16,6 +17,7 @@ import {
   Pools,
   Providers,
   Rentals,
+  ResourceQuotas,
   type Secret,
   Secrets,
   Snapshots,
@@ -24,6 +26,7 @@ import {
 } from "../api/kinds.ts";
 import type { KubeObject } from "../api/meta.ts";
 import { LABELS } from "../api/names.ts";
+import type { Catalog } from "../api/v1alpha1/catalog.ts";
 import type { Cluster } from "../api/v1alpha1/cluster.ts";
 import type { Credential } from "../api/v1alpha1/credential.ts";
 import type { Disk } from "../api/v1alpha1/disk.ts";
@@ -44,6 +47,8 @@ import type { Volume } from "../api/v1alpha1/volume.ts";
 import type { Cache } from "../kube/runtime/cache.ts";
 import type { Runtime } from "../kube/runtime/runtime.ts";
 import { createStore, type Store } from "../kube/runtime/store.ts";
+import { type RoundRobin, roundRobin } from "../system/serial.ts";
+import { type Quotas, trackQuotas } from "./quotas.ts";
 
 export interface ManagerContext extends Store {
   vms: Cache<VirtualMachine>;
@@ -69,20 +74,30 @@ export interface ManagerContext extends Store {
   providers: Cache<Provider>;
   /** Only those that the manager made. */
   secrets: Cache<Secret>;
+  catalogs: Cache<Catalog>;
+  quotas: Quotas;
+  /** The decisions that take capacity or quota wait here, whatever their kind. */
+  admissions: RoundRobin;
 }
 
 export function createManagerContext(runtime: Runtime): ManagerContext {
   const store = createStore(runtime);
-  return {
-    ...store,
+  const counted = {
     vms: store.cache(VirtualMachines),
     volumes: store.cache(Volumes),
+    snapshots: store.cache(Snapshots),
+  };
+  return {
+    ...store,
+    ...counted,
+    quotas: trackQuotas({ ...counted, resourceQuotas: store.cache(ResourceQuotas) }),
+    admissions: roundRobin(),
+    catalogs: store.cache(Catalogs),
     credentials: store.cache(Credentials),
     namespaces: store.cache(Namespaces),
     images: store.cache(MachineImages),
     hosts: store.cache(Hosts),
     networks: store.cache(Networks),
-    snapshots: store.cache(Snapshots),
     pools: store.cache(Pools),
     migrations: store.cache(Migrations),
     // The nodes of an existing cluster renew their Leases constantly, and hearth does not need those.

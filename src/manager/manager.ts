@@ -3,6 +3,7 @@ import { SYSTEM_NAMESPACE } from "../api/names.ts";
 import { runElection } from "../kube/runtime/leader.ts";
 import type { Runtime } from "../kube/runtime/runtime.ts";
 import { createManagerContext, type ManagerContext } from "./context.ts";
+import { startCatalogController } from "./controllers/catalog/controller.ts";
 import { startClusters } from "./controllers/cluster/start.ts";
 import { startCredentialController } from "./controllers/credential/controller.ts";
 import { startDeadHostSweep } from "./controllers/host/dead-hosts.ts";
@@ -42,6 +43,7 @@ export function startManager(
       startVMController,
       startSnapshotController,
       startPoolController,
+      startCatalogController,
     ].map((start) => start(context));
     controllers.push(
       startOfferController(context),

@@ -25,6 +25,14 @@ export interface Usage {
   /** The VMM's CPU time, in all its threads, since it started. */
   cpuSeconds: number;
   residentBytes: number;
+  /** What the VMM has read from its host's storage, and written to it. A read from the page cache does not count. */
+  diskReadBytes?: number;
+  diskWrittenBytes?: number;
+  /** The space on the host that its disks take, without the images that they rest on. */
+  diskUsedBytes?: number;
+  /** The guest's own traffic. Absent where it has no private network. */
+  receivedBytes?: number;
+  sentBytes?: number;
 }
 
 /** The denials stream answers with a JSON list of these. */

@@ -166,3 +166,11 @@ export async function inScratch<T>(parent: string, use: (folder: string) => Prom
   await mkdir(folder, { mode: 0o700 });
   return use(folder).finally(() => removeTree(folder));
 }
+
+/** The unit in which stat counts a file's blocks. */
+export const BLOCK_BYTES = 512;
+
+/** The space that a file takes, without its holes. One that is missing takes none. */
+export async function allocatedBytes(file: string): Promise<number> {
+  return ((await unlessMissing(stat(file)))?.blocks ?? 0) * BLOCK_BYTES;
+}

@@ -14,6 +14,11 @@ const ON_FIRST_HOST = "run this on the first host";
 
 export type PortName = "etcd" | "etcdPeer" | "apiserver" | "streams" | "agentHealth" | "managerHealth";
 
+export interface Endpoint {
+  address: string;
+  port: number;
+}
+
 /** home.json: the choices that an installation keeps from one `hearth up` to the next. */
 export interface HomeConfig {
   version: number;
@@ -29,6 +34,8 @@ export interface HomeConfig {
   atBoot?: boolean;
   /** Where other machines reach the API server and the agent. Without it they listen on loopback. */
   address?: string;
+  /** Where the agent serves each VM's metrics. */
+  metrics?: Endpoint;
   /** It runs only an agent, for an installation whose control plane is elsewhere. */
   joined?: true;
   /** That control plane is an existing Kubernetes cluster or kcp. */

@@ -30,3 +30,22 @@ export function wholeMebibytes(size: string): number {
 export function formatBytes(bytes: number): string {
   return bytes % GIB === 0 ? `${bytes / GIB}Gi` : `${Math.ceil(bytes / MIB)}Mi`;
 }
+
+const DECIMAL: Record<string, number> = { n: -9, u: -6, m: -3, "": 0, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
+
+/** Reads any Kubernetes quantity. The result is in thousandths, so that sums of CPU are exact. */
+export function parseQuantity(text: string): number {
+  const [, amount = "0", suffix = ""] = /^([+-]?[\d.]+(?:[eE][+-]?\d+)?)([a-zA-Z]*)$/.exec(text) ?? [];
+  const scale = suffix.endsWith("i")
+    ? 1024 ** ("KMGTPE".indexOf(suffix.charAt(0)) + 1) * 1000
+    : 10 ** ((DECIMAL[suffix] ?? 0) + 3);
+  return Math.round(Number(amount) * scale);
+}
+
+/** For a measured amount, which need not be exact. */
+export function roughBytes(bytes: number): string {
+  const [unit = "", scale = 1] =
+    Object.entries(UNITS).find(([name, size]) => name.endsWith("i") && bytes >= size) ?? [];
+  const amount = bytes / scale;
+  return `${Number(amount.toFixed(unit && amount < 10 ? 1 : 0))}${unit}`;
+}

@@ -8,8 +8,10 @@ export function oneAtATime(): <T>(task: () => Promise<T>) => Promise<T> {
   };
 }
 
+export type RoundRobin = <T>(group: string, task: () => Promise<T>) => Promise<T>;
+
 /** Like `oneAtATime`, but groups are served round-robin, so a task waits for at most one of each other group's. */
-export function roundRobin(): <T>(group: string, task: () => Promise<T>) => Promise<T> {
+export function roundRobin(): RoundRobin {
   const serially = oneAtATime();
   const lastOf = new Map<string, Promise<unknown>>();
   return (group, task) => {

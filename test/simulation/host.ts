@@ -129,6 +129,7 @@ export class SimulatedHost {
       }),
       gauges: {
         read: async () => this.#gauges,
+        describeSpace: async () => "all other files (1Gi)",
         watch: (onChange) => void this.#onGauges.push(life.listener<void>(onChange)),
       },
     };

@@ -39,6 +39,10 @@ test.runIf(isRoot())(
     await at.sh("writer", `(${DATA} >/data && sync; echo $? >/tmp/done) </dev/null >/dev/null 2>&1 &`);
     await waitsFor("writer", "DiskFull");
     const full = await at.until(Hosts, "local", ({ status }) => conditionOf(status, "Ready")?.reason === "DiskFull");
+    expect((await at.attempt(["status"])).stderr).toMatch(
+      /taken by all other files \(\d+Mi\), .*the root of VM default\/writer/,
+    );
+    expect(full.status.message).not.toContain("writer");
     const processes = hostProcesses(() => at);
     await processes.create("waiting", { exec: "true" });
     await at.until(HostProcesses, "waiting", ({ status }) => status?.message?.includes("is full"));

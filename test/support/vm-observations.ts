@@ -74,6 +74,7 @@ export function prepared({ spec = {}, status = {}, metadata = {}, hosts = [host(
     fencedOff: [],
     migrations: [],
     leaving: 0,
+    overQuota: () => undefined,
     host: hostNamed("a"),
     hostNamed,
     candidates: (only?: string) =>

@@ -11,6 +11,7 @@ import { run } from "../../system/run.ts";
 import { oneAtATime } from "../../system/serial.ts";
 import type { Gauges } from "../context.ts";
 import type { Runs } from "../controllers/microvm/run/runs.ts";
+import { describeSpace } from "./space.ts";
 
 const RESERVE_BYTES = 96 * MIB;
 const SLICE_BYTES = 8 * MIB;
@@ -31,6 +32,7 @@ export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "wat
   const serially = oneAtATime();
   /** A reader was told that space is low, and has yet to be told when that ends. */
   let saidLow = false;
+  let description: Promise<string> | undefined;
 
   async function measure(): Promise<{ free: number; reserved: number }> {
     const [{ bavail, bsize }, reserve] = await Promise.all([statfs(home.root), unlessMissing(stat(home.reserve))]);
@@ -61,6 +63,7 @@ export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "wat
     if (!(await adjustReserve())) {
       if (saidLow) notify();
       saidLow = false;
+      description = undefined;
       return;
     }
     const { free, reserved } = await measure();
@@ -78,6 +81,10 @@ export function createGauges(runtime: Runtime, home: Home, runs: Pick<Runs, "wat
       const { low } = await serially(judge);
       saidLow ||= low;
       return { shuttingDown: await exists(home.shutdown), spaceLow: low };
+    },
+    describeSpace(users) {
+      description ??= describeSpace(home, users).catch((error) => `unknown, since ${messageOf(error)}`);
+      return description;
     },
     watch: (onChange) => void listeners.push(onChange),
   };

@@ -1,6 +1,6 @@
 import { vmmUnit } from "../../api/host-names.ts";
 import { type Lease, Leases } from "../../api/kinds.ts";
-import { condition, keyFor } from "../../api/meta.ts";
+import { type Condition, condition, keyFor } from "../../api/meta.ts";
 import type { Host, HostStatus } from "../../api/v1alpha1/host.ts";
 import { type RunningController, startController } from "../../kube/runtime/controller.ts";
 import { renewLease } from "../../kube/runtime/lease.ts";
@@ -83,6 +83,13 @@ async function observeHost(context: AgentContext, host: Host): Promise<HostStatu
       condition("Ready", !hold, hold?.reason ?? "AgentReady", hold?.message),
       ...(context.facts.conditions ?? []),
       networks,
+      ...(hold?.reason === "DiskFull" ? [await diskPressure(context)] : []),
     ],
   };
+}
+
+/** The Host's message is passed on to every namespace's VMs, so this, which names objects, is a condition of its own. */
+async function diskPressure({ gauges, disks, microVMs }: AgentContext): Promise<Condition> {
+  const largest = await gauges.describeSpace({ disks: disks.list(), microVMs: microVMs.list() });
+  return condition("DiskPressure", true, "DiskFull", `the most space is taken by ${largest}`);
 }

@@ -25,13 +25,13 @@ import type { AgentContext } from "../context.ts";
 import { outputOf } from "../controllers/host-process/launcher.ts";
 import { namespaceOf } from "../controllers/microvm/run/network.ts";
 import { consoleLog } from "../controllers/microvm/run/prepare.ts";
+import { usageOf } from "../usage.ts";
 import { StreamError } from "./authorize.ts";
 import { exportDisk } from "./export.ts";
 import { readLog } from "./follow-log.ts";
 import type { GuestAccess } from "./guest-access.ts";
 import { relayToGuest } from "./guest-relay.ts";
 import type { Source } from "./source.ts";
-import { readUsage } from "./usage.ts";
 
 const REPLAY_BYTES = 4096;
 
@@ -48,7 +48,7 @@ export async function openSource(
   if (route.stream === "logs") return consoleLogs(context, home, route, signal);
   if (route.stream === "export") return exportDisk(context, home, rootDisk(context, route), route.name, signal);
   const microVM = currentRun(context, route);
-  if (route.stream === "usage") return readUsage(context, microVM);
+  if (route.stream === "usage") return usage(context, home, microVM);
   if (route.stream === "denials") return denials(context, home, microVM);
   if (route.stream === "exec") return guestAgent(context, access, microVM, signal);
   await access.use(microVM, signal);
@@ -105,12 +105,22 @@ async function guestAgent(
   }
 }
 
+async function usage(context: AgentContext, home: Home, microVM: MicroVM): Promise<Source> {
+  const used = await usageOf(context, home, microVM);
+  if (!used) throw new StreamError(409, `the VMM of MicroVM "${microVM.metadata.name}" is not running`);
+  return jsonSource(used);
+}
+
+function jsonSource(value: object): Source {
+  return { outputs: [Readable.from([Buffer.from(JSON.stringify(value))])] };
+}
+
 async function denials({ runs }: AgentContext, home: Home, microVM: MicroVM): Promise<Source> {
   const id = runID(microVM);
   if (microVM.status?.phase !== "Running")
     throw new StreamError(409, "the VM is not running, and its denials are not kept");
   if (!(await runs.plan(id))?.policy) throw new StreamError(409, "this run of the VM does not record denials");
-  return { outputs: [Readable.from([Buffer.from(JSON.stringify(await readDenials(namespaceOf(home, id))))])] };
+  return jsonSource(await readDenials(namespaceOf(home, id)));
 }
 
 function hasGuest(microVM: MicroVM | undefined): boolean {

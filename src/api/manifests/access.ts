@@ -65,7 +65,7 @@ export const AGENT_RULES = [
 ];
 
 /** The kinds in a namespace that users write, and those that they only read. */
-export const USERS_WRITE = ["virtualmachines", "volumes", "credentials", "snapshots", "pools", "clusters"];
+export const USERS_WRITE = ["virtualmachines", "volumes", "credentials", "snapshots", "pools", "clusters", "catalogs"];
 export const USERS_READ = ["migrations", "nodeclaims", "rentals"];
 
 /**
@@ -92,7 +92,7 @@ export function userRole(): Manifest {
     allow(GROUP, USERS_WRITE, WRITE),
     allow(GROUP, USERS_READ, READ),
     allow(GROUP, streams, ["get"]),
-    allow("", ["secrets", "events"], READ),
+    allow("", ["secrets", "events", "resourcequotas"], READ),
   ]);
 }
 
@@ -171,9 +171,9 @@ export function installationAccess({
         ["snapshots", "pools", "clusters", "nodeclaims", "rentals", "providers", "offers", "hostprocesses"],
         WRITE,
       ),
-      statusOf(["snapshots", "pools", "clusters", "nodeclaims", "rentals", "providers", "offers"]),
-      allow(GROUP, ["hosts", "credentials"], READ),
-      allow("", ["namespaces"], READ),
+      statusOf(["snapshots", "pools", "clusters", "nodeclaims", "rentals", "providers", "offers", "catalogs"]),
+      allow(GROUP, ["hosts", "credentials", "catalogs"], READ),
+      allow("", ["namespaces", "resourcequotas"], READ),
       statusOf(["virtualmachines", "volumes", "credentials", "migrations", "machineimages", "networks", "hosts"]),
       ...(allSecrets ? [allow("", ["secrets"], WRITE)] : []),
       allow("", ["events"], ["create"]),

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import {
+  Catalogs,
   Clusters,
   Credentials,
   Disks,
@@ -19,6 +20,7 @@ import {
   Volumes,
 } from "../kinds.ts";
 import { GROUP, VERSION } from "../meta.ts";
+import { schema as catalog } from "../v1alpha1/catalog.ts";
 import { schema as cluster } from "../v1alpha1/cluster.ts";
 import { schema as credential } from "../v1alpha1/credential.ts";
 import type { Definition } from "../v1alpha1/definition.ts";
@@ -46,6 +48,7 @@ export const DEFINITIONS: Definition[] = [
   { kind: Credentials, ...credential },
   { kind: Snapshots, ...snapshot },
   { kind: Pools, ...pool },
+  { kind: Catalogs, ...catalog },
   { kind: Migrations, ...migration },
   { kind: Clusters, ...cluster },
   { kind: NodeClaims, ...nodeClaim },

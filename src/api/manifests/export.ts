@@ -16,6 +16,7 @@ export const ENTER_WORKSPACE: PolicyRule = { nonResourceURLs: ["/"], verbs: ["ac
 const CLAIMS = [
   { group: "", resource: "secrets", verbs: WRITE },
   { group: "", resource: "events", verbs: ["create"] },
+  { group: "", resource: "resourcequotas", verbs: READ },
 ];
 
 /** A schema can't be edited, so its name comes from its content. */

@@ -2,6 +2,7 @@
 
 import { ALLOW_FORM, ALLOW_TEXT } from "../allow-list.ts";
 import {
+  Catalogs,
   Clusters,
   Credentials,
   Disks,
@@ -19,7 +20,7 @@ import { ANNOTATIONS, hostNamespace, LABELS, SYSTEM_NAMESPACE } from "../names.t
 import type { Manifest } from "./manifest.ts";
 import { admission, labelled } from "./rbac.ts";
 
-export const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Pools, Clusters];
+export const USERS_KINDS = [VirtualMachines, Volumes, Credentials, Snapshots, Pools, Clusters, Catalogs];
 const NAMESPACE_IS_GOING = "(request.namespace != '' && namespaceObject.?status.?phase.orValue('') == 'Terminating')";
 const IS_GOING = "has(oldObject.metadata.deletionTimestamp)";
 const METADATA_LIMITS = { labels: 128, finalizers: 32, ownerReferences: 1024, managedFields: 32 };

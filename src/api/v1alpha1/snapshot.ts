@@ -28,6 +28,7 @@ const source = z.object({
   disk: z.string().describe("The Disk of the VM's root."),
   image: z.string().describe("The MachineImage that the VM began with."),
   like: imageContent.describe("The image that the root disk began as, with the VM's memory size."),
+  sizeBytes: bytes.optional().describe("The size of its disks and memory, which counts against a quota."),
   settings: inheritedSettings.optional().describe("What its forks get, unless they set their own."),
   warning: z.string().optional().describe("Why the settings are not those of its VM."),
   machine: machine.optional().describe("The hardware that its memory needs."),

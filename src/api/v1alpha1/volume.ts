@@ -57,6 +57,7 @@ const status = z.object({
   unreachableFrom: z.array(z.string()).optional().describe("The hosts that have lately failed to open it."),
   image: imageContent.optional(),
   sizeBytes: z.int().optional().describe("Its size on the host. Set once its bytes exist."),
+  grantedBytes: z.int().optional().describe("The size that its namespace's quota has granted it."),
   holder: z.string().optional().describe("The VirtualMachine that uses it."),
   namedBy: z.array(z.string()).optional().describe("The first VirtualMachines that name it, running or not."),
   usedBy,

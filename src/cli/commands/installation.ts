@@ -3,7 +3,7 @@ import { isHostName } from "../../api/names.ts";
 import type { Vmm } from "../../api/v1alpha1/guest.ts";
 import type { DownOptions } from "../../install/home/down.ts";
 import type { CachedTree } from "../../programs/tree/cache.ts";
-import { cacheFolder, type Home, type HomeConfig, homeAt, readHomeConfig } from "../../system/home.ts";
+import { cacheFolder, type Endpoint, type Home, type HomeConfig, homeAt, readHomeConfig } from "../../system/home.ts";
 import { findNative } from "../../system/native.ts";
 import { withProgress } from "../output/progress.ts";
 import { UsageError } from "../usage.ts";
@@ -54,7 +54,16 @@ export function checkListenAddress(address: string): void {
   throw new UsageError(`--listen must be the IPv4 address at which other hosts reach this one, but is "${address}"`);
 }
 
+function parseMetrics(text: string): Endpoint | "off" {
+  if (text === "off") return text;
+  const [, address = "127.0.0.1", digits] = /^(?:(.+):)?(\d+)$/.exec(text) ?? [];
+  const port = Number(digits);
+  if (isIPv4(address) && port >= 1 && port <= 65535) return { address, port };
+  throw new UsageError(`--metrics must be PORT, ADDRESS:PORT with an IPv4 address, or off, but is "${text}"`);
+}
+
 export async function upCommand(options: {
+  metrics?: string;
   name?: string;
   listen?: string;
   atBoot?: boolean;
@@ -63,10 +72,11 @@ export async function upCommand(options: {
   const { name, listen: address, atBoot, defaultVmm } = options;
   if (name !== undefined) checkHostName(name);
   if (address !== undefined) checkListenAddress(address);
+  const metrics = options.metrics === undefined ? undefined : parseMetrics(options.metrics);
   const { up } = await import("../../install/home/up.ts");
   const before = await readHomeConfig(homeAt());
   const { config, home } = await withProgress((progress) =>
-    up(homeAt(), { hostName: name, address, atBoot, defaultVmm }, progress),
+    up(homeAt(), { hostName: name, address, atBoot, defaultVmm, metrics }, progress),
   );
   if (before?.address && before.address !== config.address && !config.joined) {
     console.error(`Joined hosts and users still call ${before.address}. Each needs a new token or kubeconfig.`);

@@ -1,3 +1,4 @@
+import { conditionOf } from "../../api/meta.ts";
 import { checkContact } from "../../enrollment/contact.ts";
 import { inspectComponents, storeProblem } from "../../install/home/health.ts";
 import { withSupervisor } from "../../install/home/units.ts";
@@ -12,7 +13,8 @@ export async function statusCommand({ output }: { output: string }): Promise<voi
   const components = await withSupervisor(home, config, (supervisor) => inspectComponents(home, config, supervisor));
   const running = components.every((component) => component.ready);
   const contact = running || config.joined ? await checkContact(home, config) : {};
-  const { hold } = contact;
+  const pressure = conditionOf(contact.status, "DiskPressure")?.message;
+  const hold = contact.hold && pressure ? `${contact.hold}; ${pressure}` : contact.hold;
   const lost = (await storeProblem(home, config)) ?? contact.lost;
   const ready = running && !lost;
   if (!ready) process.exitCode = EXIT.failed;

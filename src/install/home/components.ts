@@ -55,7 +55,7 @@ export function componentUnit(component: Component, installed: Installed): UnitS
   const settings = Object.entries(env).filter(
     ([name]) => PROXY_VARIABLE.test(name) || (name.startsWith("HEARTH_") && name !== "HEARTH_CACHE"),
   );
-  const abilities = component === "agent" ? installed.abilities : undefined;
+  const ofAgent = component === "agent" ? [installed.abilities, config.metrics] : undefined;
   const log = componentLog(home, component);
   return {
     name: unitPrefix(config) + component,
@@ -65,7 +65,7 @@ export function componentUnit(component: Component, installed: Installed): UnitS
     workDir: home.root,
     restartPolicy: "Always",
     restartKey: shortID(
-      JSON.stringify([argv, digest, config.ports, config.address, own && config.kit, abilities, settings.sort()]),
+      JSON.stringify([argv, digest, config.ports, config.address, own && config.kit, ofAgent, settings.sort()]),
     ),
     // Only etcd has state. The API server would spend a minute waiting for its watchers.
     stop: { signal: "SIGTERM", graceSeconds: component === "etcd" ? 15 : 1 },

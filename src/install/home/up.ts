@@ -18,6 +18,7 @@ import {
   cacheFolder,
   componentLog,
   componentsOf,
+  type Endpoint,
   type Home,
   type HomeConfig,
   readHomeConfig,
@@ -47,12 +48,17 @@ const READY_MS = 300_000;
 const CONTACT_MS = 15_000;
 const CRASHES_TOLERATED = 3;
 
+/** What is left out stays as it was. */
+export interface UpOptions {
+  hostName?: string;
+  address?: string;
+  atBoot?: boolean;
+  defaultVmm?: Vmm;
+  metrics?: Endpoint | "off";
+}
+
 /** Brings a home to running from any state: new, down, half started, or running an older build. */
-export async function up(
-  home: Home,
-  options: { hostName?: string; address?: string; atBoot?: boolean; defaultVmm?: Vmm },
-  progress: Progress,
-): Promise<Installed> {
+export async function up(home: Home, options: UpOptions, progress: Progress): Promise<Installed> {
   // A bad setting must be refused before any component is restarted with it.
   watchdogSeconds();
   storeQuotaBytes();
@@ -64,8 +70,18 @@ export async function up(
     if (defaultVmm) await requireFirstHost(home);
     if (config.joined && !(await exists(agentKubeconfig(home, config)))) throw new Error(UNFINISHED);
     if (config.joined && address) requireReachable(address, await loadKubeconfig(agentKubeconfig(home, config)));
-    return bringUp(home, { ...config, address, atBoot }, tools, progress, defaultVmm);
+    const metrics = await chooseMetrics(config.metrics, options.metrics);
+    return bringUp(home, { ...config, address, atBoot, metrics }, tools, progress, defaultVmm);
   });
+}
+
+async function chooseMetrics(kept: Endpoint | undefined, asked: UpOptions["metrics"]): Promise<Endpoint | undefined> {
+  if (asked === "off") return undefined;
+  // The agent itself may be listening on a port that it has had before.
+  if (asked && asked.port !== kept?.port && !(await isPortFree(asked.port, asked.address)))
+    throw new Error(`port ${asked.port} on ${asked.address} is in use; give --metrics another`);
+  if (asked) await isPortFree(0, asked.address);
+  return asked ?? kept;
 }
 
 /** The caller holds the home's lock. Without `defaultVmm`, the installation keeps the one that it has. */

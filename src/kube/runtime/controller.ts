@@ -1,6 +1,6 @@
 import { type CommonStatus, isDeleting, type Key, keyOf, keyText, parseKey, type Resource } from "../../api/meta.ts";
 import { messageOf } from "../../system/errors.ts";
-import { roundRobin } from "../../system/serial.ts";
+import { type RoundRobin, roundRobin } from "../../system/serial.ts";
 import { ApiError, isOutdated } from "../client/api.ts";
 import type { Cache } from "./cache.ts";
 import { UnchangedTimer } from "./deadline.ts";
@@ -44,6 +44,8 @@ export interface Controller<T extends Resource<unknown, CommonStatus>, Observed,
    * that the previous one wrote.
    */
   isSerialized?(object: T): boolean;
+  /** Where those objects wait, if they must wait for another controller's too. */
+  serially?: RoundRobin;
   /** `failure` is why the last reconcile's action failed. It may word the status, and must decide nothing else. */
   observe(object: T, failure: string | undefined): Promise<Observed>;
   decide(observed: Observed): Decision<NonNullable<T["status"]>, Action>;
@@ -82,9 +84,8 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
   controller: Controller<T, Observed, Action>,
 ): RunningController {
   const { api, clock, log, signal } = runtime;
-  const { cache, finalizer } = controller;
+  const { cache, finalizer, serially = roundRobin() } = controller;
   const { kind } = cache;
-  const serially = roundRobin();
   const transient = new UnchangedTimer(clock);
   const pace = createPace(clock, signal);
   const failures = new Map<string, string>();

@@ -1,6 +1,6 @@
 // One Api over a kcp workspace and every workspace that binds its export. A key's workspace picks the endpoint.
 
-import { Secrets } from "../../api/kinds.ts";
+import { ResourceQuotas, Secrets } from "../../api/kinds.ts";
 import { USERS_READ, USERS_WRITE } from "../../api/manifests/access.ts";
 import { type Kind, type KubeObject, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { ApiBindings, type Claim, EndpointSlices, EVERY_WORKSPACE, EXPORT_NAME } from "../../api/workspaces.ts";
@@ -11,7 +11,7 @@ import { createTransport } from "../client/transport.ts";
 import { Cache } from "./cache.ts";
 import type { Runtime } from "./runtime.ts";
 
-const SERVED = [...USERS_WRITE, ...USERS_READ, Secrets.plural];
+const SERVED = [...USERS_WRITE, ...USERS_READ, Secrets.plural, ResourceQuotas.plural];
 
 /** Resolves once the export's endpoints are known. */
 export async function withWorkspaces(runtime: Runtime, connection: Connection): Promise<Runtime> {

@@ -116,6 +116,8 @@ function countFailures(
 function whyNotFull(kept: VirtualMachine[], failing: string | undefined, progress: string): Condition {
   const waits = kept.flatMap((vm) => (isReady(vm) ? [] : (conditionOf(vm.status, "Ready") ?? [])));
   const blocked = waits.find(({ reason = "" }) => !UNDER_WAY.includes(reason));
+  if (blocked?.reason === "OverQuota")
+    return condition("Ready", false, "OverQuota", `${progress}; for the next, ${blocked.message}`);
   if (blocked)
     return condition(
       "Ready",

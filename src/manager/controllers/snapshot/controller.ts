@@ -77,7 +77,8 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       const { rootVolume, run } = vm?.status ?? {};
       const root = rootVolume && volumes.get(beside(snapshot, rootVolume.name));
       const microVM = run && microVMs.get(keyFor(run.name, hostNamespace(run.hostName)));
-      return { snapshot, vm, root, microVM, settings: vm && (await settingsOf(context, vm)) };
+      const settings = vm && (await settingsOf(context, vm));
+      return { snapshot, vm, root, microVM, settings, overQuota: context.quotas.checkFor(snapshot) };
     }
     const { hostName, settings } = status.source;
     const disk = await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName)));
@@ -141,6 +142,8 @@ export function startSnapshotController(context: ManagerContext): RunningControl
   const controller = startController(context, {
     cache: snapshots,
     finalizer: FINALIZERS.snapshot,
+    isSerialized: (snapshot) => context.quotas.appliesTo(snapshot) && !snapshot.status?.source,
+    serially: context.admissions,
     observe,
     decide: decideSnapshot,
     act,

@@ -2,6 +2,7 @@ import { migrationUnderWay } from "../../../api/active-migration.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { condition, isDeleting, isReady } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
+import { useOfVolume } from "../../../api/quota.ts";
 import { usedBy } from "../../../api/used-by.ts";
 import type { Disk } from "../../../api/v1alpha1/disk.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
@@ -15,16 +16,18 @@ import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
 import { isBlocker } from "../../blocker.ts";
+import type { QuotaCheck } from "../../quotas.ts";
 import { mayBeIdle } from "../virtual-machine/stages/pause.ts";
 import { type CopiesInput, type CopyAction, decideCopies } from "./copies.ts";
 import { isProvisional } from "./provisional.ts";
 
 export interface ObservedSnapshot extends CopiesInput {
   snapshot: Snapshot;
-  /** `vm`, `root` and `microVM` are observed until the Snapshot has a source. The VM is read live. */
+  /** `vm`, `root`, `microVM` and `overQuota` are observed until the Snapshot has a source. The VM is read live. */
   vm?: VirtualMachine;
   root?: Volume;
   microVM?: MicroVM;
+  overQuota?: QuotaCheck;
   /** If the Disk is absent, a live read has confirmed that. */
   disk?: Disk;
   /** The source VM's settings, if they can be known. */
@@ -84,6 +87,8 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
   if (before === "Failed" && !content) return { status: snapshot.status ?? {}, actions: removal };
   const source = recorded ?? sourceOf(observed);
   if (isBlocker(source)) return notReady(source.reason === REFUSED ? "Failed" : "Pending", source);
+  const overQuota = observed.overQuota?.({ storage: source.sizeBytes });
+  if (overQuota) return notReady("Failed", overQuota);
   if (observed.hostIsGone)
     return notReady("Pending", { reason: "HostGone", message: `its host, "${source.hostName}", is gone` });
   const { phase, message = "saving" } = disk?.status ?? {};
@@ -138,7 +143,8 @@ function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: ObservedS
   if (!atRest && !(isReady(vm) && isReady(microVM))) return wait("be Ready");
   if (!atRest && microVM && mayBeIdle(vm, microVM)) return wait("be kept awake");
   const like = { ...image, recommendedMemory: vm.status?.memory ?? image.recommendedMemory };
-  const source = { hostName, disk: diskName(root), image: vm.spec.image, like, settings };
+  const sizeBytes = useOfVolume(root).storage;
+  const source = { hostName, disk: diskName(root), image: vm.spec.image, like, settings, sizeBytes };
   if (!spec.memory || !microVM) return source;
 
   const { vmm, cpus, memoryBytes, display, platform, boot, disks, network } = microVM.spec;
@@ -146,5 +152,9 @@ function sourceOf({ snapshot: { spec }, vm, root, microVM, settings }: ObservedS
   if (network?.bridge)
     return diskOnly("has its address from a LAN's DHCP, so a copy of its memory can't take a new identity");
   if (disks.length > 1) return diskOnly("has Volumes, which a copy of its memory would expect to find");
-  return { ...source, machine: { microVM: microVM.metadata.name, vmm, cpus, memoryBytes, display, platform } };
+  return {
+    ...source,
+    sizeBytes: sizeBytes + memoryBytes,
+    machine: { microVM: microVM.metadata.name, vmm, cpus, memoryBytes, display, platform },
+  };
 }

@@ -31,11 +31,14 @@ export function startVMController(context: ManagerContext): RunningController {
     cache: vms,
     finalizer: FINALIZERS.virtualMachine,
     isSerialized: mayBePlaced,
+    serially: context.admissions,
     observe: createVMObserver(context),
     decide: decideVM,
     act: (action, vm) => actOnVM(context, action, vm),
     onFailure: waiting.skipFailed,
   });
+
+  context.quotas.watchWaiting(vms, (vm) => controller.enqueue(keyOf(vm)));
 
   const concernedWith = vms.index((vm) => [
     `image/${vm.spec.image}`,

@@ -30,6 +30,7 @@ import { DEFAULT_VMM } from "../../../vmm/capabilities.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { byDiskName, byParentUID } from "../../indexes.ts";
+import type { QuotaCheck } from "../../quotas.ts";
 import { trackCapacity } from "../../scheduler/capacity.ts";
 import type { Candidates } from "../../scheduler/place.ts";
 import { usableImage } from "../machine-image/usable.ts";
@@ -93,6 +94,7 @@ export interface ObservedVM {
   snapshotHosts?: string[];
   /** Empty unless the VM has a migration request, is paused, or should run and has no run. */
   candidates: Candidates;
+  overQuota: QuotaCheck;
 }
 
 export const rootName = (vm: VirtualMachine): string => childName(vm, "root");
@@ -230,6 +232,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       otherRuns: others.filter((other) => !fencedOff(other)),
       fencedOff: [...others, ...(microVM ? [microVM] : [])].filter(fencedOff),
       candidates: request || (starting && !run) || run?.paused ? candidatesFor(vm) : () => [],
+      overQuota: context.quotas.checkFor(declared),
       isBeingSnapshotted: unsavedSnapshots.count(keyText(keyOf(vm))) > 0,
       snapshotHosts:
         origin && !root

@@ -15,6 +15,8 @@ import type { VMAction } from "./decision.ts";
 import type { ObservedVM } from "./observe.ts";
 
 const IN_USE = "VolumeInUse";
+/** A VM gives these as its own reason, when it waits for a Volume that has one. */
+const PASSED_ON = ["LonghornNotSetUp", "CopyingSnapshot", "OverQuota"] as const;
 const LONGEST_SERIAL = 20;
 /** The guest finds its own disks by these. */
 const RESERVED_SERIALS = ["root", "settings"];
@@ -51,9 +53,16 @@ function isGoing(volume: Volume): boolean {
 /** Why one of its Volumes will not be ready until someone steps in. */
 export function failedVolume({ root, volumes }: VolumesInput): Blocker | undefined {
   const failed = [...(root ? [root] : []), ...volumes].find(
-    ({ status }) => status?.phase === "Failed" || conditionOf(status, "Ready")?.reason === "LonghornNotSetUp",
+    (volume) =>
+      volume.status?.phase === "Failed" ||
+      conditionOf(volume.status, "Ready")?.reason === "LonghornNotSetUp" ||
+      isOverQuota(volume),
   );
   return failed && waitingFor(failed);
+}
+
+function isOverQuota(volume: Volume): boolean {
+  return isCurrent(volume) && conditionOf(volume.status, "Provisioned")?.reason === "OverQuota";
 }
 
 /** Also counts a Volume that its host could not create or grow, and is trying again. */
@@ -76,9 +85,9 @@ export function unreadyVolume({ root, volumes }: VolumesInput): Blocker | undefi
 
 function waitingFor(volume: Volume): Blocker {
   const why = volume.status?.message ? `: ${volume.status.message}` : "";
-  const reason = conditionOf(volume.status, "Ready")?.reason;
+  const reason = isOverQuota(volume) ? "OverQuota" : conditionOf(volume.status, "Ready")?.reason;
   return {
-    reason: reason === "LonghornNotSetUp" || reason === "CopyingSnapshot" ? reason : "VolumeNotReady",
+    reason: PASSED_ON.find((each) => each === reason) ?? "VolumeNotReady",
     message: `waiting for Volume "${volume.metadata.name}"${why}`,
   };
 }

@@ -10,6 +10,7 @@ import type { ManagerContext } from "../../context.ts";
 import { ADOPTED } from "./adoption.ts";
 import { claimOn, setClaim } from "./claim.ts";
 import { decideVolume, type VolumeAction } from "./decide.ts";
+import { lacksGrant } from "./grant.ts";
 import { openLonghorn } from "./longhorn/client.ts";
 import { createVolumeObserver } from "./observe.ts";
 
@@ -50,10 +51,13 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   const controller = startController(context, {
     cache: volumes,
     finalizer: FINALIZERS.volume,
+    isSerialized: (volume) => context.quotas.appliesTo(volume) && lacksGrant(volume),
+    serially: context.admissions,
     observe: createVolumeObserver(context, longhorn),
     decide: decideVolume,
     act,
   });
+  context.quotas.watchWaiting(volumes, (volume) => controller.enqueue(keyOf(volume)));
   const dependingOn = volumes.index((volume) => [
     controllerOf(volume, VirtualMachines)?.uid,
     claimOn(volume)?.uid,

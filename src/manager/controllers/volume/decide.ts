@@ -1,3 +1,4 @@
+import type { Blocker } from "../../../api/blocker.ts";
 import { condition, conditionOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
 import { hostOf } from "../../../api/names.ts";
 import type { Reason } from "../../../api/reasons.ts";
@@ -9,6 +10,7 @@ import { formatBytes, wholeMebibytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
 import { sourceName } from "../snapshot/usable.ts";
 import { isAdopted } from "./adoption.ts";
+import { decideGrant } from "./grant.ts";
 import type { LonghornAction } from "./longhorn/client.ts";
 import { decideLonghorn } from "./longhorn/decide.ts";
 import type { ObservedVolume } from "./observe.ts";
@@ -31,19 +33,33 @@ export function decideVolume(observed: ObservedVolume): VolumeDecision {
   const { volume, abandoned, namedBy } = observed;
   if (abandoned) return { status: volume.status ?? {}, actions: [{ do: "dropClaim" }] };
   if (observed.isGoing) return decideDeletion(observed);
-  const decision = decideStorage(observed);
+  const { grantedBytes, refusal } = decideGrant(observed);
+  const decision = refusal ? decideOverQuota(observed, grantedBytes, refusal) : decideStorage(observed);
   const users = usedBy(namedBy.map((name) => `VM "${name}"`));
   const kept = isDeleting(volume) ? `it was deleted, and its data goes once ${users} no longer has it` : undefined;
-  const failure = conditionOf(observed.disk?.status, "Provisioned");
+  const failure = refusal
+    ? condition("Provisioned", false, refusal.reason, refusal.message)
+    : conditionOf(observed.disk?.status, "Provisioned");
   const conditions = (decision.status.conditions ?? []).filter(({ type }) => type !== "Provisioned");
   const status: VolumeStatus = {
     ...decision.status,
+    grantedBytes,
     namedBy: users ? namedBy.slice(0, MOST_NAMERS_LISTED) : undefined,
     usedBy: users,
-    message: decision.status.message ?? kept,
+    message: refusal?.message ?? decision.status.message ?? kept,
     conditions: failure ? [...conditions, failure] : conditions,
   };
   return { ...decision, status };
+}
+
+/** A Volume that may not grow goes on at the size that it has. */
+function decideOverQuota(observed: ObservedVolume, grantedBytes: number, { reason, message }: Blocker): VolumeDecision {
+  if (grantedBytes === 0) return { status: notReady(observed, "Pending", reason, message) };
+  const { volume } = observed;
+  return decideStorage({
+    ...observed,
+    volume: { ...volume, spec: { ...volume.spec, size: formatBytes(grantedBytes) } },
+  });
 }
 
 function decideStorage(observed: ObservedVolume): VolumeDecision {

@@ -11,6 +11,7 @@ import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { byDiskName, byParentUID } from "../../indexes.ts";
+import type { QuotaCheck } from "../../quotas.ts";
 import { usableImage } from "../machine-image/usable.ts";
 import { contentOf, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "./claim.ts";
@@ -45,6 +46,7 @@ export interface ObservedVolume {
   /** The endpoints that are known to fenced hosts, and through which those hosts might still write the Volume. */
   barred: NonNullable<DiskVolume["remote"]>[];
   hostFenced: boolean;
+  overQuota: QuotaCheck;
 }
 
 export function createVolumeObserver(
@@ -190,6 +192,7 @@ export function createVolumeObserver(
       abandoned: await isAbandoned(volume),
       longhorn: shared ? await longhorn.observe(volume) : undefined,
       barred: barredFor(volume, all),
+      overQuota: context.quotas.checkFor(volume),
     };
   };
 }

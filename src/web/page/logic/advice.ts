@@ -10,6 +10,10 @@ export const ADVICE: Record<string, Advice> = {
     "No host can run it as it is specified",
     "Waiting will not help. Change its spec, or add such a host.",
   ],
+  OverQuota: [
+    "Its namespace's quota has no room for it",
+    '"hearth quota" shows the use. Free some, or ask an administrator.',
+  ],
   NoHost: ["No host can take it", "Check that a suitable host is Ready and not cordoned."],
   HostSilent: [
     "Its host has stopped reporting",

@@ -1,12 +1,19 @@
 // The runs' folders in the home, and the disks that they link to.
 
 import { watch } from "node:fs";
-import { chmod, stat, statfs, writeFile } from "node:fs/promises";
+import { chmod, statfs, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { diskID, runID } from "../../../../api/host-names.ts";
 import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../../image/disk-record.ts";
-import { unlessMissing } from "../../../../system/errors.ts";
-import { copySparse, exists, flush, listFolder, removeTree, writeAtomic } from "../../../../system/files.ts";
+import {
+  allocatedBytes,
+  copySparse,
+  exists,
+  flush,
+  listFolder,
+  removeTree,
+  writeAtomic,
+} from "../../../../system/files.ts";
 import { formatBytes } from "../../../../system/quantity.ts";
 import { DRIVERS } from "../../../../vmm/drivers.ts";
 import { readExitReason } from "../../../../vmm/exit-reason.ts";
@@ -24,8 +31,6 @@ import {
   readPortsUse,
   readSaved,
 } from "./saved-guest.ts";
-
-const BLOCK_BYTES = 512;
 
 export async function openRunFolders(host: RunHost): Promise<RunFolders> {
   const { home } = host;
@@ -125,10 +130,6 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
       return readExitReason(DRIVERS[plan.vmm], pathOf(id), consoleLog(home, plan.disks[0]));
     },
   };
-}
-
-async function allocatedBytes(file: string): Promise<number> {
-  return ((await unlessMissing(stat(file)))?.blocks ?? 0) * BLOCK_BYTES;
 }
 
 /** A full filesystem would stop every guest on the host. */

@@ -1,18 +1,8 @@
 // What a pod asks of a node, as the scheduler counts it.
+import { parseQuantity } from "../../../../system/quantity.ts";
 import type { Container, PodSpec, Quantities } from "../tenant/kinds.ts";
 
 export type Amounts = Record<string, number>;
-
-const DECIMAL: Record<string, number> = { n: -9, u: -6, m: -3, "": 0, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
-
-/** In thousandths, so that sums of CPU are exact. */
-export function parseQuantity(text: string): number {
-  const [, amount = "0", suffix = ""] = /^([+-]?[\d.]+(?:[eE][+-]?\d+)?)([a-zA-Z]*)$/.exec(text) ?? [];
-  const scale = suffix.endsWith("i")
-    ? 1024 ** ("KMGTPE".indexOf(suffix.charAt(0)) + 1) * 1000
-    : 10 ** ((DECIMAL[suffix] ?? 0) + 3);
-  return Math.round(Number(amount) * scale);
-}
 
 export function amountsOf(quantities: Quantities = {}): Amounts {
   return Object.fromEntries(Object.entries(quantities).map(([name, text]) => [name, parseQuantity(`${text}`)]));

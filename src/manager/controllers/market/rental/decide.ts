@@ -21,7 +21,15 @@ import { type Shape, workerSpec } from "./machine.ts";
 
 /** The buyer is better served by another provider than by a queue. */
 const UNPLACED_LIMIT_MS = 20_000;
-const HOPELESS = [...UNPLACED, "DiskTooSmall", "Unsupported", "ImageNotAllowed", "NetworkNotAllowed", "NoAddress"];
+const HOPELESS = [
+  ...UNPLACED,
+  "OverQuota",
+  "DiskTooSmall",
+  "Unsupported",
+  "ImageNotAllowed",
+  "NetworkNotAllowed",
+  "NoAddress",
+];
 const MINUTE_MS = 60_000;
 
 /** Where an object is absent, a live read has confirmed that. */

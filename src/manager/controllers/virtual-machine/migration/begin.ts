@@ -4,6 +4,7 @@ import type { Blocker } from "../../../../api/blocker.ts";
 import { VirtualMachines } from "../../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, controllerOf, isReady } from "../../../../api/meta.ts";
 import { childName } from "../../../../api/names.ts";
+import { useOfVM } from "../../../../api/quota.ts";
 import type { Reason } from "../../../../api/reasons.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
@@ -25,7 +26,7 @@ const AT_ONCE_FROM_A_HOST = 2;
 export type PlanInput = VolumesInput &
   Pick<
     ObservedVM,
-    "image" | "microVM" | "host" | "hostNamed" | "claimed" | "candidates" | "leaving" | "origin" | "now"
+    "image" | "microVM" | "host" | "hostNamed" | "claimed" | "candidates" | "leaving" | "origin" | "now" | "overQuota"
   >;
 
 export type Refusal = Blocker & { retryMs?: number };
@@ -72,6 +73,11 @@ export function planMigration(observed: PlanInput, request: MigrationRequest): M
   const memoryBytes =
     source?.spec.memoryBytes ?? (running || (vm.spec.action !== "stop" && !run) ? memoryBytesOf(vm, image) : 0);
   const spec = { ...vm.spec, hostName: request.to, cpus: source?.spec.cpus ?? vm.spec.cpus };
+  // A VM that is to run on the target reserves memory there, and so takes its share of the quota now.
+  const held = useOfVM(vm);
+  const overQuota =
+    memoryBytes > 0 && !source && observed.overQuota({ cpu: spec.cpus - held.cpu, memory: memoryBytes - held.memory });
+  if (overQuota) return overQuota;
   const lacks = source && ((host: Host) => liveMigrationMismatch(source, observed.host, host));
   const others: Candidates = (only) => observed.candidates(only).filter(({ host }) => host.metadata.name !== from);
   if (!request.to && others().length === 0) return refuse("NoSuitableHost", "there is no other host");

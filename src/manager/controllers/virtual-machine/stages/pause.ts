@@ -9,7 +9,7 @@ import type { Run, VirtualMachine } from "../../../../api/v1alpha1/virtual-machi
 import { lackOfCapacity } from "../../../scheduler/place.ts";
 import type { ObservedVM } from "../observe.ts";
 
-export type PauseInput = Pick<ObservedVM, "vm" | "request" | "isBeingSnapshotted" | "candidates">;
+export type PauseInput = Pick<ObservedVM, "vm" | "request" | "isBeingSnapshotted" | "candidates" | "overQuota">;
 
 export interface PauseChanges {
   /** The fields of the MicroVM that differ. */
@@ -57,6 +57,8 @@ export function decidePauseChanges(input: PauseInput, run: Run, microVM: MicroVM
   const staysIdle = !wasPausedByRequest && !isInDemand && idleSeconds !== undefined;
   if (isResuming || staysIdle) return { edit, paused };
   const [host] = run.paused ? input.candidates(run.hostName) : [];
-  const blocker = host && lackOfCapacity({ spec, memoryBytes: run.memoryBytes }, host);
+  const blocker =
+    (run.paused ? input.overQuota({ cpu: spec.cpus, memory: run.memoryBytes }) : undefined) ??
+    (host && lackOfCapacity({ spec, memoryBytes: run.memoryBytes }, host));
   return blocker ? { edit, paused, blocker } : { edit: { ...edit, pause: undefined, resume: saved.id }, paused: false };
 }

@@ -5,6 +5,7 @@ import { secretBytes } from "../../../../api/kinds.ts";
 import { conditionOf, isReady } from "../../../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../../../api/names.ts";
 import { bootPlatform } from "../../../../api/platform.ts";
+import { useOfVM } from "../../../../api/quota.ts";
 import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
 import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
 import type { Run } from "../../../../api/v1alpha1/virtual-machine.ts";
@@ -42,7 +43,7 @@ type Input = BlockedInput &
   CreateRunInput &
   SettingsInput &
   VolumesInput &
-  Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates" | "snapshotHosts">;
+  Pick<ObservedVM, "secret" | "inputs" | "origin" | "defaultVmm" | "candidates" | "snapshotHosts" | "overQuota">;
 
 /** The last step records a run in the status, which is stored before the run's MicroVM is created. */
 export function decideStart(observed: Input): VMDecision {
@@ -66,7 +67,8 @@ export function decideStart(observed: Input): VMDecision {
     forkBlocker(observed, vmm) ??
     tooSmall(observed, image) ??
     unsupported(observed, image, vmm) ??
-    volumeBlocker(observed);
+    volumeBlocker(observed) ??
+    quotaBlocker(observed, image);
   if (blocker) return blocked(observed, blocker);
 
   const memoryBytes = memoryBytesOf(vm, image);
@@ -140,6 +142,17 @@ export function blocked(observed: BlockedInput, blocker: Blocker, phase: "Pendin
     status: notReady({ ...baseStatus(observed), reservation: away ? reservation : undefined }, phase, reason, message),
     event: told ? undefined : (waits ? normal : warning)(reason, message),
   };
+}
+
+/** A Volume takes its own share of the quota. Checking for it here keeps a VM that can't have its root from being placed. */
+function quotaBlocker(observed: Input, image: ImageContent): Blocker | undefined {
+  const { vm, root, overQuota } = observed;
+  const held = useOfVM(vm);
+  return overQuota({
+    cpu: vm.spec.cpus - held.cpu,
+    memory: memoryBytesOf(vm, image) - held.memory,
+    storage: root ? 0 : rootBytesOf(observed, image),
+  });
 }
 
 function tooSmall(observed: Input, image: ImageContent): Blocker | undefined {
