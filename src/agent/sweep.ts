@@ -3,6 +3,8 @@ import { processUnit, runOfUnit, vmmName, vmmUnit } from "../api/host-names.ts";
 import { HostProcesses, Hosts } from "../api/kinds.ts";
 import { isDeleting, keyFor } from "../api/meta.ts";
 import { FINALIZERS } from "../api/names.ts";
+import type { Disk } from "../api/v1alpha1/disk.ts";
+import { imageFilesOf } from "../image/disk-record.ts";
 import { UnchangedTimer } from "../kube/runtime/deadline.ts";
 import { hasFinalizer, removeFinalizer } from "../kube/runtime/finalizers.ts";
 import { startPeriodic } from "../kube/runtime/periodic.ts";
@@ -26,8 +28,7 @@ export function startSweep(context: AgentContext, onSwept: () => void): void {
     const host = context.hosts.get(keyFor(context.hostName));
     if (!host || isRestored(host)) return;
 
-    const unmade = context.disks.list().filter(({ status }) => status?.sizeBytes === undefined);
-    await context.diskStore.collectImages(unmade.flatMap(({ spec }) => spec.volume?.base?.sha256 ?? []));
+    await context.diskStore.collectImages(context.disks.list().flatMap(awaitedImages));
     await context.launcher.collectAssets(context.processes.list().flatMap(({ spec }) => spec.asset?.sha256 ?? []));
     if (!anySuspects) return;
     const unclaimed = await findUnclaimed(context, "live");
@@ -35,6 +36,12 @@ export function startSweep(context: AgentContext, onSwept: () => void): void {
     const liveHost = await context.api.get(Hosts, keyFor(context.hostName));
     if (liveHost && !isRestored(liveHost)) await collect(context, unclaimed, orphaned, sparedUnits(liveHost));
   });
+}
+
+/** The images from which a volume has yet to be made, or to be rolled back. */
+function awaitedImages({ spec: { volume }, status }: Disk): string[] {
+  const isWaiting = status?.sizeBytes === undefined || (volume?.rollback?.number ?? 0) > (status.rollbacks ?? 0);
+  return isWaiting ? imageFilesOf({ base: volume?.base }).map(({ sha256 }) => sha256) : [];
 }
 
 async function collect(

@@ -25,6 +25,8 @@ export const LABELS = {
   sandbox: `${GROUP}/sandbox`,
   /** On a Secret that holds one of the gateway's API keys: the key's name. */
   apiKey: `${GROUP}/api-key`,
+  /** On a Snapshot that spec.snapshots asked for: its VM's UID. */
+  scheduledFor: `${GROUP}/scheduled-for`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
   /** On a Rental or a vault entry: its Cluster's UID. */

@@ -138,6 +138,7 @@ export type Reason =
   | "SnapshotFailed"
   | "SnapshotNotFound"
   | "SnapshotNotReady"
+  | "RolledBack"
   // Pools
   | "Filling"
   | "TemplateFailing"

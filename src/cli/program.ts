@@ -148,11 +148,20 @@ function addMachines(program: Command, guestCommand: string[]): void {
     .command("snapshot")
     .addArgument(machineName())
     .argument("<snapshot>")
-    .description("save a VM's root disk and memory, while it runs on")
-    .option("--no-memory", "save only its root disk, as for a stopped VM")
+    .description("save a VM's disks and memory, while it runs on")
+    .option("--no-memory", "save only its disks, as for a stopped VM")
     .addOption(timeout())
     .action(async (name, snapshot, _options, command) =>
       (await forks()).snapshotCommand(name, snapshot, command.optsWithGlobals()),
+    );
+  program
+    .command("rollback")
+    .addArgument(machineName())
+    .argument("<snapshot>")
+    .description("put a VM back as one of its Snapshots has it; what it wrote since is lost")
+    .addOption(timeout())
+    .action(async (name, snapshot, _options, command) =>
+      (await forks()).rollbackCommand(name, snapshot, command.optsWithGlobals()),
     );
   program
     .command("fork")

@@ -84,6 +84,14 @@ export async function forkMachine(session: Session, vm: VirtualMachine, options:
   checkCount(options);
   const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
   const snapshot = await takeSnapshot(api, vm, metadata, { ...options, memory: true });
+  const { machine, warning } = snapshot.status?.source ?? {};
+  if (machine?.onlyForRollback) {
+    const fix = "to have that, take a Snapshot and fork it";
+    await discarding(
+      api,
+      snapshot,
+    )(new HearthError("Failed", `VM "${givenName(vm)}" was not forked: ${warning}; ${fix}`));
+  }
   // A Snapshot keeps the other settings. It outlives its VM, so it does not pass on a lifetime.
   const spec = { ttlSeconds: vm.spec.ttlSeconds, deleteOnStop: vm.spec.deleteOnStop, ...given(options.spec) };
   return forkSnapshot(session, snapshot, givenName(vm), { ...options, spec }, (forks) =>

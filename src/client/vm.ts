@@ -37,6 +37,7 @@ import { type AttachOptions, attachThroughAgent } from "./guest/terminal.ts";
 import { uploadThroughAgent } from "./guest/upload.ts";
 import * as lifecycle from "./lifecycle.ts";
 import { migrate } from "./moves.ts";
+import { rollBack } from "./rollback.ts";
 import type { Session } from "./session.ts";
 import { agentOf } from "./ssh/connect.ts";
 import { SshGuest } from "./ssh/guest.ts";
@@ -132,7 +133,7 @@ export class Vm extends GuestFiles {
     if (wasRunning && this.#object.status?.move?.live === false) await this.waitUntilReady(options);
   }
 
-  /** Saves its root disk and, unless `memory` is false, its running guest. The Snapshot outlives it. */
+  /** Saves its disks and, unless `memory` is false, its running guest. The Snapshot outlives it. */
   async snapshot(
     name: string,
     { memory = true, ...options }: lifecycle.WaitOptions & { memory?: boolean } = {},
@@ -145,6 +146,12 @@ export class Vm extends GuestFiles {
     if (!memory && isReady(vm))
       await this.#reach(() => this.#connection.connect(options.signal), flushBySsh).catch(() => {});
     return takeSnapshot(this.#session.api, vm, { name }, { ...options, memory });
+  }
+
+  /** Puts its disks and memory back as one of its Snapshots has them. What it wrote since is lost. */
+  async rollback(snapshot: string, options: lifecycle.WaitOptions = {}): Promise<void> {
+    checkOptions("rollback", options, lifecycle.WAIT_OPTIONS);
+    this.#object = await rollBack(this.#session.api, this.#object, snapshot, options);
   }
 
   /** Makes new VMs that each continue from this VM's present state, and resolves when all are Ready. */
@@ -272,7 +279,7 @@ export class Vm extends GuestFiles {
     return openDownload(this.#session.connection, agentOf(vm), route);
   }
 
-  /** The CPU time and resident memory of its VMM, as of now. */
+  /** What it uses of its host, as of now. */
   async usage(): Promise<Usage> {
     const vm = await this.refresh();
     const route = routeTo(VirtualMachines.plural, vm, "usage");

@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { BASE_FILE, DATA_FILE, type DiskRecord } from "./disk-record.ts";
+import type { ImageContent } from "../api/v1alpha1/image-content.ts";
+import { BASE_FILE, DATA_FILE, type DiskRecord, PARENT_FILE } from "./disk-record.ts";
 import { refuseDataFile } from "./qcow2.ts";
 
 export interface Layer {
@@ -7,10 +8,12 @@ export interface Layer {
   format: "raw" | "qcow2";
   /** An iSCSI URL, which takes the file's place. */
   endpoint?: string;
+  /** The layer that it rests on. */
+  base?: Layer;
 }
 
 /** QEMU's description of a disk. The whole chain is spelled out, so that QEMU opens no file that an image names. */
-export function blockChain({ file, format, endpoint }: Layer, base?: Layer): object {
+export function blockChain({ file, format, endpoint, base }: Layer): object {
   return {
     driver: format,
     file: endpoint ? iscsi(endpoint) : { driver: "file", filename: file },
@@ -24,8 +27,18 @@ function iscsi(endpoint: string): object {
   return { driver: "iscsi", transport: "tcp", portal, target, lun: Number(lun) };
 }
 
+/** The layers of an image, whose own bytes are in `file`. */
+export function layersOf({ format, parent }: ImageContent, file = BASE_FILE, parentFile = PARENT_FILE): Layer {
+  return { file, format, base: parent && { file: parentFile, format: parent.format } };
+}
+
+/** Names layers to qemu-img. */
+export function chainName(top: Layer): string {
+  return `json:${JSON.stringify(blockChain(top))}`;
+}
+
 /** Names a disk to a qemu-img that runs in its folder. */
 export async function chainOf(folder: string, { format, base, endpoint }: DiskRecord): Promise<string> {
   if (format === "qcow2") await refuseDataFile(join(folder, DATA_FILE));
-  return `json:${JSON.stringify(blockChain({ file: DATA_FILE, format, endpoint }, base && { file: BASE_FILE, format: base.format }))}`;
+  return chainName({ file: DATA_FILE, format, endpoint, base: base && layersOf(base) });
 }

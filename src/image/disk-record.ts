@@ -5,6 +5,8 @@ import { readJson, writeAtomic } from "../system/files.ts";
 
 export const DATA_FILE = "disk.img";
 export const BASE_FILE = "base.img";
+/** What the base rests on, if it is only a snapshot's changes. */
+export const PARENT_FILE = "parent.img";
 export const CONSOLE_FILE = "console.log";
 /** The UEFI variables of the VM whose root this is. */
 export const VARIABLES_FILE = "uefi-variables.fd";
@@ -28,6 +30,10 @@ export interface DiskRecord {
   sizeBytes: number;
   /** The image in base.img: what an image Disk is, or what an overlay is based on. */
   base?: ImageContent;
+  /** A snapshot's images of its VM's data volumes. */
+  volumes?: ImageContent[];
+  /** The number of the last rollback that was made. */
+  rollbacks?: number;
   /** Set if it is a control plane's folder, and no disk. This uid owns its data. */
   user?: number;
   /** For saved memory, the `tree` of the run that it was saved from. */
@@ -44,4 +50,27 @@ export function readRecord(folder: string): Promise<DiskRecord | undefined> {
 
 export function writeRecord(folder: string, record: DiskRecord): Promise<void> {
   return writeAtomic(join(folder, RECORD_FILE), JSON.stringify(record));
+}
+
+/** A link, in a disk's folder, to one of the host's images. */
+export interface ImageFile {
+  file: string;
+  sha256: string;
+}
+
+/** The folder, within a snapshot's, that has the images of its root (0) or of one of its volumes. */
+export function partFolder(index: number): string {
+  return index === 0 ? "." : `volume${index}`;
+}
+
+export function imageFilesOf({ base, volumes = [] }: Pick<DiskRecord, "base" | "volumes">): ImageFile[] {
+  return (base ? [base, ...volumes] : []).flatMap(({ sha256, parent }, index) => [
+    ...(parent ? [{ file: join(partFolder(index), PARENT_FILE), sha256: parent.sha256 }] : []),
+    { file: join(partFolder(index), BASE_FILE), sha256 },
+  ]);
+}
+
+/** Where a copy of the own layer of a run's disk goes, within the folder of a snapshot that is being saved. */
+export function capturedFile(index: number): string {
+  return `captured${index}.img`;
 }

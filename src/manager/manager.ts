@@ -14,6 +14,7 @@ import { startRentalController } from "./controllers/market/rental/controller.ts
 import { startNetworkController } from "./controllers/network/controller.ts";
 import { startPoolController } from "./controllers/pool/controller.ts";
 import { startSnapshotController } from "./controllers/snapshot/controller.ts";
+import { startSnapshotSchedules } from "./controllers/snapshot/schedule.ts";
 import { startVMController } from "./controllers/virtual-machine/controller.ts";
 import { startVolumeController } from "./controllers/volume/controller.ts";
 import { startOrphanCollector } from "./orphans.ts";
@@ -50,6 +51,7 @@ export function startManager(
       startRentalController(context),
       startClusters(context, fenceOutside(outside, context.fence)),
     );
+    startSnapshotSchedules(context);
     startOrphanCollector(context);
     startDeadHostSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));

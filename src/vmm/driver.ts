@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import type { PublishedPort } from "../api/v1alpha1/guest.ts";
 import type { Platform } from "../api/v1alpha1/platform.ts";
 import type { LineRequest } from "../guest/agent/line-control.ts";
+import type { Layer } from "../image/backing-chain.ts";
 import type { Channel } from "../protocol/peers.ts";
 
 export type Accelerator = "kvm" | "tcg";
@@ -16,7 +17,7 @@ export interface Drive {
   readOnly: boolean;
   /** An iSCSI URL. The file is then only a lock. */
   endpoint?: string;
-  base?: { file: string; format: "raw" | "qcow2" };
+  base?: Layer;
 }
 
 export type GuestLink =

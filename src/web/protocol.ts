@@ -14,6 +14,7 @@ export const KINDS = {
   Volume: kinds.Volumes,
   Snapshot: kinds.Snapshots,
   Pool: kinds.Pools,
+  Catalog: kinds.Catalogs,
   Migration: kinds.Migrations,
   Network: kinds.Networks,
   Cluster: kinds.Clusters,

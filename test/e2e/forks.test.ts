@@ -182,9 +182,6 @@ test("what can't be saved or restored is refused with the reason", async () => {
   await remove(h, "other-vmm", "too-new");
   await savedBy(source.machine.platform.qemu, undefined);
 
-  await h.apply({ kind: "Volume", metadata: { name: "data" }, spec: { size: "1Mi" } });
-  await boot("laden", { volumes: ["data"], ...QUICK });
-  expect((await h.attempt(["fork", "laden"])).stderr).toContain('VM "laden" has Volumes');
   // Its agent stays away once it is no longer executable.
   await boot("deaf", QUICK);
   await h.sh(
@@ -194,7 +191,7 @@ test("what can't be saved or restored is refused with the reason", async () => {
   await until("the agent to go", async () => (await h.hearth(["logs", "deaf"])).includes("gone"));
   expect((await h.attempt(["snapshot", "deaf", "deaf"])).stderr).toMatch(/agent does not run; restart the VM/);
   expect(await namesOf(h, Snapshots)).toEqual(["warm"]);
-  await remove(h, "laden", "deaf");
+  await remove(h, "deaf");
 });
 
 test("a fork whose memory can't be loaded, or whose root can't take its identity, never becomes Ready", async () => {

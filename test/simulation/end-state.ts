@@ -9,6 +9,7 @@ import {
   Leases,
   MicroVMs,
   Migrations,
+  ResourceQuotas,
   Secrets,
 } from "../../src/api/kinds.ts";
 import { type CommonStatus, controllerOf, isCurrent, isDeleting, type Resource } from "../../src/api/meta.ts";
@@ -21,7 +22,9 @@ import type { World } from "./world.ts";
 type Any = Resource<unknown, CommonStatus & { phase?: string; lostReason?: string }>;
 
 function objectsOf({ api }: World): Any[] {
-  return (api.all() as Any[]).filter(({ kind }) => kind !== Events.kind && kind !== Leases.kind);
+  return (api.all() as Any[]).filter(
+    ({ kind }) => ![Events, Leases, ResourceQuotas].some((other) => other.kind === kind),
+  );
 }
 
 export function plainName(name: string): string {

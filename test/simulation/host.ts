@@ -60,6 +60,11 @@ export class SimulatedHost {
     for (const listener of this.#onGauges) listener();
   }
 
+  #onRolledBack(disk: string): void {
+    this.runs.markRootAsUnused(disk);
+    this.#world.events.emit("rolledBack", disk, this);
+  }
+
   /** A power cut. Every process of hearth on this machine comes back a while later. */
   reboot(downMs: number): void {
     this.supervisor.reboot();
@@ -85,6 +90,7 @@ export class SimulatedHost {
       facts: {
         address: `192.0.2.${this.#world.hosts.indexOf(this) + 1}`,
         bridged: true,
+        layeredDisks: true,
         streamPort: 7000,
         architecture: "x86_64",
         accelerator: "tcg",
@@ -106,20 +112,25 @@ export class SimulatedHost {
         list: read,
         collectAssets: direct,
       }),
-      diskStore: life.connect("diskStore", memoryDiskStore(this.disks, fetch), {
-        createFolder: effect,
-        saveSnapshot: effect,
-        receiveSnapshot: effect,
-        createVolume: effect,
-        receiveVolume: effect,
-        importImage: effect,
-        grow: effect,
-        remove: effect,
-        read,
-        inspect: read,
-        list: read,
-        collectImages: direct,
-      }),
+      diskStore: life.connect(
+        "diskStore",
+        memoryDiskStore(this.disks, fetch, (disk) => this.#onRolledBack(disk)),
+        {
+          rollBack: effect,
+          createFolder: effect,
+          saveSnapshot: effect,
+          receiveSnapshot: effect,
+          createVolume: effect,
+          receiveVolume: effect,
+          importImage: effect,
+          grow: effect,
+          remove: effect,
+          read,
+          inspect: read,
+          list: read,
+          collectImages: direct,
+        },
+      ),
       fabric: life.connect("fabric", memoryFabric(this.networks), {
         idOf: direct,
         list: read,

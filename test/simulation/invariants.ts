@@ -1,9 +1,20 @@
 import { decodeStamp } from "../../src/agent/controllers/host-process/stamp.ts";
 import { diskID, processUnit } from "../../src/api/host-names.ts";
-import { Clusters, HostProcesses, Hosts, MicroVMs, Rentals, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
+import {
+  Clusters,
+  Disks,
+  HostProcesses,
+  Hosts,
+  MicroVMs,
+  Rentals,
+  ResourceQuotas,
+  VirtualMachines,
+  Volumes,
+} from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting, isReady, type KubeObject } from "../../src/api/meta.ts";
 import { diskName, parentOf } from "../../src/api/names.ts";
 import { isUnclaimed } from "../../src/api/pool-members.ts";
+import { limitsOf } from "../../src/api/quota.ts";
 import { CLUSTER_INVARIANTS } from "./cluster-invariants.ts";
 import { IMPOSTOR } from "./faults.ts";
 import { PREFIX } from "./host.ts";
@@ -53,6 +64,7 @@ export const INVARIANTS: Record<string, Invariant> = {
   "saved memory is restored only onto a disk that no other guest has written"(world, fail) {
     const firstOn = new Map<string, object>();
     const lastOn = new Map<string, object>();
+    world.events.on("rolledBack", (disk) => firstOn.delete(disk));
     world.events.on("running", (guest) => {
       const [root] = guest.plan.disks;
       if (!firstOn.has(root)) firstOn.set(root, guest);
@@ -60,6 +72,35 @@ export const INVARIANTS: Record<string, Invariant> = {
       if (guest.plan.restored && !isOwn) fail(guest.plan.microVM);
       lastOn.set(root, guest.memory);
     });
+  },
+
+  "disks are rolled back once, together, and under no guest"(world, fail) {
+    const times = new Map<string, number>();
+    world.events.on("rolledBack", (disk, host) => {
+      times.set(disk, (times.get(disk) ?? 0) + 1);
+      const asked = Math.max(...world.api.all(VirtualMachines).map(({ status }) => status?.rollback?.number ?? 0));
+      if (times.get(disk) > asked || host.livingGuests().some(({ plan }) => plan.disks.includes(disk))) fail(disk);
+    });
+    world.events.on(
+      "running",
+      ({ plan }) => new Set(plan.disks.map((disk) => times.get(disk))).size > 1 && fail(plan.microVM),
+    );
+  },
+
+  "guests and disks stay within their quota"(world, fail) {
+    const check = () => {
+      const guests = world.livingGuests().filter(({ microVM }) => !world.doomed.has(microVM.metadata.uid));
+      const disks = world.api.all(Disks).filter((disk) => !isDeleting(disk));
+      const used = {
+        cpu: guests.reduce((sum, { microVM }) => sum + microVM.spec.cpus, 0),
+        memory: guests.reduce((sum, { microVM }) => sum + microVM.spec.memoryBytes, 0),
+        storage: disks.reduce((sum, { spec }) => sum + (spec.volume?.sizeBytes ?? 0), 0),
+      };
+      for (const { measure, hard } of world.api.all(ResourceQuotas).flatMap(limitsOf))
+        if (used[measure] > hard) fail(`${used[measure]} of ${measure}`);
+    };
+    world.events.on("spawn", check);
+    onChange(world, Disks, check);
   },
 
   "a guest never runs while it has a saved copy"(world, fail) {
@@ -110,6 +151,7 @@ export const INVARIANTS: Record<string, Invariant> = {
     onChange(world, VirtualMachines, ({ after: vm }) => {
       const run = vm?.status?.run;
       if (run && (vm.spec.action === "stop" || vm.spec.restartKey !== run.restartKey)) unwanted.add(run.name);
+      if (run && vm.status.rollback?.phase === "Restoring") unwanted.add(run.name);
       const drained = api.peek(Hosts, { name: run?.hostName })?.spec.drain;
       const leaves = drained || (vm?.spec.hostName ?? run?.hostName) !== run?.hostName;
       if (run?.end?.cause === "Requested" && leaves) unwanted.add(run.name);

@@ -8,7 +8,7 @@ import type { FaultName } from "./faults.ts";
 import type { User } from "./user.ts";
 
 const POOL = keyFor("warm", "default");
-const END_A_RUN: FaultName[] = ["host reboot", "forced deletion", "pid reuse"];
+export const END_A_RUN: FaultName[] = ["host reboot", "forced deletion", "pid reuse"];
 
 function expectSame(resumed, paused): void {
   if (resumed.memory !== paused.memory) throw new Error("the guest booted instead of going on");

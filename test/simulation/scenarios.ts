@@ -2,6 +2,7 @@ import { diskID, processUnit } from "../../src/api/host-names.ts";
 import { Hosts, Snapshots, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf } from "../../src/api/meta.ts";
 import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";
+import { DATA_SCENARIOS } from "./data-scenarios.ts";
 import type { FaultName } from "./faults.ts";
 import { PREFIX } from "./host.ts";
 import { MIGRATION_SCENARIOS } from "./migration-scenarios.ts";
@@ -26,6 +27,7 @@ export const SCENARIOS: Scenario[] = [
   ...MIGRATION_SCENARIOS,
   ...CLUSTER_SCENARIOS,
   ...SANDBOX_SCENARIOS,
+  ...DATA_SCENARIOS,
   {
     name: "a VM is stopped, started and restarted beside one that is left alone",
     outcome: { web: "Running", bystander: "Running" },

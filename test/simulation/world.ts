@@ -25,6 +25,8 @@ interface WorldEvents {
   spawn: [UnitSpec, Guest | undefined, SimulatedHost];
   /** A guest runs, and so writes its disks. */
   running: [Guest, SimulatedHost];
+  /** A Disk's data has been replaced by a Snapshot's. */
+  rolledBack: [string, SimulatedHost];
   /** A running VMM's root disk is copied for a snapshot. */
   copied: [Guest | undefined, SimulatedHost];
 }

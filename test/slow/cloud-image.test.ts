@@ -113,6 +113,21 @@ describe("by BIOS, with multipart user data", () => {
     expect(await login("web", "debian", "first")).toBe("debian");
   });
 
+  test("it is rolled back with its memory and its Volume, and is not forked while it runs", async () => {
+    const write = (text: string) =>
+      site.sh("web", `echo ${text} | tee /run/note /var/note | dd of=/dev/disk/by-id/virtio-data conv=sync,fsync`);
+    await write("good");
+    await site.hearth(["snapshot", "web", "good"]);
+    await write("bad!");
+    await site.hearth(["rollback", "web", "good"]);
+    const read =
+      "sync; echo 3 >/proc/sys/vm/drop_caches; cat /run/note /var/note; head -c 4 /dev/disk/by-id/virtio-data";
+    expect(await site.sh("web", read)).toBe("good\ngood\ngood");
+    expect(await login("web", "debian", "first")).toBe("debian");
+    await site.hearth(["delete", "snapshot", "good"]);
+    expect((await site.attempt(["fork", "web"])).stderr).toContain("can't take a new identity");
+  });
+
   test("the next boot changes the keys, and runs no part again", async () => {
     await site.hearth(["stop", "web"]);
     await boot("web", { ...spec, action: "start", credentials: ["second"] });

@@ -63,6 +63,17 @@ export async function declareOneOfEach(api: Api): Promise<void> {
       { fingerprints: [`SHA256:${"q7".repeat(21)}`] },
     ),
     declare(api, kinds.Snapshots, "nightly", { virtualMachine: "db" }, { phase: "Ready" }),
+    declare(
+      api,
+      kinds.Catalogs,
+      "default",
+      {},
+      {
+        images: [
+          { name: "starter", architecture: "x86_64", sizeBytes: 2 ** 25, recommendedMemory: "128Mi", boot: "kit" },
+        ],
+      },
+    ),
     declare(api, kinds.Pools, "python", { size: 0 }, { ready: 0 }),
     declare(api, kinds.Migrations, "db-move-1", move, { phase: "Succeeded" }),
   ]);

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ const (
 	freezeFilesystemIoctl = 0xC0045877
 	thawFilesystemIoctl   = 0xC0045878
 	freezeWait            = 15 * time.Second
+	mountsFile            = "/proc/self/mounts"
 )
 
 // freezer holds the guest still for a snapshot.
@@ -38,29 +40,45 @@ func (f *freezer) whileThawed(start func()) {
 	start()
 }
 
-// freezeRoot flushes the root filesystem, and holds back all writes to it.
-func (f *freezer) freezeRoot() error {
+// freezeFilesystems flushes the filesystems on the guest's disks, and holds back all writes to them.
+func (f *freezer) freezeFilesystems() error {
 	f.changing.Lock()
 	defer f.changing.Unlock()
-	err := ioctlOnRoot(freezeFilesystemIoctl)
-	if err == syscall.EOPNOTSUPP {
+	// A filesystem in a file has to be frozen before the one that holds the file.
+	for _, folder := range slices.Backward(diskMounts(string(sys.ReadFile(mountsFile)))) {
+		err := ioctlOn(folder, freezeFilesystemIoctl)
+		// EBUSY means that it is frozen already.
+		if err == nil || err == syscall.EBUSY {
+			continue
+		}
+		if folder == "/" && err != syscall.EOPNOTSUPP {
+			return fmt.Errorf("the root filesystem can't be frozen: %w", err)
+		}
 		syscall.Sync()
-		return nil
-	}
-	// EBUSY means that it is frozen already.
-	if err != nil && err != syscall.EBUSY {
-		return fmt.Errorf("the root filesystem can't be frozen: %w", err)
 	}
 	return nil
 }
 
-func ioctlOnRoot(request uintptr) error {
-	root, err := sys.Open("/", syscall.O_RDONLY, 0)
+// diskMounts returns the root, and then the folders where other block devices are mounted for writing, oldest first.
+func diskMounts(mounts string) []string {
+	unescaper := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	folders := []string{"/"}
+	for line := range strings.Lines(mounts) {
+		fields := strings.Fields(line)
+		if len(fields) > 3 && strings.HasPrefix(fields[0], "/dev/") && fields[1] != "/" && strings.HasPrefix(fields[3], "rw") {
+			folders = append(folders, unescaper.Replace(fields[1]))
+		}
+	}
+	return folders
+}
+
+func ioctlOn(folder string, request uintptr) error {
+	fd, err := sys.Open(folder, syscall.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
-	defer syscall.Close(root)
-	return sys.Ioctl(root, request, nil)
+	defer syscall.Close(fd)
+	return sys.Ioctl(fd, request, nil)
 }
 
 // freezeProcesses stops every process but the agent, in a way that none of them can notice.
@@ -126,7 +144,9 @@ func (f *freezer) thawAll() {
 	f.changing.Lock()
 	defer f.changing.Unlock()
 	if !f.isGateLocked {
-		ioctlOnRoot(thawFilesystemIoctl)
+		for _, folder := range diskMounts(string(sys.ReadFile(mountsFile))) {
+			ioctlOn(folder, thawFilesystemIoctl)
+		}
 		return
 	}
 	for _, folder := range f.frozen {

@@ -32,7 +32,7 @@ func (a *agent) freeze(stream *wire.Stream) error {
 	}
 	switch string(request.Payload) {
 	case "filesystem":
-		err = a.freezer.freezeRoot()
+		err = a.freezer.freezeFilesystems()
 	case "pause":
 		// A paused VM may be stopped without running again, so its disks must hold all that was written.
 		syscall.Sync()

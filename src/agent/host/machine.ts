@@ -52,6 +52,7 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
       accelerator,
       ...vmms.status,
       bridged,
+      layeredDisks: true,
       wireguardKey: bridged ? await wireguardPublicKey(home) : undefined,
       supervisor: config.supervisor,
       unitPrefix: prefix,

@@ -5,7 +5,7 @@ import { namelessFile, pathOf } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
 import { flatten } from "../controllers/disk/flatten.ts";
-import { holderOf } from "../controllers/disk/holder.ts";
+import { holderOf, isBeingRolledBack } from "../controllers/disk/holder.ts";
 import { StreamError } from "./authorize.ts";
 import type { Source } from "./source.ts";
 
@@ -23,6 +23,7 @@ export async function exportDisk(
   try {
     const record = await context.diskStore.read(diskID(disk));
     if (!record) throw new StreamError(404, `VM "${vm}" has no root disk yet`);
+    if (await isBeingRolledBack(context, copying.disk)) throw new StreamError(409, `VM "${vm}" is being rolled back`);
     if (await holderOf(context, copying.disk)) {
       throw new StreamError(
         409,

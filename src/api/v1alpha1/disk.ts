@@ -8,6 +8,7 @@ import {
   fixed,
   iscsiEndpoint,
   kubernetesVersion,
+  MOST_VOLUMES,
   objectName,
   rules,
 } from "./fields.ts";
@@ -15,6 +16,8 @@ import { vmm } from "./guest.ts";
 import { imageContent } from "./image-content.ts";
 import { imageSource } from "./machine-image.ts";
 import { platform } from "./platform.ts";
+
+const volumeContents = z.array(imageContent).max(MOST_VOLUMES).optional();
 
 const volume = z.object({
   sizeBytes: bytes,
@@ -31,6 +34,10 @@ const volume = z.object({
     .describe(
       "Set on a migration's target. In a live migration the guest's VMM writes the data. Otherwise the agent fetches it.",
     ),
+  rollback: z
+    .object({ id: z.string(), number: z.int() })
+    .optional()
+    .describe("Its data is to be replaced by `base`, unless status.rollbacks has reached this number."),
   readableBy: objectName.optional().describe("The host that may fetch it."),
 });
 
@@ -50,6 +57,7 @@ const folder = z.object({
 
 const snapshot = z.object({
   disk: objectName.describe("A Disk in this namespace to copy."),
+  volumes: z.array(objectName).max(MOST_VOLUMES).optional().describe("More Disks to copy, at the same instant."),
   microVM: objectName.optional().describe("The run whose memory to save with it."),
   like: imageContent.describe("The properties that the snapshot takes from the Disk's original image."),
   existing: z
@@ -57,7 +65,13 @@ const snapshot = z.object({
     .default(false)
     .describe("The snapshot was saved earlier, so it is a failure if its data is missing."),
   copyOf: z
-    .object({ agent: agentAddress, content: imageContent, vmm: vmm.optional(), platform: platform.optional() })
+    .object({
+      agent: agentAddress,
+      content: imageContent,
+      volumes: volumeContents,
+      vmm: vmm.optional(),
+      platform: platform.optional(),
+    })
     .optional()
     .describe("Another host has saved it, under the same name."),
   readableBy: z.array(objectName).max(1024).optional().describe("The hosts that may fetch it."),
@@ -67,7 +81,7 @@ const spec = z
   .object({
     volume: volume.optional().describe("A writable disk."),
     image: image.optional().describe("An image to import."),
-    snapshot: snapshot.optional().describe("A root disk, and perhaps its guest, at one instant."),
+    snapshot: snapshot.optional().describe("A VM's disks, and perhaps its guest, at one instant."),
     folder: folder.optional().describe("A tenant control plane's data."),
   })
   .meta(
@@ -83,7 +97,9 @@ const spec = z
 const status = z.object({
   phase: z.enum(["Pending", "Importing", "Ready", "Failed", "Terminating"]).optional(),
   sizeBytes: z.int().optional().describe("The size that a guest sees. Set once its bytes exist."),
-  content: imageContent.optional().describe("What an image or a snapshot resolved to."),
+  content: imageContent.optional().describe("What an image or a snapshot resolved to, or what a volume rests on."),
+  volumes: volumeContents.describe("What each of a snapshot's volumes resolved to."),
+  rollbacks: z.int().optional().describe("The number of the last rollback that was made."),
   ...commonStatus,
 });
 

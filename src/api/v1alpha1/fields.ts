@@ -51,6 +51,9 @@ export function size(min: string, max: string): z.ZodString {
   return z.string().meta({ "x-kubernetes-int-or-string": true, ...rules(valid) });
 }
 
+/** How many data Volumes a VM can have attached. */
+export const MOST_VOLUMES = 12;
+
 export const objectName = z.string().max(253).regex(OBJECT_NAME);
 
 export function nameSet(most: number): z.ZodArray<z.ZodString> {

@@ -56,6 +56,10 @@ const status = z.object({
   capacity: z.object({ cpus: z.int(), memory: z.string() }).optional(),
   inUse: z.boolean().optional().describe("Whether it has guests or volumes, so that deleting it needs a fence."),
   bridged: z.boolean().optional().describe("Whether it can carry Networks."),
+  layeredDisks: z
+    .boolean()
+    .optional()
+    .describe("Its agent can save Volumes, use disks that rest on a Snapshot's changes, and roll disks back."),
   unusableNetworks: z.record(z.string(), z.string()).optional().describe("For each Network that it can't carry, why."),
   unclaimed: z
     .object({

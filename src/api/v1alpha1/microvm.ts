@@ -8,6 +8,7 @@ import {
   fixed,
   ipv4Range,
   iscsiEndpoint,
+  MOST_VOLUMES,
   monotonicTime,
   objectName,
   rules,
@@ -36,6 +37,7 @@ const disk = z.object({
     .regex(/^[a-z0-9.-]+$/)
     .describe("The serial number that the guest sees."),
   volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
+  alias: objectName.optional().describe("The name that the guest knows that Volume by, if it is another."),
   sizeBytes: bytes.describe("The run waits until the Disk is this large."),
   endpoint: iscsiEndpoint.optional().describe("Where its bytes are, on shared storage."),
   node: z.string().max(253).optional().describe("The Longhorn node that serves them."),
@@ -86,7 +88,11 @@ const fields = z.object({
   restore: objectName
     .optional()
     .describe("A snapshot's Disk. The guest resumes from it, unless a guest has already run on the root disk."),
-  disks: z.array(disk).min(1).max(13).describe("The first is the root."),
+  disks: z
+    .array(disk)
+    .min(1)
+    .max(1 + MOST_VOLUMES)
+    .describe("The first is the root."),
   secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
   network: network.optional().describe("By default it has a private one."),
   egress: egress.default("internet"),

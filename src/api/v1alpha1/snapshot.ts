@@ -10,7 +10,7 @@ import { inheritedSettings } from "./virtual-machine.ts";
 const spec = z
   .object({
     virtualMachine: objectName.describe("A VM in this namespace."),
-    memory: z.boolean().default(true).describe("Saves the running guest too, and not only its root disk."),
+    memory: z.boolean().default(true).describe("Saves the running guest too, and not only its disks."),
   })
   .meta(rules({ rule: "self == oldSelf", message: "can't be changed; create a new Snapshot instead" }));
 
@@ -21,23 +21,33 @@ const machine = z.object({
   memoryBytes: bytes,
   display: z.boolean(),
   platform: platform.optional(),
+  credentials: z.string().optional().describe("A digest of the keys that the guest let in."),
+  onlyForRollback: z
+    .boolean()
+    .optional()
+    .describe("The guest can't take a new identity, so forks boot from the disks."),
 });
 
 const source = z.object({
   hostName: z.string(),
   disk: z.string().describe("The Disk of the VM's root."),
+  volumes: z
+    .array(z.object({ name: z.string().describe("The name that the guest knows it by."), disk: z.string() }))
+    .optional()
+    .describe("The VM's data Volumes, in the guest's order."),
   image: z.string().describe("The MachineImage that the VM began with."),
   like: imageContent.describe("The image that the root disk began as, with the VM's memory size."),
   sizeBytes: bytes.optional().describe("The size of its disks and memory, which counts against a quota."),
   settings: inheritedSettings.optional().describe("What its forks get, unless they set their own."),
-  warning: z.string().optional().describe("Why the settings are not those of its VM."),
+  warning: z.string().optional().describe("How it, or its forks, differ from its VM."),
   machine: machine.optional().describe("The hardware that its memory needs."),
 });
 
 const status = z.object({
   phase: z.enum(["Pending", "Saving", "Ready", "Failed", "Terminating"]).optional(),
   source: source.optional().describe("What it is made from."),
-  content: imageContent.optional().describe("Its disk, as an image."),
+  content: imageContent.optional().describe("Its root disk, as an image."),
+  volumes: z.array(imageContent).optional().describe("Each of source.volumes, as an image."),
   copies: z
     .array(z.object({ hostName: z.string(), ready: z.boolean(), message: z.string().optional() }))
     .optional()
@@ -51,7 +61,7 @@ export type SnapshotStatus = z.output<typeof status>;
 export type Snapshot = Resource<z.output<typeof spec>, SnapshotStatus>;
 
 export const schema: Schema = {
-  description: "A VM's root disk and memory at one instant, for new VMs to resume from. It outlives the VM.",
+  description: "A VM's disks and memory at one instant, to fork or to roll back to. It outlives the VM.",
   spec,
   status,
   columns: [

@@ -7,6 +7,7 @@ import {
   agentAddress,
   commonStatus,
   fixed,
+  MOST_VOLUMES,
   monotonicTime,
   nameSet,
   noShrinking,
@@ -95,6 +96,21 @@ const fields = z.object({
   restartKey: restartKey.describe("Change it for a new run, also after the guest powered off."),
   image: objectName.default(STARTER_IMAGE).describe("The MachineImage that its root disk starts from."),
   fromSnapshot: objectName.optional().describe("A Snapshot to resume from, in place of an image."),
+  rollback: z
+    .object({
+      snapshot: objectName.describe("A Snapshot of this VM."),
+      key: restartKey.describe("Change it to roll back to the same Snapshot again."),
+    })
+    .optional()
+    .describe("Puts its disks and memory back as they were, once. What was written since is lost."),
+  snapshots: z
+    .object({
+      everySeconds: z.int().min(10).max(31_622_400).describe("The time from one to the next, while the VM runs."),
+      keep: z.int().min(1).max(100).default(7).describe("How many to keep. Older ones are deleted."),
+      memory: z.boolean().default(false).describe("Saves the running guest too."),
+    })
+    .optional()
+    .describe("Takes Snapshots of it on a schedule."),
   cpus,
   memory: size("64Mi", "4Ti").optional().describe("By default, what the image recommends."),
   disk: size("64Mi", "16Ti")
@@ -111,7 +127,7 @@ const fields = z.object({
     .describe("For the first boot: anything that cloud-init takes, or on the boot kit a script."),
   userDataSecret: objectName.optional().describe("A Secret that holds the user data, as userData or its only entry."),
   entrypoint: entrypoint.optional().describe("Runs a container image's entrypoint at each boot. {} takes it as it is."),
-  volumes: nameSet(12).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
+  volumes: nameSet(MOST_VOLUMES).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
   display,
   network: objectName.optional().describe("A Network to join. By default it has a private one."),
   egress: egress.optional().describe("What the guest may connect to. By default its Network's, or else internet."),
@@ -216,6 +232,18 @@ const run = z.object({
     .optional(),
 });
 
+const rollback = z.object({
+  snapshot: z.string(),
+  key: z.string(),
+  number: z.int().describe("How many rollbacks have been asked of the VM."),
+  phase: z
+    .enum(["Checking", "Restoring", "Resuming", "Done", "Refused"])
+    .describe("Nothing is changed before Restoring. From then on it is always finished."),
+  message: z.string().optional(),
+  volumes: z.array(z.string()).optional().describe("The Volumes that get the Snapshot's, in their order there."),
+  ports: publishedPorts,
+});
+
 const status = z.object({
   phase: z
     .enum(["Pending", "Running", "Paused", "Stopping", "Stopped", "Migrating", "Terminating", "Error"])
@@ -236,6 +264,11 @@ const status = z.object({
   sshSecret: z.string().optional().describe("The Secret that holds its SSH keys."),
   agent: agentAddress.optional().describe("Where its SSH, console and log streams are served."),
   rootVolume: z.object({ name: z.string(), uid: z.string() }).optional(),
+  ownVolumes: z
+    .array(z.object({ name: z.string(), copyOf: z.string().describe("The name that the guest knows it by.") }))
+    .optional()
+    .describe("A fork's copies of its Snapshot's Volumes. They are deleted with it."),
+  rollback: rollback.optional().describe("Its latest rollback."),
   reservation: z
     .object({ hostName: z.string(), memoryBytes: z.int() })
     .optional()
@@ -276,6 +309,7 @@ const status = z.object({
 export type VirtualMachineSpec = z.input<typeof spec>;
 export type VirtualMachineStatus = z.output<typeof status>;
 export type Entrypoint = z.output<typeof entrypoint>;
+export type Rollback = z.output<typeof rollback>;
 export type Run = z.output<typeof run>;
 export type VirtualMachine = Resource<z.output<typeof spec>, VirtualMachineStatus>;
 

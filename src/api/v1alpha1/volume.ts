@@ -28,13 +28,23 @@ const spec = z
     ...storage,
     image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
     snapshot: objectName.optional().describe("A Snapshot whose disk to start from. It is made on the Snapshot's host."),
+    snapshotVolume: objectName
+      .optional()
+      .describe("Which of the Snapshot's Volumes to start from. By default, its root disk."),
     format: z.enum(["raw", "qcow2"]).default("raw").describe("A qcow2 volume shares its image's blocks."),
     hostName: objectName.optional().describe("The host to keep it on. By default the only one, or its first VM's."),
   })
   .meta(
     rules(
-      ...["driver", "image", "snapshot", "format", "hostName"].map((field) => fixed(field, NEW_VOLUME)),
+      ...["driver", "image", "snapshot", "snapshotVolume", "format", "hostName"].map((field) =>
+        fixed(field, NEW_VOLUME),
+      ),
       REPLICAS_RULE,
+      {
+        rule: "!has(self.snapshotVolume) || has(self.snapshot)",
+        message: "goes with snapshot",
+        fieldPath: ".snapshotVolume",
+      },
       {
         rule: "self.driver == 'local' || (self.format == 'raw' && !has(self.hostName))",
         message: "format and hostName go with driver: local",

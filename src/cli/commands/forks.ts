@@ -1,5 +1,6 @@
 import { Snapshots } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
+import type { SnapshotSource } from "../../api/v1alpha1/snapshot.ts";
 import { connect, type Vm } from "../../client/index.ts";
 import { findVm } from "../../client/pools.ts";
 import { isApiError } from "../../kube/client/api.ts";
@@ -17,10 +18,13 @@ export async function snapshotCommand(
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
   const memory = options.memory && vm.object.spec.action !== "stop" && vm.object.status?.phase !== "Stopped";
+  let source: SnapshotSource | undefined;
   await waitOn(
     snapshot,
     options.timeout,
-    async (wait) => void (await vm.snapshot(snapshot, { ...wait, memory })),
+    async (wait) => {
+      source = (await vm.snapshot(snapshot, { ...wait, memory })).status?.source;
+    },
     "Snapshot",
   ).catch((error) => {
     throw isApiError(error, "AlreadyExists")
@@ -28,9 +32,17 @@ export async function snapshotCommand(
       : error;
   });
   if (options.memory && !memory) console.error(`VM "${name}" is stopped, so there was no memory to save.`);
-  console.log(
-    `Snapshot "${snapshot}" has the root disk${memory ? " and memory" : ""} of VM "${name}". Try: hearth fork snapshot/${snapshot}`,
-  );
+  if (source?.warning) console.error(`Warning: ${source.warning}`);
+  const parts = ["root disk", ...(source?.volumes ? ["Volumes"] : []), ...(memory ? ["memory"] : [])];
+  const held = new Intl.ListFormat("en-GB").format(parts);
+  console.log(`Snapshot "${snapshot}" has the ${held} of VM "${name}". Try: hearth fork snapshot/${snapshot}`);
+}
+
+export async function rollbackCommand(name: string, snapshot: string, options: Options): Promise<void> {
+  const vm = await (await connect(options)).get(name);
+  await waitOn(name, options.timeout, (wait) => vm.rollback(snapshot, wait));
+  const state = vm.object.spec.action === "stop" ? ", and stays stopped" : "";
+  console.log(`VM "${name}" is back at Snapshot "${snapshot}"${state}.`);
 }
 
 /** A bare name is a VM's if there is one, and else a Snapshot's. */

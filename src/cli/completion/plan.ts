@@ -65,6 +65,7 @@ const NOUNS = new Map<string, Wanted>([
 /** Arguments that take more than one sort of thing, by command and placeholder. */
 const MIXED = new Map<string, Wanted>([
   ["fork name", { names: [machines, { kind: Snapshots, before: "snapshot/" }] }],
+  ["rollback snapshot", { names: [{ kind: Snapshots }] }],
   ["logs name", { names: [machines, { kind: HostProcesses, before: "process/" }] }],
   ["import source", { names: [{ ...machines, before: "vm/" }], files: true }],
   ["cp from", copyEnd],

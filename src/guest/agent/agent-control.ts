@@ -98,6 +98,10 @@ export function agentControl(link: GuestLink): GuestControl {
     if (!(error instanceof NoGuestAgent)) throw error;
   }
 
+  async function thaw(): Promise<void> {
+    await request("thaw", timeAndSeed, ANSWER_MS.thaw).catch(unlessAgentless);
+  }
+
   return {
     channel,
     async freeze(what) {
@@ -108,10 +112,9 @@ export function agentControl(link: GuestLink): GuestControl {
         throw new Error(`the guest could not be frozen: ${messageOf(error)}; ${fix}`);
       });
     },
-    async thaw() {
-      await request("thaw", timeAndSeed, ANSWER_MS.thaw).catch(unlessAgentless);
-    },
+    thaw,
     async identify() {
+      if (!link.isOnKit) return thaw();
       const bootID = Buffer.from(randomUUID().replaceAll("-", ""), "hex");
       const settings = await link.readSettings();
       await request("thaw", () => Buffer.concat([timeAndSeed(), bootID, settings]), ANSWER_MS.thaw);

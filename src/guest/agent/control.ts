@@ -6,14 +6,17 @@ export class NoGuestAgent extends Error {}
 
 export interface GuestControl {
   /**
-   * Readies the guest for a snapshot: of its disk by freezing its root filesystem, and of its memory by freezing its
+   * Readies the guest for a snapshot: of its disk by freezing its filesystems, and of its memory by freezing its
    * processes. For a pause it flushes every filesystem, and on the boot kit freezes the processes too.
    * Call `thaw` afterwards, even if this rejects.
    */
   freeze(what: "filesystem" | "processes" | "pause"): Promise<void>;
   /** Undoes any part of `freeze`, whichever process called it, and sets the clock, which stands still in a pause. */
   thaw(): Promise<void>;
-  /** Gives a resumed fork its own name, address, keys, time and random seed. Its processes go on only after that. */
+  /**
+   * Gives a resumed fork its own name, address, keys, time and random seed. Its processes go on only after that.
+   * A cloud image is restored only as the VM that it was, so it gets just the time and the seed.
+   */
   identify(): Promise<void>;
   /** Gives a running guest the hostname and keys of a settings archive. Rejects with NoGuestAgent. */
   configure(settings: Buffer): Promise<void>;

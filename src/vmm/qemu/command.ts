@@ -133,7 +133,7 @@ function driveArguments(drive: Drive, index: number, bus: string, boot: Boot): s
     "node-name": name,
     "read-only": drive.readOnly,
     discard: "unmap",
-    ...blockChain(drive, drive.base),
+    ...blockChain(drive),
   };
   const first = index === 0 && boot.kind === "firmware" ? ",bootindex=0" : "";
   // Pausing on a full host disk loses nothing, whereas an error would make the guest drop writes.

@@ -1,9 +1,11 @@
 // The stand-ins that are little more than a set of folders.
 
 import type { DiskStore } from "../../../src/agent/controllers/disk/store.ts";
+import { awaitsRollback } from "../../../src/agent/controllers/disk/volume.ts";
 import type { Launcher } from "../../../src/agent/controllers/host-process/launcher.ts";
 import { encodeStamp, stampOf } from "../../../src/agent/controllers/host-process/stamp.ts";
 import { diskID, processID } from "../../../src/api/host-names.ts";
+import { shortID } from "../../../src/api/names.ts";
 import { imageContent } from "../../../src/api/v1alpha1/image-content.ts";
 import type { DiskRecord } from "../../../src/image/disk-record.ts";
 import { ImageRefused } from "../../../src/image/job.ts";
@@ -24,6 +26,7 @@ const STARTER = imageContent.parse({
 export function memoryDiskStore(
   disks: Map<string, DiskRecord>,
   fetch: (name: string, host: string) => void,
+  onRolledBack: (name: string) => void,
 ): Omit<DiskStore, "connectVolume"> {
   const make = async (id: string, record: Omit<DiskRecord, "version">) => {
     if (!disks.has(id)) disks.set(id, { version: 1, ...record });
@@ -34,24 +37,29 @@ export function memoryDiskStore(
     shareBase: async () => {},
     list: async () => [...disks.keys()],
     createVolume: (id, name, { format, sizeBytes, base }) => make(id, { name, format, sizeBytes, base }),
-    async receiveVolume(id, name, { format, sizeBytes, base }, { move, from, live }) {
+    async receiveVolume(id, name, { format, sizeBytes, base, rollback }, { move, from, live }) {
       if (disks.get(id)?.move === move) return;
       if (!live) fetch(name, from.hostName);
-      disks.set(id, { version: 1, name, format, sizeBytes, base, move });
+      disks.set(id, { version: 1, name, format, sizeBytes, base, move, rollbacks: rollback?.number });
     },
-    async saveSnapshot(id, name, { disk, like, microVM }, capture) {
+    async rollBack(id, volume) {
+      const record = disks.get(id);
+      if (!awaitsRollback(volume, record)) return;
+      disks.set(id, { ...record, base: volume.base, rollbacks: volume.rollback.number });
+      onRolledBack(record.name);
+    },
+    async saveSnapshot(id, name, { disk, volumes, like, microVM }, capture) {
       if (microVM && !capture) throw new ImageRefused("the VM stopped before its memory was saved");
       await capture?.save(id).catch((error) => Promise.reject(new ImageRefused(error.message)));
-      const { sizeBytes } = disks.get(diskID(disk));
-      await make(id, {
-        name,
-        format: "qcow2",
-        sizeBytes,
-        base: { ...like, format: "qcow2", sizeBytes, sha256: "6".repeat(64) },
-      });
+      const imageOf = (source: string) => {
+        const { sizeBytes } = disks.get(diskID(source));
+        return { ...like, format: "qcow2" as const, sizeBytes, sha256: shortID(`${id} ${source}`, 64) };
+      };
+      const base = imageOf(disk);
+      await make(id, { name, format: "qcow2", sizeBytes: base.sizeBytes, base, volumes: volumes?.map(imageOf) });
     },
-    receiveSnapshot: (id, name, { content: base }) =>
-      make(id, { name, format: base.format, sizeBytes: base.sizeBytes, base }),
+    receiveSnapshot: (id, name, { content: base, volumes }) =>
+      make(id, { name, format: base.format, sizeBytes: base.sizeBytes, base, volumes }),
     createFolder: (id, name) => make(id, { name, format: "raw", sizeBytes: 0, user: 1 }),
     importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),
     async grow(id, sizeBytes) {

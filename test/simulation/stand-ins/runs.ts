@@ -197,6 +197,10 @@ export class MemoryRuns implements RunFolders {
     this.#usedRoots.add(plan.disks[0]);
   }
 
+  markRootAsUnused(disk: string) {
+    this.#usedRoots.delete(disk);
+  }
+
   async saved(id: string) {
     return this.folders.get(id)?.saved;
   }
@@ -243,7 +247,7 @@ export class MemoryRuns implements RunFolders {
 
   async requireSpace() {}
 
-  async copyRoot(plan: RunPlan) {
+  async copyDisks(plan: RunPlan) {
     this.onCopied(this.folders.get(plan.id)?.guest);
   }
 

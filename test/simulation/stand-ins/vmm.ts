@@ -44,7 +44,7 @@ export function memoryRunEnvironment(world: World, host: SimulatedHost, life: Li
         addMarker: "effect",
         removeMarker: "effect",
         markRootAsUsed: "effect",
-        copyRoot: "effect",
+        copyDisks: "effect",
       }),
     },
   };

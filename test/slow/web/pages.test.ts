@@ -132,6 +132,7 @@ test("every kind has a list and a page, and no secret reaches the browser", asyn
     ["Credentials", "laptop", "SHA256:"],
     ["Volumes", "data", "20Gi"],
     ["Networks", "lan", "br0"],
+    ["Catalogs", "default", "starter"],
     ["Clusters", "ci", "ci-node2"],
     ["Node claims", "ci-node2", "Waiting for its Node"],
     ["Offers", "medium", "3 of 4"],

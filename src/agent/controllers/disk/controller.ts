@@ -3,14 +3,16 @@ import { secretBytes } from "../../../api/kinds.ts";
 import { beside, isDeleting, keyFor, keyOf } from "../../../api/meta.ts";
 import { DOCKER_CONFIG, FINALIZERS } from "../../../api/names.ts";
 import type { Disk, DiskSnapshot } from "../../../api/v1alpha1/disk.ts";
+import { ImageRefused } from "../../../image/job.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import type { AgentContext } from "../../context.ts";
 import { observeHold } from "../../host/hold.ts";
 import { type DiskAction, decideDisk, type ObservedDisk } from "./decide.ts";
-import { holderOf, planHolding } from "./holder.ts";
+import { holderOf, isBeingCopied, isBeingRolledBack, planHolding } from "./holder.ts";
 import { createImports } from "./imports.ts";
 import type { Job } from "./job.ts";
-import type { Capture } from "./snapshot.ts";
+import { type Capture, sourcesOf } from "./snapshot.ts";
+import { awaitsRollback } from "./volume.ts";
 
 export function startDiskController(context: AgentContext): RunningController {
   const { diskStore, runs, disks, secrets } = context;
@@ -27,19 +29,22 @@ export function startDiskController(context: AgentContext): RunningController {
   async function awaited(disk: Disk): Promise<string | undefined> {
     const { pullSecret, fromDisk } = disk.spec.image ?? {};
     if (pullSecret && !loginOf(disk)) return "waiting for the registry login";
-    return fromDisk && (await holderOf(context, fromDisk)) ? "waiting for the VM to be stopped" : undefined;
+    if (fromDisk && (await holderOf(context, fromDisk))) return "waiting for the VM to be stopped";
+    if (disk.spec.volume?.rollback && isBeingCopied(context, disk.metadata.name)) return "waiting while it is copied";
+    return undefined;
   }
 
   async function observe(disk: Disk, failure: string | undefined): Promise<ObservedDisk> {
     // Read the import before the record, so that an import that ends meanwhile shows in one of the two.
     const importing = imports.stateOf(disk);
     const record = await diskStore.read(diskID(disk));
+    const isInspected = record && !isDeleting(disk) && !awaitsRollback(disk.spec.volume, record);
     return {
       disk,
       importing,
       failure,
       record,
-      ...(record && !isDeleting(disk) && (await diskStore.inspect(diskID(disk), record, disk.spec))),
+      ...(isInspected && (await diskStore.inspect(diskID(disk), record, disk.spec))),
       holder: await holderOf(context, disk.metadata.name),
       process: sandboxedOn(disk.metadata.name)[0]?.metadata.name,
       hold: await observeHold(context),
@@ -47,10 +52,25 @@ export function startDiskController(context: AgentContext): RunningController {
     };
   }
 
-  async function captureFor({ disk, microVM }: DiskSnapshot, { signal }: Job): Promise<Capture> {
+  /** A rollback waits for the copies that have begun, so a copy must not wait for it. */
+  async function refuseIfRolledBack(sources: string[]): Promise<void> {
+    for (const name of sources) {
+      if (await isBeingRolledBack(context, name)) throw new ImageRefused("the VM was being rolled back");
+    }
+  }
+
+  async function captureFor(snapshot: DiskSnapshot, { signal }: Job): Promise<Capture> {
+    const { disk, microVM, like } = snapshot;
+    const sources = sourcesOf(snapshot);
+    await refuseIfRolledBack(sources);
     const plan = await planHolding(context, disk);
+    for (const name of sources) {
+      if ((await planHolding(context, name))?.id !== plan?.id)
+        throw new ImageRefused("the VM's Volumes changed before they were saved");
+    }
     if (!plan || (microVM && plan.microVM !== microVM)) return undefined;
-    return { tree: plan.tree, save: (into) => runs.save(plan.id, { into, memory: microVM !== undefined, signal }) };
+    const options = { disks: sources, isOnKit: like.boot === "kit", memory: microVM !== undefined, signal };
+    return { tree: plan.tree, save: (into) => runs.save(plan.id, { ...options, into }) };
   }
 
   async function act(action: DiskAction, disk: Disk): Promise<void> {
@@ -69,9 +89,11 @@ export function startDiskController(context: AgentContext): RunningController {
         diskStore.saveSnapshot(id, name, snapshot, await captureFor(snapshot, job), job),
       );
     if (!volume)
-      return imports.begin(disk, (job) =>
-        diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job),
-      );
+      return imports.begin(disk, async (job) => {
+        if (image?.fromDisk) await refuseIfRolledBack([image.fromDisk]);
+        await diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job);
+      });
+    if (action === "rollBack") return imports.begin(disk, () => diskStore.rollBack(id, volume));
     if (remote) {
       const existing = volume.existing || disk.status?.sizeBytes !== undefined;
       return imports.begin(disk, (job) =>

@@ -8,6 +8,7 @@ import type { Hold } from "../../host/hold.ts";
 import type { ImportState } from "./imports.ts";
 import { FILLING } from "./remote.ts";
 import type { Inspection } from "./store.ts";
+import { awaitsRollback } from "./volume.ts";
 
 export interface ObservedDisk extends Inspection {
   disk: Disk;
@@ -18,13 +19,13 @@ export interface ObservedDisk extends Inspection {
   process?: string;
   hold?: Hold;
   importing?: ImportState;
-  /** What its import needs before it can begin. */
+  /** What its import or rollback needs before it can begin. */
   awaiting?: string;
   /** Why the last action failed. */
   failure?: string;
 }
 
-export type DiskAction = "create" | "grow" | "retry" | "shareBase" | "remove";
+export type DiskAction = "create" | "grow" | "retry" | "rollBack" | "shareBase" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
 export function decideDisk(observed: ObservedDisk): DiskDecision {
@@ -79,6 +80,17 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
   if (!record)
     return { ...notReady("Pending", "Creating", "being created"), transient: true, actions: ["create"], recheckMs: 0 };
 
+  if (awaitsRollback(volume, record)) {
+    const waiting = (message: string): DiskDecision => ({
+      ...notReady("Pending", "RollingBack", message),
+      recheckMs: 1000,
+    });
+    if (importing?.failed) return { ...waiting(importing.message), actions: ["retry"] };
+    if (importing) return waiting(importing.message);
+    const blocker = (holder && `in use by MicroVM "${holder}"`) ?? hold?.message ?? awaiting;
+    return blocker ? waiting(blocker) : { ...waiting("being prepared"), actions: ["rollBack"] };
+  }
+
   if (damage) {
     const message = `${damage}; put its folder back whole, or delete it`;
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
@@ -89,7 +101,9 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
   const status: DiskStatus = {
     phase: "Ready",
     sizeBytes: record.sizeBytes,
-    content: volume ? undefined : record.base,
+    content: record.base,
+    volumes: record.volumes,
+    rollbacks: record.rollbacks,
     conditions: [condition("Ready", true, "Ready")],
   };
   if (!volume || record.sizeBytes >= volume.sizeBytes) return { status };

@@ -1,10 +1,12 @@
 // Who is using a Disk.
 
-import { vmmUnit } from "../../../api/host-names.ts";
-import { isDeleting } from "../../../api/meta.ts";
+import { diskID, vmmUnit } from "../../../api/host-names.ts";
+import { isDeleting, keyFor } from "../../../api/meta.ts";
 import type { RunPlan } from "../../../vmm/run-plan.ts";
 import type { AgentContext } from "../../context.ts";
 import { observeUnit } from "../host-process/observed.ts";
+import { sourcesOf } from "./snapshot.ts";
+import { awaitsRollback } from "./volume.ts";
 
 /** The name of the MicroVM whose run `planHolding` finds. */
 export async function holderOf(context: AgentContext, disk: string, except?: string): Promise<string | undefined> {
@@ -27,7 +29,15 @@ export function isBeingCopied({ disks, exports }: AgentContext, name: string): b
     [...exports].some(({ disk }) => disk === name) ||
     disks.list().some((copy) => {
       const over = isDeleting(copy) || copy.status?.phase === "Ready" || copy.status?.phase === "Failed";
-      return (copy.spec.image?.fromDisk ?? copy.spec.snapshot?.disk) === name && !over && !copy.spec.snapshot?.copyOf;
+      const { image, snapshot } = copy.spec;
+      const sources = snapshot && !snapshot.copyOf ? sourcesOf(snapshot) : [image?.fromDisk];
+      return sources.includes(name) && !over;
     })
   );
+}
+
+/** Whether a Disk's data is about to be replaced, or is half replaced, so that it can't be copied. */
+export async function isBeingRolledBack({ disks, diskStore, namespace }: AgentContext, name: string): Promise<boolean> {
+  const volume = disks.get(keyFor(name, namespace))?.spec.volume;
+  return volume?.rollback !== undefined && awaitsRollback(volume, await diskStore.read(diskID(name)));
 }

@@ -21,7 +21,10 @@ export type Source = DiskImage & { dockerConfig?: Buffer };
 const MEMORY = { starter: "128Mi", worker: "512Mi", sandbox: "512Mi", kit: "256Mi", bios: "1Gi", uefi: "1Gi" };
 
 export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
-  if (source.copyOf) return copyImage(home, source.copyOf.agent, source.copyOf.content, job);
+  if (source.copyOf) {
+    await copyImage(home, source.copyOf.agent, source.copyOf.content.sha256, job);
+    return source.copyOf.content;
+  }
   const { format, sizeBytes, architecture = machine(), modules, ...found } = await fetchSource(home, kit, source, job);
   const boot = source.boot ?? found.boot;
   const recommendedMemory = source.recommendedMemory ?? MEMORY[source.builtin ?? boot];
@@ -40,12 +43,12 @@ export async function resolveSource(home: Home, kit: string, source: Source, job
 export async function copyImage(
   home: Home,
   agent: AgentAddress,
-  content: ImageContent,
+  sha256: string,
   job: Omit<ImportJob, "work">,
-): Promise<ImageContent> {
-  await fetchFromPeer(home, agent, { what: "images", name: content.sha256 }, job);
-  if ((await sha256File(job.target, job.signal)) === content.sha256) return content;
-  throw new ImageRefused(`the copy of the image on host "${agent.hostName}" is damaged`);
+): Promise<void> {
+  await fetchFromPeer(home, agent, { what: "images", name: sha256 }, job);
+  if ((await sha256File(job.target, job.signal)) !== sha256)
+    throw new ImageRefused(`the copy of the image on host "${agent.hostName}" is damaged`);
 }
 
 async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {

@@ -1,14 +1,14 @@
-import { chmod, link, mkdir, stat, truncate, writeFile } from "node:fs/promises";
+import { chmod, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { diskID } from "../../../api/host-names.ts";
 import type { Disk, DiskSnapshot, DiskVolume } from "../../../api/v1alpha1/disk.ts";
-import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import { chainOf } from "../../../image/backing-chain.ts";
 import {
   BASE_FILE,
   DATA_FILE,
   type DiskRecord,
   FOLDER_PARTS,
+  imageFilesOf,
   MEMORY_FILE,
   MOVING_FILES,
   RECORD_FILE,
@@ -18,17 +18,7 @@ import {
 } from "../../../image/disk-record.ts";
 import { refuseDataFile } from "../../../image/qcow2.ts";
 import { removeHub } from "../../../network/hub.ts";
-import { hasCode, unlessMissing } from "../../../system/errors.ts";
-import {
-  copySparse,
-  exists,
-  flush,
-  flushTree,
-  listFolder,
-  publish,
-  removeTree,
-  sha256File,
-} from "../../../system/files.ts";
+import { exists, flush, flushTree, listFolder, publish, removeTree, sha256File } from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
 import { oneAtATime } from "../../../system/serial.ts";
@@ -36,11 +26,12 @@ import type { HostVmms } from "../../../vmm/host.ts";
 import { freeSandboxUser } from "../../../vmm/slots.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { layOutFolder } from "./folder.ts";
+import { collectImages, fetchImages, isShared, shareImages, storedImage } from "./images.ts";
 import type { Job } from "./job.ts";
-import { createOverlay } from "./overlay.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
-import { type Capture, layOutSnapshot } from "./snapshot.ts";
-import { copyImage, resolveSource, type Source } from "./sources.ts";
+import { type Capture, layOutSnapshot, sourcesOf } from "./snapshot.ts";
+import { resolveSource, type Source } from "./sources.ts";
+import { awaitsRollback, layOutVolume, rollBackVolume } from "./volume.ts";
 
 /** Names the folder where an import keeps what its next attempt can use. */
 const WORK_SUFFIX = ".import";
@@ -61,6 +52,8 @@ export interface DiskStore {
   /** Puts a disk's base among the host's images. */
   shareBase(id: string): Promise<void>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
+  /** Replaces a volume's data with its `base`. Call it only while no guest has the volume open. */
+  rollBack(id: string, volume: DiskVolume): Promise<void>;
   createFolder(id: string, name: string, kubernetes: string): Promise<void>;
   /** Copies a volume from another host. For a live migration it only creates a blank disk over the same base. */
   receiveVolume(
@@ -83,10 +76,7 @@ export interface DiskStore {
   collectImages(wanted: string[]): Promise<void>;
 }
 
-/**
- * Every disk's folder holds a hard link to its base, so it needs nothing outside that folder, and
- * an image's link count tells whether anything rests on it.
- */
+/** Every disk's folder holds hard links to the images that it rests on, so it needs nothing outside that folder. */
 export function createDiskStore(home: Home, kit: string, homeID: string, vmms: Pick<HostVmms, "treeFor">): DiskStore {
   const read = (id: string): Promise<DiskRecord | undefined> => readRecord(join(home.disks, id));
 
@@ -113,69 +103,36 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
     }
   }
 
-  async function stored(base: ImageContent): Promise<string> {
-    const path = join(home.images, base.sha256);
-    if (!(await unlessMissing(stat(path))))
-      throw new Error(`this host has no copy of image ${base.sha256.slice(0, 12)}`);
-    return path;
-  }
-
-  /** Moves a verified image into the store, or swaps it for the copy that is there. */
-  async function share(path: string, sha256: string): Promise<void> {
-    await chmod(path, 0o444);
-    await flush(path);
-    await mkdir(home.images, { recursive: true });
-    try {
-      await link(path, join(home.images, sha256));
-      await flush(home.images);
-    } catch (error) {
-      if (!hasCode(error, "EEXIST")) throw error;
-      await publish(path, (partial) => link(join(home.images, sha256), partial));
-    }
-  }
-
-  async function layOut(folder: string, name: string, { base, format, sizeBytes }: DiskVolume): Promise<DiskRecord> {
-    const data = join(folder, DATA_FILE);
-    if (format === "qcow2") {
-      if (base) await link(await stored(base), join(folder, BASE_FILE));
-      await createOverlay(folder, sizeBytes, base?.format);
-    } else {
-      if (base?.format === "qcow2")
-        await run("qemu-img", ["convert", "-f", "qcow2", "-O", "raw", await stored(base), data]);
-      else await (base ? copySparse(await stored(base), data) : writeFile(data, ""));
-      await truncate(data, sizeBytes);
-    }
-    await chmod(data, 0o600);
-    return { version: 1, name, format, sizeBytes, base: format === "qcow2" ? base : undefined };
-  }
-
   return {
     read,
     list,
     remove: (id) => removeHub(home, id).then(() => remove(id)),
 
-    async inspect(id, { base, user }, { snapshot, volume }) {
+    async inspect(id, record, { snapshot, volume }) {
       const folder = join(home.disks, id);
-      const present = await listFolder(folder);
+      const images = imageFilesOf(record);
       const needed = [
-        ...(user ? Object.values(FOLDER_PARTS) : []),
-        ...(base ? [BASE_FILE] : []),
+        ...(record.user ? Object.values(FOLDER_PARTS) : []),
+        ...images.map(({ file }) => file),
         ...(snapshot?.microVM ? [MEMORY_FILE, STATE_FILE] : []),
         ...(volume ? [DATA_FILE] : []),
       ];
-      const missing = needed.find((name) => !present.includes(name));
-      if (missing) return { damage: `its ${missing} is missing from the host` };
-      if (!base) return {};
-      const path = join(folder, BASE_FILE);
-      const [own, shared] = await Promise.all([stat(path), unlessMissing(stat(join(home.images, base.sha256)))]);
-      if (own.ino === shared?.ino) return {};
-      if ((await sha256File(path)) === base.sha256) return { hasUnsharedBase: true };
-      return { damage: `its ${BASE_FILE} is damaged, or is still being copied` };
+      for (const file of needed) {
+        if (!(await exists(join(folder, file)))) return { damage: `its ${file} is missing from the host` };
+      }
+      let hasUnsharedBase = false;
+      for (const { file, sha256 } of images) {
+        if (await isShared(home, join(folder, file), sha256)) continue;
+        if ((await sha256File(join(folder, file))) !== sha256)
+          return { damage: `its ${file} is damaged, or is still being copied` };
+        hasUnsharedBase = true;
+      }
+      return hasUnsharedBase ? { hasUnsharedBase } : {};
     },
 
     async shareBase(id) {
-      const base = (await read(id))?.base;
-      if (base) await share(join(home.disks, id, BASE_FILE), base.sha256);
+      const record = await read(id);
+      if (record) await shareImages(home, join(home.disks, id), imageFilesOf(record));
     },
 
     // One at a time, so that no two get the same user.
@@ -185,20 +142,22 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
         await make(id, (folder) => layOutFolder(home, folder, name, kubernetes, freeSandboxUser(homeID, taken)));
       }),
 
-    createVolume: (id, name, volume) => make(id, (folder) => layOut(folder, name, volume)),
+    createVolume: (id, name, volume) => make(id, (folder) => layOutVolume(home, folder, name, volume)),
+
+    async rollBack(id, volume) {
+      const record = await read(id);
+      if (record && awaitsRollback(volume, record)) await rollBackVolume(home, join(home.disks, id), record, volume);
+    },
 
     async receiveVolume(id, name, volume, { move, from, live }, job) {
       // A disk that an earlier migration left under this name is out of date.
       if ((await read(id))?.move !== move) await remove(id);
       await make(id, async (folder) => {
         const base = volume.format === "qcow2" ? volume.base : undefined;
-        const copy = join(folder, "image");
-        if (base && !(await exists(join(home.images, base.sha256)))) {
-          await copyImage(home, from, base, { ...job, target: copy });
-          await share(copy, base.sha256);
-        }
-        const record = await layOut(folder, name, { ...volume, base });
-        await removeTree(copy);
+        const copies = join(folder, "images");
+        await fetchImages(home, from, copies, imageFilesOf({ base }), job);
+        const record = await layOutVolume(home, folder, name, { ...volume, base });
+        await removeTree(copies);
         for (const part of live ? [] : MOVING_FILES) {
           const target = join(folder, part);
           const size = await fetchFromPeer(home, from, { what: "disks", name, part }, { ...job, target });
@@ -216,7 +175,7 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
       await make(id, async (folder) => {
         if (base && !existing) {
           progress(FILLING);
-          await fillRemote(endpoint, await stored(base), base, signal);
+          await fillRemote(endpoint, await storedImage(home, base.sha256), base, signal);
         }
         await writeFile(join(folder, DATA_FILE), "", { mode: 0o600 });
         return record;
@@ -230,7 +189,7 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
         await mkdir(work, { recursive: true });
         const target = join(folder, BASE_FILE);
         const base = await resolveSource(home, kit, source, { work, target, progress, signal });
-        await share(target, base.sha256);
+        await shareImages(home, folder, imageFilesOf({ base }));
         await removeTree(work);
         return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base };
       });
@@ -238,23 +197,23 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
 
     saveSnapshot: (id, name, snapshot, capture, job) =>
       make(id, async (folder) => {
-        const record = await layOutSnapshot(folder, join(home.disks, diskID(snapshot.disk)), snapshot, capture, job);
-        await share(join(folder, BASE_FILE), record.base.sha256);
+        const sources = sourcesOf(snapshot).map((disk) => join(home.disks, diskID(disk)));
+        const record = await layOutSnapshot(folder, sources, snapshot, capture, job);
+        await shareImages(home, folder, imageFilesOf(record));
         return { version: 1, name, ...record };
       }),
 
-    receiveSnapshot: (id, name, { agent, content: base, vmm, platform }, job) =>
+    receiveSnapshot: (id, name, { agent, content: base, volumes, vmm, platform }, job) =>
       make(id, async (folder) => {
         const tree = vmm && vmms.treeFor(vmm, platform);
-        const target = join(folder, BASE_FILE);
-        await copyImage(home, agent, base, { ...job, target });
-        await share(target, base.sha256);
+        await fetchImages(home, agent, folder, imageFilesOf({ base, volumes }), job);
         for (const part of vmm ? [MEMORY_FILE, STATE_FILE] : []) {
           await fetchFromPeer(home, agent, { what: "disks", name, part }, { ...job, target: join(folder, part) });
           await chmod(join(folder, part), 0o444);
         }
-        return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base, tree };
+        return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base, volumes, tree };
       }),
+
     async grow(id, sizeBytes) {
       const record = await read(id);
       if (!record || record.sizeBytes >= sizeBytes) return;
@@ -265,11 +224,6 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
       await writeRecord(folder, { ...record, sizeBytes });
     },
 
-    async collectImages(wanted) {
-      for (const sha256 of await listFolder(home.images)) {
-        const path = join(home.images, sha256);
-        if (!wanted.includes(sha256) && (await unlessMissing(stat(path)))?.nlink === 1) await removeTree(path);
-      }
-    },
+    collectImages: (wanted) => collectImages(home, wanted),
   };
 }

@@ -10,6 +10,7 @@ import {
   parentLink,
   parentOf,
 } from "../../../api/names.ts";
+import { rollbackUnderWay } from "../../../api/rollback.ts";
 import type { Disk, DiskSnapshot } from "../../../api/v1alpha1/disk.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
 import type { InheritedSettings, VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
@@ -20,6 +21,7 @@ import type { ManagerContext } from "../../context.ts";
 import { decideSnapshot, type ObservedSnapshot, type SnapshotAction } from "./decide.ts";
 import { PROVISIONAL } from "./provisional.ts";
 import { settingsOf } from "./settings.ts";
+import { volumesToSave } from "./source.ts";
 
 const STARTING = ["Preparing", "CopyingSnapshot", "Booting"];
 
@@ -31,6 +33,12 @@ function awaitedBy(vm: VirtualMachine): string | undefined {
   return fromSnapshot && isWaiting && !vm.status?.forked && !isDeleting(vm)
     ? keyText(beside(vm, fromSnapshot))
     : undefined;
+}
+
+/** The Snapshot that a VM is rolling back to. */
+function rollbackTarget(vm: VirtualMachine | undefined): string | undefined {
+  const rollback = rollbackUnderWay(vm);
+  return vm && rollback && !isDeleting(vm) ? keyText(beside(vm, rollback.snapshot)) : undefined;
 }
 
 function awaitedByVolume(volume: Volume): string | undefined {
@@ -51,13 +59,14 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       ? keyText(beside(vm, fromSnapshot))
       : undefined;
   }
-  const forksOf = vms.index((vm) => [heldBy(vm)]);
+  const forksOf = vms.index((vm) => [heldBy(vm), rollbackTarget(vm)]);
+  const rollingBackTo = vms.index((vm) => [rollbackTarget(vm)]);
   const copiesOf = disks.index((disk) => [disk.spec.snapshot?.copyOf && parentOf(disk)?.uid]);
   const unmadeFrom = volumes.index((volume) => [awaitedByVolume(volume)]);
   const waitingForksOf = vms.index((vm) => [awaitedBy(vm)]);
 
   /**
-   * Names a fork that is still starting. Before the Snapshot's Disk is deleted, a live read confirms that there is
+   * Names a VM that is still starting from it. Before the Snapshot's Disk is deleted, a live read confirms that there is
    * none.
    */
   async function firstFork(snapshot: Snapshot): Promise<string | undefined> {
@@ -67,7 +76,18 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       forksOf.count(key) > 0
         ? forksOf(key)
         : (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items;
-    return known.flatMap((vm) => (heldBy(vm) === key ? vm.metadata.name : [])).sort()[0];
+    return known.flatMap((vm) => (heldBy(vm) === key || rollbackTarget(vm) === key ? vm.metadata.name : [])).sort()[0];
+  }
+
+  function wantedOn(snapshot: Snapshot, disk: Disk | undefined): string[] {
+    const key = keyText(keyOf(snapshot));
+    const wanted = [
+      ...unmadeFrom(key).flatMap(({ status }) => status?.hostName ?? []),
+      ...rollingBackTo(key).flatMap(({ status }) => status?.agent?.hostName ?? []),
+    ];
+    // An earlier agent would take the changes for the whole disk.
+    const isLayered = disk?.status?.content?.parent || disk?.status?.volumes;
+    return wanted.filter((name) => !isLayered || context.hosts.get(keyFor(name))?.status?.layeredDisks);
   }
 
   async function observe(snapshot: Snapshot): Promise<ObservedSnapshot> {
@@ -77,8 +97,16 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       const { rootVolume, run } = vm?.status ?? {};
       const root = rootVolume && volumes.get(beside(snapshot, rootVolume.name));
       const microVM = run && microVMs.get(keyFor(run.name, hostNamespace(run.hostName)));
-      const settings = vm && (await settingsOf(context, vm));
-      return { snapshot, vm, root, microVM, settings, overQuota: context.quotas.checkFor(snapshot) };
+      return {
+        snapshot,
+        vm,
+        root,
+        microVM,
+        volumes: (vm ? volumesToSave(vm) : []).flatMap((name) => volumes.get(beside(snapshot, name)) ?? []),
+        host: root?.status?.hostName ? context.hosts.get(keyFor(root.status.hostName)) : undefined,
+        settings: vm && (await settingsOf(context, vm)),
+        overQuota: context.quotas.checkFor(snapshot),
+      };
     }
     const { hostName, settings } = status.source;
     const disk = await getConfirmed(api, disks, keyFor(diskName(snapshot), hostNamespace(hostName)));
@@ -90,7 +118,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       copies: isLastLook
         ? (await api.list(Disks, { labels: childrenOf(snapshot) })).items
         : copiesOf(snapshot.metadata.uid),
-      wantedOn: unmadeFrom(keyText(keyOf(snapshot))).flatMap(({ status }) => status?.hostName ?? []),
+      wantedOn: wantedOn(snapshot, disk),
       agent: agentOf(context.hosts.get(keyFor(hostName))),
       settings: settings ?? (await settingsOfSource(snapshot)),
       hostIsGone: !(await getConfirmed(api, context.hosts, keyFor(hostName))),
@@ -120,8 +148,14 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       return api.patch(Disks, keyOf(action.disk), { metadata });
     }
     if (action.do === "copy") return createDisk(snapshot, action.hostName, action.snapshot);
-    const { hostName, disk, like, machine } = action.source;
-    return createDisk(snapshot, hostName, { disk, like, microVM: machine?.microVM, existing: action.existing });
+    const { hostName, disk, volumes: saved, like, machine } = action.source;
+    return createDisk(snapshot, hostName, {
+      disk,
+      volumes: saved?.map((volume) => volume.disk),
+      like,
+      microVM: machine?.microVM,
+      existing: action.existing,
+    });
   }
 
   function createDisk(snapshot: Snapshot, hostName: string, contents: DiskSnapshot): Promise<Disk> {
@@ -160,6 +194,8 @@ export function startSnapshotController(context: ManagerContext): RunningControl
     const awaitedNow = gone ? undefined : awaitedBy(vm);
     const changed = awaitedNow === awaitedBefore ? undefined : (awaitedNow ?? awaitedBefore);
     if (changed) controller.enqueue(parseKey(changed));
+    for (const target of new Set([rollbackTarget(previous), rollbackTarget(vm)]))
+      if (target) controller.enqueue(parseKey(target));
     const held = previous && heldBy(previous);
     if (held && (gone || heldBy(vm) !== held)) controller.enqueue(parseKey(held));
   });

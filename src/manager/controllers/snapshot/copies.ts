@@ -8,7 +8,7 @@ import type { SnapshotSource, SnapshotStatus } from "../../../api/v1alpha1/snaps
 export interface CopiesInput {
   /** Its Disks on other hosts. */
   copies?: Disk[];
-  /** The hosts on which a Volume waits to be made from it. */
+  /** The hosts on which a Volume waits to be made from it, or a VM to be rolled back to it. */
   wantedOn?: string[];
   /** The agent of its own host. */
   agent?: AgentAddress;
@@ -43,7 +43,13 @@ export function decideCopies(
   if (readers.join() !== (snapshot?.readableBy ?? []).join())
     actions.push({ do: "offer", disk: original, readableBy: readers });
   if (snapshot && content && agent) {
-    const copyOf = { agent, content, vmm: machine?.vmm, platform: machine?.platform };
+    const copyOf = {
+      agent,
+      content,
+      volumes: original.status?.volumes,
+      vmm: machine?.vmm,
+      platform: machine?.platform,
+    };
     const copy = { ...snapshot, existing: false, readableBy: undefined, copyOf };
     actions.push(...missing.map((hostName): CopyAction => ({ do: "copy", hostName, snapshot: copy })));
   }

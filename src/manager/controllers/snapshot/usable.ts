@@ -1,17 +1,22 @@
 import type { Blocker } from "../../../api/blocker.ts";
 import { beside, isDeleting, type KubeObject } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
+import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { SnapshotSource } from "../../../api/v1alpha1/snapshot.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 
-export interface UsableSnapshot extends Omit<SnapshotSource, "like"> {
+export interface UsableSnapshot extends Omit<SnapshotSource, "like" | "volumes"> {
   name: string;
   /** The Snapshot's own Disk. */
   disk: string;
+  /** The Disk of the root that it was saved from. */
+  sourceDisk: string;
   content: ImageContent;
+  /** Each has the name that the guest knew it by. */
+  volumes: { name: string; content: ImageContent }[];
   /** The other hosts that have all of it. */
   copies: string[];
   /** The Snapshot is being deleted. Forks that already use it may finish starting, but no new disk is made from it. */
@@ -36,8 +41,13 @@ export async function usableSnapshot(
   if (!source?.settings || !content)
     return { reason: "SnapshotNotReady", message: `waiting for ${subject}${message ? `: ${message}` : ""}` };
   const { hostName, image, machine, settings, warning } = source;
+  const contents = snapshot.status?.volumes ?? [];
   return {
     name,
+    sourceDisk: source.disk,
+    volumes: (source.volumes ?? []).flatMap((volume, index) =>
+      contents[index] ? { name: volume.name, content: contents[index] } : [],
+    ),
     hostName,
     image,
     machine,
@@ -50,12 +60,24 @@ export async function usableSnapshot(
   };
 }
 
-/** What a new disk starts from. */
-export function contentOf(snapshot: UsableSnapshot | Blocker): ImageContent | Blocker {
+/** What a new disk starts from: one of the Snapshot's Volumes, or else its root. */
+export function contentOf(snapshot: UsableSnapshot | Blocker, volume?: string): ImageContent | Blocker {
   if (isBlocker(snapshot)) return snapshot;
-  return snapshot.deleting
-    ? { reason: "SnapshotNotFound", message: `Snapshot "${snapshot.name}" is being deleted` }
-    : snapshot.content;
+  const missing = (why: string): Blocker => ({
+    reason: "SnapshotNotFound",
+    message: `Snapshot "${snapshot.name}" ${why}`,
+  });
+  if (snapshot.deleting) return missing("is being deleted");
+  if (!volume) return snapshot.content;
+  return snapshot.volumes.find(({ name }) => name === volume)?.content ?? missing(`has no Volume "${volume}"`);
+}
+
+/** Why a host can't use disks with these contents, as words that follow its name. */
+export function lackOfLayers(contents: (ImageContent | undefined)[], { status }: Host): string | undefined {
+  const isLayered = contents.some((content) => content?.parent);
+  return isLayered && !status?.layeredDisks
+    ? "must be upgraded before it can use a disk that rests on a Snapshot"
+    : undefined;
 }
 
 export function sourceName(image: string | undefined, snapshot: string | undefined): string {

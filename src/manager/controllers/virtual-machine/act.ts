@@ -1,8 +1,9 @@
-import { MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../../api/kinds.ts";
+import { Disks, MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../../api/kinds.ts";
 import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, hostNamespace, parentLink, RUN_SECRET, sshSecretName } from "../../../api/names.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import type { Api } from "../../../kube/client/api.ts";
 import type { Runtime } from "../../../kube/runtime/runtime.ts";
 import { setClaim } from "../volume/claim.ts";
@@ -15,6 +16,8 @@ export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMac
   const { api } = runtime;
   const { workspace } = vm;
   const owned = { namespace: vm.metadata.namespace, ownerReferences: ownedBy(vm), ...parentLink(vm) };
+  const createVolume = (name: string, spec: Partial<Volume["spec"]>): Promise<Volume> =>
+    api.create(Volumes, { workspace, metadata: { name, ...owned, finalizers: [FINALIZERS.volume] }, spec });
   switch (action.do) {
     case "inherit":
       return api.patch(VirtualMachines, keyOf(vm), {
@@ -28,11 +31,17 @@ export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMac
         data: generateSshSecretData(),
       });
     case "createRoot":
-      return api.create(Volumes, {
-        workspace,
-        metadata: { name: rootName(vm), ...owned, finalizers: [FINALIZERS.volume] },
-        spec: action.spec,
-      });
+      return createVolume(rootName(vm), action.spec);
+    case "createVolume":
+      return createVolume(action.name, action.spec);
+    case "rollBackDisk": {
+      // A late write from a deposed manager must not roll back a disk that is in use again.
+      const metadata = { resourceVersion: action.disk.metadata.resourceVersion };
+      const { base, rollback } = action.volume;
+      // A merge would keep these fields of the earlier base.
+      const whole = { ...base, parent: base?.parent ?? null, modules: base?.modules ?? null };
+      return api.patch(Disks, keyOf(action.disk), { metadata, spec: { volume: { base: whole, rollback } } });
+    }
     case "resizeRoot":
       return api.patch(Volumes, keyOf(action.root), {
         metadata: { uid: action.root.metadata.uid },
@@ -79,6 +88,11 @@ export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMac
       return api.patch(VirtualMachines, keyOf(vm), {
         metadata: { resourceVersion: vm.metadata.resourceVersion },
         spec: { action: action.action, ttlSeconds: null },
+      });
+    case "start":
+      return api.patch(VirtualMachines, keyOf(vm), {
+        metadata: { resourceVersion: vm.metadata.resourceVersion },
+        spec: { action: "start" },
       });
     case "deleteSelf":
       return api.delete(VirtualMachines, vm);

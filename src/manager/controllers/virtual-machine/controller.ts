@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { migrationUnderWay, openRequest } from "../../../api/active-migration.ts";
+import { neededVolumes } from "../../../api/attached-volumes.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../../api/meta.ts";
 import { ANNOTATIONS, FINALIZERS, parentOf, SYSTEM_NAMESPACE } from "../../../api/names.ts";
 import { reservationsOf } from "../../../api/reservations.ts";
+import { rollbackUnderWay } from "../../../api/rollback.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import type { ManagerContext } from "../../context.ts";
@@ -13,7 +15,18 @@ import { changedMembers } from "../network/members.ts";
 import { claimOn } from "../volume/claim.ts";
 import { actOnVM } from "./act.ts";
 import { decideVM } from "./decide.ts";
-import { createVMObserver } from "./observe.ts";
+import { createVMObserver, rootName } from "./observe.ts";
+
+/** A rollback follows its Snapshot, and the Disks that it replaces. */
+function rollbackTopics(vm: VirtualMachine): string[] {
+  const rollback = rollbackUnderWay(vm);
+  if (!rollback) return [];
+  const volumes = [rootName(vm), ...(rollback.volumes ?? [])];
+  return [
+    `snapshot/${keyText(beside(vm, rollback.snapshot))}`,
+    ...volumes.map((name) => `disks/${keyText(beside(vm, name))}`),
+  ];
+}
 
 export function startVMController(context: ManagerContext): RunningController {
   const { vms } = context;
@@ -44,8 +57,9 @@ export function startVMController(context: ManagerContext): RunningController {
     `image/${vm.spec.image}`,
     `namespace/${vm.metadata.namespace}`,
     ...(vm.spec.credentials ?? []).map((name) => `credential/${keyText(beside(vm, name))}`),
-    ...(vm.spec.volumes ?? []).map((name) => `volume/${keyText(beside(vm, name))}`),
+    ...neededVolumes(vm).map((name) => `volume/${keyText(beside(vm, name))}`),
     vm.spec.fromSnapshot && !vm.status?.forked ? `snapshot/${keyText(beside(vm, vm.spec.fromSnapshot))}` : undefined,
+    ...rollbackTopics(vm),
     vm.status?.agent && `host/${vm.status.agent.hostName}`,
     vm.status?.reservation && `host/${vm.status.reservation.hostName}`,
     vm.spec.network && `network/${vm.spec.network}`,

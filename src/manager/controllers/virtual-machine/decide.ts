@@ -1,4 +1,5 @@
 // The decision for a VirtualMachine, as a row of stages. Each names the observations that it reads in its input type.
+
 import { isRestored } from "../../../api/health.ts";
 import { isDeleting } from "../../../api/meta.ts";
 import { soonest } from "../../../kube/runtime/deadline.ts";
@@ -6,6 +7,7 @@ import { deleteRuns, type VMDecision } from "./decision.ts";
 import { decideMigration } from "./migration/decide.ts";
 import { recordMigration } from "./migration/record.ts";
 import type { ObservedVM } from "./observe.ts";
+import { decideRollback } from "./rollback/decide.ts";
 import { decideDeletion } from "./stages/deletion.ts";
 import { decideExpiry, nextExpiry } from "./stages/expiry.ts";
 import { decideInheritance } from "./stages/inheritance.ts";
@@ -21,8 +23,16 @@ export function decideVM(observed: ObservedVM): VMDecision {
   if (isDeleting(vm) && !migration) return decideDeletion(observed);
   const early = decideExpiry(observed) ?? decideInheritance(observed);
   if (early) return early;
-  const decision = migration ? decideMigration(observed, migration) : decideRequest(observed, decideLife(observed));
+  const decision = migration ? decideMigration(observed, migration) : decideOnHost(observed);
   return decision.skipsCleanup ? decision : withCleanup(observed, decision);
+}
+
+/** A migration does not begin while a rollback is asked for or under way. */
+function decideOnHost(observed: ObservedVM): VMDecision {
+  const { rollback } = observed;
+  const life = (): VMDecision =>
+    decideRequest(rollback ? { ...observed, request: undefined } : observed, decideLife(observed));
+  return rollback ? decideRollback(observed, rollback, life) : life();
 }
 
 /** What the VM does if it stays on its host. */

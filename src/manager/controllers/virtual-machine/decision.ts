@@ -1,6 +1,7 @@
 // The parts of a VirtualMachine decision that every stage shares.
 
 import { hostOf } from "../../../api/names.ts";
+import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
 import type { MicroVM, MicroVMSpec } from "../../../api/v1alpha1/microvm.ts";
 import type { Run, VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
@@ -14,6 +15,8 @@ export type VMAction =
   | { do: "inherit"; spec: Inheritance["patch"] }
   | { do: "createSecret" }
   | { do: "createRoot"; spec: Partial<Volume["spec"]> }
+  | { do: "createVolume"; name: string; spec: Partial<Volume["spec"]> }
+  | { do: "rollBackDisk"; disk: Disk; volume: Pick<DiskVolume, "base" | "rollback"> }
   | { do: "resizeRoot"; root: Volume; size: string }
   | { do: "deleteRoot"; root: Volume }
   | { do: "claimVolume"; volume: Volume; hostName: string }
@@ -25,6 +28,7 @@ export type VMAction =
   | { do: "giveKeys"; microVM: MicroVM; authorizedKeys: string | undefined }
   | { do: "deleteRun"; microVM: MicroVM; stopGraceSeconds: number }
   | { do: "expire"; action: "pause" | "stop" }
+  | { do: "start" }
   | { do: "deleteSelf" };
 
 export type VMDecision = Decision<VirtualMachineStatus, VMAction> & {

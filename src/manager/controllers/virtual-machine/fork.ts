@@ -8,14 +8,15 @@ import type { Host } from "../../../api/v1alpha1/host.ts";
 import { CAPABILITIES } from "../../../vmm/capabilities.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { Needs } from "../../scheduler/place.ts";
-import type { UsableSnapshot } from "../snapshot/usable.ts";
+import { lackOfLayers, type UsableSnapshot } from "../snapshot/usable.ts";
 import type { ObservedVM } from "./observe.ts";
 
 export function forkBlocker(
-  { vm: { spec }, origin, connectivity }: Pick<ObservedVM, "vm" | "origin" | "connectivity">,
+  { vm, origin, connectivity }: Pick<ObservedVM, "vm" | "origin" | "connectivity">,
   vmm: Vmm,
 ): Blocker | undefined {
-  if (!origin) return undefined;
+  const { spec } = vm;
+  if (!origin || vm.status?.rollback?.phase === "Resuming") return undefined;
   const refuse = (why: string): Blocker => ({ reason: "Unsupported", message: `Snapshot "${origin.name}" ${why}` });
   if (spec.image !== STARTER_IMAGE && spec.image !== origin.image)
     return refuse(`began with image "${origin.image}"; create the VM again without spec.image`);
@@ -37,17 +38,19 @@ export function forkNeeds(
   const source = hostNamed(origin.hostName);
   function lacks(host: Host): string | undefined {
     if (holders.includes(host.metadata.name)) return restoreMismatch(origin, host);
+    if (origin.volumes.length > 0 && !host.status?.layeredDisks)
+      return "must be upgraded before it can copy a Snapshot's Volumes";
     if (origin.machine && !origin.machine.platform)
       return `can't be compared with the host that saved Snapshot "${origin.name}"`;
     if (!source || isUnreachable(source))
       return `lacks Snapshot "${origin.name}", and host "${origin.hostName}" is not there to give it`;
-    return restoreMismatch(origin, host);
+    return lackOfLayers([origin.content], host) ?? restoreMismatch(origin, host);
   }
   return { preferred: snapshotHosts, lacks };
 }
 
 /** Why a host can't restore the saved guest, as words that follow its name. */
-function restoreMismatch({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
+export function restoreMismatch({ machine, name }: UsableSnapshot, { status }: Host): string | undefined {
   const saved = machine?.platform;
   if (!saved || !status?.platform) return undefined;
   const mismatch = CAPABILITIES[machine.vmm].restoreMismatch(saved, { ...status, platform: status.platform });

@@ -42,7 +42,8 @@ import { type Inheritance, inheritanceFromImage, observeInheritance } from "./in
 import { type Inputs, readInputs, readKeys } from "./inputs.ts";
 import { type ActiveMigration, observeActiveMigration } from "./migration/observe.ts";
 import { type MigrationRequest, migrationRequestOf } from "./migration/request.ts";
-import { asSaved, originOf } from "./origin.ts";
+import { asItRuns, originOf } from "./origin.ts";
+import { type ObservedRollback, observeRollback } from "./rollback/observe.ts";
 
 export interface ObservedVM {
   now: MonotonicTime;
@@ -51,12 +52,12 @@ export interface ObservedVM {
   knownMs: number;
   /** How long the VM's keep-alive annotation has been unchanged, if it has one. */
   abandonedMs?: number;
-  /** The stored object, except that a fork with an `origin` has the hardware that was saved. */
+  /** The stored object, with the hardware and Volumes that `asItRuns` gives it. */
   vm: VirtualMachine;
   id: string;
   /** The image that the root disk starts from, or why that is not known yet. */
   image: ImageContent | Blocker;
-  /** The Snapshot that a fork has yet to start from. While this is set, `vm` has the saved guest's hardware. */
+  /** The Snapshot that a fork, or a VM that was rolled back, has yet to start from. While this is set, `vm` has the saved guest's hardware. */
   origin?: UsableSnapshot;
   /** Observed until the VM has inherited the settings of the VM that its Snapshot or image was made from. */
   inheritance?: Inheritance;
@@ -83,6 +84,8 @@ export interface ObservedVM {
   request?: MigrationRequest;
   migration?: ActiveMigration;
   migrations: Migration[];
+  /** Set while a rollback is asked for or under way. */
+  rollback?: ObservedRollback;
   /** How many VMs are migrating off this VM's host. */
   leaving: number;
   hostNamed(name: string): Host | undefined;
@@ -175,11 +178,14 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       fromSnapshot && !(forked && root?.status?.image)
         ? await usableSnapshot(context, fromSnapshot, declared)
         : undefined;
-    const origin = forked ? undefined : originOf(snapshot, root);
+    const rollback = await observeRollback(context, declared);
+    const resumesFrom = declared.status?.rollback?.phase === "Resuming" ? rollback?.snapshot : undefined;
+    const rolledBackTo = isBlocker(resumesFrom) ? undefined : resumesFrom;
+    const origin = rolledBackTo ?? (forked ? undefined : originOf(snapshot, root));
     const isNew = !root && !rootVolume && !declared.status?.inherited;
     const fromSource =
       isNew && snapshot && !isBlocker(snapshot) ? await observeInheritance(context, declared, snapshot) : undefined;
-    const vm = asSaved(declared, origin);
+    const vm = asItRuns(declared, origin);
     const secretKey = beside(vm, sshSecretName(vm));
     const secret = sshSecret ? await getConfirmed(api, secrets, secretKey) : secrets.get(secretKey);
     const runKey = run && keyFor(run.name, hostNamespace(run.hostName));
@@ -222,6 +228,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       connectivity,
       request,
       migration,
+      rollback,
       origin,
       inheritance,
       leaving: hostName ? leaving.count(hostName) : 0,

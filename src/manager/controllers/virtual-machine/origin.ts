@@ -1,11 +1,14 @@
-// The Snapshot that a fork starts from.
+// The Snapshot that a fork starts from, and the hardware and Volumes that follow from it.
 
+import { attachedVolumes } from "../../../api/attached-volumes.ts";
 import type { Blocker } from "../../../api/blocker.ts";
-import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import { childName } from "../../../api/names.ts";
+import type { VirtualMachine, VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { formatBytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
+import type { ObservedVM } from "./observe.ts";
 
 /**
  * The Snapshot that the VM's next run starts from. There is none if the root has other content or has moved to another host.
@@ -16,15 +19,47 @@ export function originOf(
 ): UsableSnapshot | undefined {
   if (!snapshot || isBlocker(snapshot)) return undefined;
   const { image, hostName = snapshot.hostName } = root?.status ?? {};
-  return (image ?? snapshot.content).sha256 === snapshot.content.sha256 &&
-    (hostName === snapshot.hostName || hostName === root?.spec.hostName)
-    ? snapshot
-    : undefined;
+  const hasItsContent = (image ?? snapshot.content).sha256 === snapshot.content.sha256;
+  if (!hasItsContent || (hostName !== snapshot.hostName && hostName !== root?.spec.hostName)) return undefined;
+  return snapshot.machine?.onlyForRollback ? { ...snapshot, machine: undefined } : snapshot;
 }
 
-/** A saved guest gets the hardware that it had. Where the spec differs, that shows as RestartRequired once it runs. */
-export function asSaved(vm: VirtualMachine, origin: UsableSnapshot | undefined): VirtualMachine {
-  if (!origin?.machine) return vm;
+/** A fork's copies of its Snapshot's Volumes, which are recorded before they are made. */
+export function ownVolumesOf(
+  vm: VirtualMachine,
+  origin: UsableSnapshot | undefined,
+): VirtualMachineStatus["ownVolumes"] {
+  if (vm.status?.ownVolumes || vm.status?.rootVolume || !origin?.volumes.length) return vm.status?.ownVolumes;
+  return origin.volumes.map(({ name }, index) => ({ name: childName(vm, `volume-${index + 1}`), copyOf: name }));
+}
+
+/**
+ * The VM with all of its Volumes in spec.volumes. A saved guest gets the hardware and the Volumes that it had, and where
+ * the spec differs, that shows as RestartRequired once it runs.
+ */
+export function asItRuns(declared: VirtualMachine, origin: UsableSnapshot | undefined): VirtualMachine {
+  const ownVolumes = ownVolumesOf(declared, origin);
+  const vm = ownVolumes ? { ...declared, status: { ...declared.status, ownVolumes } } : declared;
+  const { rollback } = vm.status ?? {};
+  if (rollback?.phase === "Restoring") return { ...vm, spec: { ...vm.spec, volumes: rollback.volumes } };
+  if (!origin?.machine) return ownVolumes ? { ...vm, spec: { ...vm.spec, volumes: attachedVolumes(vm) } } : vm;
   const { cpus, memoryBytes, display } = origin.machine;
-  return { ...vm, spec: { ...vm.spec, cpus, memory: formatBytes(memoryBytes), display, volumes: undefined } };
+  const volumes = rollback?.phase === "Resuming" ? rollback.volumes : ownVolumes?.map(({ name }) => name);
+  return { ...vm, spec: { ...vm.spec, cpus, memory: formatBytes(memoryBytes), display, volumes } };
+}
+
+/** The copies that a fork is to have attached, and that do not exist yet. */
+export function unmadeVolumes({ vm, origin, volumes }: Pick<ObservedVM, "vm" | "origin" | "volumes">): UnmadeVolume[] {
+  if (vm.status?.forked) return [];
+  return (vm.status?.ownVolumes ?? []).flatMap(({ name, copyOf }) => {
+    const saved = origin?.volumes.find((volume) => volume.name === copyOf);
+    const isUnmade = vm.spec.volumes?.includes(name) && !volumes.some(({ metadata }) => metadata.name === name);
+    return saved && isUnmade ? { name, copyOf, sizeBytes: saved.content.sizeBytes } : [];
+  });
+}
+
+export interface UnmadeVolume {
+  name: string;
+  copyOf: string;
+  sizeBytes: number;
 }

@@ -16,8 +16,8 @@ export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): nu
 
 export function rootBytesOf({ vm: { spec }, root }: Pick<ObservedVM, "vm" | "root">, image: ImageContent): number {
   const usual = spec.fromSnapshot ? image.sizeBytes : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
-  const wanted = spec.disk ? wholeMebibytes(spec.disk) : usual;
-  return Math.max(wanted, root?.status?.sizeBytes ?? 0);
+  const present = root?.status?.sizeBytes;
+  return spec.disk ? Math.max(wholeMebibytes(spec.disk), present ?? 0) : (present ?? usual);
 }
 
 /** A digest of each thing that is set and takes effect only at a start. */

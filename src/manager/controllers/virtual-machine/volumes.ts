@@ -1,6 +1,7 @@
 // The data Volumes of a VirtualMachine.
 
 import { migrationUnderWay } from "../../../api/active-migration.ts";
+import { aliasOf, nameInGuest } from "../../../api/attached-volumes.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { hasEnded } from "../../../api/health.ts";
 import { VirtualMachines } from "../../../api/kinds.ts";
@@ -13,6 +14,7 @@ import { wholeMebibytes } from "../../../system/quantity.ts";
 import { claimOn } from "../volume/claim.ts";
 import type { VMAction } from "./decision.ts";
 import type { ObservedVM } from "./observe.ts";
+import { unmadeVolumes } from "./origin.ts";
 
 const IN_USE = "VolumeInUse";
 /** A VM gives these as its own reason, when it waits for a Volume that has one. */
@@ -21,12 +23,15 @@ const LONGEST_SERIAL = 20;
 /** The guest finds its own disks by these. */
 const RESERVED_SERIALS = ["root", "settings"];
 
-export type VolumesInput = Pick<ObservedVM, "vm" | "root" | "volumes" | "openIn">;
+export type VolumesInput = Pick<ObservedVM, "vm" | "root" | "volumes" | "openIn" | "origin">;
 export type ReleaseInput = Pick<ObservedVM, "vm" | "microVM" | "otherRuns" | "fencedOff" | "claimed">;
 
 /** Why the VM can't claim all of its Volumes, if it can't. */
-export function volumeBlocker({ vm, volumes, openIn }: VolumesInput): Blocker | undefined {
+export function volumeBlocker(input: VolumesInput): Blocker | undefined {
+  const { vm, volumes, openIn } = input;
+  const unmade = unmadeVolumes(input).map(({ name }) => name);
   for (const name of vm.spec.volumes ?? []) {
+    if (unmade.includes(name)) continue;
     const volume = volumes.find(({ metadata }) => metadata.name === name);
     if (!volume || isGoing(volume)) {
       return {
@@ -35,7 +40,10 @@ export function volumeBlocker({ vm, volumes, openIn }: VolumesInput): Blocker | 
       };
     }
     const owner = controllerOf(volume, VirtualMachines);
-    if (owner) return { reason: IN_USE, message: `Volume "${name}" is the root disk of VM "${owner.name}"` };
+    if (owner && !aliasOf(volume))
+      return { reason: IN_USE, message: `Volume "${name}" is the root disk of VM "${owner.name}"` };
+    if (owner && owner.uid !== vm.metadata.uid)
+      return { reason: IN_USE, message: `Volume "${name}" is a part of VM "${owner.name}"` };
     const claim = claimOn(volume);
     const user = claim && claim.uid !== vm.metadata.uid ? claim.name : openIn[name];
     if (user) {
@@ -109,17 +117,18 @@ export function releaseVolumes(observed: ReleaseInput, decided: VirtualMachineSt
   const atRest = decided.phase === "Stopped" || decided.phase === "Error" || vm.spec.action === "stop";
   // A VM that waits for another VM's Volume holds no claims, or two VMs could wait for each other.
   const waits = conditionOf(decided, "Ready")?.reason === IN_USE;
-  const wanted = atRest || waits || isDeleting(vm) ? [] : (vm.spec.volumes ?? []);
+  const isRolledBack = decided.rollback?.phase === "Restoring";
+  const wanted = (atRest && !isRolledBack) || waits || isDeleting(vm) ? [] : (vm.spec.volumes ?? []);
   const kept = (volume: Volume): boolean =>
     open.includes(volume.metadata.name) || (wanted.includes(volume.metadata.name) && !isGoing(volume));
   return claimed.filter((volume) => !kept(volume)).map((volume) => ({ do: "releaseVolume", volume }));
 }
 
 export function dataDisk(volume: Volume): MicroVMSpec["disks"][number] {
-  const { name } = volume.metadata;
+  const name = nameInGuest(volume);
   const fits = name.length <= LONGEST_SERIAL && !RESERVED_SERIALS.includes(name);
   const serial = fits ? name : `${name.slice(0, 11)}-${shortID(name, 8)}`;
-  return { ...diskOf(volume, serial), volume: name };
+  return { ...diskOf(volume, serial), volume: volume.metadata.name, alias: aliasOf(volume) };
 }
 
 export function diskOf(volume: Volume, serial: string): MicroVMSpec["disks"][number] {

@@ -1,4 +1,5 @@
 import { migrationUnderWay } from "../../../api/active-migration.ts";
+import { aliasOf, neededVolumes } from "../../../api/attached-volumes.ts";
 import { isRestored, isUnreachable } from "../../../api/health.ts";
 import { Disks, VirtualMachines } from "../../../api/kinds.ts";
 import { beside, controllerOf, isDeleting, keyOf, keyText } from "../../../api/meta.ts";
@@ -35,7 +36,8 @@ export function startVolumeController(context: ManagerContext): RunningControlle
     }
     const { labels, annotations } = parentLink(volume);
     const owner = controllerOf(volume, VirtualMachines);
-    if (owner) annotations[ANNOTATIONS.virtualMachine] = `${keyText(beside(volume, owner.name))}/${owner.uid}`;
+    if (owner && !aliasOf(volume))
+      annotations[ANNOTATIONS.virtualMachine] = `${keyText(beside(volume, owner.name))}/${owner.uid}`;
     return api.create(Disks, {
       metadata: {
         name: diskName(volume),
@@ -75,10 +77,12 @@ export function startVolumeController(context: ManagerContext): RunningControlle
   };
   vms.onChange((vm, previous, gone) => {
     if (gone || isDeleting(vm)) enqueueDependents(vm.metadata.uid);
-    if (gone || previous?.metadata.uid !== vm.metadata.uid || previous.metadata.generation !== vm.metadata.generation) {
-      for (const name of [...(previous?.spec.volumes ?? []), ...(vm.spec.volumes ?? [])])
-        controller.enqueue(beside(vm, name));
-    }
+    const before = previous ? neededVolumes(previous) : [];
+    const now = neededVolumes(vm);
+    const isEdited =
+      previous?.metadata.uid !== vm.metadata.uid || previous.metadata.generation !== vm.metadata.generation;
+    if (gone || isEdited || before.join() !== now.join())
+      for (const name of [...before, ...now]) controller.enqueue(beside(vm, name));
     const move = migrationUnderWay(previous);
     if (move && (gone || migrationUnderWay(vm)?.name !== move.name))
       for (const name of move.volumes) controller.enqueue(beside(vm, name));

@@ -13,7 +13,15 @@ const disk = ({ sizeBytes = GIB, status = READY, adopted = true } = {}) => ({
 
 function decide({ status = {}, metadata = {}, ...rest }) {
   const volume = { metadata, spec: { size: "1Gi", format: "raw" }, status };
-  return decideVolume({ volume, hostName: "a", hostExists: true, leftovers: [], namedBy: [], ...rest });
+  return decideVolume({
+    volume,
+    hostName: "a",
+    hostExists: true,
+    leftovers: [],
+    namedBy: [],
+    overQuota: () => undefined,
+    ...rest,
+  });
 }
 
 test.each([

@@ -182,7 +182,16 @@ function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): Vo
   if (!isAdopted(disk) && same) actions.push({ do: "adopt", disk });
   // Copies on other hosts are deleted only once the Volume's own Disk is Ready.
   return {
-    status: { phase: "Ready", message, ...placed, holder, sizeBytes: disk.status?.sizeBytes, conditions },
+    // A rollback gives a disk another base.
+    status: {
+      phase: "Ready",
+      message,
+      hostName,
+      image: disk.status?.content ?? image,
+      holder,
+      sizeBytes: disk.status?.sizeBytes,
+      conditions,
+    },
     actions: [...actions, ...deletions(leftovers)],
   };
 }

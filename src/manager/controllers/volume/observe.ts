@@ -1,4 +1,5 @@
 import { migrationUnderWay } from "../../../api/active-migration.ts";
+import { neededVolumes } from "../../../api/attached-volumes.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { isPausedPeer, isRestored, isUnreachable } from "../../../api/health.ts";
 import { Disks, VirtualMachines } from "../../../api/kinds.ts";
@@ -59,16 +60,14 @@ export function createVolumeObserver(
   const disksOf = disks.index((disk) => [disk.spec.volume && parentOf(disk)?.uid]);
   const isFenced = (name = ""): boolean => hosts.get(keyFor(name))?.spec.fence === "Storage";
 
-  /** A root is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
+  /** A root, or a fork's copy of a Volume, is held for as long as its VM is, so that deleting the Volume alone can't cost the VM its data. */
   async function holderOf(volume: Volume): Promise<string | undefined> {
     const owner = controllerOf(volume, VirtualMachines);
     const vm = owner && (await getConfirmed(api, vms, beside(volume, owner.name)));
     return vm && vm.metadata.uid === owner?.uid && !isDeleting(vm) ? owner.name : undefined;
   }
 
-  const naming = vms.index((vm) =>
-    isDeleting(vm) ? [] : (vm.spec.volumes ?? []).map((name) => keyText(beside(vm, name))),
-  );
+  const naming = vms.index((vm) => (isDeleting(vm) ? [] : neededVolumes(vm).map((name) => keyText(beside(vm, name)))));
 
   async function namersOf(volume: Volume): Promise<string[]> {
     const { workspace, metadata } = volume;
@@ -78,7 +77,7 @@ export function createVolumeObserver(
       ? (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items
       : cached;
     return known
-      .flatMap((vm) => (!isDeleting(vm) && vm.spec.volumes?.includes(metadata.name) ? vm.metadata.name : []))
+      .flatMap((vm) => (!isDeleting(vm) && neededVolumes(vm).includes(metadata.name) ? vm.metadata.name : []))
       .sort();
   }
 
@@ -162,7 +161,7 @@ export function createVolumeObserver(
       (shared ? undefined : (spec.hostName ?? claim?.hostName ?? onlyHost?.metadata.name));
     const image =
       status?.image ??
-      (snapshot && contentOf(snapshot)) ??
+      (snapshot && contentOf(snapshot, spec.snapshotVolume)) ??
       (spec.image ? await usableImage(context, spec.image, volume) : undefined);
     const disk = status?.hostName
       ? await getConfirmed(api, disks, keyFor(diskName(volume), hostNamespace(status.hostName)))

@@ -2,6 +2,7 @@
 
 import type { VNode } from "preact";
 import { formatAllowEntry } from "../../../api/allow-list.ts";
+import { attachedVolumes } from "../../../api/attached-volumes.ts";
 import { LABELS } from "../../../api/names.ts";
 import type { Migration } from "../../../api/v1alpha1/migration.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
@@ -20,7 +21,7 @@ import { columnsWith, isBeside, Related, refColumn, refs, sizeColumn, type View 
 export const SNAPSHOTS: View<Snapshot> = {
   title: "Snapshots",
   icon: "snapshot",
-  purpose: "A Snapshot is a VM's disk and memory at one instant, for new VMs to go on from. Take one on a VM's page.",
+  purpose: "A Snapshot is a VM's disks and memory at one instant, to fork or roll back to. Take one on a VM's page.",
   columns: columnsWith<Snapshot>(
     refColumn("VM", "VirtualMachine", ({ spec }) => spec.virtualMachine, 150),
     { title: "Holds", width: 150, text: ({ spec }) => (spec.memory ? "disk and memory" : "disk") },
@@ -31,6 +32,7 @@ export const SNAPSHOTS: View<Snapshot> = {
     Host: refs("Host", snapshot, snapshot.status?.source?.hostName),
     Image: refs("MachineImage", snapshot, snapshot.status?.source?.image),
     Disk: snapshot.status?.content && bytesText(snapshot.status.content.sizeBytes),
+    Volumes: snapshot.status?.source?.volumes?.map(({ name }) => name).join("\n"),
     Memory: snapshot.status?.source?.machine && bytesText(snapshot.status.source.machine.memoryBytes),
   }),
   related: (snapshot) =>
@@ -81,7 +83,7 @@ export const MACHINES: View<VirtualMachine> = {
       CPUs: spec.cpus,
       Memory: status.memory ?? spec.memory,
       Disk: status.diskBytes ? formatBytes(status.diskBytes) : spec.disk,
-      Volumes: refs("Volume", vm, status.rootVolume?.name, ...(spec.volumes ?? [])),
+      Volumes: refs("Volume", vm, status.rootVolume?.name, ...attachedVolumes(vm)),
       Network: refs("Network", vm, spec.network) ?? "its own",
       Egress: spec.egress,
       "May also reach": spec.allow?.flatMap(formatAllowEntry).join("\n"),

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../../../api/meta.ts";
 import type { KindName, ObjectOf } from "../../protocol.ts";
+import { CATALOGS } from "./catalogs.tsx";
 import { CLAIMS, CLUSTERS } from "./clusters.tsx";
 import { EVENTS } from "./events.tsx";
 import { HOSTS, PROCESSES, RUNS } from "./hosts.tsx";
@@ -13,6 +14,7 @@ const VIEWS: { [K in KindName]: View<ObjectOf<K>> } = {
   VirtualMachine: MACHINES,
   Snapshot: SNAPSHOTS,
   Pool: POOLS,
+  Catalog: CATALOGS,
   Migration: MIGRATIONS,
   Host: HOSTS,
   HostProcess: PROCESSES,
@@ -32,7 +34,7 @@ const VIEWS: { [K in KindName]: View<ObjectOf<K>> } = {
 /** The side bar's groups. Each kind has the letter that follows g to reach it. */
 export const SECTIONS: Record<string, Partial<Record<KindName, string>>> = {
   Compute: { VirtualMachine: "v", Snapshot: "s", Pool: "l", Migration: "m", Host: "h", HostProcess: "p" },
-  Resources: { MachineImage: "i", Credential: "a", Volume: "d", Network: "n" },
+  Resources: { MachineImage: "i", Credential: "a", Volume: "d", Network: "n", Catalog: "t" },
   Kubernetes: { Cluster: "c", NodeClaim: "w" },
   Market: { Offer: "f", Rental: "r", Provider: "b" },
   Activity: { Event: "e" },

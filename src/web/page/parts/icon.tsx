@@ -5,6 +5,7 @@ const PATHS = {
   overview: "M2 2h5v5H2zM9 2h5v5H9zM2 9h5v5H2zM9 9h5v5H9z",
   machine: "M2 3h12v8H2zM5.5 14h5M8 11v3",
   snapshot: "M2 5h3l1-2h4l1 2h3v8H2zM10 9a2 2 0 1 1-4 0 2 2 0 0 1 4 0",
+  catalog: "M3 2h10v12H3zM5.5 5h5M5.5 8h5M5.5 11h3",
   pool: "M2 6h8v7H2zM4 6V4h8v7h-2M6 4V2h8v7h-2",
   move: "M2 5h11l-2.5-2.5M14 11H3l2.5 2.5",
   host: "M2 2.5h12v4.5H2zM2 9h12v4.5H2zM4.5 4.8h.5M4.5 11.3h.5",

@@ -125,6 +125,6 @@ function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
     stopGraceSeconds: spec.stopGraceSeconds,
     userData: optional(RUN_SECRET.userData),
     entrypoint: entrypoint && JSON.parse(entrypoint.toString()),
-    volumes: spec.disks.slice(1).map(({ volume, serial }) => ({ name: volume ?? serial, serial })),
+    volumes: spec.disks.slice(1).map(({ alias, volume, serial }) => ({ name: alias ?? volume ?? serial, serial })),
   };
 }

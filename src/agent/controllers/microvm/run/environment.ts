@@ -54,8 +54,9 @@ export interface RunFolders {
   /** Records, with the root disk, that a guest has run on it. Saved memory then no longer matches that disk. */
   markRootAsUsed(plan: RunPlan): Promise<void>;
   /** Rejects unless the folder `into` has space for a snapshot of this run. */
-  requireSpace(plan: RunPlan, into: string, options: { memory: boolean }): Promise<void>;
-  copyRoot(plan: RunPlan, into: string): Promise<void>;
+  requireSpace(plan: RunPlan, into: string, options: { disks: string[]; memory: boolean }): Promise<void>;
+  /** Copies the own layer of each of these Disks. */
+  copyDisks(plan: RunPlan, into: string, disks: string[]): Promise<void>;
   /** Makes the memory and device state in `into` read-only, and flushes them. */
   sealMemory(into: string): Promise<void>;
   exitReason(id: string): Promise<ExitReason>;

@@ -4,7 +4,15 @@ import { watch } from "node:fs";
 import { chmod, statfs, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { diskID, runID } from "../../../../api/host-names.ts";
-import { BASE_FILE, BEGUN_FILE, DATA_FILE, MEMORY_FILE, STATE_FILE } from "../../../../image/disk-record.ts";
+import {
+  BASE_FILE,
+  BEGUN_FILE,
+  capturedFile,
+  DATA_FILE,
+  MEMORY_FILE,
+  PARENT_FILE,
+  STATE_FILE,
+} from "../../../../image/disk-record.ts";
 import {
   allocatedBytes,
   copySparse,
@@ -50,13 +58,18 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
     addMarker: (id, marker) => writeFile(join(pathOf(id), marker), ""),
     removeMarker: (id, marker) => removeTree(join(pathOf(id), marker)),
     markRootAsUsed: (plan) => writeAtomic(join(rootOf(plan), BEGUN_FILE), "1\n"),
-    copyRoot: (plan, into) => copySparse(join(rootOf(plan), DATA_FILE), join(into, DATA_FILE)),
-    // The root is written twice, and by some VMMs the memory is too.
-    async requireSpace(plan, into, { memory }) {
-      const [data = 0, base = 0] = await Promise.all(
-        [DATA_FILE, BASE_FILE].map((file) => allocatedBytes(join(rootOf(plan), file))),
-      );
-      await requireFreeBytes(into, 2 * ((memory ? (plan.memoryBytes ?? 0) : 0) + data) + base);
+    async copyDisks(_plan, into, disks) {
+      for (const [index, name] of disks.entries())
+        await copySparse(join(home.disks, diskID(name), DATA_FILE), join(into, capturedFile(index)));
+    },
+    // Each disk is written twice, and by some VMMs the memory is too. A fork's changes are merged with its Snapshot's.
+    async requireSpace(plan, into, { disks, memory }) {
+      let neededBytes = memory ? 2 * (plan.memoryBytes ?? 0) : 0;
+      for (const folder of disks.map((name) => join(home.disks, diskID(name)))) {
+        neededBytes += 2 * (await allocatedBytes(join(folder, DATA_FILE)));
+        if (await exists(join(folder, PARENT_FILE))) neededBytes += await allocatedBytes(join(folder, BASE_FILE));
+      }
+      await requireFreeBytes(into, neededBytes);
     },
 
     async prepare(microVM, secret, slot) {

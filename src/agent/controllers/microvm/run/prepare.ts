@@ -4,7 +4,8 @@ import { diskID, runID, vmmUnit } from "../../../../api/host-names.ts";
 import type { Secret } from "../../../../api/kinds.ts";
 import type { PublishedPort } from "../../../../api/v1alpha1/guest.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
-import { BASE_FILE, CONSOLE_FILE, DATA_FILE } from "../../../../image/disk-record.ts";
+import { layersOf } from "../../../../image/backing-chain.ts";
+import { BASE_FILE, CONSOLE_FILE, DATA_FILE, PARENT_FILE } from "../../../../image/disk-record.ts";
 import { socketFor } from "../../../../network/fabric.ts";
 import { GUEST_TAP, layoutOf } from "../../../../network/layout.ts";
 import { publishPorts } from "../../../../network/publish.ts";
@@ -169,9 +170,11 @@ async function linkDisks({ home, diskStore }: RunHost, microVM: MicroVM, folder:
       const record = await diskStore.read(diskID(name));
       if (!record) throw new Error(`the data of Disk "${name}" is missing from this host`);
       const file = `disk${index}.img`;
-      const base = record.base && { file: `base${index}.img`, format: record.base.format };
-      await link(join(home.disks, diskID(name), DATA_FILE), join(folder, file));
-      if (base) await link(join(home.disks, diskID(name), BASE_FILE), join(folder, base.file));
+      const base = record.base && layersOf(record.base, `base${index}.img`, `parent${index}.img`);
+      const disk = join(home.disks, diskID(name));
+      await link(join(disk, DATA_FILE), join(folder, file));
+      if (base) await link(join(disk, BASE_FILE), join(folder, base.file));
+      if (base?.base) await link(join(disk, PARENT_FILE), join(folder, base.base.file));
       return { file, format: record.format, serial, readOnly: false, base, endpoint };
     }),
   );

@@ -5,12 +5,16 @@ import type { Attachment } from "./attachment.ts";
 export interface SaveOptions {
   /** The folder that gets the files. */
   into: string;
+  /** The Disks to copy, which are among the run's. */
+  disks: string[];
+  /** Whether the guest can be given a new identity, for which its processes have to be frozen. */
+  isOnKit: boolean;
   /** Whether to save the guest's memory and devices too. */
   memory: boolean;
   signal: AbortSignal;
 }
 
-/** Writes the root disk's own layer, and perhaps the memory, as they were at one instant. The guest then goes on. */
+/** Writes the disks' own layers, and perhaps the memory, as they were at one instant. The guest then goes on. */
 export function save(attachment: Attachment, options: SaveOptions): Promise<void> {
   return whileSaving(attachment, options.signal, (signal) => saveNow(attachment, { ...options, signal }));
 }
@@ -47,17 +51,18 @@ export function endAbandonedSave(attachment: Attachment): Promise<void> {
   return attachment.serially(() => endSaveIfMarked(attachment));
 }
 
-async function saveNow(attachment: Attachment, { into, memory, signal }: SaveOptions): Promise<void> {
+async function saveNow(attachment: Attachment, { into, disks, isOnKit, memory, signal }: SaveOptions): Promise<void> {
   const { plan, session, guest } = attachment;
   const { folders } = attachment.environment;
   await folders.addMarker(plan.id, "saving");
   try {
-    await unlessAborted(guest.freeze(memory ? "processes" : "filesystem"), signal);
+    const withMemory = isOnKit ? "processes" : "pause";
+    await unlessAborted(guest.freeze(memory ? withMemory : "filesystem"), signal);
     // This comes second, since a freeze writes out what the guest had only in memory.
-    await folders.requireSpace(plan, into, { memory });
+    await folders.requireSpace(plan, into, { disks, memory });
     if (memory) await session.saver.saveMemory({ into, signal, user: plan.user, memoryBytes: plan.memoryBytes ?? 0 });
     else await session.saver.pause();
-    await folders.copyRoot(plan, into);
+    await folders.copyDisks(plan, into, disks);
     signal.throwIfAborted();
   } finally {
     await endSave(attachment);

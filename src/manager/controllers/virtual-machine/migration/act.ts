@@ -35,9 +35,11 @@ export async function actOnMigration(runtime: Runtime, action: MigrationAction, 
       const { name, labels } = metadata;
       // Use the Disk's present size, since a pending resize would make the copy larger than the original.
       const own = { sizeBytes: status?.sizeBytes, existing: spec.volume?.remote !== undefined, readableBy: undefined };
+      // The data that is copied fits only the base that it rests on now.
+      const base = status?.content ?? spec.volume?.base;
       return api.create(Disks, {
         metadata: { name, namespace: hostNamespace(action.to), labels, annotations, finalizers: [FINALIZERS.disk] },
-        spec: { volume: { ...spec.volume, ...own, arrival: action.arrival } },
+        spec: { volume: { ...spec.volume, ...own, base, arrival: action.arrival } },
       });
     }
     case "setOutgoing": {

@@ -15,6 +15,7 @@ import { backoffMs } from "../../../../system/clock.ts";
 import { CAPABILITIES, DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { type Candidates, place } from "../../../scheduler/place.ts";
+import { lackOfLayers } from "../../snapshot/usable.ts";
 import type { ObservedVM } from "../observe.ts";
 import { memoryBytesOf } from "../settings.ts";
 import { type VolumesInput, volumeBlocker } from "../volumes.ts";
@@ -78,7 +79,9 @@ export function planMigration(observed: PlanInput, request: MigrationRequest): M
   const overQuota =
     memoryBytes > 0 && !source && observed.overQuota({ cpu: spec.cpus - held.cpu, memory: memoryBytes - held.memory });
   if (overQuota) return overQuota;
-  const lacks = source && ((host: Host) => liveMigrationMismatch(source, observed.host, host));
+  const contents = volumes.map(({ status }) => status?.image);
+  const lacks = (host: Host): string | undefined =>
+    lackOfLayers(contents, host) ?? (source && liveMigrationMismatch(source, observed.host, host));
   const others: Candidates = (only) => observed.candidates(only).filter(({ host }) => host.metadata.name !== from);
   if (!request.to && others().length === 0) return refuse("NoSuitableHost", "there is no other host");
   const target = place({ spec, vmm, memoryBytes, architecture: image.architecture, volumes: [], lacks }, others);
@@ -110,7 +113,7 @@ function awayFrom(host: string | undefined, { root, volumes }: PlanInput): Volum
   );
 }
 
-/** A root's own spec.hostName says only where it was first made. */
+/** The spec.hostName of a Volume that its VM owns says only where it was first made. */
 function pinnedVolume(volumes: Volume[]): Blocker | undefined {
   const tied = volumes.find((volume) => volume.spec.hostName && !controllerOf(volume, VirtualMachines));
   return (
@@ -134,7 +137,8 @@ function unready(observed: PlanInput, volumes: Volume[], source: MicroVM | undef
   // A fork's guest is restored, and takes its identity, where its root was made.
   if (observed.origin?.machine) return wait(`it has yet to go on from Snapshot "${observed.origin.name}"`);
   if (!source) return undefined;
-  if (source.spec.restore && !observed.vm.status?.forked) return wait("it has yet to take its identity");
+  if (source.spec.restore && observed.vm.spec.fromSnapshot && !observed.vm.status?.forked)
+    return wait("it has yet to take its identity");
   if (volumes.length < source.spec.disks.length) return wait("one of its Volumes is gone");
   const { reason = "", message = "" } = conditionOf(source.status, "Ready") ?? {};
   if (source.spec.outgoing || source.status?.transfer) return wait("its last migration is still being cleared away");

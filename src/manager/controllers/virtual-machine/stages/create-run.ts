@@ -1,8 +1,9 @@
 import { SSH_SECRET } from "../../../../api/names.ts";
 import { givenName, isUnclaimed } from "../../../../api/pool-members.ts";
+import { portsClash } from "../../../../api/published-port.ts";
 import type { Boot } from "../../../../api/v1alpha1/image-content.ts";
 import type { MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
-import type { Run, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
+import type { Run, VirtualMachine, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
@@ -58,13 +59,13 @@ function runSpec(
   root: Volume,
   boot: Boot,
 ): Omit<MicroVMSpec, "network" | "egress" | "allow"> {
-  const { accelerator, cpus, display, ports, stopGraceSeconds, idleSeconds } = vm.spec;
+  const { accelerator, cpus, display, stopGraceSeconds, idleSeconds } = vm.spec;
   const pooled = isUnclaimed(vm) || undefined;
   return {
     accelerator,
     cpus,
     display,
-    ports,
+    ports: portsOf(vm),
     stopGraceSeconds,
     boot,
     vmm: status.vmm ?? DEFAULT_VMM,
@@ -78,4 +79,16 @@ function runSpec(
     disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],
     secret: run.name,
   };
+}
+
+/** After a rollback, a port that the host chose keeps its number. If that fails, as when it is taken, the host chooses again. */
+function portsOf({ spec, status }: VirtualMachine): MicroVMSpec["ports"] {
+  if (status?.rollback?.phase !== "Resuming" || status.failures) return spec.ports;
+  const before = (status.rollback.ports ?? []).filter((had) => !spec.ports?.some((port) => portsClash(port, had)));
+  return spec.ports?.map((port) => {
+    const index = before.findIndex(
+      ({ guest, protocol, address }) => guest === port.guest && protocol === port.protocol && address === port.address,
+    );
+    return port.host === undefined && index >= 0 ? { ...port, host: before.splice(index, 1)[0]?.host } : port;
+  });
 }

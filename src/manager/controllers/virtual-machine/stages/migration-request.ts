@@ -12,7 +12,7 @@ import type { ObservedVM } from "../observe.ts";
 import { mayBeIdle } from "./pause.ts";
 import { type BlockedInput, blocked } from "./start.ts";
 
-type Input = PlanInput & MigratingInput & BlockedInput & Pick<ObservedVM, "request" | "migrations">;
+type Input = PlanInput & MigratingInput & BlockedInput & Pick<ObservedVM, "request" | "migrations" | "rollback">;
 
 /** `life` is the decision for a VM that stays where it is. */
 export function decideRequest(input: Input, life: VMDecision): VMDecision {
@@ -21,7 +21,7 @@ export function decideRequest(input: Input, life: VMDecision): VMDecision {
   const settled = isSettled(input, life);
   const plan = request && settled ? planMigration(input, request) : undefined;
   const refusal = isBlocker(plan) ? plan : undefined;
-  const command = settled ? openRequest(vm) : undefined;
+  const command = settled && !input.rollback ? openRequest(vm) : undefined;
   const answered = command ? { request: command.request, refusal: refusal?.message } : vm.status?.answered;
   if (plan && !isBlocker(plan)) {
     const status = { ...migratingStatus(input, plan), answered, runs: plan.live ? runs + 1 : vm.status?.runs };

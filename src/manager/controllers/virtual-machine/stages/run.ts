@@ -66,7 +66,10 @@ function newEnd(observed: Input, run: Run): End | undefined {
   }
   // Until a VMM runs there is no guest to disturb, so an edit that may fix the start applies at once.
   const notBegun = phase === undefined || phase === "Pending" || phase === "Preparing" || phase === "Booting";
-  if (notBegun && changedSince(observed, run.settings).length > 0) return end("Requested", "the spec changed");
+  // Starting such a saved guest again would not give it other keys.
+  const keepsKeys = observed.origin?.machine?.onlyForRollback;
+  const changes = changedSince(observed, run.settings).filter((field) => field !== "credentials" || !keepsKeys);
+  if (notBegun && changes.length > 0) return end("Requested", "the spec changed");
   // End a run that can't start, or it would hold its host's memory for ever.
   if (notBegun && conditionOf(microVM?.status, "Ready")?.reason === "StartFailed") return end("Blocked", message);
   // A host that is retrying a Volume may succeed and boot the guest at any moment, so only it may give that run up.

@@ -20,6 +20,7 @@ import type { VMAction, VMDecision } from "../decision.ts";
 import { forkBlocker, forkNeeds } from "../fork.ts";
 import { isStoppedByDrain } from "../migration/request.ts";
 import type { ObservedVM } from "../observe.ts";
+import { unmadeVolumes } from "../origin.ts";
 import { memoryBytesOf, rootBytesOf, type SettingsInput, startSettings } from "../settings.ts";
 import { baseStatus, notReady, type StatusInput } from "../status.ts";
 import { unsupported } from "../unsupported.ts";
@@ -104,7 +105,7 @@ export function decideStart(observed: Input): VMDecision {
     memoryBytes,
     restartKey: vm.spec.restartKey,
     volumes: vm.spec.volumes,
-    settings: startSettings(observed),
+    settings: runSettings(observed),
     since: observed.now,
   };
   const placed = {
@@ -128,6 +129,16 @@ export function decideStart(observed: Input): VMDecision {
   };
 }
 
+/** A saved guest that takes no new identity still has the keys that it had then. */
+function runSettings(observed: Input): Run["settings"] {
+  const { origin } = observed;
+  const settings = startSettings(observed);
+  if (!origin?.machine?.onlyForRollback) return settings;
+  const { credentials: _, ...others } = settings;
+  const { credentials } = origin.machine;
+  return credentials ? { ...others, credentials } : others;
+}
+
 export function blocked(observed: BlockedInput, blocker: Blocker, phase: "Pending" | "Error" = "Pending"): VMDecision {
   const { reason, message } = blocker;
   // Waiting is no cause for alarm, and an import's progress changes the message often.
@@ -144,14 +155,17 @@ export function blocked(observed: BlockedInput, blocker: Blocker, phase: "Pendin
   };
 }
 
-/** A Volume takes its own share of the quota. Checking for it here keeps a VM that can't have its root from being placed. */
+/** A Volume takes its own share of the quota. Checking for it here keeps a VM that can't have its disks from being placed. */
 function quotaBlocker(observed: Input, image: ImageContent): Blocker | undefined {
   const { vm, root, overQuota } = observed;
   const held = useOfVM(vm);
   return overQuota({
     cpu: vm.spec.cpus - held.cpu,
     memory: memoryBytesOf(vm, image) - held.memory,
-    storage: root ? 0 : rootBytesOf(observed, image),
+    storage: unmadeVolumes(observed).reduce(
+      (sum, { sizeBytes }) => sum + sizeBytes,
+      root ? 0 : rootBytesOf(observed, image),
+    ),
   });
 }
 
@@ -180,6 +194,13 @@ function prepare(observed: Input, image: ImageContent, vmm: Vmm, hostName: strin
   const source = vm.spec.fromSnapshot ? { snapshot: vm.spec.fromSnapshot } : { image: vm.spec.image };
   if (!root) actions.push({ do: "createRoot", spec: { size, ...source, ...storage } });
   else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });
+  for (const { name, copyOf, sizeBytes } of unmadeVolumes(observed)) {
+    actions.push({
+      do: "createVolume",
+      name,
+      spec: { size: formatBytes(sizeBytes), ...source, snapshotVolume: copyOf, ...storage },
+    });
+  }
   // The root comes first, so that its host makes the disk meanwhile.
   if (!secret) actions.push({ do: "createSecret" });
   return actions;

@@ -1,0 +1,65 @@
+// The host's images, each under its digest. Disks hold hard links to them, so a link count tells whether one is in use.
+
+import { chmod, link, mkdir, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
+import type { ImageFile } from "../../../image/disk-record.ts";
+import { hasCode, unlessMissing } from "../../../system/errors.ts";
+import { exists, flush, listFolder, publish, removeTree } from "../../../system/files.ts";
+import type { Home } from "../../../system/home.ts";
+import type { Job } from "./job.ts";
+import { copyImage } from "./sources.ts";
+
+export async function storedImage(home: Home, sha256: string): Promise<string> {
+  const path = join(home.images, sha256);
+  if (!(await exists(path))) throw new Error(`this host has no copy of image ${sha256.slice(0, 12)}`);
+  return path;
+}
+
+/** Moves verified images into the store, or swaps each for the copy that is there. */
+export async function shareImages(home: Home, folder: string, files: ImageFile[]): Promise<void> {
+  await mkdir(home.images, { recursive: true });
+  for (const { file, sha256 } of files) {
+    const path = join(folder, file);
+    if (await isShared(home, path, sha256)) continue;
+    await chmod(path, 0o444);
+    await flush(path);
+    try {
+      await link(path, join(home.images, sha256));
+      await flush(home.images);
+    } catch (error) {
+      if (!hasCode(error, "EEXIST")) throw error;
+      await publish(path, (partial) => link(join(home.images, sha256), partial));
+    }
+  }
+}
+
+export async function isShared(home: Home, path: string, sha256: string): Promise<boolean> {
+  const [own, shared] = await Promise.all([stat(path), unlessMissing(stat(join(home.images, sha256)))]);
+  return own.ino === shared?.ino;
+}
+
+/** Puts images into a folder. Only those that this host lacks are copied from the other. */
+export async function fetchImages(
+  home: Home,
+  from: AgentAddress,
+  folder: string,
+  files: ImageFile[],
+  job: Job,
+): Promise<void> {
+  for (const image of files) {
+    const target = join(folder, image.file);
+    await mkdir(dirname(target), { recursive: true });
+    await unlessMissing(link(join(home.images, image.sha256), target));
+    if (await exists(target)) continue;
+    await copyImage(home, from, image.sha256, { ...job, target });
+    await shareImages(home, folder, [image]);
+  }
+}
+
+export async function collectImages(home: Home, wanted: string[]): Promise<void> {
+  for (const sha256 of await listFolder(home.images)) {
+    const path = join(home.images, sha256);
+    if (!wanted.includes(sha256) && (await unlessMissing(stat(path)))?.nlink === 1) await removeTree(path);
+  }
+}

@@ -1,0 +1,104 @@
+// Rollbacks, forks with Volumes, and quotas.
+import { Catalogs, ResourceQuotas, Snapshots, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
+import { isReady, keyFor } from "../../src/api/meta.ts";
+import { CATALOG } from "../../src/api/names.ts";
+import { END_A_RUN } from "./sandbox-scenarios.ts";
+import type { User } from "./user.ts";
+
+const createVolume = ({ world }: User, name: string, size = "64Mi") =>
+  world.api.create(Volumes, { metadata: keyFor(name, "default"), spec: { size } });
+
+async function rollBack({ editVM, until, vm }: User, name: string, snapshot: string, key: string) {
+  await editVM(name, { rollback: { snapshot, key } });
+  await until(
+    "the disks to be restored",
+    () => vm(name).status.rollback?.key === key && vm(name).status.rollback.phase !== "Checking",
+  );
+  if (vm(name).status.rollback.phase === "Refused") throw new Error(vm(name).status.rollback.message);
+}
+
+export const DATA_SCENARIOS = [
+  {
+    name: "a VM with a Volume is rolled back twice, and its Snapshot is deleted before that has ended",
+    outcome: { web: "Running" },
+    spared: END_A_RUN,
+    async play(user: User) {
+      const { createVM, guestOf, takeSnapshot, until, vm, dawdle, world } = user;
+      await createVolume(user, "data");
+      await createVM("web", { volumes: ["data"] });
+      await guestOf("web");
+      const snapshot = await takeSnapshot("good", "web");
+      await rollBack(user, "web", "good", "first");
+      await dawdle(4000);
+      await rollBack(user, "web", "good", "second");
+      await world.api.delete(Snapshots, snapshot);
+      await until("the rollback to end", () => vm("web").status.rollback.phase === "Done");
+      const { plan } = await guestOf("web");
+      if (!plan.restored || plan.disks.length !== 2) throw new Error("the guest did not go on from the Snapshot");
+    },
+  },
+  {
+    name: "a VM that has moved is rolled back while its hosts may go down, and moves again",
+    hosts: 2 as const,
+    outcome: { web: "Running" },
+    spared: ["forced deletion"],
+    async play(user: User) {
+      const { createVM, editVM, guestOf, until, vm, world } = user;
+      const moveTo = async (hostName: string) => {
+        await editVM("web", { hostName });
+        await until(
+          `it to be on ${hostName}`,
+          () => vm("web").status.hostName === hostName && vm("web").status.phase === "Running",
+        );
+      };
+      await createVolume(user, "data");
+      await createVM("web", { volumes: ["data"], hostName: "local" });
+      await guestOf("web");
+      const snapshot = await user.takeSnapshot("good", "web");
+      await moveTo("other");
+      await rollBack(user, "web", "good", "first");
+      await moveTo("local");
+      await world.api.delete(Snapshots, snapshot);
+    },
+  },
+  {
+    name: "a fork has its own copy of a Volume, which goes with it",
+    outcome: { source: "Running" },
+    spared: END_A_RUN,
+    async play(user: User) {
+      const { createVM, deleteVM, guestOf, takeSnapshot, world } = user;
+      await createVolume(user, "data");
+      await createVM("source", { volumes: ["data"] });
+      const source = await guestOf("source");
+      const snapshot = await takeSnapshot("warm", "source");
+      await createVM("fork", { fromSnapshot: "warm" });
+      const { plan, microVM } = await guestOf("fork");
+      if (!plan.restored || microVM.spec.disks[1]?.serial !== "data" || plan.disks[1] === source.plan.disks[1])
+        throw new Error("the fork has no copy of its own");
+      await world.api.delete(Snapshots, snapshot);
+      await deleteVM("fork");
+    },
+  },
+  {
+    name: "VMs and a Volume race for a quota, and each gets its turn",
+    outcome: {},
+    spared: ["forced deletion"],
+    async play(user: User) {
+      const { createVM, deleteVM, until, wait, world } = user;
+      const { api } = world;
+      const hard = { "limits.cpu": "2", memory: "300Mi", "requests.storage": "3Gi" };
+      await api.create(ResourceQuotas, { metadata: keyFor("team", "default"), spec: { hard } });
+      await api.create(Catalogs, { metadata: keyFor(CATALOG, "default"), spec: {} });
+      // A quota holds from when the manager has seen it, and a watch may lag.
+      await wait(120_000);
+      const volume = await createVolume(user, "data", "2Gi");
+      for (const name of ["a", "b", "c", "d"]) await createVM(name);
+      while (api.all(VirtualMachines).length > 0) {
+        const ready = await until("a VM to be Ready", () => api.all(VirtualMachines).find(isReady));
+        await deleteVM(ready.metadata.name);
+        await until("it to go", () => !user.vm(ready.metadata.name));
+      }
+      await until("the Volume", () => isReady(api.peek(Volumes, volume.metadata)));
+    },
+  },
+];
