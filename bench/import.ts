@@ -1,18 +1,13 @@
 // How the import of a container image grows with its number of files.
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Installation } from "../test/support/installation.ts";
 import { processesUnder } from "../test/support/leftovers.ts";
 import { writeLayout } from "../test/support/oci-images.ts";
 import type { Result } from "./ratio.ts";
+import { peakMiB } from "./usage.ts";
 
 const SMALL = 20_000;
 const LARGE = 200_000;
-
-async function peakMiB(pid: number): Promise<number> {
-  const status = await readFile(`/proc/${pid}/status`, "utf8").catch(() => "");
-  return Number(/VmHWM:\s+(\d+)/.exec(status)?.[1] ?? 0) / 1024;
-}
 
 export async function benchImport(h: Installation): Promise<Result[]> {
   const agent = await h.pidOf("agent");

@@ -5,6 +5,7 @@ import { cpus } from "node:os";
 import { setUpClusters } from "../test/support/clusters.ts";
 import { setUpGateway } from "../test/support/e2b.ts";
 import { type Installation, startInstallation } from "../test/support/installation.ts";
+import { benchBackup } from "./backup.ts";
 import { benchBurst } from "./burst.ts";
 import { chart } from "./chart.ts";
 import { benchControlPlane, benchWorker } from "./cluster.ts";
@@ -39,6 +40,7 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   pause: installed(benchPause),
   paused: installed(benchPaused),
   gateway: () => setUpGateway().then(installed(benchGateway)),
+  backup: installed(benchBackup),
   help: benchHelp,
   prepare: installed(benchPrepare),
   units: benchUnits,

@@ -16,8 +16,9 @@ export async function cpuSeconds(pid: number): Promise<number> {
   return sum(stat.replace(/.*\) /, "").split(" ").slice(11, 15).map(Number)) / TICKS_PER_SECOND;
 }
 
+/** 0 once the process has gone. */
 export async function peakMiB(pid: number): Promise<number> {
-  return Number(/^VmHWM:\s+(\d+)/m.exec(await readFile(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+  return Number(/^VmHWM:\s+(\d+)/m.exec(await proc(pid, "status"))?.[1] ?? 0) / 1024;
 }
 
 /** The sum of the Prometheus series whose lines pass. */

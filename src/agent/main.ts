@@ -6,6 +6,7 @@ import type { Supervisor } from "../supervisor/supervisor.ts";
 import { addressOf, agentKubeconfig, type Home, type HomeConfig, requireHomeConfig } from "../system/home.ts";
 import { startOwnWatchdog } from "../system/watchdog.ts";
 import { startAgent } from "./agent.ts";
+import { endAbandonedBackups } from "./backup/source.ts";
 import { startAddressGuard } from "./controllers/network/address-guard.ts";
 import { openMachine } from "./host/machine.ts";
 import { serveMetrics } from "./metrics.ts";
@@ -35,6 +36,7 @@ export async function runAgent(home: Home, { supervised, alongside }: AgentOptio
   alongside(runtime, config, machine.supervisor);
   const context = await startAgent(runtime, { ...machine, facts: { ...machine.facts, streamKey: tls.streamKey } });
   startAddressGuard(context, home);
+  await endAbandonedBackups(context, home);
   const gate = tls.streamKey ? streamTokenGate(context, tls.streamKey) : reviewingGate(transport, config.hostName);
   const streams = await serveStreams(context, { home, gate, tls, address, port: config.ports.streams });
   if (config.joined && !config.kubeconfig) {

@@ -1,4 +1,5 @@
 // Serves each VM's use to Prometheus. Unlike the health port's metrics these name VMs, so they are served only on request.
+
 import { once } from "node:events";
 import { statfs } from "node:fs/promises";
 import { createServer } from "node:http";
@@ -8,6 +9,7 @@ import { parentOf } from "../api/names.ts";
 import type { Usage } from "../protocol/streams.ts";
 import { messageOf } from "../system/errors.ts";
 import type { Endpoint, Home } from "../system/home.ts";
+import { lastBackupAt } from "../system/last-backup.ts";
 import type { AgentContext } from "./context.ts";
 import { usageOf } from "./usage.ts";
 
@@ -63,5 +65,13 @@ async function collect(context: AgentContext, home: Home): Promise<Registry> {
   const { bavail, bsize } = await statfs(home.root);
   const help = "Free space on the filesystem that holds the disks.";
   new Gauge({ name: "hearth_host_disk_free_bytes", help, registers }).set(bavail * bsize);
+  const backedUp = await lastBackupAt(home);
+  if (backedUp) {
+    const options = {
+      name: "hearth_backup_age_seconds",
+      help: "Time since a backup last held all of this host's data.",
+    };
+    new Gauge({ ...options, registers }).set((context.clock.now() - backedUp.getTime()) / 1000);
+  }
   return registry;
 }

@@ -2,6 +2,7 @@
 
 import type { Grantee } from "./manifests/rbac.ts";
 import { API_VERSION, type Condition, type Kind, type KubeObject } from "./meta.ts";
+import type { BackupSchedule } from "./v1alpha1/backup-schedule.ts";
 import type { Catalog } from "./v1alpha1/catalog.ts";
 import type { Cluster } from "./v1alpha1/cluster.ts";
 import type { Credential } from "./v1alpha1/credential.ts";
@@ -86,6 +87,7 @@ export const Clusters = kind<Cluster>("Cluster", "clusters", true);
 export const NodeClaims = kind<NodeClaim>("NodeClaim", "nodeclaims", true);
 export const Rentals = kind<Rental>("Rental", "rentals", true);
 export const Providers = kind<Provider>("Provider", "providers", false);
+export const BackupSchedules = kind<BackupSchedule>("BackupSchedule", "backupschedules", false);
 export const Offers = kind<Offer>("Offer", "offers", false);
 
 export const Secrets = kind<Secret>("Secret", "secrets", true, "v1");

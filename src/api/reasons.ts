@@ -142,6 +142,9 @@ export type Reason =
   // Pools
   | "Filling"
   | "TemplateFailing"
+  // BackupSchedules
+  | "BackedUp"
+  | "BackupFailed"
   // Credentials
   | "Valid"
   | "Invalid"

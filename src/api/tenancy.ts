@@ -68,3 +68,14 @@ export function hostKeyDigest(line: string): string {
   const point = Buffer.from(encoded, "base64").subarray(-32);
   return createHash("sha256").update(point).digest("hex").slice(0, 32);
 }
+
+/** A tenant's etcd listens on sockets in its data folder. etcd insists on a port, which only becomes part of the file name. */
+export const TENANT_ETCD = { client: "unix://etcd.sock:0", peer: "unix://peer.sock:0" };
+
+/** The flags that say which member that etcd is, and where its data lies within the data folder. */
+export const TENANT_ETCD_MEMBER = {
+  name: "tenant",
+  "data-dir": "etcd",
+  "initial-advertise-peer-urls": TENANT_ETCD.peer,
+  "initial-cluster": `tenant=${TENANT_ETCD.peer}`,
+};

@@ -4,6 +4,7 @@ import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
 import { DEFAULT_VMM, VMMS } from "../vmm/capabilities.ts";
 import { addCommandOptions, EGRESS, local, timeout } from "./options.ts";
+import { addBackups } from "./program-backup.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addGateway } from "./program-gateway.ts";
 import { addServices } from "./program-services.ts";
@@ -19,7 +20,6 @@ const forks = (): Promise<typeof import("./commands/forks.ts")> => import("./com
 const access = (): Promise<typeof import("./commands/access.ts")> => import("./commands/access.ts");
 const exec = (): Promise<typeof import("./commands/exec.ts")> => import("./commands/exec.ts");
 const images = (): Promise<typeof import("./commands/images.ts")> => import("./commands/images.ts");
-const recovery = (): Promise<typeof import("./commands/recovery.ts")> => import("./commands/recovery.ts");
 
 /** `guestCommand` is what followed `--`. */
 export function buildProgram(guestCommand: string[]): Command {
@@ -53,7 +53,7 @@ export function buildProgram(guestCommand: string[]): Command {
   addGateway(program.commandsGroup("For E2B's SDKs:"));
   addClusters(program.commandsGroup("Kubernetes clusters:"));
   addFleet(program.commandsGroup("Hosts and users:"));
-  addRecovery(program.commandsGroup("Backup and recovery:"));
+  addBackups(program.commandsGroup("Backup and recovery:"));
   addServices(program.commandsGroup("On an existing Kubernetes cluster or kcp:"));
   return program;
 }
@@ -280,13 +280,4 @@ function addImages(program: Command): void {
     .action(async (name, file, _options, command) =>
       (await import("./commands/export.ts")).exportCommand(name, file, command.optsWithGlobals()),
     );
-}
-
-function addRecovery(program: Command): void {
-  local(program, "backup <file>")
-    .description("save the control plane's objects and keys; disks are not included")
-    .action(async (file) => (await recovery()).backupCommand(file));
-  local(program, "restore <file>")
-    .description("replace the objects with a backup's; guests keep running")
-    .action(async (file) => (await recovery()).restoreCommand(file));
 }

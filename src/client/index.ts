@@ -3,6 +3,7 @@ import { type ConnectOptions, openSession } from "./session.ts";
 
 export type { AllowEntry } from "../api/allow-list.ts";
 export {
+  BackupSchedules,
   Catalogs,
   Clusters,
   Credentials,

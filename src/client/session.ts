@@ -22,7 +22,10 @@ export interface Session {
 export async function openSession({ kubeconfig, namespace }: ConnectOptions): Promise<Session> {
   const home = homeAt();
   if (!kubeconfig && !(await exists(home.kubeconfig))) throw await noKubeconfig(home);
-  const connection = await loadKubeconfig(kubeconfig ?? home.kubeconfig);
+  return sessionOver(await loadKubeconfig(kubeconfig ?? home.kubeconfig), namespace);
+}
+
+export function sessionOver(connection: Connection, namespace?: string): Session {
   const transport = createTransport(connection);
   return {
     api: createHttpApi(transport),

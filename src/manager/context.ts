@@ -1,4 +1,5 @@
 import {
+  BackupSchedules,
   Catalogs,
   Clusters,
   Credentials,
@@ -26,6 +27,7 @@ import {
 } from "../api/kinds.ts";
 import type { KubeObject } from "../api/meta.ts";
 import { LABELS } from "../api/names.ts";
+import type { BackupSchedule } from "../api/v1alpha1/backup-schedule.ts";
 import type { Catalog } from "../api/v1alpha1/catalog.ts";
 import type { Cluster } from "../api/v1alpha1/cluster.ts";
 import type { Credential } from "../api/v1alpha1/credential.ts";
@@ -75,6 +77,7 @@ export interface ManagerContext extends Store {
   /** Only those that the manager made. */
   secrets: Cache<Secret>;
   catalogs: Cache<Catalog>;
+  backupSchedules: Cache<BackupSchedule>;
   quotas: Quotas;
   /** The decisions that take capacity or quota wait here, whatever their kind. */
   admissions: RoundRobin;
@@ -92,6 +95,7 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     ...counted,
     quotas: trackQuotas({ ...counted, resourceQuotas: store.cache(ResourceQuotas) }),
     admissions: roundRobin(),
+    backupSchedules: store.cache(BackupSchedules),
     catalogs: store.cache(Catalogs),
     credentials: store.cache(Credentials),
     namespaces: store.cache(Namespaces),

@@ -39,12 +39,13 @@ export async function runManager(home: Home, alongside: (runtime: Runtime, confi
     startEnrollment(service.runtime, await certificateIssuer(home));
   }
   // The supervisor runs one manager for a home, so a restarted one may take its Lease back at once.
-  startManager(service.runtime, `home-${config.id}`, realOutside(), (context) => report(service, context));
+  startManager(service.runtime, `home-${config.id}`, realOutside([]), (context) => report(service, context));
 }
 
 /** Runs one of the managers of an existing Kubernetes cluster or kcp workspace. */
 export async function runExternalManager(
   connection: Connection,
+  backupFlags: string[],
   health?: { port: number; address?: string },
 ): Promise<void> {
   const { startEnrollment } = await import("../enrollment/enroll.ts");
@@ -56,7 +57,7 @@ export async function runExternalManager(
   const runtime = secretAccess?.runtime ?? (await withWorkspaces(service.runtime, connection));
   const identity = `${hostname()}-${process.pid}-${randomBytes(4).toString("hex")}`;
   runtime.log.info({ identity, server: connection.server }, "standing for election");
-  startManager(runtime, identity, realOutside(), (context) => {
+  startManager(runtime, identity, realOutside(backupFlags), (context) => {
     report(service, context);
     secretAccess?.start(context);
     startStreamTokenKeys(context);

@@ -3,6 +3,7 @@ import { SYSTEM_NAMESPACE } from "../api/names.ts";
 import { runElection } from "../kube/runtime/leader.ts";
 import type { Runtime } from "../kube/runtime/runtime.ts";
 import { createManagerContext, type ManagerContext } from "./context.ts";
+import { startBackupScheduleController } from "./controllers/backup-schedule/controller.ts";
 import { startCatalogController } from "./controllers/catalog/controller.ts";
 import { startClusters } from "./controllers/cluster/start.ts";
 import { startCredentialController } from "./controllers/credential/controller.ts";
@@ -47,6 +48,7 @@ export function startManager(
       startCatalogController,
     ].map((start) => start(context));
     controllers.push(
+      startBackupScheduleController(context, outside),
       startOfferController(context),
       startRentalController(context),
       startClusters(context, fenceOutside(outside, context.fence)),

@@ -2,7 +2,10 @@ import type { Api } from "../kube/client/api.ts";
 import { type Connection, parseKubeconfig } from "../kube/client/kubeconfig.ts";
 import { createTransport } from "../kube/client/transport.ts";
 import { type Fence, fenceApi } from "../kube/runtime/fence.ts";
+import { assetPath } from "../system/assets.ts";
 import { YEAR_SECONDS } from "../system/clock.ts";
+import { messageOf } from "../system/errors.ts";
+import { run } from "../system/run.ts";
 import { createPki, type Pki } from "./controllers/cluster/plane/pki.ts";
 import { openTenantLink, type TenantLink } from "./controllers/cluster/tenant/link.ts";
 import { foreignApi } from "./controllers/market/foreign.ts";
@@ -14,11 +17,21 @@ export interface ProviderLink {
   close(): void;
 }
 
+export interface ScheduledBackup {
+  repository: string;
+  keep: number;
+  /** The environment variables with restic's password and keys. */
+  settings: Record<string, string>;
+  signal: AbortSignal;
+}
+
 /** What the manager's controllers touch beyond their own API server. */
 export interface Outside {
   pki: Pki;
   tenant(connection: Connection): TenantLink;
   provider(kubeconfig: string): Promise<ProviderLink>;
+  /** Rejects unless the backup is complete. */
+  backUp(backup: ScheduledBackup): Promise<void>;
 }
 
 /** A manager that has lost the lead writes to no tenant or provider either. */
@@ -26,6 +39,7 @@ export function fenceOutside(outside: Outside, fence?: Fence): Outside {
   if (!fence) return outside;
   return {
     pki: outside.pki,
+    backUp: outside.backUp,
     tenant(connection) {
       const link = outside.tenant(connection);
       return {
@@ -43,8 +57,24 @@ export function fenceOutside(outside: Outside, fence?: Fence): Outside {
   };
 }
 
-export function realOutside(): Outside {
+/** `backupFlags` tell "hearth backup" where the manager's own API server is. */
+export function realOutside(backupFlags: string[]): Outside {
   return {
+    // It has a process of its own, so that copying disks takes nothing from the controllers.
+    async backUp({ repository, keep, settings, signal }) {
+      const args = [
+        assetPath("hearth.js"),
+        "backup",
+        `--repo=${repository}`,
+        `--keep=${keep}`,
+        "--quiet",
+        ...backupFlags,
+      ];
+      const env = { RESTIC_PASSWORD_FILE: "", ...settings };
+      await run(process.execPath, args, { env, signal, endsWithCaller: true }).catch((error) => {
+        throw new Error(messageOf(error).replace(/^\S+ failed \(exit 1\): (hearth: )?/, ""));
+      });
+    },
     pki: createPki(Number(process.env.HEARTH_CLUSTER_CERTIFICATE_SECONDS) || YEAR_SECONDS),
     tenant: openTenantLink,
     async provider(kubeconfig) {

@@ -1,42 +1,50 @@
 // A file on the wire: one line of JSON with its size and where it has data, and then that data.
 import { createReadStream } from "node:fs";
-import { open } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import { exists } from "../system/files.ts";
 import type { Meter } from "../system/meter.ts";
 import { run } from "../system/run.ts";
 
 const LONGEST_HEADER_BYTES = 64 * 2 ** 20;
 
-interface Header {
+export interface Layout {
   size: number;
-  /** Each is a start and a length. */
+  /** Where the file has data. Each is a start and a length. */
   extents: [number, number][];
+}
+
+/** Asking for the holes of a smaller file would take longer than sending it whole. */
+const SMALL_BYTES = 2 ** 16;
+
+export async function layoutOf(path: string): Promise<Layout> {
+  const { size } = await stat(path);
+  if (size <= SMALL_BYTES) return { size, extents: size > 0 ? [[0, size]] : [] };
+  const map: { start: number; length: number; data: boolean }[] = JSON.parse(
+    await run("qemu-img", ["map", "--force-share", "-f", "raw", "--output=json", path]),
+  );
+  // qemu-img rounds a file up to whole sectors.
+  const found = map.filter(({ start, data }) => data && start < size);
+  return { size, extents: found.map(({ start, length }) => [start, Math.min(length, size - start)]) };
+}
+
+export async function* readExtents(path: string, { extents }: Layout): AsyncGenerator<Buffer> {
+  for (const [start, length] of extents) {
+    yield* createReadStream(path, { start, end: start + length - 1, highWaterMark: 1 << 20 });
+  }
 }
 
 /** A file that is missing reads as empty. */
 export async function* sparseStream(path: string): AsyncGenerator<Buffer> {
-  const header: Header = { size: 0, extents: [] };
-  if (await exists(path)) {
-    const file = await open(path);
-    header.size = (await file.stat().finally(() => file.close())).size;
-    const map: { start: number; length: number; data: boolean }[] = JSON.parse(
-      header.size > 0 ? await run("qemu-img", ["map", "--force-share", "-f", "raw", "--output=json", path]) : "[]",
-    );
-    // qemu-img rounds a file up to whole sectors.
-    for (const { start, length, data } of map)
-      if (data && start < header.size) header.extents.push([start, Math.min(length, header.size - start)]);
-  }
-  yield Buffer.from(`${JSON.stringify(header)}\n`);
-  for (const [start, length] of header.extents) {
-    yield* createReadStream(path, { start, end: start + length - 1, highWaterMark: 1 << 20 });
-  }
+  const layout = (await exists(path)) ? await layoutOf(path) : { size: 0, extents: [] };
+  yield Buffer.from(`${JSON.stringify(layout)}\n`);
+  yield* readExtents(path, layout);
 }
 
 /** Writes and flushes the file, and resolves to its size. Rejects unless all of it came. */
 export async function saveSparseStream(chunks: AsyncIterable<Buffer>, path: string, show: Meter): Promise<number> {
   const file = await open(path, "w", 0o600);
   const head: Buffer[] = [];
-  let header: Header | undefined;
+  let header: Layout | undefined;
   let extent = 0;
   let within = 0;
   let done = 0;
@@ -49,7 +57,7 @@ export async function saveSparseStream(chunks: AsyncIterable<Buffer>, path: stri
         total += chunk.length;
         if (total > LONGEST_HEADER_BYTES) throw new Error("the other host sent no end to its list of extents");
         if (end < 0) continue;
-        header = JSON.parse(Buffer.concat(head).toString()) as Header;
+        header = JSON.parse(Buffer.concat(head).toString()) as Layout;
         total = header.extents.reduce((sum, [, length]) => sum + length, 0);
         chunk = chunk.subarray(end + 1);
       }

@@ -1,6 +1,6 @@
 // The routes of an agent's stream server, for both of its ends.
 
-import { HostProcesses, VirtualMachines } from "../api/kinds.ts";
+import { Disks, HostProcesses, VirtualMachines } from "../api/kinds.ts";
 import { STREAMS } from "../api/subresources.ts";
 
 /** The Upgrade protocol of the two-way streams. After the 101 answer, bytes pass as they are. */
@@ -9,11 +9,20 @@ export const RAW_STREAM = "hearth-stream";
 /** The HTTP status with which an agent refuses the exec stream of a guest that has no agent. */
 export const NO_GUEST_AGENT_STATUS = 501;
 
-export type Stream = (typeof STREAMS)[number];
+/** These are of all the Disks in a host's namespace, so only an administrator may open them. */
+const HOST_STREAMS = ["backup", "restore"] as const;
+
+export type Stream = (typeof STREAMS | typeof HOST_STREAMS)[number];
+
+const STREAMS_OF = new Map<string, readonly Stream[]>([
+  [VirtualMachines.plural, STREAMS],
+  [HostProcesses.plural, ["logs"]],
+  [Disks.plural, HOST_STREAMS],
+]);
 
 /** The other streams are plain downloads. */
 export function isTwoWay(stream: Stream): boolean {
-  return stream === "exec" || stream === "ssh" || stream === "console" || stream === "vnc";
+  return ["exec", "ssh", "console", "vnc", ...HOST_STREAMS].includes(stream);
 }
 
 /** What the usage stream answers with, as JSON. Two readings of one run give a rate. */
@@ -47,7 +56,7 @@ export interface Denial {
 }
 
 export interface StreamRoute {
-  /** The plural of VirtualMachine or HostProcess. */
+  /** The plural of VirtualMachine, HostProcess or Disk. */
   resource: string;
   namespace: string;
   name: string;
@@ -69,9 +78,8 @@ export function streamPath({ resource, namespace, name, stream, uid, follow, las
 export function parseStreamPath(path: string): StreamRoute | undefined {
   const match = /^\/v1\/namespaces\/([a-z0-9-]+)\/([a-z]+)\/([a-z0-9.-]+)\/([a-z]+)\?(.*)$/.exec(path);
   const [, namespace = "", resource = "", name = "", named, query] = match ?? [];
-  const stream = STREAMS.find((known) => known === named);
-  const served = resource === VirtualMachines.plural || (resource === HostProcesses.plural && stream === "logs");
-  if (!served || !stream) return undefined;
+  const stream = STREAMS_OF.get(resource)?.find((known) => known === named);
+  if (!stream) return undefined;
   const parameters = new URLSearchParams(query);
   const uid = parameters.get("uid") ?? "";
   const follow = parameters.get("follow") === "true";

@@ -96,7 +96,7 @@ export async function unpublish(path: string): Promise<void> {
   await removeTree(partial);
 }
 
-function partialName(path: string): string {
+export function partialName(path: string): string {
   return `${path.replace(PARTIAL_SUFFIX, "")}.partial-${randomBytes(4).toString("hex")}`;
 }
 

@@ -56,6 +56,10 @@ const LAYOUT = {
   etcd: "etcd",
   /** What each `hearth restore` replaced. */
   replaced: "replaced",
+  /** The copies that the agent is making for a backup, or receiving from one. */
+  transfers: "transfers",
+  /** When a backup last held all of this host's data. */
+  lastBackup: "last-backup.json",
   kubectlCache: "kubectl-cache",
   bin: "bin",
   trees: "trees",

@@ -144,6 +144,22 @@ export interface Saver {
   load(): Promise<void>;
 }
 
+export interface DriveCopy extends MirroredDrive {
+  /** An empty qcow2 in the run's folder, which gets the drive's own layer. */
+  file: string;
+}
+
+/** Copies drives as they were at one instant, while their guest runs on. A save or a migration ends the copies. */
+export interface DriveCopier {
+  open(copies: DriveCopy[]): Promise<void>;
+  /** This is the instant. */
+  start(copies: DriveCopy[]): Promise<void>;
+  /** Rejects unless every copy is whole. */
+  wait(copies: DriveCopy[], report: (share: number) => void, signal: AbortSignal): Promise<void>;
+  /** Undoes any part of the rest, whichever process did it, and closes the files. */
+  end(): Promise<void>;
+}
+
 /** A persistent connection to one VMM. */
 export interface VmmSession {
   /** Rejects when the VMM does not answer, or is another run's. */
@@ -153,6 +169,8 @@ export interface VmmSession {
   openAgentChannel(): Promise<Socket | undefined>;
   /** Absent from a VMM that can't migrate a running guest. */
   migration?: LiveMigration;
+  /** Absent from a VMM whose guest has to be paused for that. */
+  copier?: DriveCopier;
   saver: Saver;
   close(): void;
 }

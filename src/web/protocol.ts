@@ -22,6 +22,7 @@ export const KINDS = {
   Offer: kinds.Offers,
   Provider: kinds.Providers,
   Rental: kinds.Rentals,
+  BackupSchedule: kinds.BackupSchedules,
   Event: kinds.Events,
 };
 export type KindName = keyof typeof KINDS;

@@ -1,7 +1,16 @@
-// Rollbacks, forks with Volumes, and quotas.
-import { Catalogs, ResourceQuotas, Snapshots, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
+// Rollbacks, forks with Volumes, quotas and backup schedules.
+import {
+  BackupSchedules,
+  Catalogs,
+  ResourceQuotas,
+  Secrets,
+  Snapshots,
+  secretData,
+  VirtualMachines,
+  Volumes,
+} from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
-import { CATALOG } from "../../src/api/names.ts";
+import { CATALOG, SYSTEM_NAMESPACE } from "../../src/api/names.ts";
 import { END_A_RUN } from "./sandbox-scenarios.ts";
 import type { User } from "./user.ts";
 
@@ -18,6 +27,23 @@ async function rollBack({ editVM, until, vm }: User, name: string, snapshot: str
 }
 
 export const DATA_SCENARIOS = [
+  {
+    name: "a schedule backs up twice, and stops when it is deleted",
+    outcome: {},
+    async play({ until, world: { api } }: User) {
+      await api.create(Secrets, {
+        metadata: keyFor("backup", SYSTEM_NAMESPACE),
+        data: secretData({ RESTIC_PASSWORD: "word" }),
+      });
+      const spec = { repository: "/backups", secret: "backup", everySeconds: 20 };
+      const schedule = await api.create(BackupSchedules, { metadata: { name: "often" }, spec });
+      const lastGood = () => api.peek(BackupSchedules, schedule.metadata).status?.lastSuccess;
+      const first = await until("a backup", lastGood);
+      await until("another", () => lastGood() !== first);
+      await api.delete(BackupSchedules, schedule);
+      await api.delete(Secrets, api.peek(Secrets, keyFor("backup", SYSTEM_NAMESPACE)));
+    },
+  },
   {
     name: "a VM with a Volume is rolled back twice, and its Snapshot is deleted before that has ended",
     outcome: { web: "Running" },

@@ -90,7 +90,10 @@ export const INVARIANTS: Record<string, Invariant> = {
   "guests and disks stay within their quota"(world, fail) {
     const check = () => {
       const guests = world.livingGuests().filter(({ microVM }) => !world.doomed.has(microVM.metadata.uid));
-      const disks = world.api.all(Disks).filter((disk) => !isDeleting(disk));
+      // A paused manager's late create may leave an empty Disk for a moment, which no guest can write.
+      const disks = world.api
+        .all(Disks)
+        .filter((disk) => !isDeleting(disk) && world.api.peek(Volumes, parentOf(disk)?.key ?? {}));
       const used = {
         cpu: guests.reduce((sum, { microVM }) => sum + microVM.spec.cpus, 0),
         memory: guests.reduce((sum, { microVM }) => sum + microVM.spec.memoryBytes, 0),

@@ -28,7 +28,7 @@ beforeAll(async () => {
   await at.apply({ kind: "VirtualMachine", metadata: { name: "dropped" }, spec: { action: "stop" } });
   await boot(at, { fleeting: { ttlSeconds: 3600 } });
   await run("service", { ...SLEEP, restartPolicy: "Always" });
-  await at.hearth(["backup", file]);
+  await at.hearth(["backup", file, "--no-disks"]);
 });
 afterAll(() => at?.destroy());
 
@@ -43,7 +43,7 @@ test("a backup is for its owner alone, and a damaged one changes nothing", async
   }
   expect(await at.pidOf("etcd")).toBe(etcd);
   await expect(at.hearth(["backup", join(at.folder, "bad")])).rejects.toThrow(/is not an earlier backup/);
-  await at.hearth(["backup", file]);
+  await at.hearth(["backup", file, "--no-disks"]);
 });
 
 test("restoring into a new home beside the original brings the objects, and leaves the original alone", async () => {

@@ -169,6 +169,30 @@ describe.runIf(isRoot())("on a Kubernetes cluster that hearth did not start", ()
     await expect(requestIdentity(asB, "a", key, true)).rejects.toThrow(/may not have the credential/);
   });
 
+  test("the manager backs every host up, and a VM and a host come back from that", async () => {
+    const repo = ["--repo", it.path("repo")];
+    const password = { RESTIC_PASSWORD: "word" };
+    const options = { env: password };
+    const lacking = await admin.hearth(["backup", ...repo], options).catch((error) => error.message);
+    expect(lacking).toContain('host "0-late" has not reported yet');
+    await admin.kubectl("delete", "host", "0-late");
+    await expect(alice.hearth(["backup", it.path("hers")])).rejects.toThrow(/forbidden/);
+    await admin.hearth(["backup", ...repo, "--every", "1h"], options);
+    await admin.kubectl("wait", "backupschedule/default", "--for=condition=Ready", "--timeout=170s");
+    await admin.kubectl("delete", "backupschedule", "default");
+
+    await admin.hearth(["restore", ...repo, "--vm", "web", "--as", "twin", "--host", "a"], options);
+    expect(await alice.sh("twin", "cat /root/file")).toBe("kept");
+    await alice.kubectl("delete", "vm", "twin");
+
+    const onB = { env: { ...it.home("b").env, ...password } };
+    const { runs } = (await vm("web")).status;
+    await it.site.hearth(["down", "--purge"], onB);
+    await it.site.hearth(["restore", ...repo, "--host", "b"], onB);
+    await until("its next run", async () => isReady(await vm("web")) && (await vm("web")).status.runs > runs, 180_000);
+    expect(await alice.sh("web", "cat /root/file")).toBe("kept");
+  });
+
   test("the manager and an agent have no more rights than they need", async () => {
     const manager = it.as(it.path("manager.kubeconfig"));
     const b = it.as(agentKubeconfig(homeAt(it.path("home-b"))));

@@ -74,6 +74,7 @@ export async function declareOneOfEach(api: Api): Promise<void> {
         ],
       },
     ),
+    declare(api, kinds.BackupSchedules, "nightly", { repository: "/backups", secret: "backup" }, {}),
     declare(api, kinds.Pools, "python", { size: 0 }, { ready: 0 }),
     declare(api, kinds.Migrations, "db-move-1", move, { phase: "Succeeded" }),
   ]);

@@ -1,10 +1,6 @@
 // conda-forge's build of Vault, in development mode.
-import { mkdir, rename } from "node:fs/promises";
-import { join } from "node:path";
-import { fetchPackages, findConda } from "../../src/programs/conda.ts";
-import { exists, removeTree } from "../../src/system/files.ts";
-import { cacheFolder } from "../../src/system/home.ts";
-import { withLock } from "../../src/system/lock.ts";
+import { findConda } from "../../src/programs/conda.ts";
+import { condaProgram } from "./conda-program.ts";
 import type { Installation } from "./installation.ts";
 import { until } from "./wait.ts";
 
@@ -13,24 +9,16 @@ if (!canHaveVault) console.warn("SKIPPED: the tests with a real Vault need micro
 
 const PORT = 8200;
 
-async function vaultProgram(): Promise<string> {
-  const folder = join(cacheFolder(), "test-programs");
-  const program = join(folder, "vault");
-  const work = join(folder, "work");
-  await mkdir(folder, { recursive: true });
-  await withLock(join(folder, "lock"), async () => {
-    if (await exists(program)) return;
-    await removeTree(work);
-    await rename(join(await fetchPackages(findConda(), ["vault"], work), "vault"), program);
-    await removeTree(work);
-  });
-  return program;
-}
-
 /** Starts it on an installation's island. `token` has the policy that the manual gives. */
 export async function startVault(h: Installation) {
   const flags = ["-dev", "-dev-no-store-token", "-dev-root-token-id=root", `-dev-listen-address=127.0.0.1:${PORT}`];
-  const server = h.beginInside(["setpriv", "--pdeathsig=KILL", await vaultProgram(), "server", ...flags]);
+  const server = h.beginInside([
+    "setpriv",
+    "--pdeathsig=KILL",
+    await condaProgram("vault", "vault"),
+    "server",
+    ...flags,
+  ]);
   const outside = `http://127.0.0.1:${await h.island.expose(PORT)}`;
   async function asRoot(method: string, path: string, body?: object) {
     const response = await fetch(`${outside}/v1/${path}`, {

@@ -1,9 +1,9 @@
 // Says what takes the space on a host that has run out.
+
 import { lstat, statfs } from "node:fs/promises";
 import { join } from "node:path";
+import { describeDisk, parentName } from "../../api/disk-owner.ts";
 import { diskID, runID } from "../../api/host-names.ts";
-import type { KubeObject } from "../../api/meta.ts";
-import { machineOf, parentOf } from "../../api/names.ts";
 import type { Disk } from "../../api/v1alpha1/disk.ts";
 import type { MicroVM } from "../../api/v1alpha1/microvm.ts";
 import { unlessMissing } from "../../system/errors.ts";
@@ -57,16 +57,4 @@ async function bytesUnder(path: string, counted: Set<number>): Promise<number> {
   for (const name of found.isDirectory() ? await listFolder(path) : [])
     bytes += await bytesUnder(join(path, name), counted);
   return bytes;
-}
-
-function describeDisk(disk: Disk): string {
-  const { image, snapshot, folder } = disk.spec;
-  const vm = machineOf(disk)?.key;
-  if (vm) return `the root of VM ${vm.namespace}/${vm.name}`;
-  return `${image ? "image" : snapshot ? "Snapshot" : folder ? "Cluster" : "Volume"} ${parentName(disk)}`;
-}
-
-function parentName(child: KubeObject): string {
-  const { namespace, name } = parentOf(child)?.key ?? child.metadata;
-  return namespace ? `${namespace}/${name}` : name;
 }

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { componentOfUnit, runID } from "../../api/host-names.ts";
-import { HostProcesses } from "../../api/kinds.ts";
+import { Disks, HostProcesses } from "../../api/kinds.ts";
 import { type Key, keyFor, keyOf, keyText } from "../../api/meta.ts";
 import { ANNOTATIONS, parentOf } from "../../api/names.ts";
 import type { Disk } from "../../api/v1alpha1/disk.ts";
@@ -21,6 +21,7 @@ import { componentLog, type Home } from "../../system/home.ts";
 import { SCREEN } from "../../vmm/driver.ts";
 import { CONSOLE_INPUT } from "../../vmm/launch.ts";
 import { connectToVmm } from "../../vmm/socket.ts";
+import { backupSource } from "../backup/source.ts";
 import type { AgentContext } from "../context.ts";
 import { outputOf } from "../controllers/host-process/launcher.ts";
 import { namespaceOf } from "../controllers/microvm/run/network.ts";
@@ -44,6 +45,7 @@ export async function openSource(
   route: Admitted,
   signal: AbortSignal,
 ): Promise<Source> {
+  if (route.resource === Disks.plural) return backupSource(context, home, route, signal);
   if (route.resource === HostProcesses.plural) return processLogs(context, home, route, signal);
   if (route.stream === "logs") return consoleLogs(context, home, route, signal);
   if (route.stream === "export") return exportDisk(context, home, rootDisk(context, route), route.name, signal);

@@ -1,7 +1,7 @@
 // Authorizes streams where the control plane is not hearth's own: users by a stream token, and hosts by their Host's
 // key.
 import type { TLSSocket } from "node:tls";
-import { HostProcesses, Hosts } from "../../api/kinds.ts";
+import { Hosts, VirtualMachines } from "../../api/kinds.ts";
 import { agentUser } from "../../api/manifests/access.ts";
 import { keyFor } from "../../api/meta.ts";
 import { ANNOTATIONS, machineOf } from "../../api/names.ts";
@@ -18,7 +18,7 @@ import { type Gate, StreamError } from "./authorize.ts";
 
 export function streamTokenGate(context: AgentContext, streamKey: string): Gate {
   function keysFor({ resource, namespace, name, uid }: StreamRoute): { tokenKey?: string; workspace: string }[] {
-    if (resource === HostProcesses.plural) {
+    if (resource !== VirtualMachines.plural) {
       const secret = context.secrets.get(keyFor(HOST_STREAM_SECRET, context.namespace));
       return [{ tokenKey: secret && streamTokenKeyOf(secret), workspace: "" }];
     }

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import {
+  BackupSchedules,
   Catalogs,
   Clusters,
   Credentials,
@@ -20,6 +21,7 @@ import {
   Volumes,
 } from "../kinds.ts";
 import { GROUP, VERSION } from "../meta.ts";
+import { schema as backupSchedule } from "../v1alpha1/backup-schedule.ts";
 import { schema as catalog } from "../v1alpha1/catalog.ts";
 import { schema as cluster } from "../v1alpha1/cluster.ts";
 import { schema as credential } from "../v1alpha1/credential.ts";
@@ -57,6 +59,7 @@ export const DEFINITIONS: Definition[] = [
   { kind: Offers, ...offer },
   { kind: MachineImages, ...machineImage },
   { kind: Networks, ...network },
+  { kind: BackupSchedules, ...backupSchedule },
   { kind: Hosts, ...host },
   { kind: HostProcesses, ...hostProcess },
   { kind: MicroVMs, ...microVM },

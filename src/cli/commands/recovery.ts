@@ -7,8 +7,6 @@ import type { Host } from "../../api/v1alpha1/host.ts";
 import { connect } from "../../client/index.ts";
 import { waitFor } from "../../client/wait.ts";
 import type { Api } from "../../kube/client/api.ts";
-import { homeAt } from "../../system/home.ts";
-import { withProgress } from "../output/progress.ts";
 import type { GlobalOptions } from "../usage.ts";
 import { requireHost } from "./maintenance.ts";
 
@@ -20,16 +18,8 @@ interface SettleOptions extends GlobalOptions {
   allowDeletion?: boolean;
 }
 
-export async function backupCommand(file: string): Promise<void> {
-  const { backup } = await import("../../install/home/backup.ts");
-  await withProgress((progress) => backup(homeAt(), file, progress));
-  console.log(`Saved the objects and keys to ${file}. Keep it secret. It does not hold disks.`);
-}
-
-export async function restoreCommand(file: string): Promise<void> {
-  const { restore } = await import("../../install/home/backup.ts");
-  const { createdAt } = await withProgress((progress) => restore(homeAt(), file, progress));
-  console.log(`Restored the objects of ${createdAt}. Nothing starts or is collected on a host until it is settled.`);
+/** Says what each host holds beyond the backup, and how to go on. */
+export async function printSettling(): Promise<void> {
   const { api } = await connect();
   for (const host of (await api.list(Hosts)).items) {
     const { name } = host.metadata;
@@ -68,10 +58,7 @@ export async function settleCommand(name: string, options: SettleOptions): Promi
   printList(`These have no object, and run on until "hearth host settle ${name} --stop-unclaimed":`, listed(spared));
 }
 
-/**
- * Finds the VMs that would delete themselves. That setting may have been removed after the backup, and no backup has
- * their disks.
- */
+/** Finds the VMs that would delete themselves. That setting may have been removed after the backup. */
 async function selfDeleting(api: Api, hostName: string): Promise<string[]> {
   return (await api.list(VirtualMachines)).items
     .filter(({ status }) => status?.agent?.hostName === hostName)
@@ -84,6 +71,6 @@ function named(host: Host, unit: string): string {
   return run ? `${unit} (${run})` : unit;
 }
 
-function printList(heading: string, lines: string[]): void {
+export function printList(heading: string, lines: string[]): void {
   if (lines.length > 0) console.log([heading, ...lines].join("\n  "));
 }

@@ -41,7 +41,8 @@ export async function managerCommand(
     });
   }
   const { healthPort: port, healthAddress: address } = options;
-  await runExternalManager(await credential(options.kubeconfig), port ? { port, address } : undefined);
+  const backupFlags = options.kubeconfig ? [`--kubeconfig=${resolve(options.kubeconfig)}`] : ["--in-pod"];
+  await runExternalManager(await credential(options.kubeconfig), backupFlags, port ? { port, address } : undefined);
 }
 
 export async function agentCommand(options: ServiceOptions & { name?: string; listen?: string }): Promise<void> {

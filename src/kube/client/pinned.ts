@@ -2,7 +2,7 @@
 
 import type { RequestOptions } from "node:https";
 import { connect } from "node:tls";
-import { HostProcesses, Secrets } from "../../api/kinds.ts";
+import { Secrets, VirtualMachines } from "../../api/kinds.ts";
 import { keyFor } from "../../api/meta.ts";
 import { sshSecretName } from "../../api/names.ts";
 import type { AgentAddress } from "../../api/v1alpha1/fields.ts";
@@ -35,7 +35,7 @@ export function pinnedTo(agent: Agent, { cert, key }: Identity = {}): Manner {
 export async function withStreamToken(connection: Connection, agent: Agent, route: StreamRoute): Promise<Manner> {
   const transport = transports.get(connection) ?? createTransport(connection);
   transports.set(connection, transport);
-  const name = route.resource === HostProcesses.plural ? HOST_STREAM_SECRET : sshSecretName({ metadata: route });
+  const name = route.resource === VirtualMachines.plural ? sshSecretName({ metadata: route }) : HOST_STREAM_SECRET;
   const secret = await createHttpApi(transport).get(Secrets, keyFor(name, route.namespace));
   if (!secret)
     throw new Error(`Secret "${name}", which opens the streams of "${route.name}", is gone; the manager makes another`);

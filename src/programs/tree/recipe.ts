@@ -34,6 +34,7 @@ export const PACKAGES: Record<string, string[]> = {
   e2fsprogs: ["debugfs", "e2fsck", "mke2fs"],
   genisoimage: ["genisoimage"],
   skopeo: ["skopeo"],
+  restic: ["restic"],
   tar: ["tar"],
   gzip: ["gzip"],
   "xz-utils": ["xz"],

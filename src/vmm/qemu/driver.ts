@@ -4,6 +4,7 @@ import type { RunningVmm, VmmDriver, VmmSession } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
 import { AGENT, MONITORS, qemuCommand } from "./command.ts";
 import { askOverSerial } from "./control.ts";
+import { qemuCopier } from "./copier.ts";
 import { qemuMigration } from "./migration.ts";
 import { connectQmp, type Monitor, type Qmp } from "./qmp.ts";
 import { qemuSaver } from "./saver.ts";
@@ -95,6 +96,7 @@ function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "chang
       return agentSocket;
     },
     migration,
+    copier: qemuCopier(monitor),
     saver: qemuSaver(folder, monitor, migration.withdraw),
     close: () =>
       void connection?.then(

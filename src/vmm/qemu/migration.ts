@@ -9,7 +9,7 @@ import { formatBytes, MIB } from "../../system/quantity.ts";
 import { type LiveMigration, type Sending, SOCKETS } from "../driver.ts";
 import { connectToVmm } from "../socket.ts";
 import { beginOutgoing } from "./outgoing.ts";
-import type { Monitor } from "./qmp.ts";
+import type { Job, Monitor } from "./qmp.ts";
 
 const LOOK_EVERY_MS = 250;
 /** A mirror holds up the guest's writes, so a target that stops responding is soon abandoned. */
@@ -17,14 +17,6 @@ const STALL_MS = 20_000;
 const TIDY_MS = 15_000;
 const SETTLED = [undefined, "none", "completed", "failed", "cancelled"];
 export const WITH_EVENTS = { capabilities: [{ capability: "events", state: true }] };
-
-interface Job {
-  id: string;
-  status: string;
-  error?: string;
-  "current-progress": number;
-  "total-progress": number;
-}
 
 interface Progress {
   status?: string;

@@ -19,6 +19,15 @@ export interface Monitor {
   patiently(signal: AbortSignal, work: () => Promise<unknown>): Promise<void>;
 }
 
+/** One entry of query-jobs. */
+export interface Job {
+  id: string;
+  status: string;
+  error?: string;
+  "current-progress": number;
+  "total-progress": number;
+}
+
 interface Message {
   id?: number;
   event?: string;

@@ -43,6 +43,7 @@ export function memoryOutside(world: World, life: Life): Outside {
         close() {},
       };
     },
+    backUp: () => life.call({ name: "backUp", type: "chore" }, async () => {}),
     provider: async (namespace) => ({
       api: life.reach(world.api, () => !world.cutOff.has(namespace)),
       namespace,

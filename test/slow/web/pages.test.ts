@@ -138,6 +138,7 @@ test("every kind has a list and a page, and no secret reaches the browser", asyn
     ["Offers", "medium", "3 of 4"],
     ["Rentals", "ci-node1", "1.28"],
     ["Providers", "acme", "ssh-ed25519"],
+    ["Backups", "nightly", "86400 s"],
   ];
   for (const [title, name, fact] of pages) {
     await page

@@ -1,19 +1,23 @@
 // Turns each kind of source into one image file.
-import { stat } from "node:fs/promises";
+
+import { link, mkdir, stat } from "node:fs/promises";
 import { machine } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { diskID } from "../../../api/host-names.ts";
 import type { DiskImage } from "../../../api/v1alpha1/disk.ts";
 import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import { importDiskImage } from "../../../image/disk-image.ts";
-import { readRecord } from "../../../image/disk-record.ts";
+import { type ImageFile, readRecord } from "../../../image/disk-record.ts";
 import { ImageRefused, type Imported, type ImportJob } from "../../../image/job.ts";
 import { importInChild } from "../../../image/oci/import-in-child.ts";
-import { copySparse, sha256File } from "../../../system/files.ts";
+import { shareImages } from "../../../image/store.ts";
+import { unlessMissing } from "../../../system/errors.ts";
+import { copySparse, exists, sha256File } from "../../../system/files.ts";
 import { cacheFolder, type Home } from "../../../system/home.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { flatten } from "./flatten.ts";
+import type { Job } from "./job.ts";
 
 /** An image's source, with the registry login that its pullSecret stands for. */
 export type Source = DiskImage & { dockerConfig?: Buffer };
@@ -40,15 +44,28 @@ export async function resolveSource(home: Home, kit: string, source: Source, job
   };
 }
 
-export async function copyImage(
-  home: Home,
-  agent: AgentAddress,
-  sha256: string,
-  job: Omit<ImportJob, "work">,
-): Promise<void> {
+async function copyImage(home: Home, agent: AgentAddress, sha256: string, job: Omit<ImportJob, "work">): Promise<void> {
   await fetchFromPeer(home, agent, { what: "images", name: sha256 }, job);
   if ((await sha256File(job.target, job.signal)) !== sha256)
     throw new ImageRefused(`the copy of the image on host "${agent.hostName}" is damaged`);
+}
+
+/** Puts images into a folder. Only those that this host lacks are copied from the other. */
+export async function fetchImages(
+  home: Home,
+  from: AgentAddress,
+  folder: string,
+  files: ImageFile[],
+  job: Job,
+): Promise<void> {
+  for (const image of files) {
+    const target = join(folder, image.file);
+    await mkdir(dirname(target), { recursive: true });
+    await unlessMissing(link(join(home.images, image.sha256), target));
+    if (await exists(target)) continue;
+    await copyImage(home, from, image.sha256, { ...job, target });
+    await shareImages(home, folder, [image]);
+  }
 }
 
 async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {

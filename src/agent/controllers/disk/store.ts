@@ -17,6 +17,7 @@ import {
   writeRecord,
 } from "../../../image/disk-record.ts";
 import { refuseDataFile } from "../../../image/qcow2.ts";
+import { collectImages, isShared, shareImages, storedImage } from "../../../image/store.ts";
 import { removeHub } from "../../../network/hub.ts";
 import { exists, flush, flushTree, listFolder, publish, removeTree, sha256File } from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
@@ -26,11 +27,10 @@ import type { HostVmms } from "../../../vmm/host.ts";
 import { freeSandboxUser } from "../../../vmm/slots.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { layOutFolder } from "./folder.ts";
-import { collectImages, fetchImages, isShared, shareImages, storedImage } from "./images.ts";
 import type { Job } from "./job.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { type Capture, layOutSnapshot, sourcesOf } from "./snapshot.ts";
-import { resolveSource, type Source } from "./sources.ts";
+import { fetchImages, resolveSource, type Source } from "./sources.ts";
 import { awaitsRollback, layOutVolume, rollBackVolume } from "./volume.ts";
 
 /** Names the folder where an import keeps what its next attempt can use. */

@@ -13,10 +13,10 @@ import {
   PARENT_FILE,
   writeRecord,
 } from "../../../image/disk-record.ts";
+import { storedImage } from "../../../image/store.ts";
 import { copySparse, exists, flush, flushTree, removeTree } from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
-import { storedImage } from "./images.ts";
 import { createOverlay } from "./overlay.ts";
 
 const ROLLBACK_FOLDER = "rollback";

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../../../api/meta.ts";
 import type { KindName, ObjectOf } from "../../protocol.ts";
+import { BACKUP_SCHEDULES } from "./backups.tsx";
 import { CATALOGS } from "./catalogs.tsx";
 import { CLAIMS, CLUSTERS } from "./clusters.tsx";
 import { EVENTS } from "./events.tsx";
@@ -28,6 +29,7 @@ const VIEWS: { [K in KindName]: View<ObjectOf<K>> } = {
   Offer: OFFERS,
   Rental: RENTALS,
   Provider: PROVIDERS,
+  BackupSchedule: BACKUP_SCHEDULES,
   Event: EVENTS,
 };
 
@@ -37,7 +39,7 @@ export const SECTIONS: Record<string, Partial<Record<KindName, string>>> = {
   Resources: { MachineImage: "i", Credential: "a", Volume: "d", Network: "n", Catalog: "t" },
   Kubernetes: { Cluster: "c", NodeClaim: "w" },
   Market: { Offer: "f", Rental: "r", Provider: "b" },
-  Activity: { Event: "e" },
+  Activity: { BackupSchedule: "u", Event: "e" },
 };
 
 export function entriesOf(section: Partial<Record<KindName, string>>): [KindName, string][] {

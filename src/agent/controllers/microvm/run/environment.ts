@@ -14,6 +14,8 @@ import type { RunPlan } from "../../../../vmm/run-plan.ts";
 export type RunMarker =
   /** A save may have left the guest frozen or paused. */
   | "saving"
+  /** The VMM may be copying its disks for a backup. */
+  | "copying"
   /** The restored guest has taken its own identity. */
   | "woken"
   /** The guest has yet to go on after a pause. */

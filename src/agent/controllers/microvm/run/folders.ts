@@ -146,7 +146,7 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
 }
 
 /** A full filesystem would stop every guest on the host. */
-async function requireFreeBytes(into: string, neededBytes: number): Promise<void> {
+export async function requireFreeBytes(into: string, neededBytes: number): Promise<void> {
   const { bavail, bsize } = await statfs(into);
   const freeBytes = bavail * bsize;
   if (neededBytes > freeBytes) {

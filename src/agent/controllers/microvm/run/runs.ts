@@ -9,10 +9,11 @@ import type { Channel } from "../../../../protocol/peers.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import { Attachment } from "./attachment.ts";
 import { handOver } from "./claim.ts";
+import { type CopyOptions, copyDrives } from "./copy.ts";
 import type { RunEnvironment, RunFolders } from "./environment.ts";
 import { identify } from "./identify.ts";
 import { type PauseOptions, pause } from "./pause.ts";
-import { endAbandonedSave, type SaveOptions, save } from "./save.ts";
+import { endAbandonedSave, endCopies, type SaveOptions, save } from "./save.ts";
 import { lacksIdentity, type ObservedRun, observeRun } from "./state.ts";
 import { accept, send, takeOver, withdraw } from "./transfer.ts";
 
@@ -45,6 +46,11 @@ export interface Runs
   pressPower(id: string): Promise<void>;
   save(id: string, options: SaveOptions): Promise<void>;
   endAbandonedSave(id: string): Promise<void>;
+  /** Whether `copyDrives` works for this run. If not, `save` copies its disks while it is paused. */
+  copiesWhileRunning(id: string): Promise<boolean>;
+  copyDrives(id: string, options: CopyOptions): Promise<boolean>;
+  /** For the copies that an earlier agent began. */
+  endCopies(id: string): Promise<void>;
   pause(id: string, options: PauseOptions): Promise<void>;
   changePolicy(id: string, spec: MicroVM["spec"]): Promise<void>;
   handOver(microVM: MicroVM, secret: Secret): Promise<void>;
@@ -163,6 +169,12 @@ export function createRuns(environment: RunEnvironment): Runs {
     resume: async (id) => (await attachTo(id)).session.resume(),
     save: async (id, options) => save(await attachTo(id), options),
     endAbandonedSave: async (id) => endAbandonedSave(await attachTo(id)),
+    copiesWhileRunning: async (id) => (await attachTo(id)).session.copier !== undefined,
+    copyDrives: async (id, options) => copyDrives(await attachTo(id), options),
+    async endCopies(id) {
+      const attachment = await attachTo(id);
+      await attachment.serially(() => endCopies(attachment));
+    },
     send: async (id, outgoing) => send(await attachTo(id), outgoing),
     withdraw: async (id) => withdraw(await attachTo(id)),
     accept: async (id, channel) => accept(await attachTo(id), channel),

@@ -34,6 +34,7 @@ export async function whileSaving(
       const isMigrating = attachment.sender !== undefined && attachment.sender.state.stage !== "Withdrawn";
       if (isMigrating || (await attachment.session.state()) !== "running")
         throw new Error("the guest is moving or paused");
+      await endCopies(attachment);
       const over = anySignal(signal, stopping);
       over.throwIfAborted();
       await work(over);
@@ -44,6 +45,13 @@ export async function whileSaving(
     attachment.savesEnded++;
     attachment.notify();
   }
+}
+
+/** Ends the copies of a backup, which then makes them again. A VMM can't save or send a guest while it makes them. */
+export async function endCopies({ plan, session, environment: { folders } }: Attachment): Promise<void> {
+  if (!session.copier || !(await folders.hasMarker(plan.id, "copying"))) return;
+  await session.copier.end();
+  await folders.removeMarker(plan.id, "copying");
 }
 
 /** Has the guest go on if a save, by this agent or an earlier one, was cut off. */

@@ -1,10 +1,12 @@
 // The two ends of a live migration. Sending goes on beside the controller, and a restart of the agent ends it.
+
 import type { Socket } from "node:net";
 import type { Outgoing } from "../../../../api/v1alpha1/microvm.ts";
 import type { Channel } from "../../../../protocol/peers.ts";
 import { messageOf } from "../../../../system/errors.ts";
 import type { LiveMigration } from "../../../../vmm/driver.ts";
 import type { Attachment, Sender, SenderState } from "./attachment.ts";
+import { endCopies } from "./save.ts";
 
 const REPORT_EVERY_MS = 1000;
 
@@ -21,7 +23,8 @@ function setGuestClock({ guest }: Attachment): void {
 /** Resolves once the sending has begun. `attachment.sender` tells how it goes. */
 export async function send(attachment: Attachment, outgoing: Outgoing): Promise<void> {
   const migration = migrationOf(attachment);
-  while (attachment.isSaving) await attachment.serially(async () => {});
+  do await attachment.serially(() => endCopies(attachment));
+  while (attachment.isSaving);
   const { plan } = attachment;
   const { clock, network } = attachment.environment;
   const abort = new AbortController();

@@ -1,7 +1,7 @@
 // The HostProcesses of a control plane.
 
 import { shortID } from "../../../../api/names.ts";
-import { AUTHORITY, INNER_PORTS, SANDBOX_PATHS, SERVICES, TUNNEL_LINK } from "../../../../api/tenancy.ts";
+import { AUTHORITY, INNER_PORTS, SANDBOX_PATHS, SERVICES, TENANT_ETCD, TUNNEL_LINK } from "../../../../api/tenancy.ts";
 import type { HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
 import { type Flags, flagWords, QUIET_API_SERVER } from "../../../../kube/client/flags.ts";
 import { NODE_USER } from "../tenant/join.ts";
@@ -11,8 +11,6 @@ export const PARTS = ["etcd", "apiserver", "controller-manager", "scheduler"] as
 /** The tunnel runs only while a worker is rented from another installation. */
 export type Part = (typeof PARTS)[number] | "tunnel";
 
-/** Sockets in the data folder. etcd insists on a port, which only becomes part of the file name. */
-const ETCD = { client: "unix://etcd.sock:0", peer: "unix://peer.sock:0" };
 /** Short, since a released worker's certificate can't be revoked. The kubelet renews its own. */
 const KUBELET_CERTIFICATE = "336h";
 
@@ -30,11 +28,11 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
       return command("etcd", {
         name: "tenant",
         "data-dir": "etcd",
-        "listen-client-urls": ETCD.client,
-        "advertise-client-urls": ETCD.client,
-        "listen-peer-urls": ETCD.peer,
-        "initial-advertise-peer-urls": ETCD.peer,
-        "initial-cluster": `tenant=${ETCD.peer}`,
+        "listen-client-urls": TENANT_ETCD.client,
+        "advertise-client-urls": TENANT_ETCD.client,
+        "listen-peer-urls": TENANT_ETCD.peer,
+        "initial-advertise-peer-urls": TENANT_ETCD.peer,
+        "initial-cluster": `tenant=${TENANT_ETCD.peer}`,
         "enable-grpc-gateway": false,
         "snapshot-count": 10_000,
         logger: "zap",
@@ -42,7 +40,7 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
       });
     case "apiserver":
       return command("kube-apiserver", {
-        "etcd-servers": ETCD.client,
+        "etcd-servers": TENANT_ETCD.client,
         "bind-address": "0.0.0.0",
         "secure-port": INNER_PORTS.api,
         "advertise-address": ip,

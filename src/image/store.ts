@@ -1,14 +1,11 @@
 // The host's images, each under its digest. Disks hold hard links to them, so a link count tells whether one is in use.
 
 import { chmod, link, mkdir, stat } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
-import type { ImageFile } from "../../../image/disk-record.ts";
-import { hasCode, unlessMissing } from "../../../system/errors.ts";
-import { exists, flush, listFolder, publish, removeTree } from "../../../system/files.ts";
-import type { Home } from "../../../system/home.ts";
-import type { Job } from "./job.ts";
-import { copyImage } from "./sources.ts";
+import { join } from "node:path";
+import { hasCode, unlessMissing } from "../system/errors.ts";
+import { exists, flush, listFolder, publish, removeTree } from "../system/files.ts";
+import type { Home } from "../system/home.ts";
+import type { ImageFile } from "./disk-record.ts";
 
 export async function storedImage(home: Home, sha256: string): Promise<string> {
   const path = join(home.images, sha256);
@@ -37,24 +34,6 @@ export async function shareImages(home: Home, folder: string, files: ImageFile[]
 export async function isShared(home: Home, path: string, sha256: string): Promise<boolean> {
   const [own, shared] = await Promise.all([stat(path), unlessMissing(stat(join(home.images, sha256)))]);
   return own.ino === shared?.ino;
-}
-
-/** Puts images into a folder. Only those that this host lacks are copied from the other. */
-export async function fetchImages(
-  home: Home,
-  from: AgentAddress,
-  folder: string,
-  files: ImageFile[],
-  job: Job,
-): Promise<void> {
-  for (const image of files) {
-    const target = join(folder, image.file);
-    await mkdir(dirname(target), { recursive: true });
-    await unlessMissing(link(join(home.images, image.sha256), target));
-    if (await exists(target)) continue;
-    await copyImage(home, from, image.sha256, { ...job, target });
-    await shareImages(home, folder, [image]);
-  }
 }
 
 export async function collectImages(home: Home, wanted: string[]): Promise<void> {

@@ -1,0 +1,75 @@
+// Backs drives up with QEMU's backup jobs, which copy a block to the target before the guest may overwrite it.
+
+import { setTimeout as delay } from "node:timers/promises";
+import type { DriveCopier } from "../driver.ts";
+import type { Job, Monitor } from "./qmp.ts";
+
+/** Begins the name of each job and node. A migration's are named copy-N, and withdrawing one removes these too. */
+const PREFIX = "copy-backup";
+const LOOK_EVERY_MS = 250;
+const TIDY_MS = 15_000;
+
+export function qemuCopier({ execute, nextEvent }: Monitor): DriveCopier {
+  const ownJobs = async (): Promise<Job[]> =>
+    (await execute<Job[]>("query-jobs")).filter(({ id }) => id.startsWith(PREFIX));
+
+  async function untilConcluded(onLook: (jobs: Job[]) => void, signal: AbortSignal): Promise<Job[]> {
+    for (;;) {
+      const event = nextEvent();
+      const jobs = await ownJobs();
+      onLook(jobs);
+      if (jobs.every(({ status }) => status === "concluded")) return jobs;
+      await Promise.race([event, delay(LOOK_EVERY_MS)]);
+      signal.throwIfAborted();
+    }
+  }
+
+  return {
+    async open(copies) {
+      for (const { index, file } of copies) {
+        // The copy is read back at once, so it need not reach the host's disk.
+        const target = { driver: "file", filename: file, cache: { "no-flush": true } };
+        await execute("blockdev-add", { driver: "qcow2", "node-name": PREFIX + index, file: target, backing: null });
+      }
+    },
+
+    async start(copies) {
+      const actions = copies.map(({ index, layered }) => ({
+        type: "blockdev-backup",
+        data: {
+          "job-id": `${PREFIX}-job${index}`,
+          device: `drive${index}`,
+          target: PREFIX + index,
+          sync: layered ? "top" : "full",
+          "auto-dismiss": false,
+          // Several workers would store the blocks in another order each time, and restic would find none of them again.
+          "x-perf": { "max-workers": 1 },
+        },
+      }));
+      await execute("transaction", { actions });
+    },
+
+    async wait(copies, report, signal) {
+      const sum = (jobs: Job[], field: "current-progress" | "total-progress"): number =>
+        jobs.reduce((bytes, job) => bytes + job[field], 0);
+      const jobs = await untilConcluded(
+        (now) => report(sum(now, "current-progress") / (sum(now, "total-progress") || 1)),
+        signal,
+      );
+      const cause = jobs.length < copies.length ? "it was interrupted" : jobs.find(({ error }) => error)?.error;
+      if (cause) throw new Error(`a disk could not be copied: ${cause}`);
+    },
+
+    async end() {
+      for (const { id, status } of await ownJobs()) {
+        // The job may end by itself meanwhile.
+        if (status !== "concluded") await execute("job-cancel", { id }).catch(() => {});
+      }
+      for (const { id } of await untilConcluded(() => {}, AbortSignal.timeout(TIDY_MS)))
+        await execute("job-dismiss", { id });
+      const nodes = await execute<{ "node-name": string }[]>("query-named-block-nodes", { flat: true });
+      for (const { "node-name": name } of nodes)
+        if (name.startsWith(PREFIX)) await execute("blockdev-del", { "node-name": name });
+    },
+  };
+}
