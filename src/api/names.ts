@@ -27,6 +27,8 @@ export const LABELS = {
   apiKey: `${GROUP}/api-key`,
   /** On a Snapshot that spec.snapshots asked for: its VM's UID. */
   scheduledFor: `${GROUP}/scheduled-for`,
+  /** On a Snapshot that brings a VM's disks back from a backup, and goes once the VM has them. */
+  fromBackup: `${GROUP}/from-backup`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
   /** On a Rental or a vault entry: its Cluster's UID. */

@@ -25,7 +25,7 @@ export function addBackups(program: Command): void {
     .action(async (_options, command) => (await backups()).listBackupsCommand(command.optsWithGlobals()));
   withRepository(program.command("restore [file]"))
     .description("bring back the objects and this host's missing disks, or make VMs again; guests keep running")
-    .option("--id <id>", "which of the repository's backups (default: the newest complete one)")
+    .option("--id <id>", "which of the repository's backups (default: this installation's newest complete one)")
     .option("--host <name>", "the host that this machine is to be, or with --vm and --all-vms, that gets the VMs")
     .addOption(
       new Option("--listen <address>", "this machine's address, for other hosts and users").conflicts(["vm", "allVms"]),

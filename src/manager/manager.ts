@@ -14,6 +14,7 @@ import { startOfferController } from "./controllers/market/offer.ts";
 import { startRentalController } from "./controllers/market/rental/controller.ts";
 import { startNetworkController } from "./controllers/network/controller.ts";
 import { startPoolController } from "./controllers/pool/controller.ts";
+import { startAbandonedRestoreSweep } from "./controllers/snapshot/abandoned.ts";
 import { startSnapshotController } from "./controllers/snapshot/controller.ts";
 import { startSnapshotSchedules } from "./controllers/snapshot/schedule.ts";
 import { startVMController } from "./controllers/virtual-machine/controller.ts";
@@ -54,6 +55,7 @@ export function startManager(
       startClusters(context, fenceOutside(outside, context.fence)),
     );
     startSnapshotSchedules(context);
+    startAbandonedRestoreSweep(context);
     startOrphanCollector(context);
     startDeadHostSweep(context);
     await Promise.all(controllers.map((controller) => controller.caughtUp));

@@ -109,9 +109,11 @@ export function trackQuotas({ resourceQuotas, vms, volumes, snapshots }: Caches)
       const [message] = accountsOf(object).flatMap((account) => refusal(account, more) ?? []);
       if (!message) return undefined;
       // The use changes often, and following it would rewrite every waiting object each time.
-      const told = USE_IN_MESSAGE.exec(refusalOf(object) ?? "")?.[0];
-      const asTold = told && message.replace(USE_IN_MESSAGE, told);
-      return { reason: "OverQuota", message: asTold && refusalOf(object)?.endsWith(asTold) ? asTold : message };
+      const stored = refusalOf(object) ?? "";
+      const storedUse = USE_IN_MESSAGE.exec(stored)?.[0];
+      const withStoredUse = storedUse && message.replace(USE_IN_MESSAGE, storedUse);
+      const isOtherwiseSame = withStoredUse && stored.endsWith(withStoredUse);
+      return { reason: "OverQuota", message: isOtherwiseSame ? withStoredUse : message };
     },
 
     watchWaiting(cache, onRoom) {

@@ -10,7 +10,7 @@ import {
   Volumes,
 } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
-import { CATALOG, SYSTEM_NAMESPACE } from "../../src/api/names.ts";
+import { CATALOG, LABELS, SYSTEM_NAMESPACE } from "../../src/api/names.ts";
 import { END_A_RUN } from "./sandbox-scenarios.ts";
 import type { User } from "./user.ts";
 
@@ -103,6 +103,26 @@ export const DATA_SCENARIOS = [
         throw new Error("the fork has no copy of its own");
       await world.api.delete(Snapshots, snapshot);
       await deleteVM("fork");
+    },
+  },
+  {
+    name: "a stopped VM gets its disks from a backup's Snapshot, which goes",
+    outcome: { source: "Running", copy: "Running" },
+    spared: END_A_RUN,
+    async play(user: User) {
+      const { createVM, editVM, guestOf, takeSnapshot, until, vmReaches, world } = user;
+      await createVolume(user, "data");
+      await createVM("source", { volumes: ["data"] });
+      await guestOf("source");
+      const snapshot = await takeSnapshot("restored", "source", { memory: false });
+      await world.api.patch(Snapshots, snapshot.metadata, { metadata: { labels: { [LABELS.fromBackup]: "true" } } });
+      // The manager's watch may lag.
+      await user.wait(120_000);
+      await createVM("copy", { fromSnapshot: "restored", action: "stop" });
+      await vmReaches("copy", "Stopped");
+      await until("the Snapshot to go", () => !world.api.peek(Snapshots, snapshot.metadata));
+      await editVM("copy", { action: "start" });
+      if ((await guestOf("copy")).microVM.spec.disks[1]?.serial !== "data") throw new Error("it has no copy");
     },
   },
   {

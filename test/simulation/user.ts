@@ -32,11 +32,11 @@ export function userOf(world: World) {
   }
 
   /** A save that a fault hits fails, and is not repeated by hearth. Its user takes the Snapshot again. */
-  async function takeSnapshot(name: string, virtualMachine: string) {
+  async function takeSnapshot(name: string, virtualMachine: string, spec = {}) {
     for (;;) {
       const snapshot = await api.create(Snapshots, {
         metadata: { name, namespace: NAMESPACE },
-        spec: { virtualMachine },
+        spec: { virtualMachine, ...spec },
       });
       const latest = () => api.peek(Snapshots, snapshot.metadata);
       await until(`Snapshot ${name}`, () => ["Ready", "Failed"].includes(latest()?.status?.phase));

@@ -3,14 +3,14 @@ import { open, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { BackupSchedules, Snapshots, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
-import { isReady } from "../../src/api/meta.ts";
+import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { exists, listFolder } from "../../src/system/files.ts";
 import { MIB } from "../../src/system/quantity.ts";
 import { namesOf } from "../support/clusters.ts";
 import { succeed } from "../support/command.ts";
 import { COUNT, START_COUNTER } from "../support/counter.ts";
 import { pidOf } from "../support/host-processes.ts";
-import { type Installation, prepareInstallation } from "../support/installation.ts";
+import { type Installation, prepareInstallation, startInstallation } from "../support/installation.ts";
 import { machines } from "../support/machines.ts";
 import { canHaveS3, startS3 } from "../support/s3.ts";
 import { remove, sharedInstallation } from "../support/suite.ts";
@@ -103,6 +103,39 @@ test("a backup with one wrong byte is refused before anything is replaced or mad
   expect([await h.pidOf("etcd"), await namesOf(h, Snapshots)]).toEqual([etcd, ["warm"]]);
 });
 
+test("a backup without disks does not replace one that has them", async () => {
+  await expect(h.hearth(["backup", path("all"), "--no-disks"])).rejects.toThrow("holds disks");
+});
+
+test("another installation gets every VM as it was, even with no quota to run them, and can't replace the backup", async ({
+  onTestFinished,
+}) => {
+  const other = await startInstallation({ env: ENV });
+  onTestFinished(() => other.destroy(), 300_000);
+  await expect(other.hearth(["backup", path("all")])).rejects.toThrow("is a backup of another installation");
+  await other.hearth(["kubectl", "create", "quota", "none", "--hard=cpu=0"]);
+  await other.hearth(["restore", path("all"), "--all-vms"]);
+  await other.until(VirtualMachines, "db", ({ status }) => conditionOf(status, "Ready").reason === "OverQuota");
+  for (const name of ["idle", "warm-1"])
+    await other.until(VirtualMachines, name, ({ status }) => status.phase === "Stopped" && !status.runs);
+  await until("their Snapshots to go", async () => (await namesOf(other, Snapshots)).length === 0);
+
+  await other.hearth(["kubectl", "delete", "quota", "none"]);
+  await other.hearth(["start", "warm-1"]);
+  expect(await other.sh("warm-1", "cat /root/note")).toBe("forked");
+  await other.until(VirtualMachines, "db", isReady);
+  await expectOneInstant(other, "db");
+
+  // A repository that both use gives each its own backup, and asks a third which it means.
+  const repo = ["--repo", path("shared")];
+  await other.hearth(["delete", "vm", "db", "idle"]);
+  await other.hearth(["backup", ...repo]);
+  await h.hearth(["backup", ...repo]);
+  await expect(other.hearth(["restore", ...repo, "--vm", "db"])).rejects.toThrow('has no VM "db"');
+  const third = { env: { HEARTH_HOME: path("third") } };
+  await expect(other.hearth(["restore", ...repo], third)).rejects.toThrow("several installations");
+});
+
 test.each(["the command", "the agent"])(
   "when %s is killed during a copy, the guest writes on, and the earlier backup stays",
   async (victim) => {
@@ -154,9 +187,12 @@ test("a repository stores only what changed, keeps its number, and gives one VM 
   expect(wrong).toMatchObject({ status: 1, stderr: expect.stringContaining("that is not the password") });
   expect((await h.attempt(["restore", ...repo, "--vm", "db"])).stderr).toContain('VM "db" exists');
   await writeFile(path("password"), "\ufeffthe right one\r\n");
-  await h.hearth(["restore", ...repo, "--password-file", path("password"), "--vm", "db", "--as", "twin"], {
-    env: { RESTIC_PASSWORD: "" },
-  });
+  const asTwin = ["restore", ...repo, "--password-file", path("password"), "--vm", "db", "--as", "twin"];
+  expect(await h.hearth(asTwin, { env: { RESTIC_PASSWORD: "" } })).toContain("will be deleted with the VM");
+  await expect(h.hearth(["backup", ...repo, "--every", "1h"], { env: { RESTIC_PASSWORD: "typo" } })).rejects.toThrow(
+    "that is not the password",
+  );
+  await expect(h.hearth(["backups", ...repo], { env: { RESTIC_PASSWORD: "word " } })).rejects.toThrow("white space");
   await expectOneInstant(h, "twin");
   expect((await when("twin", isReady)).spec.egress).toBe("none");
   await until("its Snapshot to go", async () => (await namesOf(h, Snapshots)).join() === "warm");
@@ -179,10 +215,13 @@ test.runIf(canHaveS3)(
     onTestFinished(s3.stop);
     const repo = ["--repo", s3.repository];
     const options = { env: s3.keys };
-    await h.hearth(["backup", ...repo, "--every", "1h"], { env: { ...s3.keys, AWS_SECRET_ACCESS_KEY: "wrong" } });
-    await h.until(BackupSchedules, "default", ({ status }) => status?.failure?.includes("signature"));
-    await h.hearth(["backup", ...repo, "--every", "2h", "--keep", "1"], options);
-    await h.until(BackupSchedules, "default", isReady, 300_000);
+    const wrongKey = { env: { ...s3.keys, AWS_SECRET_ACCESS_KEY: "wrong" } };
+    await expect(h.hearth(["backup", ...repo, "--every", "2h"], wrongKey)).rejects.toThrow("signature");
+    const spec = { repository: s3.repository, secret: "backup", everySeconds: 7200, keep: 1 };
+    await h.apply({ kind: "BackupSchedule", metadata: { name: "default" }, spec });
+    await h.until(BackupSchedules, "default", ({ status }) => status?.failure?.includes("there is no Secret"));
+    await h.hearth(["backup", ...repo, "--every", "2h"], options);
+    expect((await h.until(BackupSchedules, "default", isReady, 300_000)).spec).toEqual(spec);
     await h.hearth(["delete", "backupschedule", "default"]);
 
     await remove(h, "db");

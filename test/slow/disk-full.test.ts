@@ -21,7 +21,7 @@ test.runIf(isRoot())(
     const { root } = at.home;
     onTestFinished(() => at.destroy(), 300_000);
     await mkdir(root);
-    await run("mount", ["-t", "tmpfs", "-o", "size=1g", "tmpfs", root]);
+    await run("mount", ["-t", "tmpfs", "-o", "size=1536m", "tmpfs", root]);
     onTestFinished(async () => {
       await at.attempt(["down", "--purge"]);
       await run("umount", ["--lazy", root]);

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { diskID } from "../../src/api/host-names.ts";
 import { Snapshots, Volumes } from "../../src/api/kinds.ts";
-import { isReady } from "../../src/api/meta.ts";
-import { diskName } from "../../src/api/names.ts";
+import { isDeleting, isReady } from "../../src/api/meta.ts";
+import { diskName, LABELS } from "../../src/api/names.ts";
 import { allocatedBytes } from "../../src/system/files.ts";
 import { MIB } from "../../src/system/quantity.ts";
 import { run } from "../../src/system/run.ts";
@@ -155,7 +155,16 @@ test("a schedule keeps its number of Snapshots, and leaves others alone", async 
     async () => (await numbers()).includes("3") && !(await numbers()).includes("1"),
     300_000,
   );
+  const good = async () => (await (await h.api()).list(Snapshots)).items.filter(isReady);
+  await until("two to be left, and mine", async () => (await good()).length === 3, 120_000);
+  // Taking the newest out of the schedule keeps it, and the schedule goes on.
+  await edit("small", { snapshots: null });
+  const scheduled = ["snapshots", "-l", LABELS.scheduledFor];
+  await h.hearth(["kubectl", "label", ...scheduled, `${LABELS.scheduledFor}-`]);
+  const { items } = await (await h.api()).list(Snapshots);
+  const kept = items.filter((each) => isReady(each) && !isDeleting(each)).map(({ metadata }) => metadata.name);
+  await edit("small", { snapshots: { everySeconds: 10, keep: 2 } });
+  await until("two more", async () => (await good()).length >= kept.length + 2, 300_000);
   await h.hearth(["stop", "small"]);
-  await until("two to be left", async () => (await numbers()).length === 3, 120_000);
-  expect(await numbers()).toContain("mine");
+  expect(await namesOf(h, Snapshots)).toEqual(expect.arrayContaining([...kept, "mine"]));
 });

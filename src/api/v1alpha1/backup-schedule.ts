@@ -3,6 +3,8 @@ import type { Resource } from "../meta.ts";
 import { AGE, MESSAGE, READY, type Schema } from "./definition.ts";
 import { commonStatus, objectName } from "./fields.ts";
 
+export const EVERY_SECONDS = { least: 10, most: 31_622_400 };
+
 const spec = z.object({
   repository: z
     .string()
@@ -14,8 +16,8 @@ const spec = z.object({
   ),
   everySeconds: z
     .int()
-    .min(10)
-    .max(31_622_400)
+    .min(EVERY_SECONDS.least)
+    .max(EVERY_SECONDS.most)
     .default(86_400)
     .describe("The time from the start of one to that of the next."),
   keep: z.int().min(1).max(10_000).default(7).describe("How many complete backups to keep."),

@@ -1,25 +1,29 @@
 import { resolve } from "node:path";
 import type { Writable } from "node:stream";
 import { BackupSchedules, Secrets, secretData } from "../../api/kinds.ts";
-import { API_VERSION } from "../../api/meta.ts";
+import { API_VERSION, keyFor } from "../../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../api/names.ts";
+import { EVERY_SECONDS } from "../../api/v1alpha1/backup-schedule.ts";
 import { setup } from "../../cache/setup.ts";
 import { openSession, type Session, sessionOver } from "../../client/session.ts";
 import {
   type BackupReport,
+  installationUID,
+  repositorySource,
   requireControlPlane,
-  sourceOf,
   tellHosts,
   writeBackup,
 } from "../../install/backup/backup.ts";
 import { saveToFile } from "../../install/backup/file.ts";
 import {
+  checkRepository,
   forgetOld,
   listBackups,
   type Repository,
   repositoryAt,
   saveToRepository,
 } from "../../install/backup/restic.ts";
+import { isApiError } from "../../kube/client/api.ts";
 import { apply } from "../../kube/client/apply.ts";
 import { podConnection } from "../../kube/client/pod.ts";
 import { createTransport } from "../../kube/client/transport.ts";
@@ -55,6 +59,7 @@ export async function chooseRepository(
 ): Promise<Repository | undefined> {
   const { repo, passwordFile } = options;
   if ((file === undefined) === (repo === undefined)) throw new UsageError("give either a file or --repo");
+  if (file === "-") throw new UsageError("a backup can't go through standard input or output; name a file");
   if (repo === undefined && passwordFile)
     throw new UsageError("--password-file goes with --repo; a backup in a file is not encrypted");
   if (repo === undefined) return undefined;
@@ -73,6 +78,8 @@ async function ensureTools(): Promise<void> {
 export async function backupCommand(file: string | undefined, options: BackupOptions): Promise<void> {
   const { keep, every, disks: withDisks } = options;
   if (file !== undefined && (keep || every)) throw new UsageError("--keep and --every go with --repo");
+  if (every && (every < EVERY_SECONDS.least || every > EVERY_SECONDS.most))
+    throw new UsageError("--every must be from 10s to 366d");
   if (!withDisks && file === undefined) throw new UsageError("--no-disks goes with a file");
   const repository = await chooseRepository(file, options);
   const pod = options.inPod ? await podConnection() : undefined;
@@ -88,11 +95,11 @@ export async function backupCommand(file: string | undefined, options: BackupOpt
       return report;
     };
     if (!repository) {
-      const path = await saveToFile(file as string, write);
+      const path = await saveToFile(file as string, { installation: await installationUID(session), withDisks }, write);
       await tellHosts(session, report?.wholeHosts ?? []);
       return `${path === resolve(file as string) ? file : path}. It is not encrypted, so keep it secret`;
     }
-    const source = await sourceOf({ session, home });
+    const source = await repositorySource({ session, home });
     const addedBytes = await saveToRepository(repository, source, write);
     await tellHosts(session, report?.wholeHosts ?? []);
     if (keep) await forgetOld(repository, source, keep, progress);
@@ -111,10 +118,14 @@ export async function backupCommand(file: string | undefined, options: BackupOpt
 }
 
 async function schedule(
-  { connection }: Session,
-  { location, password }: Repository,
-  timing: { everySeconds: number; keep?: number },
+  { api, connection }: Session,
+  repository: Repository,
+  { everySeconds, keep }: { everySeconds: number; keep?: number },
 ): Promise<void> {
+  const { location, password } = repository;
+  // A schedule that works must not be given a wrong password or keys.
+  await checkRepository(repository);
+  const earlier = await api.get(BackupSchedules, keyFor(SCHEDULE));
   const keys = location.startsWith("s3:")
     ? S3_SETTINGS.flatMap((name) => (process.env[name] ? [[name, process.env[name]]] : []))
     : [];
@@ -129,8 +140,14 @@ async function schedule(
     apiVersion: API_VERSION,
     kind: BackupSchedules.kind,
     metadata: { name: SCHEDULE },
-    spec: { repository: location, secret: SCHEDULE_SECRET, ...timing },
+    spec: { repository: location, secret: SCHEDULE_SECRET, everySeconds, keep: keep ?? earlier?.spec.keep },
   });
+  // The manager does not watch the Secret. Without this it would try the new one only at its next retry.
+  const failing = earlier?.status?.failure ? await api.get(BackupSchedules, keyFor(SCHEDULE)) : undefined;
+  if (failing)
+    await api
+      .replaceStatus(BackupSchedules, { ...failing, status: { ...failing.status, attemptedGeneration: undefined } })
+      .catch((error) => isApiError(error, "Conflict") || Promise.reject(error));
   console.log(`The manager now backs up to ${location}. "hearth get backupschedules" shows how that goes.`);
 }
 

@@ -9,6 +9,8 @@ import { interruptible } from "../interrupt.ts";
 import type { GlobalOptions } from "../usage.ts";
 import { waitOn } from "../waiting.ts";
 
+const SNAPSHOT_PREFIX = /^snapshots?\//;
+
 type Options = GlobalOptions & { timeout: number };
 
 export async function snapshotCommand(
@@ -38,7 +40,8 @@ export async function snapshotCommand(
   console.log(`Snapshot "${snapshot}" has the ${held} of VM "${name}". Try: hearth fork snapshot/${snapshot}`);
 }
 
-export async function rollbackCommand(name: string, snapshot: string, options: Options): Promise<void> {
+export async function rollbackCommand(name: string, target: string, options: Options): Promise<void> {
+  const snapshot = target.replace(SNAPSHOT_PREFIX, "");
   const vm = await (await connect(options)).get(name);
   await waitOn(name, options.timeout, (wait) => vm.rollback(snapshot, wait));
   const state = vm.object.spec.action === "stop" ? ", and stays stopped" : "";
@@ -48,7 +51,7 @@ export async function rollbackCommand(name: string, snapshot: string, options: O
 /** A bare name is a VM's if there is one, and else a Snapshot's. */
 export async function forkCommand(source: string, options: Options & { count: number; ttl?: number }): Promise<void> {
   const hearth = await connect(options);
-  const name = source.replace(/^snapshots?\//, "");
+  const name = source.replace(SNAPSHOT_PREFIX, "");
   const key = keyFor(name, hearth.namespace);
   const isSnapshot =
     name !== source || (!(await findVm(hearth.api, hearth.namespace, name)) && (await hearth.api.get(Snapshots, key)));

@@ -1,12 +1,14 @@
+import { BackupSchedules } from "../../api/kinds.ts";
 import { OBJECT_NAME } from "../../api/names.ts";
 import { openSession } from "../../client/session.ts";
 import type { Origin } from "../../install/backup/archive.ts";
+import { repositorySource } from "../../install/backup/backup.ts";
 import { fileOrigin } from "../../install/backup/file.ts";
 import { isGzip } from "../../install/backup/format-one.ts";
-import { repositoryOrigin } from "../../install/backup/restic.ts";
+import { type Repository, repositoryOrigin } from "../../install/backup/restic.ts";
 import { type RestoreOptions, restoreHost } from "../../install/backup/restore.ts";
 import { restoreAllVMs, restoreOneVM } from "../../install/backup/restore-vms.ts";
-import { homeAt } from "../../system/home.ts";
+import { homeAt, readHomeConfig } from "../../system/home.ts";
 import { printable, withProgress } from "../output/progress.ts";
 import { EXIT, UsageError } from "../usage.ts";
 import { chooseRepository, type RepositoryOptions } from "./backup.ts";
@@ -26,11 +28,22 @@ export async function restoreCommand(file: string | undefined, options: Options)
   checkUsage(file, options);
   const repository = await chooseRepository(file, options);
   const origin: Origin & { path?: string } = await (repository
-    ? repositoryOrigin(repository, options.id)
+    ? chooseBackup(repository, options)
     : fileOrigin(file as string));
   if (!makesVMs) return restoreThisHost(origin, options);
-  if (origin.path && (await isGzip(origin.path))) throw new Error(`${file} is not a backup that holds disks`);
+  if (origin.path && (await isGzip(origin.path)))
+    throw new Error(`${file} is not a backup that holds disks; if you compressed one, gunzip it first`);
   await restoreVMs(origin, options);
+}
+
+async function chooseBackup(repository: Repository, options: Options): Promise<Origin> {
+  const ownSource = options.kubeconfig
+    ? await repositorySource({ session: await openSession(options) })
+    : (await readHomeConfig(homeAt()))?.id;
+  const origin = await repositoryOrigin(repository, { id: options.id, ownSource });
+  const { id, time, source } = origin.chosen;
+  console.error(`Using backup ${id} of ${new Date(time).toISOString()}, from installation ${source}.`);
+  return origin;
 }
 
 function checkUsage(file: string | undefined, { vm, as, allVms, id, kubeconfig, listen, server }: Options): void {
@@ -70,6 +83,11 @@ async function restoreThisHost(origin: Origin, options: Options): Promise<void> 
       others.map((name) => `hearth restore ... --host ${name}${server}`),
     );
   }
+  const schedules = (await (await openSession({})).api.list(BackupSchedules)).items;
+  printList(
+    "\nThese go on backing up once the hosts are settled. If this is only a trial, delete them first:",
+    schedules.map(({ metadata, spec }) => `backupschedule ${metadata.name}, to ${printable(spec.repository)}`),
+  );
   await printSettling();
 }
 
@@ -78,8 +96,15 @@ async function restoreVMs(origin: Origin, options: Options): Promise<void> {
   const session = await openSession(options);
   const signal = AbortSignal.timeout(Math.min(options.timeout * 1000, 2 ** 31 - 1));
   if (vm !== undefined && as !== undefined) {
-    await withProgress((progress) => restoreOneVM({ session, origin, host, progress, signal }, vm, as));
-    return console.log(`VM "${as}" has the disks that "${vm}" had.`);
+    const { status } = await withProgress((progress) =>
+      restoreOneVM({ session, origin, host, progress, signal }, vm, as),
+    );
+    console.log(`VM "${as}" has the disks that "${vm}" had.`);
+    for (const { name, copyOf } of status?.ownVolumes ?? []) {
+      console.log(`Its "${copyOf}" is the backup's copy, Volume "${name}", and will be deleted with the VM.`);
+      console.log(`To give it an existing Volume "${copyOf}" in its place, add that name to its spec.volumes.`);
+    }
+    return;
   }
   const { made, lacking } = await withProgress((progress) =>
     restoreAllVMs({ session, origin, host, progress, signal }),

@@ -25,6 +25,8 @@ export const OMISSIONS_FILE = "omissions.json";
 
 export interface Manifest {
   createdAt: string;
+  /** The UID of its system namespace, which a restore keeps. Format 1 has none. */
+  installation?: string;
   /** The host that has the control plane. It is absent, as is etcd.db, if that is not hearth's own. */
   hostName?: string;
   /** Where joined hosts and users call that control plane. */

@@ -15,7 +15,7 @@ import { ByteReader, RecordWriter, readRecords } from "../../protocol/backup/rec
 import { messageOf } from "../../system/errors.ts";
 import { type Home, type HomeConfig, requireFirstHost } from "../../system/home.ts";
 import type { Progress } from "../../system/progress.ts";
-import { roughBytes } from "../../system/quantity.ts";
+import { MIB, roughBytes } from "../../system/quantity.ts";
 import { askHealth } from "../home/health.ts";
 import { AUTHORITY_FILES } from "../home/pki.ts";
 import { etcdctl } from "../home/store.ts";
@@ -26,6 +26,7 @@ import { withSecretScratch } from "./scratch.ts";
 
 /** An agent says something every second. */
 const SILENCE_MS = 120_000;
+const PROGRESS_BYTES = 16 * MIB;
 
 export interface BackupJob {
   session: Session;
@@ -57,12 +58,15 @@ export async function requireControlPlane(home: Home): Promise<HomeConfig> {
   return config;
 }
 
-/** A home that was restored has another id, so a trial of a backup never deletes the original's backups. */
-export async function sourceOf({ session, home }: Pick<BackupJob, "session" | "home">): Promise<string> {
-  if (home) return (await requireFirstHost(home)).id;
-  const system = await session.api.get(Namespaces, keyFor(SYSTEM_NAMESPACE));
+export async function installationUID({ api }: Session): Promise<string> {
+  const system = await api.get(Namespaces, keyFor(SYSTEM_NAMESPACE));
   if (!system) throw new Error('hearth is not installed there; run "hearth install" first');
-  return system.metadata.uid.slice(0, 8);
+  return system.metadata.uid;
+}
+
+/** A home that was restored has another id, so a trial of a backup never deletes the original's backups. */
+export async function repositorySource({ session, home }: Pick<BackupJob, "session" | "home">): Promise<string> {
+  return home ? (await requireFirstHost(home)).id : (await installationUID(session)).slice(0, 8);
 }
 
 export async function writeBackup(job: BackupJob, output: Writable): Promise<BackupReport> {
@@ -75,6 +79,7 @@ export async function writeBackup(job: BackupJob, output: Writable): Promise<Bac
     const hosts = withDisks ? inventory.hosts.map(({ host }) => host.metadata.name) : [];
     const manifest = {
       createdAt,
+      installation: await installationUID(session),
       hosts,
       hostName: config?.hostName,
       address: config?.address,
@@ -84,7 +89,7 @@ export async function writeBackup(job: BackupJob, output: Writable): Promise<Bac
     await writer.addJson(OBJECTS_FILE, inventory.objects);
     return { writer, inventory };
   };
-  // etcd comes before the list, so that every Disk that it calls made is in the list.
+  // etcd is saved before the Disks are listed, so that every Disk that has data according to etcd is copied.
   const { writer, inventory } = await (home && config
     ? withSecretScratch(home, progress, async (scratch) => {
         progress("Taking a snapshot of etcd");
@@ -138,8 +143,8 @@ async function collectHost(collection: Collection, host: Host, groups: Disk[][])
   }
   async function* counted(data: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     for await (const chunk of data) {
-      if ((bytes + chunk.length) >>> 24 !== bytes >>> 24) show("storing");
       bytes += chunk.length;
+      if (bytes % PROGRESS_BYTES < chunk.length) show("storing");
       yield chunk;
     }
   }

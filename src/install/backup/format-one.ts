@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { isHostName } from "../../api/names.ts";
 import { ETCD_FILE } from "../../protocol/backup/contents.ts";
 import { Damaged } from "../../protocol/backup/records.ts";
-import { messageOf } from "../../system/errors.ts";
 import { readJson } from "../../system/files.ts";
 import { run } from "../../system/run.ts";
 import { readAt } from "../../system/sparse-file.ts";
@@ -26,9 +25,9 @@ export function isFormatOne(path: string): Promise<boolean> {
 
 export async function unpackFormatOne(path: string, into: string): Promise<Manifest> {
   const args = ["--force-local", "--no-same-owner", "-xzf", path, MANIFEST_FILE, ETCD_FILE, ...AUTHORITY_FILES];
-  await run("tar", args, { cwd: into, endsWithCaller: true }).catch((error) =>
-    Promise.reject(new Damaged(messageOf(error))),
-  );
+  await run("tar", args, { cwd: into, endsWithCaller: true }).catch(() => {
+    throw new Damaged("it is a gzip file that tar can't read; if you compressed a backup, gunzip it first");
+  });
   const {
     version,
     hostName = "",

@@ -5,7 +5,7 @@ import { randomBytes } from "node:crypto";
 import { aliasOf, attachedVolumes, nameInGuest } from "../../api/attached-volumes.ts";
 import { INHERITED_FIELDS } from "../../api/inheritance.ts";
 import { Credentials, Snapshots, VirtualMachines, Volumes } from "../../api/kinds.ts";
-import { beside, controllerOf, isReady, type Kind, type KubeObject, keyOf } from "../../api/meta.ts";
+import { beside, controllerOf, isReady, type Kind, type KubeObject } from "../../api/meta.ts";
 import { ANNOTATIONS, LABELS } from "../../api/names.ts";
 import type { ImageContent } from "../../api/v1alpha1/image-content.ts";
 import type { Snapshot, SnapshotSource } from "../../api/v1alpha1/snapshot.ts";
@@ -43,10 +43,11 @@ export interface SavedMachine {
   sharesVolumes: boolean;
 }
 
+/** Resolves to the VM, once it has its disks. */
 export async function recreateMachine(
   recreation: Recreation,
   { vm, volumes, name, sharesVolumes }: SavedMachine,
-): Promise<void> {
+): Promise<VirtualMachine> {
   const { api } = recreation;
   const [root, ...rest] = volumes as [Volume, ...Volume[]];
   const data = rest.filter(({ metadata }) => attachedVolumes(vm).includes(metadata.name));
@@ -57,16 +58,14 @@ export async function recreateMachine(
     like: { ...BLANK, ...root.status?.image, parent: undefined },
     settings: inheritedSettings.parse({ egress }),
   });
-  await withSnapshot(recreation, snapshot, async () => {
-    const attached: string[] = [];
+  async function createVM(): Promise<VirtualMachine> {
+    const copied: string[] = [];
     for (const volume of data.filter((each) => !aliasOf(each))) {
-      const isMade = await makeVolume(recreation, volume, {
-        snapshot: snapshot.metadata.name,
-        snapshotVolume: volume.metadata.name,
-      });
-      if (isMade || sharesVolumes) attached.push(volume.metadata.name);
+      const from = { snapshot: snapshot.metadata.name, snapshotVolume: volume.metadata.name };
+      if (!(await makeVolume(recreation, volume, from)) && !sharesVolumes) copied.push(volume.metadata.name);
     }
-    const created = await api.create(VirtualMachines, {
+    const attached = vm.spec.volumes?.filter((each) => !copied.includes(each));
+    return api.create(VirtualMachines, {
       metadata: {
         name,
         namespace: vm.metadata.namespace,
@@ -75,16 +74,13 @@ export async function recreateMachine(
       },
       spec: { ...(await specOf(api, vm, name)), egress, volumes: attached, fromSnapshot: snapshot.metadata.name },
     });
-    // Its run is recorded once all of its disks have been asked for, and its root is made right after that.
-    await untilDone(
-      recreation,
-      VirtualMachines,
-      created,
-      ({ status }) => status?.runs !== undefined && status.diskBytes !== undefined,
-    );
+  }
+  const created = await createVM().catch(async (error) => {
+    await api.delete(Snapshots, snapshot).catch(() => {});
+    throw error;
   });
-  // A VM gets its disks by starting, so one that was not running is stopped only now.
-  if (vm.spec.action !== "start") await api.patch(VirtualMachines, beside(vm, name), { spec: { action: "stop" } });
+  // From here on the manager does the rest, and deletes the Snapshot, even if this command is interrupted.
+  return untilDone(recreation, VirtualMachines, created, ({ status }) => status?.forked === true);
 }
 
 export async function recreateVolume(recreation: Recreation, volume: Volume): Promise<void> {
@@ -93,7 +89,9 @@ export async function recreateVolume(recreation: Recreation, volume: Volume): Pr
     like: BLANK,
     settings: inheritedSettings.parse({ egress: "none" }),
   });
-  await withSnapshot(recreation, snapshot, () => makeVolume(recreation, volume, { snapshot: snapshot.metadata.name }));
+  await makeVolume(recreation, volume, { snapshot: snapshot.metadata.name }).finally(() =>
+    recreation.api.delete(Snapshots, snapshot),
+  );
 }
 
 export function isStandalone(volume: Volume): boolean {
@@ -113,7 +111,7 @@ async function specOf(api: Api, vm: VirtualMachine, name: string): Promise<Virtu
   for (const each of spec.credentials ?? []) if (await api.get(Credentials, beside(vm, each))) credentials.push(each);
   return {
     ...spec,
-    action: "start",
+    action: spec.action === "start" ? "start" : "stop",
     vmm: status?.vmm ?? spec.vmm,
     memory: spec.memory ?? status?.memory,
     credentials,
@@ -137,7 +135,7 @@ async function makeSnapshot(
   const { api, hostName, diskOf } = recreation;
   const name = `restored-${randomBytes(5).toString("hex")}`;
   const created = await api.create(Snapshots, {
-    metadata: { name, namespace: root.metadata.namespace },
+    metadata: { name, namespace: root.metadata.namespace, labels: { [LABELS.fromBackup]: "true" } },
     spec: { virtualMachine: name, memory: false },
   });
   try {
@@ -150,17 +148,6 @@ async function makeSnapshot(
     await api.delete(Snapshots, created).catch(() => {});
     throw error;
   }
-}
-
-/** After a failure the Snapshot stays if a VM waits for it, so that the VM can still start. */
-async function withSnapshot(recreation: Recreation, snapshot: Snapshot, work: () => Promise<unknown>): Promise<void> {
-  const { api } = recreation;
-  await work().catch(async (error) => {
-    await api.delete(Snapshots, snapshot).catch(() => {});
-    throw error;
-  });
-  const latest = (await api.get(Snapshots, keyOf(snapshot))) ?? snapshot;
-  await api.delete(Snapshots, await untilDone(recreation, Snapshots, latest, ({ status }) => !status?.usedBy));
 }
 
 /** Resolves to false if its name is taken. */

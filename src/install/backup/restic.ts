@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable, type Writable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { messageOf } from "../../system/errors.ts";
+import { messageOf, unlessMissing } from "../../system/errors.ts";
 import { cacheFolder } from "../../system/home.ts";
 import type { Progress } from "../../system/progress.ts";
 import { requireProgram, run } from "../../system/run.ts";
@@ -50,13 +50,19 @@ export async function repositoryAt(
   location: string,
   passwordFile = process.env.RESTIC_PASSWORD_FILE,
 ): Promise<Repository> {
-  const password = passwordFile
-    ? decodeText(await readFile(passwordFile))
-        .split(/\r?\n/)[0]
-        ?.trim()
-    : process.env.RESTIC_PASSWORD;
+  const password = passwordFile ? await readPassword(passwordFile) : process.env.RESTIC_PASSWORD;
   if (!password) throw new Error("a repository needs a password; give --password-file, or set RESTIC_PASSWORD");
+  // A password file or a Secret would lose those, and then not open the repository.
+  if (password !== password.trim()) throw new Error("RESTIC_PASSWORD must not begin or end with white space");
   return { location, password };
+}
+
+async function readPassword(file: string): Promise<string> {
+  const bytes = await unlessMissing(readFile(file));
+  if (!bytes) throw new Error(`there is no password file ${file}`);
+  const password = decodeText(bytes).split("\n")[0]?.trim();
+  if (!password) throw new Error(`the first line of ${file} is empty, and should be the password`);
+  return password;
 }
 
 function environmentOf({ location, password }: Repository): Record<string, string> {
@@ -113,6 +119,11 @@ async function snapshotsIn(repository: Repository): Promise<ResticSnapshot[] | u
   }
 }
 
+/** Rejects if the repository exists and can't be opened, or its server refuses. */
+export async function checkRepository(repository: Repository): Promise<void> {
+  await snapshotsIn(repository);
+}
+
 /** The newest come first. One that was cut short is left out. */
 export async function listBackups(repository: Repository): Promise<StoredBackup[]> {
   const snapshots = await snapshotsIn(repository);
@@ -163,7 +174,7 @@ export async function saveToRepository(
   return summary.data_added_packed;
 }
 
-/** Keeps so many complete backups of this source, and the newest of any kind. Another source's are left alone. */
+/** Keeps so many complete backups of this source, and as many of the others that are newer. Another source's are left alone. */
 export async function forgetOld(
   repository: Repository,
   source: string,
@@ -171,24 +182,38 @@ export async function forgetOld(
   progress: Progress,
 ): Promise<void> {
   const own = ((await snapshotsIn(repository)) ?? []).filter(({ hostname }) => hostname === source);
-  const kept = [own[0], ...own.filter(({ tags }) => tags.includes(TAGS.complete)).slice(0, keep)];
+  const complete = own.filter(({ tags }) => tags.includes(TAGS.complete));
+  const newer = complete[0] ? own.slice(0, own.indexOf(complete[0])) : own;
+  const kept = [...newer.slice(0, keep), ...complete.slice(0, keep)];
   const surplus = own.filter((snapshot) => !kept.includes(snapshot)).map(({ short_id: id }) => id);
   if (surplus.length === 0) return;
   progress("Deleting older backups");
   await restic(repository, ["forget", "--prune", "--retry-lock=10m", ...surplus]);
 }
 
-/** By default the newest complete backup, or if there is none, the newest. */
-export async function repositoryOrigin(repository: Repository, id: string | undefined): Promise<Origin> {
+/** The newest complete backup, or if there is none, the newest. Another installation's is chosen only if no third has any. */
+function defaultBackup(all: StoredBackup[], location: string, ownSource: string | undefined): StoredBackup | undefined {
+  const own = all.filter(({ source }) => source === ownSource);
+  const candidates = own.length > 0 ? own : all;
+  if (candidates.some(({ source }) => source !== candidates[0]?.source))
+    throw new Error(`${location} has backups of several installations; choose one from "hearth backups" with --id`);
+  return candidates.find(({ isComplete }) => isComplete) ?? candidates[0];
+}
+
+export async function repositoryOrigin(
+  repository: Repository,
+  { id, ownSource }: { id?: string; ownSource?: string },
+): Promise<Origin & { chosen: StoredBackup }> {
   const all = await listBackups(repository);
-  const chosen = id ? all.find((backup) => backup.id === id) : (all.find(({ isComplete }) => isComplete) ?? all[0]);
+  const chosen = id ? all.find((backup) => backup.id === id) : defaultBackup(all, repository.location, ownSource);
   if (!chosen)
     throw new Error(
       `${repository.location} has no backup${id ? ` ${id}; "hearth backups" lists those that it has` : ""}`,
     );
   const name = `backup ${chosen.id} in ${repository.location}`;
+  const args = ["dump", "--no-lock", chosen.id, `/${FILE}`];
   async function* dump(): AsyncGenerator<Buffer> {
-    const { child, ended } = startRestic(repository, ["dump", "--no-lock", chosen?.id ?? "", `/${FILE}`]);
+    const { child, ended } = startRestic(repository, args);
     try {
       yield* child.stdout;
       await ended.catch((error) => Promise.reject(new Error(`${name} can't be read: ${messageOf(error)}`)));
@@ -196,5 +221,5 @@ export async function repositoryOrigin(repository: Repository, id: string | unde
       child.kill("SIGKILL");
     }
   }
-  return { name, read: () => Readable.from(dump()) };
+  return { name, chosen, read: () => Readable.from(dump()) };
 }

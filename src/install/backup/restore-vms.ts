@@ -61,23 +61,24 @@ function readContents({ origin, progress }: VmRestore): Promise<Contents> {
 
 const hasData = ({ disks }: Contents, volume: Volume): boolean => disks.has(diskID(diskName(volume)));
 
-/** A Volume that was never made has no data to lack. */
-function savedMachine(contents: Contents, byKey: Map<string, Volume>, vm: VirtualMachine): Volume[] | undefined {
+/** Undefined if the backup lacks any of the VM's disks. A Volume that was never made has no data to lack. */
+function savedVolumes(contents: Contents, byKey: Map<string, Volume>, vm: VirtualMachine): Volume[] | undefined {
   const volumes = volumesOf(vm, byKey).filter(({ status }) => status?.sizeBytes !== undefined);
   const hasRoot = volumes[0] !== undefined && volumes[0].metadata.name === vm.status?.rootVolume?.name;
   return hasRoot && volumes.every((volume) => hasData(contents, volume)) ? volumes : undefined;
 }
 
-export async function restoreOneVM(restore: VmRestore, name: string, newName: string): Promise<void> {
+export async function restoreOneVM(restore: VmRestore, name: string, newName: string): Promise<VirtualMachine> {
   const { api, namespace } = restore.session;
   const contents = await readContents(restore);
   const vm = contents.objects.vms.find((each) => each.metadata.namespace === namespace && givenName(each) === name);
   if (!vm) throw new Error(`${restore.origin.name} has no VM "${name}" in namespace ${namespace}`);
-  const volumes = savedMachine(contents, volumesByKey(contents.objects), vm);
+  const volumes = savedVolumes(contents, volumesByKey(contents.objects), vm);
   if (!volumes) throw new Error(`${restore.origin.name} lacks the disks of VM "${name}"`);
   if (await api.get(VirtualMachines, beside(vm, newName)))
     throw new Error(`VM "${newName}" exists; choose another name with --as`);
-  await restoreOnHosts(restore, [{ vm, volumes, name: newName, sharesVolumes: false }], []);
+  const [made] = await restoreOnHosts(restore, [{ vm, volumes, name: newName, sharesVolumes: false }], []);
+  return made as VirtualMachine;
 }
 
 /** Makes every VM and Volume that does not exist, so it can be repeated. Resolves to what it made, and what it could not. */
@@ -92,7 +93,7 @@ export async function restoreAllVMs(restore: VmRestore): Promise<{ made: string[
   // A Pool or a Cluster makes its own.
   for (const vm of objects.vms.filter((each) => !isUnclaimed(each) && !each.metadata.ownerReferences?.length)) {
     if (await api.get(VirtualMachines, keyOf(vm))) continue;
-    const volumes = savedMachine(contents, byKey, vm);
+    const volumes = savedVolumes(contents, byKey, vm);
     if (volumes) machines.push({ vm, volumes, name: vm.metadata.name, sharesVolumes: true });
     else lacking.push(nameOf(vm));
   }
@@ -137,7 +138,12 @@ async function recreateSurroundings(api: Api, objects: Objects, namespaces: Set<
   );
 }
 
-async function restoreOnHosts(restore: VmRestore, machines: SavedMachine[], volumes: Volume[]): Promise<void> {
+async function restoreOnHosts(
+  restore: VmRestore,
+  machines: SavedMachine[],
+  volumes: Volume[],
+): Promise<VirtualMachine[]> {
+  const made: VirtualMachine[] = [];
   const ready = (await restore.session.api.list(Hosts)).items.filter(isReady);
   const named = (name: string | undefined): Host | undefined => ready.find(({ metadata }) => metadata.name === name);
   if (!(restore.host ? named(restore.host) : ready[0]))
@@ -151,9 +157,10 @@ async function restoreOnHosts(restore: VmRestore, machines: SavedMachine[], volu
     if (all.length === 0) continue;
     await withDisksOn(restore, host, all, async (recreation) => {
       for (const volume of ownVolumes) await recreateVolume(recreation, volume);
-      for (const machine of ownMachines) await recreateMachine(recreation, machine);
+      for (const machine of ownMachines) made.push(await recreateMachine(recreation, machine));
     });
   }
+  return made;
 }
 
 /** The disks get new names, since the host may still have the originals. */

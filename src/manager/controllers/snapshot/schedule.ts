@@ -1,13 +1,16 @@
 // Takes the Snapshots that a VM's spec.snapshots asks for, and deletes those beyond the number to keep.
 
 import { Snapshots } from "../../../api/kinds.ts";
-import { isDeleting, isReady, keyOf } from "../../../api/meta.ts";
+import { beside, isDeleting, isReady, keyOf } from "../../../api/meta.ts";
 import { childName, FINALIZERS, LABELS } from "../../../api/names.ts";
 import { isUnclaimed } from "../../../api/pool-members.ts";
 import { rollbackUnderWay } from "../../../api/rollback.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import { isApiError } from "../../../kube/client/api.ts";
+import { recordEvent, warning } from "../../../kube/runtime/events.ts";
 import { startPeriodic, sweepEach } from "../../../kube/runtime/periodic.ts";
+import { messageOf } from "../../../system/errors.ts";
 import type { ManagerContext } from "../../context.ts";
 
 const EVERY_MS = 2000;
@@ -45,12 +48,19 @@ export function planSchedule(vm: VirtualMachine, taken: Snapshot[], wallMs: numb
   };
 }
 
+function isKept(snapshot: Snapshot | undefined, vmUID: string): boolean {
+  return snapshot !== undefined && snapshot.metadata.labels?.[LABELS.scheduledFor] !== vmUID;
+}
+
 export function startSnapshotSchedules(context: ManagerContext): void {
   const { api, clock, snapshots, vms } = context;
   const withSchedule = vms.index((vm) => [
     vm.spec.snapshots && !isDeleting(vm) && !isUnclaimed(vm) ? SCHEDULED : undefined,
   ]);
   const takenOf = snapshots.index(({ metadata }) => [metadata.labels?.[LABELS.scheduledFor]]);
+  /** The VMs that have had an Event about a Snapshot that the API server refused. */
+  const refused = new Set<string>();
+  vms.onChange(({ metadata }, _previous, gone) => gone && refused.delete(metadata.uid));
 
   async function follow(vm: VirtualMachine): Promise<void> {
     const { workspace, metadata } = vm;
@@ -67,11 +77,21 @@ export function startSnapshotSchedules(context: ManagerContext): void {
     const { next, surplus } = planSchedule(latest, items, clock.now());
     for (const snapshot of surplus) await api.delete(Snapshots, snapshot);
     if (next === undefined) return;
-    await api.create(Snapshots, {
-      workspace,
-      metadata: { name: childName(vm, `${next}`), namespace, labels, finalizers: [FINALIZERS.snapshot] },
-      spec: { virtualMachine: metadata.name, memory: latest.spec.snapshots?.memory },
-    });
+    // One that was taken out of the schedule keeps its name.
+    let number = next;
+    while (isKept(snapshots.get(beside(vm, childName(vm, `${number}`))), uid)) number++;
+    try {
+      await api.create(Snapshots, {
+        workspace,
+        metadata: { name: childName(vm, `${number}`), namespace, labels, finalizers: [FINALIZERS.snapshot] },
+        spec: { virtualMachine: metadata.name, memory: latest.spec.snapshots?.memory },
+      });
+      refused.delete(uid);
+    } catch (error) {
+      if (!isApiError(error, "Forbidden")) throw error;
+      if (!refused.has(uid)) recordEvent(context, vm, warning("Refused", `no Snapshot was taken: ${messageOf(error)}`));
+      refused.add(uid);
+    }
   }
 
   startPeriodic(context, { name: "snapshot schedules", firstMs: EVERY_MS, everyMs: EVERY_MS }, () =>

@@ -1,6 +1,6 @@
 import type { Blocker } from "../../../api/blocker.ts";
 import { beside, isDeleting, type KubeObject } from "../../../api/meta.ts";
-import { diskName } from "../../../api/names.ts";
+import { diskName, LABELS } from "../../../api/names.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { SnapshotSource } from "../../../api/v1alpha1/snapshot.ts";
@@ -21,6 +21,8 @@ export interface UsableSnapshot extends Omit<SnapshotSource, "like" | "volumes">
   copies: string[];
   /** The Snapshot is being deleted. Forks that already use it may finish starting, but no new disk is made from it. */
   deleting: boolean;
+  /** It exists only to bring one VM's disks back from a backup. */
+  isFromBackup?: boolean;
 }
 
 /** A Snapshot beside `user`, or why nothing can start from it yet. */
@@ -57,6 +59,7 @@ export async function usableSnapshot(
     copies: copies.flatMap((copy) => (copy.ready ? copy.hostName : [])),
     disk: diskName(snapshot),
     deleting: isDeleting(snapshot),
+    isFromBackup: snapshot.metadata.labels?.[LABELS.fromBackup] === "true",
   };
 }
 

@@ -1,4 +1,4 @@
-import { Disks, MicroVMs, type Secret, Secrets, VirtualMachines, Volumes } from "../../../api/kinds.ts";
+import { Disks, MicroVMs, type Secret, Secrets, Snapshots, VirtualMachines, Volumes } from "../../../api/kinds.ts";
 import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, hostNamespace, parentLink, RUN_SECRET, sshSecretName } from "../../../api/names.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
@@ -49,6 +49,10 @@ export async function actOnVM(runtime: Runtime, action: VMAction, vm: VirtualMac
       });
     case "deleteRoot":
       return api.delete(Volumes, action.root);
+    case "deleteSnapshot": {
+      const snapshot = await api.get(Snapshots, beside(vm, action.name));
+      return snapshot && api.delete(Snapshots, snapshot);
+    }
     case "claimVolume":
       return setClaim(api, action.volume, { name: vm.metadata.name, uid: vm.metadata.uid, hostName: action.hostName });
     case "releaseVolume":

@@ -12,6 +12,7 @@ import { decideDeletion } from "./stages/deletion.ts";
 import { decideExpiry, nextExpiry } from "./stages/expiry.ts";
 import { decideInheritance } from "./stages/inheritance.ts";
 import { decideRequest } from "./stages/migration-request.ts";
+import { decideRestoredDisks } from "./stages/restored-disks.ts";
 import { decideRun } from "./stages/run.ts";
 import { decideStart } from "./stages/start.ts";
 import { decideStopped, waitForEarlierRuns } from "./stages/stopped.ts";
@@ -30,16 +31,17 @@ export function decideVM(observed: ObservedVM): VMDecision {
 /** A migration does not begin while a rollback is asked for or under way. */
 function decideOnHost(observed: ObservedVM): VMDecision {
   const { rollback } = observed;
-  const life = (): VMDecision =>
+  const withoutRollback = (): VMDecision =>
     decideRequest(rollback ? { ...observed, request: undefined } : observed, decideLife(observed));
-  return rollback ? decideRollback(observed, rollback, life) : life();
+  return rollback ? decideRollback(observed, rollback, withoutRollback) : withoutRollback();
 }
 
 /** What the VM does if it stays on its host. */
 function decideLife(observed: ObservedVM): VMDecision {
-  const { vm, otherRuns } = observed;
+  const { vm, otherRuns, origin } = observed;
   if (vm.status?.run) return decideRun(observed, vm.status.run);
   if (otherRuns.length > 0) return waitForEarlierRuns(observed);
+  if (origin?.isFromBackup && !vm.status?.forked) return decideRestoredDisks(observed, origin);
   return vm.spec.action === "stop" ? decideStopped(observed) : decideStart(observed);
 }
 

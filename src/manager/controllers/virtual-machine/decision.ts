@@ -19,6 +19,7 @@ export type VMAction =
   | { do: "rollBackDisk"; disk: Disk; volume: Pick<DiskVolume, "base" | "rollback"> }
   | { do: "resizeRoot"; root: Volume; size: string }
   | { do: "deleteRoot"; root: Volume }
+  | { do: "deleteSnapshot"; name: string }
   | { do: "claimVolume"; volume: Volume; hostName: string }
   | { do: "releaseVolume"; volume: Volume }
   | { do: "createRun"; run: Pick<Run, "name" | "hostName">; spec: MicroVMSpec; secretData: Record<string, string> }

@@ -8,7 +8,6 @@ import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { formatBytes } from "../../../system/quantity.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { UsableSnapshot } from "../snapshot/usable.ts";
-import type { ObservedVM } from "./observe.ts";
 
 /**
  * The Snapshot that the VM's next run starts from. There is none if the root has other content or has moved to another host.
@@ -30,7 +29,12 @@ export function ownVolumesOf(
   origin: UsableSnapshot | undefined,
 ): VirtualMachineStatus["ownVolumes"] {
   if (vm.status?.ownVolumes || vm.status?.rootVolume || !origin?.volumes.length) return vm.status?.ownVolumes;
-  return origin.volumes.map(({ name }, index) => ({ name: childName(vm, `volume-${index + 1}`), copyOf: name }));
+  const copies = origin.volumes.map(({ name }, index) => ({
+    name: childName(vm, `volume-${index + 1}`),
+    copyOf: name,
+  }));
+  // A saved guest needs them all. Otherwise none is made of a Volume whose name is in the spec.
+  return origin.machine ? copies : copies.filter(({ copyOf }) => !vm.spec.volumes?.includes(copyOf));
 }
 
 /**
@@ -49,7 +53,15 @@ export function asItRuns(declared: VirtualMachine, origin: UsableSnapshot | unde
 }
 
 /** The copies that a fork is to have attached, and that do not exist yet. */
-export function unmadeVolumes({ vm, origin, volumes }: Pick<ObservedVM, "vm" | "origin" | "volumes">): UnmadeVolume[] {
+export function unmadeVolumes({
+  vm,
+  origin,
+  volumes,
+}: {
+  vm: VirtualMachine;
+  origin?: UsableSnapshot;
+  volumes: Volume[];
+}): UnmadeVolume[] {
   if (vm.status?.forked) return [];
   return (vm.status?.ownVolumes ?? []).flatMap(({ name, copyOf }) => {
     const saved = origin?.volumes.find((volume) => volume.name === copyOf);

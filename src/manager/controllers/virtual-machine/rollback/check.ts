@@ -38,8 +38,10 @@ export function checkRollback(input: CheckInput, { snapshot, attached }: Observe
   const volumes: string[] = [];
   for (const saved of snapshot.volumes) {
     const volume = attached.find((each) => nameInGuest(each) === saved.name);
-    if (!volume)
-      return refuse(`${subject} holds Volume "${saved.name}", which the VM no longer has; add it to spec.volumes`);
+    const fix = input.vm.spec.volumes?.includes(saved.name)
+      ? "make it again from the Snapshot"
+      : "add it to spec.volumes";
+    if (!volume) return refuse(`${subject} holds Volume "${saved.name}", which the VM no longer has; ${fix}`);
     const problem = whyUnfit(input, volume, saved, host);
     if (problem) return refuse(`Volume "${volume.metadata.name}" ${problem}`);
     volumes.push(volume.metadata.name);

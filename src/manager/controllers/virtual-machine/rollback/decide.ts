@@ -21,11 +21,14 @@ type Input = StatusInput &
   DeleteRunsInput &
   Pick<ObservedVM, "microVM" | "otherRuns" | "request">;
 
-/** `life` gives the decision for a VM that no rollback holds up. */
-export function decideRollback(input: Input, observed: ObservedRollback, life: () => VMDecision): VMDecision {
+export function decideRollback(
+  input: Input,
+  observed: ObservedRollback,
+  withoutRollback: () => VMDecision,
+): VMDecision {
   const latest = input.vm.status?.rollback;
   if (latest?.phase === "Restoring") return restoreDisks(input, observed, latest);
-  const decision = life();
+  const decision = withoutRollback();
   if (observed.request)
     return withRollback(decision, { ...observed.request, number: (latest?.number ?? 0) + 1, phase: "Checking" });
   if (latest?.phase === "Checking") return check(input, observed, latest, decision);
@@ -36,12 +39,12 @@ function withRollback(decision: VMDecision, rollback: Rollback): VMDecision {
   return { ...decision, transient: false, status: { ...decision.status, rollback } };
 }
 
-function check(input: Input, observed: ObservedRollback, rollback: Rollback, life: VMDecision): VMDecision {
+function check(input: Input, observed: ObservedRollback, rollback: Rollback, usual: VMDecision): VMDecision {
   const { vm } = input;
   const verdict = checkRollback(input, observed);
-  if (verdict.is === "Waiting") return withRollback(life, { ...rollback, message: verdict.message });
+  if (verdict.is === "Waiting") return withRollback(usual, { ...rollback, message: verdict.message });
   if (verdict.is !== "Possible") {
-    const refused = withRollback(life, { ...rollback, phase: "Refused", message: verdict.message });
+    const refused = withRollback(usual, { ...rollback, phase: "Refused", message: verdict.message });
     return { ...refused, event: warning("Refused", `it was not rolled back: ${verdict.message}`) };
   }
   const { volumes } = verdict;
@@ -49,7 +52,7 @@ function check(input: Input, observed: ObservedRollback, rollback: Rollback, lif
   return { status: { ...restoring(input, "stopping the guest"), rollback: accepted } };
 }
 
-/** The VM keeps its place on its host. A fork that has yet to go on from its own Snapshot never will. */
+/** The VM keeps its place on its host. A fork is marked as started, so that it never goes back to the Snapshot that it came from. */
 function restoring(input: Input, progress: string): VirtualMachineStatus {
   const { vm, microVM, now } = input;
   const { run, rollback } = vm.status ?? {};
@@ -91,8 +94,8 @@ function restoreDisks(input: Input, observed: ObservedRollback, rollback: Rollba
   const unfinished = steps.find(({ progress }) => progress);
   if (unfinished?.progress) return waiting(unfinished.progress, actions);
   // The Snapshot's guest was running, and a paused VM's own guest is gone.
-  const isHeld = vm.spec.action === "pause" || (vm.spec.action === "stop" && snapshot.machine);
-  if (isHeld) return waiting("starting", [{ do: "start" }]);
+  const mustStart = vm.spec.action === "pause" || (vm.spec.action === "stop" && snapshot.machine);
+  if (mustStart) return waiting("starting", [{ do: "start" }]);
   return { status: { ...restoring(input, "starting"), rollback: { ...rollback, phase: "Resuming" } } };
 }
 
@@ -127,8 +130,8 @@ function restoreDisk(
 }
 
 /**
- * The Snapshot's memory is given up if the VM has to leave its host before it can start. So it is if the VM stops, since
- * another may then use its Volumes.
+ * A rollback ends when the saved guest runs. It ends without that guest if the VM must first leave its host, or if the VM
+ * is stopped, because another VM may then write to its Volumes.
  */
 function isOver({ vm, microVM, request }: Input, { phase, run }: VirtualMachineStatus): boolean {
   const hasRun = isReady(microVM) || microVM?.status?.saved !== undefined;

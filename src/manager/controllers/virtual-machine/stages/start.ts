@@ -6,17 +6,15 @@ import { conditionOf, isReady } from "../../../../api/meta.ts";
 import { childName, SSH_SECRET } from "../../../../api/names.ts";
 import { bootPlatform } from "../../../../api/platform.ts";
 import { useOfVM } from "../../../../api/quota.ts";
-import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
 import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
 import type { Run } from "../../../../api/v1alpha1/virtual-machine.ts";
-import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
-import { formatBytes, MIB, wholeMebibytes } from "../../../../system/quantity.ts";
-import { CAPABILITIES } from "../../../../vmm/capabilities.ts";
+import { formatBytes, MIB } from "../../../../system/quantity.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { place } from "../../../scheduler/place.ts";
 import { sourceName } from "../../snapshot/usable.ts";
-import type { VMAction, VMDecision } from "../decision.ts";
+import type { VMDecision } from "../decision.ts";
+import { diskActions } from "../disks.ts";
 import { forkBlocker, forkNeeds } from "../fork.ts";
 import { isStoppedByDrain } from "../migration/request.ts";
 import type { ObservedVM } from "../observe.ts";
@@ -86,8 +84,10 @@ export function decideStart(observed: Input): VMDecision {
   const actions = [
     ...claimVolumes(observed.volumes, hostName),
     ...fetchSharedVolumes(observed, hostName),
-    ...prepare(observed, image, vmm, hostName),
+    ...diskActions(observed, image, vmm, hostName),
   ];
+  // The root comes first, so that its host makes the disk meanwhile.
+  if (!secret) actions.push({ do: "createSecret" });
   // The VM's disks will tie it to this host, so capacity there is reserved from now on.
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
   if (!secret || actions.length > 0)
@@ -180,34 +180,4 @@ function tooSmall(observed: Input, image: ImageContent): Blocker | undefined {
   const needed = formatBytes(image.sizeBytes);
   const message = `${sourceName(vm.spec.image, vm.spec.fromSnapshot)} needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
   return { reason: "DiskTooSmall", message };
-}
-
-function prepare(observed: Input, image: ImageContent, vmm: Vmm, hostName: string): VMAction[] {
-  const { vm, root, secret } = observed;
-  const rootBytes = rootBytesOf(observed, image);
-  const size = formatBytes(rootBytes);
-  const storage =
-    vm.spec.root.driver === "local"
-      ? ({ format: CAPABILITIES[vmm].qcow2 ? "qcow2" : "raw", hostName } as const)
-      : vm.spec.root;
-  const actions: VMAction[] = [];
-  const source = vm.spec.fromSnapshot ? { snapshot: vm.spec.fromSnapshot } : { image: vm.spec.image };
-  if (!root) actions.push({ do: "createRoot", spec: { size, ...source, ...storage } });
-  else if (needsResizing(root, rootBytes)) actions.push({ do: "resizeRoot", root, size });
-  for (const { name, copyOf, sizeBytes } of unmadeVolumes(observed)) {
-    actions.push({
-      do: "createVolume",
-      name,
-      spec: { size: formatBytes(sizeBytes), ...source, snapshotVolume: copyOf, ...storage },
-    });
-  }
-  // The root comes first, so that its host makes the disk meanwhile.
-  if (!secret) actions.push({ do: "createSecret" });
-  return actions;
-}
-
-/** The requested size is lowered only to cancel growth that has not happened yet. */
-function needsResizing({ spec, status }: Volume, bytes: number): boolean {
-  const asked = wholeMebibytes(spec.size);
-  return asked < bytes || (asked > bytes && status?.sizeBytes !== undefined);
 }
