@@ -63,6 +63,8 @@ test("only a Cluster of this installation gets a machine for nothing, or one on 
     "Failed",
   );
   expect(decide(free, { cluster: cluster() }).actions).toMatchObject([{ spec: { network: "net" } }]);
+  const going = { ...cluster(), metadata: { ...cluster().metadata, deletionTimestamp: "now" } };
+  expect(decide(free, { cluster: going })).toMatchObject({ status: { phase: "Failed" }, actions: [] });
 });
 
 test("a Rental's VM is never made twice, and another's of its name is left alone", () => {

@@ -124,6 +124,8 @@ export function decideRental(observed: ObservedRental): RentalDecision {
 function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | undefined {
   const { size, join } = rental.spec;
   const refuse = (message: string): Blocker => ({ reason: "Refused", message });
+  // A manager that has lost the lead can still create a Rental, after its claim has gone.
+  if (cluster && isDeleting(cluster)) return refuse("its Cluster is being deleted");
   const network = cluster?.status?.site?.network;
   if (!network && (size || !join.tunnel))
     return refuse("it needs an Offer and a tunnel, since its Cluster is not here");
