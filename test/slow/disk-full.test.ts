@@ -40,7 +40,7 @@ test.runIf(isRoot())(
     await waitsFor("writer", "DiskFull");
     const full = await at.until(Hosts, "local", ({ status }) => conditionOf(status, "Ready")?.reason === "DiskFull");
     expect((await at.attempt(["status"])).stderr).toMatch(
-      /taken by all other files \(\d+Mi\), .*the root of VM default\/writer/,
+      /taken by all other files \(1\.\dGi\), .*the root of VM default\/writer/,
     );
     expect(full.status.message).not.toContain("writer");
     const processes = hostProcesses(() => at);
