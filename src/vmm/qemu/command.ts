@@ -31,6 +31,11 @@ const SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecont
 const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
 /** Under KVM this machine has no RTC unless it is asked for, and Linux spends seconds waiting for one. */
 export const BARE_MACHINE = ["-M", "microvm,rtc=on", ...NOTHING_UNASKED];
+/**
+ * Nothing programs this machine's PIC, so the emulated PIT's first tick, after 55 ms, is interrupt 0. On a fast host Linux
+ * has taken over from the firmware by then, and panics with a divide error. Linux does not use the PIT here.
+ */
+export const NO_TIMER = ["-machine", "pit=off"];
 /** Hibernation and suspend would look like a poweroff and a hang. */
 const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
@@ -67,6 +72,8 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     "-sandbox",
     SANDBOX,
     ...(pc ? ["-M", platform?.pinned.pcMachine ?? "q35", ...PC] : BARE_MACHINE),
+    // A saved guest needs the devices that it had, and one that has no agent was started with this timer.
+    ...(!pc && emulated && hardware.guestAgent ? NO_TIMER : []),
     "-accel",
     emulated ? `tcg,tb-size=${cacheMiB}` : "kvm",
     "-cpu",
