@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { chmod, mkdir, mkdtemp, readFile, realpath, rename, writeFile } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { release, tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -110,7 +110,10 @@ describe.each(ROOT ? [true, false] : [false])("its shims (cgroups: %s)", (cgroup
 
   async function kill(...pids: number[]): Promise<void> {
     for (const pid of pids) process.kill(pid, "SIGKILL");
-    for (const pid of pids) await until(`${pid} to die`, async () => !(await isAlive(pid)));
+    // A process holds its files until its last thread has ended, which may be after its first shows as a zombie.
+    const hasOtherThreads = async (pid) => (await readdir(`/proc/${pid}/task`).catch(() => [])).length > 1;
+    for (const pid of pids)
+      await until(`${pid} to die`, async () => !(await isAlive(pid)) && !(await hasOtherThreads(pid)));
   }
 
   /** Does `work` while nothing replaces shims. */
