@@ -18,6 +18,7 @@ import type { Offer } from "./v1alpha1/offer.ts";
 import type { Pool } from "./v1alpha1/pool.ts";
 import type { Provider } from "./v1alpha1/provider.ts";
 import type { Rental } from "./v1alpha1/rental.ts";
+import type { SharedFolder } from "./v1alpha1/shared-folder.ts";
 import type { Snapshot } from "./v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "./v1alpha1/virtual-machine.ts";
 import type { Volume } from "./v1alpha1/volume.ts";
@@ -82,6 +83,7 @@ export const HostProcesses = kind<HostProcess>("HostProcess", "hostprocesses", t
 export const Disks = kind<Disk>("Disk", "disks", true);
 export const Hosts = kind<Host>("Host", "hosts", false);
 export const Networks = kind<Network>("Network", "networks", false);
+export const SharedFolders = kind<SharedFolder>("SharedFolder", "sharedfolders", false);
 export const MachineImages = kind<MachineImage>("MachineImage", "machineimages", false);
 export const Clusters = kind<Cluster>("Cluster", "clusters", true);
 export const NodeClaims = kind<NodeClaim>("NodeClaim", "nodeclaims", true);

@@ -19,6 +19,7 @@ export function platformMismatch(pinned: Platform, host: Platform | undefined): 
   if (compareReleases(host.qemu, pinned.qemu) < 0) return `has QEMU ${host.qemu}, older than the VM's ${pinned.qemu}`;
   if (pinned.guestAgent && !host.guestAgent) return "runs an older hearth, which has no guest agent";
   if (pinned.balloon && !host.balloon) return "runs an older hearth, which has no balloon device";
+  if (pinned.hotplug && !host.hotplug) return "runs an older hearth, which has no live changes";
   if (host.accelerator !== pinned.accelerator)
     return `runs guests under ${host.accelerator}, not ${pinned.accelerator}`;
   if (host.cpuVendor !== pinned.cpuVendor) return `has a CPU by ${host.cpuVendor}, not ${pinned.cpuVendor}`;
@@ -36,6 +37,7 @@ export function bootPlatform(pinned: Platform | undefined, own: Platform | undef
     qemu: own.qemu,
     guestAgent: own.guestAgent,
     balloon: own.balloon,
+    hotplug: own.hotplug,
     physicalBits: pinned.physicalBits ?? own.physicalBits,
   };
 }

@@ -7,6 +7,7 @@ import { addCommandOptions, EGRESS, local, timeout } from "./options.ts";
 import { addBackups } from "./program-backup.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addGateway } from "./program-gateway.ts";
+import { addImages } from "./program-images.ts";
 import { addServices } from "./program-services.ts";
 import { addUsage } from "./program-usage.ts";
 import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
@@ -19,7 +20,6 @@ const machines = (): Promise<typeof import("./commands/machines.ts")> => import(
 const forks = (): Promise<typeof import("./commands/forks.ts")> => import("./commands/forks.ts");
 const access = (): Promise<typeof import("./commands/access.ts")> => import("./commands/access.ts");
 const exec = (): Promise<typeof import("./commands/exec.ts")> => import("./commands/exec.ts");
-const images = (): Promise<typeof import("./commands/images.ts")> => import("./commands/images.ts");
 
 /** `guestCommand` is what followed `--`. */
 export function buildProgram(guestCommand: string[]): Command {
@@ -246,38 +246,4 @@ function addAccess(program: Command, guestCommand: string[]): void {
     .description("print a VM's console log, or with process/NAME a HostProcess's output")
     .option("-f, --follow", "keep printing; for a VM, until its run ends")
     .action(async (name, _options, command) => (await access()).logsCommand(name, command.optsWithGlobals()));
-}
-
-function addImages(program: Command): void {
-  const image = program.command("image").description("find and bring in images");
-  image
-    .command("list")
-    .description("list the images that the namespace may use")
-    .addOption(timeout(30))
-    .action(async (_options, command) =>
-      (await import("./commands/allowance.ts")).listImagesCommand(command.optsWithGlobals()),
-    );
-  image
-    .command("import <name> <source>")
-    .description("make a MachineImage from a URL, a file, a container image or vm/NAME, and wait until it is Ready")
-    .option("--sha256 <digest>", "the digest that the URL's or file's bytes must have")
-    .option("--pull-secret <name>", "a docker-registry Secret to log in with")
-    .option("--insecure", "let the registry use plain HTTP or an unknown certificate")
-    .addOption(
-      new Option("--boot <way>", "how it boots (default: told from its content)").choices(["kit", "bios", "uefi"]),
-    )
-    .option("--memory <size>", "the memory of VMs that set none", size)
-    .option("--host <name>", "the host to import it on")
-    .action(async (name, source, _options, command) =>
-      (await images()).importCommand(name, source, command.optsWithGlobals()),
-    );
-  program
-    .command("export")
-    .addArgument(machineName())
-    .argument("<file>")
-    .description("write a stopped VM's root disk as qcow2; - is stdout")
-    .option("--force", "replace the file if it exists")
-    .action(async (name, file, _options, command) =>
-      (await import("./commands/export.ts")).exportCommand(name, file, command.optsWithGlobals()),
-    );
 }

@@ -20,6 +20,7 @@ export {
   Providers,
   Rentals,
   ResourceQuotas,
+  SharedFolders,
   Snapshots,
   VirtualMachines,
   Volumes,
@@ -34,6 +35,7 @@ export type { MicroVM } from "../api/v1alpha1/microvm.ts";
 export type { Migration } from "../api/v1alpha1/migration.ts";
 export type { Network } from "../api/v1alpha1/network.ts";
 export type { Pool, PoolSpec } from "../api/v1alpha1/pool.ts";
+export type { SharedFolder } from "../api/v1alpha1/shared-folder.ts";
 export type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 export type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
 export type { Volume } from "../api/v1alpha1/volume.ts";

@@ -16,6 +16,7 @@ import {
   Pools,
   Providers,
   Rentals,
+  SharedFolders,
   Snapshots,
   VirtualMachines,
   Volumes,
@@ -39,6 +40,7 @@ import { schema as offer } from "../v1alpha1/offer.ts";
 import { schema as pool } from "../v1alpha1/pool.ts";
 import { schema as provider } from "../v1alpha1/provider.ts";
 import { schema as rental } from "../v1alpha1/rental.ts";
+import { schema as sharedFolder } from "../v1alpha1/shared-folder.ts";
 import { schema as snapshot } from "../v1alpha1/snapshot.ts";
 import { schema as virtualMachine } from "../v1alpha1/virtual-machine.ts";
 import { schema as volume } from "../v1alpha1/volume.ts";
@@ -59,6 +61,7 @@ export const DEFINITIONS: Definition[] = [
   { kind: Offers, ...offer },
   { kind: MachineImages, ...machineImage },
   { kind: Networks, ...network },
+  { kind: SharedFolders, ...sharedFolder },
   { kind: BackupSchedules, ...backupSchedule },
   { kind: Hosts, ...host },
   { kind: HostProcesses, ...hostProcess },

@@ -12,6 +12,7 @@ import {
   Offers,
   Pools,
   Providers,
+  SharedFolders,
   Snapshots,
   VirtualMachines,
   Volumes,
@@ -68,7 +69,7 @@ export function guardPolicies(notManager: string): Manifest[] {
   return [
     ...admission({
       name: "in-use",
-      kinds: [Volumes, Snapshots, Networks, Offers, Providers],
+      kinds: [Volumes, Snapshots, Networks, SharedFolders, Offers, Providers],
       operations: ["DELETE"],
       callers: notManager,
       holds: `!oldObject.?status.?usedBy.hasValue() || ${IS_GOING} || ${NAMESPACE_IS_GOING}`,

@@ -22,9 +22,12 @@ const network = z.object({
   egress: egress.describe("The most that its VMs may reach."),
 });
 
+const folder = z.object({ name: z.string(), hostName: z.string(), readOnly: z.boolean() });
+
 const status = z.object({
   images: z.array(image).optional().describe("The MachineImages that are Ready, and open to the namespace."),
   networks: z.array(network).optional().describe("The Networks that the namespace's VMs may join."),
+  folders: z.array(folder).optional().describe("The SharedFolders that the namespace's VMs may mount."),
   ...commonStatus,
 });
 
@@ -32,7 +35,8 @@ export type CatalogStatus = z.output<typeof status>;
 export type Catalog = Resource<z.output<typeof spec>, CatalogStatus>;
 
 export const schema: Schema = {
-  description: "The images and Networks that a namespace may use. Create it, and the manager keeps its status current.",
+  description:
+    "The images, Networks and folders that a namespace may use. Create it, and the manager keeps its status current.",
   spec: spec.prefault({}),
   status,
   rules: [{ rule: `self.metadata.name == '${CATALOG}'`, message: `a namespace has one Catalog, named ${CATALOG}` }],

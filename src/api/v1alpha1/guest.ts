@@ -3,12 +3,78 @@
 import * as z from "zod";
 import { NETWORK_PORT } from "../addresses.ts";
 import { DESTINATION } from "../allow-list.ts";
-import { portNumber, rules } from "./fields.ts";
+import { MOUNT_PATH, RESERVED_PATH } from "../mounts.ts";
+import { objectName, portNumber, rules } from "./fields.ts";
 
 export const vmm = z.enum(["qemu", "firecracker"]);
 export type Vmm = z.output<typeof vmm>;
 
 export const cpus = z.int().min(1).max(255).default(1).describe("Virtual CPUs.");
+
+export const maxCpus = z
+  .int()
+  .min(1)
+  .max(255)
+  .optional()
+  .describe("With this, cpus can change while the guest runs, up to this many.");
+
+export const user = z
+  .object({
+    name: z
+      .string()
+      .max(32)
+      .regex(/^[a-z_][a-z0-9_-]*$/)
+      .meta(rules({ rule: "self != 'root'", message: "must be another user than root" })),
+    uid: z.int().min(1).max(60_000).default(1000).describe("Its uid, if it has to be made."),
+  })
+  .optional()
+  .describe("An ordinary user, who may use sudo and has the VM's keys. The command line logs in as this user.");
+
+const mount = z.object({
+  path: z
+    .string()
+    .max(1024)
+    .regex(MOUNT_PATH)
+    .meta(
+      rules({
+        rule: `!self.matches(r'${RESERVED_PATH.source}')`,
+        message: "may not hold . or .., or lie in /dev, /proc, /sys or /.hearth",
+      }),
+    )
+    .describe("Where it appears in the guest."),
+  folder: objectName.optional().describe("A SharedFolder."),
+  volume: objectName.optional().describe("One of the VM's Volumes. A blank one is formatted as ext4."),
+  readOnly: z.boolean().optional().describe("The host enforces this for a folder, and the guest for a Volume."),
+  uid: z
+    .int()
+    .min(0)
+    .max(60_000)
+    .optional()
+    .describe("Who owns a folder's files, or a newly formatted Volume, in the guest. By default spec.user, or root."),
+});
+export type Mount = z.output<typeof mount>;
+
+export const mounts = z
+  .array(
+    mount.meta(
+      rules({ rule: "has(self.folder) != has(self.volume)", message: "needs exactly one of folder and volume" }),
+    ),
+  )
+  .max(16)
+  .meta({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["path"] })
+  .optional()
+  .describe("Shared folders and Volumes to mount.");
+
+const exitCode = z.int().min(0).max(255).optional();
+
+export const exitCodes = z
+  .object({
+    userData: exitCode.describe("Set once the user data has ended."),
+    entrypoint: exitCode.describe("Set once the entrypoint has ended."),
+  })
+  .optional()
+  .describe("The exit statuses of the latest run, as its guest reports them.");
+export type ExitCodes = NonNullable<z.output<typeof exitCodes>>;
 
 export const accelerator = z
   .enum(["auto", "kvm"])

@@ -18,7 +18,7 @@ export const imageContent = z.object({
     .describe("The image that it rests on. It then holds only what differs from that, which has no parent itself."),
   sizeBytes: bytes.describe("The size of the disk that the guest sees."),
   boot: boot.default("kit"),
-  modules: z.boolean().optional().describe("It needs the boot kit's modules for containers."),
+  modules: z.boolean().optional().describe("It can't work without the boot kit's kernel modules."),
   architecture: z.string(),
   recommendedMemory: z.string(),
 });

@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { AGE, MESSAGE, PHASE, READY, type Schema } from "./definition.ts";
 import {
+  absolutePath,
   agentAddress,
   bytes,
   commonStatus,
@@ -19,11 +20,15 @@ import {
   cpus,
   display,
   egress,
+  exitCodes,
   idleSeconds,
   linkName,
+  maxCpus,
+  mounts,
   ports,
   publishedPorts,
   stopGraceSeconds,
+  user,
   vmm,
 } from "./guest.ts";
 import { boot } from "./image-content.ts";
@@ -38,9 +43,17 @@ const disk = z.object({
     .describe("The serial number that the guest sees."),
   volume: objectName.optional().describe("The name of the user's Volume, for a data disk."),
   alias: objectName.optional().describe("The name that the guest knows that Volume by, if it is another."),
+  slot: z.int().min(0).max(63).optional().describe("A data disk's place in the machine. By default its place here."),
   sizeBytes: bytes.describe("The run waits until the Disk is this large."),
   endpoint: iscsiEndpoint.optional().describe("Where its bytes are, on shared storage."),
   node: z.string().max(253).optional().describe("The Longhorn node that serves them."),
+});
+
+const folder = z.object({
+  hostPath: absolutePath,
+  path: absolutePath.describe("Where the guest mounts it."),
+  readOnly: z.boolean(),
+  uid: z.int().describe("The guest's uid for the folder's owner."),
 });
 
 const network = z.object({
@@ -70,8 +83,9 @@ const fields = z.object({
   accelerator,
   cpus,
   memoryBytes: bytes,
+  maxCpus,
+  maxMemoryBytes: bytes.optional().describe("The size of the machine, where a balloon holds the guest to memoryBytes."),
   boot: boot.default("kit"),
-  modules: z.boolean().optional().describe("It gets the boot kit's modules for containers."),
   display,
   hostname: objectName,
   instanceID: objectName,
@@ -93,7 +107,15 @@ const fields = z.object({
     .min(1)
     .max(1 + MOST_VOLUMES)
     .describe("The first is the root."),
+  virtioSlots: z
+    .int()
+    .optional()
+    .describe("Data disks in the slots below this are virtio devices, and the others SCSI. By default all are virtio."),
+  folders: z.array(folder).max(16).optional().describe("The host's folders that it shares."),
+  mounts: mounts.describe("The mounts of its data disks."),
+  user,
   secret: objectName.describe("A Secret in this namespace that holds the run's SSH keys and user data."),
+  keys: z.string().max(64).optional().describe("A digest of the keys in that Secret, which changes when they do."),
   network: network.optional().describe("By default it has a private one."),
   egress: egress.default("internet"),
   allow,
@@ -123,6 +145,13 @@ const LIVE_FIELDS = [
   "resume",
   "pooled",
   "hostname",
+  "cpus",
+  "memoryBytes",
+  "disks",
+  "mounts",
+  "user",
+  "keys",
+  "ports",
 ];
 const bootFields = Object.keys(fields.shape).filter((field) => !LIVE_FIELDS.includes(field));
 const spec = fields.meta(rules(...bootFields.map((field) => fixed(field, "a MicroVM is one run"))));
@@ -181,12 +210,20 @@ const status = z.object({
     .string()
     .optional()
     .describe("A digest of the egress and allow in force. Absent if this run can't change them."),
+  applied: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe("For each part of the spec that this run can change, a digest of what is in force."),
+  slots: z.record(z.string(), z.int()).optional().describe("The slot of each data Disk that the VMM has open."),
+  exitCodes,
   pooled: z.boolean().optional().describe("It has yet to be handed to whoever claims its VM."),
   releasingSince: monotonicTime.optional().describe("When the guest was first asked to shut down."),
   ...commonStatus,
 });
 
 export type MicroVMLostReason = z.output<typeof lostReason>;
+export type RunDisk = z.output<typeof disk>;
+export type RunFolder = z.output<typeof folder>;
 export type Outgoing = z.output<typeof outgoing>;
 export type MicroVMSpec = z.output<typeof spec>;
 export type MicroVMStatus = z.output<typeof status>;

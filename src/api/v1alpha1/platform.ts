@@ -13,6 +13,10 @@ export const platform = z.object({
   physicalBits: z.int().min(32).max(64).optional().describe("Under KVM, the width of the CPU's physical addresses."),
   guestAgent: z.boolean().optional().describe("The guest has an agent, and a channel to it."),
   balloon: z.boolean().optional().describe("The guest has a balloon device, by which it returns free memory."),
+  hotplug: z
+    .boolean()
+    .optional()
+    .describe("The guest has a SCSI controller for Volumes that come later, and on the boot kit the kit's disk."),
   cpuFeatures: z.string().max(16_384).describe("The CPU's features, separated by spaces."),
 });
 

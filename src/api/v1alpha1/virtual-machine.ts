@@ -24,10 +24,14 @@ import {
   cpus,
   display,
   egress,
+  exitCodes,
   idleSeconds,
+  maxCpus,
+  mounts,
   ports,
   publishedPorts,
   stopGraceSeconds,
+  user,
   vmm,
 } from "./guest.ts";
 import { move } from "./migration.ts";
@@ -113,6 +117,10 @@ const fields = z.object({
     .describe("Takes Snapshots of it on a schedule."),
   cpus,
   memory: size("64Mi", "4Ti").optional().describe("By default, what the image recommends."),
+  maxCpus,
+  maxMemory: size("64Mi", "4Ti")
+    .optional()
+    .describe("With this, memory can change while the guest runs, up to this much. At most 16 times memory."),
   disk: size("64Mi", "16Ti")
     .optional()
     .describe("The size of the root disk. By default the image's size plus 512Mi, rounded up to whole Gi."),
@@ -120,6 +128,7 @@ const fields = z.object({
   vmm: vmm.optional().describe("The virtual machine monitor. By default the installation's, or else qemu."),
   accelerator,
   credentials: nameSet(64).optional().describe("Credentials whose keys may log in."),
+  user,
   userData: z
     .string()
     .max(196_608)
@@ -128,6 +137,7 @@ const fields = z.object({
   userDataSecret: objectName.optional().describe("A Secret that holds the user data, as userData or its only entry."),
   entrypoint: entrypoint.optional().describe("Runs a container image's entrypoint at each boot. {} takes it as it is."),
   volumes: nameSet(MOST_VOLUMES).optional().describe("Volumes to attach. Each appears as /dev/disk/by-id/virtio-NAME."),
+  mounts,
   display,
   network: objectName.optional().describe("A Network to join. By default it has a private one."),
   egress: egress.optional().describe("What the guest may connect to. By default its Network's, or else internet."),
@@ -221,6 +231,7 @@ const run = z.object({
   restartKey: z.string(),
   volumes: z.array(z.string()).optional().describe("The Volumes that it holds."),
   settings: z.record(z.string(), z.string()).describe("A digest of each field that takes effect at a start."),
+  hasFolders: z.boolean().optional().describe("It shares a host's folder, so its memory can't be saved or moved."),
   since: monotonicTime,
   paused: z.boolean().optional().describe("Its guest is saved and has no VMM, so it takes no memory or CPU."),
   end: z
@@ -260,6 +271,7 @@ const status = z.object({
   hostIP: z.string().optional(),
   microVM: z.string().optional().describe("The name of the current run."),
   ports: publishedPorts,
+  exitCodes,
   sshHostKeys: z.array(z.string()).optional(),
   sshSecret: z.string().optional().describe("The Secret that holds its SSH keys."),
   agent: agentAddress.optional().describe("Where its SSH, console and log streams are served."),
@@ -335,6 +347,7 @@ export const schema: Schema = {
     { name: "Host", jsonPath: ".status.hostName" },
     { name: "Claimed as", jsonPath: `.metadata.labels.${LABELS.name.replaceAll(".", "\\.")}` },
     { name: "Pool", jsonPath: `.metadata.labels.${LABELS.pool.replaceAll(".", "\\.")}`, wide: true },
+    { name: "Succeeded", jsonPath: '.status.conditions[?(@.type=="Succeeded")].status', wide: true },
     { name: "Last host", jsonPath: ".status.agent.hostName", wide: true },
     { name: "Snapshot", jsonPath: ".spec.fromSnapshot", wide: true },
     { name: "IP", jsonPath: ".status.ip", wide: true },

@@ -24,7 +24,7 @@ export const REPLICAS_RULE = {
 
 const spec = z
   .object({
-    size: size("1Mi", "16Ti").describe("Growth takes effect while no guest has it open."),
+    size: size("1Mi", "16Ti").describe("It can grow, also while a guest has it open."),
     ...storage,
     image: objectName.optional().describe("A MachineImage to start from. By default it is blank."),
     snapshot: objectName.optional().describe("A Snapshot whose disk to start from. It is made on the Snapshot's host."),

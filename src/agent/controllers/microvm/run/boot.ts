@@ -82,7 +82,7 @@ async function bootKit({ kit, accelerator }: RunHost, { spec }: MicroVM, folder:
   const kernel = spec.display ? "bzImage" : "vmlinux";
   const initrd = "initrd";
   await linkOrCopy(join(kit, kernel), join(folder, kernel));
-  await linkOrCopy(join(kit, spec.modules ? "initrd-modules" : initrd), join(folder, initrd));
+  await linkOrCopy(join(kit, initrd), join(folder, initrd));
   const words = await kitKernelArguments({ accelerator, display: spec.display });
   return {
     boot: { kind: "kernel", kernel, initrd, arguments: words },

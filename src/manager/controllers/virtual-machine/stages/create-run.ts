@@ -29,7 +29,6 @@ export function createRun(observed: CreateRunInput, run: Run): VMDecision {
             secretData,
             spec: {
               ...runSpec(observed, status, run, root, image.boot),
-              modules: image.modules,
               restore: observed.origin?.machine && observed.origin.disk,
               machineID: status.machineID,
               network: connectivity.network,
