@@ -59,6 +59,8 @@ func guest(args []string) {
 	switch args[0] {
 	case "agent":
 		agent.Main(args[1:])
+	case "set-up":
+		agent.SetUpCloudImage()
 	case "beside-init":
 		boot.BesideInit(args[1:])
 	case "entrypoint":

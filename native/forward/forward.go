@@ -28,6 +28,8 @@ const (
 	portsFile = "ports.json"
 	// A byte written to this FIFO has portsFile read again.
 	reloadFifo = "ports.reload"
+	// reloadedFile then gets "ok", or why a port could not be published.
+	reloadedFile = "ports.reloaded"
 )
 
 // port is one entry of portsFile.
@@ -72,9 +74,11 @@ func Main() {
 		}
 		if slices.Contains(ready, reload) {
 			sys.Discard(reload)
+			outcome := "ok"
 			if err := f.load(); err != nil {
-				fmt.Fprintln(os.Stderr, "a port could not be published:", err)
+				outcome = err.Error()
 			}
+			os.WriteFile(reloadedFile, []byte(outcome+"\n"), 0o600)
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strconv"
 	"syscall"
 
 	"hearth/native/sys"
@@ -62,7 +61,7 @@ func reachable(program string, user uint32) string {
 		return program
 	}
 	sys.KeepOnExec(tree)
-	return "/proc/self/fd/" + strconv.Itoa(tree) + inTree
+	return pathOfFd(tree) + inTree
 }
 
 func execute(argv []string) {

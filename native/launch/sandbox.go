@@ -2,7 +2,6 @@ package launch
 
 import (
 	"os"
-	"strconv"
 	"syscall"
 
 	"hearth/native/sys"
@@ -66,7 +65,7 @@ func makeTmp(show map[string]string) {
 	}
 	mount("tmpfs", "/tmp", "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "size=16m,mode=1777")
 	for name, fd := range opened {
-		bind("/proc/self/fd/"+strconv.Itoa(fd), "/tmp/"+name, 0)
+		bind(pathOfFd(fd), "/tmp/"+name, 0)
 	}
 }
 

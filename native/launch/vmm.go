@@ -14,6 +14,11 @@ import (
 type vmmSettings struct {
 	// Locks are files to hold an exclusive lock on for as long as the VMM lives.
 	Locks []string
+	// SelfLocked are files that the VMM locks as QEMU does, so that it can also let go of them. They must be free now.
+	SelfLocked []string
+	// BarsQemu is for a VMM that locks nothing. Its Locks but the first are also locked as QEMU would.
+	BarsQemu bool
+	Folders  []folderSettings
 	// User is the VMM's uid and gid, and Groups are its other groups.
 	User   uint32
 	Groups []uint32
@@ -42,6 +47,9 @@ func VMM(args []string) {
 	syscall.Umask(0o077)
 	claimRun()
 
+	for _, folder := range settings.Folders {
+		shareFolder(folder)
+	}
 	// The VMM must hold these open.
 	var held []int
 	jailersEnd := -1
@@ -55,8 +63,14 @@ func VMM(args []string) {
 	if settings.Network != nil {
 		held = append(held, makeNetwork(settings.Network, settings.User, helpersEnd))
 	}
-	for _, disk := range settings.Locks {
+	for index, disk := range settings.Locks {
 		held = append(held, lockDisk(disk))
+		if settings.BarsQemu && index > 0 {
+			held = append(held, barQemu(disk))
+		}
+	}
+	for _, disk := range settings.SelfLocked {
+		syscall.Close(lockDisk(disk))
 	}
 	for _, fd := range held {
 		sys.KeepOnExec(fd)
@@ -94,6 +108,17 @@ func claimRun() {
 func lockDisk(disk string) int {
 	fd := mustOpen(disk, syscall.O_RDONLY)
 	if syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		sys.Exit(failedStatus, "%s is in use by another VMM", disk)
+	}
+	return fd
+}
+
+// barQemu takes the byte by which a QEMU says that nobody else may write the file.
+func barQemu(disk string) int {
+	const setOpenFileLock, writeIsUnshared = 37, 201
+	fd := mustOpen(disk, syscall.O_RDWR)
+	lock := syscall.Flock_t{Type: syscall.F_WRLCK, Start: writeIsUnshared, Len: 1}
+	if syscall.FcntlFlock(uintptr(fd), setOpenFileLock, &lock) != nil {
 		sys.Exit(failedStatus, "%s is in use by another VMM", disk)
 	}
 	return fd

@@ -1,7 +1,16 @@
-// The paths at which a guest may be given a folder or a Volume.
+// The folders and Volumes that a guest has mounted for it.
 
 /** An absolute path other than the root, with no doubled or final slash and no control character. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it refuses them
 export const MOUNT_PATH = /^(\/[^/\x00-\x1f]+)+$/;
 
 export const RESERVED_PATH = /[/][.][.]?([/]|$)|^[/](dev|proc|sys|[.]hearth)([/]|$)/;
+
+/** The uid that has a folder's files, or a newly formatted Volume, in the guest. */
+export function ownerOf(mount: { uid?: number }, { user }: { user?: { uid: number } }): number {
+  return mount.uid ?? user?.uid ?? 0;
+}
+
+export function foldersOf(spec: { mounts?: { folder?: string }[] } | undefined): string[] {
+  return (spec?.mounts ?? []).flatMap(({ folder }) => folder ?? []);
+}

@@ -2,6 +2,8 @@
 import { type Command, Option } from "commander";
 import { duration, variable, wholeNumber } from "./usage.ts";
 
+export const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
+
 export const EGRESS = ["internet", "none", "all"];
 
 /** These act on HEARTH_HOME, so a kubeconfig would mislead: `down --purge` must never seem to aim elsewhere. */
@@ -27,7 +29,7 @@ export function printing(): Option {
 /** The options of a command that runs in a guest. */
 export function addCommandOptions(command: Command): Command {
   return command
-    .option("-u, --user <user>", "run the command as this USER or USER:GROUP (default: root)")
+    .option("-u, --user <user>", "run the command as this USER or USER:GROUP (default: the VM's user, or root)")
     .option("-e, --env <NAME=value>", "set a variable, or with NAME alone pass yours on; may be repeated", variable)
     .option("-w, --workdir <folder>", "the folder to run it in (default: the user's home)")
     .option("-t, --tty", "give the command a terminal");

@@ -2,23 +2,25 @@
 
 import { Command, Option } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
-import { DEFAULT_VMM, VMMS } from "../vmm/capabilities.ts";
-import { addCommandOptions, EGRESS, local, timeout } from "./options.ts";
+import { VMMS } from "../vmm/capabilities.ts";
+import { addCommandOptions, COMMAND_HINT, local, timeout } from "./options.ts";
 import { addBackups } from "./program-backup.ts";
 import { addClusters, addFleet } from "./program-fleet.ts";
 import { addGateway } from "./program-gateway.ts";
 import { addImages } from "./program-images.ts";
 import { addServices } from "./program-services.ts";
+import { addRun, addSet } from "./program-spec.ts";
+import { addStorage } from "./program-storage.ts";
 import { addUsage } from "./program-usage.ts";
-import { count, machineName, repeated, size, wholeNumber } from "./usage.ts";
+import { count, machineName, wholeNumber } from "./usage.ts";
 
 export const KUBECTL_VERBS = ["apply", "get", "describe", "delete", "wait"];
-const COMMAND_HINT = "(put -- before a command for the guest, or add --help for usage)";
 
 const installation = (): Promise<typeof import("./commands/installation.ts")> => import("./commands/installation.ts");
 const machines = (): Promise<typeof import("./commands/machines.ts")> => import("./commands/machines.ts");
 const forks = (): Promise<typeof import("./commands/forks.ts")> => import("./commands/forks.ts");
 const access = (): Promise<typeof import("./commands/access.ts")> => import("./commands/access.ts");
+const sshConfig = (): Promise<typeof import("./commands/ssh-config.ts")> => import("./commands/ssh-config.ts");
 const exec = (): Promise<typeof import("./commands/exec.ts")> => import("./commands/exec.ts");
 
 /** `guestCommand` is what followed `--`. */
@@ -35,6 +37,7 @@ export function buildProgram(guestCommand: string[]): Command {
   addMachines(program.commandsGroup("Virtual machines:"), guestCommand);
   addAccess(program.commandsGroup("Reaching a guest:"), guestCommand);
   addImages(program.commandsGroup("Images:"));
+  addStorage(program.commandsGroup("Volumes and folders:"));
   addUsage(program.commandsGroup("Use and limits:"));
   program
     .commandsGroup("In a browser:")
@@ -92,41 +95,8 @@ function addInstallation(program: Command): void {
 }
 
 function addMachines(program: Command, guestCommand: string[]): void {
-  const run = program
-    .command("run <name>")
-    .usage("<name> [options] [-- command...]")
-    .showHelpAfterError(COMMAND_HINT)
-    .description("create a VM, wait until it is Ready, and run a command in it")
-    .option("--pool <name>", "take a Ready VM from a Pool, in place of making one")
-    .option("--image <image>", "a MachineImage, URL, file or container image (default: starter)")
-    .option("--cpus <count>", "virtual CPUs (default: 1)", wholeNumber)
-    .option("--memory <size>", "memory, such as 512Mi (default: what the image recommends)", size)
-    .option("--disk <size>", "the size of the root disk (default: a little more than the image)", size)
-    .addOption(new Option("--vmm <name>", `the VMM (default: the installation's, or ${DEFAULT_VMM})`).choices(VMMS))
-    .option("--ssh-key <file>", "let the keys in a .pub or authorized_keys file log in; may be repeated", repeated)
-    .option("--user-data <file>", "a script or cloud-init data for the first boot")
-    .option("--entrypoint", "run the container image's entrypoint at each boot")
-    .option("-v, --volume <name>", "attach a Volume; may be repeated", repeated)
-    .option("--display", "add a screen, for hearth vnc")
-    .option("--host <name>", "the host to pin it to; a drain stops a pinned VM")
-    .option("--network <name>", "a Network to join (default: a private one)")
-    .addOption(
-      new Option("--egress <reach>", "what it may connect to (default: its Network's, or internet)").choices(EGRESS),
-    )
-    .option(
-      "--allow <host[:port]>",
-      "let it reach a name, *.name, address or range too; without --egress, only these; may be repeated",
-      repeated,
-    )
-    .option("--idle <seconds>", "pause it after this long unused; using it resumes it", wholeNumber)
-    .option("-p, --publish <[address:]host:guest[/udp]>", "publish a port; may be repeated", repeated)
-    .option("--ttl <seconds>", "delete it after this long", wholeNumber)
-    .option("--rm", "delete it when the command or shell ends, even if hearth run is killed");
-  addCommandOptions(run)
-    .addOption(timeout())
-    .action(async (name, _options, command) =>
-      (await machines()).runCommand(name, command.optsWithGlobals(), guestCommand),
-    );
+  addRun(program, guestCommand);
+  addSet(program);
   const changes = {
     start: "start a VM, and wait until it is Ready",
     stop: "shut a VM down, and keep its disks",
@@ -182,19 +152,31 @@ function addMachines(program: Command, guestCommand: string[]): void {
 
 function addAccess(program: Command, guestCommand: string[]): void {
   const addRunning = (name: string, usage: string): Command =>
-    addCommandOptions(program.command(name).addArgument(machineName()).usage(usage).showHelpAfterError(COMMAND_HINT));
-  addRunning("exec", "<name> [options] -- command...")
+    addCommandOptions(program.command(name).argument("<name>").usage(usage).showHelpAfterError(COMMAND_HINT));
+  addRunning("exec", "[user@]<name> [options] -- command...")
     .description("run a command in a VM")
     .option("--timeout <seconds>", "end the command and its children after this long, and exit with 124", wholeNumber)
     .action(async (name, _options, command) =>
       (await exec()).execCommand(name, command.optsWithGlobals(), guestCommand),
     );
-  addRunning("ssh", "<name> [options] [-- command...]")
+  addRunning("ssh", "[user@]<name> [options] [-- command...]")
     .description("log in to a VM, with a shell or a command")
     .addOption(timeout())
     .action(async (name, _options, command) =>
       (await exec()).sshCommand(name, command.optsWithGlobals(), guestCommand),
     );
+  program
+    .command("ssh-config")
+    .description("print OpenSSH settings with which ssh, scp, rsync, git and editors reach NAME.NAMESPACE.hearth")
+    .action(async (_options, command) => (await sshConfig()).sshConfigCommand(command.optsWithGlobals()));
+  program
+    .command("ssh-prepare <host> <folder>", { hidden: true })
+    .action(async (host, folder, _options, command) =>
+      (await sshConfig()).sshPrepareCommand(host, folder, command.optsWithGlobals()),
+    );
+  program
+    .command("ssh-proxy <host>", { hidden: true })
+    .action(async (host, _options, command) => (await sshConfig()).sshProxyCommand(host, command.optsWithGlobals()));
   program
     .command("cp <from> <to> [more...]")
     .usage("[options] <from...> <to>")

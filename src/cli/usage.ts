@@ -34,7 +34,11 @@ export function size(text: string): string {
 
 /** Also as kubectl and ssh would have it: vm/NAME and root@NAME. */
 export function machineName(): Argument {
-  return new Argument("<name>").argParser((text) => text.replace(/^(root@|(vm|virtualmachine[a-z.]*)\/)/, ""));
+  return new Argument("<name>").argParser((text) => bareName(text.replace(/^root@/, "")));
+}
+
+export function bareName(text: string): string {
+  return text.replace(/^(vm|virtualmachine[a-z.]*)\//, "");
 }
 
 export function repeated(value: string, earlier: string[] = []): string[] {

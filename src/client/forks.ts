@@ -2,7 +2,7 @@
 
 import { INHERITED_FIELDS } from "../api/inheritance.ts";
 import { Snapshots, VirtualMachines } from "../api/kinds.ts";
-import { conditionOf, isDeleting, isReady, type KubeObject, keyOf, type OwnerReference, ownedBy } from "../api/meta.ts";
+import { conditionOf, isDeleting, isReady, keyOf } from "../api/meta.ts";
 import { ANNOTATIONS } from "../api/names.ts";
 import { givenName } from "../api/pool-members.ts";
 import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
@@ -13,6 +13,7 @@ import { checkOptions, HearthError } from "./errors.ts";
 import { keepAlive } from "./keep-alive.ts";
 import { given, WAIT_OPTIONS, type WaitOptions, waitUntilReady } from "./lifecycle.ts";
 import type { Session } from "./session.ts";
+import { sharedOwnership } from "./volumes.ts";
 import { waitFor } from "./wait.ts";
 
 export interface ForkOptions extends WaitOptions {
@@ -32,9 +33,6 @@ export interface Fork {
 }
 
 const LONGEST_NAME = 63;
-
-const sharing = (owner: KubeObject): OwnerReference[] =>
-  ownedBy(owner).map((reference) => ({ ...reference, controller: undefined }));
 
 function checkCount(options: ForkOptions): number {
   checkOptions("fork", options, ["count", "spec", "labels", "ephemeral", ...WAIT_OPTIONS]);
@@ -82,7 +80,7 @@ export async function takeSnapshot(
 export async function forkMachine(session: Session, vm: VirtualMachine, options: ForkOptions): Promise<Fork[]> {
   const { api } = session;
   checkCount(options);
-  const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharing(vm) };
+  const metadata = { generateName: `${vm.metadata.name}-`, ownerReferences: sharedOwnership(vm) };
   const snapshot = await takeSnapshot(api, vm, metadata, { ...options, memory: true });
   const { machine, warning } = snapshot.status?.source ?? {};
   if (machine?.onlyForRollback) {
@@ -96,7 +94,7 @@ export async function forkMachine(session: Session, vm: VirtualMachine, options:
   const spec = { ttlSeconds: vm.spec.ttlSeconds, deleteOnStop: vm.spec.deleteOnStop, ...given(options.spec) };
   return forkSnapshot(session, snapshot, givenName(vm), { ...options, spec }, (forks) =>
     api.patch(Snapshots, keyOf(snapshot), {
-      metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharing) },
+      metadata: { uid: snapshot.metadata.uid, ownerReferences: forks.flatMap(sharedOwnership) },
     }),
   ).catch(discarding(api, snapshot));
 }

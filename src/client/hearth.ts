@@ -6,6 +6,7 @@ import { ANNOTATIONS, hostNamespace } from "../api/names.ts";
 import type { CatalogStatus } from "../api/v1alpha1/catalog.ts";
 import type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
 import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../api/v1alpha1/volume.ts";
 import { openDownload, routeTo } from "../kube/client/agent-streams.ts";
 import type { Api } from "../kube/client/api.ts";
 import { type QuotaUse, readCatalog, readQuotaUse } from "./allowance.ts";
@@ -13,11 +14,12 @@ import { checkOptions, HearthError } from "./errors.ts";
 import { type ForkOptions, forkSnapshot, ownFieldsAnnotation } from "./forks.ts";
 import { type ImportOptions, importImage } from "./images.ts";
 import { keepAlive } from "./keep-alive.ts";
-import { createWithKeys } from "./keys.ts";
+import { withCredential } from "./keys.ts";
 import { WAIT_OPTIONS, type WaitOptions } from "./lifecycle.ts";
 import { claim, findClaimed, findVm, mayBeRefused, nameTaken } from "./pools.ts";
 import type { Session } from "./session.ts";
 import { type LogOptions, Vm } from "./vm.ts";
+import { createVolume, growVolume, type VolumeOptions } from "./volumes.ts";
 
 export interface CreateOptions {
   name?: string;
@@ -78,7 +80,11 @@ export class Hearth {
       labels,
       annotations,
     };
-    const object = await createWithKeys(this.api, { metadata, spec }, sshKeys, async (draft) => {
+    const object = await withCredential(this.api, this.namespace, sshKeys, async (credential) => {
+      const draft = {
+        metadata,
+        spec: credential ? { ...spec, credentials: [...(spec?.credentials ?? []), credential] } : spec,
+      };
       if (pool !== undefined) return claim(this.api, pool, draft);
       if (name !== undefined && (await findClaimed(this.api, this.namespace, name)).length > 0) throw nameTaken(name);
       return this.api.create(VirtualMachines, draft);
@@ -93,6 +99,7 @@ export class Hearth {
     try {
       // A claimed VM is Ready already, and its host holds commands back until it has its name and keys.
       if (!isReady(vm.object) || mayBeRefused(options.spec)) await vm.waitUntilReady(options);
+      await vm.waitUntilSetUp(options);
       return vm;
     } catch (error) {
       await this.api.delete(VirtualMachines, vm.object).catch(() => {});
@@ -133,12 +140,22 @@ export class Hearth {
     return importImage(this.api, name, spec, options);
   }
 
+  /** Resolves once it is Ready, or waits for its first VM to choose its host. */
+  createVolume(name: string, options: VolumeOptions): Promise<Volume> {
+    return createVolume(this.#session, name, options);
+  }
+
+  /** Resolves once it has grown, or the VM that has it turns out to need a restart for that. */
+  growVolume(name: string, size: string, options: WaitOptions = {}): Promise<Volume> {
+    return growVolume(this.#session, name, size, options);
+  }
+
   /** What the namespace uses, beside what its ResourceQuotas allow. */
   quota(): Promise<QuotaUse[]> {
     return readQuotaUse(this.#session);
   }
 
-  /** The images and Networks that are open to the namespace. */
+  /** The images, Networks and folders that are open to the namespace. */
   catalog({ signal }: Pick<WaitOptions, "signal"> = {}): Promise<CatalogStatus> {
     return readCatalog(this.#session, signal);
   }

@@ -28,6 +28,7 @@ export {
 export type { Catalog } from "../api/v1alpha1/catalog.ts";
 export type { Cluster, ClusterSpec } from "../api/v1alpha1/cluster.ts";
 export type { Credential } from "../api/v1alpha1/credential.ts";
+export type { ExitCodes } from "../api/v1alpha1/guest.ts";
 export type { Host } from "../api/v1alpha1/host.ts";
 export type { HostProcess } from "../api/v1alpha1/host-process.ts";
 export type { MachineImage, MachineImageSpec } from "../api/v1alpha1/machine-image.ts";
@@ -44,6 +45,7 @@ export { GuestError } from "../protocol/guest/messages.ts";
 export type { Denial, Usage } from "../protocol/streams.ts";
 export type { QuotaUse } from "./allowance.ts";
 export type { CommandOptions, ExecOptions, ExecResult, GuestProcess, SpawnOptions, TerminalSize } from "./command.ts";
+export type { SpecChanges, SpecEdit } from "./edits.ts";
 export { type ErrorCode, HearthError } from "./errors.ts";
 export type { ForkOptions } from "./forks.ts";
 export type { FileOptions, FileStats, WriteOptions } from "./guest/files.ts";
@@ -55,6 +57,7 @@ export type { CreateOptions, Hearth } from "./hearth.ts";
 export type { NetworkPolicy, WaitOptions } from "./lifecycle.ts";
 export type { TransferOptions } from "./transfer.ts";
 export type { LogOptions, Vm } from "./vm.ts";
+export type { VolumeOptions } from "./volumes.ts";
 export type { ConnectOptions };
 
 /** Opens a client for the installation in HEARTH_HOME, or for the one that `kubeconfig` names. */

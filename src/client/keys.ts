@@ -2,23 +2,27 @@ import { Credentials } from "../api/kinds.ts";
 import { keyOf, ownedBy } from "../api/meta.ts";
 import { parseAuthorizedKeys } from "../api/ssh-keys.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
-import { type Api, ApiError, type Draft } from "../kube/client/api.ts";
+import { type Api, ApiError } from "../kube/client/api.ts";
 import { HearthError } from "./errors.ts";
 
-/** Has `create` make or claim a VM, and creates for `sshKeys` a Credential that it owns. The keys are checked first, so a private one is never sent. */
-export async function createWithKeys(
+/**
+ * Makes a Credential of `sshKeys`, if there are any, for the VM that `use` makes, claims or edits. That VM then owns it.
+ * The keys are checked first, so a private one is never sent.
+ */
+export async function withCredential(
   api: Api,
-  draft: Draft<VirtualMachine>,
+  namespace: string,
   sshKeys: (string | Buffer)[],
-  create: (draft: Draft<VirtualMachine>) => Promise<VirtualMachine>,
+  use: (credential: string | undefined) => Promise<VirtualMachine>,
 ): Promise<VirtualMachine> {
-  if (sshKeys.length === 0) return create(draft);
+  if (sshKeys.length === 0) return use(undefined);
   const publicKey = sshKeys.flatMap((text) => parseAuthorizedKeys(text).map(({ line }) => `${line}\n`)).join("");
-  const metadata = { generateName: "keys-", namespace: draft.metadata.namespace };
-  const credential = await api.create(Credentials, { metadata, spec: { publicKey } });
-  const credentials = [...(draft.spec?.credentials ?? []), credential.metadata.name];
-  const vm = await create({ ...draft, spec: { ...draft.spec, credentials } }).catch(async (error) => {
-    // After any other failure the VM may exist, and would need the Credential.
+  const credential = await api.create(Credentials, {
+    metadata: { generateName: "keys-", namespace },
+    spec: { publicKey },
+  });
+  const vm = await use(credential.metadata.name).catch(async (error) => {
+    // After any other failure the VM may name the Credential, and would need it.
     if (error instanceof ApiError || error instanceof HearthError) await api.delete(Credentials, credential);
     throw error;
   });

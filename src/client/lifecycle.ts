@@ -23,6 +23,8 @@ const HOPELESS = [
   "MemoryTooSmall",
   "Unsupported",
   "VolumeNotFound",
+  "FolderNotFound",
+  "FolderNotAllowed",
   "LonghornNotSetUp",
   "NetworkNotFound",
   "NetworkNotAllowed",
@@ -46,7 +48,7 @@ export type NetworkPolicy = Pick<VirtualMachine["spec"], "egress" | "allow">;
 
 export const WAIT_OPTIONS = ["signal", "onProgress"];
 
-async function waitUntil(
+export async function waitUntil(
   api: Api,
   vm: VirtualMachine,
   done: (vm: VirtualMachine) => boolean,
@@ -195,7 +197,7 @@ export async function setNetwork(
   const isOver = ({ status }: VirtualMachine): boolean => conditionOf(status, "Applied")?.reason !== "Applying";
   const latest = await waitUntil(api, await edit(api, vm, given(policy)), isOver, options);
   const applied = conditionOf(latest.status, "Applied");
-  if (applied?.status === "False") throw new HearthError("Failed", `VM "${givenName(vm)}": ${applied.message}`);
+  if (applied?.reason === "Unsupported") throw new HearthError("Failed", `VM "${givenName(vm)}": ${applied.message}`);
   return latest;
 }
 

@@ -3,6 +3,7 @@ import { json } from "node:stream/consumers";
 import { VirtualMachines } from "../api/kinds.ts";
 import { conditionOf, isReady, keyOf } from "../api/meta.ts";
 import { givenName } from "../api/pool-members.ts";
+import type { ExitCodes } from "../api/v1alpha1/guest.ts";
 import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import { openDownload, openRawStream, routeTo } from "../kube/client/agent-streams.ts";
@@ -18,6 +19,7 @@ import {
   type GuestProcess,
   type SpawnOptions,
 } from "./command.ts";
+import * as edits from "./edits.ts";
 import { checkOptions, HearthError, invalid } from "./errors.ts";
 import { type ForkOptions, forkMachine, takeSnapshot } from "./forks.ts";
 import { GuestConnection } from "./guest/connection.ts";
@@ -117,6 +119,27 @@ export class Vm extends GuestFiles {
   async setNetwork(policy: lifecycle.NetworkPolicy, options: lifecycle.WaitOptions = {}): Promise<void> {
     checkOptions("setNetwork", policy, ["egress", "allow"]);
     this.#object = await lifecycle.setNetwork(this.#session.api, this.#object, policy, options);
+  }
+
+  /**
+   * Edits its spec, and resolves once a running guest has all that it can be given. The condition RestartRequired names
+   * the rest. An edit that is refused, or fails, is taken back.
+   */
+  async update(edit: edits.SpecEdit, options: lifecycle.WaitOptions = {}): Promise<void> {
+    checkOptions("update", options, lifecycle.WAIT_OPTIONS);
+    this.#object = await edits.update(this.#session.api, this.#object, edit, options);
+  }
+
+  /** For a VM that is Ready: resolves once its guest has its user, mounts and size. Rejects if it can't be given them. */
+  async waitUntilSetUp(options: lifecycle.WaitOptions = {}): Promise<void> {
+    const { user, mounts, maxCpus, maxMemory } = this.#object.spec;
+    if (user ?? mounts ?? maxCpus ?? maxMemory)
+      this.#object = await edits.waitUntilSetUp(this.#session.api, this.#object, options);
+  }
+
+  /** Resolves to the exit statuses of its user data and entrypoint, once the first has failed or both have ended. */
+  async waitForExit(options: lifecycle.WaitOptions = {}): Promise<ExitCodes> {
+    return edits.waitForExit(this.#session.api, await this.refresh(), options);
   }
 
   /** What it has lately tried to reach, and was refused. */
@@ -250,6 +273,12 @@ export class Vm extends GuestFiles {
       );
     const route = { ...routeTo(VirtualMachines.plural, vm, "console"), lastBytes };
     return openRawStream(this.#session.connection, agentOf(vm), route);
+  }
+
+  /** A connection to its SSH server, for a client of your own. */
+  async ssh(): Promise<Duplex> {
+    const vm = await this.refresh();
+    return openRawStream(this.#session.connection, agentOf(vm), routeTo(VirtualMachines.plural, vm, "ssh"));
   }
 
   /** The screen of a VM with `display`, speaking VNC with no password of its own. */

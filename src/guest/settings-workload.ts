@@ -1,4 +1,5 @@
-// The settings that say what a guest on the boot kit runs, and which data disks it has.
+// The settings that say what a guest runs, as whom, and which disks and mounts it has.
+import { MOUNT_PATH } from "../api/mounts.ts";
 import { plainUserData } from "../api/user-data.ts";
 
 export interface Entrypoint {
@@ -17,8 +18,36 @@ export interface Workload {
   stopGraceSeconds?: number;
   /** A #! script, which runs at most once for each instance id. */
   userData?: Buffer;
-  /** The data disks, in drive order after the root and the settings. `serial` is the one that QEMU is given. */
-  volumes?: { name: string; serial: string }[];
+  volumes?: GuestVolume[];
+  mounts?: GuestMount[];
+  /** An ordinary user to make. */
+  user?: { name: string; uid: number };
+  /** How many of the machine's CPUs to keep online. By default all. */
+  cpus?: number;
+  /** The size to which the root disk has grown. */
+  rootBytes?: number;
+  /** Set if the machine has the boot kit's disk: how many data disks come before that. */
+  kitDiskAfter?: number;
+}
+
+export interface GuestVolume {
+  name: string;
+  /** The one that QEMU is given. */
+  serial: string;
+  /** Its place among the data disks. By default its place in the list. */
+  slot?: number;
+  isScsi?: boolean;
+  sizeBytes?: number;
+}
+
+export interface GuestMount {
+  kind: "folder" | "volume";
+  /** A folder's tag, or a Volume's name. */
+  source: string;
+  path: string;
+  readOnly: boolean;
+  /** Who gets a Volume that is formatted. */
+  uid: number;
 }
 
 const DEFAULT_GRACE_SECONDS = 30;
@@ -27,11 +56,17 @@ const UNMOUNT_SECONDS = 3;
 const KIT_SERIALS = ["root", "settings"];
 
 export function workloadFiles(workload: Workload): Record<string, string | Buffer> {
-  const { entrypoint, stopGraceSeconds = DEFAULT_GRACE_SECONDS, userData, volumes } = workload;
+  const { entrypoint, stopGraceSeconds = DEFAULT_GRACE_SECONDS, userData, volumes, mounts, user } = workload;
+  const { cpus, rootBytes, kitDiskAfter } = workload;
   return {
     ...(entrypoint && entrypointFiles(entrypoint, stopGraceSeconds)),
     ...(userData?.length && { "user-data": plainUserData(userData) }),
     ...(volumes?.length && { volumes: volumes.map(volumeLine).join("") }),
+    ...(mounts?.length && { mounts: mounts.toSorted(parentsFirst).map(mountLine).join("") }),
+    ...(user && { user: `${user.name} ${user.uid}\n` }),
+    ...(cpus && { cpus: `${cpus}\n` }),
+    ...(rootBytes && { "root-bytes": `${rootBytes}\n` }),
+    ...(kitDiskAfter !== undefined && { "kit-disk": `${virtioName(kitDiskAfter)}\n` }),
   };
 }
 
@@ -53,10 +88,23 @@ function words(field: string, values: string[]): string {
   return values.map((value) => `${value}\0`).join("");
 }
 
-function volumeLine({ name, serial }: { name: string; serial: string }, index: number): string {
+function volumeLine({ name, serial, slot, isScsi, sizeBytes = 0 }: GuestVolume, index: number): string {
   if (!/^\w[\w.-]{0,252}$/.test(name) || !/^[\w.-]{1,20}$/.test(serial) || KIT_SERIALS.includes(serial))
     throw new Error(`volumes must have plain names, and serials of their own, but one is "${name}" with "${serial}"`);
-  return `${name} ${serial} vd${driveLetters(KIT_SERIALS.length + index)}\n`;
+  return `${name} ${serial} ${isScsi ? `scsi:${slot}` : virtioName(slot ?? index)} ${sizeBytes}\n`;
+}
+
+function parentsFirst(a: GuestMount, b: GuestMount): number {
+  return a.path.length - b.path.length;
+}
+
+function mountLine({ kind, source, path, readOnly, uid }: GuestMount): string {
+  if (!MOUNT_PATH.test(path)) throw new Error(`a mount needs an absolute path, but one has ${JSON.stringify(path)}`);
+  return `${kind} ${source} ${readOnly ? "ro" : "rw"} ${uid} ${path}\n`;
+}
+
+function virtioName(slot: number): string {
+  return `vd${driveLetters(KIT_SERIALS.length + slot)}`;
 }
 
 /** a to z, then aa, as Linux names disks. */

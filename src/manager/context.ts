@@ -21,6 +21,7 @@ import {
   ResourceQuotas,
   type Secret,
   Secrets,
+  SharedFolders,
   Snapshots,
   VirtualMachines,
   Volumes,
@@ -43,6 +44,7 @@ import type { Offer } from "../api/v1alpha1/offer.ts";
 import type { Pool } from "../api/v1alpha1/pool.ts";
 import type { Provider } from "../api/v1alpha1/provider.ts";
 import type { Rental } from "../api/v1alpha1/rental.ts";
+import type { SharedFolder } from "../api/v1alpha1/shared-folder.ts";
 import type { Snapshot } from "../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../api/v1alpha1/volume.ts";
@@ -61,6 +63,7 @@ export interface ManagerContext extends Store {
   images: Cache<MachineImage>;
   hosts: Cache<Host>;
   networks: Cache<Network>;
+  sharedFolders: Cache<SharedFolder>;
   snapshots: Cache<Snapshot>;
   pools: Cache<Pool>;
   migrations: Cache<Migration>;
@@ -102,6 +105,7 @@ export function createManagerContext(runtime: Runtime): ManagerContext {
     images: store.cache(MachineImages),
     hosts: store.cache(Hosts),
     networks: store.cache(Networks),
+    sharedFolders: store.cache(SharedFolders),
     pools: store.cache(Pools),
     migrations: store.cache(Migrations),
     // The nodes of an existing cluster renew their Leases constantly, and hearth does not need those.

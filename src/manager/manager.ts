@@ -14,6 +14,7 @@ import { startOfferController } from "./controllers/market/offer.ts";
 import { startRentalController } from "./controllers/market/rental/controller.ts";
 import { startNetworkController } from "./controllers/network/controller.ts";
 import { startPoolController } from "./controllers/pool/controller.ts";
+import { startSharedFolderController } from "./controllers/shared-folder/controller.ts";
 import { startAbandonedRestoreSweep } from "./controllers/snapshot/abandoned.ts";
 import { startSnapshotController } from "./controllers/snapshot/controller.ts";
 import { startSnapshotSchedules } from "./controllers/snapshot/schedule.ts";
@@ -42,6 +43,7 @@ export function startManager(
       startImageController,
       startCredentialController,
       startNetworkController,
+      startSharedFolderController,
       startVolumeController,
       startVMController,
       startSnapshotController,

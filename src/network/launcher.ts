@@ -1,8 +1,9 @@
 // Calling hearth-native to become a workload in a network namespace. native/launch/ reads these settings.
-import { writeFile } from "node:fs/promises";
+import { constants, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { PublishedPort } from "../api/v1alpha1/guest.ts";
-import { linkOrCopy, removeTree } from "../system/files.ts";
+import { waitBriefly } from "../supervisor/unit-wait.ts";
+import { linkOrCopy, readText, removeTree, writeAtomic } from "../system/files.ts";
 import { isRoot } from "../system/folders.ts";
 import { NATIVE_NAME, requireNative } from "../system/native.ts";
 import { requireProgram } from "../system/run.ts";
@@ -42,11 +43,34 @@ export async function prepareHelper(
   folder: string,
   { outer, target, ports }: { outer: Layout["outer"]; target: string; ports: Forward[] },
 ): Promise<HelperSettings> {
-  await writeFile(join(folder, "ports.json"), JSON.stringify(ports.map((port) => ({ ...port, target }))));
+  await writeFile(join(folder, PORTS_FILE), portsText(target, ports));
   return {
     slirp4netns: requireProgram("slirp4netns"),
     outer: OUTER_TAP,
     outerCidr: outer.cidr,
     outerGid: isRoot() ? GUESTS_GID : undefined,
   };
+}
+
+const PORTS_FILE = "ports.json";
+
+function portsText(target: string, ports: Forward[]): string {
+  return JSON.stringify(ports.map((port) => ({ ...port, target })));
+}
+
+/** Has a running forwarder serve just these ports. Connections that are open stay so. */
+export async function changeForwards(
+  folder: string,
+  { target, ports }: { target: string; ports: Forward[] },
+): Promise<void> {
+  const answer = join(folder, "ports.reloaded");
+  await writeAtomic(join(folder, PORTS_FILE), portsText(target, ports));
+  await removeTree(answer);
+  await writeFile(join(folder, "ports.reload"), "\n", { flag: constants.O_WRONLY | constants.O_NONBLOCK });
+  let outcome = "";
+  await waitBriefly(async () => {
+    outcome = (await readText(answer)) ?? "";
+    return outcome.endsWith("\n");
+  }, "the port forwarder does not answer");
+  if (outcome !== "ok\n") throw new Error(`a port could not be published: ${outcome.trim()}`);
 }

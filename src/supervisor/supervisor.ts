@@ -91,6 +91,8 @@ export interface Supervisor {
   start(spec: UnitSpec): Promise<void>;
   /** Begins a stop and returns: the unit's signal, then SIGKILL after its grace, children included. */
   stop(name: string): Promise<void>;
+  /** Changes these limits of a running unit, until its process ends. One that this host can't enforce is left out. */
+  setLimits(name: string, limits: UnitLimits): Promise<void>;
   /** Notes durably that the unit's coming end is hearth shutting down. It signals nothing. */
   markShutdown(name: string): Promise<void>;
   /** Forgets an ended unit and frees all it held, bar its output files. Rejects while it is active. */

@@ -30,6 +30,8 @@ export interface UnitRecord {
   restartKey: string;
   /** The copy of hearth-native that goes with this record. */
   program: string;
+  /** Under the built-in supervisor, the path of its cgroup within each hierarchy. */
+  cgroup: string;
   stopSignal: number;
   stopAsked: boolean;
   shutdown: boolean;
@@ -118,6 +120,7 @@ function decodeRecord(bytes: Buffer): UnitRecord | undefined {
     bootID: spec.get("boot") ?? "",
     restartKey: JSON.parse(spec.get("restartKey") ?? '""'),
     program: spec.get("program") ?? "",
+    cgroup: spec.get("cgroup") ?? "",
     stopSignal: Number(spec.get("stopSignal")),
     stopAsked: bytes[FLAGS.stop] !== 0,
     shutdown: bytes[FLAGS.shutdown] !== 0,

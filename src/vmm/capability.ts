@@ -15,6 +15,9 @@ export interface Capabilities {
   iscsi: boolean;
   /** It reads qcow2, so a root disk can be an overlay on its image. */
   qcow2: boolean;
+  /** It can change a running guest's disks, CPUs and memory. */
+  hotplug: boolean;
+  sharedFolders: boolean;
   /** The type of the Host's condition that says why it does not work there. */
   hostCondition?: string;
   /** Why a host can't restore memory that was saved on `saved`, as words that follow the host's name. */

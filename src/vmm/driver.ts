@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import type { PublishedPort } from "../api/v1alpha1/guest.ts";
+import type { ExitCodes, PublishedPort } from "../api/v1alpha1/guest.ts";
 import type { Platform } from "../api/v1alpha1/platform.ts";
 import type { LineRequest } from "../guest/agent/line-control.ts";
 import type { Layer } from "../image/backing-chain.ts";
@@ -10,7 +10,12 @@ export type Accelerator = "kvm" | "tcg";
 /** The folder, within a run's, where its VMM may make sockets. */
 export const SOCKETS = "sockets";
 
+/** The root and the settings disk come before the data disks. */
+export const FIRST_DATA_INDEX = 2;
+
 export interface Drive {
+  /** Its place among the machine's drives. By default its place in the list. */
+  index?: number;
   file: string;
   format: "raw" | "qcow2";
   serial: string;
@@ -43,6 +48,14 @@ export interface Hardware {
   guestAgent: boolean;
   /** In the order in which the guest must see them. */
   drives: Drive[];
+  /** How many places it has for data disks on virtio, used or not. Later ones are on SCSI. By default all are on virtio. */
+  virtioSlots?: number;
+  /** Whether data disks can be attached while it runs. */
+  hotplug?: boolean;
+  /** The boot kit's own disk. The guest sees it last. */
+  kitDrive?: Drive;
+  /** Each shared folder's name in the guest, and the descriptor that leads to its virtiofsd. */
+  folders?: { tag: string; fd: number }[];
   mac: string;
   link: GuestLink;
   /** What the VM was pinned to, and what this host has. */
@@ -77,6 +90,8 @@ export interface VmmCommand {
   tapFd?: number;
   /** The program is a jailer: it needs root, closes what it inherits, and becomes the VMM's user by itself. */
   jailer?: boolean;
+  /** It locks the data disks that are files by itself, for as long as it has them open. */
+  locksDrives?: boolean;
   /** The file that it logs to, which is to be another name for its stderr. */
   log?: string;
   /** How much memory it may need beyond the guest's. */
@@ -91,6 +106,8 @@ export interface ExitReason {
   cleanExit: CleanExit;
   /** The guest had powered off under a VMM that outlives that, so how the VMM then ended says nothing. */
   halted?: boolean;
+  /** Those that the end of the console gives. */
+  exitCodes?: ExitCodes;
   /** The VMM's or the guest's own account of what went wrong. */
   words: string;
 }
@@ -160,6 +177,15 @@ export interface DriveCopier {
   end(): Promise<void>;
 }
 
+/** Each call is safe to repeat. */
+export interface DriveChanger {
+  attach(drive: Drive, index: number): Promise<void>;
+  /** Resolves once the VMM has closed the drive's files. */
+  detach(index: number): Promise<void>;
+  /** Leaves a drive that is as large already alone. */
+  grow(index: number, sizeBytes: number): Promise<void>;
+}
+
 /** A persistent connection to one VMM. */
 export interface VmmSession {
   /** Rejects when the VMM does not answer, or is another run's. */
@@ -171,6 +197,10 @@ export interface VmmSession {
   migration?: LiveMigration;
   /** Absent from a VMM whose guest has to be paused for that. */
   copier?: DriveCopier;
+  /** Absent, like `setMemory`, from a VMM that lacks the capability `hotplug`. */
+  drives?: DriveChanger;
+  /** Has the guest's balloon leave it this much of the machine's memory. Resolves to how much it has now. */
+  setMemory?(bytes: number): Promise<number>;
   saver: Saver;
   close(): void;
 }

@@ -18,6 +18,7 @@ import { removeTree } from "../system/files.ts";
 import { requireNative } from "../system/native.ts";
 import { requireProgram, run } from "../system/run.ts";
 import { VMM_LOG } from "./run-plan.ts";
+import type { FolderLaunch } from "./shared-folders.ts";
 
 export const LAUNCH_FAILED = 125;
 export const CONSOLE_INPUT = "console.in";
@@ -25,7 +26,11 @@ export const PID_FILE = "booted";
 
 export interface Launch {
   argv: string[];
+  /** The files of its writable drives. The first is the root. */
   locks: string[];
+  /** Those of them that the VMM locks by itself. Absent for a VMM that locks none. */
+  selfLocked?: string[];
+  folders?: FolderLaunch[];
   user?: number;
   group?: number;
   jailer?: boolean;
@@ -36,9 +41,14 @@ export interface Launch {
 }
 
 export async function prepareLaunch(folder: string, launch: Launch): Promise<LauncherCommand> {
-  const { argv, locks, user, group, jailer, trial, log } = launch;
+  const { argv, selfLocked, folders, user, group, jailer, trial, log } = launch;
+  const locking = {
+    locks: launch.locks.filter((file) => !selfLocked?.includes(file)),
+    selfLocked,
+    barsQemu: !selfLocked,
+  };
   const network = launch.network && (await prepareNetwork(folder, launch.network, user));
-  const settings = { locks, user, groups: group ? [group] : [], jailer, trial, log, network };
+  const settings = { ...locking, folders, user, groups: group ? [group] : [], jailer, trial, log, network };
   return launcherCommand(folder, "launch", { settings, argv });
 }
 

@@ -1,12 +1,19 @@
 import { join } from "node:path";
 import type { EgressPolicy } from "../api/live-settings.ts";
-import type { PublishedPort, Vmm } from "../api/v1alpha1/guest.ts";
+import type { ExitCodes, PublishedPort, Vmm } from "../api/v1alpha1/guest.ts";
 import type { HostProcessInput } from "../api/v1alpha1/host-process.ts";
+import type { MicroVMSpec } from "../api/v1alpha1/microvm.ts";
 import { listFolder, readJson } from "../system/files.ts";
 import type { Accelerator, MirroredDrive } from "./driver.ts";
 
 export const PLAN_FILE = "run.json";
 export const VMM_LOG = "vmm.log";
+
+/** The fields of a MicroVM's spec that can change, as its VMM has them now. */
+export interface InForce extends Pick<MicroVMSpec, "cpus" | "memoryBytes" | "disks" | "ports"> {
+  /** For each part that this run can change, the digest of what was last applied in full. */
+  applied: Record<string, string>;
+}
 
 /** run.json: all that was settled for one run. A folder that has one is ready to boot. */
 export interface RunPlan {
@@ -27,7 +34,14 @@ export interface RunPlan {
   network?: { uid: string };
   /** The VMM's uid, when the agent is root. */
   user?: number;
+  /** The size of the machine's memory. A balloon may leave the guest less. */
   memoryBytes?: number;
+  /** What its unit may take beyond the guest's memory. */
+  overheadBytes?: number;
+  /** Absent from a run that an earlier release began. */
+  inForce?: InForce;
+  /** The exit statuses that its guest is to report. */
+  reports?: (keyof ExitCodes)[];
   /** Its guest resumes from a snapshot, and does not boot. */
   restored?: boolean;
   /** With `restored`: the id of the run's own saved guest, which goes on after a pause. */

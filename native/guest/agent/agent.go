@@ -35,6 +35,9 @@ type agent struct {
 	holdsSSHPort bool
 	// dialing has a channel for each port, which holds a value while a tunnel connects to it.
 	dialing sync.Map
+	// configuring is held while settings are applied.
+	configuring      sync.Mutex
+	followsCloudInit sync.Once
 }
 
 // operation serves a stream. An error that it returns is sent as the stream's last message.
@@ -54,6 +57,7 @@ var operations = map[string]operation{
 	"watch":     asFileUser(watch),
 	"tunnel":    (*agent).tunnel,
 	"configure": (*agent).configure,
+	"statuses":  (*agent).statuses,
 	"ready":     (*agent).ready,
 	"freeze":    (*agent).freeze,
 	"thaw":      (*agent).thaw,

@@ -7,9 +7,14 @@ import (
 
 	"hearth/native/guest/system"
 	"hearth/native/guest/wire"
+	"hearth/native/sys"
 )
 
-// configure takes a settings archive, and applies its hostname and keys. The host has updated the settings disk too.
+// seedSettings is where a cloud image's start-agent script puts the settings archive of its seed.
+const seedSettings = "/run/hearth/private/settings"
+
+// configure takes a settings archive, and applies what can change while a guest runs. The host has updated the settings
+// disk too.
 func (a *agent) configure(stream *wire.Stream) error {
 	packet, err := stream.Receive()
 	if err != nil {
@@ -19,21 +24,37 @@ func (a *agent) configure(stream *wire.Stream) error {
 	if err != nil {
 		return err
 	}
+	a.configuring.Lock()
+	defer a.configuring.Unlock()
 	if a.mode == InCloudImage {
-		err = errors.Join(syscall.Sethostname([]byte(settings.Line("hostname"))), copyKeysFromSeed())
+		err = errors.Join(
+			syscall.Sethostname([]byte(settings.Line("hostname"))),
+			system.ApplyUser(settings),
+			system.Run("sh", "/etc/ssh/hearth/prepare-sshd"),
+		)
 	} else {
-		err = errors.Join(settings.Store(), system.ApplyNames(settings), system.ApplyKeys(settings, system.EnsureRootAccount()))
+		root := system.EnsureRootAccount()
+		err = errors.Join(settings.Store(), system.ApplyNames(settings), system.ApplyUser(settings), system.ApplyKeys(settings, root))
 	}
-	if err != nil {
+	if err = errors.Join(err, system.ApplyDevices(settings), system.GrowRoot(settings)); err != nil {
 		return err
 	}
 	return sendDone(stream)
 }
 
-func copyKeysFromSeed() error {
-	child, err := system.SpawnQuietly("sh", "/etc/ssh/hearth/prepare-sshd")
-	if err == nil && child.ExitCode() != 0 {
-		return errors.New("prepare-sshd failed")
+func readSeedSettings() (system.Settings, error) {
+	return system.ReadSettings(bytes.NewBuffer(sys.ReadFile(seedSettings)))
+}
+
+// SetUpCloudImage does at the start of a cloud image's boot what the boot kit does for other guests.
+func SetUpCloudImage() {
+	system.ReapChildren()
+	system.NoteRootSize()
+	settings, err := readSeedSettings()
+	if err == nil {
+		err = errors.Join(system.ApplyUser(settings), system.ApplyDevices(settings))
 	}
-	return err
+	if err != nil {
+		system.Say(err.Error())
+	}
 }

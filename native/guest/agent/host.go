@@ -25,7 +25,7 @@ const (
 )
 
 func (a *agent) serveHost() {
-	if a.mode != InCloudImage && sys.Exists("/dev/vsock") {
+	if a.mode != InCloudImage && system.HasVsock() {
 		listenOnVsock(agentPort, func(connection *os.File) { wire.Serve(connection, a.handle) })
 		listenOnVsock(powerPort, a.servePowerRequest)
 		return

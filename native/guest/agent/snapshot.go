@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"hearth/native/guest/system"
 	"hearth/native/guest/wire"
@@ -22,6 +23,8 @@ const (
 	seedBytes   = 32
 	bootIDBytes = 16
 	bootIDFile  = "/proc/sys/kernel/random/boot_id"
+
+	kitDiskCheckDelay = 2 * time.Second
 )
 
 // freeze takes "filesystem", "processes" or "pause".
@@ -72,6 +75,10 @@ func (a *agent) thaw(stream *wire.Stream) error {
 		}
 	}
 	a.freezer.thawAll()
+	if a.mode != InCloudImage {
+		// A fork's first command must not wait for this.
+		time.AfterFunc(kitDiskCheckDelay, system.RefreshKitDisk)
+	}
 	if isFork && a.mode == UnderSystemd {
 		// journald would go on writing under its source's machine id and boot id, where journalctl does not look.
 		system.SpawnQuietly("systemctl", "--no-block", "try-restart", "systemd-journald.service")

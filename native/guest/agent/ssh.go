@@ -99,6 +99,7 @@ func (a *agent) listenForDropbear() bool {
 	go sys.AcceptAll(listener, 0, func(fd int, _ *syscall.RawSockaddrAny) {
 		defer syscall.Close(fd)
 		a.freezer.whileThawed(func() {
+			system.LendCopyTools()
 			system.Spawn(argv[0], argv, &syscall.ProcAttr{Dir: "/", Files: sys.Files(fd, fd, null), Sys: &syscall.SysProcAttr{Setsid: true}})
 		})
 	})

@@ -2,6 +2,7 @@
 package boot
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -31,8 +32,14 @@ func Main() {
 	}
 	report(system.ApplyNames(settings))
 	root := system.EnsureRootAccount()
+	report(system.MountKitDisk(settings))
+	// The user comes first, since a mount may lie in its home.
+	userFailure := system.ApplyUser(settings)
 	report(system.ApplyKeys(settings, root))
-	linkVolumes(settings)
+	if err := errors.Join(userFailure, system.ApplyDevices(settings)); err != nil {
+		report(err)
+		refuseWorkload()
+	}
 
 	work := newWorkload(settings, root)
 	if init := work.ownInit(); init != nil {
@@ -62,7 +69,6 @@ func report(err error) {
 
 // loadModules loads those that the machine's devices need.
 func loadModules() error {
-	const virtioVsock = "0x0013"
 	transport := "virtio_mmio"
 	if len(sys.Entries("/sys/bus/pci/devices")) > 0 {
 		transport = "virtio_pci"
@@ -71,14 +77,8 @@ func loadModules() error {
 	if err := modules.load(transport, "virtio_blk", "virtio_net", "virtio_rng", "virtio_balloon", "button", "evdev"); err != nil {
 		return err
 	}
-	for _, device := range sys.Entries("/sys/bus/virtio/devices") {
-		if readLine("/sys/bus/virtio/devices/"+device+"/device") == virtioVsock {
-			return modules.load("vmw_vsock_virtio_transport")
-		}
+	if system.HasVsock() {
+		return modules.load("vmw_vsock_virtio_transport")
 	}
 	return nil
-}
-
-func readLine(path string) string {
-	return strings.TrimSpace(string(sys.ReadFile(path)))
 }

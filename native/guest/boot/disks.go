@@ -3,7 +3,6 @@ package boot
 import (
 	"bufio"
 	"os"
-	"strings"
 	"syscall"
 
 	"hearth/native/guest/system"
@@ -25,18 +24,8 @@ func mountKernelFilesystems(root string) {
 	mount("devtmpfs", root+"/dev", syscall.MS_NOSUID, "mode=0755")
 }
 
-// diskWithSerial returns byOrder under a VMM that picks the serials itself.
-func diskWithSerial(serial, byOrder string) (string, bool) {
-	for _, disk := range sys.Entries("/sys/block") {
-		if strings.HasPrefix(disk, "vd") && readLine("/sys/block/"+disk+"/serial") == serial {
-			return disk, true
-		}
-	}
-	return byOrder, sys.Exists("/dev/" + byOrder)
-}
-
 func findDisk(serial, byOrder string) string {
-	disk, found := diskWithSerial(serial, byOrder)
+	disk, found := system.DiskWithSerial(serial, byOrder)
 	if !found {
 		fail("there is no " + serial + " disk")
 	}
@@ -65,8 +54,8 @@ func mountRoot(disk string) {
 // The record of the size last grown to lies under the kit's mount, where nobody sees it.
 func growRoot(disk string) {
 	const record, log = newRoot + system.Kit + "/grown-to", system.Kit + "/resize.log"
-	sectors := readLine("/sys/block/" + disk + "/size")
-	if readLine(record) == sectors {
+	sectors := system.ReadLine("/sys/block/" + disk + "/size")
+	if system.ReadLine(record) == sectors {
 		return
 	}
 	null := sys.Null()
@@ -77,7 +66,7 @@ func growRoot(disk string) {
 	if child, err := system.Spawn(argv[0], argv, &syscall.ProcAttr{Files: sys.Files(null, null, errors)}); err == nil && child.ExitCode() == 0 {
 		os.WriteFile(record, []byte(sectors+"\n"), 0o644)
 	} else {
-		system.Say("the root filesystem could not be grown: " + readLine(log))
+		system.Say("the root filesystem could not be grown: " + system.ReadLine(log))
 	}
 }
 
@@ -111,22 +100,4 @@ func mountRun() {
 		}
 	}
 	must(syscall.Mount(staged, run, "", syscall.MS_MOVE, ""), "/run can't be mounted")
-}
-
-// linkVolumes gives data disks the names that udev would, and their Volumes' names.
-func linkVolumes(settings system.Settings) {
-	for line := range strings.Lines(string(settings["volumes"])) {
-		words := strings.Fields(line)
-		name := words[0]
-		serial := words[1]
-		disk, found := diskWithSerial(serial, words[2])
-		if !found {
-			system.Say("there is no disk for volume " + name)
-			continue
-		}
-		for folder, link := range map[string]string{"/dev/disk/by-id/": "virtio-" + serial, "/dev/disk/by-volume/": name} {
-			os.MkdirAll(folder, 0o755)
-			syscall.Symlink("../../"+disk, folder+link)
-		}
-	}
 }

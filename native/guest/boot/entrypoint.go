@@ -78,6 +78,7 @@ func (w *workload) runEntrypoint() {
 	fmt.Fprintln(output, "hearth: the entrypoint exited with status", status)
 	output.Close()
 	waitFor(copied, lastOutputWait)
+	system.WriteStatus(system.EntrypointStatusFile, status)
 	close(w.entrypointReported)
 	if w.settings.Has("power-off-on-exit") {
 		syscall.Kill(1, syscall.SIGUSR2)
@@ -106,6 +107,9 @@ func waitFor(done <-chan struct{}, limit time.Duration) bool {
 
 // startEntrypoint runs it as the image's User, in its WorkingDir, with its Env.
 func (w *workload) startEntrypoint(log int) (*system.Child, error) {
+	if sys.Exists(refusalFile) {
+		return nil, errors.New("its user or a mount is missing")
+	}
 	argv := w.entrypointWords()
 	if len(argv) == 0 {
 		return nil, notFoundError{errors.New("the image has no Entrypoint or Cmd; give it a command")}

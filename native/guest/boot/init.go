@@ -46,7 +46,7 @@ func shutDown(work *workload, name string, command int) {
 	awaitOthers(5 * time.Second)
 	syscall.Kill(-1, syscall.SIGKILL)
 	awaitOthers(time.Second)
-	if hasSwap := strings.Count(readLine("/proc/swaps"), "\n") > 0; hasSwap {
+	if hasSwap := strings.Count(system.ReadLine("/proc/swaps"), "\n") > 0; hasSwap {
 		if child, err := system.SpawnQuietly(system.Busybox, "swapoff", "-a"); err == nil {
 			<-child.Done
 		}
@@ -69,14 +69,12 @@ func awaitOthers(limit time.Duration) {
 
 // unmountDisks makes what is still in use read-only, which leaves it clean too.
 func unmountDisks() {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-	for _, line := range slices.Backward(strings.Split(readLine("/proc/mounts"), "\n")) {
-		words := strings.Fields(line)
-		if len(words) < 3 || slices.Contains([]string{"proc", "sysfs", "devtmpfs", "devpts", "tmpfs", "rootfs"}, words[2]) {
+	for _, mounted := range slices.Backward(system.MountTable()) {
+		if slices.Contains([]string{"proc", "sysfs", "devtmpfs", "devpts", "tmpfs", "rootfs"}, mounted.Kind) {
 			continue
 		}
-		if target := unescape.Replace(words[1]); syscall.Unmount(target, 0) != nil {
-			syscall.Mount("", target, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, "")
+		if syscall.Unmount(mounted.Path, 0) != nil {
+			syscall.Mount("", mounted.Path, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, "")
 		}
 	}
 }

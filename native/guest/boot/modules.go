@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"hearth/native/guest/system"
 	"hearth/native/sys"
 )
 
@@ -18,7 +19,7 @@ type moduleLoader struct {
 }
 
 func newModuleLoader() moduleLoader {
-	loader := moduleLoader{"/lib/modules/" + readLine("/proc/sys/kernel/osrelease"), map[string][]string{}}
+	loader := moduleLoader{"/lib/modules/" + system.ReadLine("/proc/sys/kernel/osrelease"), map[string][]string{}}
 	for line := range strings.Lines(string(sys.ReadFile(loader.folder + "/modules.dep"))) {
 		file, needed, _ := strings.Cut(line, ":")
 		loader.needs[file] = strings.Fields(needed)

@@ -45,7 +45,7 @@ func keepAgentRunning(mode string) {
 
 func serveConsoles(root system.Account) {
 	go keepShellRunning(root, "/dev/ttyS0", "vt100")
-	if strings.Contains(readLine("/sys/class/tty/console/active"), "tty0") {
+	if strings.Contains(system.ReadLine("/sys/class/tty/console/active"), "tty0") {
 		go keepShellRunning(root, "/dev/tty1", "linux")
 	}
 }

@@ -3,7 +3,9 @@ package boot
 import (
 	"fmt"
 	"os"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -12,7 +14,16 @@ import (
 	"hearth/native/sys"
 )
 
-const userDataRecords = "/var/lib/hearth/user-data"
+// refusalFile exists if the boot could not give the workload its user or its mounts.
+const refusalFile = system.StateFolder + "/unprepared"
+
+// cutShortStatus stands for user data whose boot ended before it did.
+const cutShortStatus = 255
+
+// refuseWorkload keeps a job from writing to the root what was meant for a Volume or a shared folder.
+func refuseWorkload() {
+	system.WriteStatus(refusalFile, cantExecuteStatus)
+}
 
 // workload is what the VM's owner asked it to run: user data, and then an entrypoint.
 type workload struct {
@@ -61,39 +72,51 @@ func (w *workload) ownInit() *ownInit {
 	return &ownInit{[]string{"/sbin/init"}, system.MergeEnvironments(os.Environ(), []string{"PATH=" + system.DefaultPath})}
 }
 
-// runUserData runs it at most once for each instance id.
 func (w *workload) runUserData() {
-	record := userDataRecords + "/" + w.settings.Line("instance-id")
+	if status := w.runUserDataOnce(); !isShuttingDown.Load() {
+		system.WriteStatus(system.UserDataStatusFile, status)
+	}
+}
+
+// runUserDataOnce runs it at most once for each instance id, and returns its status at every boot.
+func (w *workload) runUserDataOnce() int {
+	record := system.UserDataRecord(w.settings)
+	if status, err := strconv.Atoi(system.ReadLine(record)); err == nil {
+		return status
+	}
 	if sys.Exists(record) {
-		if readLine(record) == "" {
-			system.Say("user data was cut short on an earlier boot; to run it again, remove " + record + " and reboot")
-		}
-		return
+		system.Say("user data was cut short on an earlier boot; to run it again, remove " + record + " and reboot")
+		return cutShortStatus
+	}
+	notRun := func(why string) int {
+		system.Say("user data was not run: " + why)
+		return cantExecuteStatus
 	}
 	afterMark, isScript := strings.CutPrefix(w.settings.Line("user-data"), "#!")
 	if !isScript {
-		system.Say("user data was not run: this image has no cloud-init, so it must be a script that starts with #!")
-		return
+		return notRun("this image has no cloud-init, so it must be a script that starts with #!")
 	}
 	if interpreter := append(strings.Fields(afterMark), "")[0]; !system.IsExecutable(interpreter) {
-		system.Say("user data was not run: this image has no " + interpreter + " to interpret it")
-		return
+		return notRun("this image has no " + interpreter + " to interpret it")
 	}
+	if sys.Exists(refusalFile) {
+		return notRun("its user or a mount is missing")
+	}
+
 	// The record is on the disk first, since half a script may not be safe to repeat.
-	os.MkdirAll(userDataRecords, 0o755)
+	os.MkdirAll(path.Dir(record), 0o755)
 	if os.WriteFile(record, nil, 0o644) != nil {
-		system.Say("user data was not run: " + record + " can't be written")
-		return
+		return notRun(record + " can't be written")
 	}
 	syscall.Sync()
 	system.Say("running user data")
 	status := w.runScript(system.SettingsFolder + "/user-data")
-	if isShuttingDown.Load() {
-		return
+	if !isShuttingDown.Load() {
+		os.WriteFile(record, fmt.Appendln(nil, status), 0o644)
+		syscall.Sync()
+		system.Say(fmt.Sprint("user data exited with status ", status))
 	}
-	os.WriteFile(record, fmt.Appendln(nil, status), 0o644)
-	syscall.Sync()
-	system.Say(fmt.Sprint("user data exited with status ", status))
+	return status
 }
 
 func (w *workload) runScript(script string) int {

@@ -121,11 +121,15 @@ func EnsureRootAccount() Account {
 		root.Shell = "/bin/sh"
 		setRootShell(root.Shell)
 	}
-	// dropbear refuses a shell that is not listed.
-	if !slices.Contains(strings.Split(string(sys.ReadFile("/etc/shells")), "\n"), root.Shell) {
-		appendLine("/etc/shells", root.Shell)
-	}
+	listShell(root.Shell)
 	return root
+}
+
+// dropbear refuses a shell that is not listed.
+func listShell(shell string) {
+	if !slices.Contains(strings.Split(string(sys.ReadFile("/etc/shells")), "\n"), shell) {
+		appendLine("/etc/shells", shell)
+	}
 }
 
 func setRootShell(shell string) {

@@ -29,23 +29,41 @@ func ApplyNames(settings Settings) error {
 	return errors.Join(failures...)
 }
 
-// ApplyKeys replaces hearth's lines in root's authorized_keys.
+// ApplyKeys replaces hearth's lines in the authorized_keys of root, and of the VM's ordinary user.
 func ApplyKeys(settings Settings, root Account) error {
-	folder := root.Home + "/.ssh"
-	file := folder + "/authorized_keys"
+	setting := "authorized-keys"
+	if IsImage() {
+		setting = "image-authorized-keys"
+	}
+	keys := strings.Split(string(settings[setting]), "\n")
+	err := writeKeys(root, keys)
+	if name, _, hasUser := strings.Cut(settings.Line("user"), " "); hasUser {
+		if user, exists := findUser(name); exists {
+			err = errors.Join(err, writeKeys(user, keys))
+		}
+	}
+	return err
+}
+
+func keysFileOf(account Account) string {
+	return account.Home + "/.ssh/authorized_keys"
+}
+
+func writeKeys(account Account, keys []string) error {
+	folder := account.Home + "/.ssh"
 	if !sys.Exists(folder) {
-		syscall.Mkdir(root.Home, 0o700)
+		syscall.Mkdir(account.Home, 0o700)
 		syscall.Mkdir(folder, 0o700)
 	}
-	if !IsImage() {
-		return manageLines(file, strings.Split(string(settings["authorized-keys"]), "\n"), 0o600)
+	err := manageLines(keysFileOf(account), keys, 0o600)
+	if account.UID == 0 && !IsImage() {
+		return err
 	}
-	err := manageLines(file, strings.Split(string(settings["image-authorized-keys"]), "\n"), 0o600)
-	// SSH servers ignore keys that anyone but root could replace, and images often loosen root's home.
-	for _, path := range []string{root.Home, folder, file} {
+	// SSH servers ignore keys that anyone but the user could replace, and images often loosen root's home.
+	for _, path := range []string{account.Home, folder, keysFileOf(account)} {
 		var stat syscall.Stat_t
-		if syscall.Stat(path, &stat) == nil && (stat.Uid != 0 || stat.Mode&0o022 != 0) {
-			syscall.Chown(path, 0, -1)
+		if syscall.Stat(path, &stat) == nil && (stat.Uid != account.UID || stat.Mode&0o022 != 0) {
+			syscall.Chown(path, int(account.UID), int(account.GID))
 			syscall.Chmod(path, stat.Mode&0o7755)
 		}
 	}

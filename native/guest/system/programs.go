@@ -2,12 +2,15 @@ package system
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/signal"
 	"path"
 	"strings"
 	"sync"
 	"syscall"
+
+	"hearth/native/sys"
 )
 
 // IsExecutable reports whether a path leads to a file that someone may execute.
@@ -150,16 +153,39 @@ func Spawn(program string, argv []string, attributes *syscall.ProcAttr) (*Child,
 
 // SpawnQuietly starts a program as root, with no input or output.
 func SpawnQuietly(argv ...string) (*Child, error) {
-	null, err := os.OpenFile("/dev/null", os.O_RDWR, 0)
+	null := sys.Null()
+	defer syscall.Close(null)
+	return spawnAsRoot(argv, null, null)
+}
+
+// Run waits for a program that it runs as root. A failure has the end of what the program printed.
+func Run(argv ...string) error {
+	const mostQuoted = 300
+	printed, output, err := sys.Pipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer null.Close()
+	defer syscall.Close(printed)
+	null := sys.Null()
+	defer syscall.Close(null)
+	child, err := spawnAsRoot(argv, null, output)
+	syscall.Close(output)
+	if err != nil {
+		return fmt.Errorf("%s can't be run: %w", path.Base(argv[0]), err)
+	}
+	words := strings.TrimSpace(string(sys.ReadAll(printed)))
+	if child.ExitCode() != 0 {
+		return fmt.Errorf("%s failed: %s", path.Base(argv[0]), words[max(0, len(words)-mostQuoted):])
+	}
+	return nil
+}
+
+func spawnAsRoot(argv []string, input, output int) (*Child, error) {
 	environment := Environment{"PATH=" + DefaultPath}
 	program, found := environment.FindProgram(argv[0], "/")
 	if !found {
 		return nil, syscall.ENOENT
 	}
-	files := []uintptr{null.Fd(), null.Fd(), null.Fd()}
+	files := sys.Files(input, output, output)
 	return Spawn(program, argv, &syscall.ProcAttr{Dir: "/", Env: environment, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 }

@@ -112,6 +112,12 @@ func (s Settings) Line(name string) string {
 	return string(line)
 }
 
+// Number is a file's first line as a number, or else 0.
+func (s Settings) Number(name string) int64 {
+	number, _ := strconv.ParseInt(s.Line(name), 10, 64)
+	return number
+}
+
 // Words reads a file of words that each end in NUL.
 func (s Settings) Words(name string) []string {
 	words := strings.Split(string(s[name]), "\x00")

@@ -33,6 +33,7 @@ import type { Job } from "../controllers/disk/job.ts";
 import { createOverlay } from "../controllers/disk/overlay.ts";
 import { SETTINGS_FILE } from "../controllers/microvm/run/boot.ts";
 import { requireFreeBytes } from "../controllers/microvm/run/folders.ts";
+import { driveIndex } from "../controllers/microvm/run/in-force.ts";
 import { SAVED_FOLDER } from "../controllers/microvm/run/saved-guest.ts";
 
 /** Trying again would not help. */
@@ -174,9 +175,8 @@ async function copyRunning(job: Capturing, plan: RunPlan, parts: Part[]): Promis
 
   const folder = join(home.runs, plan.id);
   const copies = parts.map(({ name, record }) => {
-    const place = plan.disks.indexOf(name);
-    // The settings disk comes second.
-    return { index: place === 0 ? 0 : place + 1, layered: record.base !== undefined, file: `backup${place}.img` };
+    const index = driveIndex(plan, name);
+    return { index, layered: record.base !== undefined, file: `backup${index}.img` };
   });
   const lent = copies.map(({ file }) => join(folder, file));
   try {

@@ -1,5 +1,6 @@
 import { availableParallelism, machine, totalmem } from "node:os";
 import { join } from "node:path";
+import { vmmUnit } from "../../api/host-names.ts";
 import { condition } from "../../api/meta.ts";
 import type { Runtime } from "../../kube/runtime/runtime.ts";
 import { createFabric } from "../../network/fabric.ts";
@@ -17,6 +18,7 @@ import { createLauncher } from "../controllers/host-process/launcher.ts";
 import { openRunFolders } from "../controllers/microvm/run/folders.ts";
 import { controlGuest } from "../controllers/microvm/run/guest.ts";
 import { createRunNetwork } from "../controllers/microvm/run/network.ts";
+import { vmmLimits } from "../controllers/microvm/run/prepare.ts";
 import { createRuns } from "../controllers/microvm/run/runs.ts";
 import { createGauges } from "./gauges.ts";
 
@@ -40,6 +42,8 @@ export async function openMachine(runtime: Runtime, home: Home, config: HomeConf
     drivers: DRIVERS,
     folders,
     network: createRunNetwork(home),
+    limitVmm: ({ id, overheadBytes = 0 }, size) =>
+      supervisor.setLimits(vmmUnit(prefix, id), vmmLimits(size, overheadBytes)),
     controlGuest,
   });
   return {

@@ -26,15 +26,18 @@ export async function copyCommand(paths: string[], to: string, options: GlobalOp
   if (sources.length !== (target ? 0 : paths.length))
     throw new UsageError("exactly one side must be NAME:PATH; write a local name with a colon as ./NAME");
   const hearth = await connect(options);
-  await withProgress((progress) =>
-    interruptible(async (signal) => {
+  await withCopyProgress(async (transfer) =>
+    copyEach(
+      target ? await planUploads(hearth, paths, target, transfer) : await planDownloads(hearth, sources, to, transfer),
+    ),
+  );
+}
+
+export function withCopyProgress(copy: (transfer: TransferOptions) => Promise<void>): Promise<void> {
+  return withProgress((progress) =>
+    interruptible((signal) => {
       const onProgress = (bytes: number): void => void (bytes >= MIB && progress(`Copied ${formatBytes(bytes)}`));
-      const transfer = { signal, onProgress };
-      await copyEach(
-        target
-          ? await planUploads(hearth, paths, target, transfer)
-          : await planDownloads(hearth, sources, to, transfer),
-      );
+      return copy({ signal, onProgress });
     }),
   );
 }
@@ -58,10 +61,11 @@ async function copyEach(copies: Copy[]): Promise<void> {
 async function planUploads(
   hearth: Hearth,
   paths: string[],
-  { name, user, path }: GuestPath,
+  target: GuestPath,
   options: TransferOptions,
 ): Promise<Copy[]> {
-  const vm = await hearth.get(name);
+  const vm = await hearth.get(target.name);
+  const { path, user = vm.object.spec.user?.name } = target;
   if (paths.length > 1) await vm.mkdir(path || ".", { user, recursive: true });
   return paths.map((source) => () => vm.upload(source, path, { ...options, user }));
 }
@@ -73,8 +77,9 @@ async function planDownloads(
   options: TransferOptions,
 ): Promise<Copy[]> {
   const copies: Copy[] = [];
-  for (const { name, user, path } of sources) {
-    const vm = await hearth.get(name);
+  for (const source of sources) {
+    const vm = await hearth.get(source.name);
+    const { path, user = vm.object.spec.user?.name } = source;
     for (const match of await expandWildcards(vm, path, user))
       copies.push(() => vm.download(match, to, { ...options, user }));
   }

@@ -19,7 +19,8 @@ export async function snapshotCommand(
   options: Options & { memory: boolean },
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
-  const memory = options.memory && vm.object.spec.action !== "stop" && vm.object.status?.phase !== "Stopped";
+  const isStopped = vm.object.spec.action === "stop" || vm.object.status?.phase === "Stopped";
+  const memory = options.memory && !isStopped && !vm.object.status?.run?.hasFolders;
   let source: SnapshotSource | undefined;
   await waitOn(
     snapshot,
@@ -33,7 +34,10 @@ export async function snapshotCommand(
       ? new Error(`Snapshot "${snapshot}" already exists; choose another name, or "hearth delete snapshot ${snapshot}"`)
       : error;
   });
-  if (options.memory && !memory) console.error(`VM "${name}" is stopped, so there was no memory to save.`);
+  const why = isStopped
+    ? "is stopped, so there was no memory to save"
+    : "shares a host's folder, so neither its memory nor that folder was saved";
+  if (options.memory && !memory) console.error(`VM "${name}" ${why}.`);
   if (source?.warning) console.error(`Warning: ${source.warning}`);
   const parts = ["root disk", ...(source?.volumes ? ["Volumes"] : []), ...(memory ? ["memory"] : [])];
   const held = new Intl.ListFormat("en-GB").format(parts);

@@ -3,19 +3,20 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
+import type { ExitCodes } from "../../api/v1alpha1/guest.ts";
 import { Channel, ConnectionLost } from "../../protocol/guest/channel.ts";
 import { KIND } from "../../protocol/guest/frames.ts";
 import { Greeting } from "../../protocol/guest/greeting.ts";
 import { type Message, receiveMessage, sendMessage } from "../../protocol/guest/messages.ts";
 import { unlessAborted } from "../../system/abort.ts";
-import { messageOf } from "../../system/errors.ts";
+import { hasCode, messageOf } from "../../system/errors.ts";
 import { type GuestControl, NoGuestAgent } from "./control.ts";
 
 /** How long each request may take. A freeze of the filesystem writes all that the guest has yet to. */
 const ANSWER_MS = {
   ready: 2000,
   thaw: 30_000,
-  configure: 60_000,
+  configure: 300_000,
   warmUp: 5000,
   processes: 60_000,
   filesystem: 300_000,
@@ -23,6 +24,8 @@ const ANSWER_MS = {
 };
 /** The boot kit starts its agent again a second after that has ended. */
 const RESTART_MS = 3000;
+/** A guest that sends more than this is asked again after a wait, so that it can't keep its host busy. */
+const MOST_REPORTS = 16;
 const FIRST_RETRY_MS = 5;
 const LONGEST_RETRY_MS = 200;
 
@@ -94,6 +97,27 @@ export function agentControl(link: GuestLink): GuestControl {
     await unlessAborted(runNothing(), AbortSignal.timeout(ANSWER_MS.warmUp));
   }
 
+  async function readExitCodes(onReport: (codes: ExitCodes) => void, signal: AbortSignal): Promise<void> {
+    const stream = (await channel()).open("statuses");
+    try {
+      for (let count = 0; count < MOST_REPORTS; count++) {
+        const report = await unlessAborted(receiveMessage(stream), signal);
+        const known = (["userData", "entrypoint"] as const).filter((name) => report.has(name));
+        onReport(Object.fromEntries(known.map((name) => [name, report.integer(name) & 255])));
+      }
+    } finally {
+      stream.close();
+    }
+  }
+
+  async function followExitCodes(onReport: (codes: ExitCodes) => void, signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const failure = await readExitCodes(onReport, signal).catch((error) => error);
+      if (hasCode(failure, "ENOSYS")) return;
+      await delay(RESTART_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+
   function unlessAgentless(error: unknown): void {
     if (!(error instanceof NoGuestAgent)) throw error;
   }
@@ -122,6 +146,7 @@ export function agentControl(link: GuestLink): GuestControl {
     async configure(settings) {
       await request("configure", () => settings, ANSWER_MS.configure);
     },
+    followExitCodes: (onReport, signal) => void followExitCodes(onReport, signal),
     warmUp: () => warmUp().catch(() => {}),
     servesSsh: () =>
       request("ready", () => Buffer.alloc(0), ANSWER_MS.ready).then(

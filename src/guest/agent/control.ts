@@ -1,4 +1,5 @@
 // What a host's agent has a guest do, around snapshots and migrations.
+import type { ExitCodes } from "../../api/v1alpha1/guest.ts";
 import type { Channel } from "../../protocol/guest/channel.ts";
 
 /** The guest has no agent, or its agent does not run now. */
@@ -18,8 +19,10 @@ export interface GuestControl {
    * A cloud image is restored only as the VM that it was, so it gets just the time and the seed.
    */
   identify(): Promise<void>;
-  /** Gives a running guest the hostname and keys of a settings archive. Rejects with NoGuestAgent. */
+  /** Gives a running guest the hostname, keys, user, CPUs, disks and mounts of a settings archive. Rejects with NoGuestAgent. */
   configure(settings: Buffer): Promise<void>;
+  /** Reports the exit statuses that the guest knows, and again as it learns more, until `signal` aborts. */
+  followExitCodes(onReport: (codes: ExitCodes) => void, signal: AbortSignal): void;
   /** Goes through the steps of a claim and of a first command, to no effect, so that their code is paged in and translated. Never rejects. */
   warmUp(): Promise<void>;
   /** Whether the guest's agent says that it serves SSH itself. That spares an emulated guest a trial login. */

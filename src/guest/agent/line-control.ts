@@ -32,6 +32,7 @@ export function lineControl(ask: (request: LineRequest) => Promise<boolean>): Gu
     servesSsh: async () => false,
     channel: refuse,
     configure: refuse,
+    followExitCodes() {},
     warmUp: async () => {},
     disconnect() {},
   };

@@ -4,7 +4,13 @@ import { NATIVE_NAME } from "../../system/native.ts";
 import { READY_MARKER } from "../settings.ts";
 
 export const SEED_LABEL = "cidata";
-export const SEED_FILES = { hostKey: "hearth-host-key", keys: "hearth-authorized-keys", agent: NATIVE_NAME };
+export const SEED_FILES = {
+  hostKey: "hearth-host-key",
+  keys: "hearth-authorized-keys",
+  user: "hearth-user",
+  settings: "hearth-settings",
+  agent: NATIVE_NAME,
+};
 
 /**
  * Given to cloud-init as the instance's only public key, which it is not. Whoever ends up with
@@ -52,6 +58,8 @@ read_seed() {
   mount -t iso9660 -o ro LABEL=${SEED_LABEL} $work/seed || return
   load $work/seed/${SEED_FILES.keys}
   keys=$text
+  load $work/seed/${SEED_FILES.user}
+  own_user=${"$"}{text%"$NL"}
   load $work/seed/${SEED_FILES.hostKey}
   host_key=$text
   umount $work/seed
@@ -94,9 +102,9 @@ install_keys() {
   user=root
   [ -s $default_user ] && read -r user <$default_user
   (umask 077 && put $own/host-key "$host_key")
-  for name in root "$user"; do put "$own/keys/$name" "$keys"; done
+  for name in root "$user" $own_user; do put "$own/keys/$name" "$keys"; done
   for file in "$own"/keys/*; do
-    case $file in "$own/keys/root" | "$own/keys/$user") ;; *) rm -f "$file" ;; esac
+    case $file in "$own/keys/root" | "$own/keys/$user" | "$own/keys/$own_user") ;; *) rm -f "$file" ;; esac
   done
 }
 
@@ -187,8 +195,11 @@ if [ ! -x $own/${NATIVE_NAME} ]; then
   mkdir -p $own && mount -t tmpfs -o mode=755 tmpfs $own && mkdir -m 700 $own/private $own/private/seed || exit
   mount -t iso9660 -o ro LABEL=${SEED_LABEL} $own/private/seed || exit 0
   install -m 755 $own/private/seed/${SEED_FILES.agent} $own/${NATIVE_NAME}
+  install -m 600 $own/private/seed/${SEED_FILES.settings} $own/private/settings
   umount $own/private/seed
+  $own/${NATIVE_NAME} guest set-up
 fi
+[ "$1" != set-up ] || exit 0
 [ ! -x $own/${NATIVE_NAME} ] || exec $own/${NATIVE_NAME} guest agent cloud-image`;
 
 const AGENT_SERVICE = `# Written by hearth.
@@ -243,6 +254,8 @@ END_OF_FILE
 keep ${FOLDER}/start-agent 644 <<'END_OF_FILE'
 ${START_AGENT}
 END_OF_FILE
+# At later boots the agent has started by now. At the first, the VM's user and mounts come before cloud-init's work.
+[ -f /etc/systemd/system/hearth-agent.service ] || sh ${FOLDER}/start-agent set-up
 if [ -d /run/systemd/system ]; then
   keep /etc/systemd/system/hearth-agent.service 644 <<'END_OF_FILE'
 ${AGENT_SERVICE}

@@ -8,9 +8,9 @@ import { BOOT_HOOK, DEFAULT_USER_MARK, SEED_FILES } from "./guest-scripts.ts";
 export type SeedSettings = GuestSettings & { mac: string; userData?: Buffer };
 
 /** The contents of a NoCloud seed, by file name. */
-export function seedFiles(settings: SeedSettings): Record<string, string> {
-  // Called only to validate: it throws for settings that no guest could apply.
-  settingsDrive({ ...settings, userData: undefined });
+export function seedFiles(settings: SeedSettings): Record<string, string | Buffer> {
+  // This comes first, since it throws for settings that no guest could apply.
+  const forAgent = settingsDrive({ ...settings, userData: undefined });
   if (!/^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/i.test(settings.mac)) {
     throw new Error(`mac must be like 52:54:00:12:34:56, but is "${settings.mac}"`);
   }
@@ -28,6 +28,8 @@ export function seedFiles(settings: SeedSettings): Record<string, string> {
     "vendor-data": `#cloud-config\n${yaml(vendorData)}`,
     "user-data": withBootHook(plainUserData(settings.userData ?? Buffer.alloc(0))),
     [SEED_FILES.hostKey]: hostKey,
+    [SEED_FILES.user]: settings.user?.name ?? "",
+    [SEED_FILES.settings]: forAgent,
     [SEED_FILES.keys]: settings.authorizedKeys.map((line) => `${line}\n`).join(""),
   };
 }

@@ -13,14 +13,21 @@ import { filesUnder, type GuestFiles, RECIPE } from "./recipe.ts";
 const PAGE_BYTES = 4096;
 
 /** The initramfs. It is not compressed, since an emulated CPU copies far faster than it unpacks. */
-export async function buildInitrd(
-  { tree, native, release, guest }: { tree: string; native: string; release: string; guest: GuestFiles },
-  { forContainers = false } = {},
-): Promise<Buffer> {
+export async function buildInitrd({
+  tree,
+  native,
+  release,
+  guest,
+}: {
+  tree: string;
+  native: string;
+  release: string;
+  guest: GuestFiles;
+}): Promise<Buffer> {
   const modules = `lib/modules/${release}`;
   const folders = ["dev", "proc", "sys", "root", "etc", "lib", "lib/modules", modules];
   const entries: ArchiveEntry[] = [
-    ...[...folders, ".hearth", ".hearth/bin", ".hearth/lib"].map((path) => folder(path, 0o755)),
+    ...[...folders, ".hearth", ".hearth/bin", ".hearth/lib", ".hearth/modules"].map((path) => folder(path, 0o755)),
     folder(".hearth/settings", 0o700),
     { kind: "device", path: "dev/console", mode: 0o600, major: 5, minor: 1 },
     { kind: "link", path: "etc/mtab", target: "/proc/mounts" },
@@ -31,21 +38,11 @@ export async function buildInitrd(
     ...(await moduleFiles(tree, release, RECIPE.modules)).map(([name, data]) =>
       file(`${modules}/${name}`, 0o644, data),
     ),
-    ...(forContainers ? await containerModules(tree, release) : []),
+    { kind: "link", path: ".hearth/bin/modprobe", target: "busybox" },
     ...(await programEntries(tree)),
     file(`.hearth/bin/${NATIVE_NAME}`, 0o755, await readFile(native)),
   ];
   return cpioArchive(entries, PAGE_BYTES);
-}
-
-/** The modules go in the kit's own folder, which is the only part of the initramfs that the root can see. */
-async function containerModules(tree: string, release: string): Promise<ArchiveEntry[]> {
-  const modules = `.hearth/modules/${release}`;
-  const files = await moduleFiles(tree, release, RECIPE.containerModules, { withAliases: true });
-  return [
-    ...[".hearth/modules", modules].map((path) => folder(path, 0o755)),
-    ...files.map(([name, data]) => file(`${modules}/${name}`, 0o644, data)),
-  ];
 }
 
 async function programEntries(tree: string): Promise<ArchiveEntry[]> {

@@ -9,7 +9,7 @@ import { extractKernel } from "./kernel.ts";
 import { RECIPE, readGuestFiles, recipeName } from "./recipe.ts";
 import { buildStarter } from "./starter.ts";
 
-export const KIT_FILES = ["vmlinux", "bzImage", "initrd", "initrd-modules", "starter.img", "kit.json"];
+export const KIT_FILES = ["vmlinux", "bzImage", "initrd", "starter.img", "kit.json"];
 
 /** What kit.json holds. */
 export interface KitManifest {
@@ -57,7 +57,6 @@ export async function buildKit({ tree, native, kit, work, progress }: KitBuild):
     const kernelRelease = await extractKernel(tree, partial);
     const parts = { tree, native, release: kernelRelease, guest };
     await writeFile(join(partial, "initrd"), await buildInitrd(parts));
-    await writeFile(join(partial, "initrd-modules"), await buildInitrd(parts, { forContainers: true }));
     await buildStarter(tree, guest, join(work, "starter"), join(partial, "starter.img"));
     const manifest: KitManifest = {
       version: 2,

@@ -10,12 +10,11 @@ interface Module {
   needs: string[];
 }
 
-/** The files of a flat /lib/modules/<release> that holds these modules and those they need. The kernel asks for modules by their aliases. */
+/** The files of a flat /lib/modules/<release> that holds these modules and those they need. */
 export async function moduleFiles(
   tree: string,
   release: string,
   names: string[],
-  { withAliases = false } = {},
 ): Promise<[string, string | Buffer][]> {
   const folder = join(tree, "usr/lib/modules", release);
   const files = (await readdir(folder, { recursive: true })).filter((path) => path.endsWith(".ko.xz"));
@@ -41,11 +40,7 @@ export async function moduleFiles(
   for (const name of wanted) if (!builtIn.includes(name)) await add(name);
   const dependencies = [...modules].map(([name, { needs }]) => `${name}.ko:${needs.map((n) => ` ${n}.ko`).join("")}\n`);
   const present = wanted.filter((name) => builtIn.includes(name)).map((name) => `${name}.ko\n`);
-  const aliases = [...modules].flatMap(([name, { data }]) =>
-    [...data.toString("latin1").matchAll(/\0alias=([^\0]+)/g)].map(([, alias]) => `alias ${alias} ${name}\n`),
-  );
   return [
-    ...(withAliases ? [["modules.alias", aliases.join("")] as [string, string]] : []),
     ...[...modules].map(([name, { data }]): [string, Buffer] => [`${name}.ko`, data]),
     ["modules.dep", dependencies.join("")],
     ["modules.builtin", present.join("")],

@@ -35,6 +35,10 @@ export interface Needs {
   architecture: string;
   /** A local Volume that has a host ties the VM to that host. */
   volumes: Volume[];
+  /** The host of its shared folders. */
+  folderHost?: string;
+  /** It has settings that a host of an earlier release would ignore. */
+  needsHotplug?: boolean;
   /** These hosts come before others that fit. */
   preferred?: string[];
   /** The host on which the VM already has a reservation. */
@@ -54,6 +58,8 @@ export function place(needs: Needs, candidates: Candidates): Host | Blocker {
     const host = spec.driver === "local" && (status?.hostName ?? spec.hostName);
     return host ? [{ host, why: `Volume "${metadata.name}" is on host "${host}"` }] : [];
   });
+  if (needs.folderHost)
+    ties.unshift({ host: needs.folderHost, why: `its shared folders are on host "${needs.folderHost}"` });
   if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
   const only = ties[0]?.host;
   const clash = ties.find(({ host }) => host !== only);
@@ -118,7 +124,7 @@ export function lackOfCapacity(needs: Size, candidate: Candidate): Blocker | und
   return busy(`${host} has less than ${formatBytes(needs.memoryBytes)} of memory free`);
 }
 
-function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Host): string | undefined {
+function whyUnsuitable({ spec, vmm, memoryBytes, architecture, needsHotplug }: Needs, host: Host): string | undefined {
   const { status = {} } = host;
   const cpus = status.capacity?.cpus ?? 0;
   const label = missingLabel(spec, host);
@@ -133,6 +139,7 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture }: Needs, host: Ho
     const why = hostCondition && conditionOf(status, hostCondition)?.message;
     return `can't run ${vmm}: ${why ?? '"hearth doctor" there says why'}`;
   }
+  if (needsHotplug && status.platform && !status.platform.hotplug) return "must be upgraded first";
   if (spec.accelerator === "kvm" && status.accelerator !== "kvm")
     return "has no working KVM, and spec.accelerator is kvm";
   if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;

@@ -9,6 +9,7 @@ import { type Archive, type Package, requirePackage, withLibraries } from "../de
 import { SECURITY_SUITE } from "../debian/suites.ts";
 import { unpackPackages } from "../debian/unpack.ts";
 import { type CachedTree, treesFolder } from "./cache.ts";
+import { buildKitDisk } from "./kit-disk.ts";
 import { readManifest, type TreeManifest, writeManifest } from "./manifest.ts";
 import {
   BARE_PACKAGES,
@@ -53,6 +54,8 @@ export async function buildTree(tree: string, archive: Archive, work: string, pr
     await writeManifest(root, manifest);
     await makeReadable(root);
     await requireRunnable(root);
+    progress("Indexing the kernel's modules");
+    await buildKitDisk(root);
     await flushTree(root);
   });
 }

@@ -10,7 +10,7 @@ export const LOADER = `${LIBRARIES}/${ARCHITECTURE.loader}`;
 
 /** The packaged file itself. Only a static one runs on the host without its wrapper. */
 export async function treeProgram(tree: string, name: string): Promise<string> {
-  for (const folder of ["usr/bin", "usr/sbin"]) {
+  for (const folder of ["usr/bin", "usr/sbin", "usr/libexec", "usr/lib/openssh"]) {
     if (await exists(join(tree, folder, name))) return join(tree, folder, name);
   }
   throw new Error(`Debian's packages have no program ${name}`);

@@ -40,8 +40,12 @@ export const PACKAGES: Record<string, string[]> = {
   "xz-utils": ["xz"],
   zstd: ["zstd"],
   lz4: ["lz4"],
+  virtiofsd: ["virtiofsd"],
+  kmod: ["depmod"],
   "busybox-static": [],
   "dropbear-bin": [],
+  "openssh-sftp-server": [],
+  rsync: [],
 };
 
 /** These come without their libraries. QEMU's iSCSI driver shares its package with drivers that need all of Ceph. */

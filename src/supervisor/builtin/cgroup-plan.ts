@@ -1,3 +1,5 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import type { UnitSpec } from "../supervisor.ts";
 import { type Limit, limitsOf } from "../unit-limits.ts";
 import type { Field } from "../unit-record.ts";
@@ -19,6 +21,23 @@ export function planCgroups(spec: UnitSpec, hierarchies: Hierarchy[]): { fields:
     else for (const setting of settings(limit, hierarchy.version)) fields.push(["setting", `${index} ${setting}`]);
   }
   return { fields, unenforced };
+}
+
+/** Writes new limits into a unit's cgroups. */
+export async function changeCgroups(cgroup: string, limits: Limit[], hierarchies: Hierarchy[]): Promise<void> {
+  for (const limit of limits) {
+    const hierarchy = hierarchies.find(({ controllers }) => controllers.includes(limit.controller));
+    if (!hierarchy) continue;
+    const writes = settings(limit, hierarchy.version).map((setting) => {
+      const [option, file = "", ...value] = setting.split(" ");
+      const write = (): Promise<void> => writeFile(join(hierarchy.top, cgroup, file), value.join(" "), { flag: "r+" });
+      return { isOptional: option === "-", write };
+    });
+    // Version 1 keeps the limit on memory at or below that on memory and swap, so that one goes first to rise and last to fall.
+    const optional = writes.filter(({ isOptional }) => isOptional);
+    for (const { isOptional, write } of [...optional, ...writes])
+      await (isOptional ? write().catch(() => {}) : write());
+  }
 }
 
 /** Swap is closed off too, where the host counts it, since a cap that spills over is no cap. */

@@ -4,7 +4,7 @@ import { raiseFlag, recordNames } from "../unit-record.ts";
 import { checkOwnName, checkSpec, isOwnName } from "../unit-spec.ts";
 import { watchRecords } from "../unit-watch.ts";
 import { removeCgroups } from "./cgroup-place.ts";
-import { inspectUnit, removeUnit, startUnit, stopUnit } from "./units.ts";
+import { inspectUnit, removeUnit, setUnitLimits, startUnit, stopUnit } from "./units.ts";
 import { removeWatchdog, reviveWatchdog, startWatchdog } from "./watchdog.ts";
 
 const WATCHDOG_CHECK_MS = 2000;
@@ -29,6 +29,11 @@ export function builtinSupervisor(options: SupervisorOptions): Supervisor {
       checkOwnName(name, prefix);
       await stopUnit(folder, name);
     },
+    async setLimits(name, limits) {
+      checkOwnName(name, prefix);
+      await setUnitLimits(options, name, limits);
+    },
+
     async markShutdown(name) {
       checkOwnName(name, prefix);
       await raiseFlag(folder, name, "shutdown");

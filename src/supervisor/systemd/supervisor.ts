@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { exists, flush } from "../../system/files.ts";
 import { withLock } from "../../system/lock.ts";
 import { isActive, type Supervisor, type SupervisorOptions } from "../supervisor.ts";
+import { limitsOf } from "../unit-limits.ts";
 import { installProgram, pipePaths, removePrograms } from "../unit-program.ts";
 import { raiseFlag, recordNames, recordPath } from "../unit-record.ts";
 import { checkOwnName, checkSpec, isOwnName } from "../unit-spec.ts";
@@ -14,6 +15,7 @@ import { copierName, ownName, sliceName, systemdName } from "./names.ts";
 import { observe } from "./observe.ts";
 import { dropPending } from "./pending.ts";
 import { startService } from "./start.ts";
+import { limitProperties } from "./transient.ts";
 
 /** The first systemd that restarts a oneshot service. OOMPolicy came just before. */
 const OLDEST_VERSION = 244;
@@ -51,6 +53,13 @@ export function systemdSupervisor(options: SupervisorOptions): Supervisor {
       await raiseFlag(folder, name, "stop");
       await stopNow(manager, systemdName(name, prefix));
     },
+    async setLimits(name, limits) {
+      checkOwnName(name, prefix);
+      if ((await observe(manager, options, name)).state !== "running") throw new Error(`unit ${name} is not running`);
+      const properties = limitsOf(limits).flatMap(limitProperties);
+      await manager.call("SetUnitProperties", "sba(sv)", systemdName(name, prefix), true, properties);
+    },
+
     async markShutdown(name) {
       checkOwnName(name, prefix);
       await observe(manager, options, name);

@@ -109,7 +109,7 @@ function throughShell(program: string): string[] {
   return ["/bin/sh", "-c", `eval "\`printf '${escapes}'\`"`, "sh"];
 }
 
-function limitProperties({ key, value }: Limit): Property[] {
+export function limitProperties({ key, value }: Limit): Property[] {
   const numbers = {
     memoryMaxBytes: { MemoryMax: value, MemorySwapMax: 0 },
     cpuWeight: { CPUWeight: value },

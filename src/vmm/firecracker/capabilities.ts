@@ -8,6 +8,8 @@ export const firecrackerCapabilities: Capabilities = {
   screen: false,
   iscsi: false,
   qcow2: false,
+  hotplug: false,
+  sharedFolders: false,
   hostCondition: "Firecracker",
   // Only the CPU counts. The rest of a platform describes QEMU.
   restoreMismatch: (saved, { platform }) => platformMismatch({ ...saved, qemu: platform.qemu }, platform),

@@ -1,7 +1,7 @@
 // The machine, in the terms of Firecracker's API definition (src/firecracker/swagger/firecracker.yaml there).
 
 import { MIB } from "../../system/quantity.ts";
-import type { Hardware } from "../driver.ts";
+import type { Drive, Hardware } from "../driver.ts";
 import { firecrackerCapabilities } from "./capabilities.ts";
 
 /** What Firecracker makes or writes in its own folder. */
@@ -36,9 +36,15 @@ export interface FirecrackerConfig {
   balloon?: { amount_mib: number; deflate_on_oom: boolean; free_page_reporting: boolean };
 }
 
+/** A guest that has all the data disks that it can have goes without the boot kit's own. */
+export function drivesOf({ drives, kitDrive }: Hardware): Drive[] {
+  return kitDrive && drives.length < MAX_DRIVES ? [...drives, kitDrive] : drives;
+}
+
 /** `locate` gives the path by which Firecracker is to open a file. Throws for what Firecracker can't build. */
 export function firecrackerConfig(hardware: Hardware, locate: (file: string) => string): FirecrackerConfig {
-  const { boot, link, cpus, drives } = hardware;
+  const { boot, link, cpus } = hardware;
+  const drives = drivesOf(hardware);
   if (boot.kind !== "kernel") throw cannot("boot firmware");
   if (hardware.display) throw cannot("show a display");
   if (hardware.accelerator !== "kvm") throw cannot("run without KVM");

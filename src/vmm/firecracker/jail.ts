@@ -6,7 +6,7 @@ import { MEMORY_FILE, STATE_FILE } from "../../image/disk-record.ts";
 import { MIB } from "../../system/quantity.ts";
 import { run } from "../../system/run.ts";
 import type { Hardware, RunPlace, VmmCommand } from "../driver.ts";
-import { FILES, firecrackerConfig } from "./config.ts";
+import { drivesOf, FILES, firecrackerConfig } from "./config.ts";
 
 /** In the run's folder: a link to Firecracker's. */
 export const JAIL = "jail";
@@ -15,7 +15,8 @@ export const CONSOLE_LINK = "console";
 
 /** Fills the jail with links to exactly the files that the machine needs. */
 export async function buildJail(hardware: Hardware, { folder, bin, user, consoleLog }: RunPlace): Promise<VmmCommand> {
-  const { id, boot, drives } = hardware;
+  const { id, boot } = hardware;
+  const drives = drivesOf(hardware);
   const locate = (file: string): string => (user ? file : join(JAIL, file));
   const config = firecrackerConfig(hardware, locate);
   // The jailer derives this path from the program's name and the id.

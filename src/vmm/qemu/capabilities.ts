@@ -9,6 +9,8 @@ export const qemuCapabilities: Capabilities = {
   screen: true,
   iscsi: true,
   qcow2: true,
+  hotplug: true,
+  sharedFolders: true,
 
   restoreMismatch(saved, { platform, earlierPlatforms = [] }) {
     const restorer = [platform, ...earlierPlatforms].find(({ qemu }) => compareReleases(saved.qemu, qemu) === 0);

@@ -1,11 +1,9 @@
-import { blockChain } from "../../image/backing-chain.ts";
 import { MEMORY_FILE } from "../../image/disk-record.ts";
 import { GUEST_IP } from "../../network/layout.ts";
 import { MIB } from "../../system/quantity.ts";
 import { requireProgram } from "../../system/run.ts";
 import {
   type Boot,
-  type Drive,
   type GuestLink,
   type Hardware,
   type RunPlace,
@@ -13,6 +11,7 @@ import {
   SOCKETS,
   type VmmCommand,
 } from "../driver.ts";
+import { laterDriveArguments, virtioDriveArguments } from "./drives.ts";
 import { cpuOption, mapsReadOnly, paddingKiB, QEMU } from "./platform.ts";
 
 /** A monitor serves one client, and the agent keeps the first. */
@@ -103,13 +102,20 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     `virtio-net-${bus},netdev=net,mac=${hardware.mac}${pc ? ",romfile=" : ""}`,
     "-device",
     `virtio-rng-${bus}`,
-    ...hardware.drives.flatMap((drive, index) => driveArguments(drive, index, bus, boot)),
+    ...virtioDriveArguments(hardware, bus),
     ...(hardware.guestAgent ? agentArguments(bus) : []),
     ...(hardware.balloon ? ["-device", `virtio-balloon-${bus},free-page-reporting=on`] : []),
+    ...laterDriveArguments(hardware, bus),
+    ...folderArguments(hardware, { bus, size, block: ramBlock(pc) }),
   ];
   // Memory for QEMU itself, page tables, and the page cache that disk writes pass through.
   const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
-  return { argv, overheadBytes: overheadMiB * MIB + memoryBytes / 32, tapFd: link.kind === "tap" ? TAP_FD : undefined };
+  return {
+    argv,
+    locksDrives: true,
+    overheadBytes: overheadMiB * MIB + memoryBytes / 32,
+    tapFd: link.kind === "tap" ? TAP_FD : undefined,
+  };
 }
 
 /** Each possible port has queues that the guest sets up at boot, so there are no more than needed. */
@@ -134,18 +140,22 @@ function bootArguments(boot: Boot, pc: boolean): string[] {
   return ["-drive", `${flash},readonly=on,file=${boot.code}`, "-drive", `${flash},file=${boot.variables}`];
 }
 
-function driveArguments(drive: Drive, index: number, bus: string, boot: Boot): string[] {
-  const name = `drive${index}`;
-  const blockdev = {
-    "node-name": name,
-    "read-only": drive.readOnly,
-    discard: "unmap",
-    ...blockChain(drive),
-  };
-  const first = index === 0 && boot.kind === "firmware" ? ",bootindex=0" : "";
-  // Pausing on a full host disk loses nothing, whereas an error would make the guest drop writes.
-  const device = `virtio-blk-${bus},drive=${name},serial=${drive.serial},werror=enospc${first}`;
-  return ["-blockdev", JSON.stringify(blockdev), "-device", device];
+/** virtiofsd reads and writes the guest's memory, so that has to be memory which can be shared. */
+function folderArguments(
+  { folders = [] }: Hardware,
+  { bus, size, block }: { bus: string; size: string; block: string },
+): string[] {
+  if (folders.length === 0) return [];
+  const words = [
+    "-object",
+    `memory-backend-memfd,id=${block},size=${size},share=on`,
+    "-machine",
+    `memory-backend=${block}`,
+  ];
+  for (const { tag, fd } of folders) {
+    words.push("-chardev", `socket,id=${tag},fd=${fd}`, "-device", `vhost-user-fs-${bus},chardev=${tag},tag=${tag}`);
+  }
+  return words;
 }
 
 function netdev(link: GuestLink): string {

@@ -5,6 +5,7 @@ import { connectToVmm } from "../socket.ts";
 import { AGENT, MONITORS, qemuCommand } from "./command.ts";
 import { askOverSerial } from "./control.ts";
 import { qemuCopier } from "./copier.ts";
+import { qemuDriveChanger } from "./drives.ts";
 import { qemuMigration } from "./migration.ts";
 import { connectQmp, type Monitor, type Qmp } from "./qmp.ts";
 import { qemuSaver } from "./saver.ts";
@@ -97,6 +98,11 @@ function attach({ folder, id, accelerator }: RunningVmm, onEvent: (event: "chang
     },
     migration,
     copier: qemuCopier(monitor),
+    drives: qemuDriveChanger(monitor),
+    async setMemory(bytes) {
+      await execute("balloon", { value: bytes });
+      return (await execute<{ actual: number }>("query-balloon")).actual;
+    },
     saver: qemuSaver(folder, monitor, migration.withdraw),
     close: () =>
       void connection?.then(

@@ -44,6 +44,7 @@ export async function probePlatform(program: string, accelerator: Accelerator): 
     accelerator,
     guestAgent: true,
     balloon: true,
+    hotplug: true,
     cpuVendor: props.vendor,
     physicalBits: accelerator === "kvm" ? await hostPhysicalBits() : undefined,
     cpuFeatures: Object.keys(props)

@@ -68,6 +68,8 @@ export function startDiskController(context: AgentContext): RunningController {
       if ((await planHolding(context, name))?.id !== plan?.id)
         throw new ImageRefused("the VM's Volumes changed before they were saved");
     }
+    if (microVM && plan && plan.disks.length !== sources.length)
+      throw new ImageRefused("the VM's Volumes changed before they were saved");
     if (!plan || (microVM && plan.microVM !== microVM)) return undefined;
     const options = { disks: sources, isOnKit: like.boot === "kit", memory: microVM !== undefined, signal };
     return { tree: plan.tree, save: (into) => runs.save(plan.id, { ...options, into }) };
@@ -118,7 +120,7 @@ export function startDiskController(context: AgentContext): RunningController {
     controller.enqueue(keyFor(name, context.namespace));
     for (const copy of copying(name)) controller.enqueue(keyOf(copy));
   };
-  runs.onRemoved((plan) => plan.disks.forEach(enqueueAbout));
+  runs.onReleased((plan) => plan.disks.forEach(enqueueAbout));
   context.microVMs.onChange(({ spec, status }) => {
     if (status?.lostReason) for (const { name } of spec.disks) enqueueAbout(name);
   });

@@ -1,5 +1,6 @@
 import { portHolderName, runID, runOfUnit, vmmName, vmmUnit } from "../../../api/host-names.ts";
-import { HostProcesses, Secrets } from "../../../api/kinds.ts";
+import { HostProcesses, type Secret, Secrets } from "../../../api/kinds.ts";
+import type { LivePart } from "../../../api/live-settings.ts";
 import { beside, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, LABELS } from "../../../api/names.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
@@ -14,7 +15,7 @@ import { lowestFreeSlot } from "../../../vmm/slots.ts";
 import type { AgentContext } from "../../context.ts";
 import { decideMicroVM } from "./decide.ts";
 import type { MicroVMAction } from "./decision.ts";
-import { awaited, observeMicroVM } from "./observe.ts";
+import { awaited, awaitedDisk, observeMicroVM } from "./observe.ts";
 
 export function startMicroVMController(context: AgentContext): RunningController {
   const { api, microVMs, processes, runs, supervisor, unitPrefix } = context;
@@ -83,6 +84,21 @@ export function startMicroVMController(context: AgentContext): RunningController
     return child && change(child);
   }
 
+  /** New keys are written before the MicroVM is edited, but the cache may lack them yet. */
+  async function latestSecret(microVM: MicroVM): Promise<Secret> {
+    const secret = await api.get(Secrets, beside(microVM, microVM.spec.secret));
+    if (!secret) throw new Error(`Secret "${microVM.spec.secret}" is missing`);
+    return secret;
+  }
+
+  async function change(part: LivePart, microVM: MicroVM, signal: AbortSignal): Promise<void> {
+    // A Disk may have been taken since it was observed to be free.
+    if (part === "disks" && (await awaitedDisk(context, microVM))) return controller.enqueue(keyOf(microVM));
+    const cached =
+      part === "size" || part === "ports" ? context.secrets.get(beside(microVM, microVM.spec.secret)) : undefined;
+    await runs.change(part, { microVM, secret: cached ?? (await latestSecret(microVM)), signal });
+  }
+
   async function act(action: MicroVMAction, microVM: MicroVM, edited: AbortSignal): Promise<unknown> {
     const id = runID(microVM);
     switch (action) {
@@ -111,12 +127,16 @@ export function startMicroVMController(context: AgentContext): RunningController
       case "changePolicy":
         await runs.changePolicy(id, microVM.spec);
         return controller.enqueue(keyOf(microVM));
-      case "handOver": {
-        // The claimer's keys were written before the MicroVM was, but the cache may lack them yet.
-        const secret = await api.get(Secrets, beside(microVM, microVM.spec.secret));
-        if (!secret) throw new Error(`Secret "${microVM.spec.secret}" is missing`);
-        return unlessAborted(runs.handOver(microVM, secret), edited);
-      }
+      case "handOver":
+        return unlessAborted(runs.handOver(microVM, await latestSecret(microVM)), edited);
+      case "change/ports":
+        return serially(() => change("ports", microVM, edited));
+      case "change/size":
+        return change("size", microVM, edited);
+      case "change/disks":
+        return change("disks", microVM, edited);
+      case "change/guest":
+        return change("guest", microVM, edited);
       case "createHolder":
         return createHolder(microVM);
       case "deleteHolder": {
@@ -173,7 +193,7 @@ export function startMicroVMController(context: AgentContext): RunningController
   context.secrets.onChange(({ metadata }) => enqueueUsersOf(`secret/${metadata.name}`));
   context.disks.onChange(({ metadata }) => enqueueUsersOf(`disk/${metadata.name}`));
   runs.watch((id) => enqueueUsersOf(`process/${vmmName(id)}`));
-  runs.onRemoved(({ id, disks }) => {
+  runs.onReleased(({ id, disks }) => {
     // Its own MicroVM is left out, so that a removal which fails is retried with backoff.
     const waiting = disks.flatMap((name) => using(`disk/${name}`)).filter((microVM) => runID(microVM) !== id);
     for (const microVM of waiting) controller.enqueue(keyOf(microVM));

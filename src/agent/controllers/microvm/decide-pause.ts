@@ -1,5 +1,6 @@
 // Whether a running guest is to be paused now.
 
+import { outdatedParts } from "../../../api/live-settings.ts";
 import type { Condition } from "../../../api/meta.ts";
 import { condition } from "../../../api/meta.ts";
 import type { Reason } from "../../../api/reasons.ts";
@@ -49,15 +50,19 @@ export function decidePause(input: PauseInput, { isSettled }: { isSettled: boole
   const failed = (cause: string): PauseStep => report("PauseFailed", `it could not be paused, and runs on: ${cause}`);
   // Only hearth's own forwarder can hand a port over, or tell whether it is in use.
   const hasForwarder = plan.policy !== undefined;
-  if (!spec.pause) {
-    if (spec.idleSeconds === undefined) return NOTHING;
+  if (!spec.pause && spec.idleSeconds === undefined) return NOTHING;
+  if (spec.folders) return failed("it shares a host's folder, so its memory can't be saved");
+  if (!spec.pause && spec.idleSeconds !== undefined) {
     if (plan.ports.length > 0 && !hasForwarder)
       return failed("this run can't tell whether its published ports are in use");
     const leftMs = spec.idleSeconds * 1000 - (run.idleMs ?? 0);
     if (leftMs > 0) return { ...NOTHING, recheckMs: leftMs };
   }
   if (hold) return failed(hold.message);
-  if (!isSettled || spec.outgoing) return spec.pause ? report("Pausing", "waiting until it is Ready") : NOTHING;
+  const outdated = outdatedParts(spec, plan.inForce?.applied);
+  if (outdated.includes("disks") && run.setbacks?.disks?.isFailure) return failed(run.setbacks.disks.message);
+  if (!isSettled || outdated.includes("disks") || spec.outgoing)
+    return spec.pause ? report("Pausing", "waiting until it is Ready") : NOTHING;
   const pausing = failure ? failed(failure) : spec.pause ? report("Pausing", "saving its memory") : NOTHING;
   if (plan.ports.length === 0 || !hasForwarder || input.holdsPorts) return { ...pausing, actions: ["pause"] };
   if (!holder) return { ...pausing, actions: ["createHolder"] };

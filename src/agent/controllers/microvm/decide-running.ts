@@ -1,13 +1,14 @@
 // The decision for a MicroVM whose VMM runs and answers.
 
-import { policyDigest } from "../../../api/live-settings.ts";
+import { dataDisks, policyDigest } from "../../../api/live-settings.ts";
 import { type Condition, condition, conditionOf, isReady } from "../../../api/meta.ts";
 import type { MicroVMStatus } from "../../../api/v1alpha1/microvm.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { soonest } from "../../../kube/runtime/deadline.ts";
 import { normal } from "../../../kube/runtime/events.ts";
 import type { Identity } from "../../../supervisor/supervisor.ts";
-import { decidePause, type PauseAction, type PauseInput } from "./decide-pause.ts";
+import { type ChangeAction, type ChangeInput, decideChanges } from "./decide-changes.ts";
+import { decidePause, type PauseAction } from "./decide-pause.ts";
 import { decideTransfer, type TransferAction } from "./decide-transfer.ts";
 
 export type RunAction =
@@ -19,9 +20,10 @@ export type RunAction =
   | "pressPower"
   | "changePolicy"
   | "handOver"
+  | ChangeAction
   | PauseAction;
 
-export interface RunningInput extends PauseInput {
+export interface RunningInput extends ChangeInput {
   identity: Identity;
   wallTime: string;
 }
@@ -39,13 +41,21 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
   const ip = plan.ip ?? run.ip ?? before.ip;
   const network = plan.networkLimit ? [condition("PrivateNetwork", false, "UserMode", plan.networkLimit)] : [];
   const isNew = before.phase !== "Running";
-  const urgent = [...liveChanges(input), ...guestActions(input, transfer), ...(action ? [action] : [])];
+  const changes = decideChanges(input);
+  const urgent = [
+    ...liveChanges(input),
+    ...guestActions(input, transfer),
+    ...(action ? [action] : []),
+    ...changes.actions,
+  ];
   const isSettled = urgent.length === 0 && !transfer && run.state.is === "Running" && ready.status === "True";
   const pausing = decidePause(input, { isSettled });
   const actions = [...urgent, ...pausing.actions];
   // Until the guest runs, a failure leaves it saved.
   const isResuming =
     plan.resumes !== undefined && (run.state.is === "AwaitingLoad" || run.state.is === "NeedsIdentity");
+  const slots = dataDisks(plan.inForce?.disks ?? []).map(({ name, slot }) => [name, slot]);
+  const exitCodes = run.exitCodes ?? before.exitCodes ?? {};
   return {
     status: {
       phase: isResuming ? "Resuming" : "Running",
@@ -57,8 +67,11 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
       ports: plan.ports.length > 0 ? plan.ports : undefined,
       saved: isResuming ? before.saved : undefined,
       policy: plan.policy && policyDigest(plan.policy),
+      applied: plan.inForce?.applied,
+      slots: slots.length > 0 ? Object.fromEntries(slots) : undefined,
+      exitCodes: Object.keys(exitCodes).length > 0 ? exitCodes : undefined,
       pooled: run.isPooled || undefined,
-      conditions: [ready, ...network, ...pausing.conditions],
+      conditions: [ready, ...network, ...changes.conditions, ...pausing.conditions],
     },
     actions,
     // A fork is restored at once, and is Ready a moment later, so the steps between are not worth a write.
@@ -67,7 +80,7 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
       isNew && !isResuming
         ? normal(plan.resumes ? "Resumed" : "Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`)
         : undefined,
-    recheckMs: soonest(ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS, pausing.recheckMs),
+    recheckMs: soonest(ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS, pausing.recheckMs, changes.recheckMs),
   };
 }
 

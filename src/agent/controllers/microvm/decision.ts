@@ -50,8 +50,15 @@ export function lost(
   phase: "Lost" | "Failed" = "Lost",
 ): MicroVMDecision {
   const expected = ["GuestPoweroff", "GuestReboot", "HostShutdown"].includes(lostReason);
+  const exitCodes = { ...observed.microVM.status?.exitCodes };
+  for (const name of observed.plan?.reports ?? []) exitCodes[name] ??= observed.exitReason?.exitCodes?.[name];
+  const hasExitCodes = Object.values(exitCodes).some((code) => code !== undefined);
   return {
-    status: { ...notReady(observed, phase, lostReason, message).status, lostReason },
+    status: {
+      ...notReady(observed, phase, lostReason, message).status,
+      lostReason,
+      exitCodes: hasExitCodes ? exitCodes : undefined,
+    },
     event: (expected ? normal : warning)(lostReason, message),
   };
 }

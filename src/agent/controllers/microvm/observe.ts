@@ -2,7 +2,7 @@ import { portHolderName, runID, vmmName, vmmUnit } from "../../../api/host-names
 import { beside, conditionOf, isCurrent, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
-import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
+import type { MicroVM, RunDisk } from "../../../api/v1alpha1/microvm.ts";
 import { monotonicNow } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { ExitReason } from "../../../vmm/driver.ts";
@@ -12,6 +12,7 @@ import { type Hold, observeHold } from "../../host/hold.ts";
 import { holderOf, isBeingCopied } from "../disk/holder.ts";
 import { type ObservedUnit, observeUnit } from "../host-process/observed.ts";
 import type { SavedGuest } from "./run/environment.ts";
+import { asItWasSaved } from "./run/in-force.ts";
 import type { ObservedRun } from "./run/state.ts";
 
 export interface ObservedMicroVM {
@@ -39,7 +40,7 @@ export interface ObservedMicroVM {
   /** Observed once the unit has ended. */
   exitReason?: ExitReason;
   hold?: Hold;
-  /** What it needs before it can boot. */
+  /** What it needs before it can boot, or attach a Disk. */
   awaiting?: string;
   /** Why the last try to create or grow one of its Disks failed. */
   diskFailure?: string;
@@ -83,7 +84,7 @@ export async function observeMicroVM(context: AgentContext, microVM: MicroVM): P
     holdsPorts: holder?.status?.phase === "Running" && (await runs.hasMarker(id, "held/ready")),
     exitReason: unit.state === "ended" ? await runs.exitReason(id) : undefined,
     hold: await observeHold(context),
-    awaiting: unit.state === "absent" ? await awaited(context, microVM) : undefined,
+    awaiting: unit.state === "absent" ? await awaited(context, microVM) : await awaitedDisk(context, microVM),
     diskFailure: diskFailureOf(context, microVM),
     now: monotonicNow(clock),
     wallTime: new Date(clock.now()).toISOString(),
@@ -99,23 +100,44 @@ function diskFailureOf({ disks }: AgentContext, microVM: MicroVM): string | unde
   return undefined;
 }
 
-export async function awaited(context: AgentContext, microVM: MicroVM): Promise<string | undefined> {
-  const { disks, secrets } = context;
+export async function awaited(context: AgentContext, declared: MicroVM): Promise<string | undefined> {
+  const { secrets, runs } = context;
   // A paused run has never let go of its Disks, so a copy can only be waiting for it to end.
-  const isPaused = (await context.runs.saved(runID(microVM))) !== undefined;
-  for (const { name, sizeBytes } of microVM.spec.disks) {
-    const disk = disks.get(beside(microVM, name));
-    const holder = await holderOf(context, name, runID(microVM));
-    if (holder) return `Disk "${name}" is still held by ${describeHolder(context, holder)}`;
-    if (!isPaused && isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
-    if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) continue;
-    return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
+  const isPaused = (await runs.saved(runID(declared))) !== undefined;
+  const microVM = isPaused ? asItWasSaved(declared, await runs.plan(runID(declared))) : declared;
+  for (const disk of microVM.spec.disks) {
+    const wait = await whyNotFree(context, microVM, disk, { mayBeCopied: isPaused });
+    if (wait) return wait;
   }
   const { secret, network } = microVM.spec;
   const wiring = network && context.wirings.get(network.uid);
   if (network && (!wiring || wiring.problem))
     return `waiting for Network "${network.name}"${wiring ? `: ${wiring.problem}` : ""}`;
   return secrets.get(beside(microVM, secret)) ? undefined : `waiting for Secret "${secret}"`;
+}
+
+/** What keeps a running guest from getting the Disks that its spec has gained. Its VMM grows them itself. */
+export async function awaitedDisk(context: AgentContext, microVM: MicroVM): Promise<string | undefined> {
+  const held = (await context.runs.plan(runID(microVM)))?.disks;
+  for (const disk of microVM.spec.disks.filter(({ name }) => held && !held.includes(name))) {
+    const wait = await whyNotFree(context, microVM, disk, { mayBeCopied: false });
+    if (wait) return wait;
+  }
+  return undefined;
+}
+
+async function whyNotFree(
+  context: AgentContext,
+  microVM: MicroVM,
+  { name, sizeBytes }: RunDisk,
+  { mayBeCopied }: { mayBeCopied: boolean },
+): Promise<string | undefined> {
+  const disk = context.disks.get(beside(microVM, name));
+  const holder = await holderOf(context, name, runID(microVM));
+  if (holder) return `Disk "${name}" is still held by ${describeHolder(context, holder)}`;
+  if (!mayBeCopied && isBeingCopied(context, name)) return `waiting while Disk "${name}" is copied`;
+  if (disk && !isDeleting(disk) && isReady(disk) && (disk.status?.sizeBytes ?? 0) >= sizeBytes) return undefined;
+  return `waiting for Disk "${name}"${disk?.status?.message ? `: ${disk.status.message}` : ""}`;
 }
 
 /** After a restore, a run that has no object may bear the very name of the one that waits for it. */

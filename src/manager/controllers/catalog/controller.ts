@@ -9,6 +9,7 @@ import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { usableImage } from "../machine-image/usable.ts";
 import { admits } from "../network/usable.ts";
+import { isOfferedTo } from "../shared-folder/usable.ts";
 
 /** This keeps a Catalog far below the size that an object may have. */
 const MOST_LISTED = 1000;
@@ -24,9 +25,11 @@ export function startCatalogController(context: ManagerContext): RunningControll
     act: async (_action: never) => {},
   });
   context.images.onChange((image, previous) => (isReady(image) || isReady(previous)) && controller.enqueueAll());
-  context.networks.track(
-    (before, after) => before?.metadata.generation !== after?.metadata.generation && controller.enqueueAll(),
-  );
+  const onEdit = (before: KubeObject | undefined, after: KubeObject | undefined): void => {
+    if (before?.metadata.generation !== after?.metadata.generation) controller.enqueueAll();
+  };
+  context.networks.track(onEdit);
+  context.sharedFolders.track(onEdit);
   return controller;
 }
 
@@ -50,11 +53,17 @@ async function observeCatalog(context: ManagerContext, catalog: Catalog): Promis
       cidr: spec.cidr,
       egress: spec.bridge ? ("all" as const) : (spec.egress ?? "internet"),
     }));
-  const isCut = Math.max(images.length, networks.length) > MOST_LISTED;
+  const folders = context.sharedFolders
+    .list()
+    .filter((folder) => isOfferedTo(folder, catalog))
+    .sort(byName)
+    .map(({ metadata, spec }) => ({ name: metadata.name, hostName: spec.hostName, readOnly: spec.readOnly }));
+  const isCut = Math.max(images.length, networks.length, folders.length) > MOST_LISTED;
   return {
     images: images.slice(0, MOST_LISTED),
     networks: networks.slice(0, MOST_LISTED),
-    message: isCut ? `only the first ${MOST_LISTED} images and Networks are listed` : undefined,
+    folders: folders.slice(0, MOST_LISTED),
+    message: isCut ? `only the first ${MOST_LISTED} of each kind are listed` : undefined,
     conditions: [condition("Ready", true, "Ready")],
   };
 }

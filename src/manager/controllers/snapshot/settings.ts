@@ -20,5 +20,11 @@ export async function settingsOf(context: ManagerContext, vm: VirtualMachine): P
   const connectivity = await connectivityOf(context, vm);
   const declared = isBlocker(connectivity) ? "none" : connectivity.egress;
   const allow = isBlocker(connectivity) ? undefined : connectivity.allow;
-  return { ...inheritedSettings.parse(vm.spec), allow, egress: strictestEgress(declared, microVM?.spec.egress) };
+  const mounts = vm.spec.mounts?.filter(({ volume }) => volume);
+  return {
+    ...inheritedSettings.parse(vm.spec),
+    mounts: mounts?.length ? mounts : undefined,
+    allow,
+    egress: strictestEgress(declared, microVM?.spec.egress),
+  };
 }

@@ -3,10 +3,12 @@
 import { migrationUnderWay } from "../../../api/active-migration.ts";
 import { attachedVolumes, nameInGuest } from "../../../api/attached-volumes.ts";
 import type { Blocker } from "../../../api/blocker.ts";
-import { isDeleting, isReady } from "../../../api/meta.ts";
+import { dataDisks, isChangingHardware, virtioSlotsOf } from "../../../api/live-settings.ts";
+import { conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
 import { useOfVolume } from "../../../api/quota.ts";
 import { isRestoringDisks } from "../../../api/rollback.ts";
+import type { Mount } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import type { Snapshot, SnapshotSource } from "../../../api/v1alpha1/snapshot.ts";
@@ -56,12 +58,20 @@ export function sourceOf(input: SourceInput): SnapshotSource | Blocker {
   if (isRestoringDisks(vm)) return wait("be rolled back");
   const atRest = isAtRest(vm);
   if (snapshot.spec.memory && atRest) return diskOnly("is not running");
+  if (snapshot.spec.memory && microVM?.spec.folders)
+    return diskOnly("shares a host's folder, so its memory can't be saved");
   const { hostName, image } = root?.status ?? {};
   if (!root || !hostName || !image || !isReady(root))
     return atRest ? refuse("has no root disk yet") : wait("have a root disk");
   if (!atRest && !(isReady(vm) && isReady(microVM))) return wait("be Ready");
   if (!atRest && microVM && mayBeIdle(vm, microVM)) return wait("be kept awake");
 
+  if (!atRest && microVM && !hasSettledHardware(vm, microVM)) {
+    const { reason, message } = conditionOf(microVM.status, "Applied") ?? {};
+    return reason === "Failed"
+      ? refuse(`has an edit that can't be applied: ${message}`)
+      : wait("have its last edit applied");
+  }
   const found = volumesToSave(vm).map((name) => {
     const volume = volumes.find(({ metadata }) => metadata.name === name);
     return { name, volume, omission: whyLeftOut(vm, volume, host) };
@@ -74,7 +84,7 @@ export function sourceOf(input: SourceInput): SnapshotSource | Blocker {
     volumes: saved.length > 0 ? saved.map((each) => ({ name: nameInGuest(each), disk: diskName(each) })) : undefined,
     image: vm.spec.image,
     like: { ...image, parent: undefined, recommendedMemory: vm.status?.memory ?? image.recommendedMemory },
-    settings,
+    settings: settings && { ...settings, mounts: mountsAmong(settings.mounts, saved) },
     sizeBytes: [root, ...saved].reduce((sum, volume) => sum + useOfVolume(volume).storage, 0),
     warning: omissions.length > 0 ? `the Snapshot lacks ${omissions.join(", and ")}` : undefined,
   };
@@ -83,6 +93,17 @@ export function sourceOf(input: SourceInput): SnapshotSource | Blocker {
   const withGuest = withMachine(source, vm, microVM);
   const isBeyondHost = withGuest.machine?.onlyForRollback && !host?.status?.layeredDisks;
   return isBeyondHost ? diskOnly("is on a host that must be upgraded first") : withGuest;
+}
+
+/** A fork gets no shared folder unless it asks for one. */
+function mountsAmong(mounts: Mount[] | undefined, volumes: Volume[]): Mount[] | undefined {
+  const kept = mounts?.filter((mount) => volumes.some((volume) => nameInGuest(volume) === mount.volume));
+  return kept?.length ? kept : undefined;
+}
+
+function hasSettledHardware(vm: VirtualMachine, microVM: MicroVM): boolean {
+  const attached = microVM.spec.disks.flatMap(({ volume }) => volume ?? []);
+  return !isChangingHardware(microVM) && attached.join() === volumesToSave(vm).join();
 }
 
 /** As words that follow "which". */
@@ -97,7 +118,7 @@ function whyLeftOut(vm: VirtualMachine, volume: Volume | undefined, host: Host |
 }
 
 function withMachine(source: SnapshotSource, vm: VirtualMachine, microVM: MicroVM): SnapshotSource {
-  const { vmm, cpus, memoryBytes, display, platform, boot, network } = microVM.spec;
+  const { vmm, cpus, memoryBytes, maxCpus, maxMemoryBytes, disks, display, platform, boot, network } = microVM.spec;
   const fixedIdentity =
     boot === "kit" ? network?.bridge && "has its address from a LAN's DHCP" : "boots its own kernel";
   return {
@@ -111,6 +132,10 @@ function withMachine(source: SnapshotSource, vm: VirtualMachine, microVM: MicroV
       vmm,
       cpus,
       memoryBytes,
+      maxCpus,
+      maxMemoryBytes,
+      virtioSlots: virtioSlotsOf(microVM.spec),
+      slots: dataDisks(disks).map(({ slot }) => slot),
       display,
       platform,
       credentials: vm.status?.run?.settings.credentials,

@@ -2,7 +2,17 @@ import { isDeepStrictEqual } from "node:util";
 import { migrationUnderWay, openRequest } from "../../../api/active-migration.ts";
 import { neededVolumes } from "../../../api/attached-volumes.ts";
 import { hasEnded } from "../../../api/health.ts";
-import { beside, isDeleting, type KubeObject, keyFor, keyOf, keyText } from "../../../api/meta.ts";
+import {
+  beside,
+  conditionOf,
+  isCurrent,
+  isDeleting,
+  type KubeObject,
+  keyFor,
+  keyOf,
+  keyText,
+} from "../../../api/meta.ts";
+import { foldersOf } from "../../../api/mounts.ts";
 import { ANNOTATIONS, FINALIZERS, parentOf, SYSTEM_NAMESPACE } from "../../../api/names.ts";
 import { reservationsOf } from "../../../api/reservations.ts";
 import { rollbackUnderWay } from "../../../api/rollback.ts";
@@ -28,13 +38,20 @@ function rollbackTopics(vm: VirtualMachine): string[] {
   ];
 }
 
+/** Whether an edit of a VM that runs may take more of its host or its quota. */
+function mayTakeMore(vm: VirtualMachine): boolean {
+  const { maxCpus, maxMemory, ports, disk } = vm.spec;
+  const isEdited = !isCurrent(vm) || conditionOf(vm.status, "Applied")?.status === "False";
+  return isEdited && (maxCpus ?? maxMemory ?? ports ?? disk) !== undefined;
+}
+
 export function startVMController(context: ManagerContext): RunningController {
   const { vms } = context;
   function mayBePlaced(vm: VirtualMachine): boolean {
     const { run, agent } = vm.status ?? {};
     if (migrationUnderWay(vm)) return false;
     if (!run || run.end) return vm.spec.action !== "stop";
-    if (run.paused) return true;
+    if (run.paused || mayTakeMore(vm)) return true;
     const drained = agent && context.hosts.get(keyFor(agent.hostName))?.spec.drain;
     return drained || openRequest(vm) !== undefined || (vm.spec.hostName ?? run.hostName) !== run.hostName;
   }
@@ -62,6 +79,7 @@ export function startVMController(context: ManagerContext): RunningController {
     ...rollbackTopics(vm),
     vm.status?.agent && `host/${vm.status.agent.hostName}`,
     vm.status?.reservation && `host/${vm.status.reservation.hostName}`,
+    ...foldersOf(vm.spec).map((name) => `folder/${name}`),
     vm.spec.network && `network/${vm.spec.network}`,
     ...[migrationUnderWay(vm)?.from, migrationUnderWay(vm)?.to].map((host) => host && `host/${host}`),
     ...(migrationUnderWay(vm)?.volumes ?? []).map((name) => `disks/${keyText(beside(vm, name))}`),
@@ -90,7 +108,7 @@ export function startVMController(context: ManagerContext): RunningController {
   context.snapshots.onChange((snapshot) => {
     enqueueAbout(`snapshot/${keyText(keyOf(snapshot))}`);
     const source = vms.get(beside(snapshot, snapshot.spec.virtualMachine));
-    if (source?.spec.idleSeconds !== undefined) controller.enqueue(keyOf(source));
+    if (source) controller.enqueue(keyOf(source));
   });
   context.namespaces.track((before, after) => {
     const changed = (name: string): boolean =>
@@ -111,6 +129,7 @@ export function startVMController(context: ManagerContext): RunningController {
     const volume = parentOf(disk);
     if (volume) enqueueAbout(`disks/${keyText(volume.key)}`);
   });
+  context.sharedFolders.onChange((folder) => enqueueAbout(`folder/${folder.metadata.name}`));
   context.images.onChange((image) => enqueueAbout(`image/${image.metadata.name}`));
   context.hosts.onChange((host) => {
     enqueueAbout(`host/${host.metadata.name}`);
@@ -121,7 +140,11 @@ export function startVMController(context: ManagerContext): RunningController {
   vms.onChange((vm, previous, gone) => {
     const held = hostsOf(previous);
     const move = migrationUnderWay(previous);
-    const freedCapacity = gone || hostsOf(vm).join() !== held.join();
+    const hasShrunk =
+      (vm.status?.run?.memoryBytes ?? 0) < (previous?.status?.run?.memoryBytes ?? 0) ||
+      (vm.status?.cpus ?? 0) < (previous?.status?.cpus ?? 0) ||
+      (vm.status?.ports?.length ?? 0) < (previous?.status?.ports?.length ?? 0);
+    const freedCapacity = gone || hasShrunk || hostsOf(vm).join() !== held.join();
     const moved = move && !migrationUnderWay(vm) ? [move.from, move.to] : [];
     const kept = previous ? keptPortsOf(previous) : [];
     if (kept[0] && (gone || !isDeepStrictEqual(kept, keptPortsOf(vm)))) waiting.changedOn(kept[0].hostName);

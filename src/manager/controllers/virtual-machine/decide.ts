@@ -4,6 +4,7 @@ import { isRestored } from "../../../api/health.ts";
 import { isDeleting } from "../../../api/meta.ts";
 import { soonest } from "../../../kube/runtime/deadline.ts";
 import { deleteRuns, type VMDecision } from "./decision.ts";
+import { withOutcome } from "./exit-codes.ts";
 import { decideMigration } from "./migration/decide.ts";
 import { recordMigration } from "./migration/record.ts";
 import type { ObservedVM } from "./observe.ts";
@@ -24,7 +25,7 @@ export function decideVM(observed: ObservedVM): VMDecision {
   if (isDeleting(vm) && !migration) return decideDeletion(observed);
   const early = decideExpiry(observed) ?? decideInheritance(observed);
   if (early) return early;
-  const decision = migration ? decideMigration(observed, migration) : decideOnHost(observed);
+  const decision = withOutcome(vm, migration ? decideMigration(observed, migration) : decideOnHost(observed));
   return decision.skipsCleanup ? decision : withCleanup(observed, decision);
 }
 

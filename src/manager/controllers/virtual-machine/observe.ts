@@ -35,6 +35,7 @@ import { trackCapacity } from "../../scheduler/capacity.ts";
 import type { Candidates } from "../../scheduler/place.ts";
 import { usableImage } from "../machine-image/usable.ts";
 import { type BlockedConnectivity, type Connectivity, connectivityOf } from "../network/usable.ts";
+import { type Shares, sharesOf } from "../shared-folder/usable.ts";
 import { contentOf, type UsableSnapshot, usableSnapshot } from "../snapshot/usable.ts";
 import { claimOn } from "../volume/claim.ts";
 import { isFencedOff } from "./fenced-runs.ts";
@@ -80,6 +81,7 @@ export interface ObservedVM {
   /** The MicroVMs that are being deleted and can no longer write the disks. The current one may be among them. */
   fencedOff: MicroVM[];
   connectivity: Connectivity | BlockedConnectivity;
+  shares: Shares | Blocker;
   /** At most one of `request` and `migration` is set. */
   request?: MigrationRequest;
   migration?: ActiveMigration;
@@ -95,7 +97,7 @@ export interface ObservedVM {
   isBeingSnapshotted?: boolean;
   /** The hosts that have its `origin`, or are getting a copy. */
   snapshotHosts?: string[];
-  /** Empty unless the VM has a migration request, is paused, or should run and has no run. */
+  /** Empty unless the VM has a migration request or a run, or should run. */
   candidates: Candidates;
   overQuota: QuotaCheck;
 }
@@ -181,7 +183,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const rollback = await observeRollback(context, declared);
     const resumesFrom = declared.status?.rollback?.phase === "Resuming" ? rollback?.snapshot : undefined;
     const rolledBackTo = isBlocker(resumesFrom) ? undefined : resumesFrom;
-    const origin = rolledBackTo ?? (forked ? undefined : originOf(snapshot, root));
+    const origin = rolledBackTo ?? (forked ? undefined : originOf(snapshot, root, declared));
     const isNew = !root && !rootVolume && !declared.status?.inherited;
     const fromSource =
       isNew && snapshot && !isBlocker(snapshot) ? await observeInheritance(context, declared, snapshot) : undefined;
@@ -226,6 +228,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       host,
       hostNamed,
       connectivity,
+      shares: await sharesOf(context, vm),
       request,
       migration,
       rollback,
@@ -238,7 +241,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       claimed: claimedBy(vm.metadata.uid),
       otherRuns: others.filter((other) => !fencedOff(other)),
       fencedOff: [...others, ...(microVM ? [microVM] : [])].filter(fencedOff),
-      candidates: request || (starting && !run) || run?.paused ? candidatesFor(vm) : () => [],
+      candidates: request || starting || run ? candidatesFor(vm) : () => [],
       overQuota: context.quotas.checkFor(declared),
       isBeingSnapshotted: unsavedSnapshots.count(keyText(keyOf(vm))) > 0,
       snapshotHosts:

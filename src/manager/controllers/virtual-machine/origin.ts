@@ -2,6 +2,7 @@
 
 import { attachedVolumes } from "../../../api/attached-volumes.ts";
 import type { Blocker } from "../../../api/blocker.ts";
+import { foldersOf } from "../../../api/mounts.ts";
 import { childName } from "../../../api/names.ts";
 import type { VirtualMachine, VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
@@ -15,12 +16,15 @@ import type { UsableSnapshot } from "../snapshot/usable.ts";
 export function originOf(
   snapshot: UsableSnapshot | Blocker | undefined,
   root: Volume | undefined,
+  { spec }: VirtualMachine,
 ): UsableSnapshot | undefined {
   if (!snapshot || isBlocker(snapshot)) return undefined;
   const { image, hostName = snapshot.hostName } = root?.status ?? {};
   const hasItsContent = (image ?? snapshot.content).sha256 === snapshot.content.sha256;
   if (!hasItsContent || (hostName !== snapshot.hostName && hostName !== root?.spec.hostName)) return undefined;
-  return snapshot.machine?.onlyForRollback ? { ...snapshot, machine: undefined } : snapshot;
+  // A saved guest has no devices for shared folders.
+  const mustBoot = snapshot.machine?.onlyForRollback || foldersOf(spec).length > 0;
+  return mustBoot ? { ...snapshot, machine: undefined } : snapshot;
 }
 
 /** A fork's copies of its Snapshot's Volumes, which are recorded before they are made. */
@@ -47,9 +51,12 @@ export function asItRuns(declared: VirtualMachine, origin: UsableSnapshot | unde
   const { rollback } = vm.status ?? {};
   if (rollback?.phase === "Restoring") return { ...vm, spec: { ...vm.spec, volumes: rollback.volumes } };
   if (!origin?.machine) return ownVolumes ? { ...vm, spec: { ...vm.spec, volumes: attachedVolumes(vm) } } : vm;
-  const { cpus, memoryBytes, display } = origin.machine;
+  const { cpus, memoryBytes, maxCpus, maxMemoryBytes, display } = origin.machine;
+  const maxMemory = maxMemoryBytes ? formatBytes(maxMemoryBytes) : undefined;
   const volumes = rollback?.phase === "Resuming" ? rollback.volumes : ownVolumes?.map(({ name }) => name);
-  return { ...vm, spec: { ...vm.spec, cpus, memory: formatBytes(memoryBytes), display, volumes } };
+  const mounts = vm.spec.mounts?.filter(({ volume }) => origin.volumes.some(({ name }) => name === volume));
+  const hardware = { cpus, memory: formatBytes(memoryBytes), maxCpus, maxMemory, display };
+  return { ...vm, spec: { ...vm.spec, ...hardware, volumes, mounts } };
 }
 
 /** The copies that a fork is to have attached, and that do not exist yet. */

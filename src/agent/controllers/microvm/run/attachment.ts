@@ -1,5 +1,7 @@
 // What this process holds of one running VMM. It ends with the process, so nothing may rest on it that a later agent needs.
 
+import type { LivePart } from "../../../../api/live-settings.ts";
+import type { ExitCodes } from "../../../../api/v1alpha1/guest.ts";
 import type { GuestControl } from "../../../../guest/agent/control.ts";
 import { oneAtATime } from "../../../../system/serial.ts";
 import type { VmmSession } from "../../../../vmm/driver.ts";
@@ -17,9 +19,20 @@ export interface Sender {
   end(): Promise<void>;
 }
 
+/** Why a part of the spec is not in force yet. */
+export interface Setback {
+  /** That of the part, as it was tried. */
+  digest: string;
+  message: string;
+  /** On the host's boot clock. */
+  atMs: number;
+  /** Otherwise it is under way. */
+  isFailure: boolean;
+}
+
 export class Attachment {
   readonly environment: RunEnvironment;
-  readonly plan: RunPlan;
+  plan: RunPlan;
   readonly session: VmmSession;
   readonly guest: GuestControl;
   /** Tells the controller that the run may look different now. */
@@ -39,6 +52,10 @@ export class Attachment {
   uses = 0;
   /** On the host's boot clock. */
   lastUsedMs: number;
+  readonly setbacks: Partial<Record<LivePart, Setback>> = {};
+  /** Undefined until the guest has reported. */
+  exitCodes?: ExitCodes;
+  #following?: AbortController;
   #endProbe?: () => void;
   #warmingUp?: Promise<void>;
 
@@ -53,6 +70,8 @@ export class Attachment {
         this.guest.disconnect();
         this.probeSsh({ atOnce: true });
         this.sshAnswers = false;
+        this.#stopFollowing();
+        this.exitCodes &&= {};
       }
       notify();
     });
@@ -65,6 +84,30 @@ export class Attachment {
 
   get hasProbed(): boolean {
     return this.#endProbe !== undefined;
+  }
+
+  async updatePlan(changes: Partial<RunPlan>): Promise<void> {
+    await this.environment.folders.updatePlan(this.plan.id, changes);
+    this.plan = { ...this.plan, ...changes };
+  }
+
+  /** The first report of each status stands until the guest reboots, so a guest can't cause writes at will. */
+  #followExitCodes(): void {
+    const { reports = [] } = this.plan;
+    if (this.#following || reports.length === 0) return;
+    const following = new AbortController();
+    this.#following = following;
+    this.guest.followExitCodes((reported) => {
+      const codes = { ...reported, ...this.exitCodes };
+      this.exitCodes = codes;
+      if (reports.every((name) => name in codes)) following.abort();
+      this.notify();
+    }, following.signal);
+  }
+
+  #stopFollowing(): void {
+    this.#following?.abort();
+    this.#following = undefined;
   }
 
   /** Starts its idle time again. */
@@ -84,6 +127,7 @@ export class Attachment {
     this.#endProbe = this.environment.network.probeSsh(this.plan, { ...options, servesSsh }, (answers) => {
       if (answers === this.sshAnswers) return;
       this.sshAnswers = answers;
+      if (answers) this.#followExitCodes();
       this.touch();
       this.notify();
     });
@@ -102,6 +146,7 @@ export class Attachment {
   close(): void {
     this.stopping.abort(new Error("the VM has stopped"));
     this.#endProbe?.();
+    this.#stopFollowing();
     void this.sender?.end();
     this.guest.disconnect();
     this.session.close();

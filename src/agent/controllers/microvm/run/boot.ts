@@ -6,15 +6,18 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { diskID } from "../../../../api/host-names.ts";
 import { type Secret, secretBytes } from "../../../../api/kinds.ts";
+import { dataDisks, virtioSlotsOf } from "../../../../api/live-settings.ts";
 import { RUN_SECRET, SSH_SECRET } from "../../../../api/names.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
 import { writeSeedDrive } from "../../../../guest/cloud-init/seed-drive.ts";
 import { type GuestSettings, kitKernelArguments, settingsDrive } from "../../../../guest/settings.ts";
+import type { GuestMount } from "../../../../guest/settings-workload.ts";
 import { VARIABLES_FILE } from "../../../../image/disk-record.ts";
 import { layoutOf } from "../../../../network/layout.ts";
 import { exists, inScratch, linkOrCopy, writeAtomic } from "../../../../system/files.ts";
 import { findOvmf } from "../../../../system/ovmf.ts";
 import type { Boot, Drive } from "../../../../vmm/driver.ts";
+import { folderTag } from "../../../../vmm/shared-folders.ts";
 import type { RunHost } from "./host.ts";
 
 export interface BootFiles {
@@ -84,6 +87,7 @@ async function bootKit({ kit, accelerator }: RunHost, { spec }: MicroVM, folder:
   await linkOrCopy(join(kit, kernel), join(folder, kernel));
   await linkOrCopy(join(kit, initrd), join(folder, initrd));
   const words = await kitKernelArguments({ accelerator, display: spec.display });
+  if (spec.maxCpus) words.push(`maxcpus=${spec.cpus}`);
   return {
     boot: { kind: "kernel", kernel, initrd, arguments: words },
     drive,
@@ -111,6 +115,20 @@ function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
   const optional = (entry: string): Buffer | undefined =>
     secret.data?.[entry] ? secretBytes(secret, entry) : undefined;
   const entrypoint = optional(RUN_SECRET.entrypoint);
+  const volumes = dataDisks(spec.disks).map(({ alias, volume, serial, slot, sizeBytes }) => ({
+    name: alias ?? volume ?? serial,
+    serial,
+    slot,
+    isScsi: slot >= virtioSlotsOf(spec),
+    sizeBytes,
+  }));
+  const folderMounts = (spec.folders ?? []).map(
+    ({ path, readOnly, uid }, index): GuestMount => ({ kind: "folder", source: folderTag(index), path, readOnly, uid }),
+  );
+  // A mount waits for its disk to be attached.
+  const volumeMounts = (spec.mounts ?? []).flatMap(({ volume = "", path, readOnly = false, uid = 0 }): GuestMount[] =>
+    volumes.some(({ name }) => name === volume) ? [{ kind: "volume", source: volume, path, readOnly, uid }] : [],
+  );
   return {
     hostname: spec.hostname,
     instanceID: spec.instanceID,
@@ -125,6 +143,11 @@ function guestSettings({ spec }: MicroVM, secret: Secret): GuestSettings {
     stopGraceSeconds: spec.stopGraceSeconds,
     userData: optional(RUN_SECRET.userData),
     entrypoint: entrypoint && JSON.parse(entrypoint.toString()),
-    volumes: spec.disks.slice(1).map(({ alias, volume, serial }) => ({ name: alias ?? volume ?? serial, serial })),
+    volumes,
+    mounts: [...folderMounts, ...volumeMounts],
+    user: spec.user,
+    cpus: spec.maxCpus && spec.cpus,
+    rootBytes: spec.disks[0]?.sizeBytes,
+    kitDiskAfter: spec.platform?.hotplug ? virtioSlotsOf(spec) : undefined,
   };
 }

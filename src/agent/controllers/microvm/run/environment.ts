@@ -2,12 +2,12 @@
 
 import type { Secret } from "../../../../api/kinds.ts";
 import type { EgressPolicy } from "../../../../api/live-settings.ts";
-import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
+import type { Port, PublishedPort, Vmm } from "../../../../api/v1alpha1/guest.ts";
 import type { HostProcessInput } from "../../../../api/v1alpha1/host-process.ts";
-import type { MicroVM, Outgoing } from "../../../../api/v1alpha1/microvm.ts";
+import type { MicroVM, Outgoing, RunDisk } from "../../../../api/v1alpha1/microvm.ts";
 import type { GuestControl } from "../../../../guest/agent/control.ts";
 import type { Clock } from "../../../../system/clock.ts";
-import type { ExitReason, Sending, VmmDriver, VmmSession } from "../../../../vmm/driver.ts";
+import type { Drive, ExitReason, Sending, VmmDriver, VmmSession } from "../../../../vmm/driver.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 
 /** Empty files in a run's folder, which tell a later agent, and the port forwarder, how far an earlier one got. */
@@ -58,7 +58,7 @@ export interface RunFolders {
   /** Rejects unless the folder `into` has space for a snapshot of this run. */
   requireSpace(plan: RunPlan, into: string, options: { disks: string[]; memory: boolean }): Promise<void>;
   /** Copies the own layer of each of these Disks. */
-  copyDisks(plan: RunPlan, into: string, disks: string[]): Promise<void>;
+  copyDisks(into: string, disks: string[]): Promise<void>;
   /** Makes the memory and device state in `into` read-only, and flushes them. */
   sealMemory(into: string): Promise<void>;
   exitReason(id: string): Promise<ExitReason>;
@@ -77,6 +77,13 @@ export interface RunFolders {
   prepareHolder(plan: RunPlan): Promise<HostProcessInput>;
   /** Rewrites the settings disk of a running guest. Resolves to the same settings as an archive. */
   rewriteSettings(microVM: MicroVM, secret: Secret): Promise<Buffer>;
+  /** Call it for one run at a time, as for `prepare`. Rejects if a port is taken. */
+  choosePorts(plan: RunPlan, wanted: Port[]): Promise<PublishedPort[]>;
+  /** Lets the run's VMM open a Disk. */
+  linkDrive(plan: RunPlan, disk: RunDisk, index: number): Promise<Drive>;
+  unlinkDrive(plan: RunPlan, index: number): Promise<void>;
+  /** Records, with the Disk, the size that its VMM has given it. */
+  noteGrowth(disk: RunDisk): Promise<void>;
   updatePlan(id: string, changes: Partial<RunPlan>): Promise<void>;
 }
 
@@ -98,6 +105,8 @@ export interface RunNetwork {
   claimedAddress(plan: RunPlan): Promise<string | undefined>;
   /** Makes the run's filter and resolver follow the MicroVM's spec. Safe to repeat. */
   changePolicy(id: string, from: EgressPolicy, spec: MicroVM["spec"]): Promise<void>;
+  /** Makes the run's forwarder serve the plan's ports. Safe to repeat. */
+  publish(plan: RunPlan, spec: MicroVM["spec"]): Promise<void>;
   /** The channels of a live migration. They close when `signal` aborts. */
   relay(plan: RunPlan, outgoing: Outgoing, signal: AbortSignal): Pick<Sending, "open" | "sentBytes">;
 }
@@ -107,5 +116,7 @@ export interface RunEnvironment {
   drivers: Record<Vmm, VmmDriver>;
   folders: RunFolders;
   network: RunNetwork;
+  /** Holds a running VMM's unit to what a guest of this size needs. */
+  limitVmm(plan: RunPlan, size: { cpus: number; memoryBytes: number }): Promise<void>;
   controlGuest(plan: RunPlan, folder: string, session: VmmSession): GuestControl;
 }

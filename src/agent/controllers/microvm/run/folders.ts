@@ -11,7 +11,9 @@ import {
   DATA_FILE,
   MEMORY_FILE,
   PARENT_FILE,
+  readRecord,
   STATE_FILE,
+  writeRecord,
 } from "../../../../image/disk-record.ts";
 import {
   allocatedBytes,
@@ -27,8 +29,10 @@ import { DRIVERS } from "../../../../vmm/drivers.ts";
 import { readExitReason } from "../../../../vmm/exit-reason.ts";
 import { PLAN_FILE, type RunPlan, readPlans } from "../../../../vmm/run-plan.ts";
 import { rewriteSettings } from "./boot.ts";
+import { linkDrive, unlinkDrive } from "./drives.ts";
 import type { RunFolders, SavedGuest } from "./environment.ts";
 import type { RunHost } from "./host.ts";
+import { choosePorts } from "./ports.ts";
 import { consoleLog, prepareRun } from "./prepare.ts";
 import {
   abandonPause,
@@ -58,7 +62,7 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
     addMarker: (id, marker) => writeFile(join(pathOf(id), marker), ""),
     removeMarker: (id, marker) => removeTree(join(pathOf(id), marker)),
     markRootAsUsed: (plan) => writeAtomic(join(rootOf(plan), BEGUN_FILE), "1\n"),
-    async copyDisks(_plan, into, disks) {
+    async copyDisks(into, disks) {
       for (const [index, name] of disks.entries())
         await copySparse(join(home.disks, diskID(name), DATA_FILE), join(into, capturedFile(index)));
     },
@@ -91,6 +95,23 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
       plans.delete(id);
       savedGuests.delete(id);
     },
+    choosePorts: (plan, wanted) =>
+      choosePorts(
+        plan,
+        wanted,
+        [...plans.values()].filter(({ id }) => id !== plan.id),
+      ),
+    linkDrive: ({ id, user }, disk, index) => linkDrive(host, { folder: pathOf(id), user }, disk, index),
+    unlinkDrive: ({ id }, index) => unlinkDrive(pathOf(id), index),
+
+    async noteGrowth({ name, sizeBytes }) {
+      const folder = join(home.disks, diskID(name));
+      const record = await readRecord(folder);
+      if (!record || record.sizeBytes >= sizeBytes) return;
+      await flush(join(folder, DATA_FILE));
+      await writeRecord(folder, { ...record, sizeBytes });
+    },
+
     async updatePlan(id, changes) {
       const plan = plans.get(id);
       if (!plan) throw new Error("the VM has stopped");

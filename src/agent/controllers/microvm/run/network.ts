@@ -5,15 +5,19 @@ import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { probeSsh } from "../../../../guest/ssh-probe.ts";
 import { claimedAddress } from "../../../../network/attachment.ts";
+import { changeForwards } from "../../../../network/launcher.ts";
 import { layoutOf } from "../../../../network/layout.ts";
 import type { RunNamespace } from "../../../../network/live-policy.ts";
 import { changePolicy } from "../../../../network/live-policy.ts";
+import { removeTree } from "../../../../system/files.ts";
 import type { Home } from "../../../../system/home.ts";
 import { PID_FILE } from "../../../../vmm/launch.ts";
 import { listenForVmm } from "../../../../vmm/socket.ts";
 import { openPeer } from "../../../peers.ts";
 import type { RunNetwork } from "./environment.ts";
+import { forwardsOf } from "./ports.ts";
 import { consoleLog } from "./prepare.ts";
+import { HELD_FOLDER } from "./saved-guest.ts";
 
 export function createRunNetwork(home: Home): RunNetwork {
   return {
@@ -27,6 +31,13 @@ export function createRunNetwork(home: Home): RunNetwork {
 
     changePolicy: (id, from, spec) =>
       changePolicy(namespaceOf(home, id), { layout: layoutOf(spec.network), mac: spec.mac, from, to: spec }),
+    async publish(plan, spec) {
+      const folder = join(home.runs, plan.id);
+      // The next pause needs a holder that has the new ports.
+      await removeTree(join(folder, HELD_FOLDER, "ready"));
+      await changeForwards(folder, { target: layoutOf(spec.network).ip, ports: forwardsOf(plan) });
+    },
+
     relay(plan, { to, uid }, signal) {
       const fromVmm: Socket[] = [];
       let opened = 0;

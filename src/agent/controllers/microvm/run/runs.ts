@@ -3,11 +3,13 @@
 import type { Socket } from "node:net";
 import { runID } from "../../../../api/host-names.ts";
 import type { Secret } from "../../../../api/kinds.ts";
+import type { LivePart } from "../../../../api/live-settings.ts";
 import type { MicroVM, Outgoing } from "../../../../api/v1alpha1/microvm.ts";
 import type { Channel as GuestChannel } from "../../../../protocol/guest/channel.ts";
 import type { Channel } from "../../../../protocol/peers.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import { Attachment } from "./attachment.ts";
+import { applyChange, type Change } from "./changes.ts";
 import { handOver } from "./claim.ts";
 import { type CopyOptions, copyDrives } from "./copy.ts";
 import type { RunEnvironment, RunFolders } from "./environment.ts";
@@ -36,7 +38,8 @@ export interface Runs
   lacksIdentity(id: string): Promise<boolean>;
   /** Reports when `observe` may have something new to say. */
   watch(onChange: (id: string) => void): void;
-  onRemoved(listener: (plan: RunPlan) => void): void;
+  /** Reports a run's plan as it was before the run let go of Disks, or grew them. */
+  onReleased(listener: (plan: RunPlan) => void): void;
 
   /** Gives a fork's VMM the saved guest, and leaves that paused. */
   load(id: string): Promise<void>;
@@ -53,6 +56,8 @@ export interface Runs
   endCopies(id: string): Promise<void>;
   pause(id: string, options: PauseOptions): Promise<void>;
   changePolicy(id: string, spec: MicroVM["spec"]): Promise<void>;
+  /** Does not reject if the change fails. `observe` then says why. */
+  change(part: LivePart, change: Change): Promise<void>;
   handOver(microVM: MicroVM, secret: Secret): Promise<void>;
   send(id: string, outgoing: Outgoing): Promise<void>;
   withdraw(id: string): Promise<void>;
@@ -67,7 +72,7 @@ export function createRuns(environment: RunEnvironment): Runs {
   const { folders, drivers } = environment;
   const attachments = new Map<string, Attachment>();
   const watchers: ((id: string) => void)[] = [];
-  const removalListeners: ((plan: RunPlan) => void)[] = [];
+  const releaseListeners: ((plan: RunPlan) => void)[] = [];
 
   const wantedWatches = new Map<string, () => void>();
 
@@ -112,7 +117,7 @@ export function createRuns(environment: RunEnvironment): Runs {
     exitReason: folders.exitReason,
     isAttached: (id) => attachments.has(id),
     watch: (onChange) => void watchers.push(onChange),
-    onRemoved: (listener) => void removalListeners.push(listener),
+    onReleased: (listener) => void releaseListeners.push(listener),
 
     async lacksIdentity(id) {
       const plan = await folders.plan(id);
@@ -150,6 +155,13 @@ export function createRuns(environment: RunEnvironment): Runs {
       await environment.network.changePolicy(id, from, spec);
       await folders.updatePlan(id, { policy: { egress: spec.egress, allow: spec.allow } });
     },
+    async change(part, change) {
+      const attachment = await attachTo(runID(change.microVM));
+      const before = attachment.plan;
+      await applyChange(attachment, part, change);
+      if (part === "disks") for (const listener of releaseListeners) listener(before);
+    },
+
     async handOver(microVM, secret) {
       await handOver(await attachTo(runID(microVM)), microVM, secret);
       notify(runID(microVM));
@@ -204,7 +216,7 @@ export function createRuns(environment: RunEnvironment): Runs {
       const plan = await folders.plan(id);
       // A removal that fails may have got far enough to free the disks.
       await folders.remove(id).finally(() => {
-        if (plan) for (const listener of removalListeners) listener(plan);
+        if (plan) for (const listener of releaseListeners) listener(plan);
       });
     },
   };

@@ -70,7 +70,7 @@ async function saveNow(attachment: Attachment, { into, disks, isOnKit, memory, s
     await folders.requireSpace(plan, into, { disks, memory });
     if (memory) await session.saver.saveMemory({ into, signal, user: plan.user, memoryBytes: plan.memoryBytes ?? 0 });
     else await session.saver.pause();
-    await folders.copyDisks(plan, into, disks);
+    await folders.copyDisks(into, disks);
     signal.throwIfAborted();
   } finally {
     await endSave(attachment);

@@ -1,5 +1,6 @@
 // What a running VMM and its guest are doing. Finding that out changes neither.
 
+import type { ExitCodes } from "../../../../api/v1alpha1/guest.ts";
 import { messageOf } from "../../../../system/errors.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 import type { Attachment, SenderState } from "./attachment.ts";
@@ -42,6 +43,8 @@ export interface ObservedRun {
   idleMs?: number;
   /** It has yet to be handed to whoever claims it from its Pool. */
   isPooled?: boolean;
+  setbacks?: Attachment["setbacks"];
+  exitCodes?: ExitCodes;
 }
 
 /** `wasReady` says that SSH has answered before, so that it is tried at once. */
@@ -60,6 +63,8 @@ export async function observeRun(attachment: Attachment, { wasReady }: { wasRead
       ip,
       sshAnswers: attachment.sshAnswers,
       sender: attachment.sender?.state,
+      setbacks: { ...attachment.setbacks },
+      exitCodes: attachment.exitCodes,
       idleMs: await idleMs(attachment),
       isPooled: await environment.folders.hasMarker(plan.id, "pooled"),
     };

@@ -2,13 +2,16 @@
 
 import type { Blocker } from "../../../../api/blocker.ts";
 import { VirtualMachines } from "../../../../api/kinds.ts";
+import { outdatedParts } from "../../../../api/live-settings.ts";
 import { type Condition, condition, conditionOf, controllerOf, isReady } from "../../../../api/meta.ts";
+import { foldersOf } from "../../../../api/mounts.ts";
 import { childName } from "../../../../api/names.ts";
 import { useOfVM } from "../../../../api/quota.ts";
 import type { Reason } from "../../../../api/reasons.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
 import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";
+import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { backoffMs } from "../../../../system/clock.ts";
@@ -47,6 +50,8 @@ export function planMigration(observed: PlanInput, request: MigrationRequest): M
   if (running && (vm.spec.action === "pause" || microVM?.spec.pause || microVM?.status?.saved)) {
     return refuse("Paused", `it is paused; run "hearth resume ${vm.metadata.name}" to let it move`);
   }
+  const tied = tiedByFolders(vm);
+  if (tied) return tied;
   if (!root || isBlocker(image)) return refuse("NoDisks", "it has no disks yet; set spec.hostName to choose its host");
   const volumes = source
     ? [root, ...observed.claimed.filter(({ metadata }) => run?.volumes?.includes(metadata.name))]
@@ -113,6 +118,13 @@ function awayFrom(host: string | undefined, { root, volumes }: PlanInput): Volum
   );
 }
 
+function tiedByFolders({ spec, status }: VirtualMachine): Blocker | undefined {
+  const hasFolders = foldersOf(spec).length > 0 || (status?.run?.hasFolders && !status.run.end);
+  return hasFolders
+    ? { reason: "SharedFolder", message: "it mounts a shared folder, which keeps it on that folder's host" }
+    : undefined;
+}
+
 /** The spec.hostName of a Volume that its VM owns says only where it was first made. */
 function pinnedVolume(volumes: Volume[]): Blocker | undefined {
   const tied = volumes.find((volume) => volume.spec.hostName && !controllerOf(volume, VirtualMachines));
@@ -139,6 +151,7 @@ function unready(observed: PlanInput, volumes: Volume[], source: MicroVM | undef
   if (!source) return undefined;
   if (source.spec.restore && observed.vm.spec.fromSnapshot && !observed.vm.status?.forked)
     return wait("it has yet to take its identity");
+  if (outdatedParts(source.spec, source.status?.applied).length > 0) return wait("an edit of it has yet to be applied");
   if (volumes.length < source.spec.disks.length) return wait("one of its Volumes is gone");
   const { reason = "", message = "" } = conditionOf(source.status, "Ready") ?? {};
   if (source.spec.outgoing || source.status?.transfer) return wait("its last migration is still being cleared away");
@@ -161,6 +174,6 @@ export function migratable({ vm, root, volumes }: PlanInput, refusal: Blocker | 
     reason: title,
     message: `${title} has no live migration, so a move stops the guest and starts it again`,
   };
-  const why = refusal ?? pinnedVolume(volumes) ?? (liveMigration ? undefined : restarts);
+  const why = refusal ?? tiedByFolders(vm) ?? pinnedVolume(volumes) ?? (liveMigration ? undefined : restarts);
   return [condition("Migratable", !why, why?.reason ?? "Migratable", why?.message)];
 }

@@ -8,12 +8,14 @@ import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
 import type { VMAction, VMDecision } from "../decision.ts";
+import { volumeMountsOf } from "../mounts.ts";
 import type { ObservedVM } from "../observe.ts";
+import { maximumOf } from "../size.ts";
 import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
 import { dataDisk, diskOf } from "../volumes.ts";
 
 export type CreateRunInput = StatusInput &
-  Pick<ObservedVM, "root" | "volumes" | "image" | "connectivity" | "secret" | "inputs" | "origin">;
+  Pick<ObservedVM, "root" | "volumes" | "image" | "connectivity" | "secret" | "inputs" | "origin" | "shares">;
 
 export function createRun(observed: CreateRunInput, run: Run): VMDecision {
   const { root, image, connectivity } = observed;
@@ -52,7 +54,7 @@ export function runSecretData({
 }
 
 function runSpec(
-  { vm, id, volumes }: CreateRunInput,
+  { vm, id, volumes, origin, shares }: CreateRunInput,
   status: VirtualMachineStatus,
   run: Run,
   root: Volume,
@@ -60,6 +62,9 @@ function runSpec(
 ): Omit<MicroVMSpec, "network" | "egress" | "allow"> {
   const { accelerator, cpus, display, stopGraceSeconds, idleSeconds } = vm.spec;
   const pooled = isUnclaimed(vm) || undefined;
+  const vmm = status.vmm ?? DEFAULT_VMM;
+  // A saved guest needs each disk where it had it.
+  const { slots = [], virtioSlots = volumes.length } = origin?.machine ?? {};
   return {
     accelerator,
     cpus,
@@ -67,15 +72,21 @@ function runSpec(
     ports: portsOf(vm),
     stopGraceSeconds,
     boot,
-    vmm: status.vmm ?? DEFAULT_VMM,
+    vmm,
     memoryBytes: run.memoryBytes,
+    ...maximumOf(vm, vmm, run.memoryBytes),
     platform: status.platform,
     hostname: givenName(vm),
     pooled,
     idleSeconds: pooled ? undefined : idleSeconds,
     instanceID: id,
     mac: macOf(id),
-    disks: [diskOf(root, "root"), ...volumes.map(dataDisk)],
+    disks: [diskOf(root, "root"), ...volumes.map((volume, index) => ({ ...dataDisk(volume), slot: slots[index] }))],
+    virtioSlots,
+    folders: isBlocker(shares) || shares.folders.length === 0 ? undefined : shares.folders,
+    mounts: volumeMountsOf(vm),
+    user: vm.spec.user,
+    keys: run.settings.credentials,
     secret: run.name,
   };
 }

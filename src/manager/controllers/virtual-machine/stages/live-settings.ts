@@ -14,7 +14,7 @@ import { policyIn } from "../../network/usable.ts";
 import type { VMAction } from "../decision.ts";
 import type { ObservedVM } from "../observe.ts";
 import type { SettingsInput } from "../settings.ts";
-import { startSettings } from "../settings.ts";
+import { startSettings, withSettings } from "../settings.ts";
 
 export type LiveInput = SettingsInput & Pick<ObservedVM, "inputs">;
 
@@ -39,9 +39,7 @@ export function decideLiveChanges(input: LiveInput, run: Run, microVM: MicroVM):
   const { vm, inputs } = input;
   const changes: LiveChanges = { edit: {}, actions: [], settings: run.settings, conditions: [] };
   const takeSettings = (...fields: string[]): void => {
-    const wanted = Object.entries(startSettings(input)).filter(([field]) => fields.includes(field));
-    const others = Object.entries(changes.settings).filter(([field]) => !fields.includes(field));
-    changes.settings = Object.fromEntries([...others, ...wanted]);
+    changes.settings = withSettings(changes.settings, input, fields);
   };
   const policy = policyIn(input.connectivity);
   const progress = policyProgress(policy, microVM);
@@ -54,7 +52,12 @@ export function decideLiveChanges(input: LiveInput, run: Run, microVM: MicroVM):
   else if (isClaim && inputs && !isBlocker(inputs) && progress !== "booting") {
     if (vm.spec.credentials?.length || run.settings.credentials)
       changes.actions.push({ do: "giveKeys", microVM, authorizedKeys: inputs.entries[RUN_SECRET.authorizedKeys] });
-    changes.edit = { ...changes.edit, pooled: undefined, hostname: givenName(vm) };
+    changes.edit = {
+      ...changes.edit,
+      pooled: undefined,
+      hostname: givenName(vm),
+      keys: startSettings(input).credentials,
+    };
     takeSettings("credentials", "stopGraceSeconds");
   }
 

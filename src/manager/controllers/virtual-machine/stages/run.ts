@@ -37,7 +37,8 @@ export function decideRun(observed: Input, run: Run): VMDecision {
   const failed = end.cause === "Failure" || end.cause === "Blocked";
   const failures = failed ? (brief ? (observed.vm.status?.failures ?? 0) : 0) + 1 : undefined;
   const ended = { ...run, end };
-  const decision = afterEnd(observed, { ...baseStatus(observed), run: ended, failures }, ended, end);
+  const exitCodes = observed.microVM?.status?.exitCodes ?? observed.vm.status?.exitCodes;
+  const decision = afterEnd(observed, { ...baseStatus(observed), run: ended, failures, exitCodes }, ended, end);
   return {
     ...decision,
     event:
@@ -78,6 +79,7 @@ function newEnd(observed: Input, run: Run): End | undefined {
   if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
   const lacking = isBlocker(inputs) ? inputs : microVM ? undefined : volumeBlocker(observed);
   if (!microVM && isBlocker(observed.connectivity)) return end("Requested", observed.connectivity.message);
+  if (notBegun && isBlocker(observed.shares)) return end("Requested", observed.shares.message);
   if (notBegun && lacking) return end("Requested", lacking.message);
   return undefined;
 }

@@ -17,9 +17,11 @@ import type { VMDecision } from "../decision.ts";
 import { diskActions } from "../disks.ts";
 import { forkBlocker, forkNeeds } from "../fork.ts";
 import { isStoppedByDrain } from "../migration/request.ts";
+import { mountBlocker } from "../mounts.ts";
 import type { ObservedVM } from "../observe.ts";
 import { unmadeVolumes } from "../origin.ts";
 import { memoryBytesOf, rootBytesOf, type SettingsInput, startSettings } from "../settings.ts";
+import { maximumBlocker } from "../size.ts";
 import { baseStatus, notReady, type StatusInput } from "../status.ts";
 import { unsupported } from "../unsupported.ts";
 import {
@@ -46,7 +48,7 @@ type Input = BlockedInput &
 
 /** The last step records a run in the status, which is stored before the run's MicroVM is created. */
 export function decideStart(observed: Input): VMDecision {
-  const { vm, image, root, secret, inputs, origin } = observed;
+  const { vm, image, root, secret, inputs, origin, shares } = observed;
   const status = baseStatus(observed);
   if (status.rootVolume && status.rootVolume.uid !== root?.metadata.uid) {
     const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
@@ -58,6 +60,7 @@ export function decideStart(observed: Input): VMDecision {
   }
   if (isBlocker(image)) return blocked(observed, image);
   if (isBlocker(observed.connectivity)) return blocked(observed, observed.connectivity);
+  if (isBlocker(shares)) return blocked(observed, shares);
   if (isBlocker(inputs)) {
     return { ...blocked(observed, inputs), recheckMs: vm.spec.userDataSecret ? SECRET_RECHECK_MS : undefined };
   }
@@ -65,8 +68,10 @@ export function decideStart(observed: Input): VMDecision {
   const blocker =
     forkBlocker(observed, vmm) ??
     tooSmall(observed, image) ??
+    maximumBlocker(vm, memoryBytesOf(vm, image)) ??
     unsupported(observed, image, vmm) ??
     volumeBlocker(observed) ??
+    mountBlocker(observed) ??
     quotaBlocker(observed, image);
   if (blocker) return blocked(observed, blocker);
 
@@ -74,8 +79,21 @@ export function decideStart(observed: Input): VMDecision {
   const { architecture } = image;
   const volumes = root ? [root, ...observed.volumes] : observed.volumes;
   const reserved = vm.status?.reservation?.hostName;
+  const folderHost = shares.hostName;
+  const { user, mounts, maxCpus, maxMemory } = vm.spec;
+  const needsHotplug = Boolean(user ?? mounts?.length ?? maxCpus ?? maxMemory) || image.modules;
   const host = place(
-    { spec: vm.spec, vmm, memoryBytes, architecture, volumes, reserved, ...(origin && forkNeeds(observed, origin)) },
+    {
+      spec: vm.spec,
+      vmm,
+      memoryBytes,
+      architecture,
+      volumes,
+      reserved,
+      folderHost,
+      needsHotplug,
+      ...(origin && forkNeeds(observed, origin)),
+    },
     observed.candidates,
   );
   if (isBlocker(host)) return blocked(observed, host);
@@ -105,6 +123,7 @@ export function decideStart(observed: Input): VMDecision {
     memoryBytes,
     restartKey: vm.spec.restartKey,
     volumes: vm.spec.volumes,
+    hasFolders: folderHost ? true : undefined,
     settings: runSettings(observed),
     since: observed.now,
   };
@@ -112,6 +131,7 @@ export function decideStart(observed: Input): VMDecision {
     ...baseStatus({ ...observed, host }),
     runs,
     run,
+    exitCodes: undefined,
     vmm,
     architecture,
     hostName,
