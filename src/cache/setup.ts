@@ -3,6 +3,7 @@
 
 import { mkdir, readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
+import { buildDebianImage, debianFolder, debianImagePath } from "../guest/debian/image.ts";
 import { buildKit, isKitWhole, kitFolder, kitsFolder } from "../guest/kit/kit.ts";
 import { buildSandboxImage, sandboxesFolder, sandboxImagePath } from "../guest/sandbox/image.ts";
 import { buildWorkerImage, workerImagePath, workersFolder } from "../guest/worker/image.ts";
@@ -26,6 +27,9 @@ import { exists, inScratch, listFolder, PARTIAL_SUFFIX, removeTree, replaceSymli
 import { TREE_LINK } from "../system/folders.ts";
 import { nativePath, providedNative } from "../system/native.ts";
 import type { Progress } from "../system/progress.ts";
+
+/** The folders whose entries are named after a tree, and are removed with it. */
+const MADE_FROM_TREES = [toolchainsFolder, kitsFolder, workersFolder, sandboxesFolder, debianFolder];
 
 export interface Setup {
   /** The absolute path of the tree. Its last part changes whenever its contents do. */
@@ -75,13 +79,10 @@ export async function setupWorkerImage(cacheFolder: string, progress: Progress):
   const cache = resolve(cacheFolder);
   const { tree } = await setup(cache, progress);
   const image = await workerImagePath(cache, tree);
-  if (await exists(image)) return image;
-  await whileFilling(cache, progress, async () => {
-    if (await exists(image)) return;
-    await inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress, WORKER_PROGRAMS));
-    await inScratch(dirname(image), (work) => buildWorkerImage({ cache, tree, image, work, progress }));
+  return ensureImage(cache, image, progress, async (work) => {
+    await inScratch(programsFolder(cache), (downloads) => fetchPrograms(cache, downloads, progress, WORKER_PROGRAMS));
+    await buildWorkerImage({ cache, tree, image, work, progress });
   });
-  return image;
 }
 
 /** Resolves to the path of the image behind the gateway's template "base", which it builds if the cache has none. */
@@ -89,10 +90,33 @@ export async function setupSandboxImage(cacheFolder: string, progress: Progress)
   const cache = resolve(cacheFolder);
   const { tree } = await setup(cache, progress);
   const image = sandboxImagePath(cache, tree);
+  return ensureImage(cache, image, progress, (work) => buildSandboxImage({ tree, image, work, progress }));
+}
+
+/** Resolves to the path of the image "debian", or of one with more packages, which it builds if the cache has none. */
+export async function setupDebianImage(
+  cacheFolder: string,
+  progress: Progress,
+  extraPackages: string[] = [],
+): Promise<string> {
+  const cache = resolve(cacheFolder);
+  const { tree } = await setup(cache, progress);
+  const image = await debianImagePath(cache, tree, extraPackages);
+  return ensureImage(cache, image, progress, (work) =>
+    buildDebianImage({ tree, image, extraPackages, work, progress }),
+  );
+}
+
+/** Resolves to `image`. `build` gets an empty folder beside it. */
+async function ensureImage(
+  cache: string,
+  image: string,
+  progress: Progress,
+  build: (work: string) => Promise<void>,
+): Promise<string> {
   if (await exists(image)) return image;
   await whileFilling(cache, progress, async () => {
-    if (!(await exists(image)))
-      await inScratch(dirname(image), (work) => buildSandboxImage({ tree, image, work, progress }));
+    if (!(await exists(image))) await inScratch(dirname(image), build);
   });
   return image;
 }
@@ -146,7 +170,10 @@ async function ensureTreeAndKit(cache: string, update: boolean, progress: Progre
     await inScratch(kitsFolder(cache), (work) => buildKit({ tree, native: nativeIn(cache), kit, work, progress }));
   }
   await replaceSymlink(join(cache, TREE_LINK), relative(cache, tree));
-  await pruneTrees(cache, [kitsFolder(cache), workersFolder(cache), sandboxesFolder(cache), toolchainsFolder(cache)]);
+  await pruneTrees(
+    cache,
+    MADE_FROM_TREES.map((folderIn) => folderIn(cache)),
+  );
   return tree;
 }
 
@@ -187,7 +214,7 @@ async function ensureFirecracker(cache: string, progress: Progress, signal?: Abo
 /** Runs `work` as the only writer of the cache, after clearing what an interrupted one left. */
 async function whileFilling<T>(cache: string, progress: Progress, work: () => Promise<T>): Promise<T> {
   async function fill(): Promise<T> {
-    const parts = [programsFolder, treesFolder, toolchainsFolder, kitsFolder, workersFolder, sandboxesFolder];
+    const parts = [programsFolder, treesFolder, ...MADE_FROM_TREES];
     for (const folder of [cache, ...parts.map((folderIn) => folderIn(cache))]) {
       await mkdir(folder, { recursive: true });
       await clearPartials(folder);

@@ -67,6 +67,7 @@ function addInstallation(program: Command): void {
     .option("--update", "take Debian's current packages, with their security fixes")
     .option("--firecracker", "download Firecracker even if the cache is warm, and fail if that fails")
     .option("--gateway", 'also build the image of the gateway\'s template "base"')
+    .option("--debian", 'also build the image "debian"')
     .option("--clusters", "also build the worker image")
     .action(async (options) => (await installation()).setupCommand(options));
   local(program, "up")

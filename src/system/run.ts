@@ -12,6 +12,8 @@ export interface RunOptions {
   readsStdin?: boolean;
   /** What it writes to stderr is also passed on to this process's. */
   showsStderr?: boolean;
+  /** Gets its output as it comes. */
+  onStdout?: (chunk: Buffer) => void;
   timeoutMs?: number;
   signal?: AbortSignal;
   /** It is killed if this process is. */
@@ -36,6 +38,7 @@ export function run(program: string, args: string[], options: RunOptions = {}): 
     const stdout: Buffer[] = [];
     let stderr = "";
     child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
+    if (options.onStdout) child.stdout?.on("data", options.onStdout);
     child.stderr?.on("data", (chunk: Buffer) => {
       if (options.showsStderr) process.stderr.write(chunk);
       stderr = (stderr + chunk).slice(-2000);

@@ -12,11 +12,14 @@ interface SetupOptions {
   firecracker?: boolean;
   clusters?: boolean;
   gateway?: boolean;
+  debian?: boolean;
   update?: boolean;
 }
 
 export async function setupCommand(options: SetupOptions): Promise<void> {
-  const { setup, setupFirecracker, setupSandboxImage, setupWorkerImage } = await import("../../cache/setup.ts");
+  const { setup, setupDebianImage, setupFirecracker, setupSandboxImage, setupWorkerImage } = await import(
+    "../../cache/setup.ts"
+  );
   const { currentTree } = await import("../../programs/tree/cache.ts");
   const cache = cacheFolder();
   const before = await currentTree(cache);
@@ -24,12 +27,13 @@ export async function setupCommand(options: SetupOptions): Promise<void> {
     const tools = await setup(cache, progress, { update: options.update });
     if (options.clusters) await setupWorkerImage(cache, progress);
     if (options.gateway) await setupSandboxImage(cache, progress);
+    if (options.debian) await setupDebianImage(cache, progress);
     return options.firecracker ? setupFirecracker(cache, progress) : tools.firecracker;
   });
   const after = await currentTree(cache);
   if (options.update && before && after) console.log(describeUpdate(before, after));
   console.log(
-    `The programs, boot kit and ${options.clusters || options.gateway ? "images" : "starter image"} are ready in ${cache}.`,
+    `The programs, boot kit and ${options.clusters || options.gateway || options.debian ? "images" : "starter image"} are ready in ${cache}.`,
   );
   if (firecracker.programs) console.log(`Firecracker ${firecracker.version} is ${firecracker.programs.firecracker}.`);
   else console.log(`Optional: ${firecracker.problem}.`);

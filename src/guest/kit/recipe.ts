@@ -44,10 +44,10 @@ export const RECIPE = {
   },
 };
 
-/** The contents of guest/kit or guest/worker, by relative path, in a fixed order. */
+/** The contents of a folder in guest/, by relative path, in a fixed order. */
 export type GuestFiles = Map<string, Buffer>;
 
-export async function readGuestFiles(folder: "kit" | "worker" = "kit"): Promise<GuestFiles> {
+export async function readGuestFiles(folder: "kit" | "worker" | "debian" = "kit"): Promise<GuestFiles> {
   const root = assetPath("guest", folder);
   const entries = await readdir(root, { recursive: true, withFileTypes: true });
   const paths = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));

@@ -3,15 +3,9 @@ import { join, relative } from "node:path";
 import { run } from "../../system/run.ts";
 import { RECIPE } from "./recipe.ts";
 
-/** Makes an ext4 root at `image` from the files in `stage`, with the tools of `tree`. */
-export async function makeRoot(
-  tree: string,
-  stage: string,
-  image: string,
-  { sizeMiB, journalMiB, inodes }: { sizeMiB: number; journalMiB: number; inodes: number },
-): Promise<void> {
-  const { features } = RECIPE.starter;
-  await run(join(tree, "bin", "mke2fs"), [
+/** The options with which mke2fs makes a root that the boot kit can grow. */
+export function rootOptions(journalMiB: number): string[] {
+  return [
     "-q",
     "-t",
     "ext4",
@@ -21,21 +15,26 @@ export async function makeRoot(
     "4096",
     "-I",
     "256",
-    "-N",
-    `${inodes}`,
     "-m",
     "1",
     "-O",
-    `none,${features.join(",")}`,
+    `none,${RECIPE.starter.features.join(",")}`,
     "-J",
     `size=${journalMiB}`,
     "-E",
     "root_owner=0:0,no_copy_xattrs",
-    "-d",
-    stage,
-    image,
-    `${sizeMiB}M`,
-  ]);
+  ];
+}
+
+/** Makes an ext4 root at `image` from the files in `stage`, with the tools of `tree`. */
+export async function makeRoot(
+  tree: string,
+  stage: string,
+  image: string,
+  { sizeMiB, journalMiB, inodes }: { sizeMiB: number; journalMiB: number; inodes: number },
+): Promise<void> {
+  const options = [...rootOptions(journalMiB), "-N", `${inodes}`, "-d", stage];
+  await run(join(tree, "bin", "mke2fs"), [...options, image, `${sizeMiB}M`]);
   // mke2fs copies each file's owner, who is whoever runs this.
   const entries = await readdir(stage, { recursive: true, withFileTypes: true });
   const paths = entries.map((entry) => relative(stage, join(entry.parentPath, entry.name)));

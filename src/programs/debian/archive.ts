@@ -19,6 +19,10 @@ export interface Package {
   section: string;
   /** The first choice of each dependency. */
   depends: string[];
+  /** Each dependency, with all of its choices. */
+  requires: string[][];
+  /** The virtual packages that it stands for. */
+  provides: string[];
   url: URL;
   sha256: string;
   sizeBytes: number;
@@ -27,6 +31,8 @@ export interface Package {
 export interface Archive {
   /** When each suite's release file was made, by the suite's name, in ISO 8601. */
   dates: Record<string, string>;
+  /** The mirror that each suite was read from, by the suite's name. */
+  mirrors: Record<string, Mirror>;
   /** The latest version in any suite. */
   find(name: string): Package | undefined;
 }
@@ -47,6 +53,7 @@ export async function openArchive(work: string, progress: Progress): Promise<Arc
   if (security.length > 0) suites.push(await readSuite(SECURITY_SUITE, security, work));
   return {
     dates: Object.fromEntries(suites.map(({ name, date }) => [name, date.toISOString()])),
+    mirrors: Object.fromEntries(suites.map(({ name, mirror }) => [name, mirror])),
     find(name) {
       const offers = suites.flatMap(({ stanzas, mirror }) =>
         (stanzas.get(name) ?? []).map((stanza) => parsePackage(name, stanza, mirror)),
@@ -105,7 +112,24 @@ function stanzasByName(index: string): Map<string, string[]> {
 function parsePackage(name: string, stanza: string, mirror: Mirror): Package {
   const { version, filename, sha256, size, section = "", ...fields } = parseStanza(stanza);
   if (!version || !filename || !sha256 || !size) throw new Error(`Debian's index has an incomplete entry for ${name}`);
-  const dependencies = `${fields["pre-depends"] ?? ""},${fields.depends ?? ""}`.split(",");
-  const depends = dependencies.flatMap((dependency) => /[\w.+-]+/.exec(dependency)?.[0] ?? []);
-  return { name, version, section, depends, url: new URL(filename, mirror.url), sha256, sizeBytes: Number(size) };
+  const requires = parseRelations(`${fields["pre-depends"] ?? ""},${fields.depends ?? ""}`);
+  return {
+    name,
+    version,
+    section,
+    depends: requires.flatMap((choices) => choices.slice(0, 1)),
+    requires,
+    provides: parseRelations(fields.provides ?? "").flat(),
+    url: new URL(filename, mirror.url),
+    sha256,
+    sizeBytes: Number(size),
+  };
+}
+
+/** Takes "a (>= 1), b | c:any" to [["a"], ["b", "c"]]. */
+function parseRelations(field: string): string[][] {
+  return field
+    .split(",")
+    .map((relation) => relation.split("|").flatMap((choice) => /[\w.+-]+/.exec(choice)?.[0] ?? []))
+    .filter((choices) => choices.length > 0);
 }

@@ -9,8 +9,11 @@ import { parseStanza, splitStanzas, wordsOf } from "./control.ts";
 
 export const SOURCES_SETTING = "HEARTH_APT_SOURCES";
 
-const DEFAULT_MAIN = "http://ftp.debian.org/debian/";
-const DEFAULT_SECURITY = "http://security.debian.org/debian-security/";
+export const DEFAULT_MIRRORS: Record<keyof Mirrors, Mirror> = {
+  main: { url: new URL("http://ftp.debian.org/debian/"), checkValidUntil: true },
+  security: { url: new URL("http://security.debian.org/debian-security/"), checkValidUntil: true },
+};
+
 const CODENAME = /^(buster|bullseye|bookworm|trixie|forky|duke|sid)\b/;
 const ALIAS = /^((old)*stable|testing|unstable)\b/;
 const SECURITY_SUITE = /-security$|\/updates$/;
@@ -47,10 +50,7 @@ export async function chooseMirrors(aptFolder = "/etc/apt"): Promise<Mirrors> {
     own.map((source) => ({ ...source, options: { ...source.options, "signed-by": "" } })),
   );
   if (mirrors.main.length > 0) return mirrors;
-  return {
-    main: [{ url: new URL(DEFAULT_MAIN), checkValidUntil: true }],
-    security: [{ url: new URL(DEFAULT_SECURITY), checkValidUntil: true }],
-  };
+  return { main: [DEFAULT_MIRRORS.main], security: [DEFAULT_MIRRORS.security] };
 }
 
 async function mirrorsInFile(file: string): Promise<Mirrors> {
@@ -60,7 +60,7 @@ async function mirrorsInFile(file: string): Promise<Mirrors> {
   const mirrors = await mirrorsOf(parseSources(decodeText(bytes)));
   if (mirrors.main.length > 0) return mirrors;
   throw new Error(
-    `${SOURCES_SETTING} names ${file}, which has no http, https or file mirror of Debian; it needs a line such as "deb ${DEFAULT_MAIN} trixie main"`,
+    `${SOURCES_SETTING} names ${file}, which has no http, https or file mirror of Debian; it needs a line such as "deb ${DEFAULT_MIRRORS.main.url} trixie main"`,
   );
 }
 

@@ -11,18 +11,34 @@ const PARALLEL_DOWNLOADS = 6;
 const DOCUMENTATION =
   /^usr\/share\/(man|locale|info|lintian|bash-completion|zsh)\/|^usr\/share\/doc\/(?!.*\/copyright$)/;
 
-export interface Unpacking {
-  /** The folder that gets the files. */
-  root: string;
+interface Fetching {
   /** A folder for the downloads, which the caller removes. */
   work: string;
-  /** Manuals and translations are always left out. Licences are kept. */
-  exclude: Exclude;
   progress: Progress;
 }
 
-/** Downloads the packages, checks each against the index's hash, and unpacks them in order as they arrive. */
-export async function unpackPackages(packages: Package[], { root, work, exclude, progress }: Unpacking): Promise<void> {
+export interface Unpacking extends Fetching {
+  /** The folder that gets the files. */
+  root: string;
+  /** Manuals and translations are always left out. Licences are kept. */
+  exclude: Exclude;
+}
+
+export function unpackPackages(packages: Package[], { root, exclude, ...fetching }: Unpacking): Promise<void> {
+  return fetchPackages(packages, fetching, (deb) =>
+    unpackDeb(deb, root, (file) => DOCUMENTATION.test(file) || exclude(file)),
+  );
+}
+
+/**
+ * Downloads the packages, checks each against the index's hash, and passes them to `unpack` in order as they arrive.
+ * Each file is then removed, unless `unpack` has moved it.
+ */
+export async function fetchPackages(
+  packages: Package[],
+  { work, progress }: Fetching,
+  unpack: (deb: string, each: Package) => Promise<void>,
+): Promise<void> {
   const limit = pLimit(PARALLEL_DOWNLOADS);
   const failure = new AbortController();
   const totalBytes = packages.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
@@ -44,13 +60,13 @@ export async function unpackPackages(packages: Package[], { root, work, exclude,
     return path;
   }
 
-  const downloads = packages.map((each) => ({ sizeBytes: each.sizeBytes, path: limit(fetchPackage, each) }));
+  const downloads = packages.map((each) => ({ each, path: limit(fetchPackage, each) }));
   const settled = Promise.all(downloads.map(({ path }) => path.catch((error) => failure.abort(error))));
   try {
-    for (const { sizeBytes, path } of downloads) {
-      await unpackDeb(await path, root, (file) => DOCUMENTATION.test(file) || exclude(file));
+    for (const { each, path } of downloads) {
+      await unpack(await path, each);
       await removeTree(await path);
-      unpackedBytes += sizeBytes;
+      unpackedBytes += each.sizeBytes;
       if (downloadedBytes === totalBytes) showUnpacked(unpackedBytes, totalBytes);
     }
   } catch (error) {
