@@ -9,15 +9,18 @@ export function addImages(program: Command): void {
   const image = program.command("image").description("find and bring in images");
   image
     .command("list")
-    .description("list the images that the namespace may use")
+    .description("list the images that the namespace may use, and the short names of ready-made ones")
     .addOption(timeout(30))
     .action(async (_options, command) =>
       (await import("./commands/allowance.ts")).listImagesCommand(command.optsWithGlobals()),
     );
   image
-    .command("import <name> <source>")
-    .description("make a MachineImage from a URL, a file, a container image or vm/NAME, and wait until it is Ready")
+    .command("import <name> [source]")
+    .description(
+      "make a MachineImage from a short name, URL, file, container image, vm/NAME or volume/NAME, and wait until it is Ready; a short name needs no source",
+    )
     .option("--sha256 <digest>", "the digest that the URL's or file's bytes must have")
+    .option("--checksums <url>", "a published list that has the SHA-256 or SHA-512 of the URL's file")
     .option("--pull-secret <name>", "a docker-registry Secret to log in with")
     .option("--insecure", "let the registry use plain HTTP or an unknown certificate")
     .addOption(

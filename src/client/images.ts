@@ -8,7 +8,7 @@ import { waitFor } from "./wait.ts";
 
 const SOURCE_VERSION = `${GROUP}/source-version`;
 /** Reasons for waiting that only a person can remove. */
-const HOPELESS = ["PullSecretNotFound", "SourceNotFound"];
+const HOPELESS = ["PullSecretNotFound", "SourceNotFound", "Unsupported"];
 
 export interface ImportOptions extends WaitOptions {
   /** Anything that changes when the source does. An existing image with another is not taken for this one. */
@@ -35,8 +35,8 @@ export async function importImage(
       ([field, value]) =>
         value === undefined || String(value) === String(existing.spec[field as keyof MachineImageSpec]),
     );
-    // A VM's disk changes, so an earlier copy of it is not the one that was asked for.
-    const copied = spec.fromVirtualMachine && isReady(existing);
+    // A VM's disk or a Volume changes, so an earlier copy of it is not the one that was asked for.
+    const copied = (spec.fromVirtualMachine ?? spec.fromVolume) && isReady(existing);
     const outdated = copied || (version !== undefined && version !== existing.metadata.annotations?.[SOURCE_VERSION]);
     if (same && !outdated) return existing;
     const why = same ? ", and its source may have changed since" : "";

@@ -11,7 +11,7 @@ import { run } from "../system/run.ts";
 import { chainName } from "./backing-chain.ts";
 import { DATA_FILE, type DiskRecord, imageFilesOf, MEMORY_FILE, readRecord, STATE_FILE } from "./disk-record.ts";
 import { refuseDataFile } from "./qcow2.ts";
-import { shareImages } from "./store.ts";
+import { placeImages } from "./store.ts";
 
 export async function unpackRecord(record: FileRecord, staging: string): Promise<void> {
   const path = join(staging, record.header.path);
@@ -23,17 +23,12 @@ export async function unpackRecord(record: FileRecord, staging: string): Promise
 export async function assembleDisk(home: Home, staging: string, folder: string): Promise<DiskRecord> {
   const record = await readRecord(folder);
   if (!record) throw new Damaged("a disk has no record");
-  for (const image of imageFilesOf(record)) {
-    const target = join(folder, image.file);
-    await mkdir(dirname(target), { recursive: true });
-    await unlessMissing(link(join(home.images, image.sha256), target));
-    if (await exists(target)) continue;
-    const unpacked = join(staging, imagePath(image.sha256));
-    if (!(await exists(unpacked)) || (await sha256File(unpacked)) !== image.sha256)
+  await placeImages(home, folder, imageFilesOf(record), async (sha256, target) => {
+    const unpacked = join(staging, imagePath(sha256));
+    if (!(await exists(unpacked)) || (await sha256File(unpacked)) !== sha256)
       throw new Damaged(`the image under Disk "${record.name}" is missing from it, or is not the right one`);
     await link(unpacked, target);
-    await shareImages(home, folder, [image]);
-  }
+  });
   for (const file of [MEMORY_FILE, STATE_FILE]) await unlessMissing(chmod(join(folder, file), 0o444));
 
   const layer = join(folder, LAYER_FILE);

@@ -7,7 +7,8 @@ import { removeTree } from "../system/files.ts";
 import { meter } from "../system/meter.ts";
 import { run } from "../system/run.ts";
 import { readAt } from "../system/sparse-file.ts";
-import { checksumOf, parseChecksum } from "./checksum.ts";
+import { type Checksum, digestOf, parseChecksum } from "./checksum.ts";
+import { publishedChecksum } from "./checksum-list.ts";
 import { inspect } from "./inspect.ts";
 import { ImageRefused, type Imported, type ImportJob } from "./job.ts";
 import { LIMITS, type Limits, requireWithin, tooLarge } from "./limits.ts";
@@ -19,6 +20,8 @@ export interface DiskSource {
   path?: string;
   /** Of the file as it is published, before any unpacking. */
   sha256?: string;
+  /** The URL of a list that has the checksum of the file at `url`. */
+  checksums?: string;
 }
 
 /**
@@ -47,24 +50,38 @@ export async function importDiskImage(source: DiskSource, job: ImportJob, limits
 /** Every check is made on a copy of our own, which nobody can change afterwards. */
 async function obtain(source: DiskSource, path: string, job: ImportJob, limits: Limits): Promise<void> {
   if ((source.url === undefined) === (source.path === undefined)) throw new ImageRefused("set either url or path");
-  const expected = source.sha256 === undefined ? undefined : parseChecksum(source.sha256);
-  const fetchOnce = async (): Promise<{ resumed: boolean; actual?: string }> => {
+  const fetchOnce = async (expected: Checksum | undefined): Promise<{ resumed: boolean; actual?: string }> => {
     let resumed = false;
     if (source.url === undefined) await copyFromHost(source.path ?? "", path, job, limits);
     else ({ resumed } = await downloadImage({ url: source.url, path, verified: expected !== undefined }, job, limits));
     refuseWebPage(await readAt(path, 0, 1024));
-    return { resumed, actual: expected && (await checksumOf(path, job)) };
+    return { resumed, actual: expected && (await digestOf(path, expected.algorithm, job)) };
   };
-  let { resumed, actual } = await fetchOnce();
-  // A resumed download may mix two versions of the file, so it is fetched once more from the start.
-  if (actual !== expected && resumed) {
+  const first = await expectedChecksum(source, job, limits);
+  let { resumed, actual } = await fetchOnce(first);
+  if (actual === first?.digest) return;
+  // A distribution may have replaced its latest image, and its list, since the list was read.
+  const expected = await expectedChecksum(source, job, limits);
+  // A resumed download may mix two versions of the file. In both cases it is fetched once more from the start.
+  if (actual !== expected?.digest && (resumed || expected?.digest !== first?.digest)) {
     await discardDownload(path);
-    ({ actual } = await fetchOnce());
+    ({ actual } = await fetchOnce(expected));
   }
-  if (actual === expected) return;
+  if (actual === expected?.digest) return;
   throw new ImageRefused(
-    `the file has SHA-256 ${actual}, but sha256 is ${expected}; give the checksum of this version of the file, before unpacking`,
+    source.checksums
+      ? `the file has the checksum ${actual}, but the published one is ${expected?.digest}; the site may be in the middle of an update, so try again later`
+      : `the file has SHA-256 ${actual}, but sha256 is ${expected?.digest}; give the checksum of this version of the file, before unpacking`,
   );
+}
+
+async function expectedChecksum(
+  { url, sha256, checksums }: DiskSource,
+  job: ImportJob,
+  limits: Limits,
+): Promise<Checksum | undefined> {
+  if (sha256 !== undefined) return parseChecksum(sha256);
+  return url && checksums ? publishedChecksum({ url, checksums }, job, limits) : undefined;
 }
 
 async function downloadImage(

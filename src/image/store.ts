@@ -1,7 +1,7 @@
 // The host's images, each under its digest. Disks hold hard links to them, so a link count tells whether one is in use.
 
 import { chmod, link, mkdir, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { hasCode, unlessMissing } from "../system/errors.ts";
 import { exists, flush, listFolder, publish, removeTree } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
@@ -11,6 +11,23 @@ export async function storedImage(home: Home, sha256: string): Promise<string> {
   const path = join(home.images, sha256);
   if (!(await exists(path))) throw new Error(`this host has no copy of image ${sha256.slice(0, 12)}`);
   return path;
+}
+
+/** Puts images into a folder. For each that this host lacks, `obtain` makes a verified file at `target`. */
+export async function placeImages(
+  home: Home,
+  folder: string,
+  files: ImageFile[],
+  obtain: (sha256: string, target: string) => Promise<void>,
+): Promise<void> {
+  for (const image of files) {
+    const target = join(folder, image.file);
+    await mkdir(dirname(target), { recursive: true });
+    await unlessMissing(link(join(home.images, image.sha256), target));
+    if (await exists(target)) continue;
+    await obtain(image.sha256, target);
+    await shareImages(home, folder, [image]);
+  }
 }
 
 /** Moves verified images into the store, or swaps each for the copy that is there. */

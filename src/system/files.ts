@@ -132,12 +132,17 @@ export async function linkOrCopy(from: string, to: string): Promise<void> {
   }
 }
 
-export async function sha256File(
+export function sha256File(path: string, signal?: AbortSignal): Promise<string> {
+  return hashFile(path, "sha256", signal);
+}
+
+export async function hashFile(
   path: string,
+  algorithm: "sha256" | "sha512",
   signal?: AbortSignal,
   onRead?: (bytes: number) => void,
 ): Promise<string> {
-  const hash = createHash("sha256");
+  const hash = createHash(algorithm);
   const input = createReadStream(path, { highWaterMark: 1 << 20, signal });
   for await (const chunk of input) {
     hash.update(chunk);

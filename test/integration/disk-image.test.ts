@@ -351,3 +351,66 @@ describe("downloads", () => {
     },
   );
 });
+
+describe("a published list of checksums", () => {
+  const sha512 = (data: Buffer) => createHash("sha512").update(data).digest("hex");
+  const OTHER = "0".repeat(64);
+
+  /** Each request gets the next version of what it asks for, and then the last. */
+  async function site(lists: string[], images: Buffer[]) {
+    const next = <T>(versions: T[]) => (versions.length > 1 ? versions.shift() : versions[0]);
+    const { url, requests } = await serve((request, response) =>
+      response.end(request.url === "/disk" ? next(images) : next(lists)),
+    );
+    return { source: { url, checksums: `${url}.sums` }, asked: () => requests.map((request) => request.url) };
+  }
+
+  test.each<[string, (data: Buffer) => string]>([
+    ["GNU's binary style", (data) => `${OTHER} *disk.manifest\n${sha256(data)} *disk\n${OTHER} *old-disk\n`],
+    ["GNU's text style with SHA-512", (data) => `${sha512(data)}  disk\r\n`],
+    ["BSD's style", (data) => `# disk: 1 bytes\nSHA256 (other) = ${OTHER}\nSHA256 (disk) = ${sha256(data)}\n`],
+    ["both kinds of digest", (data) => `SHA256 (disk) = ${sha256(data)}\nSHA512 (disk) = ${sha512(data)}\n`],
+    ["a digest alone", (data) => `${sha512(data).toUpperCase()}\n`],
+    [
+      "a clear-signed message",
+      (data) =>
+        `-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\nSHA256 (disk) = ${sha256(data)}\n-----BEGIN PGP SIGNATURE-----\n\n${"A".repeat(64)}\n=AAAA\n-----END PGP SIGNATURE-----\n`,
+    ],
+  ])("in %s passes the right file, and no other", async (_style, listOf) => {
+    const job = newJob();
+    await job.start((await site([listOf(qcow2)], [qcow2])).source);
+    expect(job.made()).toBe(sha256(qcow2));
+    const { source, asked } = await site([listOf(qcow2)], [ext4]);
+    expect(await refusal(source)).toMatch(/but the published one is .* try again later/);
+    expect(asked()).toEqual(["/disk.sums", "/disk", "/disk.sums"]);
+  });
+
+  test.each([
+    [`${OTHER}  other\n`, /has no SHA-256 or SHA-512 for disk/],
+    [`${"0".repeat(32)}  disk\n`, /has no SHA-256 or SHA-512 for disk/],
+    ["<html>Please sign in</html>", /has no SHA-256 or SHA-512 for disk/],
+    [`${OTHER}  disk\n${"1".repeat(64)}  disk\n`, /has several checksums for disk/],
+  ])("%j is refused before the download", async (list, message) => {
+    const { source, asked } = await site([list], [qcow2]);
+    expect(await refusal(source)).toMatch(message);
+    expect(asked()).toEqual(["/disk.sums"]);
+  });
+
+  test("that is missing fails the import", async () => {
+    const { url } = await serve((_request, response) => response.writeHead(404).end());
+    expect(await refusal({ url, checksums: `${url}.sums` })).toMatch(/disk\.sums answers HTTP 404/);
+  });
+
+  test("that changes during the download is read again, and the file must match the new one", async () => {
+    const lists = () => [`${OTHER}  disk`, `${sha256(qcow2)}  disk`];
+    for (const images of [[qcow2], [ext4, qcow2]]) {
+      const downloads = images.length;
+      const { source, asked } = await site(lists(), images);
+      const job = newJob();
+      await job.start(source);
+      expect(job.made()).toBe(sha256(qcow2));
+      expect(asked().filter((path) => path === "/disk")).toHaveLength(downloads);
+    }
+    expect(await refusal((await site(lists(), [ext4])).source)).toContain(`the published one is ${sha256(qcow2)}`);
+  });
+});

@@ -61,7 +61,7 @@ test("a user is shown the images and Networks that are open to their namespace, 
   );
   await h.hearth(["wait", "machineimage/ours", "machineimage/theirs", "--for=condition=Ready", "--timeout=170s"]);
   const images = async () =>
-    cells(await h.hearth(["image", "list", ...asUser]))
+    cells((await h.hearth(["image", "list", ...asUser])).replace(/\nREADY-MADE.*/s, ""))
       .map(([name]) => name)
       .join();
   expect(await images()).toBe("NAME,ours,starter");

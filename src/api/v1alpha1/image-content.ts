@@ -21,6 +21,7 @@ export const imageContent = z.object({
   modules: z.boolean().optional().describe("It can't work without the boot kit's kernel modules."),
   architecture: z.string(),
   recommendedMemory: z.string(),
+  recommendedDiskBytes: bytes.optional().describe("The size of the root disk of VMs that set none."),
 });
 
 export type ImageContent = z.output<typeof imageContent>;

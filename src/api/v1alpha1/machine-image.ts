@@ -12,7 +12,7 @@ const reference = z
 
 /** What a host needs to import an image, and a MachineImage hands down unchanged. */
 export const imageSource = z.object({
-  builtin: z.enum(["starter", "worker", "sandbox"]).optional().describe("An image that hearth makes itself."),
+  builtin: z.enum(["starter", "worker", "sandbox", "debian"]).optional().describe("An image that hearth makes itself."),
   url: z
     .string()
     .max(8192)
@@ -20,6 +20,11 @@ export const imageSource = z.object({
     .describe("The http or https URL of a qcow2 or raw disk, which may be packed with gzip, xz or zstd."),
   path: absolutePath.optional().describe("The path of a qcow2 or raw disk on the importing host."),
   sha256: sha256.optional().describe("The digest of the file at url or path, as it is published."),
+  checksums: z
+    .string()
+    .max(8192)
+    .optional()
+    .describe("The URL of a published list with the SHA-256 or SHA-512 of the file at url, in place of sha256."),
   oci: z
     .string()
     .max(4200)
@@ -32,6 +37,7 @@ export const imageSource = z.object({
 
 const fields = imageSource.extend({
   fromVirtualMachine: reference.optional().describe("A stopped VM whose root disk to copy, as [NAMESPACE/]NAME."),
+  fromVolume: reference.optional().describe("A local Volume to copy while no guest has it open, as [NAMESPACE/]NAME."),
   pullSecret: reference.optional().describe("A docker-registry Secret for oci, as [NAMESPACE/]NAME."),
   hostName: objectName.optional().describe("The host to import it on."),
   namespaces: z
@@ -43,16 +49,18 @@ const fields = imageSource.extend({
     )
     .max(1024)
     .optional()
-    .describe('The only namespaces that may use it, or "*". By default all, or for a copy of a VM only that VM\'s.'),
+    .describe(
+      'The only namespaces that may use it, or "*". By default all, or for a copy of a VM or Volume only the source\'s.',
+    ),
 });
 
-const SOURCES = ["builtin", "url", "path", "oci", "fromVirtualMachine"];
+const SOURCES = ["builtin", "url", "path", "oci", "fromVirtualMachine", "fromVolume"];
 
 const spec = fields.meta(
   rules(
     {
       rule: `[${SOURCES.map((source) => `has(self.${source})`).join(", ")}].exists_one(set, set)`,
-      message: "needs exactly one of url, path, oci and fromVirtualMachine",
+      message: "needs exactly one of url, path, oci, builtin, fromVirtualMachine and fromVolume",
     },
     {
       rule: "!has(self.url) || self.url.matches('^(?i)https?://[^/ ]')",
@@ -63,6 +71,11 @@ const spec = fields.meta(
       rule: "!has(self.sha256) || has(self.url) || has(self.path)",
       message: "goes with url or path; pin a container image as NAME@sha256:DIGEST",
       fieldPath: ".sha256",
+    },
+    {
+      rule: "!has(self.checksums) || (has(self.url) && !has(self.sha256) && self.checksums.matches('^(?i)https?://[^/ ]'))",
+      message: "must be an http or https URL, and goes with url, in place of sha256",
+      fieldPath: ".checksums",
     },
     {
       rule: "has(self.oci) || !(has(self.pullSecret) || has(self.insecure))",
@@ -86,7 +99,9 @@ const status = z.object({
   egress: z
     .literal("none")
     .optional()
-    .describe("Set on a copy of a VM that had no egress. Its VMs have none, unless they set their own."),
+    .describe(
+      "Set on a copy of a VM that had no egress, or of its Volume. Its VMs have none, unless they set their own.",
+    ),
   ...commonStatus,
 });
 

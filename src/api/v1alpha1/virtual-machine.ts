@@ -123,7 +123,9 @@ const fields = z.object({
     .describe("With this, memory can change while the guest runs, up to this much. At most 16 times memory."),
   disk: size("64Mi", "16Ti")
     .optional()
-    .describe("The size of the root disk. By default the image's size plus 512Mi, rounded up to whole Gi."),
+    .describe(
+      "The size of the root disk. By default the image's size plus 512Mi, rounded up to whole Gi, or 8Gi for debian.",
+    ),
   root: z.object(storage).meta(rules(REPLICAS_RULE)).prefault({}).describe("Where the root disk is kept."),
   vmm: vmm.optional().describe("The virtual machine monitor. By default the installation's, or else qemu."),
   accelerator,

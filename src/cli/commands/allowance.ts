@@ -1,6 +1,7 @@
 // The commands that show what a namespace may use.
 
 import { formatAmount } from "../../api/quota.ts";
+import { READY_MADE_IMAGES } from "../../api/ready-made-images.ts";
 import type { CatalogStatus } from "../../api/v1alpha1/catalog.ts";
 import { connect } from "../../client/index.ts";
 import { formatBytes } from "../../system/quantity.ts";
@@ -30,6 +31,11 @@ export async function listImagesCommand(options: Options): Promise<void> {
     recommendedMemory,
   ]);
   console.log(table([["NAME", "BOOT", "ARCHITECTURE", "SIZE", "MEMORY"], ...rows]));
+  const others = READY_MADE_IMAGES.filter(({ name }) => !images.some((image) => image.name === name));
+  if (others.length === 0) return;
+  const offers = others.map(({ name, title, spec }) => [name, title, spec.url ? new URL(spec.url).host : "built here"]);
+  console.log(`\n${table([["READY-MADE", "DESCRIPTION", "SOURCE"], ...offers])}`);
+  console.error('\nAn administrator gets one with "hearth image import NAME", or by using it in "hearth run --image".');
 }
 
 export async function listNetworksCommand(options: Options): Promise<void> {

@@ -48,7 +48,7 @@ test.each<[string, string[]]>([
   ["hearth cluster kubeconfig ", ["Cluster"]],
   ["hearth user kubeconfig ", []],
   ["hearth image import ", []],
-  ["hearth image import a ", ["vm/VirtualMachine", "FILES"]],
+  ["hearth image import a ", ["vm/VirtualMachine", "volume/Volume", "FILES"]],
 ])("%j", (line, expected) => {
   expect(offered(line)).toEqual(expected);
 });

@@ -1,17 +1,22 @@
 import { realpath, stat } from "node:fs/promises";
 import { isReady, keyFor } from "../../api/meta.ts";
 import { OBJECT_NAME, shortID } from "../../api/names.ts";
+import { readyMadeImage } from "../../api/ready-made-images.ts";
 import { connect, type Hearth, type MachineImage, type MachineImageSpec, MachineImages } from "../../client/index.ts";
 import { isOciPath } from "../../image/oci/detect.ts";
+import { isApiError } from "../../kube/client/api.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { homeAt, readHomeConfig } from "../../system/home.ts";
 import { withProgress } from "../output/progress.ts";
-import type { GlobalOptions } from "../usage.ts";
+import { type GlobalOptions, UsageError } from "../usage.ts";
+import { readyMadeSpec } from "./ready-made.ts";
 
 const LOOKS_LIKE_FILE = /^[/.~]|^[^:]*\.(qcow2|img|raw|ext4|iso|tar|tgz|gz|xz|zst)$/;
 const OCI_FILE = /^(oci|oci-archive|docker-archive):([^:]+)(.*)$/;
 
-interface ImportOptions extends GlobalOptions, Pick<MachineImageSpec, "sha256" | "insecure" | "boot" | "pullSecret"> {
+interface ImportOptions
+  extends GlobalOptions,
+    Pick<MachineImageSpec, "sha256" | "checksums" | "insecure" | "boot" | "pullSecret"> {
   memory?: string;
   host?: string;
 }
@@ -22,20 +27,25 @@ interface Source {
   version?: string;
 }
 
-export async function importCommand(name: string, source: string, options: ImportOptions): Promise<void> {
+export async function importCommand(name: string, given: string | undefined, options: ImportOptions): Promise<void> {
+  if (given === undefined && !readyMadeImage(name))
+    throw new UsageError(`"${name}" is not a short name that "hearth image list" shows, so give its source too`);
+  const source = given ?? name;
   const { insecure, boot, pullSecret, memory: recommendedMemory, host: hostName } = options;
   const sha256 = options.sha256?.replace(/^sha256:/, "");
   const hearth = await connect(options);
   const qualified = (object: string): string => (object.includes("/") ? object : `${hearth.namespace}/${object}`);
-  const vm = /^vm\/([^/:@]+)$/.exec(source)?.[1];
-  // A VM's disk holds its secrets.
-  const own = vm && { spec: { fromVirtualMachine: qualified(vm), namespaces: [hearth.namespace] } };
+  const [, kind, copied] = /^(vm|volume)\/([^/:@]+)$/.exec(source) ?? [];
+  const field = kind === "vm" ? "fromVirtualMachine" : "fromVolume";
+  // A VM's disks hold its secrets.
+  const own = copied && { spec: { [field]: qualified(copied), namespaces: [hearth.namespace] } };
   const { spec, version }: Source = own || (await sourceSpec(source));
   const earlier = await hearth.api.get(MachineImages, keyFor(name));
   const { status } = await importWithProgress(hearth, name, {
     spec: {
       ...spec,
       sha256,
+      checksums: options.checksums ?? (sha256 ? undefined : spec.checksums),
       insecure,
       boot,
       recommendedMemory,
@@ -54,6 +64,11 @@ export async function importCommand(name: string, source: string, options: Impor
 
 /** The MachineImage for `run --image`. A source gets one named after it, so that it is imported once. */
 export async function imageFor(hearth: Hearth, text: string, runsOn?: string): Promise<string> {
+  const readyMade = readyMadeSpec(text);
+  if (readyMade) {
+    await importIfAbsent(hearth, text, { ...readyMade, hostName: runsOn });
+    return text;
+  }
   if (OBJECT_NAME.test(text)) {
     const isFile = (await unlessMissing(stat(text)))?.isFile();
     if (!isFile || (await hearth.api.get(MachineImages, keyFor(text)))) return text;
@@ -71,6 +86,20 @@ export async function imageFor(hearth: Hearth, text: string, runsOn?: string): P
   return name;
 }
 
+/** An image that has the name already wins, unless it is a failed import of the same source. */
+async function importIfAbsent(hearth: Hearth, name: string, spec: MachineImageSpec): Promise<void> {
+  try {
+    const existing = await hearth.api.get(MachineImages, keyFor(name));
+    const isSame = existing?.spec.builtin === spec.builtin && existing?.spec.url === spec.url;
+    const hasFailed = existing?.status?.phase === "Failed" && !existing.status.content;
+    if (!existing) await importWithProgress(hearth, name, { spec });
+    else if (isSame && hasFailed) await importWithProgress(hearth, name, { spec: existing.spec });
+  } catch (error) {
+    // Users may not read MachineImages, and a kcp tenant has no such kind. If the image is missing, the VM says who can get it.
+    if (!isApiError(error, "Forbidden") && !isApiError(error, "NotFound")) throw error;
+  }
+}
+
 /** A file is read by the agent of this machine. The first host is the default. */
 async function thisHost(): Promise<string | undefined> {
   const config = await readHomeConfig(homeAt()).catch(() => undefined);
@@ -84,6 +113,8 @@ function importWithProgress(hearth: Hearth, name: string, { spec, version }: Sou
 }
 
 async function sourceSpec(text: string): Promise<Source> {
+  const readyMade = readyMadeSpec(text);
+  if (readyMade) return { spec: readyMade };
   if (/^https?:\/\//i.test(text)) return { spec: { url: text } };
   const [, transport, file = text.replace(/^file:\/\//, ""), tag] = OCI_FILE.exec(text) ?? [];
   const path = await unlessMissing(realpath(file));

@@ -67,7 +67,16 @@ const MIXED = new Map<string, Wanted>([
   ["fork name", { names: [machines, { kind: Snapshots, before: "snapshot/" }] }],
   ["rollback snapshot", { names: [{ kind: Snapshots }] }],
   ["logs name", { names: [machines, { kind: HostProcesses, before: "process/" }] }],
-  ["import source", { names: [{ ...machines, before: "vm/" }], files: true }],
+  [
+    "import source",
+    {
+      names: [
+        { ...machines, before: "vm/" },
+        { kind: Volumes, before: "volume/" },
+      ],
+      files: true,
+    },
+  ],
   ["cp from", copyEnd],
   ["cp to", copyEnd],
   ["cp more", copyEnd],

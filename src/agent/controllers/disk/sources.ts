@@ -1,20 +1,22 @@
 // Turns each kind of source into one image file.
 
-import { link, mkdir, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { machine } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { diskID } from "../../../api/host-names.ts";
 import type { DiskImage } from "../../../api/v1alpha1/disk.ts";
 import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
-import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
+import type { Boot, ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import { importDiskImage } from "../../../image/disk-image.ts";
 import { type ImageFile, readRecord } from "../../../image/disk-record.ts";
+import { inspect } from "../../../image/inspect.ts";
 import { ImageRefused, type Imported, type ImportJob } from "../../../image/job.ts";
+import { LIMITS } from "../../../image/limits.ts";
 import { importInChild } from "../../../image/oci/import-in-child.ts";
-import { shareImages } from "../../../image/store.ts";
-import { unlessMissing } from "../../../system/errors.ts";
-import { copySparse, exists, sha256File } from "../../../system/files.ts";
+import { placeImages } from "../../../image/store.ts";
+import { copySparse, sha256File } from "../../../system/files.ts";
 import { cacheFolder, type Home } from "../../../system/home.ts";
+import { GIB } from "../../../system/quantity.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { flatten } from "./flatten.ts";
 import type { Job } from "./job.ts";
@@ -22,7 +24,17 @@ import type { Job } from "./job.ts";
 /** An image's source, with the registry login that its pullSecret stands for. */
 export type Source = DiskImage & { dockerConfig?: Buffer };
 
-const MEMORY = { starter: "128Mi", worker: "512Mi", sandbox: "512Mi", kit: "256Mi", bios: "1Gi", uefi: "1Gi" };
+const MEMORY = {
+  starter: "128Mi",
+  worker: "512Mi",
+  sandbox: "512Mi",
+  debian: "1Gi",
+  kit: "256Mi",
+  bios: "1Gi",
+  uefi: "1Gi",
+};
+/** Enough for a compiler and some containers. */
+const DEBIAN_DISK_BYTES = 8 * GIB;
 
 export async function resolveSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<ImageContent> {
   if (source.copyOf) {
@@ -41,6 +53,7 @@ export async function resolveSource(home: Home, kit: string, source: Source, job
     modules,
     architecture,
     recommendedMemory,
+    recommendedDiskBytes: source.builtin === "debian" ? DEBIAN_DISK_BYTES : undefined,
   };
 }
 
@@ -58,35 +71,31 @@ export async function fetchImages(
   files: ImageFile[],
   job: Job,
 ): Promise<void> {
-  for (const image of files) {
-    const target = join(folder, image.file);
-    await mkdir(dirname(target), { recursive: true });
-    await unlessMissing(link(join(home.images, image.sha256), target));
-    if (await exists(target)) continue;
-    await copyImage(home, from, image.sha256, { ...job, target });
-    await shareImages(home, folder, [image]);
-  }
+  await placeImages(home, folder, files, (sha256, target) => copyImage(home, from, sha256, { ...job, target }));
 }
 
 async function fetchSource(home: Home, kit: string, source: Source, job: ImportJob): Promise<Imported> {
   const { builtin, oci, fromDisk } = source;
   if (oci !== undefined) return importInChild({ ...source, oci }, job);
-  if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), job);
+  if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), source.boot, job);
   if (!builtin) return importDiskImage(source, job);
   const worker = builtin === "worker";
   await copySparse(builtin === "starter" ? join(kit, "starter.img") : await builtImage(builtin, job), job.target);
   return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit", ...(worker && { modules: true }) };
 }
 
-async function builtImage(name: "worker" | "sandbox", { progress }: ImportJob): Promise<string> {
-  const { setupSandboxImage, setupWorkerImage } = await import("../../../cache/setup.ts");
-  return (name === "worker" ? setupWorkerImage : setupSandboxImage)(cacheFolder(), progress);
+async function builtImage(name: "worker" | "sandbox" | "debian", { progress }: ImportJob): Promise<string> {
+  const { setupDebianImage, setupSandboxImage, setupWorkerImage } = await import("../../../cache/setup.ts");
+  const setups = { worker: setupWorkerImage, sandbox: setupSandboxImage, debian: setupDebianImage };
+  return setups[name](cacheFolder(), progress);
 }
 
-async function copyDisk(folder: string, { target, progress, signal }: ImportJob): Promise<Imported> {
+/** Without `boot`, the copy's content must show how it boots. */
+async function copyDisk(folder: string, boot: Boot | undefined, job: ImportJob): Promise<Imported> {
   const record = await readRecord(folder);
-  if (!record) throw new ImageRefused("the VM's root disk is gone");
-  progress("copying the VM's root disk");
-  await flatten(folder, record, target, signal);
-  return { format: "qcow2", sizeBytes: record.sizeBytes, boot: "kit", architecture: record.base?.architecture };
+  if (!record) throw new ImageRefused("the disk that it was to be copied from is gone");
+  job.progress("copying the disk");
+  await flatten(folder, record, job.target, job.signal);
+  if (!boot) return inspect(job, LIMITS);
+  return { format: "qcow2", sizeBytes: record.sizeBytes, boot, architecture: record.base?.architecture };
 }

@@ -6,7 +6,8 @@ import type { MachineImageStatus } from "../../../api/v1alpha1/machine-image.ts"
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
 import { isBlocker } from "../../blocker.ts";
-import type { ObservedImage, Order } from "./observe.ts";
+import type { ObservedImage } from "./observe.ts";
+import type { Order } from "./order.ts";
 
 export type ImageAction =
   | { do: "import"; order: Order }

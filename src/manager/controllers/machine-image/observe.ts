@@ -2,7 +2,7 @@ import type { Blocker } from "../../../api/blocker.ts";
 import { agentOf } from "../../../api/health.ts";
 import { parseReference } from "../../../api/image-access.ts";
 import { Disks, Secrets } from "../../../api/kinds.ts";
-import { beside, isDeleting, isReady, type Key, keyFor } from "../../../api/meta.ts";
+import { isDeleting, isReady, type Key, keyFor } from "../../../api/meta.ts";
 import {
   ANNOTATIONS,
   childrenOf,
@@ -13,7 +13,7 @@ import {
   parentOf,
   SYSTEM_NAMESPACE,
 } from "../../../api/names.ts";
-import type { Disk, DiskImage } from "../../../api/v1alpha1/disk.ts";
+import type { Disk } from "../../../api/v1alpha1/disk.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { MachineImage } from "../../../api/v1alpha1/machine-image.ts";
 import { keyIn } from "../../../api/workspaces.ts";
@@ -22,15 +22,8 @@ import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
 import { whyUnavailable } from "../host/availability.ts";
-import { settingsOf } from "../snapshot/settings.ts";
-
-/** Where an image is to be imported, and from what. */
-export interface Order {
-  hostName: string;
-  image: DiskImage;
-  /** Set if the image is a copy of a VM that has no egress. */
-  egress?: "none";
-}
+import { orderFromVM, orderFromVolume } from "./copied.ts";
+import type { Order } from "./order.ts";
 
 export interface ObservedImage {
   image: MachineImage;
@@ -117,14 +110,16 @@ async function readLogin({ api }: ManagerContext, reference: string): Promise<Ob
 }
 
 async function orderFor(context: ManagerContext, image: MachineImage): Promise<Order | Blocker> {
-  const { fromVirtualMachine, pullSecret, hostName: pinned, namespaces: _, ...source } = image.spec;
-  if (fromVirtualMachine) {
-    const root = await rootOf(context, fromVirtualMachine);
-    if (isBlocker(root)) return root;
-    if (pinned && pinned !== root.hostName) {
-      return { reason: "NoHost", message: `spec.hostName is "${pinned}", but the VM is on host "${root.hostName}"` };
+  const { fromVirtualMachine, fromVolume, pullSecret, hostName: pinned, namespaces: _, ...source } = image.spec;
+  const copied = fromVirtualMachine ?? fromVolume;
+  if (copied) {
+    const order = await (fromVolume ? orderFromVolume : orderFromVM)(context, referenceKey(copied));
+    if (isBlocker(order)) return order;
+    if (pinned && pinned !== order.hostName) {
+      const message = `spec.hostName is "${pinned}", but the ${fromVolume ? "Volume" : "VM"} is on host "${order.hostName}"`;
+      return { reason: "NoHost", message };
     }
-    return { ...root, image: { ...root.image, ...source } };
+    return { ...order, image: { ...order.image, ...source } };
   }
   // A path means nothing on an arbitrary host.
   const isFile = source.path !== undefined || /^(\/|oci:|oci-archive:|docker-archive:)/.test(source.oci ?? "");
@@ -144,19 +139,4 @@ async function orderFor(context: ManagerContext, image: MachineImage): Promise<O
 /** On an existing Kubernetes cluster, this is false for every host. */
 function runsControlPlane({ metadata, status }: Host): boolean {
   return !metadata.annotations?.[ANNOTATIONS.hostKey] && status?.address !== undefined && !status.streamKey;
-}
-
-async function rootOf(context: ManagerContext, reference: string): Promise<Order | Blocker> {
-  const { api, vms, volumes } = context;
-  const key = referenceKey(reference);
-  const vm = await getConfirmed(api, vms, key);
-  if (!vm) return { reason: "SourceNotFound", message: `there is no VM "${key.name}" in ${key.namespace}` };
-  const root = vm.status?.rootVolume && volumes.get(beside(vm, vm.status.rootVolume.name));
-  const { hostName, image } = root?.status ?? {};
-  if (!root || !isReady(root) || !hostName) {
-    return { reason: "SourceNotReady", message: `VM "${key.name}" has no root disk yet` };
-  }
-  const recommendedMemory = vm.status?.memory ?? image?.recommendedMemory;
-  const egress = (await settingsOf(context, vm)).egress === "none" ? "none" : undefined;
-  return { hostName, egress, image: { fromDisk: diskName(root), boot: image?.boot, recommendedMemory } };
 }

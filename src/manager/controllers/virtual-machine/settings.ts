@@ -17,7 +17,8 @@ export function memoryBytesOf({ spec }: VirtualMachine, image: ImageContent): nu
 }
 
 export function rootBytesOf({ vm: { spec }, root }: Pick<ObservedVM, "vm" | "root">, image: ImageContent): number {
-  const usual = spec.fromSnapshot ? image.sizeBytes : Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
+  const fresh = image.recommendedDiskBytes ?? Math.ceil(image.sizeBytes / GIB + 0.5) * GIB;
+  const usual = spec.fromSnapshot ? image.sizeBytes : fresh;
   const present = root?.status?.sizeBytes;
   return spec.disk ? Math.max(wholeMebibytes(spec.disk), present ?? 0) : (present ?? usual);
 }

@@ -19,6 +19,7 @@ export function openTo({ namespaces }: { namespaces?: string[] }): string {
 }
 
 function sourceOf({ spec }: MachineImage): string {
+  if (spec.fromVolume) return `Volume ${spec.fromVolume}`;
   return spec.url ?? spec.path ?? spec.oci ?? (spec.fromVirtualMachine ? `VM ${spec.fromVirtualMachine}` : "built in");
 }
 
