@@ -3,7 +3,7 @@ import * as kinds from "../api/kinds.ts";
 import type { KubeObject } from "../api/meta.ts";
 import type { VirtualMachine } from "../api/v1alpha1/virtual-machine.ts";
 
-/** All that the console reads. Secrets are not among them, so no request can name one. */
+/** All that the console shows. Secrets are not among them, so no request can name one. */
 export const KINDS = {
   VirtualMachine: kinds.VirtualMachines,
   Host: kinds.Hosts,
@@ -12,6 +12,7 @@ export const KINDS = {
   MachineImage: kinds.MachineImages,
   Credential: kinds.Credentials,
   Volume: kinds.Volumes,
+  SharedFolder: kinds.SharedFolders,
   Snapshot: kinds.Snapshots,
   Pool: kinds.Pools,
   Catalog: kinds.Catalogs,
@@ -23,6 +24,7 @@ export const KINDS = {
   Provider: kinds.Providers,
   Rental: kinds.Rentals,
   BackupSchedule: kinds.BackupSchedules,
+  ResourceQuota: kinds.ResourceQuotas,
   Event: kinds.Events,
 };
 export type KindName = keyof typeof KINDS;
@@ -37,9 +39,17 @@ export const CREATED = [
   "Credential",
   "Volume",
   "Network",
+  "SharedFolder",
   "Cluster",
+  "Offer",
+  "BackupSchedule",
+  "ResourceQuota",
 ] as const;
 export const DELETED = [...CREATED, "Snapshot"] as const;
+export const EDITED = KIND_NAMES.filter((kind) => kind !== "Event");
+
+/** Stands for a secret, in the objects that the page gets. */
+export const HIDDEN = "(hidden)";
 
 /** A browser can set no header on a WebSocket, so the token goes as a second subprotocol beside this one. */
 export const SUBPROTOCOL = "hearth";
@@ -78,6 +88,7 @@ export interface About {
 export interface Task {
   id: string;
   action: TaskRequest["action"];
+  kind: TaskRequest["kind"];
   /** The name of its one object, or how many it has. */
   subject: string;
   total: number;
@@ -103,9 +114,49 @@ export type Order =
   | { action: "start" | "stop" | "restart" | "pause" | "resume" | "delete" }
   | { action: "snapshot"; name: string; memory: boolean }
   | { action: "fork"; count: number }
-  | { action: "migrate"; host: string };
+  | { action: "migrate"; host: string }
+  | { action: "rollback"; snapshot: string }
+  | { action: "claim"; name: string }
+  | { action: "resize"; size: number };
 
 export type TaskRequest = Order & { kind: (typeof DELETED)[number]; targets: Target[] };
+
+/** An object as it was when the user began to edit it, and as they want it. */
+export interface EditRequest {
+  kind: KindName;
+  target: Target;
+  before: object;
+  after: object;
+}
+
+export interface RightRequest {
+  verb: "create" | "patch" | "delete";
+  kind: KindName;
+  namespace?: string;
+  name?: string;
+}
+
+/** What the page says to a terminal in text messages. Binary ones are keys. */
+export type TerminalControl = { type: "resize"; cols: number; rows: number } | { type: "drawn"; bytes: number };
+
+export interface FileEntry {
+  name: string;
+  type: "file" | "folder" | "link" | "special";
+  sizeBytes: number;
+  mtimeMs: number;
+}
+
+/** A folder in a guest. */
+export interface Folder {
+  path: string;
+  writable: boolean;
+  /** How many entries it has. Of very many, only the first are listed. */
+  count: number;
+  entries: FileEntry[];
+}
+
+/** How long the certificate in a Cluster's downloaded kubeconfig lasts. */
+export const KUBECONFIG_DAYS = 30;
 
 export function slotOf({ namespace, name }: { namespace?: string; name: string }): string {
   return `${namespace ?? ""}/${name}`;

@@ -1,8 +1,12 @@
 // Objects of the kinds that are costly to bring about, with their statuses. The manager must be paused.
+import { afterAll, beforeAll } from "vitest";
 import * as kinds from "../../src/api/kinds.ts";
 import { condition, type Kind, type KubeObject } from "../../src/api/meta.ts";
 import type { Api } from "../../src/kube/client/api.ts";
+import { PATIENCE_MS } from "./browser.ts";
 import { SITE } from "./cluster-objects.ts";
+import type { Installation } from "./installation.ts";
+import { until } from "./wait.ts";
 
 export const JOIN_TOKEN = "abcdef.0123456789abcdef";
 const PUBLIC_KEY = `ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI${"x".repeat(43)}`;
@@ -22,7 +26,22 @@ export async function declare<T extends KubeObject>(
   return api.replaceStatus(kind, { ...created, status: { conditions, observedGeneration: 1, ...status } });
 }
 
-export async function declareOneOfEach(api: Api): Promise<void> {
+/** Pauses the manager for a whole file, so that objects keep the statuses that they are given, and declares one of each. */
+export function sharedDeclarations(h: Installation): void {
+  let manager: number | undefined;
+  beforeAll(async () => {
+    const api = await h.api();
+    // The manager writes this Event only after the image's status.
+    const imported = async () => (await api.list(kinds.Events)).items.some(({ reason }) => reason === "Imported");
+    await until("the starter image", imported, PATIENCE_MS);
+    manager = await h.pidOf("manager");
+    process.kill(manager, "SIGSTOP");
+    await declareOneOfEach(api);
+  });
+  afterAll(() => void (manager && process.kill(manager, "SIGKILL")));
+}
+
+async function declareOneOfEach(api: Api): Promise<void> {
   const join = {
     version: "1.34",
     node: "ci-node1",
@@ -75,6 +94,11 @@ export async function declareOneOfEach(api: Api): Promise<void> {
       },
     ),
     declare(api, kinds.BackupSchedules, "nightly", { repository: "/backups", secret: "backup" }, {}),
+    declare(api, kinds.SharedFolders, "cache", { hostName: "local", path: "/srv/cache", namespaces: ["*"] }, {}),
+    api.create(kinds.ResourceQuotas, {
+      metadata: { name: "limits", namespace: "default" },
+      spec: { hard: { cpu: "8" } },
+    }),
     declare(api, kinds.Pools, "python", { size: 0 }, { ready: 0 }),
     declare(api, kinds.Migrations, "db-move-1", move, { phase: "Succeeded" }),
   ]);

@@ -1,5 +1,5 @@
 // What a user does and sees in the web console.
-import { mkdir } from "node:fs/promises";
+import { mkdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Locator, Page } from "playwright-core";
 import { PATIENCE_MS } from "./browser.ts";
@@ -23,6 +23,25 @@ export function card(page: Page, name: string): Locator {
 
 export function rows(page: Page): Locator {
   return page.locator("main tbody tr");
+}
+
+export function field(page: Page, label: string): Locator {
+  return page.getByRole("main").getByLabel(label, { exact: true });
+}
+
+export async function fill(page: Page, answers: Record<string, string>): Promise<void> {
+  for (const [label, value] of Object.entries(answers)) await field(page, label).fill(value);
+}
+
+/** Waits until a button is disabled, and gives this reason. */
+export function seesUnavailable(page: Page, button: string, why: string): Promise<void> {
+  return page.getByRole("button", { name: button, exact: true, disabled: true }).and(page.getByTitle(why)).waitFor();
+}
+
+/** Presses a button, and resolves to the file that the browser then saves. */
+export async function download(page: Page, button: string): Promise<{ name: string; url: string; bytes: Buffer }> {
+  const [saved] = await Promise.all([page.waitForEvent("download"), press(page, button)]);
+  return { name: saved.suggestedFilename(), url: saved.url(), bytes: await readFile(await saved.path()) };
 }
 
 /** Within the page, with no reload. */

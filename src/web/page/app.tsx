@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useErrorBoundary, useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../../system/errors.ts";
 import { CREATED, slotOf } from "../protocol.ts";
+import { TaskList } from "./actions/task-list.tsx";
 import { sentence } from "./logic/health.ts";
 import { CreatePage } from "./pages/create.tsx";
 import { ListPage } from "./pages/list.tsx";
@@ -10,7 +11,6 @@ import { Overview } from "./pages/overview.tsx";
 import { dialog } from "./parts/dialog.tsx";
 import { Icon } from "./parts/icon.tsx";
 import { Loading, Notice } from "./parts/notice.tsx";
-import { TaskList } from "./parts/task-list.tsx";
 import { SideBar } from "./side-bar.tsx";
 import { useCell } from "./state/cell.ts";
 import { about, connection } from "./state/live.ts";
@@ -21,7 +21,12 @@ export function App(): VNode {
   const place = useCell(route);
   const known = useCell(about);
   const main = useRef<HTMLElement>(null);
-  const pageKey = [place.section, place.object && slotOf(place.object), place.query.has("create")].join(" ");
+  const pageKey = [
+    place.section,
+    place.object && slotOf(place.object),
+    place.query.has("create"),
+    place.query.has("edit"),
+  ].join(" ");
   useLayoutEffect(() => {
     dialog.set(undefined);
     main.current?.scrollTo({ top: 0 });
@@ -38,8 +43,8 @@ export function App(): VNode {
         <main ref={main} tabIndex={-1}>
           {known ? <Content key={pageKey} place={place} /> : <Loading />}
         </main>
+        <TaskList />
       </div>
-      <TaskList />
       <OpenDialog />
     </>
   );
@@ -69,7 +74,7 @@ function Content({ place: { section, kind, object, tab, query } }: { place: Rout
       </Notice>
     );
   }
-  if (object) return <ObjectPage kind={kind} id={object} tab={tab} />;
+  if (object) return <ObjectPage kind={kind} id={object} tab={tab} editing={query.has("edit")} />;
   const created = query.has("create") && CREATED.find((each) => each === kind);
   return created ? <CreatePage kind={created} /> : <ListPage kind={kind} />;
 }

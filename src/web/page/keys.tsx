@@ -1,4 +1,5 @@
 // Shortcuts. A control with data-key answers to that key, and g with a letter goes to a section.
+import { focusConsole } from "./consoles/focus.ts";
 import { entriesOf, SECTIONS, viewOf } from "./kinds/views.ts";
 import { Dialog, dialog } from "./parts/dialog.tsx";
 import { focusFirstRow } from "./parts/table.tsx";
@@ -20,8 +21,9 @@ const KEYS = {
   a: "To the selection's actions",
   Esc: "Clear the selection",
   c: "Create",
+  e: "Edit",
   u: "Up to the list",
-  "1 … 5": "An object's tabs",
+  "1 … 7": "An object's tabs",
   "Ctrl ]": "Leave a console",
   t: "Change the theme",
   "?": "These keys",
@@ -31,7 +33,7 @@ export function listenForKeys(): void {
   let going = false;
 
   function handle(key: string, target: HTMLElement): boolean {
-    const typing = target.matches("input:not([type=checkbox]), textarea, select");
+    const typing = target.matches("input:not([type=checkbox]), textarea, select, form *");
     if (typing && target.matches("[type=search]") && (key === "ArrowDown" || key === "Enter")) return focusFirstRow();
     if (typing) return false;
     const place = going && PLACES.find(({ letter }) => letter === key);
@@ -49,6 +51,11 @@ export function listenForKeys(): void {
     const { key, target, ctrlKey, metaKey, altKey, defaultPrevented } = event;
     if (ctrlKey || metaKey || altKey || defaultPrevented || !(target instanceof HTMLElement)) return;
     if (!dialog.get() && !target.closest(".takes-keys") && handle(key, target)) event.preventDefault();
+  });
+  addEventListener("click", ({ target, isTrusted }) => {
+    // A click that a shortcut made comes from a user who has left the console on purpose.
+    const isOnControl = isTrusted && target instanceof Element && target.closest("button, .tabs [aria-current]");
+    if (isOnControl && !dialog.get()) focusConsole();
   });
 }
 

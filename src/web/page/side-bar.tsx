@@ -1,18 +1,15 @@
 import type { VNode } from "preact";
 import { useLayoutEffect } from "preact/hooks";
-import { KIND_NAMES, type KindName } from "../protocol.ts";
+import type { KindName } from "../protocol.ts";
 import { showKeys } from "./keys.tsx";
 import { entriesOf, SECTIONS, viewOf } from "./kinds/views.ts";
 import { capitalised } from "./logic/format.ts";
 import { Icon } from "./parts/icon.tsx";
 import { useCell } from "./state/cell.ts";
 import { about } from "./state/live.ts";
-import { chosenNamespace, isInUsersNamespace, useChosen, useKind } from "./state/objects.ts";
+import { chosenNamespace, useChosen, useKind, useNamespacesInUse } from "./state/objects.ts";
 import { listLink, route } from "./state/route.ts";
 import { nextTheme, theme } from "./state/theme.ts";
-
-/** Events are in hosts' namespaces too. */
-const PLACED_BY_USERS = KIND_NAMES.filter((kind) => isInUsersNamespace(kind) && kind !== "Event");
 
 export function SideBar(): VNode {
   const { section, kind: current } = useCell(route);
@@ -73,11 +70,10 @@ function KindLink({ kind, current }: { kind: KindName; current: boolean }): VNod
   );
 }
 
-/** Offers the namespaces that hold objects, which needs no right to list namespaces. */
 function NamespacePicker(): VNode {
   const chosen = useCell(chosenNamespace);
   const { access } = useKind("VirtualMachine");
-  const used = PLACED_BY_USERS.flatMap((kind) => useKind(kind).items.map(({ metadata }) => metadata.namespace));
+  const used = useNamespacesInUse();
   const names = [...new Set([chosen, useCell(about)?.namespace, ...used])].filter(Boolean).sort();
   const only = access.state === "live" ? access.onlyNamespace : undefined;
   return (

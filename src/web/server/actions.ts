@@ -1,13 +1,13 @@
 // What each of the console's actions does to one object.
-import { VirtualMachines } from "../../api/kinds.ts";
+import { Pools, VirtualMachines } from "../../api/kinds.ts";
 import { type Kind, type KubeObject, keyFor } from "../../api/meta.ts";
-import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import { Hearth } from "../../client/hearth.ts";
 import { askToRestart, askToStart, askToStop, type WaitOptions } from "../../client/lifecycle.ts";
 import type { Session } from "../../client/session.ts";
 import { Vm } from "../../client/vm.ts";
 import type { Api } from "../../kube/client/api.ts";
 import { KINDS, snapshotName, type Target, type TaskRequest } from "../protocol.ts";
+import { isAtRest, sharesFolders } from "../vm-state.ts";
 
 /** The very object that the user saw, and never a later one of its name. */
 async function find<T extends KubeObject>(api: Api, kind: Kind<T>, target: Target): Promise<T | undefined> {
@@ -21,7 +21,11 @@ export async function present<T extends KubeObject>(api: Api, kind: Kind<T>, tar
   return object;
 }
 
-/** Starts, stops and deletions are done once they are asked for, since the object itself shows how they go. */
+export async function machineAt(session: Session, target: Target): Promise<Vm> {
+  return new Vm(session, await present(session.api, VirtualMachines, target));
+}
+
+/** Starts, stops, resizes and deletions are done once they are asked for, since the object itself shows how they go. */
 export async function perform(
   session: Session,
   request: TaskRequest,
@@ -38,8 +42,16 @@ export async function perform(
     const { name, namespace = "" } = (await present(api, kind, target)).metadata;
     return new Hearth({ ...session, namespace }).fork(name, { ...options, count: request.count });
   }
-  const object = await present(api, VirtualMachines, target);
-  const vm = new Vm(session, object);
+  if (request.action === "claim") {
+    const { name: pool, namespace = "" } = (await present(api, Pools, target)).metadata;
+    return new Hearth({ ...session, namespace }).run({ ...options, pool, name: request.name });
+  }
+  if (request.action === "resize") {
+    const patch = { metadata: { uid: target.uid }, spec: { size: request.size } };
+    return api.patch(Pools, keyFor(target.name, target.namespace), patch);
+  }
+  const vm = await machineAt(session, target);
+  const { object } = vm;
   switch (request.action) {
     case "start":
       return askToStart(api, object);
@@ -51,16 +63,22 @@ export async function perform(
     case "resume":
       return vm[request.action](options);
     case "migrate":
-      return vm.migrate(request.host, options);
+      return migrate(vm, request.host, options);
+    case "rollback":
+      return vm.rollback(request.snapshot, options);
     case "fork":
       return vm.fork({ ...options, count: request.count });
     case "snapshot": {
       const name = snapshotName(request.name, target.name, request.targets.length);
-      return vm.snapshot(name, { ...options, memory: request.memory && hasMemory(object) });
+      const memory = request.memory && !isAtRest(object) && !sharesFolders(object);
+      return vm.snapshot(name, { ...options, memory });
     }
   }
 }
 
-function hasMemory({ spec, status }: VirtualMachine): boolean {
-  return spec.action !== "stop" && status?.phase !== "Stopped";
+/** The client takes a VM that is on the host already for a success, but nothing has moved. */
+async function migrate(vm: Vm, host: string, options: WaitOptions): Promise<void> {
+  const lastMigration = vm.object.status?.move?.number;
+  await vm.migrate(host, options);
+  if (vm.object.status?.move?.number === lastMigration) throw new Error(`it is on host "${host}" already`);
 }

@@ -2,7 +2,7 @@
 //
 // A browser sends a host's cookies to all its ports, and guests publish ports on this very host. So the
 // cookie opens only the page's files. Objects and streams need the token itself, which the page keeps
-// where only its own origin can read.
+// where only its own origin can read. A download needs the cookie, and a ticket that the token got.
 import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { isIPv6 } from "node:net";

@@ -14,9 +14,10 @@ import { createApp } from "./app.ts";
 import { startFeed } from "./feed.ts";
 import { loadFiles } from "./files.ts";
 import { authorityOf, checkApiRequest, type Gate, isWildcard } from "./guard.ts";
-import { streamTarget } from "./requests.ts";
+import { streamTarget, terminalTarget } from "./requests.ts";
 import { relay, STREAM_PATHS } from "./streams.ts";
 import { createTasks } from "./tasks.ts";
+import { relayTerminal } from "./terminal.ts";
 
 const MOST_MESSAGE_BYTES = 2 ** 20;
 const TIDY_MS = 5000;
@@ -34,7 +35,13 @@ export async function serveConsole(
   { address, port, oneNamespace }: ConsoleOptions,
 ): Promise<{ link: string; close(): Promise<void> }> {
   const files = await loadFiles();
-  const server = createServer({ keepAlive: true, keepAliveInitialDelay: 30_000 });
+  // An upload takes as long as it takes, so only a request's headers have a deadline.
+  const server = createServer({
+    keepAlive: true,
+    keepAliveInitialDelay: 30_000,
+    requestTimeout: 0,
+    headersTimeout: 60_000,
+  });
   await once(server.listen(port, address), "listening").catch((error) => {
     throw new Error(
       `can't listen on ${authorityOf(address, port)} (${error.code}); choose another --port or --address`,
@@ -54,8 +61,13 @@ export async function serveConsole(
   function handlerOf(url = ""): ((socket: WebSocket) => void) | undefined {
     const [path = "", query] = url.split("?");
     if (path === "/api/live") return feed;
+    const parameters = Object.fromEntries(new URLSearchParams(query));
+    if (path === "/api/terminal") {
+      const { data } = terminalTarget.safeParse(parameters);
+      return data && ((socket) => void relayTerminal(socket, session, data));
+    }
     const open = STREAM_PATHS.get(path);
-    const { data } = streamTarget.safeParse(Object.fromEntries(new URLSearchParams(query)));
+    const { data } = streamTarget.safeParse(parameters);
     return open && data && ((socket) => void relay(socket, open(session, data)));
   }
 

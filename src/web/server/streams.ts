@@ -1,13 +1,12 @@
 // Relays a console, a screen or a log between an agent and a WebSocket.
 import { Duplex, type Readable } from "node:stream";
 import type { WebSocket } from "ws";
-import { HostProcesses, VirtualMachines } from "../../api/kinds.ts";
+import { HostProcesses } from "../../api/kinds.ts";
 import { Hearth } from "../../client/hearth.ts";
 import type { Session } from "../../client/session.ts";
-import { Vm } from "../../client/vm.ts";
 import { messageOf } from "../../system/errors.ts";
 import { runKey, STREAM_FAILED, type Target } from "../protocol.ts";
-import { present } from "./actions.ts";
+import { machineAt, present } from "./actions.ts";
 
 const lastBytes = 256 * 1024;
 /** The WebSocket protocol's own limit. */
@@ -15,15 +14,11 @@ const MOST_REASON_BYTES = 123;
 
 type Open = (session: Session, target: Target & { run?: string }) => Promise<Readable>;
 
-async function machine(session: Session, target: Target): Promise<Vm> {
-  return new Vm(session, await present(session.api, VirtualMachines, target));
-}
-
 export const STREAM_PATHS = new Map<string, Open>([
   [
     "/api/console",
     async (session, target) => {
-      const vm = await machine(session, target);
+      const vm = await machineAt(session, target);
       const stream = await vm.console({ lastBytes });
       // The page must know whose output it gets, since a live migration leaves the earlier output behind.
       if (runKey(vm.object) === target.run) return stream;
@@ -31,11 +26,11 @@ export const STREAM_PATHS = new Map<string, Open>([
       throw new Error(`VM "${vm.name}" has just moved or restarted`);
     },
   ],
-  ["/api/screen", async (session, target) => (await machine(session, target)).screen()],
+  ["/api/screen", async (session, target) => (await machineAt(session, target)).screen()],
   [
     "/api/vm-log",
     async (session, target) => {
-      const vm = await machine(session, target);
+      const vm = await machineAt(session, target);
       // Following a Pending VM would first wait for it, with nothing to show.
       return vm.logs({ lastBytes, follow: vm.object.status?.phase !== "Pending" });
     },
@@ -64,8 +59,12 @@ export async function relay(socket: WebSocket, opening: Promise<Readable>): Prom
     for await (const chunk of stream) await new Promise((resolve) => socket.send(chunk, resolve));
     socket.close(1000);
   } catch (error) {
-    socket.close(STREAM_FAILED, shortened(messageOf(error)));
+    closeAsFailed(socket, error);
   }
+}
+
+export function closeAsFailed(socket: WebSocket, cause: unknown): void {
+  socket.close(STREAM_FAILED, shortened(messageOf(cause)));
 }
 
 function shortened(text: string): string {

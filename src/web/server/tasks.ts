@@ -9,6 +9,8 @@ const AT_ONCE = 4;
 /** How long a successful task stays in view. */
 const LINGER_MS = 5000;
 const MOST_FAILED_KEPT = 20;
+/** Giving one of these up deletes what it has made. */
+const UNDONE: Task["action"][] = ["snapshot", "fork", "claim"];
 
 export type Perform = (request: TaskRequest, target: Target, options: WaitOptions) => Promise<unknown>;
 
@@ -62,7 +64,7 @@ export function createTasks(perform: Perform): Tasks {
   }
 
   function giveUp({ task, abort }: { task: Task; abort: AbortController }): void {
-    abort.abort(new Error(task.action === "migrate" ? "no longer awaited; the move goes on" : "given up, and undone"));
+    abort.abort(new Error(UNDONE.includes(task.action) ? "given up, and undone" : "no longer awaited; it goes on"));
   }
 
   return {
@@ -71,7 +73,7 @@ export function createTasks(perform: Perform): Tasks {
       const { action, kind, targets } = request;
       const subject =
         targets.length === 1 ? (targets[0]?.name ?? "") : `${targets.length.toLocaleString("en")} ${kind}s`;
-      const task: Task = { id: randomUUID(), action, subject, total: targets.length, done: 0, failures: [] };
+      const task: Task = { id: randomUUID(), action, kind, subject, total: targets.length, done: 0, failures: [] };
       const abort = new AbortController();
       setMaxListeners(0, abort.signal);
       entries.set(task.id, { task, abort, ended: run(task, request, abort.signal) });

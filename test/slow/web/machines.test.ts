@@ -18,9 +18,10 @@ import {
   rows,
   sees,
   seesColour,
+  seesUnavailable,
   typeLine,
 } from "../../support/browser-steps.ts";
-import { machine, sharedInstallation } from "../../support/suite.ts";
+import { boot, machine, remove, sharedInstallation } from "../../support/suite.ts";
 import { until } from "../../support/wait.ts";
 
 const h = sharedInstallation();
@@ -35,10 +36,10 @@ test("a VM is created from the form, used through both consoles, forked and dele
   const heading = page.locator("main header").first();
   await follow(page, "Create VM");
   await page.getByLabel("Name", { exact: true }).fill("web");
-  await page.getByLabel("Memory").fill("lots");
+  await page.getByLabel("Memory", { exact: true }).fill("lots");
   await press(page, "Create");
-  await sees(page.getByRole("alert"), /^spec.memory: must be a size with a unit/);
-  await page.getByLabel("Memory").fill("160Mi");
+  await sees(page.getByRole("alert"), /^Memory must be a size with a unit/);
+  await page.getByLabel("Memory", { exact: true }).fill("160Mi");
   await page.getByLabel("Display").check();
   await sees(card(page, "YAML"), /kind: VirtualMachine.*name: web.*memory: 160Mi\s+display: true/s);
   await photograph(page, "create");
@@ -112,7 +113,8 @@ test("a VM is created from the form, used through both consoles, forked and dele
 
 test("a stuck VM says why, and a bulk action names each failure", async () => {
   await h.apply(machine("huge", { memory: "3Ti" }), machine("lost", { image: "nowhere" }));
-  await h.apply({ kind: "Snapshot", metadata: { name: "huge-now" }, spec: { virtualMachine: "another" } });
+  await h.apply({ kind: "Snapshot", metadata: { name: "one-now" }, spec: { virtualMachine: "another" } });
+  await boot(h, { one: {}, two: {} });
   const page = await web.open();
   await sees(card(page, "Needs attention"), "No host can run it as it is specified");
   await follow(page, "lost");
@@ -121,15 +123,23 @@ test("a stuck VM says why, and a bulk action names each failure", async () => {
 
   await follow(page, "Virtual machines");
   await page.getByLabel("Select all").check();
-  await act(page, "Snapshot", { Suffix: "now" });
-  await sees(card(page, "Actions"), '"huge-now" already exists');
-  await h.until(Snapshots, "lost-now", ({ status }) => status);
-  await press(page, "Give up");
-  await sees(card(page, "Actions"), "Snapshot 2 VirtualMachines: 2 failed");
-  expect((await card(page, "Actions").locator("li b").allInnerTexts()).sort()).toEqual(["huge", "lost"]);
+  // With the manager paused, a snapshot lasts until it is given up.
+  const manager = await h.pidOf("manager");
+  process.kill(manager, "SIGSTOP");
+  try {
+    await act(page, "Snapshot", { Suffix: "now" });
+    await sees(card(page, "Actions"), '"one-now" already exists');
+    await h.until(Snapshots, "two-now", Boolean);
+    await press(page, "Give up");
+    await sees(card(page, "Actions"), "Snapshot 2 VirtualMachines: 2 failed");
+  } finally {
+    process.kill(manager, "SIGCONT");
+  }
+  expect((await card(page, "Actions").locator("li b").allInnerTexts()).sort()).toEqual(["one", "two"]);
   await photograph(page, "failures");
   await press(page, "Dismiss");
-  await until("its undoing", async () => !(await (await h.api()).get(Snapshots, keyFor("lost-now", "default"))));
+  await until("its undoing", async () => !(await (await h.api()).get(Snapshots, keyFor("two-now", "default"))));
+  await remove(h, "one", "two");
 
   await press(page, "Delete");
   await photograph(page, "confirm");
@@ -214,7 +224,7 @@ test("a hearth-user works in its namespace, and is told what it may not see", as
   await page.getByRole("textbox", { name: "Image" }).fill("starter");
   await page.getByLabel("Namespace", { exact: true }).fill("default");
   await press(page, "Create");
-  await sees(page.getByRole("alert"), /cannot create resource "virtualmachines"/);
+  await sees(page.getByRole("alert"), "Namespace is not one in which you may create this");
   await photograph(page, "user-create");
   await page.getByLabel("Namespace", { exact: true }).fill("team");
   await press(page, "Create");
@@ -235,6 +245,15 @@ test("a hearth-user works in its namespace, and is told what it may not see", as
     await goTo(page, plural);
     await sees(page.getByRole("main"), `list and watch on ${plural}`);
   }
+  await h.apply({
+    apiVersion: "v1",
+    kind: "ResourceQuota",
+    metadata: { name: "team", namespace: "team" },
+    spec: { hard: { cpu: "4" } },
+  });
+  await goTo(page, "resourcequotas/team/team");
+  await sees(card(page, "Details"), "1 of 4");
+  await seesUnavailable(page, "Edit", "You may not patch resourcequotas here");
   await goTo(page, "virtualmachines/default/not-theirs");
   await sees(page, "The console reads only namespace team");
   await goTo(page, "virtualmachines");

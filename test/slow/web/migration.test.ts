@@ -23,6 +23,7 @@ describe.runIf(isRoot())("the web console with three hosts", () => {
     await press(screen, "Migrate");
     await screen.getByLabel("To host").selectOption("c");
     await sees(screen.getByRole("dialog"), "It is on b now");
+    expect(await screen.locator("option:disabled").allInnerTexts()).toEqual(["b (there already)"]);
     await reports(screen, "Migrate web: done", () => press(screen.getByRole("dialog"), "Migrate"));
     expect((await fleet.runOf("web")).metadata.namespace).toBe("host-c");
     await sees(card(serial, "Serial console"), "on host c");

@@ -3,12 +3,12 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, expect, test } from "vitest";
-import { Events, VirtualMachines } from "../../../src/api/kinds.ts";
+import { expect, test } from "vitest";
+import { VirtualMachines } from "../../../src/api/kinds.ts";
 import { keyFor } from "../../../src/api/meta.ts";
 import { PATIENCE_MS, sharedWeb } from "../../support/browser.ts";
 import { measureList } from "../../support/browser-figures.ts";
-import { declareOneOfEach, JOIN_TOKEN } from "../../support/browser-objects.ts";
+import { JOIN_TOKEN, sharedDeclarations } from "../../support/browser-objects.ts";
 import { act, card, follow, goTo, photograph, rows, sees } from "../../support/browser-steps.ts";
 import { sharedInstallation } from "../../support/suite.ts";
 import { until } from "../../support/wait.ts";
@@ -22,21 +22,17 @@ const UPGRADE = {
   "sec-websocket-key": "AAAAAAAAAAAAAAAAAAAAAA==",
 };
 
-// With the manager paused, objects keep the statuses that they are given, and 2,000 VMs cost only their writes.
-let manager: number;
-beforeAll(async () => {
-  // The manager writes this Event only after the image's status.
-  const imported = async () => (await (await h.api()).list(Events)).items.some(({ reason }) => reason === "Imported");
-  await until("the starter image", imported, PATIENCE_MS);
-  manager = await h.pidOf("manager");
-  process.kill(manager, "SIGSTOP");
-  await declareOneOfEach(await h.api());
-});
-afterAll(() => void (manager && process.kill(manager, "SIGKILL")));
+// With the manager paused, 2,000 VMs cost only their writes.
+sharedDeclarations(h);
 
-async function ask(link: URL, path: string, headers: Record<string, string> = {}, body?: string) {
+async function ask(
+  link: URL,
+  path: string,
+  headers: Record<string, string> = {},
+  body?: string,
+  method = body === undefined ? "GET" : "POST",
+) {
   const socket = await h.island.connect(Number(link.port));
-  const method = body === undefined ? "GET" : "POST";
   const outgoing = request({ createConnection: () => socket, method, path, headers: { host: link.host, ...headers } });
   outgoing.on("error", () => {}).end(body);
   try {
@@ -68,7 +64,11 @@ test("a request without the token, or with another Host or Origin, is refused", 
     ["/files/page.js", cookie, 200],
     ["/api/session", bearer, 200],
     ["/api/secrets", bearer, 404],
+    [`/api/folder${vm}&path=/`, bearer, 502],
+    ["/api/rights?verb=patch&kind=Host", bearer, 200],
+    ["/downloads/unknown", cookie, 404],
     ["/api/live", socket, 101],
+    [`/api/terminal${vm}&cols=80&rows=24`, socket, 101],
     ...["console", "screen", "vm-log", "process-log"].map((name) => [`/api/${name}${vm}`, socket, 101] as never),
   ];
   for (const [path, pass, status] of routes) {
@@ -91,6 +91,19 @@ test("a request without the token, or with another Host or Origin, is refused", 
   const manifest = (kind: string) => JSON.stringify({ kind, metadata: { name: "x", namespace: "default" }, spec: {} });
   expect(await post(manifest("VirtualMachine"), cookie)).toBe(401);
   expect(await post(manifest("VirtualMachine"), { ...bearer, origin: "http://other.example" })).toBe(403);
+  for (const route of [
+    "POST /api/edits",
+    "POST /api/downloads/file",
+    "POST /api/downloads/kubeconfig",
+    "PUT /api/file",
+  ]) {
+    const [method, path] = route.split(" ");
+    expect((await ask(link, path, cookie, "{}", method)).status, route).toBe(401);
+    expect((await ask(link, path, { ...bearer, origin: "http://other.example" }, "{}", method)).status, route).toBe(
+      403,
+    );
+    expect((await ask(link, path, bearer, "{}", method)).status, route).toBe(400);
+  }
   expect(await post(manifest("Secret"))).toBe(400);
   expect(await post("{")).toBe(400);
   expect(await post("", { ...bearer, "content-length": `${2 ** 30}` })).toBe(413);
@@ -138,7 +151,9 @@ test("every kind has a list and a page, and no secret reaches the browser", asyn
     ["Offers", "medium", "3 of 4"],
     ["Rentals", "ci-node1", "1.28"],
     ["Providers", "acme", "ssh-ed25519"],
-    ["Backups", "nightly", "86400 s"],
+    ["Backups", "nightly", "1 day"],
+    ["Shared folders", "cache", "/srv/cache"],
+    ["Quotas", "limits", "0 of 8"],
   ];
   for (const [title, name, fact] of pages) {
     await page

@@ -3,6 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useRef } from "preact/hooks";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { sentence, type Tone } from "../logic/health.ts";
+import { inConsoleWords } from "../logic/wording.ts";
 import { Pill } from "../parts/marks.tsx";
 import type { StreamState } from "./stream.ts";
 
@@ -43,7 +44,7 @@ export function Frame({ label, state, note, buttons, takesKeys, children }: Fram
       <header>
         <Pill tone={tone}>{stage}</Pill>
         <span class="muted" role="status">
-          {state.cause ? sentence(state.cause) : note}
+          {state.cause ? sentence(inConsoleWords(state.cause, [])) : note}
         </span>
         {takesKeys && (
           <small>

@@ -8,6 +8,7 @@ type Part = FunctionComponent<{ vm: VirtualMachine }>;
 
 const PARTS = {
   serial: async (): Promise<Part> => (await import("./serial.tsx")).SerialConsole,
+  terminal: async (): Promise<Part> => (await import("./terminal.tsx")).GuestTerminal,
   screen: async (): Promise<Part> => (await import("./screen.tsx")).Screen,
 };
 

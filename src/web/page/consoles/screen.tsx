@@ -13,9 +13,7 @@ export function Screen({ vm }: { vm: VirtualMachine }): VNode {
   return (
     <div class="card">
       <Notice icon="machine" title="This VM has no screen">
-        <p>
-          Set <code>spec.display</code> to <code>true</code> and restart it, or use its serial console.
-        </p>
+        <p>Edit it, tick Display and restart it, or use its terminal.</p>
       </Notice>
     </div>
   );

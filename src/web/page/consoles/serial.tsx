@@ -1,38 +1,26 @@
-import { FitAddon } from "@xterm/addon-fit";
-import { Terminal } from "@xterm/xterm";
 import type { VNode } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import { runKey } from "../../protocol.ts";
 import { createTranscript } from "../logic/transcript.ts";
 import { pathFor } from "../state/server.ts";
 import { Frame, whereItRuns } from "./frame.tsx";
 import { useStream } from "./stream.ts";
-import { admitXtermStyles } from "./xterm-styles.ts";
+import { createXterm, sendKeys, type Xterm, XtermView } from "./xterm.tsx";
 
-const PASTE_CHUNK_BYTES = 64 * 1024;
 /** A guest that prints faster than the terminal draws is skipped ahead, by connecting again. */
 const MOST_UNDRAWN_BYTES = 8 * 2 ** 20;
 const PASTE_START = "\x1b[200~";
 const FULL_RESET = "\x1bc";
 
-admitXtermStyles();
-
-interface Line {
-  terminal: Terminal;
+interface Line extends Xterm {
   attach(socket: WebSocket, vm: VirtualMachine): void;
   type(text: string): void;
 }
 
 function createLine(): Line {
-  const terminal = new Terminal({
-    scrollback: 10_000,
-    fontSize: 13,
-    fontFamily: getComputedStyle(document.body).getPropertyValue("--mono"),
-    theme: { background: "#121110", foreground: "#e7e5e4", cursor: "#fb923c" },
-    // A guest's output stays text, so its links lead nowhere.
-    linkHandler: { activate() {} },
-  });
+  const xterm = createXterm();
+  const { terminal } = xterm;
   const transcript = createTranscript();
   let current: WebSocket | undefined;
   let touched = false;
@@ -46,20 +34,14 @@ function createLine(): Line {
     touched ||= !text.startsWith("\x1b") || text.startsWith(PASTE_START);
     if (touched) send(text);
   });
-  terminal.attachCustomKeyEventHandler((event) => !(event.ctrlKey && event.key === "c" && terminal.hasSelection()));
 
   function send(text: string): void {
-    const bytes = new TextEncoder().encode(text);
-    for (let at = 0; at < bytes.length && current?.readyState === WebSocket.OPEN; at += PASTE_CHUNK_BYTES)
-      current.send(bytes.subarray(at, at + PASTE_CHUNK_BYTES));
+    sendKeys(current, new TextEncoder().encode(text));
   }
 
   return {
-    terminal,
-    type(text) {
-      send(text);
-      terminal.focus();
-    },
+    ...xterm,
+    type: send,
     attach(socket, { status }) {
       current = socket;
       let undrawn = 0;
@@ -83,22 +65,9 @@ function createLine(): Line {
 }
 
 export function SerialConsole({ vm }: { vm: VirtualMachine }): VNode {
-  const place = useRef<HTMLDivElement>(null);
-  const [{ terminal, attach, type }] = useState(createLine);
-  useLayoutEffect(() => {
-    if (!place.current) return undefined;
-    const fit = new FitAddon();
-    terminal.loadAddon(fit);
-    terminal.open(place.current);
-    fit.fit();
-    terminal.focus();
-    const resizes = new ResizeObserver(() => fit.fit());
-    resizes.observe(place.current);
-    return () => {
-      resizes.disconnect();
-      terminal.dispose();
-    };
-  }, [terminal]);
+  const [line] = useState(createLine);
+  const { terminal, attach, type } = line;
+  useLayoutEffect(() => () => terminal.dispose(), [terminal]);
   const source = runKey(vm);
   const path = pathFor("/api/console", vm.metadata, { run: source ?? "" });
   const state = useStream({ path, source, attach: (socket) => attach(socket, vm) });
@@ -121,7 +90,7 @@ export function SerialConsole({ vm }: { vm: VirtualMachine }): VNode {
       buttons={tellSize}
       takesKeys
     >
-      <div class="serial" ref={place} />
+      <XtermView of={line} />
     </Frame>
   );
 }

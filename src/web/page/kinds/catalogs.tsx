@@ -11,5 +11,9 @@ export const CATALOGS: View<Catalog> = {
     { title: "Images", width: 90, numeric: true, text: ({ status }) => status?.images?.length },
     { title: "Networks", width: 100, numeric: true, text: ({ status }) => status?.networks?.length },
   ),
-  facts: ({ status }) => ({ Images: namesOf(status?.images), Networks: namesOf(status?.networks) }),
+  facts: ({ status }) => ({
+    Images: namesOf(status?.images),
+    Networks: namesOf(status?.networks),
+    "Shared folders": namesOf(status?.folders),
+  }),
 };

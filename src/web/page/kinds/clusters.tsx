@@ -1,9 +1,13 @@
 // Tenant clusters, and their claims for workers.
+import type { VNode } from "preact";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
+import { KUBECONFIG_DAYS } from "../../protocol.ts";
 import { priceText } from "../logic/format.ts";
-import { number } from "../logic/manifest.ts";
+import { number, words } from "../logic/formats.ts";
+import { DownloadButton } from "../parts/download-button.tsx";
 import type { Column } from "../parts/table.tsx";
+import { pathFor } from "../state/server.ts";
 import { EGRESS_FIELD } from "../vm/form.ts";
 import { AGE, columnsWith, isBeside, MESSAGE, NAME, Related, refColumn, refs, STATUS, type View } from "./view.tsx";
 
@@ -17,6 +21,17 @@ export function priceColumn<T>(title: string, order: (row: T) => number | undefi
 
 function workersText({ status }: Cluster): string {
   return `${status?.readyWorkers ?? 0} of ${status?.workers ?? 0} joined`;
+}
+
+function Kubeconfig({ of: { metadata, status } }: { of: Cluster }): VNode {
+  if (!status?.endpoint || !status.secret)
+    return <span class="muted">It has none until its control plane is placed.</span>;
+  return (
+    <span class="toolbar">
+      <DownloadButton label="Download kubeconfig" path={pathFor("/api/downloads/kubeconfig", metadata)} />
+      <small>It makes you the cluster's administrator for {KUBECONFIG_DAYS} days.</small>
+    </span>
+  );
 }
 
 export const CLUSTER_SUMMARY: Column<Cluster>[] = [NAME, STATUS, { title: "Workers", width: 130, text: workersText }];
@@ -55,11 +70,11 @@ export const CLUSTERS: View<Cluster> = {
     AGE,
   ],
   facts(cluster) {
-    const { metadata, spec, status } = cluster;
+    const { spec, status } = cluster;
     return {
       Version: spec.version,
       Endpoint: status?.endpoint,
-      Kubeconfig: <code>{`hearth cluster kubeconfig ${metadata.name} -n ${metadata.namespace}`}</code>,
+      Kubeconfig: <Kubeconfig of={cluster} />,
       Workers: workersText(cluster),
       Limits: `${spec.workers.min} to ${spec.workers.max} workers, with ${spec.workers.spare} spare`,
       "Worker size": workerText(spec.workers),
@@ -83,14 +98,26 @@ export const CLUSTERS: View<Cluster> = {
     title: "Create cluster",
     groups: {
       Workers: [
-        { path: "workers.min", label: "Fewest", blank: "0", read: number },
-        { path: "workers.max", label: "Most", blank: "10", read: number },
-        { path: "workers.cpus", label: "CPUs of each", blank: "1", read: number },
+        { path: "workers.min", label: "Fewest", blank: "0", format: number },
+        { path: "workers.max", label: "Most", blank: "10", format: number },
+        { path: "workers.spare", label: "Idle ones to keep", blank: "0", format: number },
+        { path: "workers.cpus", label: "CPUs of each", blank: "1", format: number },
         { path: "workers.memory", label: "Memory of each", blank: "512Mi" },
+        { path: "workers.disk", label: "Disk of each", blank: "4Gi", hint: "A change of size applies to new workers." },
+      ],
+      Renting: [
+        {
+          path: "providers",
+          label: "Only these providers",
+          blank: "any that fits",
+          format: words,
+          hint: '"local" is this installation.',
+        },
+        { path: "maxPricePerHour", label: "Highest price per hour", blank: "it has no limit", format: number },
       ],
       Network: [
-        { path: "network", label: "Network", blank: "one of its own", control: { names: "Network" } },
-        EGRESS_FIELD,
+        { path: "network", label: "Network", blank: "one of its own", control: { names: "Network" }, fixed: true },
+        { ...EGRESS_FIELD, fixed: true },
       ],
     },
   },

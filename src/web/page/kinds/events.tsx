@@ -34,6 +34,7 @@ export const EVENTS: View<Event> = {
     {
       title: "Object",
       width: 300,
+      fits: true,
       text: ({ involvedObject: { kind, name } }) => `${kind} ${name}`,
       cell: (event) => <Involved of={event} />,
     },

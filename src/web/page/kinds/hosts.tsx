@@ -7,9 +7,12 @@ import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
 import { LogView } from "../consoles/log.tsx";
+import { withdrawal } from "../logic/choices.ts";
 import { bytesText, countText } from "../logic/format.ts";
+import { flag, lines, number } from "../logic/formats.ts";
+import { statusText } from "../logic/health.ts";
 import { type HostUse, hostUse } from "../logic/host-use.ts";
-import { Age, Meter, Pill, Ref, Status, statusText } from "../parts/marks.tsx";
+import { Age, Meter, Pill, Ref, Status } from "../parts/marks.tsx";
 import type { Column } from "../parts/table.tsx";
 import { holdingOf, useKind } from "../state/objects.ts";
 import { machinesWhere } from "./machines.tsx";
@@ -39,10 +42,6 @@ function Use({ of: host, what }: { of: Host; what: keyof HostUse }): VNode {
   if (most !== undefined) return <Meter share={cpus / most} label={`${cpus} of ${countText(most, "vCPU")}`} />;
   // More virtual CPUs than cores is usual, and no cause for alarm.
   return <Meter share={cpus / cores} label={`${countText(cpus, "vCPU")} on ${countText(cores, "core")}`} tone="busy" />;
-}
-
-function withdrawal({ spec }: Host): string | undefined {
-  return spec.fence ? "Fenced" : spec.drain ? "Drained" : spec.unschedulable ? "Cordoned" : undefined;
 }
 
 function measure(title: string, what: keyof HostUse, width: number): Column<Host> {
@@ -102,6 +101,18 @@ export const HOSTS: View<Host> = {
       />
     </>
   ),
+  form: {
+    groups: {
+      Maintenance: [
+        { path: "unschedulable", label: "Cordoned", control: "check", format: flag, hint: "Keeps new runs off it." },
+        { path: "drain", label: "Drained", control: "check", format: flag, hint: "Also moves or stops its guests." },
+      ],
+      "What its VMs may have in all": [
+        { path: "allocatable.cpus", label: "CPUs", blank: "32 for each core", format: number },
+        { path: "allocatable.memory", label: "Memory", blank: "all that the host can spare" },
+      ],
+    },
+  },
 };
 
 export const PROCESSES: View<HostProcess> = {
@@ -132,6 +143,22 @@ export const PROCESSES: View<HostProcess> = {
     };
   },
   tabs: { Log: (process) => <LogView path="/api/process-log" of={process} source={process.metadata.uid} /> },
+  form: {
+    groups: {
+      Process: [
+        { path: "description", label: "Description" },
+        { path: "exec", label: "Program" },
+        { path: "args", label: "Arguments", control: "lines", format: lines, hint: "One on each line." },
+        { path: "workDir", label: "Working folder", blank: "a private one" },
+        { path: "user", label: "User", blank: "the agent's own" },
+        { path: "limits.memoryMax", label: "Memory limit", blank: "2Gi" },
+      ],
+      Restarts: [
+        { path: "restartPolicy", label: "Restart policy", control: { choices: ["Never", "OnFailure", "Always"] } },
+        { path: "restartKey", label: "Restart key", hint: "Change it to restart the process with these settings." },
+      ],
+    },
+  },
 };
 
 export const RUNS: View<MicroVM> = {

@@ -11,9 +11,10 @@ import { formatBytes } from "../../../system/quantity.ts";
 import { runKey } from "../../protocol.ts";
 import { LogView } from "../consoles/log.tsx";
 import { OnDemand } from "../consoles/on-demand.tsx";
-import { bytesText } from "../logic/format.ts";
-import { Age } from "../parts/marks.tsx";
+import { bytesText, intervalText } from "../logic/format.ts";
+import { Age, Ref } from "../parts/marks.tsx";
 import { Chain } from "../vm/chain.tsx";
+import { GuestFiles } from "../vm/files.tsx";
 import { MACHINE_FORM } from "../vm/form.ts";
 import { UsagePlots } from "../vm/usage.tsx";
 import { columnsWith, isBeside, Related, refColumn, refs, sizeColumn, type View } from "./view.tsx";
@@ -58,6 +59,29 @@ export const MIGRATIONS: View<Migration> = {
   }),
 };
 
+function withMaximum(now: string | number | undefined, most: string | number | undefined): string | undefined {
+  return [now, most && `up to ${most} while it runs`].filter(Boolean).join(", ") || undefined;
+}
+
+function mountsOf({ metadata, spec }: VirtualMachine): VNode[] | undefined {
+  return spec.mounts?.map(({ path, folder, volume, readOnly }) => (
+    <div key={path}>
+      <code>{path}</code> from {folder ? "folder " : "Volume "}
+      <Ref kind={folder ? "SharedFolder" : "Volume"} namespace={metadata.namespace} name={folder ?? volume} />
+      {readOnly && ", read-only"}
+    </div>
+  ));
+}
+
+function exitText(code: number | undefined): VNode | undefined {
+  if (code === undefined) return undefined;
+  return (
+    <span class={code === 0 ? undefined : "fault"}>
+      {code === 0 ? "passed" : "failed"}, with exit status {code}
+    </span>
+  );
+}
+
 export const MACHINES: View<VirtualMachine> = {
   title: "Virtual machines",
   icon: "machine",
@@ -80,10 +104,14 @@ export const MACHINES: View<VirtualMachine> = {
     return {
       Image: refs("MachineImage", vm, spec.image),
       Snapshot: refs("Snapshot", vm, spec.fromSnapshot),
-      CPUs: spec.cpus,
-      Memory: status.memory ?? spec.memory,
+      CPUs: withMaximum(spec.cpus, spec.maxCpus),
+      Memory: withMaximum(status.memory ?? spec.memory, spec.maxMemory),
       Disk: status.diskBytes ? formatBytes(status.diskBytes) : spec.disk,
       Volumes: refs("Volume", vm, status.rootVolume?.name, ...attachedVolumes(vm)),
+      Mounts: mountsOf(vm),
+      User: spec.user && `${spec.user.name}, uid ${spec.user.uid}`,
+      "User data": exitText(status.exitCodes?.userData),
+      Entrypoint: exitText(status.exitCodes?.entrypoint),
       Network: refs("Network", vm, spec.network) ?? "its own",
       Egress: spec.egress,
       "May also reach": spec.allow?.flatMap(formatAllowEntry).join("\n"),
@@ -97,6 +125,11 @@ export const MACHINES: View<VirtualMachine> = {
       "Pinned to": refs("Host", vm, spec.hostName),
       "Restart policy": spec.restartPolicy,
       "Time to live": spec.ttlSeconds && `${spec.ttlSeconds} s`,
+      "Snapshots every":
+        spec.snapshots && `${intervalText(spec.snapshots.everySeconds)}, keeping ${spec.snapshots.keep}`,
+      "Last rollback":
+        status.rollback &&
+        `to ${status.rollback.snapshot}: ${status.rollback.message ?? status.rollback.phase.toLowerCase()}`,
       Runs: status.runs,
     };
   },
@@ -127,6 +160,8 @@ export const MACHINES: View<VirtualMachine> = {
         absent="It has no log until it is placed on a host"
       />
     ),
+    Terminal: (vm) => <OnDemand key="terminal" part="terminal" vm={vm} />,
+    Files: (vm) => <GuestFiles vm={vm} />,
   },
   form: MACHINE_FORM,
 };

@@ -3,9 +3,11 @@ import type { Offer } from "../../../api/v1alpha1/offer.ts";
 import type { Provider } from "../../../api/v1alpha1/provider.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
 import { priceText } from "../logic/format.ts";
+import { number } from "../logic/formats.ts";
 import { Age } from "../parts/marks.tsx";
+import { EGRESS_FIELD, HOST_LABELS_FIELD } from "../vm/form.ts";
 import { CLAIMS, priceColumn, workerText } from "./clusters.tsx";
-import { openTo } from "./resources.tsx";
+import { OPEN_TO, openTo } from "./resources.tsx";
 import { columnsWith, Related, refColumn, refs, type View } from "./view.tsx";
 
 function stockOf({ spec, status }: Offer): string {
@@ -37,7 +39,7 @@ export const RENTALS: View<Rental> = {
 export const OFFERS: View<Offer> = {
   title: "Offers",
   icon: "offer",
-  purpose: "An Offer is a size of worker that this installation sells, and its price. Apply one to begin selling.",
+  purpose: "An Offer is a size of worker that this installation sells, and its price. Create one to begin selling.",
   columns: columnsWith<Offer>(
     { title: "Size", width: 250, text: ({ spec }) => workerText(spec) },
     priceColumn("Price/h", ({ spec }) => spec.pricePerHour),
@@ -59,6 +61,29 @@ export const OFFERS: View<Offer> = {
       none="Nobody rents it now"
     />
   ),
+  form: {
+    title: "Create offer",
+    groups: {
+      Worker: [
+        { path: "cpus", label: "CPUs", blank: "1", format: number },
+        { path: "memory", label: "Memory", blank: "512Mi" },
+        { path: "disk", label: "Disk", blank: "4Gi" },
+        EGRESS_FIELD,
+        HOST_LABELS_FIELD,
+      ],
+      Sale: [
+        {
+          path: "pricePerHour",
+          label: "Price per hour",
+          required: true,
+          format: number,
+          hint: "A Rental keeps its price.",
+        },
+        { path: "count", label: "How many at once", blank: "1", format: number },
+        OPEN_TO,
+      ],
+    },
+  },
 };
 
 export const PROVIDERS: View<Provider> = {
@@ -79,4 +104,13 @@ export const PROVIDERS: View<Provider> = {
       where={({ status }) => status?.choice?.provider === metadata.name}
     />
   ),
+  form: {
+    groups: {
+      Provider: [
+        { path: "secret", label: "Secret", required: true, expects: "the name of a Secret", hint: "In hearth-system." },
+        OPEN_TO,
+        { path: "publicKey", label: "Signing key", required: true, control: "lines" },
+      ],
+    },
+  },
 };

@@ -3,20 +3,26 @@
 import { imageNamespaces } from "../../../api/image-access.ts";
 import type { Credential } from "../../../api/v1alpha1/credential.ts";
 import type { MachineImage } from "../../../api/v1alpha1/machine-image.ts";
-import type { Network } from "../../../api/v1alpha1/network.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
+import type { FieldSpec } from "../forms/field.tsx";
+import { ALL_NAMESPACES, namespacesField } from "../forms/namespaces-field.tsx";
 import { bytesText } from "../logic/format.ts";
-import { number, verbatim, words } from "../logic/manifest.ts";
-import type { FieldSpec } from "../parts/field.tsx";
-import { EGRESS_FIELD } from "../vm/form.ts";
+import { type Format, number, verbatim } from "../logic/formats.ts";
 import { machinesWhere } from "./machines.tsx";
 import { AGE, columnsWith, isBeside, MESSAGE, NAME, refColumn, refs, STATUS, sizeColumn, type View } from "./view.tsx";
 
-const OPEN_TO: FieldSpec = { path: "namespaces", label: "Open to namespaces", blank: "all", read: words };
+export const OPEN_TO: FieldSpec = namespacesField({ absent: ALL_NAMESPACES });
 
 export function openTo({ namespaces }: { namespaces?: string[] }): string {
-  return namespaces?.join(", ") ?? "all namespaces";
+  if (!namespaces || namespaces.includes("*")) return "all namespaces";
+  return namespaces.join(", ") || "no namespace";
 }
+
+const publicKeys: Format = {
+  ...verbatim,
+  objection: (text) =>
+    /PRIVATE KEY|PuTTY-User/.test(text) ? "must not hold a private key; give the public one" : undefined,
+};
 
 function sourceOf({ spec }: MachineImage): string {
   if (spec.fromVolume) return `Volume ${spec.fromVolume}`;
@@ -56,16 +62,28 @@ export const IMAGES: View<MachineImage> = {
     title: "Import image",
     groups: {
       "Source: give one": [
-        { path: "url", label: "URL", blank: "https://…/disk.qcow2" },
-        { path: "oci", label: "Container image", blank: "nginx:stable" },
-        { path: "path", label: "File on the host", blank: "/srv/disk.qcow2" },
-        { path: "fromVirtualMachine", label: "A stopped VM's disk", blank: "NAMESPACE/NAME" },
+        { path: "url", label: "URL", blank: "such as https://…/disk.qcow2", fixed: true },
+        { path: "oci", label: "Container image", blank: "such as nginx:stable", fixed: true },
+        { path: "path", label: "File on the host", blank: "such as /srv/disk.qcow2", fixed: true },
+        {
+          path: "fromVirtualMachine",
+          label: "A stopped VM's disk",
+          blank: "NAMESPACE/NAME",
+          expects: "NAMESPACE/NAME, such as default/web",
+          fixed: true,
+        },
       ],
       Options: [
-        { path: "sha256", label: "SHA-256", hint: "What the URL's or file's bytes must have." },
-        { path: "hostName", label: "Import on", blank: "any host", control: { names: "Host" } },
-        { path: "recommendedMemory", label: "Recommended memory", blank: "told from its content" },
-        OPEN_TO,
+        {
+          path: "sha256",
+          label: "SHA-256",
+          expects: "64 hexadecimal digits",
+          hint: "What the URL's or file's bytes must have.",
+          fixed: true,
+        },
+        { path: "hostName", label: "Import on", blank: "any host", control: { names: "Host" }, fixed: true },
+        { path: "recommendedMemory", label: "Recommended memory", blank: "told from its content", fixed: true },
+        namespacesField({ absent: "All, or for a VM's disk only its own", hasWildcard: true }),
       ],
     },
   },
@@ -99,10 +117,8 @@ export const CREDENTIALS: View<Credential> = {
           blank: "ssh-ed25519 AAAA… me@laptop",
           required: true,
           control: "lines",
-          read: verbatim,
+          format: publicKeys,
           hint: "From a .pub or authorized_keys file.",
-          objection: (text) =>
-            /PRIVATE KEY|PuTTY-User/.test(text) ? "This is a private key; give the public one." : undefined,
         },
       ],
     },
@@ -133,42 +149,24 @@ export const VOLUMES: View<Volume> = {
     title: "Create volume",
     groups: {
       Disk: [
-        { path: "size", label: "Size", blank: "such as 10Gi", required: true },
-        { path: "driver", label: "Driver", blank: "local", control: { choices: ["longhorn"] } },
-        { path: "image", label: "Image", blank: "none, so it is blank", control: { names: "MachineImage" } },
-        { path: "hostName", label: "Host", blank: "its first VM's", control: { names: "Host" } },
+        { path: "size", label: "Size", blank: "such as 10Gi", required: true, hint: "It can grow, but not shrink." },
+        {
+          path: "driver",
+          label: "Driver",
+          blank: "the default, local",
+          control: { choices: ["local", "longhorn"] },
+          fixed: true,
+        },
+        { path: "replicas", label: "Copies on Longhorn", blank: "Longhorn's own setting", format: number },
+        {
+          path: "image",
+          label: "Image",
+          blank: "none, so it is blank",
+          control: { names: "MachineImage" },
+          fixed: true,
+        },
+        { path: "hostName", label: "Host", blank: "its first VM's", control: { names: "Host" }, fixed: true },
       ],
-    },
-  },
-};
-
-export const NETWORKS: View<Network> = {
-  title: "Networks",
-  icon: "network",
-  purpose: "A Network joins VMs across hosts. A VM that names none has a private one.",
-  columns: columnsWith<Network>(
-    { title: "Addresses", width: 150, text: ({ spec }) => spec.cidr ?? `bridge ${spec.bridge}` },
-    { title: "Egress", width: 96, text: ({ spec }) => spec.cidr && (spec.egress ?? "internet") },
-    { title: "Members", width: 100, numeric: true, text: ({ status }) => status?.members?.length ?? 0 },
-  ),
-  facts: (network) => ({
-    Addresses: network.spec.cidr,
-    Bridge: network.spec.bridge,
-    MTU: network.spec.mtu,
-    Egress: network.spec.egress,
-    VNI: network.status?.vni,
-    Hosts: refs("Host", network, ...(network.status?.hosts ?? []).map(({ name }) => name)),
-    "Open to": openTo(network.spec),
-  }),
-  related: ({ metadata }) => machinesWhere("VMs on it", ({ spec }) => spec.network === metadata.name),
-  form: {
-    title: "Create network",
-    groups: {
-      "Addresses: give one": [
-        { path: "cidr", label: "Range", blank: "such as 10.77.0.0/24" },
-        { path: "bridge", label: "An existing bridge", blank: "such as br0" },
-      ],
-      Options: [EGRESS_FIELD, { path: "mtu", label: "MTU", blank: "1450", read: number }, OPEN_TO],
     },
   },
 };

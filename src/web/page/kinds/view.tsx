@@ -1,13 +1,14 @@
 // What the console knows of a kind, from which its list, its page and its form are drawn.
 import type { VNode } from "preact";
 import type { KubeObject } from "../../../api/meta.ts";
+import { LABELS } from "../../../api/names.ts";
 import { parseBytes } from "../../../system/quantity.ts";
 import type { KindName, ObjectOf } from "../../protocol.ts";
-import type { Phased } from "../logic/health.ts";
-import type { FieldSpec } from "../parts/field.tsx";
+import type { Form } from "../forms/field.tsx";
+import { type Phased, statusText } from "../logic/health.ts";
 import type { IconName } from "../parts/icon.tsx";
 import { Card, type Facts } from "../parts/layout.tsx";
-import { Age, Message, Ref, Status, statusText } from "../parts/marks.tsx";
+import { Age, Message, Ref, Status } from "../parts/marks.tsx";
 import { accessNotice, Notice } from "../parts/notice.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { useKind } from "../state/objects.ts";
@@ -27,22 +28,31 @@ export interface View<T> {
   related?(object: T): VNode;
   /** By their titles. */
   tabs?: Record<string, (object: T) => VNode>;
-  form?: { title: string; groups: Record<string, FieldSpec[]> };
+  /** Its fields besides the name and labels. */
+  form?: Form;
+}
+
+/** A VM from a Pool keeps its object's name, and its claimer knows it by another. */
+export function shownName({ kind, metadata: { name, labels } }: KubeObject): string {
+  const claimed = kind === "VirtualMachine" && labels?.[LABELS.name];
+  return claimed ? `${claimed} (${name})` : name;
 }
 
 export const NAME: Column<KubeObject> = {
   title: "Name",
-  text: ({ metadata }) => metadata.name,
-  cell: ({ kind, metadata }) => (
-    <a class="name" href={objectLink(kind as KindName, metadata)}>
-      {metadata.name}
+  width: 130,
+  fits: true,
+  text: shownName,
+  cell: (object) => (
+    <a class="name" href={objectLink(object.kind as KindName, object.metadata)}>
+      {shownName(object)}
     </a>
   ),
 };
 
 export const STATUS: Column<Phased> = {
   title: "Status",
-  width: 168,
+  width: 172,
   text: statusText,
   cell: (row) => <Status of={row} />,
 };
@@ -81,7 +91,13 @@ export function refColumn<T extends KubeObject>(
   text: (row: T) => string | undefined,
   width = 120,
 ): Column<T> {
-  return { title, width, text, cell: (row) => <Ref kind={kind} namespace={row.metadata.namespace} name={text(row)} /> };
+  return {
+    title,
+    width,
+    fits: true,
+    text,
+    cell: (row) => <Ref kind={kind} namespace={row.metadata.namespace} name={text(row)} />,
+  };
 }
 
 /** For facts, which leave out what is missing. */

@@ -1,18 +1,15 @@
 // For each reason that a Ready condition gives for being stuck: what that means, and what to do.
 type Advice = [meaning: string, fix: string];
 
-const ASK = "Ask an administrator to add this namespace to its spec.namespaces.";
+const ASK = "Ask an administrator to open it to this namespace.";
 const READ_LOG = "Its log shows the guest's last output.";
 
 export const ADVICE: Record<string, Advice> = {
   Unschedulable: ["No host has room for it now", "It starts by itself once one has. Stop another VM, or add a host."],
-  NoSuitableHost: [
-    "No host can run it as it is specified",
-    "Waiting will not help. Change its spec, or add such a host.",
-  ],
+  NoSuitableHost: ["No host can run it as it is specified", "Waiting will not help. Edit it, or add such a host."],
   OverQuota: [
     "Its namespace's quota has no room for it",
-    '"hearth quota" shows the use. Free some, or ask an administrator.',
+    "The Quotas page shows the use. Free some, or ask an administrator.",
   ],
   NoHost: ["No host can take it", "Check that a suitable host is Ready and not cordoned."],
   HostSilent: [
@@ -28,10 +25,19 @@ export const ADVICE: Record<string, Advice> = {
   SourceNotFound: ["What it is made from does not exist", "Delete it, and create it again from something that does."],
   SnapshotNotFound: ["Its Snapshot does not exist", "Create it again from a Snapshot that does."],
   SnapshotFailed: ["Its Snapshot was not saved", "Take a new Snapshot, and fork that."],
-  DiskTooSmall: ["Its disk is smaller than its image", "Raise spec.disk."],
-  MemoryTooSmall: ["It has too little memory to boot", "Raise spec.memory."],
-  Unsupported: ["Its spec asks for things that don't go together", "Change the field that is named above."],
-  VolumeNotFound: ["One of its Volumes does not exist", "Create that Volume, or take it out of spec.volumes."],
+  DiskTooSmall: ["Its disk is smaller than its image", "Edit it, and give it a larger disk."],
+  MemoryTooSmall: ["It has too little memory to boot", "Edit it, and give it more memory."],
+  Unsupported: ["Its spec asks for things that don't go together", "Edit the field that is named above."],
+  VolumeNotFound: ["One of its Volumes does not exist", "Create that Volume, or edit the VM to do without it."],
+  VolumeInUse: [
+    "One of its Volumes is another VM's",
+    "It starts by itself once that is free. Or edit it to do without.",
+  ],
+  PortInUse: ["One of its host ports is taken", "Free that port, or edit it to publish another."],
+  StartFailed: ["Its host can't start it", "It is tried again. Remove the cause that is named above, or edit it."],
+  FolderNotFound: ["One of its shared folders does not exist", "Ask an administrator for it, or edit the VM's mounts."],
+  FolderNotAllowed: ["One of its shared folders is not open to it", ASK],
+  BackupFailed: ["Its latest backup failed", "It is tried again. Check its repository and its Secret."],
   NetworkNotFound: ["Its Network does not exist", "Create that Network, or create it again with another."],
   NetworkNotAllowed: ["Its Network is not open to this namespace", ASK],
   NoAddress: ["It has no address on its Network", "If the Network is full, delete a VM that is on it."],
@@ -42,7 +48,10 @@ export const ADVICE: Record<string, Advice> = {
   LonghornNotSetUp: ["Longhorn is not set up here", "Use the local driver, or ask an administrator."],
   DiskFull: ["Its host's disk is full", "Free some space there, and it goes on by itself."],
   DataMissing: ["Its data is no longer on its host", "Put the host's disks back, or delete it."],
-  InUse: ["Something else still uses it, or what it needs", "It goes on once that is stopped or deleted."],
+  InUse: [
+    "Something else still uses it, or what it needs",
+    "It goes on by itself once what is named above has let go.",
+  ],
   BackOff: ["It keeps failing soon after it starts", "It is tried again, with longer waits. Its log may say why."],
   Failure: ["Its run failed, and its restart policy starts no other", `${READ_LOG} Start it to try again.`],
   RestoreFailed: ["It could not go on from its Snapshot", "Restart it, or fork again."],
@@ -52,7 +61,7 @@ export const ADVICE: Record<string, Advice> = {
     "It is tried again. A restart gives that guest up, and boots from its disks.",
   ],
   SavedGuestMissing: ["Its saved guest is gone", "Restart it to boot from its disks."],
-  TemplateFailing: ["Its VMs can't start, or keep failing", "Correct spec.template."],
+  TemplateFailing: ["Its VMs can't start, or keep failing", "Edit the Pool, and correct what its VMs are made from."],
   AboveCeiling: ["It asks for more egress than its namespace permits", "Ask for less, or ask an administrator."],
   VMMSilent: ["Its VMM does not answer", "The host may be overloaded. If it lasts, restart it."],
   ShuttingDown: ["Its host is down", "It goes on once hearth is up there again."],

@@ -14,6 +14,13 @@ export function durationText(ms: number): string {
   return seconds < 2 * 86_400 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
 }
 
+/** Exactly, in the largest unit that divides it. */
+export function intervalText(seconds: number): string {
+  const units = { day: 86_400, hour: 3600, minute: 60 };
+  const [unit, length] = Object.entries(units).find(([, each]) => seconds % each === 0) ?? ["second", 1];
+  return countText(seconds / length, unit);
+}
+
 export function countText(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }

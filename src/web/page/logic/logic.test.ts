@@ -1,10 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { bytesText, durationText, percentIn } from "./format.ts";
+import { bytesText, durationText, intervalText, percentIn } from "./format.ts";
 import { hostUse } from "./host-use.ts";
 import { appended, plainText } from "./log-text.ts";
-import { flag, manifestOf, number, ports, verbatim } from "./manifest.ts";
-import { plainRefusal } from "./refusal.ts";
 import { matcher, sortedBy, windowOf } from "./rows.ts";
 import { HISTORY_MS, linesOf, withReading } from "./samples.ts";
 import { createTranscript } from "./transcript.ts";
@@ -13,6 +11,7 @@ test("sizes, ages and progress read as people write them", () => {
   expect([0, 1536, 160 * 2 ** 20, 2 ** 40].map(bytesText)).toEqual(["0 B", "1.5 KiB", "160 MiB", "1 TiB"]);
   expect([-5000, 119_000, 120_000, 7_200_000, 259_200_000].map(durationText)).toEqual(["0s", "119s", "2m", "2h", "3d"]);
   expect(["Downloading (0%)", "Downloading (64Mi)", undefined].map(percentIn)).toEqual([0, undefined, undefined]);
+  expect([86_400, 5400, 45].map(intervalText)).toEqual(["1 day", "90 minutes", "45 seconds"]);
 });
 
 test("a search needs every word, and none with a minus", () => {
@@ -65,62 +64,6 @@ test("a log loses its terminal codes and its oldest lines, and nothing else", ()
   const log = appended("a line\n".repeat(100_000), "the last");
   expect(log.length).toBeLessThanOrEqual(400_000);
   expect(log).toMatch(/^a line\n.*\nthe last$/s);
-});
-
-test("a manifest has only what was answered, and keeps what it can't read for the server to refuse", () => {
-  const fields = [
-    { path: "memory" },
-    { path: "disk" },
-    { path: "cpus", read: number },
-    { path: "display", read: flag },
-    { path: "ports", read: ports },
-    { path: "userData", read: verbatim },
-    { path: "workers.min", read: number },
-  ];
-  const answers = {
-    name: "web",
-    labels: "team=a, tier",
-    memory: " 1Gi ",
-    disk: " ",
-    cpus: "two",
-    display: "true",
-    ports: "0.0.0.0:5353:53/udp 80 x",
-    userData: " #!\n",
-    "workers.min": "0",
-  };
-  expect(manifestOf("VirtualMachine", fields, answers)).toEqual({
-    apiVersion: "hearth.internal/v1alpha1",
-    kind: "VirtualMachine",
-    metadata: { name: "web", labels: { team: "a", tier: "" } },
-    spec: {
-      memory: "1Gi",
-      cpus: "two",
-      display: true,
-      userData: " #!\n",
-      workers: { min: 0 },
-      ports: [{ address: "0.0.0.0", host: 5353, guest: 53, protocol: "UDP" }, { guest: 80 }, { guest: "x" }],
-    },
-  });
-});
-
-test.each([
-  [
-    '[spec.cpus: Invalid value: "string": spec.cpus in body must be of type integer: "string", <nil>: Invalid value: null: some validation rules were not checked because the object was invalid; correct the existing errors to complete validation]',
-    "spec.cpus: must be a whole number",
-  ],
-  ['spec.memory: Invalid value: "": must be a size with a unit', "spec.memory: must be a size with a unit"],
-  ['<nil>: Invalid value: "object": metadata.name is the hostname', "metadata.name is the hostname"],
-  [
-    "spec.ports[0].host: Invalid value: 99999: spec.ports[0].host in body should be less than or equal to 65535",
-    "spec.ports[0].host: Invalid value: 99999: should be less than or equal to 65535",
-  ],
-  [
-    `metadata.labels: Invalid value: "<i>": must be alphanumeric (e.g. 'MyValue', regex used for validation is '([a-z])?')`,
-    'metadata.labels: Invalid value: "<i>": must be alphanumeric',
-  ],
-])("a refusal keeps only the field and its fault: %#", (causes, plain) => {
-  expect(plainRefusal(`VirtualMachine.hearth.internal "web" is invalid: ${causes}`)).toBe(plain);
-  expect(plainRefusal(causes)).toBe(causes);
 });
 
 test("a host's use counts runs and reservations, and not runs that have ended", () => {

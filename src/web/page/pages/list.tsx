@@ -3,12 +3,12 @@ import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import type { KubeObject } from "../../../api/meta.ts";
 import type { KindName } from "../../protocol.ts";
+import { Actions, hasActions } from "../actions/bar.tsx";
 import type { View } from "../kinds/view.tsx";
 import { viewOf } from "../kinds/views.ts";
 import { labelTexts } from "../logic/format.ts";
 import { countPhases, type Phased, phaseOf, toneOfPhase } from "../logic/health.ts";
 import { matcher, sortedBy } from "../logic/rows.ts";
-import { Actions, hasActions } from "../parts/actions.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Page } from "../parts/layout.tsx";
 import { accessNotice, Notice } from "../parts/notice.tsx";
@@ -17,7 +17,12 @@ import { useCell } from "../state/cell.ts";
 import { chosenNamespace, isInUsersNamespace, useChosen } from "../state/objects.ts";
 import { createLink, route, setQuery } from "../state/route.ts";
 
-const NAMESPACE: Column<KubeObject> = { title: "Namespace", width: 116, text: ({ metadata }) => metadata.namespace };
+const NAMESPACE: Column<KubeObject> = {
+  title: "Namespace",
+  width: 116,
+  fits: true,
+  text: ({ metadata }) => metadata.namespace,
+};
 
 /** An object is replaced whenever it changes, so its text need be made only once. */
 const searchTexts = new WeakMap<KubeObject, string>();
@@ -34,7 +39,7 @@ function searchText(view: View<KubeObject>, object: KubeObject): string {
 
 export function CreateButton({ kind }: { kind: KindName }): VNode | null {
   const { form } = viewOf(kind);
-  if (!form) return null;
+  if (!form?.title) return null;
   return (
     <a class="button primary" href={createLink(kind)} data-key="c">
       <Icon name="plus" />

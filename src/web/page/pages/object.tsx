@@ -4,19 +4,21 @@ import { useRef } from "preact/hooks";
 import type { Condition } from "../../../api/meta.ts";
 import { parentOf } from "../../../api/names.ts";
 import { type KindName, slotOf } from "../../protocol.ts";
+import { Actions, EditButton, hasActions } from "../actions/bar.tsx";
 import { EventList } from "../kinds/events.tsx";
-import type { View } from "../kinds/view.tsx";
+import { shownName, type View } from "../kinds/view.tsx";
 import { viewOf } from "../kinds/views.ts";
+import { findingIn } from "../logic/findings.ts";
 import { labelTexts } from "../logic/format.ts";
-import { diagnose, type Phased, type Tone } from "../logic/health.ts";
-import { Actions, hasActions } from "../parts/actions.tsx";
+import type { Phased, Tone } from "../logic/health.ts";
 import { Card, FactList, Page } from "../parts/layout.tsx";
 import { Age, Pill, Status } from "../parts/marks.tsx";
-import { accessNotice, Explanation, Notice } from "../parts/notice.tsx";
+import { accessNotice, Notice } from "../parts/notice.tsx";
 import { Yaml } from "../parts/yaml.tsx";
-import { useNow } from "../state/clock.ts";
 import { useKind } from "../state/objects.ts";
 import { listLink, objectLink } from "../state/route.ts";
+import { EditPage } from "./edit.tsx";
+import { Findings } from "./findings.tsx";
 
 const MOST_EVENTS = 30;
 
@@ -24,9 +26,10 @@ interface ObjectProps {
   kind: KindName;
   id: { namespace?: string; name: string };
   tab?: string;
+  editing: boolean;
 }
 
-export function ObjectPage({ kind, id, tab }: ObjectProps): VNode {
+export function ObjectPage({ kind, id, tab, editing }: ObjectProps): VNode {
   const view = viewOf(kind);
   const { access, bySlot } = useKind(kind);
   const object = bySlot.get(slotOf(id)) as Phased | undefined;
@@ -46,6 +49,7 @@ export function ObjectPage({ kind, id, tab }: ObjectProps): VNode {
       </Page>
     );
   }
+  if (editing) return <EditPage key={object.metadata.uid} kind={kind} object={object} />;
 
   const tabs = {
     Summary: () => <Summary view={view} object={object} />,
@@ -57,10 +61,15 @@ export function ObjectPage({ kind, id, tab }: ObjectProps): VNode {
   return (
     <Page
       key={object.metadata.uid}
-      title={id.name}
+      title={shownName(object)}
       parent={parent}
       beside={<Status of={object} />}
-      actions={hasActions(kind) && <Actions kind={kind} objects={[object]} />}
+      actions={
+        <>
+          <EditButton kind={kind} object={object} />
+          {hasActions(kind) && <Actions kind={kind} objects={[object]} />}
+        </>
+      }
       fills={Object.hasOwn(view.tabs ?? {}, current)}
     >
       <nav class="tabs" aria-label="Views">
@@ -90,14 +99,14 @@ function Summary({ view, object }: { view: View<Phased>; object: Phased }): VNod
   };
   return (
     <>
-      <WhyStuck object={object} />
+      <Findings of={object} />
       {view.lead?.(object)}
       <div class="columns">
         <Card title="Details">
           <FactList facts={facts} />
         </Card>
         <div class="stack">
-          <Conditions of={object.status?.conditions ?? []} />
+          {object.kind !== "ResourceQuota" && <Conditions of={object.status?.conditions ?? []} />}
           <OwnEvents object={object} />
         </div>
       </div>
@@ -106,15 +115,10 @@ function Summary({ view, object }: { view: View<Phased>; object: Phased }): VNod
   );
 }
 
-function WhyStuck({ object }: { object: Phased }): VNode | null {
-  const diagnosis = diagnose(object, useNow());
-  return diagnosis ? <Explanation of={diagnosis} /> : null;
-}
-
-function toneOfCondition({ type, status }: Condition): Tone {
-  if (status === "Unknown") return "warn";
-  if (status === "False") return "idle";
-  return type === "RestartRequired" ? "warn" : "good";
+function toneOfCondition(condition: Condition): Tone {
+  const { type, status } = condition;
+  if (status === "Unknown" || (type === "RestartRequired" && status === "True")) return "warn";
+  return findingIn(condition)?.tone ?? (status === "False" ? "idle" : "good");
 }
 
 function Conditions({ of: conditions }: { of: Condition[] }): VNode {

@@ -1,11 +1,18 @@
 import type { VNode } from "preact";
-import type { KindName } from "../../protocol.ts";
+import { useState } from "preact/hooks";
+import type { KubeObject } from "../../../api/meta.ts";
+import { LABELS } from "../../../api/names.ts";
+import { KIND_NAMES, type KindName } from "../../protocol.ts";
+import { BACKUP_SCHEDULES } from "../kinds/backups.tsx";
 import { CLUSTER_SUMMARY } from "../kinds/clusters.tsx";
 import { EventList } from "../kinds/events.tsx";
 import { HOST_SUMMARY } from "../kinds/hosts.tsx";
+import { QUOTA_SUMMARY } from "../kinds/quotas.tsx";
 import { Related } from "../kinds/view.tsx";
+import { wordedFor } from "../kinds/views.ts";
+import { findingsOf, needsAttention } from "../logic/findings.ts";
 import { countText } from "../logic/format.ts";
-import { countPhases, diagnose, type Phased, sentence, toneOfPhase } from "../logic/health.ts";
+import { countPhases, type Phased, sentence, toneOfPhase } from "../logic/health.ts";
 import { sortedBy } from "../logic/rows.ts";
 import { Card, Page } from "../parts/layout.tsx";
 import { Ref, Status } from "../parts/marks.tsx";
@@ -17,16 +24,8 @@ import { listLink } from "../state/route.ts";
 import { CreateButton } from "./list.tsx";
 
 const PHASES = ["Running", "Paused", "Pending", "Migrating", "Stopping", "Stopped", "Terminating", "Error"];
-const WATCHED: KindName[] = [
-  "Host",
-  "Cluster",
-  "VirtualMachine",
-  "NodeClaim",
-  "MachineImage",
-  "Volume",
-  "Network",
-  "Provider",
-];
+/** The others are records, or parts of a VM, whose trouble the VM shows. */
+const WATCHED = KIND_NAMES.filter((kind) => !["Event", "Migration", "MicroVM"].includes(kind));
 const MOST_TROUBLES = 6;
 const MOST_EVENTS = 8;
 
@@ -36,6 +35,7 @@ function seeAll(kind: KindName): VNode {
 
 export function Overview(): VNode {
   const namespace = useCell(chosenNamespace);
+  const isChosen = ({ metadata }: KubeObject): boolean => !namespace || metadata.namespace === namespace;
   return (
     <Page title="Overview" actions={<CreateButton kind="VirtualMachine" />}>
       <MachinesByPhase />
@@ -54,13 +54,27 @@ export function Overview(): VNode {
             title="Clusters"
             kind="Cluster"
             columns={CLUSTER_SUMMARY}
-            where={({ metadata }) => !namespace || metadata.namespace === namespace}
+            where={isChosen}
             none="There are no clusters"
             aside={seeAll("Cluster")}
           />
         </div>
         <RecentEvents />
       </div>
+      <Related
+        title="Quotas"
+        kind="ResourceQuota"
+        columns={QUOTA_SUMMARY}
+        where={isChosen}
+        aside={seeAll("ResourceQuota")}
+      />
+      <Related
+        title="Backups"
+        kind="BackupSchedule"
+        columns={BACKUP_SCHEDULES.columns}
+        where={() => true}
+        aside={seeAll("BackupSchedule")}
+      />
     </Page>
   );
 }
@@ -90,18 +104,20 @@ function MachinesByPhase(): VNode {
 function Troubles(): VNode {
   const now = useNow();
   const holdings = WATCHED.map((kind) => useChosen(kind));
+  const [showsAll, setShowsAll] = useState(false);
   const troubles = holdings.flatMap(({ items }) =>
     (items as Phased[]).flatMap((object) => {
-      const diagnosis = diagnose(object, now);
-      return diagnosis?.tone === "warn" || diagnosis?.tone === "bad" ? [{ object, ...diagnosis }] : [];
+      const isPartOfRun = object.kind === "HostProcess" && object.metadata.labels?.[LABELS.microVM];
+      const finding = isPartOfRun ? undefined : findingsOf(object, now).find(needsAttention);
+      return finding ? [{ object, ...finding }] : [];
     }),
   );
-  const shown = sortedBy(troubles, ({ object, tone }) => (object.kind === "Host" ? 0 : tone === "bad" ? 1 : 2)).slice(
-    0,
-    MOST_TROUBLES,
-  );
-  const more = troubles.length > shown.length && (
-    <small>{`${shown.length} of ${troubles.length.toLocaleString("en")}`}</small>
+  const sorted = sortedBy(troubles, ({ object, tone }) => (object.kind === "Host" ? 0 : tone === "bad" ? 1 : 2));
+  const shown = showsAll ? sorted : sorted.slice(0, MOST_TROUBLES);
+  const more = troubles.length > MOST_TROUBLES && (
+    <button type="button" class="small" onClick={() => setShowsAll(!showsAll)}>
+      {showsAll ? "Show fewer" : `Show all ${troubles.length.toLocaleString("en")}`}
+    </button>
   );
   const unread = holdings.some(({ access }) => access.state === "loading" || access.state === "failed");
   return (
@@ -116,7 +132,7 @@ function Troubles(): VNode {
               <Ref kind={object.kind as KindName} namespace={object.metadata.namespace} name={object.metadata.name} />
             </span>
             <p>
-              <strong>{headline}.</strong> {detail && sentence(detail)}
+              <strong>{headline}.</strong> {detail && sentence(wordedFor(object.kind as KindName, detail))}
             </p>
           </li>
         ))}

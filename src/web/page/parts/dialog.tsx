@@ -1,55 +1,44 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../../../system/errors.ts";
+import { focusConsole } from "../consoles/focus.ts";
 import { cell } from "../state/cell.ts";
 import { Failure } from "./notice.tsx";
 
 /** The dialog that is open. */
 export const dialog = cell<VNode | undefined>(undefined);
 
-interface Submission {
-  onSubmit(event: Event): void;
-  busy: boolean;
-  failure?: string;
-}
-
-/** For a form that is sent once at a time, and shows why it was refused. */
-export function useSubmission(submit: () => Promise<unknown> | undefined): Submission {
-  const [{ busy, failure }, setState] = useState<Omit<Submission, "onSubmit">>({ busy: false });
-  async function onSubmit(event: Event): Promise<void> {
-    event.preventDefault();
-    if (busy) return;
-    setState({ busy: true });
-    try {
-      await submit();
-      setState({ busy: false });
-    } catch (error) {
-      setState({ busy: false, failure: messageOf(error) });
-    }
-  }
-  return { onSubmit, busy, failure };
-}
-
 interface DialogProps {
   title: string;
   /** Without this, the dialog only informs. */
-  confirm?: { label: string; dangerous?: boolean; submit(): Promise<unknown> };
+  confirm?: { label: string; dangerous?: boolean; isValid?(): boolean; submit(): Promise<unknown> };
   children: ComponentChildren;
 }
 
 export function Dialog({ title, confirm, children }: DialogProps): VNode {
   const element = useRef<HTMLDialogElement>(null);
   const close = (): void => dialog.set(undefined);
-  const { onSubmit, busy, failure } = useSubmission(() => confirm?.submit().then(close));
+  const [{ busy, failure }, setState] = useState<{ busy: boolean; failure?: string }>({ busy: false });
+
+  function onSubmit(event: Event): void {
+    event.preventDefault();
+    if (busy || !confirm || confirm.isValid?.() === false) return;
+    setState({ busy: true });
+    confirm.submit().then(close, (error) => setState({ busy: false, failure: messageOf(error) }));
+  }
+
   useLayoutEffect(() => {
     const shown = element.current;
     shown?.showModal();
-    // This gives the focus back to where it was.
-    return () => shown?.close();
+    return () => {
+      // This gives the focus back to where it was.
+      shown?.close();
+      focusConsole();
+    };
   }, []);
   return (
     <dialog ref={element} aria-label={title} onCancel={close}>
-      <form onSubmit={onSubmit}>
+      <form onSubmit={onSubmit} noValidate>
         <h2>{title}</h2>
         {children}
         <Failure message={failure} />

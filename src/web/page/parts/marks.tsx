@@ -1,22 +1,14 @@
 // The small things that cells and facts are made of.
 import type { VNode } from "preact";
-import { conditionOf } from "../../../api/meta.ts";
 import { KINDS, type KindName, slotOf } from "../../protocol.ts";
 import { durationText, percentIn } from "../logic/format.ts";
-import { type Phased, phaseOf, type Tone, toneOf } from "../logic/health.ts";
+import { type Phased, statusText, type Tone, toneOf } from "../logic/health.ts";
 import { useNow } from "../state/clock.ts";
 import { useKind } from "../state/objects.ts";
 import { objectLink } from "../state/route.ts";
 
 export function Pill({ tone, children }: { tone: Tone; children: string }): VNode {
   return <span class={`pill ${tone}`}>{children}</span>;
-}
-
-/** Running does not say whether it answers, so that follows it. */
-export function statusText(object: Phased): string {
-  const phase = phaseOf(object);
-  const ready = phase === "Running" && conditionOf(object.status, "Ready")?.status;
-  return ready ? `${phase} · ${{ True: "Ready", False: "waiting", Unknown: "unknown" }[ready]}` : phase;
 }
 
 export function Status({ of }: { of: Phased }): VNode {

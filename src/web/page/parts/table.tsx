@@ -1,18 +1,27 @@
 // A sortable table that draws only the rows in view, so that its length costs nothing.
 import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { KubeObject } from "../../../api/meta.ts";
 import { type SortValue, sortedBy, windowOf } from "../logic/rows.ts";
+import { textWidthPx } from "./text-width.ts";
 
 /** As the style sheet has it. */
 const ROW_PX = 38;
 const SHARED_COLUMN_PX = 130;
+/** The most that a cell's padding takes. */
+const PADDING_PX = 32;
+const WIDEST_COLUMN_PX = 560;
 const STEPS: Record<string, number> = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: 10, PageUp: -10 };
+
+export interface Row {
+  metadata: { uid: string; name: string };
+}
 
 export interface Column<T> {
   title: string;
   /** In pixels. Those without one share what is left. */
   width?: number;
+  /** It grows from `width` to hold its longest text, as names need. */
+  fits?: boolean;
   numeric?: boolean;
   /** What it shows, and what a search looks in. */
   text?(row: T): SortValue;
@@ -43,7 +52,13 @@ export function focusFirstRow(): boolean {
   return row !== null;
 }
 
-export function Table<T extends KubeObject>({ label, columns, rows: given, selection, filter }: TableProps<T>): VNode {
+function widthOf<T>({ width, fits, text }: Column<T>, rows: T[]): number | undefined {
+  if (!fits) return width;
+  const longest = rows.reduce((most, row) => Math.max(most, textWidthPx(`${text?.(row) ?? ""}`)), 0);
+  return Math.max(width ?? 0, Math.min(WIDEST_COLUMN_PX, longest + PADDING_PX));
+}
+
+export function Table<T extends Row>({ label, columns, rows: given, selection, filter }: TableProps<T>): VNode {
   const scroller = useRef<HTMLDivElement>(null);
   const [topPx, setTopPx] = useState(0);
   const [sort, setSort] = useState({ title: columns[0]?.title, descending: false });
@@ -96,7 +111,8 @@ export function Table<T extends KubeObject>({ label, columns, rows: given, selec
   }
 
   const chosen = selection ? rows.filter(({ metadata }) => selection.uids.has(metadata.uid)).length : 0;
-  const minWidth = columns.reduce((sum, { width = SHARED_COLUMN_PX }) => sum + width, selection ? ROW_PX : 0);
+  const widths = useMemo(() => columns.map((column) => widthOf(column, given)), [columns, given]);
+  const minWidth = widths.reduce<number>((sum, width = SHARED_COLUMN_PX) => sum + width, selection ? ROW_PX : 0);
   const spacer = (count: number): VNode | false => count > 0 && <tbody style={{ height: `${count * ROW_PX}px` }} />;
   return (
     <div class="scroller" ref={scroller} onScroll={({ currentTarget }) => setTopPx(currentTarget.scrollTop)}>
@@ -119,11 +135,11 @@ export function Table<T extends KubeObject>({ label, columns, rows: given, selec
                 />
               </th>
             )}
-            {columns.map(({ title, width, numeric }) => (
+            {columns.map(({ title, numeric }, index) => (
               <th
                 key={title}
                 class={numeric ? "numeric" : undefined}
-                style={{ width: width ? `${width}px` : "auto" }}
+                style={{ width: widths[index] ? `${widths[index]}px` : "auto" }}
                 aria-sort={title === sort.title ? (sort.descending ? "descending" : "ascending") : undefined}
               >
                 <button

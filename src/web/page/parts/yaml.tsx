@@ -1,11 +1,10 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { stringify } from "yaml";
+import { yamlText } from "../logic/draft.ts";
 import { Card } from "./layout.tsx";
 
 export function Yaml({ of }: { of: object }): VNode {
-  // kubectl reads YAML 1.1, where a bare "no" or "on" is a boolean.
-  const text = stringify(of, { version: "1.1", lineWidth: 0 });
+  const text = yamlText(of);
   return (
     <Card title="YAML" aside={<Copy text={text} />}>
       <pre class="code">{text}</pre>

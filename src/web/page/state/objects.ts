@@ -3,6 +3,7 @@ import { useMemo } from "preact/hooks";
 import type { KubeObject } from "../../../api/meta.ts";
 import {
   type Access,
+  EDITED,
   KIND_NAMES,
   KINDS,
   type KindName,
@@ -10,6 +11,7 @@ import {
   type ObjectOf,
   slotOf,
 } from "../../protocol.ts";
+import type { World } from "../logic/world.ts";
 import { type Cell, cell, useCell } from "./cell.ts";
 
 export interface Holding<T> {
@@ -54,6 +56,27 @@ export function isRead(access: Access, namespace: string | undefined): boolean {
 
 export function useKind<K extends KindName>(kind: K): Holding<ObjectOf<K>> {
   return useCell(holdingOf(kind));
+}
+
+const world: World = {
+  list: (kind) => holdingOf(kind).get().items,
+  find: (kind, namespace, name = "") =>
+    holdingOf(kind)
+      .get()
+      .bySlot.get(slotOf({ namespace: KINDS[kind].namespaced ? namespace : undefined, name })),
+  knows: (kind) => holdingOf(kind).get().access.state === "live",
+};
+
+/** Draws the component again whenever an object other than an Event changes. */
+export function useWorld(): World {
+  EDITED.forEach(useKind);
+  return world;
+}
+
+/** The namespaces that hold users' objects. Finding them so needs no right to list namespaces. */
+export function useNamespacesInUse(): string[] {
+  const objects = EDITED.filter(isInUsersNamespace).flatMap((kind): KubeObject[] => useKind(kind).items);
+  return [...new Set(objects.flatMap(({ metadata }) => metadata.namespace ?? []))];
 }
 
 /** Only those in the chosen namespace. */

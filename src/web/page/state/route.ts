@@ -46,3 +46,7 @@ export function setQuery(name: string, value: string): void {
 export function createLink(kind: KindName): string {
   return `${listLink(kind)}?create`;
 }
+
+export function editLink(kind: KindName, id: { namespace?: string; name: string }): string {
+  return `${objectLink(kind, id)}?edit`;
+}

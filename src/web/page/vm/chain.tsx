@@ -56,7 +56,7 @@ function Link(props: { kind: KindName; name?: string; object?: Phased; access?: 
   return (
     <li class={name || hidden ? undefined : "absent"}>
       <small>{kind}</small>
-      <strong title={name}>
+      <strong>
         {own ? name : <Ref kind={kind} namespace={object?.metadata.namespace} name={name} />}
         {!name && (hidden ? "Not visible" : "None")}
       </strong>
