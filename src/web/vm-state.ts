@@ -9,7 +9,8 @@ export function isAtRest({ spec, status }: VirtualMachine): boolean {
 
 /** The memory of a guest that shares a host's folder can be neither saved nor moved. */
 export function sharesFolders({ spec, status }: VirtualMachine): boolean {
-  return status?.run?.hasFolders === true || (spec.mounts ?? []).some(({ folder }) => folder !== undefined);
+  const runHasFolders = status?.run?.hasFolders === true && !status.run.end;
+  return runHasFolders || (spec.mounts ?? []).some(({ folder }) => folder !== undefined);
 }
 
 /** Whether its guest agent answers now, or will once using the VM has resumed it. */

@@ -37,6 +37,10 @@ beforeAll(async () => {
 const heading = (page: Page) => page.locator("main header").first();
 const inGuest = async (line: string) => (await h.hearth(["exec", "dev", "--", "sh", "-c", line])).trim();
 
+function showsFolder(page: Page, path: string): Promise<unknown> {
+  return until(path, async () => (await field(page, "Folder").inputValue()) === path);
+}
+
 /** With no click, so the keys go wherever the focus is. */
 async function answers(page: Page, line: string, output: string | RegExp): Promise<void> {
   await sees(card(page, "Terminal"), /^Connected$/);
@@ -72,14 +76,14 @@ test("files go to the guest and back unchanged, and their names stay text", asyn
     String.raw`mkdir /work; cd /work; echo '<script>alert(1)</script>' >"$(printf '<b>"x\n.html')"; ln -s /dev/zero zero`,
   );
   const page = await web.open(`${DEV}/files`);
-  await sees(card(page, "Files"), "as root");
-  await field(page, "Folder").fill("/work");
-  await page.keyboard.press("Enter");
+  await showsFolder(page, "/root");
+  await follow(page, "Up");
+  await follow(page, "work");
   await sees(rows(page), "zero");
   const buffer = randomBytes(3 * MIB);
   const upload = (bytes: Buffer) =>
     page.locator("input[type=file]").setInputFiles({ name: "a b.bin", mimeType: "text/plain", buffer: bytes });
-  await reports(page, "of 3 MiB", () => upload(buffer));
+  await reports(page, "Upload a b.bin to dev: done", () => upload(buffer));
   await sees(rows(page), "3 MiB");
   expect(await inGuest("sha256sum <'/work/a b.bin'")).toContain(createHash("sha256").update(buffer).digest("hex"));
   await photograph(page, "files");
@@ -99,6 +103,19 @@ test("files go to the guest and back unchanged, and their names stay text", asyn
   await press(page.getByRole("dialog"), "Replace");
   await sees(card(page, "Actions"), /no space left/i);
   expect(await inGuest("ls -A /work; cat /work/*; umount /work")).toBe("a b.bin\nold");
+
+  const link = await page.context().newCDPSession(page);
+  await link.send("Network.enable");
+  const slow = { offline: false, latency: 0, downloadThroughput: -1, uploadThroughput: 100_000 };
+  await link.send("Network.emulateNetworkConditions", slow);
+  const entries = () => inGuest("ls -A /work");
+  const before = await entries();
+  await upload(randomBytes(8 * MIB));
+  await press(page.getByRole("dialog"), "Replace");
+  await sees(card(page, "Actions"), /KiB of 8 MiB/);
+  await press(page, "Give up");
+  await until("the partial file to go", async () => (await entries()) === before);
+  expect(await inGuest("wc -c <'/work/a b.bin'")).toBe(`${3 * MIB}`);
 });
 
 test("a VM that waits for a port or a Volume is listed as stuck", async () => {
@@ -112,7 +129,6 @@ test("a VM that waits for a port or a Volume is listed as stuck", async () => {
 test("an edit says what waits for a restart, after which the terminal has the keys and logs in as the user", async () => {
   await inGuest("echo dev:x:1000:1000::/tmp:/bin/sh >>/etc/passwd; sync");
   const page = await web.open(DEV);
-  await seesUnavailable(page, "Migrate", "There is no other host");
   await follow(page, "Edit");
   expect(await field(page, "Published ports").inputValue()).toBe("18080:80");
   await fill(page, { Memory: "160Mi", User: "dev" });
@@ -131,10 +147,23 @@ test("an edit says what waits for a restart, after which the terminal has the ke
   expect((await h.until(VirtualMachines, "dev", isReady)).spec.restartKey).toBe(spec.restartKey);
 
   await follow(page, "Files");
+  await showsFolder(page, "/tmp");
   await field(page, "Folder").fill("/etc");
   await page.keyboard.press("Enter");
   await sees(card(page, "Files"), "dev may not write here");
   await (await h.api()).patch(VirtualMachines, keyFor("dev", "default"), { spec: { user: null } });
+});
+
+test("a migration to the VM's own host is not reported as done", async () => {
+  const { metadata } = await h.until(VirtualMachines, "dev", isReady);
+  const page = await web.open(DEV);
+  await seesUnavailable(page, "Migrate", "There is no other host");
+  // A page that has yet to hear of a move would send this.
+  const body = JSON.stringify({ action: "migrate", host: "local", kind: "VirtualMachine", targets: [metadata] });
+  await page.evaluate(async (body) => {
+    await fetch("/api/tasks", { method: "POST", headers: { authorization: `Bearer ${localStorage.token}` }, body });
+  }, body);
+  await sees(card(page, "Actions"), 'it is on host "local" already');
 });
 
 test("a VM is rolled back, paused and resumed", async () => {

@@ -97,6 +97,7 @@ test("a VM is created from the form, used through both consoles, forked and dele
   await sees(heading, "Stopped");
   await sees(card(page, "Serial console"), "The VM is not running");
   await press(page, "Start");
+  expect(await card(page, "Serial console").locator(":focus").count()).toBe(1);
   await sees(heading, READY);
   await typeLine(page, "echo $((7 * 7))th");
   await sees(terminal, "49th");

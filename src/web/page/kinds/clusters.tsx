@@ -109,9 +109,8 @@ export const CLUSTERS: View<Cluster> = {
         {
           path: "providers",
           label: "Only these providers",
-          blank: "any that fits",
           format: words,
-          hint: '"local" is this installation.',
+          hint: 'With none named, it rents from any. "local" is this installation.',
         },
         { path: "maxPricePerHour", label: "Highest price per hour", blank: "it has no limit", format: number },
       ],

@@ -122,6 +122,8 @@ test("a refusal of no one field names the fields by their labels, and in YAML by
 });
 
 test("messages name buttons and labels, and not commands", () => {
+  const denied = `volumes.hearth.internal "a" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no`;
+  expect(inConsoleWords(denied, FIELDS)).toBe("no");
   expect(inConsoleWords('cpus changed; run "hearth restart web" to apply', FIELDS)).toBe(
     "cpus changed; press Restart to apply",
   );

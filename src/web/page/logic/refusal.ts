@@ -1,6 +1,6 @@
 // The API server's refusals of an object, taken apart and put in a form's own words.
 import { type Answers, type FormField, fullPath } from "./manifest.ts";
-import { inConsoleWords, quotedLabel } from "./wording.ts";
+import { inConsoleWords, quotedLabel, withoutPolicyName } from "./wording.ts";
 
 /** One thing that is wrong. `problem` follows the name of the field at `path`, or stands alone if that is empty. */
 interface Cause {
@@ -79,8 +79,8 @@ function knownRefusal(message: string): Cause | undefined {
     return { path: "", problem: "each limit must be a number or a size, such as 8 or 16Gi" };
   const unknown = /strict decoding error: (.*)/s.exec(message)?.[1];
   if (unknown) return { path: "", problem: `it has an ${unknown}` };
-  const denial = /ValidatingAdmissionPolicy .* denied request: (.*)/s.exec(message)?.[1];
-  return denial ? { path: "", problem: denial } : undefined;
+  const denial = withoutPolicyName(message);
+  return denial === message ? undefined : { path: "", problem: denial };
 }
 
 function causeOf(text: string): Cause {

@@ -117,7 +117,9 @@ function offerFiles(vm: VirtualMachine, folder: Folder, files: File[]): void {
   const uploadAll = async (): Promise<void> => {
     for (const file of files) upload(vm.metadata, joined(folder.path, file.name), file);
   };
-  const taken = files.filter((file) => folder.entries.some(({ name }) => name === file.name));
+  // Of a folder that is listed only in part, any name may be taken.
+  const isPartial = folder.count > folder.entries.length;
+  const taken = files.filter((file) => isPartial || folder.entries.some(({ name }) => name === file.name));
   if (taken.length === 0) {
     void uploadAll();
     return;
