@@ -38,7 +38,16 @@ export function sharedDeclarations(h: Installation): void {
     process.kill(manager, "SIGSTOP");
     await declareOneOfEach(api);
   });
-  afterAll(() => void (manager && process.kill(manager, "SIGKILL")));
+  afterAll(async () => {
+    if (!manager) return;
+    try {
+      // A purge would wait a minute for their provider, which does not exist, to release them.
+      const api = await h.api();
+      for (const claim of (await api.list(kinds.NodeClaims)).items) await api.delete(kinds.NodeClaims, claim);
+    } finally {
+      process.kill(manager, "SIGKILL");
+    }
+  });
 }
 
 async function declareOneOfEach(api: Api): Promise<void> {
