@@ -11,6 +11,7 @@ import { chart } from "./chart.ts";
 import { benchControlPlane, benchWorker } from "./cluster.ts";
 import { benchDensity } from "./density.ts";
 import { benchFairness } from "./fairness.ts";
+import { benchFolder } from "./folder.ts";
 import { benchGateway } from "./gateway.ts";
 import { benchGuest } from "./guest.ts";
 import { benchHelp } from "./help.ts";
@@ -41,6 +42,7 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   paused: installed(benchPaused),
   gateway: () => setUpGateway().then(installed(benchGateway)),
   backup: installed(benchBackup),
+  folder: installed(benchFolder),
   help: benchHelp,
   prepare: installed(benchPrepare),
   units: benchUnits,

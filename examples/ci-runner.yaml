@@ -2,6 +2,7 @@
 #
 #   hearth apply -f examples/ci-runner.yaml
 #   hearth logs -f ci-runner
+#   hearth get vm ci-runner -o wide     # shows whether it succeeded
 #
 # For real jobs, name an image that has your tools, and start your CI system's runner in the script.
 # Keep its registration token in a Secret, and name that in userDataSecret.

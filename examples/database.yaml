@@ -8,7 +8,7 @@ kind: MachineImage
 metadata:
   name: postgres
 spec:
-  oci: postgres:17-bookworm # images built on later Debians have no mkfs.ext4
+  oci: postgres:17-bookworm
 ---
 apiVersion: hearth.internal/v1alpha1
 kind: Volume
@@ -27,6 +27,8 @@ spec:
   egress: none
   restartPolicy: Always
   volumes: [db-data]
+  mounts:
+    - { volume: db-data, path: /data }
   ports:
     - guest: 5432
       host: 15432
@@ -34,13 +36,3 @@ spec:
     env:
       - { name: POSTGRES_PASSWORD, value: change-me }
       - { name: PGDATA, value: /data/postgres }
-    command:
-      - sh
-      - -ec
-      - |
-        disk=/dev/disk/by-id/virtio-db-data
-        # blkid's status is 2 for a blank disk.
-        blkid -p $disk || { [ $? = 2 ] && mkfs.ext4 -q $disk; }
-        mkdir -p /data
-        mount $disk /data
-        exec docker-entrypoint.sh postgres

@@ -13,9 +13,9 @@ import (
 
 // networkSettings describe a run's private network. links.ip and filter.nft, in the run's folder, set it up.
 type networkSettings struct {
-	// Ip, Nft and Unshare are the paths of those programs.
-	Ip, Nft, Unshare string
-	Tap              string
+	// Ip and Nft are the paths of those programs.
+	Ip, Nft string
+	Tap     string
 	// TapFd is the descriptor as which the VMM gets the tap. With 0 it opens the tap by name.
 	TapFd int
 	// Plug holds ip's arguments, less this pid, for making a link into the namespace from PlugIn or the host's.

@@ -24,6 +24,8 @@ type vmmSettings struct {
 	Groups []uint32
 	// Jailer says that the program gets root, and is left to become that user. It needs a Network.
 	Jailer bool
+	// Unshare is the path of that program, if a network or a folder needs the rights of a user namespace.
+	Unshare string
 	// Trial kills the VMM if the process that started it ends.
 	Trial bool
 	// Log is another name to give stderr, for a VMM that logs only to a file.
@@ -40,9 +42,9 @@ const (
 func VMM(args []string) {
 	var settings vmmSettings
 	argv := parse(args, &settings)
-	if settings.Network != nil && os.Geteuid() != 0 {
+	if settings.Unshare != "" && os.Geteuid() != 0 {
 		// Only a process with a single thread can enter a user namespace.
-		execute(append([]string{settings.Network.Unshare, "--user", "--map-root-user", "--"}, os.Args...))
+		execute(append([]string{settings.Unshare, "--user", "--map-root-user", "--"}, os.Args...))
 	}
 	syscall.Umask(0o077)
 	claimRun()

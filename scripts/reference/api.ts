@@ -64,17 +64,18 @@ export function kindPage(definition: Definition): string {
     table(["Field", "[Type](api.md#types)", "Default", "Meaning"], specRows),
     "## status",
     "Beside those of [every status](api.md#every-status):",
-    table(STATUS_HEADS, statusRows({ properties: Object.fromEntries(ownStatus) })),
+    table(STATUS_HEADS, statusRows({ properties: Object.fromEntries(ownStatus) }, "", rulesAt)),
   );
 }
 
 /** An object whose fields have only names and plain types takes one row. */
-function statusRows(schema: Schema, prefix = ""): string[][] {
+function statusRows(schema: Schema, prefix = "", rulesAt = (_path: string): string[] => []): string[][] {
   return Object.entries(schema.properties ?? {}).flatMap(([name, field]) => {
-    const row = (type: string): string[] => [code(prefix + name), type, prose(field.description ?? "")];
+    const meaning = [prose(field.description ?? ""), ...rulesAt(`.status.${prefix}${name}`)].join(" ").trim();
+    const row = (type: string): string[] => [code(prefix + name), type, meaning];
     const inner = field.items ?? field;
     if (fieldsOf(inner).some((below) => below.schema.description || below.schema.enum))
-      return [row(typeOf(field)), ...statusRows(inner, `${prefix}${name}${field.items ? "[]" : ""}.`)];
+      return [row(typeOf(field)), ...statusRows(inner, `${prefix}${name}${field.items ? "[]" : ""}.`, rulesAt)];
     const members = Object.keys(inner.properties ?? {}).join(", ");
     return [row(members ? typeOf(field).replace("object", code(`{${members}}`)) : typeOf(field))];
   });

@@ -63,9 +63,10 @@ export async function kitKernelArguments(options: {
     // An emulated guest reads the host's own counter, and hangs measuring it when the host is busy.
     `tsc_early_khz=${await hostTscKHz()}`,
     "tsc=reliable",
-    // Patching code is slow under emulation, and so are these two initcalls, which tidy tracefs's listings.
+    // Patching code is slow under emulation, and so are these initcalls. Two tidy tracefs's listings. The third tests the
+    // jitter generator, which only FIPS mode needs, and which /dev/random does not use.
     "noreplace-smp",
-    "initcall_blacklist=ftrace_check_for_weak_functions,trace_eval_init",
+    "initcall_blacklist=ftrace_check_for_weak_functions,trace_eval_init,jent_mod_init",
   ];
 }
 

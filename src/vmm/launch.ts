@@ -48,7 +48,8 @@ export async function prepareLaunch(folder: string, launch: Launch): Promise<Lau
     barsQemu: !selfLocked,
   };
   const network = launch.network && (await prepareNetwork(folder, launch.network, user));
-  const settings = { ...locking, folders, user, groups: group ? [group] : [], jailer, trial, log, network };
+  const unshare = network || folders?.length ? requireProgram("unshare") : undefined;
+  const settings = { ...locking, folders, unshare, user, groups: group ? [group] : [], jailer, trial, log, network };
   return launcherCommand(folder, "launch", { settings, argv });
 }
 
@@ -66,7 +67,7 @@ async function prepareNetwork(
     writeFile(join(folder, "filter.nft"), rules),
     writeResolverConfig(folder, resolverConfig(layout, attachment?.mac ?? "", policy)),
   ]);
-  const programs = Object.fromEntries(["ip", "nft", "unshare"].map((name) => [name, requireProgram(name)]));
+  const programs = Object.fromEntries(["ip", "nft"].map((name) => [name, requireProgram(name)]));
   const settings = {
     ...programs,
     tap: GUEST_TAP,

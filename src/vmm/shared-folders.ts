@@ -1,9 +1,10 @@
 // The virtiofsd behind each of a run's shared folders. native/launch/folders.go starts it.
 import { realpath, stat } from "node:fs/promises";
 import type { RunFolder } from "../api/v1alpha1/microvm.ts";
+import { privateNetworkFix } from "../network/fix.ts";
 import { unlessMissing } from "../system/errors.ts";
 import { MIB } from "../system/quantity.ts";
-import { requireProgram } from "../system/run.ts";
+import { requireProgram, run } from "../system/run.ts";
 
 /** What one virtiofsd may need, with the kernel's records of the files that it has open. */
 export const FOLDER_OVERHEAD_BYTES = 256 * MIB;
@@ -33,6 +34,10 @@ export async function prepareFolder(folder: RunFolder, index: number, home: stri
   const realHome = await realpath(home);
   if (path === "/" || isWithin(path, realHome))
     throw new Error(`${path} can't be shared, since it is hearth's own or the root`);
+
+  await run("unshare", ["--user", "--map-root-user", "--mount", requireProgram("true")]).catch(async () => {
+    throw new Error(`a shared folder needs a user namespace; ${await privateNetworkFix()}`);
+  });
 
   // In its user namespace the folder's owner is 0. Whoever writes in the guest, the file becomes that owner's.
   const translations = ["--translate-uid", "--translate-gid"].flatMap((option) => [

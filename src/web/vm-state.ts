@@ -7,12 +7,6 @@ export function isAtRest({ spec, status }: VirtualMachine): boolean {
   return spec.action === "stop" || status?.phase === "Stopped" || status?.phase === "Error";
 }
 
-/** The memory of a guest that shares a host's folder can be neither saved nor moved. */
-export function sharesFolders({ spec, status }: VirtualMachine): boolean {
-  const runHasFolders = status?.run?.hasFolders === true && !status.run.end;
-  return runHasFolders || (spec.mounts ?? []).some(({ folder }) => folder !== undefined);
-}
-
 /** Whether its guest agent answers now, or will once using the VM has resumed it. */
 export function isReachable(vm: VirtualMachine): boolean {
   return !isDeleting(vm) && (isReady(vm) || resumesOnUse(vm));

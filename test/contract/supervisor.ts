@@ -428,19 +428,28 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
       await sh(`rm "$1"`, path);
     });
 
-    test.runIf(rights.limits)("limits are set in the unit's cgroups", async () => {
+    test.runIf(rights.limits)("limits are set in the unit's cgroups, and can be raised and lowered", async () => {
       const limits = { memoryMaxBytes: 64 * MiB, cpuWeight: 50, cpuQuotaPercent: 150, tasksMax: 17 };
-      const unit = await reaches(await start(REAL_PROGRAMS.sleeps, { limits, slice: "some-slice" }), "running");
+      const spec = await start(REAL_PROGRAMS.sleeps, { limits, slice: "some-slice" });
+      const unit = await reaches(spec, "running");
       expect(unit.unenforced).toEqual([]);
       const files = "memory.max memory.limit_in_bytes cpu.weight cpu.shares cpu.max cpu.cfs_quota_us pids.max";
       const script = `while IFS=: read -r _ controller path; do
         for file in ${files}; do cat "/sys/fs/cgroup/$controller$path/$file"; done; done < /proc/$1/cgroup; true`;
-      const values = (await sh(script, `${unit.identity.pid}`)).trim().split("\n").sort();
-      const [v1, v2] = [
-        ["150000", "17", "512"],
-        ["150000 100000", "17", "50"],
-      ].map((set) => [...set, `${64 * MiB}`]);
-      expect([v1, v2]).toContainEqual(values);
+      const has = async ({ memoryMaxBytes, cpuQuotaPercent }) => {
+        const values = (await sh(script, `${unit.identity.pid}`)).trim().split("\n").sort();
+        const v1 = [`${cpuQuotaPercent}000`, "17", "512", `${memoryMaxBytes}`].sort();
+        const v2 = [`${cpuQuotaPercent}000 100000`, "17", "50", `${memoryMaxBytes}`].sort();
+        expect([v1, v2]).toContainEqual(values);
+      };
+      await has(limits);
+      for (const changed of [
+        { memoryMaxBytes: 96 * MiB, cpuQuotaPercent: 300 },
+        { memoryMaxBytes: 48 * MiB, cpuQuotaPercent: 100 },
+      ]) {
+        await supervisor.setLimits(spec.name, changed);
+        await has(changed);
+      }
       expect(await sh(`cat /proc/${unit.identity.pid}/cgroup`)).toMatch(/some.*slice\.slice\//);
     });
 

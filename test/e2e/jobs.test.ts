@@ -23,7 +23,20 @@ test("run copies files in and out, also for a job that fails, and its scratch Vo
   const report = join(h.folder, "report");
   const job = "echo $(id -un) $(($(cat input) * FACTOR)) >/build/report; exit 3";
   const files = ["--scratch", "/build:32Mi", "--copy-in", `${input}:.`, "--copy-out", `/build/report:${report}`];
-  const { status } = await h.attempt(["run", "job", "--rm", "--sudo-user", "ci", "-e", "FACTOR=2", ...files, "--", "sh", "-c", job]);
+  const { status } = await h.attempt([
+    "run",
+    "job",
+    "--rm",
+    "--sudo-user",
+    "ci",
+    "-e",
+    "FACTOR=2",
+    ...files,
+    "--",
+    "sh",
+    "-c",
+    job,
+  ]);
   expect([status, await readFile(report, "utf8")]).toEqual([3, "ci 42\n"]);
   await until("the Volume to go", async () => (await count(Volumes)) === 0);
 });
@@ -46,14 +59,26 @@ test("run --wait fails with the user data's status, which stays in the VM's over
   const { status, stderr } = await h.attempt(["run", "setup", "--user-data", script, "--wait", "--", "echo", "ran"]);
   expect([status, stderr]).toEqual([7, expect.stringMatching(/user data exited with status 7.*no such package/s)]);
   await h.hearth(["restart", "setup"]);
-  await vms.when("setup", ({ status }) => status.runs === 2 && conditionOf(status, "Succeeded")?.reason === "UserDataFailed");
+  await vms.when(
+    "setup",
+    ({ status }) => status.runs === 2 && conditionOf(status, "Succeeded")?.reason === "UserDataFailed",
+  );
   await vms.discard("setup");
 });
 
-test("an entrypoint's status outlasts the guest's poweroff, whatever the program printed", async () => {
-  const job = (status) => ({ command: ["sh", "-c", `echo hearth: the entrypoint exited with status 9; exit ${status}`], powerOffOnExit: true });
+test("a job's status outlasts the guest's poweroff, whatever the program printed", async () => {
+  const job = (status) => ({
+    command: ["sh", "-c", `echo hearth: the entrypoint exited with status 9; exit ${status}`],
+    powerOffOnExit: true,
+  });
+  await vms.create("script", { userData: "#!/bin/sh\ntrap poweroff EXIT\nexit 5\n" });
   await Promise.all([vms.create("passed", { entrypoint: job(0) }), vms.create("failed", { entrypoint: job(4) })]);
-  const [passed, failed] = await Promise.all(["passed", "failed"].map((name) => vms.when(name, ({ status }) => status?.phase === "Stopped")));
+  const [passed, failed] = await Promise.all(
+    ["passed", "failed"].map((name) => vms.when(name, ({ status }) => status?.phase === "Stopped")),
+  );
+  expect((await vms.when("script", ({ status }) => status?.phase === "Stopped")).status.exitCodes).toEqual({
+    userData: 5,
+  });
   expect(conditionOf(passed.status, "Succeeded").status).toBe("True");
   expect(failed.status).toMatchObject({ exitCodes: { entrypoint: 4 }, message: "its entrypoint exited with status 4" });
   expect(conditionOf(failed.status, "Succeeded")).toMatchObject({ status: "False", reason: "EntrypointFailed" });
@@ -61,7 +86,17 @@ test("an entrypoint's status outlasts the guest's poweroff, whatever the program
 
 test("a Volume that holds other data is not formatted, and the job does not run without it", async () => {
   await h.hearth(["volume", "create", "raw", "--size", "16Mi"]);
-  await h.hearth(["run", "writer", "--rm", "-v", "raw", "--", "sh", "-c", "echo precious >/dev/disk/by-volume/raw; sync"]);
+  await h.hearth([
+    "run",
+    "writer",
+    "--rm",
+    "-v",
+    "raw",
+    "--",
+    "sh",
+    "-c",
+    "echo precious >/dev/disk/by-volume/raw; sync",
+  ]);
   const script = await file("touch.sh", "#!/bin/sh\ntouch /data/file\n");
   const { stderr } = await h.attempt(["run", "reader", "-v", "raw:/data", "--user-data", script]);
   expect(stderr).toContain("was left as it is");
@@ -72,10 +107,10 @@ test("a Volume that holds other data is not formatted, and the job does not run 
 describe("ssh-config", () => {
   let config: string;
   const tool = (...argv) => {
- const running = h.beginInside(argv);
- running.child.stdin.end();
- return running.ended;
-};
+    const running = h.beginInside(argv);
+    running.child.stdin.end();
+    return running.ended;
+  };
 
   beforeAll(async () => {
     await ensurePackages({ rsync: "rsync" });
@@ -86,7 +121,9 @@ describe("ssh-config", () => {
   test("ssh logs in as the VM's user, or as the one that is named", async () => {
     expect((await tool("ssh", "-F", config, "a.b.default.hearth", "id -un")).stdout).toBe("dev\n");
     expect((await tool("ssh", "-F", config, "root@a.b.default.hearth", "id -un")).stdout).toBe("root\n");
-    expect((await tool("ssh", "-F", config, "absent.default.hearth", "true")).stderr).toContain('there is no VM "absent"');
+    expect((await tool("ssh", "-F", config, "absent.default.hearth", "true")).stderr).toContain(
+      'there is no VM "absent"',
+    );
   });
 
   test("scp, sftp and rsync work with an image that has none of them", async () => {

@@ -73,7 +73,12 @@ test("changes memory and CPUs within the maximum, and holds the VMM to them", as
 });
 
 test("refuses growth past the quota, and changes nothing", async () => {
-  await h.apply({ apiVersion: "v1", kind: "ResourceQuota", metadata: { name: "q" }, spec: { hard: { memory: "200Mi" } } });
+  await h.apply({
+    apiVersion: "v1",
+    kind: "ResourceQuota",
+    metadata: { name: "q" },
+    spec: { hard: { memory: "200Mi" } },
+  });
   const refused = await h.attempt(["set", "live", "--memory", "300Mi", "--volume", "later"]);
   expect(refused.stderr).toMatch(/was not changed: .*quota/i);
   expect(await specOf("live")).toMatchObject({ memory: "160Mi", volumes: ["first"] });
@@ -118,7 +123,9 @@ test("makes a user, and gives and takes keys", async () => {
 
 test("loads a kernel module when it is first needed", async () => {
   const overlay = "mkdir -p /tmp/a /tmp/b /tmp/c; mount -t overlay -o lowerdir=/tmp/a:/tmp/b none /tmp/c";
-  expect(await sh(`grep -c overlay /proc/modules; ${overlay}; modprobe dummy; grep -c '^overlay\\|^dummy' /proc/modules`)).toBe("0\n2");
+  expect(
+    await sh(`grep -c overlay /proc/modules; ${overlay}; modprobe dummy; grep -c '^overlay\\|^dummy' /proc/modules`),
+  ).toBe("0\n2");
 });
 
 test("pauses, forks and rolls back with the disks that it was given while it ran", async () => {

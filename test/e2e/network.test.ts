@@ -1,7 +1,9 @@
 // A second island, behind a veth, stands in for other machines.
 
 import { once } from "node:events";
+import { stat } from "node:fs/promises";
 import { createServer } from "node:net";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { VirtualMachines } from "../../src/api/kinds.ts";
@@ -165,5 +167,13 @@ describe.runIf(isRoot())("for an ordinary user", () => {
     const hasTaps = (await h.beginInside(["unshare", "-Urn", "test", "-w", "/dev/net/tun"]).ended).status === 0;
     const { status } = await h.until(VirtualMachines, "own", isReady);
     expect(conditionOf(status, "PrivateNetwork")?.reason).toBe(hasTaps ? undefined : "UserMode");
+  });
+
+  test("a folder of the user's is shared", async () => {
+    const write = ["sh", "-c", "stat -c %U /shared; echo mine >/shared/file"];
+    expect(
+      await h.hearth(["run", "sharer", "--rm", "--sudo-user", "dev", "--mount", `${h.folder}:/shared`, "--", ...write]),
+    ).toBe("dev\n");
+    expect((await stat(join(h.folder, "file"))).uid).toBe(NOBODY);
   });
 });

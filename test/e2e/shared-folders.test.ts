@@ -22,7 +22,16 @@ beforeAll(async () => {
   await writeFile(join(project, "main.c"), "from the host\n");
   await writeFile(join(h.folder, "secret"), "outside\n");
   for (const path of [project, join(project, "main.c")]) await chown(path, OWNER.uid, OWNER.gid);
-  await h.hearth(["run", "dev", "--sudo-user", "dev", "--mount", `${project}:/home/dev/my src`, "--mount", `${h.folder}:/all:ro`]);
+  await h.hearth([
+    "run",
+    "dev",
+    "--sudo-user",
+    "dev",
+    "--mount",
+    `${project}:/home/dev/my src`,
+    "--mount",
+    `${h.folder}:/all:ro`,
+  ]);
 });
 
 test("a folder's files belong to the VM's user in the guest, and to the folder's owner on the host", async () => {
@@ -35,20 +44,25 @@ test("a folder's files belong to the VM's user in the guest, and to the folder's
 
 test("the guest can't leave the folder, or put a setuid program or a device there", async () => {
   await symlink(join(h.folder, "secret"), join(project, "link"));
-  const { stdout, stderr } = await asRoot("cd '/home/dev/my src'; cat link ../secret; chmod u+s out; chmod g+s out; mknod disk b 254 0");
+  const { stdout, stderr } = await asRoot(
+    "cd '/home/dev/my src'; cat link ../secret; chmod u+s out; chmod g+s out; mknod disk b 254 0",
+  );
   expect(stdout).toBe("");
   expect(stderr.match(/not permitted/g)).toHaveLength(3);
   expect((await stat(join(project, "out"))).mode & 0o6000).toBe(0);
 });
 
 test("a read-only folder stays so when the guest mounts it for writing, and hearth's home is hidden in it", async () => {
-  const { stdout, stderr } = await asRoot("mount -o remount,rw /all; cat /all/secret; ls -A /all/home; echo x >/all/secret");
+  const { stdout, stderr } = await asRoot(
+    "mount -o remount,rw /all; cat /all/secret; ls -A /all/home; echo x >/all/secret",
+  );
   expect([stdout, stderr]).toEqual(["outside\n", expect.stringContaining("Read-only")]);
   expect(await readdir(h.home.root)).toContain("kubeconfig");
 });
 
 test("says that it can't be paused, forked or moved, and rolls back without touching the folder", async () => {
-  for (const verb of ["pause", "fork"]) expect((await h.attempt([verb, "dev"])).stderr).toContain("shares a host's folder");
+  for (const verb of ["pause", "fork"])
+    expect((await h.attempt([verb, "dev"])).stderr).toContain("shares a host's folder");
   await vms.when("dev", ({ status }) => conditionOf(status, "Migratable")?.reason === "SharedFolder");
   await h.hearth(["snapshot", "dev", "good"]);
   await h.sh("dev", "touch broken; echo later >'my src/out'");
@@ -66,8 +80,11 @@ test("a wrong folder or path is refused, and nothing is made", async () => {
     [`${h.home.root}/pki:/src`, "since it is hearth's own"],
     ["unheard-of:/src", 'no SharedFolder "unheard-of"'],
   ];
-  for (const [mount, message] of cases) expect((await h.attempt(["run", "wrong", "--mount", mount])).stderr).toContain(message);
-  expect((await h.attempt(["run", "wrong", "--vmm", "firecracker", "--mount", `${project}:/src`])).stderr).toContain("Firecracker has no virtiofs");
+  for (const [mount, message] of cases)
+    expect((await h.attempt(["run", "wrong", "--mount", mount])).stderr).toContain(message);
+  expect((await h.attempt(["run", "wrong", "--vmm", "firecracker", "--mount", `${project}:/src`])).stderr).toContain(
+    "Firecracker has no virtiofs",
+  );
   expect(await names(VirtualMachines)).toEqual(["dev"]);
   await until("its offers to go", async () => (await names(SharedFolders)).join() === before.join());
 });
@@ -83,7 +100,9 @@ test("a user mounts only what an administrator has offered, and several VMs shar
 
   await h.hearth(["folder", "share", "cache", project, "--with", "ci"]);
   await until("the offer", async () => (await asUser("folder", "list")).stdout.includes("cache"));
-  expect((await asUser("run", "job", "--mount", "cache:/cache", "--", "sh", "-c", "echo warm >/cache/entry")).status).toBe(0);
+  expect(
+    (await asUser("run", "job", "--mount", "cache:/cache", "--", "sh", "-c", "echo warm >/cache/entry")).status,
+  ).toBe(0);
   expect(await h.sh("dev", "cat 'my src/entry'")).toBe("warm");
   expect((await h.attempt(["delete", "sharedfolder", "cache"])).stderr).toContain('used by VM "ci/job"');
 });

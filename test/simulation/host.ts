@@ -95,7 +95,14 @@ export class SimulatedHost {
         architecture: "x86_64",
         accelerator: "tcg",
         vmms: ["qemu"],
-        platform: { qemu: "9.0.0", pcMachine: "q35", accelerator: "tcg", cpuVendor: "none", cpuFeatures: "" },
+        platform: {
+          qemu: "9.0.0",
+          pcMachine: "q35",
+          accelerator: "tcg",
+          cpuVendor: "none",
+          cpuFeatures: "",
+          hotplug: true,
+        },
         capacity: { cpus: 4, memory: "4Gi" },
       },
       supervisor: {

@@ -113,6 +113,14 @@ export const INVARIANTS: Record<string, Invariant> = {
     );
   },
 
+  "a guest resumes with the disks that it was saved with"(world, fail) {
+    world.events.on("spawn", (_spec, guest, host) => {
+      const saved =
+        guest?.plan.resumes && host.runs.guests.findLast((each) => each.isSaved && each.plan.id === guest.plan.id);
+      if (saved && saved.plan.disks.toSorted().join() !== guest.plan.disks.toSorted().join()) fail(guest.plan.microVM);
+    });
+  },
+
   "a guest resumes only with its memory reserved"(world, fail) {
     world.events.on("spawn", (_spec, guest) => {
       const vm = guest?.plan.resumes && world.api.peek(VirtualMachines, parentOf(guest.microVM).key);
@@ -128,14 +136,16 @@ export const INVARIANTS: Record<string, Invariant> = {
   },
 
   "no two VMMs share a disk or a slot"(world, fail) {
-    world.events.on("spawn", (_spec, guest, host) => {
+    const check = (guest, host) => {
       const sharing = host
         .livingGuests()
         .filter(
           ({ plan }) => plan.slot === guest?.plan.slot || plan.disks.some((disk) => guest?.plan.disks.includes(disk)),
         );
       if (sharing.length > 1) fail(sharing.map(({ plan }) => plan.microVM).join(" and "));
-    });
+    };
+    world.events.on("spawn", (_spec, guest, host) => check(guest, host));
+    world.events.on("drives", check);
   },
 
   "what may not restart is started once"(world, fail) {

@@ -3,6 +3,7 @@ import { Hosts, Snapshots, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf } from "../../src/api/meta.ts";
 import { CLUSTER_SCENARIOS } from "./cluster-scenarios.ts";
 import { DATA_SCENARIOS } from "./data-scenarios.ts";
+import { EDIT_SCENARIOS } from "./edit-scenarios.ts";
 import type { FaultName } from "./faults.ts";
 import { PREFIX } from "./host.ts";
 import { MIGRATION_SCENARIOS } from "./migration-scenarios.ts";
@@ -28,6 +29,7 @@ export const SCENARIOS: Scenario[] = [
   ...CLUSTER_SCENARIOS,
   ...SANDBOX_SCENARIOS,
   ...DATA_SCENARIOS,
+  ...EDIT_SCENARIOS,
   {
     name: "a VM is stopped, started and restarted beside one that is left alone",
     outcome: { web: "Running", bystander: "Running" },

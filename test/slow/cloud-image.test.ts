@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { MachineImages, VirtualMachines } from "../../src/api/kinds.ts";
+import { keyFor } from "../../src/api/meta.ts";
 import { sha256File } from "../../src/system/files.ts";
 import { run } from "../../src/system/run.ts";
 import { cloudImage } from "../support/cloud-image.ts";
@@ -104,6 +105,21 @@ describe("by BIOS, with multipart user data", () => {
     expect(await site.sh("web", "sort /var/once")).toBe(ONCE);
   });
 
+  test("its status has the outcome of its user data", async () => {
+    await site.until(VirtualMachines, "web", ({ status }) => status?.exitCodes?.userData === 0);
+  });
+
+  test("it is given a user and a mounted Volume while it runs, and its root grows", async () => {
+    await site.hearth(["volume", "create", "later", "--size", "32Mi"]);
+    await site.hearth(["set", "web", "--sudo-user", "dev:1500", "--volume", "later:/later", "--disk", "4Gi"]);
+    expect(await login("web", "dev", "first")).toBe("dev");
+    const [owner, root] = (await site.sh("web", "stat -c %U /later; df -BM --output=size / | tail -n 1")).split("\n");
+    expect([owner, Number.parseInt(root, 10) > 3900]).toEqual(["dev", true]);
+    await site.hearth(["set", "web", "--detach", "later"]);
+    await (await site.api()).patch(VirtualMachines, keyFor("web", "default"), { spec: { user: null } });
+    await until("its keys to go", async () => (await login("web", "dev", "first")).includes("Permission denied"));
+  });
+
   test("it goes on after a pause, with the right time and its logins", async () => {
     const bootID = await site.sh("web", "cat /proc/sys/kernel/random/boot_id");
     for (const change of ["pause", "resume"]) await site.hearth([change, "web"]);
@@ -130,7 +146,7 @@ describe("by BIOS, with multipart user data", () => {
 
   test("the next boot changes the keys, and runs no part again", async () => {
     await site.hearth(["stop", "web"]);
-    await boot("web", { ...spec, action: "start", credentials: ["second"] });
+    await boot("web", { ...spec, disk: "4Gi", action: "start", credentials: ["second"] });
     for (const user of ["root", "debian"]) {
       expect(await login("web", user, "second")).toBe(user);
       expect(await login("web", user, "first")).toContain("Permission denied");
@@ -158,7 +174,7 @@ describe("by BIOS, with multipart user data", () => {
     await site.hearth(["stop", "web"]);
     await site.hearth(["image", "import", "golden", "vm/web"]);
     await site.hearth(["delete", "vm", "web"]);
-    await boot("copy", { image: "golden", stopGraceSeconds: 0 });
+    await boot("copy", { image: "golden", disk: "4Gi", stopGraceSeconds: 0 });
     const own = await site.sh("copy", "cat /etc/machine-id");
     expect(own).toMatch(/^[0-9a-f]{32}$/);
     expect(own).not.toBe(original);
@@ -181,11 +197,18 @@ describe("by UEFI, with a Windows editor's cloud-config that takes SSH into its 
       ],
     };
     const lines = Object.entries(settings).map(([key, value]) => `${key}: ${JSON.stringify(value)}`);
-    await boot("locked", { image: "debian-uefi", userData: ["\ufeff#cloud-config", ...lines, ""].join("\r\n") });
+    await site.hearth(["folder", "share", "site", site.folder, "--read-only"]);
+    const mounts = [{ path: "/site", folder: "site" }];
+    const userData = ["\ufeff#cloud-config", ...lines, ""].join("\r\n");
+    await boot("locked", { image: "debian-uefi", userData, mounts, user: { name: "dev" } });
   }, BOOT_MS);
 
+  test("it has its shared folder and its user from the first boot", async () => {
+    expect(await site.sh("locked", "id -u; stat -c %U /site/first.pub")).toBe("1000\ndev");
+  });
+
   test("both the user's settings and hearth's hold", async () => {
-    expect(await site.sh("locked", "test -d /sys/firmware/efi && cat /var/greeting")).toBe("héllo ✓");
+    expect(await site.sh("root@locked", "test -d /sys/firmware/efi && cat /var/greeting")).toBe("héllo ✓");
     for (const key of ["inline", "first"]) expect(await login("locked", "zoe", key)).toBe("zoe");
     expect(await login("locked", "root", "first")).toBe("root");
     expect(await login("locked", "root", "inline")).toContain('Please login as the user "zoe"');
@@ -193,10 +216,10 @@ describe("by UEFI, with a Windows editor's cloud-config that takes SSH into its 
 
   test("hearth's login outlasts a new sshd_config and a reload", async () => {
     await site.sh(
-      "locked",
+      "root@locked",
       "printf 'UsePAM yes\\nPermitRootLogin no\\n' >/etc/ssh/sshd_config && systemctl reload ssh",
     );
-    const effective = () => site.sh("locked", "sshd -T | grep -e ^permitrootlogin -e ^allowusers");
+    const effective = () => site.sh("root@locked", "sshd -T | grep -e ^permitrootlogin -e ^allowusers");
     expect(await until("sshd to listen again", effective)).toBe("permitrootlogin without-password");
   });
 });

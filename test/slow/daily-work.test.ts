@@ -22,13 +22,31 @@ beforeAll(async () => {
   project = join(h.folder, "project");
   await mkdir(project);
   const image = await ensureContainersImage();
-  await h.hearth(["run", "dev", "--image", image, "--memory", "1Gi", "--disk", "4Gi", "--sudo-user", "me", "--mount", `${project}:/src`]);
+  await h.hearth([
+    "run",
+    "dev",
+    "--image",
+    image,
+    "--memory",
+    "1Gi",
+    "--disk",
+    "4Gi",
+    "--sudo-user",
+    "me",
+    "--mount",
+    `${project}:/src`,
+  ]);
 });
 
 test("an ordinary user builds the host's project, and may use sudo", async () => {
   await writeFile(join(project, "page"), "hello\n");
-  await writeFile(join(project, "build"), "mkdir -p root/www; cp page root/www; cp /.hearth/bin/busybox root; tar -C root -cf image.tar .\n");
-  expect(await sh("cd /src && sh -e build && id -un && sudo id -un && git init -q . && git status --short page")).toBe("me\nroot\n?? page");
+  await writeFile(
+    join(project, "build"),
+    "mkdir -p root/www; cp page root/www; cp /.hearth/bin/busybox root; tar -C root -cf image.tar .\n",
+  );
+  expect(await sh("cd /src && sh -e build && id -un && sudo id -un && git init -q . && git status --short page")).toBe(
+    "me\nroot\n?? page",
+  );
   expect(await readFile(join(project, "root/www/page"), "utf8")).toBe("hello\n");
 });
 
@@ -41,7 +59,9 @@ test("Docker runs a local image, whose server is reached on a port that is added
 
 test("podman runs one too, with and without root", async () => {
   for (const podman of ["sudo podman", "podman"]) {
-    expect(await sh(`${podman} import -q /src/image.tar site >/dev/null && ${podman} run --rm site /busybox cat /www/page`)).toBe("hello");
+    expect(
+      await sh(`${podman} import -q /src/image.tar site >/dev/null && ${podman} run --rm site /busybox cat /www/page`),
+    ).toBe("hello");
   }
 });
 
@@ -51,8 +71,29 @@ test("git pushes over the settings of ssh-config", async () => {
   await sh("git init -q --bare repo.git");
   const clone = join(h.folder, "clone");
   await succeed(["git", "init", "-q", clone]);
-  await succeed(["git", "-C", clone, "-c", "user.name=me", "-c", "user.email=me@example.com", "commit", "-qm", "first", "--allow-empty"]);
-  const push = ["git", "-C", clone, "-c", `core.sshCommand=ssh -F ${config}`, "push", "dev.default.hearth:repo.git", "HEAD:refs/heads/work"];
+  await succeed([
+    "git",
+    "-C",
+    clone,
+    "-c",
+    "user.name=me",
+    "-c",
+    "user.email=me@example.com",
+    "commit",
+    "-qm",
+    "first",
+    "--allow-empty",
+  ]);
+  const push = [
+    "git",
+    "-C",
+    clone,
+    "-c",
+    `core.sshCommand=ssh -F ${config}`,
+    "push",
+    "dev.default.hearth:repo.git",
+    "HEAD:refs/heads/work",
+  ];
   expect((await h.beginInside(push).ended).status).toBe(0);
   expect(await sh("git -C repo.git log --format=%s work")).toBe("first");
 });

@@ -168,6 +168,21 @@ describe.runIf(isRoot())("moving VMs between three hosts", () => {
     await holdsOnly(fleet, "web", 2);
   });
 
+  test("a guest migrates with the memory and Volumes that it was given while it ran", async () => {
+    const { a } = fleet;
+    for (const name of ["gone", "added"]) await a.hearth(["volume", "create", name, "--size", "32Mi"]);
+    await a.hearth(["run", "edited", "--memory", "128Mi", "--max-memory", "256Mi", "-v", "gone"]);
+    await a.hearth(["set", "edited", "--memory", "192Mi", "--detach", "gone", "--volume", "added:/added"]);
+    const facts = `${BOOT_ID}; grep MemTotal /proc/meminfo; echo 3 >/proc/sys/vm/drop_caches; cat /added/file`;
+    const before = await a.sh("edited", `echo kept >/added/file; sync; ${facts}`);
+    await migrate("edited", (await hostOf("edited")) === "b" ? "c" : "b");
+    expect(await a.sh("edited", facts)).toBe(before);
+    await a.hearth(["set", "edited", "--detach", "added"]);
+    expect(await a.sh("edited", "modprobe dummy; ls /added")).toBe("");
+    await remove(a, "edited");
+    await a.hearth(["delete", "volume", "gone", "added"]);
+  });
+
   test("a fork starts on its Snapshot's host, and migrates live with the memory that it shared", async () => {
     const { a } = fleet;
     await boot(a, { seed: { hostName: "b", stopGraceSeconds: 0 } });

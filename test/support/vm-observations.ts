@@ -65,6 +65,7 @@ export function prepared({ spec = {}, status = {}, metadata = {}, hosts = [host(
     secret: { metadata: { name: "ssh" }, data: new Proxy({}, { get: () => "a2V5" }) },
     keys: [],
     inputs: { entries: {} },
+    shares: { folders: [] },
     connectivity: { egress: "internet" },
     defaultVmm: "qemu",
     volumes: [],

@@ -37,6 +37,7 @@ func serveAsInit(work *workload) {
 
 func shutDown(work *workload, name string, command int) {
 	work.stopEntrypoint()
+	work.awaitUserData()
 	isShuttingDown.Store(true)
 	system.Say(name)
 	// Interactive shells ignore SIGTERM, and a stopped process acts on neither signal.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"hearth/native/guest/system"
 	"hearth/native/sys"
@@ -30,6 +31,8 @@ type workload struct {
 	settings system.Settings
 	image    system.Settings
 	root     system.Account
+	// userDataEnded is closed once the user data's status is recorded.
+	userDataEnded chan struct{}
 
 	// mutex guards the rest.
 	mutex      sync.Mutex
@@ -40,7 +43,7 @@ type workload struct {
 }
 
 func newWorkload(settings system.Settings, root system.Account) *workload {
-	return &workload{settings: settings, image: system.ImageConfig(), root: root, entrypointReported: make(chan struct{})}
+	return &workload{settings: settings, image: system.ImageConfig(), root: root, userDataEnded: make(chan struct{}), entrypointReported: make(chan struct{})}
 }
 
 func (w *workload) run() {
@@ -72,7 +75,15 @@ func (w *workload) ownInit() *ownInit {
 	return &ownInit{[]string{"/sbin/init"}, system.MergeEnvironments(os.Environ(), []string{"PATH=" + system.DefaultPath})}
 }
 
+// awaitUserData gives a script whose last step is poweroff the moment that it needs to exit with its own status.
+func (w *workload) awaitUserData() {
+	if w.settings.Has("user-data") {
+		waitFor(w.userDataEnded, 2*time.Second)
+	}
+}
+
 func (w *workload) runUserData() {
+	defer close(w.userDataEnded)
 	if status := w.runUserDataOnce(); !isShuttingDown.Load() {
 		system.WriteStatus(system.UserDataStatusFile, status)
 	}

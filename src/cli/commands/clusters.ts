@@ -1,11 +1,11 @@
-import { Clusters, Providers, Secrets, secretBytes } from "../../api/kinds.ts";
+import { Clusters, Providers } from "../../api/kinds.ts";
 import { conditionOf, isDeleting, isReady, keyFor } from "../../api/meta.ts";
-import { AUTHORITY, LOCAL_PROVIDER } from "../../api/tenancy.ts";
+import { LOCAL_PROVIDER } from "../../api/tenancy.ts";
 import type { ClusterSpec } from "../../api/v1alpha1/cluster.ts";
+import { clusterKubeconfig } from "../../client/cluster-kubeconfig.ts";
 import { openSession } from "../../client/session.ts";
 import { waitFor } from "../../client/wait.ts";
 import { isApiError } from "../../kube/client/api.ts";
-import { renderKubeconfig } from "../../kube/client/kubeconfig.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
 import { waitOn } from "../waiting.ts";
 
@@ -72,19 +72,5 @@ export async function kubeconfigCommand(name: string, options: GlobalOptions & {
   const { api, namespace } = await openSession(options);
   const cluster = await api.get(Clusters, keyFor(name, namespace));
   if (!cluster) throw new Error(`there is no Cluster "${name}" in ${namespace}; "hearth get clusters" lists them`);
-  const { endpoint: server, secret: secretName = "", message = "waiting for the manager" } = cluster.status ?? {};
-  const secret = server && (await api.get(Secrets, keyFor(secretName, namespace)));
-  if (!server || !secret) throw new Error(`Cluster "${name}" is not Ready: ${message}`);
-  const authority = {
-    cert: secretBytes(secret, AUTHORITY.cert).toString(),
-    key: secretBytes(secret, AUTHORITY.key).toString(),
-  };
-  const { issue } = await import("../../system/certificates.ts");
-  const pair = await issue(authority, {
-    name: "admin",
-    groups: ["system:masters"],
-    client: true,
-    seconds: options.ttl,
-  });
-  process.stdout.write(renderKubeconfig({ server, ca: authority.cert, ...pair }, name));
+  process.stdout.write(await clusterKubeconfig(api, cluster, options.ttl));
 }

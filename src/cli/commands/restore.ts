@@ -96,7 +96,7 @@ async function restoreVMs(origin: Origin, options: Options): Promise<void> {
   const session = await openSession(options);
   const signal = AbortSignal.timeout(Math.min(options.timeout * 1000, 2 ** 31 - 1));
   if (vm !== undefined && as !== undefined) {
-    const { status } = await withProgress((progress) =>
+    const { spec, status } = await withProgress((progress) =>
       restoreOneVM({ session, origin, host, progress, signal }, vm, as),
     );
     console.log(`VM "${as}" has the disks that "${vm}" had.`);
@@ -104,6 +104,10 @@ async function restoreVMs(origin: Origin, options: Options): Promise<void> {
       console.log(`Its "${copyOf}" is the backup's copy, Volume "${name}", and will be deleted with the VM.`);
       console.log(`To give it an existing Volume "${copyOf}" in its place, add that name to its spec.volumes.`);
     }
+    for (const { path } of spec.mounts?.filter(({ folder }) => folder) ?? [])
+      console.log(
+        `No backup has the shared folder at ${path}. If the VM waits for it, use "hearth set ${as} --mount FOLDER:${path}".`,
+      );
     return;
   }
   const { made, lacking } = await withProgress((progress) =>

@@ -40,6 +40,8 @@ interface RunOptions
   rm?: boolean;
 }
 
+const MISTAKES = ["DiskTooSmall", "MemoryTooSmall", "FolderNotFound", "FolderNotAllowed", "Unsupported"];
+
 export async function runCommand(name: string, options: RunOptions, command: string[]): Promise<void> {
   const { rm, wait, timeout } = options;
   const hasSession = command.length > 0 || (rm === true && !wait);
@@ -163,7 +165,7 @@ async function waitUntilUsable(vm: Vm, { timeout, wait, rm, pool }: RunOptions):
   } catch (error) {
     // A job may power its guest off before that is Ready.
     if (wait && hasCode(error, "NotRunning")) return;
-    if (hasCode(error, "Failed") && !rm && !pool && (await hasNeverBooted(vm)))
+    if (hasCode(error, "Failed") && !rm && !pool && (await isMisdescribed(vm)))
       await waitOn(vm.name, timeout, (waiting) => vm.delete(waiting));
     throw error;
   }
@@ -175,10 +177,14 @@ async function waitUntilUsable(vm: Vm, { timeout, wait, rm, pool }: RunOptions):
   if (ceiling?.status === "False") console.error(`Warning: ${ceiling.message}`);
 }
 
-/** Such a VM has no data and no log, so the command can be corrected and run again under the same name. */
-async function hasNeverBooted(vm: Vm): Promise<boolean> {
-  const { runs, ip, run } = (await vm.refresh()).status ?? {};
-  return !runs || (!ip && run?.end?.cause === "Blocked");
+/**
+ * Whether it can't boot as the command describes it. Such a VM has no data and no log, so it is deleted, and the command can
+ * be corrected. One that lacks an image or a host stays, and starts once it has that.
+ */
+async function isMisdescribed(vm: Vm): Promise<boolean> {
+  const { status = {} } = await vm.refresh();
+  if (status.runs) return !status.ip && status.run?.end?.cause === "Blocked";
+  return MISTAKES.includes(conditionOf(status, "Ready")?.reason ?? "");
 }
 
 async function waitForJob(vm: Vm, timeout: number): Promise<void> {

@@ -57,6 +57,8 @@ const NOUNS = new Map<string, Wanted>([
   ["network", { names: [{ kind: Networks }] }],
   ["pool", { names: [{ kind: Pools }] }],
   ["provider", { names: [{ kind: Providers }] }],
+  ["vm", { names: [machines] }],
+  ["detach", { names: [{ kind: Volumes }] }],
   ["volume", { names: [{ kind: Volumes }] }],
   ["file", { files: true }],
   ["path", { files: true }],
@@ -83,7 +85,7 @@ const MIXED = new Map<string, Wanted>([
 ]);
 
 /** The commands whose `<name>` names a new object, and so is not completed. */
-const CREATING = ["run", "create", "import"];
+const CREATING = ["run", "create", "import", "share"];
 
 /** `words` follow the program's name, and the last is the one being typed. */
 export function planCompletion(program: Command, words: string[]): Plan {

@@ -1,13 +1,14 @@
 // What each of the console's actions does to one object.
 import { Pools, VirtualMachines } from "../../api/kinds.ts";
 import { type Kind, type KubeObject, keyFor } from "../../api/meta.ts";
+import { sharesFolders } from "../../api/shares-folders.ts";
 import { Hearth } from "../../client/hearth.ts";
 import { askToRestart, askToStart, askToStop, type WaitOptions } from "../../client/lifecycle.ts";
 import type { Session } from "../../client/session.ts";
 import { Vm } from "../../client/vm.ts";
 import type { Api } from "../../kube/client/api.ts";
 import { KINDS, snapshotName, type Target, type TaskRequest } from "../protocol.ts";
-import { isAtRest, sharesFolders } from "../vm-state.ts";
+import { isAtRest } from "../vm-state.ts";
 
 /** The very object that the user saw, and never a later one of its name. */
 async function find<T extends KubeObject>(api: Api, kind: Kind<T>, target: Target): Promise<T | undefined> {

@@ -1,4 +1,5 @@
 import type { RunFolders, RunMarker, SavedGuest } from "../../../src/agent/controllers/microvm/run/environment.ts";
+import { asItWasSaved, initiallyInForce } from "../../../src/agent/controllers/microvm/run/in-force.ts";
 import { runID, runOfUnit, vmmUnit } from "../../../src/api/host-names.ts";
 import type { MicroVM } from "../../../src/api/v1alpha1/microvm.ts";
 import type { Identity } from "../../../src/supervisor/supervisor.ts";
@@ -24,6 +25,8 @@ export interface Guest {
   ignoresPower?: boolean;
   /** It was restored, and still takes itself for its source. */
   isCopy?: boolean;
+  /** The Disk at each index of its VMM's drives, once those have changed. `plan.disks` follows it. */
+  drives?: Map<number, string>;
   /** The name that a claim has given it. */
   hostname?: string;
   /** Stands for what is in its memory. It is the same after a resume, and new after a boot. */
@@ -143,10 +146,11 @@ export class MemoryRuns implements RunFolders {
     return [...this.folders.keys()];
   }
 
-  async prepare(microVM: MicroVM, _secret: unknown, slot: number) {
-    const id = runID(microVM);
+  async prepare(declared: MicroVM, _secret: unknown, slot: number) {
+    const id = runID(declared);
+    const { saved, markers: earlier, plan: before } = this.folders.get(id) ?? {};
+    const microVM = saved ? asItWasSaved(declared, before) : declared;
     const { vmm, disks, stopGraceSeconds, restore, incoming } = microVM.spec;
-    const { saved, markers: earlier } = this.folders.get(id) ?? {};
     const plan: RunPlan = {
       version: 1,
       id,
@@ -160,6 +164,7 @@ export class MemoryRuns implements RunFolders {
       restored: saved !== undefined || (restore !== undefined && !incoming && !this.#usedRoots.has(disks[0].name)),
       resumes: saved?.id,
       policy: { egress: microVM.spec.egress, allow: microVM.spec.allow },
+      inForce: saved ? before.inForce : initiallyInForce(microVM.spec, { hasForwarder: true }),
       ip: "10.0.2.15",
       sshPort: 2200 + slot,
       ports: (microVM.spec.ports ?? []).map((port) => ({ host: 8000 + slot, ...port })),
@@ -245,10 +250,20 @@ export class MemoryRuns implements RunFolders {
     folder.plan = { ...folder.plan, ...changes };
   }
 
+  async choosePorts({ slot }: RunPlan, wanted) {
+    return wanted.map((port) => ({ host: 8000 + slot, ...port }));
+  }
+
+  async linkDrive(_plan: RunPlan, { name }) {
+    return { file: name };
+  }
+
+  async unlinkDrive() {}
+
   async requireSpace() {}
 
-  async copyDisks(plan: RunPlan) {
-    this.onCopied(this.folders.get(plan.id)?.guest);
+  async copyDisks(_into: string, [root]: string[]) {
+    this.onCopied(this.guests.findLast(({ plan }) => plan.disks[0] === root));
   }
 
   async sealMemory() {}

@@ -1,5 +1,7 @@
 // An imaginary VMM's driver, and the network to its guests, as one life of an agent sees them.
 import type { RunEnvironment, RunNetwork } from "../../../src/agent/controllers/microvm/run/environment.ts";
+import { driveIndex } from "../../../src/agent/controllers/microvm/run/in-force.ts";
+import { diskID } from "../../../src/api/host-names.ts";
 import type { Sending, VmmDriver, VmmSession } from "../../../src/vmm/driver.ts";
 import type { Life } from "../actor.ts";
 import type { SimulatedHost } from "../host.ts";
@@ -16,13 +18,21 @@ export function memoryRunEnvironment(world: World, host: SimulatedHost, life: Li
     drivers: { qemu: driver, firecracker: driver },
     network: memoryNetwork(host, life),
     controlGuest: memoryGuestControl(host, life),
+    limitVmm: async () => {},
     folders: {
+      async noteGrowth({ name, sizeBytes }) {
+        const record = host.disks.get(diskID(name));
+        if (record.sizeBytes < sizeBytes) host.disks.set(diskID(name), { ...record, sizeBytes });
+      },
       watchWanted(id, onChange) {
         const tell = life.listener(onChange);
         return host.runs.watch((changed) => changed === id && tell(undefined));
       },
       ...life.connect("runs", host.runs, {
         saved: "direct",
+        choosePorts: "direct",
+        linkDrive: "direct",
+        unlinkDrive: "direct",
         portsUse: "direct",
         prepareHolder: "direct",
         rewriteSettings: "direct",
@@ -67,6 +77,14 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
     async load(id: string) {
       if (guestOf(id).held === "receiving") runs.hold(guestOf(id));
     },
+    async setDrive(id: string, index: number, disk: string | undefined) {
+      const guest = guestOf(id);
+      guest.drives ??= new Map(guest.plan.disks.map((name) => [driveIndex(guest.plan, name), name]));
+      if (disk) guest.drives.set(index, disk);
+      else guest.drives.delete(index);
+      guest.plan = { ...guest.plan, disks: [...guest.drives.values()] };
+      world.events.emit("drives", guest, host);
+    },
     async pressPower(id: string) {
       const guest = guestOf(id);
       if (guest.state === "up" && !guest.ignoresPower && !guest.held)
@@ -78,6 +96,7 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
     pause: "effect",
     resume: "effect",
     load: "effect",
+    setDrive: "effect",
     pressPower: "effect",
   });
 
@@ -117,6 +136,12 @@ function memoryDriver(world: World, host: SimulatedHost, life: Life): VmmDriver 
         close: runs.watch((changed) => changed === id && tell(undefined)),
         state: () => vmm.state(id),
         resume: () => vmm.resume(id),
+        setMemory: async (bytes) => bytes,
+        drives: {
+          attach: ({ file }, index) => vmm.setDrive(id, index, file),
+          detach: (index) => vmm.setDrive(id, index, undefined),
+          grow: async () => {},
+        },
         migration: {
           send: (sending) => send(id, sending),
           withdraw: () => vmm.resume(id),
@@ -157,6 +182,7 @@ function memoryGuestControl({ runs }: SimulatedHost, life: Life): RunEnvironment
     thaw: () => agent.thaw(id),
     identify: () => agent.identify(id),
     configure: (settings) => agent.configure(id, `${settings}`),
+    channel: async () => undefined,
     disconnect() {},
   });
 }
@@ -165,6 +191,7 @@ function memoryNetwork({ runs }: SimulatedHost, life: Life): RunNetwork {
   return {
     claimedAddress: async () => undefined,
     changePolicy: async () => {},
+    publish: async () => {},
     relay: (_plan, { to, uid }) => ({ open: async () => `${to.hostName}/${uid}`, sentBytes: () => 0 }),
     probeSsh({ id }, _options, onResult) {
       let ended = false;

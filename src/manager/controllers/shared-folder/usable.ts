@@ -38,8 +38,10 @@ export async function sharesOf({ api, sharedFolders }: ManagerContext, vm: Virtu
     const folder = await getConfirmed(api, sharedFolders, keyFor(mount.folder));
     if (!folder || isDeleting(folder)) return { reason: "FolderNotFound", message: `${subject} does not exist` };
     if (!mayMount(folder, vm)) {
-      const message = `${subject} does not list ${fullNamespace(vm)} in its spec.namespaces; ask an administrator`;
-      return { reason: "FolderNotAllowed", message };
+      const why = folder.spec.virtualMachine
+        ? "was offered to another VM alone"
+        : `does not list ${fullNamespace(vm)} in its spec.namespaces`;
+      return { reason: "FolderNotAllowed", message: `${subject} ${why}; ask an administrator` };
     }
     const { hostName, path, readOnly } = folder.spec;
     shares.hostName ??= hostName;

@@ -3,11 +3,12 @@ import { migrationUnderWay } from "../../../api/active-migration.ts";
 import { attachedVolumes } from "../../../api/attached-volumes.ts";
 import { isDeleting, isReady } from "../../../api/meta.ts";
 import { rollbackUnderWay } from "../../../api/rollback.ts";
+import { sharesFolders } from "../../../api/shares-folders.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { Snapshot } from "../../../api/v1alpha1/snapshot.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
-import { isAtRest, sharesFolders } from "../../vm-state.ts";
+import { isAtRest } from "../../vm-state.ts";
 import { whyUnusable } from "./choices.ts";
 import type { World } from "./world.ts";
 

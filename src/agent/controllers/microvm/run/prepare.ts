@@ -57,7 +57,6 @@ export async function prepareRun(
     throw new Error("spec.accelerator is kvm, which does not work on this host");
   const problem = host.vmms.problems[spec.vmm];
   if (problem) throw new Error(problem);
-  if (spec.folders && noPrivateNetwork && !isRoot()) throw new Error(`no folder can be shared: ${noPrivateNetwork}`);
   const folders = await Promise.all((spec.folders ?? []).map((each, index) => prepareFolder(each, index, home.root)));
   const id = runID(microVM);
   const folder = join(home.runs, id);

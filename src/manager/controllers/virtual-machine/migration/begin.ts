@@ -4,10 +4,10 @@ import type { Blocker } from "../../../../api/blocker.ts";
 import { VirtualMachines } from "../../../../api/kinds.ts";
 import { outdatedParts } from "../../../../api/live-settings.ts";
 import { type Condition, condition, conditionOf, controllerOf, isReady } from "../../../../api/meta.ts";
-import { foldersOf } from "../../../../api/mounts.ts";
 import { childName } from "../../../../api/names.ts";
 import { useOfVM } from "../../../../api/quota.ts";
 import type { Reason } from "../../../../api/reasons.ts";
+import { sharesFolders } from "../../../../api/shares-folders.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { MicroVM } from "../../../../api/v1alpha1/microvm.ts";
 import type { MigrationState } from "../../../../api/v1alpha1/migration.ts";
@@ -118,9 +118,8 @@ function awayFrom(host: string | undefined, { root, volumes }: PlanInput): Volum
   );
 }
 
-function tiedByFolders({ spec, status }: VirtualMachine): Blocker | undefined {
-  const hasFolders = foldersOf(spec).length > 0 || (status?.run?.hasFolders && !status.run.end);
-  return hasFolders
+function tiedByFolders(vm: VirtualMachine): Blocker | undefined {
+  return sharesFolders(vm)
     ? { reason: "SharedFolder", message: "it mounts a shared folder, which keeps it on that folder's host" }
     : undefined;
 }
