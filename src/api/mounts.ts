@@ -4,7 +4,9 @@
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it refuses them
 export const MOUNT_PATH = /^(\/[^/\x00-\x1f]+)+$/;
 
-export const RESERVED_PATH = /[/][.][.]?([/]|$)|^[/](dev|proc|sys|[.]hearth)([/]|$)/;
+/** The kernel or hearth keeps files there. In a shared folder, hearth would overwrite the host's. */
+export const RESERVED_PATH =
+  /[/][.][.]?([/]|$)|^[/](dev|proc|sys|[.]hearth|run[/]hearth|etc[/]ssh|etc[/]sudoers[.]d)([/]|$)|^[/](etc|run)$/;
 
 /** The uid that has a folder's files, or a newly formatted Volume, in the guest. */
 export function ownerOf(mount: { uid?: number }, { user }: { user?: { uid: number } }): number {

@@ -4,7 +4,7 @@ import { type Condition, conditionOf, isReady, keyOf } from "../api/meta.ts";
 import { givenName } from "../api/pool-members.ts";
 import type { ExitCodes } from "../api/v1alpha1/guest.ts";
 import type { VirtualMachine, VirtualMachineSpec } from "../api/v1alpha1/virtual-machine.ts";
-import { type Api, isApiError, isOutdated } from "../kube/client/api.ts";
+import { type Api, isOutdated } from "../kube/client/api.ts";
 import { HearthError } from "./errors.ts";
 import { given, type WaitOptions, waitUntil } from "./lifecycle.ts";
 
@@ -24,20 +24,28 @@ export async function update(
   const { before, after, changes } = await patchLatest(api, vm, edit);
   const latest = await waitUntilSettled(api, after, options);
   const failure = failureOf(latest);
-  // An earlier edit's failure says nothing about this one.
-  if (!failure || failure.message === failureOf(before)?.message) return latest;
+  const subject = `VM "${givenName(vm)}"`;
+  if (!failure) return latest;
+  // Taking this edit back would mend nothing, and it may have been the removal of a key.
+  if (failure.message === failureOf(before)?.message)
+    throw new HearthError(
+      "Incomplete",
+      `${subject} has the edit in its spec, but an earlier one still holds it up: ${failure.message}`,
+    );
 
-  const earlier = Object.fromEntries(
-    Object.keys(changes).map((field) => [field, before.spec[field as keyof SpecChanges] ?? null]),
+  // Once its host has the edit, the root may have grown, which can't be undone.
+  const keepsDisk = failure.reason === "Failed" && changes.disk !== undefined;
+  const fields = Object.keys(changes).filter((field) => field !== "disk" || !keepsDisk) as (keyof SpecChanges)[];
+  const spec = Object.fromEntries(fields.map((field) => [field, before.spec[field] ?? null]));
+  await waitUntilSettled(
+    api,
+    await api.patch(VirtualMachines, keyOf(vm), { metadata: { uid: vm.metadata.uid }, spec }),
+    options,
   );
-  const revert = (spec: SpecChanges): Promise<VirtualMachine> =>
-    api.patch(VirtualMachines, keyOf(vm), { metadata: { uid: vm.metadata.uid }, spec });
-  // A disk that has grown stays so.
-  const reverted = await revert(earlier).catch((error) =>
-    isApiError(error, "Invalid") ? revert({ ...earlier, disk: undefined }) : Promise.reject(error),
+  throw new HearthError(
+    "Failed",
+    `${subject} was not changed${keepsDisk ? ", but for the size of its root disk" : ""}: ${failure.message}`,
   );
-  await waitUntilSettled(api, reverted, options);
-  throw new HearthError("Failed", `VM "${givenName(vm)}" was not changed: ${failure.message}`);
 }
 
 async function patchLatest(

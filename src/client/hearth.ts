@@ -80,7 +80,7 @@ export class Hearth {
       labels,
       annotations,
     };
-    const object = await withCredential(this.api, this.namespace, sshKeys, async (credential) => {
+    const object = await withCredential(this.api, { namespace: this.namespace }, sshKeys, async (credential) => {
       const draft = {
         metadata,
         spec: credential ? { ...spec, credentials: [...(spec?.credentials ?? []), credential] } : spec,

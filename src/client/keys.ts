@@ -11,21 +11,22 @@ import { HearthError } from "./errors.ts";
  */
 export async function withCredential(
   api: Api,
-  namespace: string,
+  { namespace, owner }: { namespace: string; owner?: VirtualMachine },
   sshKeys: (string | Buffer)[],
   use: (credential: string | undefined) => Promise<VirtualMachine>,
 ): Promise<VirtualMachine> {
   if (sshKeys.length === 0) return use(undefined);
   const publicKey = sshKeys.flatMap((text) => parseAuthorizedKeys(text).map(({ line }) => `${line}\n`)).join("");
   const credential = await api.create(Credentials, {
-    metadata: { generateName: "keys-", namespace },
+    metadata: { generateName: "keys-", namespace, ownerReferences: owner && ownedBy(owner) },
     spec: { publicKey },
   });
   const vm = await use(credential.metadata.name).catch(async (error) => {
     // After any other failure the VM may name the Credential, and would need it.
-    if (error instanceof ApiError || error instanceof HearthError) await api.delete(Credentials, credential);
+    const isUnused = error instanceof ApiError || (error instanceof HearthError && error.code !== "Incomplete");
+    if (isUnused) await api.delete(Credentials, credential);
     throw error;
   });
-  await api.patch(Credentials, keyOf(credential), { metadata: { ownerReferences: ownedBy(vm) } });
+  if (!owner) await api.patch(Credentials, keyOf(credential), { metadata: { ownerReferences: ownedBy(vm) } });
   return vm;
 }

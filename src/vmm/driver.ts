@@ -90,8 +90,8 @@ export interface VmmCommand {
   tapFd?: number;
   /** The program is a jailer: it needs root, closes what it inherits, and becomes the VMM's user by itself. */
   jailer?: boolean;
-  /** It locks the data disks that are files by itself, for as long as it has them open. */
-  locksDrives?: boolean;
+  /** The files that it locks by itself, for as long as it has them open. Absent for a VMM that locks none. */
+  selfLocked?: string[];
   /** The file that it logs to, which is to be another name for its stderr. */
   log?: string;
   /** How much memory it may need beyond the guest's. */

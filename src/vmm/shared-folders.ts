@@ -3,6 +3,7 @@ import { realpath, stat } from "node:fs/promises";
 import type { RunFolder } from "../api/v1alpha1/microvm.ts";
 import { privateNetworkFix } from "../network/fix.ts";
 import { unlessMissing } from "../system/errors.ts";
+import { cacheFolder } from "../system/folders.ts";
 import { MIB } from "../system/quantity.ts";
 import { requireProgram, run } from "../system/run.ts";
 
@@ -25,16 +26,24 @@ export function folderTag(index: number): string {
   return `folder${index}`;
 }
 
-/** `home` holds the installation's keys and every guest's disks, so no guest may see it. */
+/** The home has the installation's keys and every guest's disks, and the cache has programs that the host runs. */
+async function ownFolders(home: string): Promise<string[]> {
+  const found = await Promise.all([home, cacheFolder()].map((folder) => unlessMissing(realpath(folder))));
+  return found.filter((folder) => folder !== undefined);
+}
+
+/** `path` is a real path. */
+export async function requireShareable(path: string, home: string): Promise<void> {
+  if (path === "/" || (await ownFolders(home)).some((own) => isWithin(path, own)))
+    throw new Error(`${path} can't be shared, since it is hearth's own or the root`);
+}
+
 export async function prepareFolder(folder: RunFolder, index: number, home: string): Promise<FolderLaunch> {
   const path = folder.hostPath.replace(/(?<=.)\/+$/, "");
   const real = await unlessMissing(realpath(path));
   if (!real || !(await stat(real)).isDirectory()) throw new Error(`its host has no folder ${path} to share`);
   if (real !== path) throw new Error(`${path} leads to ${real}; a SharedFolder must have the real path`);
-  const realHome = await realpath(home);
-  if (path === "/" || isWithin(path, realHome))
-    throw new Error(`${path} can't be shared, since it is hearth's own or the root`);
-
+  await requireShareable(path, home);
   await run("unshare", ["--user", "--map-root-user", "--mount", requireProgram("true")]).catch(async () => {
     throw new Error(`a shared folder needs a user namespace; ${await privateNetworkFix()}`);
   });
@@ -55,7 +64,9 @@ export async function prepareFolder(folder: RunFolder, index: number, home: stri
     ...translations,
     ...(folder.readOnly ? ["--readonly"] : []),
   ];
-  return { path, hidden: isWithin(realHome, path) ? [realHome] : [], argv, fd: FIRST_FD + index };
+  // One may lie within the other, and so has to be hidden first.
+  const hidden = (await ownFolders(home)).filter((own) => isWithin(own, path)).sort((a, b) => b.length - a.length);
+  return { path, hidden, argv, fd: FIRST_FD + index };
 }
 
 function isWithin(path: string, folder: string): boolean {

@@ -447,7 +447,7 @@ export function hostContract(harness: () => HostHarness, rights: Rights): void {
         { memoryMaxBytes: 96 * MiB, cpuQuotaPercent: 300 },
         { memoryMaxBytes: 48 * MiB, cpuQuotaPercent: 100 },
       ]) {
-        await supervisor.setLimits(spec.name, changed);
+        await harness().supervisor.setLimits(spec.name, changed);
         await has(changed);
       }
       expect(await sh(`cat /proc/${unit.identity.pid}/cgroup`)).toMatch(/some.*slice\.slice\//);

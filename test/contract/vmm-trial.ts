@@ -8,7 +8,7 @@ import { kitKernelArguments, settingsDrive } from "../../src/guest/settings.ts";
 import { GUEST_NETWORK, GUEST_TAP } from "../../src/network/layout.ts";
 import { copySparse, linkOrCopy, readText, removeTree } from "../../src/system/files.ts";
 import { isRoot } from "../../src/system/home.ts";
-import { run } from "../../src/system/run.ts";
+import { requireProgram, run } from "../../src/system/run.ts";
 import { type Accelerator, type Drive, type Hardware, SOCKETS } from "../../src/vmm/driver.ts";
 import { DRIVERS } from "../../src/vmm/drivers.ts";
 import { readExitReason } from "../../src/vmm/exit-reason.ts";
@@ -109,10 +109,19 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
       await session.state();
     },
     type: (line: string) => writeFile(join(folder, CONSOLE_INPUT), `${line}\n`),
+    /** A second VMM takes both of these locks. */
     isLocked: (file: string) =>
-      run("flock", ["--nonblock", join(folder, file), "true"]).then(
+      run("flock", [
+        "--nonblock",
+        join(folder, file),
+        requireProgram("qemu-img"),
+        "check",
+        "-f",
+        "raw",
+        join(folder, file),
+      ]).then(
         () => false,
-        () => true,
+        (error) => !error.message.includes("does not support checks"),
       ),
     /** Waits for the VMM to end, and judges that as the agent does. */
     async ended() {

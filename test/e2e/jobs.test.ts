@@ -101,6 +101,10 @@ test("a Volume that holds other data is not formatted, and the job does not run 
   const { stderr } = await h.attempt(["run", "reader", "-v", "raw:/data", "--user-data", script]);
   expect(stderr).toContain("was left as it is");
   expect(await h.sh("reader", "ls /data; head -1 /dev/disk/by-volume/raw")).toBe("precious");
+  // The mount that fails holds up neither the disks nor a Snapshot.
+  expect((await h.attempt(["set", "reader", "--disk", "2Gi"])).stderr).toContain("an earlier one still holds it up");
+  await h.hearth(["snapshot", "reader", "broken", "--no-memory"]);
+  await h.hearth(["set", "reader", "--detach", "raw"]);
   await vms.discard("reader");
 });
 

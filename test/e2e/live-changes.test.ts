@@ -70,6 +70,9 @@ test("changes memory and CPUs within the maximum, and holds the VMM to them", as
   expect([await memoryMiB(), await limitMiB(), await sh("nproc")]).toEqual([small, smallLimit, "1"]);
   expect(await set("--memory", "1Gi")).toContain("needs a restart: memory changed");
   await set("--memory", "160Mi");
+  expect((await h.attempt(["set", "live", "--cpus", "255"])).stderr).toContain(
+    "was not changed: its next start would fail",
+  );
 });
 
 test("refuses growth past the quota, and changes nothing", async () => {
@@ -108,6 +111,13 @@ test("keeps a Volume that the guest uses, and frees one that it does not for ano
   await h.until(Volumes, "first", ({ status }) => !status.holder);
 });
 
+test("puts a mount back on top of one that is made above it", async () => {
+  await set("--volume", "later:/outer/inner");
+  await set("--volume", "first:/outer");
+  expect(await sh("cat /outer/file /outer/inner/file")).toBe("mine\nkept");
+  await set("--detach", "first", "--unmount", "/outer/inner");
+});
+
 test("makes a user, and gives and takes keys", async () => {
   const key = join(h.folder, "key");
   await run("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-C", "given-later", "-f", key]);
@@ -130,7 +140,7 @@ test("loads a kernel module when it is first needed", async () => {
 
 test("pauses, forks and rolls back with the disks that it was given while it ran", async () => {
   await h.hearth(["pause", "live"]);
-  expect(await set("--volume", "first:/again")).toContain("applied when it resumes");
+  expect(await set("--volume", "first:/again")).toContain("gets the edit when it resumes");
   await h.hearth(["resume", "live"]);
   await vms.when("live", (vm) => isCurrent(vm) && conditionOf(vm.status, "Applied")?.status === "True");
   expect(await sh("cat /later/file /again/file /proc/sys/kernel/random/boot_id")).toBe(`kept\nmine\n${bootID}`);
@@ -142,8 +152,14 @@ test("pauses, forks and rolls back with the disks that it was given while it ran
   expect(await asRoot(fork, "cat /later/file /again/file")).toBe("kept\nmine");
 
   await sh("rm /later/file");
+  await vms.edit("live", { user: null });
+  await set("--unmount", "/again");
   await h.hearth(["rollback", "live", "good"]);
   expect(await sh("echo 3 >/proc/sys/vm/drop_caches; cat /later/file")).toBe("kept");
+  await until(
+    "the edits since the Snapshot",
+    async () => (await sh("cat /etc/sudoers.d/* /home/dev/.ssh/*; ls /again")) === "",
+  );
   const [{ host }] = (await h.until(VirtualMachines, "live", isReady)).status.ports;
   expect(await until("its server", () => get(host))).toBe("page");
 });

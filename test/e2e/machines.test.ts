@@ -157,7 +157,7 @@ describe("the example VM", () => {
     const edited = await h.until(VirtualMachines, "example", (vm) => vm.status?.message);
     expect(conditionOf(edited.status, "RestartRequired")).toMatchObject({
       status: "True",
-      message: expect.stringContaining("cpus, disk, memory"),
+      message: expect.stringContaining("cpus, memory changed"),
     });
     expect(await h.sh("example", "nproc")).toBe("1");
     await h.hearth(["restart", "example"]);

@@ -2,7 +2,7 @@ import { chown, mkdir, readdir, readFile, stat, symlink, writeFile } from "node:
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { SharedFolders, VirtualMachines } from "../../src/api/kinds.ts";
-import { conditionOf } from "../../src/api/meta.ts";
+import { conditionOf, isCurrent } from "../../src/api/meta.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { machines } from "../support/machines.ts";
 import { sharedInstallation } from "../support/suite.ts";
@@ -70,6 +70,32 @@ test("says that it can't be paused, forked or moved, and rolls back without touc
   expect(await h.sh("dev", "ls; cat 'my src/out'")).toBe("my src\nlater");
 });
 
+test("hearth writes no keys into a folder that covers a user's own", async () => {
+  const keys = join(h.folder, "dot-ssh");
+  await mkdir(keys);
+  await h.hearth([
+    "run",
+    "keyless",
+    "--rm",
+    "--sudo-user",
+    "me",
+    "--mount",
+    `${keys}:/root/.ssh`,
+    "--mount",
+    `${keys}:/home/me`,
+    "--",
+    "true",
+  ]);
+  expect(await readdir(keys)).toEqual([]);
+});
+
+test("an offer lasts while the guest has the folder, so that its removal can be taken back", async () => {
+  const { mounts } = (await vms.when("dev", () => true)).spec;
+  expect(await h.hearth(["set", "dev", "--unmount", "/all"])).toContain("needs a restart: shared folders changed");
+  await vms.edit("dev", { mounts });
+  await vms.when("dev", (vm) => isCurrent(vm) && conditionOf(vm.status, "RestartRequired").status === "False");
+});
+
 test("a wrong folder or path is refused, and nothing is made", async () => {
   const before = await names(SharedFolders);
   const cases = [
@@ -77,6 +103,7 @@ test("a wrong folder or path is refused, and nothing is made", async () => {
     [`${project}/main.c:/src`, "is a file"],
     [`${project}:src`, "--mount takes FOLDER:PATH"],
     [`${project}:/proc/x`, "needs an absolute path in the guest"],
+    [`${project}:/etc`, "needs an absolute path in the guest"],
     [`${h.home.root}/pki:/src`, "since it is hearth's own"],
     ["unheard-of:/src", 'no SharedFolder "unheard-of"'],
   ];

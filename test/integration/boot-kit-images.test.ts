@@ -234,6 +234,15 @@ it("runs an init like s6-overlay's as process 1, and passes its stop signal and 
   expect(guest.output()).toContain("the entrypoint exited with status 5");
 });
 
+it("gives a program that is busy at the power button its stop signal, and no other", async () => {
+  disks = await guests.disks();
+  disks.settings.entrypoint = { command: ["sh", "-c", "trap 'exit 6' TERM; echo spinning; while :; do :; done"] };
+  guest = await guests.boot(disks);
+  await guest.shows("spinning");
+  await guest.pressPowerButton();
+  expect(guest.output()).toContain("the entrypoint exited with status 6");
+});
+
 it("keeps its SSH when the image's init starts some other server on port 22, and runs user data beside that init", async () => {
   const init = `${KIT_SH}\nfor at in 0.0.0.0 [::]; do httpd -f -p $at:22; done\necho "init $$ tried"\nexec sleep 1000\n`;
   disks = await guests.disks({ layers: [[script("sbin/init", init)]] });

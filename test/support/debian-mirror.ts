@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { createCleartextMessage, generateKey, sign } from "openpgp";
 import { pack } from "tar-stream";
+import { KIT_DISK_TOOLS } from "../../src/programs/tree/kit-disk.ts";
 import {
   BARE_PACKAGES,
   GO_PACKAGES,
@@ -80,11 +81,12 @@ export async function startMirror(folder: string) {
   await writeFile(sources, line("trixie") + line("trixie-security"));
 
   async function publish({ date = new Date(), validUntil, version = "1.0", signedBy = key }: Publication = {}) {
-    const programs = Object.values(PACKAGES).flat();
+    const programs = [...Object.values(PACKAGES).flat(), ...KIT_DISK_TOOLS];
     const coreutils = await deb({
       ...Object.fromEntries(programs.map((name) => [`usr/bin/${name}`, ""])),
       "usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2": "#!/bin/sh\necho 10.0.0\n",
       "usr/share/man/man1/true.1": "",
+      "usr/lib/modules/6.0/modules.order": "",
       "etc/version": version,
     });
     const empty = await deb({});

@@ -6,7 +6,7 @@ import { newEd25519Key, publicKeyLine } from "../../src/api/ssh-keys.ts";
 import { setup } from "../../src/cache/setup.ts";
 import { type GuestSettings, kitKernelArguments, READY_MARKER, settingsDrive } from "../../src/guest/settings.ts";
 import { run } from "../../src/system/run.ts";
-import { NO_TIMER } from "../../src/vmm/qemu/command.ts";
+import { NO_LEGACY_INTERRUPTS } from "../../src/vmm/qemu/command.ts";
 import { closedNetwork, freePort, type Qemu, sshOptions, startQemu } from "./test-host-qemu.ts";
 
 /** The files of a guest that boots on the kit under plain QEMU, without hearth. */
@@ -68,7 +68,7 @@ export async function startGuest(kit: string, disks: GuestDisks, options: BootOp
   const qemu = startQemu([
     "-M",
     options.machine,
-    ...(options.machine === "microvm" ? NO_TIMER : []),
+    ...(options.machine === "microvm" ? NO_LEGACY_INTERRUPTS : []),
     "-m",
     `${options.memoryMiB}`,
     "-smp",

@@ -36,8 +36,12 @@ func (a *agent) configure(stream *wire.Stream) error {
 		root := system.EnsureRootAccount()
 		err = errors.Join(settings.Store(), system.ApplyNames(settings), system.ApplyUser(settings), system.ApplyKeys(settings, root))
 	}
-	if err = errors.Join(err, system.ApplyDevices(settings), system.GrowRoot(settings)); err != nil {
-		return err
+	disksFailure, otherFailure := system.ApplyDevices(settings)
+	if disksFailure != nil {
+		return disksFailure
+	}
+	if err = errors.Join(err, otherFailure, system.GrowRoot(settings)); err != nil {
+		return stream.SendJSON(map[string]string{"incomplete": err.Error()})
 	}
 	return sendDone(stream)
 }
@@ -52,7 +56,7 @@ func SetUpCloudImage() {
 	system.NoteRootSize()
 	settings, err := readSeedSettings()
 	if err == nil {
-		err = errors.Join(system.ApplyUser(settings), system.ApplyDevices(settings))
+		err = errors.Join(system.ApplyUser(settings), errors.Join(system.ApplyDevices(settings)))
 	}
 	if err != nil {
 		system.Say(err.Error())

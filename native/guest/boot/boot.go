@@ -36,7 +36,7 @@ func Main() {
 	// The user comes first, since a mount may lie in its home.
 	userFailure := system.ApplyUser(settings)
 	report(system.ApplyKeys(settings, root))
-	if err := errors.Join(userFailure, system.ApplyDevices(settings)); err != nil {
+	if err := errors.Join(userFailure, errors.Join(system.ApplyDevices(settings))); err != nil {
 		report(err)
 		refuseWorkload()
 	}

@@ -10,11 +10,13 @@ import (
 	"hearth/native/sys"
 )
 
-// ApplyDevices brings the guest's CPUs, Volumes and mounts into line with its settings. It is safe to repeat.
-func ApplyDevices(settings Settings) error {
+// ApplyDevices brings the guest's Volumes, mounts and CPUs into line with its settings. It is safe to repeat.
+// A Volume that can't be attached or detached is told apart from other failures, since the host acts on that.
+func ApplyDevices(settings Settings) (disksFailure, otherFailure error) {
 	volumes := volumesOf(settings)
 	mounts := parseMounts(settings["mounts"])
-	failures := []error{applyCPUs(settings), unmountUnwanted(mounts)}
+	otherFailure = errors.Join(applyCPUs(settings), unmountUnwanted(mounts))
+	var failures []error
 	for _, name := range sys.Entries(byVolume) {
 		if slices.ContainsFunc(volumes, func(v volume) bool { return v.name == name }) {
 			continue
@@ -31,7 +33,7 @@ func ApplyDevices(settings Settings) error {
 			failures = append(failures, fmt.Errorf("Volume %q can't be used: %w", each.name, err))
 		}
 	}
-	return errors.Join(append(failures, mountWanted(mounts))...)
+	return errors.Join(failures...), errors.Join(otherFailure, mountWanted(mounts))
 }
 
 // applyCPUs leaves as many of the machine's CPUs online as the setting "cpus" says.

@@ -66,7 +66,7 @@ func DiskWithSerial(serial, byOrder string) (string, bool) {
 			return disk, true
 		}
 	}
-	return byOrder, HasVsock() && sys.Exists("/dev/"+byOrder)
+	return byOrder, sys.Exists("/dev/" + byOrder)
 }
 
 func diskBytes(disk string) int64 {
@@ -101,7 +101,7 @@ func (v volume) findDisk() (string, error) {
 		return findSCSIDisk(target)
 	}
 	disk, found := DiskWithSerial(v.serial, v.place)
-	if !found {
+	if ReadLine("/sys/block/"+disk+"/serial") != v.serial {
 		// A detachment that was called off may have taken it from its driver.
 		for _, device := range virtioDevices(virtioBlock) {
 			sys.Put("/sys/bus/virtio/drivers_probe", device)

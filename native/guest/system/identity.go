@@ -49,7 +49,11 @@ func keysFileOf(account Account) string {
 	return account.Home + "/.ssh/authorized_keys"
 }
 
+// writeKeys leaves a shared folder alone, where the keys might let the VM's users log in to the host.
 func writeKeys(account Account, keys []string) error {
+	if isInSharedFolder(keysFileOf(account)) {
+		return nil
+	}
 	folder := account.Home + "/.ssh"
 	if !sys.Exists(folder) {
 		syscall.Mkdir(account.Home, 0o700)
@@ -62,7 +66,7 @@ func writeKeys(account Account, keys []string) error {
 	// SSH servers ignore keys that anyone but the user could replace, and images often loosen root's home.
 	for _, path := range []string{account.Home, folder, keysFileOf(account)} {
 		var stat syscall.Stat_t
-		if syscall.Stat(path, &stat) == nil && (stat.Uid != account.UID || stat.Mode&0o022 != 0) {
+		if syscall.Stat(path, &stat) == nil && (stat.Uid != account.UID || stat.Mode&0o022 != 0) && !isInSharedFolder(path) {
 			syscall.Chown(path, int(account.UID), int(account.GID))
 			syscall.Chmod(path, stat.Mode&0o7755)
 		}

@@ -92,7 +92,7 @@ func RefreshKitDisk() {
 // LendCopyTools gives a root the programs that scp, sftp and rsync start over SSH, where it lacks them.
 // A package that is installed later replaces the link.
 func LendCopyTools() {
-	if !sys.Exists(kitTools) {
+	if !sys.Exists(kitTools) || isInSharedFolder("/usr/lib") || isInSharedFolder("/usr/bin") {
 		return
 	}
 	linkIfAbsent(kitTools+"sftp-server", "/usr/lib/sftp-server")

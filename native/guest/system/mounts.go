@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -64,22 +65,30 @@ func (m mount) isAmong(mounts []mount) bool {
 	})
 }
 
-func unmount(path string) error {
-	err := syscall.Unmount(path, 0)
+func unmount(target string) error {
+	err := syscall.Unmount(target, 0)
 	if err == syscall.EBUSY {
-		return fmt.Errorf("%s is in use; end what uses it", path)
+		return fmt.Errorf("%s is in use; end what uses it", target)
 	}
 	// These say that nothing is mounted there.
 	if err == nil || err == syscall.EINVAL || err == syscall.ENOENT {
 		return nil
 	}
-	return fmt.Errorf("%s can't be unmounted: %w", path, err)
+	return fmt.Errorf("%s can't be unmounted: %w", target, err)
 }
 
+// unmountUnwanted also takes off what lies under a mount that comes or goes, so that it can be put back on top.
 func unmountUnwanted(wanted []mount) error {
 	made := parseMounts(sys.ReadFile(madeMountsFile))
+	var changing []mount
+	for _, each := range slices.Concat(made, wanted) {
+		if !each.isAmong(made) || !each.isAmong(wanted) {
+			changing = append(changing, each)
+		}
+	}
 	for index, each := range slices.Backward(slices.Clone(made)) {
-		if each.isAmong(wanted) {
+		isAbove := func(other mount) bool { return strings.HasPrefix(each.path, other.path+"/") }
+		if each.isAmong(wanted) && !slices.ContainsFunc(changing, isAbove) {
 			continue
 		}
 		if err := unmount(each.path); err != nil {
@@ -91,6 +100,16 @@ func unmountUnwanted(wanted []mount) error {
 	return nil
 }
 
+// isInSharedFolder reports whether a path, or the nearest folder above it that exists, is the host's.
+func isInSharedFolder(file string) bool {
+	const fuseMagic = 0x65735546
+	var stat syscall.Statfs_t
+	for syscall.Statfs(file, &stat) != nil && path.Dir(file) != file {
+		file = path.Dir(file)
+	}
+	return stat.Type == fuseMagic
+}
+
 // mountWanted takes them with each parent before its children.
 func mountWanted(wanted []mount) error {
 	if len(wanted) == 0 {
@@ -100,7 +119,7 @@ func mountWanted(wanted []mount) error {
 	var failures []error
 	for _, each := range wanted {
 		if !each.isAmong(made) {
-			if err := each.make(); err != nil {
+			if err := each.make(made); err != nil {
 				failures = append(failures, fmt.Errorf("%s can't be mounted at %s: %w", each.title(), each.path, err))
 				continue
 			}
@@ -123,7 +142,10 @@ func (m mount) title() string {
 	return "the shared folder"
 }
 
-func (m mount) make() error {
+func (m mount) make(made []mount) error {
+	if slices.ContainsFunc(made, func(other mount) bool { return strings.HasPrefix(other.path+"/", m.path+"/") }) {
+		return errors.New("it would hide a mount that is still in use")
+	}
 	if err := os.MkdirAll(m.path, 0o755); err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ const mount = z.object({
     .meta(
       rules({
         rule: `!self.matches(r'${RESERVED_PATH.source}')`,
-        message: "may not hold . or .., or lie in /dev, /proc, /sys or /.hearth",
+        message: "may not hold . or .., or be /etc, /run or another folder of the kernel or of hearth",
       }),
     )
     .describe("Where it appears in the guest."),

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
 import { bytes, commonStatus, objectName, rules, usedBy } from "./fields.ts";
-import { vmm } from "./guest.ts";
+import { mounts, user, vmm } from "./guest.ts";
 import { imageContent } from "./image-content.ts";
 import { platform } from "./platform.ts";
 import { inheritedSettings } from "./virtual-machine.ts";
@@ -23,6 +23,8 @@ const machine = z.object({
   maxMemoryBytes: bytes.optional(),
   virtioSlots: z.int().optional().describe("As in its MicroVM."),
   slots: z.array(z.int()).optional().describe("The slot of each of the Volumes."),
+  user: user.describe("The user that the guest had been given."),
+  mounts: mounts.describe("The mounts that it had been given."),
   display: z.boolean(),
   platform: platform.optional(),
   credentials: z.string().optional().describe("A digest of the keys that the guest let in."),

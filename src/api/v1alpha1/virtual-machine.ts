@@ -233,7 +233,10 @@ const run = z.object({
   restartKey: z.string(),
   volumes: z.array(z.string()).optional().describe("The Volumes that it holds."),
   settings: z.record(z.string(), z.string()).describe("A digest of each field that takes effect at a start."),
-  hasFolders: z.boolean().optional().describe("It shares a host's folder, so its memory can't be saved or moved."),
+  folders: z
+    .array(z.string())
+    .optional()
+    .describe("The SharedFolders that it has. With any, its memory can't be saved or moved."),
   since: monotonicTime,
   paused: z.boolean().optional().describe("Its guest is saved and has no VMM, so it takes no memory or CPU."),
   end: z

@@ -20,7 +20,7 @@ export async function snapshotCommand(
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
   const isStopped = vm.object.spec.action === "stop" || vm.object.status?.phase === "Stopped";
-  const memory = options.memory && !isStopped && !vm.object.status?.run?.hasFolders;
+  const memory = options.memory && !isStopped && !vm.object.status?.run?.folders;
   let source: SnapshotSource | undefined;
   await waitOn(
     snapshot,

@@ -1,7 +1,7 @@
 // The files that "hearth run" copies into a guest before its command, and out of it afterwards.
 import { dirname, resolve } from "node:path";
 import type { Vm } from "../../client/index.ts";
-import { messageOf } from "../../system/errors.ts";
+import { hasCode, messageOf } from "../../system/errors.ts";
 import { exists } from "../../system/files.ts";
 import { UsageError } from "../usage.ts";
 import { withCopyProgress } from "./copy.ts";
@@ -42,7 +42,11 @@ export async function planCopies({
 
 export async function copyIn(vm: Vm, copies: Copy[], user: string | undefined): Promise<void> {
   for (const { local, guest } of copies)
-    await withCopyProgress((transfer) => vm.upload(local, guest, { ...transfer, user }));
+    await withCopyProgress((transfer) => vm.upload(local, guest, { ...transfer, user })).catch((error) => {
+      throw hasCode(error, "EACCES")
+        ? new Error(`${messageOf(error)} for ${user}; a relative path leads into that user's home`)
+        : error;
+    });
 }
 
 /** A job that failed keeps its status, and gets what files it did leave. One that passed fails if any is missing. */

@@ -13,6 +13,7 @@ export async function changeCommand(
 ): Promise<void> {
   const vm = await (await connect(options)).get(name);
   await waitOn(name, options.timeout, (wait) => vm[change](wait));
+  if (OUTCOMES[change] === "ready") await waitOn(name, options.timeout, (wait) => vm.waitUntilSetUp(wait));
   console.log(`VM "${name}" is ${OUTCOMES[change]}.`);
 }
 

@@ -11,13 +11,14 @@ import type { Hearth } from "../../client/index.ts";
 import { isApiError } from "../../kube/client/api.ts";
 import { unlessMissing } from "../../system/errors.ts";
 import { homeAt, readHomeConfig } from "../../system/home.ts";
+import { requireShareable } from "../../vmm/shared-folders.ts";
 import { UsageError } from "../usage.ts";
 
 export function guestPath(text: string, option: string): string {
   const path = text.replace(/(?<=.)\/+$/, "");
   if (MOUNT_PATH.test(path) && !RESERVED_PATH.test(path)) return path;
   throw new UsageError(
-    `${option} needs an absolute path in the guest, outside /dev, /proc and /sys, but got "${text}"`,
+    `${option} needs an absolute path in the guest, other than /etc, /proc and the like, but got "${text}"`,
   );
 }
 
@@ -72,6 +73,7 @@ export async function locateFolder(
   const real = await unlessMissing(realpath(path));
   if (!real) throw new Error(`there is no folder ${path}`);
   if (!(await stat(real)).isDirectory()) throw new Error(`${path} is a file; share the folder that holds it`);
+  await requireShareable(real, homeAt().root);
   return { hostName, path: real };
 }
 

@@ -1,5 +1,6 @@
 // "hearth run": makes a VM, and does a job in it.
 import { text } from "node:stream/consumers";
+import { stripVTControlCharacters } from "node:util";
 import { Volumes } from "../../api/kinds.ts";
 import { conditionOf, keyOf } from "../../api/meta.ts";
 import type { Mount, Vmm } from "../../api/v1alpha1/guest.ts";
@@ -8,7 +9,7 @@ import type { Volume } from "../../api/v1alpha1/volume.ts";
 import { connect, type Hearth, type Vm } from "../../client/index.ts";
 import { sharedOwnership } from "../../client/volumes.ts";
 import { isApiError } from "../../kube/client/api.ts";
-import { hasCode } from "../../system/errors.ts";
+import { hasCode, messageOf } from "../../system/errors.ts";
 import { SIZE_PATTERN } from "../../system/quantity.ts";
 import { UsageError } from "../usage.ts";
 import { waitOn } from "../waiting.ts";
@@ -165,9 +166,9 @@ async function waitUntilUsable(vm: Vm, { timeout, wait, rm, pool }: RunOptions):
   } catch (error) {
     // A job may power its guest off before that is Ready.
     if (wait && hasCode(error, "NotRunning")) return;
-    if (hasCode(error, "Failed") && !rm && !pool && (await isMisdescribed(vm)))
-      await waitOn(vm.name, timeout, (waiting) => vm.delete(waiting));
-    throw error;
+    if (!hasCode(error, "Failed") || rm || pool || !(await isMisdescribed(vm))) throw error;
+    await waitOn(vm.name, timeout, (waiting) => vm.delete(waiting));
+    throw new Error(messageOf(error).replace("; starting again soon", ""));
   }
   await waitOn(vm.name, timeout, (waiting) => vm.waitUntilSetUp(waiting));
   const { spec, status } = vm.object;
@@ -196,5 +197,9 @@ async function waitForJob(vm: Vm, timeout: number): Promise<void> {
   const { message } = conditionOf((await vm.refresh()).status, "Succeeded") ?? {};
   console.error(`hearth: VM "${vm.name}": ${message}. The end of its log:`);
   const log = await text(await vm.logs({ lastBytes: 2048 }));
-  console.error(log.replace(/[^\P{Cc}\n\t]/gu, "").trimEnd());
+  console.error(
+    stripVTControlCharacters(log)
+      .replace(/[^\P{Cc}\n\t]/gu, "")
+      .trimEnd(),
+  );
 }

@@ -53,10 +53,11 @@ export async function setCommand(name: string, options: SetOptions): Promise<voi
   if (away) throw new Error(`VM "${name}" is on host "${host}", so it can't mount a folder of this machine's`);
 
   await withFolders(hearth, vm.object.metadata.name, folders, (folderMounts) =>
-    withCredential(hearth.api, hearth.namespace, sshKeys, async (credential) => {
-      await waitOn(name, options.timeout, (wait) =>
-        vm.update((spec) => changesTo(spec, folderMounts, credential), wait),
-      );
+    withCredential(hearth.api, { namespace: hearth.namespace, owner: vm.object }, sshKeys, async (credential) => {
+      const edit = (spec: Spec): SpecChanges => changesTo(spec, folderMounts, credential);
+      await waitOn(name, options.timeout, (wait) => vm.update(edit, wait)).catch((error) => {
+        throw /^gave up/.test(error.message) ? new Error(`${error.message}; the edit stays in its spec`) : error;
+      });
       return vm.object;
     }),
   );
@@ -92,9 +93,17 @@ function listChanges(
       "has no mount at",
       ({ path }, text) => path === guestPath(text, "--unmount"),
     );
-    const stays = (mount: Mount): boolean =>
-      !detach?.includes(mount.volume ?? "") && !newMounts.some(({ path }) => path === mount.path);
-    changes.mounts = [...kept.filter(stays), ...newMounts];
+    const others = kept.filter(({ volume = "" }) => !detach?.includes(volume));
+    const isReplaced = (mount: Mount): boolean => newMounts.some(({ path }) => path === mount.path);
+    // A folder comes only at a restart, and until then the guest would write to its root.
+    const covered = others.find(
+      (mount) => mount.volume && isReplaced(mount) && !added.some(({ name }) => name === mount.volume),
+    );
+    if (covered)
+      throw new Error(
+        `Volume "${covered.volume}" is mounted at ${covered.path}; add --unmount ${covered.path} to replace it`,
+      );
+    changes.mounts = [...others.filter((mount) => !isReplaced(mount)), ...newMounts];
   }
   if (allow ?? disallow) {
     const kept = without(spec.allow, disallow, "does not allow", (entry, text) =>

@@ -7,6 +7,8 @@ import type { VirtualMachineSpec } from "../../api/v1alpha1/virtual-machine.ts";
 import type { Hearth } from "../../client/index.ts";
 import { type GlobalOptions, UsageError } from "../usage.ts";
 
+const LEAST_HOST_PORT = 1024;
+
 type Sizes = Pick<VirtualMachineSpec, "cpus" | "memory" | "disk" | "maxCpus" | "maxMemory">;
 
 export interface SpecFlags extends GlobalOptions, Sizes, Pick<VirtualMachineSpec, "egress"> {
@@ -58,7 +60,11 @@ export function parseAllowed(text: string): AllowEntry {
 export function parsePublished(text: string): PublishedPort {
   const port = readPublishedPort(text);
   if (!port) throw new UsageError(`--publish takes [ADDRESS:]HOST:GUEST[/udp], such as 8080:80, but got "${text}"`);
-  return port;
+  const { guest, host = LEAST_HOST_PORT } = port;
+  if (guest >= 1 && host >= LEAST_HOST_PORT && Math.max(guest, host) <= 65_535) return port;
+  throw new UsageError(
+    `--publish takes a host port from ${LEAST_HOST_PORT} and a guest port from 1, up to 65535, but got "${text}"`,
+  );
 }
 
 export function readKeyFiles({ sshKey = [] }: SpecFlags): Promise<(string | Buffer)[]> {

@@ -21,7 +21,10 @@ const READY_MS = 600_000;
 export async function sshConfigCommand(options: GlobalOptions): Promise<void> {
   await connect(options);
   const kubeconfig = resolve(options.kubeconfig ?? homeAt().kubeconfig);
-  const folder = join(homedir(), ".local/state/hearth-ssh", shortID(kubeconfig));
+  // No guest can see the home, even through a shared folder.
+  const folder = options.kubeconfig
+    ? join(homedir(), ".local/state/hearth-ssh", shortID(kubeconfig))
+    : join(homeAt().root, "ssh");
   const words = [process.execPath, resolve(process.argv[1] ?? ""), "--kubeconfig", kubeconfig];
   const unfit =
     [...words, folder].find((word) => /["'\\\p{Cc}]/u.test(word)) ?? (/[%*?[$]/.test(folder) ? folder : undefined);

@@ -7,7 +7,7 @@ import type { ExitCodes } from "../../api/v1alpha1/guest.ts";
 import { Channel, ConnectionLost } from "../../protocol/guest/channel.ts";
 import { KIND } from "../../protocol/guest/frames.ts";
 import { Greeting } from "../../protocol/guest/greeting.ts";
-import { type Message, receiveMessage, sendMessage } from "../../protocol/guest/messages.ts";
+import { type Message, printable, receiveMessage, sendMessage } from "../../protocol/guest/messages.ts";
 import { unlessAborted } from "../../system/abort.ts";
 import { hasCode, messageOf } from "../../system/errors.ts";
 import { type GuestControl, NoGuestAgent } from "./control.ts";
@@ -144,7 +144,8 @@ export function agentControl(link: GuestLink): GuestControl {
       await request("thaw", () => Buffer.concat([timeAndSeed(), bootID, settings]), ANSWER_MS.thaw);
     },
     async configure(settings) {
-      await request("configure", () => settings, ANSWER_MS.configure);
+      const answer = await request("configure", () => settings, ANSWER_MS.configure);
+      return answer.has("incomplete") ? printable(answer.text("incomplete")) : undefined;
     },
     followExitCodes: (onReport, signal) => void followExitCodes(onReport, signal),
     warmUp: () => warmUp().catch(() => {}),

@@ -19,8 +19,11 @@ export interface GuestControl {
    * A cloud image is restored only as the VM that it was, so it gets just the time and the seed.
    */
   identify(): Promise<void>;
-  /** Gives a running guest the hostname, keys, user, CPUs, disks and mounts of a settings archive. Rejects with NoGuestAgent. */
-  configure(settings: Buffer): Promise<void>;
+  /**
+   * Gives a running guest the hostname, keys, user, CPUs, disks and mounts of a settings archive. Rejects with NoGuestAgent,
+   * or if a Volume can't be attached or detached. Resolves to why the rest is not all in force, if it is not.
+   */
+  configure(settings: Buffer): Promise<string | undefined>;
   /** Reports the exit statuses that the guest knows, and again as it learns more, until `signal` aborts. */
   followExitCodes(onReport: (codes: ExitCodes) => void, signal: AbortSignal): void;
   /** Goes through the steps of a claim and of a first command, to no effect, so that their code is paged in and translated. Never rejects. */

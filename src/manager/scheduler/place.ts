@@ -126,7 +126,6 @@ export function lackOfCapacity(needs: Size, candidate: Candidate): Blocker | und
 
 function whyUnsuitable({ spec, vmm, memoryBytes, architecture, needsHotplug }: Needs, host: Host): string | undefined {
   const { status = {} } = host;
-  const cpus = status.capacity?.cpus ?? 0;
   const label = missingLabel(spec, host);
   if (label) return `lacks the label ${label}`;
   const unusable =
@@ -142,6 +141,12 @@ function whyUnsuitable({ spec, vmm, memoryBytes, architecture, needsHotplug }: N
   if (needsHotplug && status.platform && !status.platform.hotplug) return "must be upgraded first";
   if (spec.accelerator === "kvm" && status.accelerator !== "kvm")
     return "has no working KVM, and spec.accelerator is kvm";
+  return tooLargeFor({ spec, memoryBytes }, host);
+}
+
+/** Why even an empty host could not run a VM of this size, as words that follow its name. */
+export function tooLargeFor({ spec, memoryBytes }: Size, host: Host): string | undefined {
+  const cpus = host.status?.capacity?.cpus ?? 0;
   if (spec.cpus > cpus) return `has ${cpus} CPUs, and spec.cpus is ${spec.cpus}`;
   const most = allocatableBytes(host);
   if (memoryBytes > most)

@@ -8,7 +8,7 @@ import { LOADER, librariesOf, treeProgram } from "./layout.ts";
 
 export const KIT_DISK_FILE = "kit-disk.img";
 
-const TOOLS = ["mke2fs", "rsync", "sftp-server"];
+export const KIT_DISK_TOOLS = ["mke2fs", "rsync", "sftp-server"];
 /** Where native/guest/system/kitdisk.go has the disk's tools. */
 const IN_GUEST = "/.hearth/modules/tools";
 /** A guest that moves to another host keeps the size that it booted with, so every such disk has the same. */
@@ -25,6 +25,7 @@ export async function buildKitDisk(tree: string): Promise<void> {
   await run(join(tree, "bin", "chmod"), ["-R", "a+rX", stage]);
   const image = join(tree, KIT_DISK_FILE);
   const format = ["-q", "-t", "ext4", "-b", "4096", "-N", "4096", "-O", "^has_journal,^resize_inode,^metadata_csum"];
+  await writeFile(image, "");
   await run(join(tree, "bin", "mke2fs"), [...format, "-E", "no_copy_xattrs", "-d", stage, image, SIZE]);
   await chmod(image, 0o444);
   await rename(join(stage, release), join(modules, release));
@@ -36,7 +37,7 @@ async function layOutTools(tree: string, folder: string): Promise<void> {
   await mkdir(join(folder, "bin"), { recursive: true });
   await mkdir(join(folder, "lib"));
   await copyFile(join(tree, LOADER), join(folder, "lib", "ld.so"));
-  for (const name of TOOLS) {
+  for (const name of KIT_DISK_TOOLS) {
     for (const path of [await treeProgram(tree, name), ...(await librariesOf(tree, name))]) {
       await copyFile(path, join(folder, "lib", basename(path)));
     }

@@ -4,6 +4,7 @@ import { MIB } from "../../system/quantity.ts";
 import { requireProgram } from "../../system/run.ts";
 import {
   type Boot,
+  FIRST_DATA_INDEX,
   type GuestLink,
   type Hardware,
   type RunPlace,
@@ -31,10 +32,10 @@ const NOTHING_UNASKED = ["-nodefaults", "-no-user-config", "-display", "none"];
 /** Under KVM this machine has no RTC unless it is asked for, and Linux spends seconds waiting for one. */
 export const BARE_MACHINE = ["-M", "microvm,rtc=on", ...NOTHING_UNASKED];
 /**
- * Nothing programs this machine's PIC, so the emulated PIT's first tick, after 55 ms, is interrupt 0. On a fast host Linux
- * has taken over from the firmware by then, and panics with a divide error. Linux does not use the PIT here.
+ * Linux uses neither the PIC nor the PIT of this machine, and nothing programs them. So the emulated PIC raises each
+ * interrupt as an exception: the PIT's tick as a divide error, and the power button as a breakpoint in whatever runs.
  */
-export const NO_TIMER = ["-machine", "pit=off"];
+export const NO_LEGACY_INTERRUPTS = ["-machine", "pit=off,pic=off"];
 /** Hibernation and suspend would look like a poweroff and a hang. */
 const PC = [...NOTHING_UNASKED, "-global", "ICH9-LPC.disable_s3=1", "-global", "ICH9-LPC.disable_s4=1"];
 
@@ -71,8 +72,8 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     "-sandbox",
     SANDBOX,
     ...(pc ? ["-M", platform?.pinned.pcMachine ?? "q35", ...PC] : BARE_MACHINE),
-    // A saved guest needs the devices that it had, and one that has no agent was started with this timer.
-    ...(!pc && emulated && hardware.guestAgent ? NO_TIMER : []),
+    // A saved guest needs the devices that it had, and one that has no agent was started with these.
+    ...(!pc && emulated && hardware.guestAgent ? NO_LEGACY_INTERRUPTS : []),
     "-accel",
     emulated ? `tcg,tb-size=${cacheMiB}` : "kvm",
     "-cpu",
@@ -108,11 +109,12 @@ export function qemuCommand(hardware: Hardware, { program }: RunPlace): VmmComma
     ...laterDriveArguments(hardware, bus),
     ...folderArguments(hardware, { bus, size, block: ramBlock(pc) }),
   ];
+  const selfLocked = hardware.drives.slice(FIRST_DATA_INDEX).flatMap(({ file, endpoint }) => (endpoint ? [] : file));
   // Memory for QEMU itself, page tables, and the page cache that disk writes pass through.
   const overheadMiB = 256 + 8 * cpus + cacheMiB + (pc ? 64 : 0);
   return {
     argv,
-    locksDrives: true,
+    selfLocked,
     overheadBytes: overheadMiB * MIB + memoryBytes / 32,
     tapFd: link.kind === "tap" ? TAP_FD : undefined,
   };

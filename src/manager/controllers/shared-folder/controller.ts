@@ -1,7 +1,7 @@
 // Says who uses each SharedFolder, and deletes one that was offered to a single VM once that VM no longer has it.
 import { SharedFolders, VirtualMachines } from "../../../api/kinds.ts";
 import { condition, isDeleting, keyFor } from "../../../api/meta.ts";
-import { foldersOf } from "../../../api/mounts.ts";
+import { foldersInUse } from "../../../api/shares-folders.ts";
 import { usedBy } from "../../../api/used-by.ts";
 import type { SharedFolder, SharedFolderStatus } from "../../../api/v1alpha1/shared-folder.ts";
 import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
@@ -40,13 +40,13 @@ export function decideSharedFolder(observed: ObservedFolder): Decision<SharedFol
 
 export function startSharedFolderController(context: ManagerContext): RunningController {
   const { api, vms, hosts, sharedFolders } = context;
-  const naming = vms.index(({ spec }) => foldersOf(spec));
+  const naming = vms.index(foldersInUse);
   const known = new UnchangedTimer(context.clock);
 
   async function observe(folder: SharedFolder): Promise<ObservedFolder> {
     const { name, uid } = folder.metadata;
     const isUser = (vm: VirtualMachine): boolean =>
-      !isDeleting(vm) && foldersOf(vm.spec).includes(name) && mayMount(folder, vm);
+      !isDeleting(vm) && foldersInUse(vm).includes(name) && mayMount(folder, vm);
     const cached = naming(name).filter(isUser);
     const [namespace = "", vmName] = folder.spec.virtualMachine?.split("/") ?? [];
     const live = vmName && cached.length === 0 ? await api.get(VirtualMachines, keyIn(namespace, vmName)) : undefined;
@@ -66,9 +66,10 @@ export function startSharedFolderController(context: ManagerContext): RunningCon
   });
   sharedFolders.onChange((folder, _previous, gone) => gone && known.forget(folder.metadata.uid));
   vms.onChange((vm, previous, gone) => {
-    if (!gone && previous?.metadata.uid === vm.metadata.uid && previous.metadata.generation === vm.metadata.generation)
-      return;
-    for (const name of [...foldersOf(vm.spec), ...foldersOf(previous?.spec)]) controller.enqueue(keyFor(name));
+    const before = previous ? foldersInUse(previous) : [];
+    const now = foldersInUse(vm);
+    const isSame = previous?.metadata.uid === vm.metadata.uid && before.join() === now.join();
+    if (gone || isDeleting(vm) || !isSame) for (const name of [...before, ...now]) controller.enqueue(keyFor(name));
   });
   hosts.onChange((_host, previous, gone) => (gone || !previous) && controller.enqueueAll());
   return controller;

@@ -136,6 +136,8 @@ function withMachine(source: SnapshotSource, vm: VirtualMachine, microVM: MicroV
       maxMemoryBytes,
       virtioSlots: virtioSlotsOf(microVM.spec),
       slots: dataDisks(disks).map(({ slot }) => slot),
+      user: microVM.spec.user,
+      mounts: microVM.spec.mounts,
       display,
       platform,
       credentials: vm.status?.run?.settings.credentials,

@@ -42,8 +42,8 @@ export function ownVolumesOf(
 }
 
 /**
- * The VM with all of its Volumes in spec.volumes. A saved guest gets the hardware and the Volumes that it had, and where
- * the spec differs, that shows as RestartRequired once it runs.
+ * The VM with all of its Volumes in spec.volumes. A saved guest gets the hardware, Volumes, user and mounts that it
+ * had. Where the spec differs, that is changed once it runs, or shows as RestartRequired.
  */
 export function asItRuns(declared: VirtualMachine, origin: UsableSnapshot | undefined): VirtualMachine {
   const ownVolumes = ownVolumesOf(declared, origin);
@@ -51,12 +51,11 @@ export function asItRuns(declared: VirtualMachine, origin: UsableSnapshot | unde
   const { rollback } = vm.status ?? {};
   if (rollback?.phase === "Restoring") return { ...vm, spec: { ...vm.spec, volumes: rollback.volumes } };
   if (!origin?.machine) return ownVolumes ? { ...vm, spec: { ...vm.spec, volumes: attachedVolumes(vm) } } : vm;
-  const { cpus, memoryBytes, maxCpus, maxMemoryBytes, display } = origin.machine;
+  const { cpus, memoryBytes, maxCpus, maxMemoryBytes, display, user, mounts } = origin.machine;
   const maxMemory = maxMemoryBytes ? formatBytes(maxMemoryBytes) : undefined;
   const volumes = rollback?.phase === "Resuming" ? rollback.volumes : ownVolumes?.map(({ name }) => name);
-  const mounts = vm.spec.mounts?.filter(({ volume }) => origin.volumes.some(({ name }) => name === volume));
   const hardware = { cpus, memory: formatBytes(memoryBytes), maxCpus, maxMemory, display };
-  return { ...vm, spec: { ...vm.spec, ...hardware, volumes, mounts } };
+  return { ...vm, spec: { ...vm.spec, ...hardware, volumes, user, mounts } };
 }
 
 /** The copies that a fork is to have attached, and that do not exist yet. */

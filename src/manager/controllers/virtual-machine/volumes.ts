@@ -47,7 +47,10 @@ export function volumeBlocker(input: VolumesInput): Blocker | undefined {
     const claim = claimOn(volume);
     const user = claim && claim.uid !== vm.metadata.uid ? claim.name : openIn[name];
     if (user) {
-      return { reason: IN_USE, message: `Volume "${name}" is in use by VM "${user}"; stop that VM to free it` };
+      return {
+        reason: IN_USE,
+        message: `Volume "${name}" is in use by VM "${user}"; stop that VM to free it, or detach it there`,
+      };
     }
   }
   return undefined;

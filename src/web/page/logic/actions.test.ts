@@ -42,7 +42,7 @@ test("a VM with a shared folder can have only its disks saved and rolled back", 
       Reflect.get(can, `whyNo${action}`)(subject, world),
     );
   expect(refusing(vm("web"))).toEqual([]);
-  for (const shared of [vm("web", { mounts: [{ folder: "src" }] }), vm("web", {}, { run: { hasFolders: true } })])
+  for (const shared of [vm("web", { mounts: [{ folder: "src" }] }), vm("web", {}, { run: { folders: ["src"] } })])
     expect(refusing(shared)).toEqual(["Pause", "MemorySnapshot", "Fork", "Migration"]);
   expect(refusing(vm("web", { mounts: [{ volume: "data" }] }))).toEqual([]);
   expect(refusing(vm("web", { action: "stop" }))).toEqual(["Pause", "MemorySnapshot", "Fork"]);

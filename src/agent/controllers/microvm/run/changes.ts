@@ -96,14 +96,19 @@ async function changeSize(attachment: Attachment, { microVM: { spec } }: Change)
 async function changeGuest(attachment: Attachment, change: Change): Promise<void> {
   await unlessAborted(attachment.guest.channel(), change.signal);
   await markAs(attachment, "guest", UNSETTLED);
-  await configure(attachment, change, inForceOf(attachment).disks);
+  const incomplete = await configure(attachment, change, inForceOf(attachment).disks);
+  if (incomplete) throw new Error(incomplete);
 }
 
-/** Gives the guest its settings, with just these disks. */
-async function configure({ guest, environment }: Attachment, change: Change, disks: RunDisk[]): Promise<void> {
+/** Gives the guest its settings, with just these disks. Resolves to why its mounts or the like are not all in force. */
+async function configure(
+  { guest, environment }: Attachment,
+  change: Change,
+  disks: RunDisk[],
+): Promise<string | undefined> {
   const { microVM, secret, signal } = change;
   const settings = await environment.folders.rewriteSettings({ ...microVM, spec: { ...microVM.spec, disks } }, secret);
-  await unlessAborted(guest.configure(settings), signal);
+  return unlessAborted(guest.configure(settings), signal);
 }
 
 /** The plan lists a Disk from before the VMM opens it until after the VMM has closed it, so no other run gets it meanwhile. */
@@ -131,7 +136,8 @@ async function changeDisks(attachment: Attachment, change: Change): Promise<void
   }
   await record(attachment, { disks });
   await attachment.updatePlan({ mirrored: await openDisks(attachment, drives, disks) });
-  await configure(attachment, change, disks);
+  // The disks are as the spec says even if a mount has failed. The guest's part then tries again, and reports that.
+  if (await configure(attachment, change, disks)) await markAs(attachment, "guest", UNSETTLED);
 }
 
 /** Has the VMM open these disks, at their sizes. A disk on shared storage was there at the start, and does not change. */

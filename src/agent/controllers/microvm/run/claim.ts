@@ -12,9 +12,10 @@ export async function handOver(attachment: Attachment, microVM: MicroVM, secret:
   const { folders } = attachment.environment;
   const settings = await folders.rewriteSettings(microVM, secret);
   // A guest with no agent reads them at its next boot.
-  await guest.configure(settings).catch((error) => {
+  const incomplete = await guest.configure(settings).catch((error) => {
     if (!(error instanceof NoGuestAgent) || (microVM.spec.boot === "kit" && plan.guestAgent)) throw error;
   });
+  if (incomplete) throw new Error(incomplete);
   await markAs(attachment, "guest", partDigest("guest", microVM.spec));
   attachment.touch();
   await folders.removeMarker(plan.id, "pooled");

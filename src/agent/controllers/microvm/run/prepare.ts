@@ -115,9 +115,8 @@ export async function prepareRun(
   const disks = diskNames(microVM);
   const stdout = consoleLog(home, disks[0]);
   const place = { folder, bin: home.bin, program: release.program, consoleLog: stdout, user };
-  const { tapFd, locksDrives, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
+  const { tapFd, ...command } = await DRIVERS[spec.vmm].command(hardware, place);
   const overheadBytes = command.overheadBytes + folders.length * FOLDER_OVERHEAD_BYTES;
-  const selfLocked = locksDrives ? drives.slice(1).flatMap(({ file, endpoint }) => (endpoint ? [] : file)) : undefined;
   const { memoryMaxBytes, cpuQuotaPercent } = vmmLimits(spec, overheadBytes);
   const group = accelerator === "kvm" ? await kvmGroup(user) : undefined;
   const layout = layoutOf(spec.network);
@@ -162,7 +161,7 @@ export async function prepareRun(
     guestAgent: resumption ? resumption.earlier.guestAgent : hardware.guestAgent ? { settingsBytes } : undefined,
     networkLimit: noPrivateNetwork && `the guest has no way out of its host: ${noPrivateNetwork}`,
     process: {
-      ...(await prepareLaunch(folder, { ...command, locks, selfLocked, folders, user, group, network })),
+      ...(await prepareLaunch(folder, { ...command, locks, folders, user, group, network })),
       workDir: folder,
       unit: vmmUnit(unitPrefix(config), id),
       slice: "vms",

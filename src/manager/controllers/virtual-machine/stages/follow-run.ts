@@ -10,6 +10,7 @@ import { formatBytes } from "../../../../system/quantity.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { missingLabel } from "../../../scheduler/place.ts";
 import type { VMDecision } from "../decision.ts";
+import { nextStartRefusal } from "../next-start.ts";
 import type { ObservedVM } from "../observe.ts";
 import { refusedKeys } from "../refused-keys.ts";
 import { changedSince } from "../settings.ts";
@@ -39,9 +40,11 @@ export function followRun(observed: FollowInput, run: Run, microVM: MicroVM): VM
     ready = condition("Ready", false, pause.blocker.reason, `it can't resume yet: ${pause.blocker.message}`);
   if (live.claimBlocker) ready = condition("Ready", false, live.claimBlocker.reason, live.claimBlocker.message);
   if (isUnreachable(host)) ready = condition("Ready", "Unknown", "HostSilent", `host "${run.hostName}" is silent`);
+  const isEdited = changedSince(observed, edits.run.settings).length > 0;
+  const unapplied = edits.pending ?? (isEdited ? nextStartRefusal(observed) : undefined);
   const others: Condition[] = [
     ...conditions.filter(({ type }) => type !== "Ready" && type !== "Applied"),
-    ...live.conditions.map((each) => (each.type === "Applied" && each.status === "True" && edits.pending) || each),
+    ...live.conditions.map((each) => (each.type === "Applied" && each.status === "True" && unapplied) || each),
   ];
   // These changes need no restart. A new hostName causes a migration, and for the others a restart would change nothing
   // or leave the VM blocked.

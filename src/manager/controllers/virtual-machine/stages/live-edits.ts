@@ -9,7 +9,7 @@ import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
 import type { MicroVM, MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
 import type { Run } from "../../../../api/v1alpha1/virtual-machine.ts";
 import { isBlocker } from "../../../blocker.ts";
-import { lackOfCapacity } from "../../../scheduler/place.ts";
+import { lackOfCapacity, tooLargeFor } from "../../../scheduler/place.ts";
 import type { VMAction } from "../decision.ts";
 import { volumeMountsOf } from "../mounts.ts";
 import type { ObservedVM } from "../observe.ts";
@@ -95,7 +95,8 @@ export function decideLiveEdits(input: LiveEditsInput, run: Run, microVM: MicroV
 }
 
 function whyLater({ isBeingSnapshotted }: LiveEditsInput, { spec, status }: MicroVM): Condition | undefined {
-  if (status?.saved || spec.pause) return condition("Applied", false, "Paused", "the edit is applied when it resumes");
+  if (status?.saved || spec.pause)
+    return condition("Applied", false, "Paused", "it is paused, and gets the edit when it resumes");
   if (isBeingSnapshotted) return condition("Applied", false, "Applying", "waiting for a Snapshot of it to be saved");
   return spec.pooled ? condition("Applied", false, "Applying", "waiting for it to be claimed") : undefined;
 }
@@ -105,7 +106,9 @@ function pendingCondition(
   microVM: MicroVM,
   { delay, isSent }: { delay?: Condition; isSent: boolean },
 ): Condition {
-  if (refusal) return condition("Applied", false, refusal.reason, refusal.message);
+  // "Unsupported" means an edit of the policy that waits for a restart.
+  if (refusal)
+    return condition("Applied", false, refusal.reason === "Unsupported" ? "Refused" : refusal.reason, refusal.message);
   const fromHost = isSent && isCurrent(microVM) ? conditionOf(microVM.status, "Applied") : undefined;
   return delay ?? fromHost ?? condition("Applied", false, "Applying", wait ?? "its host has yet to apply the spec");
 }
@@ -198,8 +201,7 @@ function lackOnHost(input: LiveEditsInput, run: Run, microVM: MicroVM, spec: Mic
 
   const more = { cpu: spec.cpus - (input.vm.status?.cpus ?? 0), memory: spec.memoryBytes - run.memoryBytes };
   if (more.cpu <= 0 && more.memory <= 0) return undefined;
-  const hostCpus = candidate.host.status?.capacity?.cpus ?? 0;
-  if (spec.cpus > hostCpus)
-    return { reason: "NoSuitableHost", message: `its host has ${hostCpus} CPUs, and spec.cpus is ${spec.cpus}` };
+  const lack = tooLargeFor({ spec, memoryBytes: spec.memoryBytes }, candidate.host);
+  if (lack) return { reason: "NoSuitableHost", message: `its host ${lack}` };
   return input.overQuota(more) ?? lackOfCapacity({ spec, memoryBytes: spec.memoryBytes }, candidate);
 }

@@ -3,16 +3,16 @@
 import type { Blocker } from "../../../../api/blocker.ts";
 import { secretBytes } from "../../../../api/kinds.ts";
 import { conditionOf, isReady } from "../../../../api/meta.ts";
+import { foldersOf } from "../../../../api/mounts.ts";
 import { childName, SSH_SECRET } from "../../../../api/names.ts";
 import { bootPlatform } from "../../../../api/platform.ts";
 import { useOfVM } from "../../../../api/quota.ts";
 import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
 import type { Run } from "../../../../api/v1alpha1/virtual-machine.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
-import { formatBytes, MIB } from "../../../../system/quantity.ts";
+import { formatBytes } from "../../../../system/quantity.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { place } from "../../../scheduler/place.ts";
-import { sourceName } from "../../snapshot/usable.ts";
 import type { VMDecision } from "../decision.ts";
 import { diskActions } from "../disks.ts";
 import { forkBlocker, forkNeeds } from "../fork.ts";
@@ -21,7 +21,7 @@ import { mountBlocker } from "../mounts.ts";
 import type { ObservedVM } from "../observe.ts";
 import { unmadeVolumes } from "../origin.ts";
 import { memoryBytesOf, rootBytesOf, type SettingsInput, startSettings } from "../settings.ts";
-import { maximumBlocker } from "../size.ts";
+import { maximumBlocker, tooSmall } from "../size.ts";
 import { baseStatus, notReady, type StatusInput } from "../status.ts";
 import { unsupported } from "../unsupported.ts";
 import {
@@ -34,8 +34,6 @@ import {
 } from "../volumes.ts";
 import { type CreateRunInput, createRun } from "./create-run.ts";
 
-/** With less memory, the boot kit's kernel panics while it unpacks the initramfs. */
-const KIT_LEAST_MIB = { plain: 80, screen: 96 };
 /** Users' Secrets are not watched. */
 const SECRET_RECHECK_MS = 2000;
 
@@ -123,7 +121,7 @@ export function decideStart(observed: Input): VMDecision {
     memoryBytes,
     restartKey: vm.spec.restartKey,
     volumes: vm.spec.volumes,
-    hasFolders: folderHost ? true : undefined,
+    folders: folderHost ? foldersOf(vm.spec) : undefined,
     settings: runSettings(observed),
     since: observed.now,
   };
@@ -187,17 +185,4 @@ function quotaBlocker(observed: Input, image: ImageContent): Blocker | undefined
       root ? 0 : rootBytesOf(observed, image),
     ),
   });
-}
-
-function tooSmall(observed: Input, image: ImageContent): Blocker | undefined {
-  const { vm } = observed;
-  const leastBytes = KIT_LEAST_MIB[vm.spec.display ? "screen" : "plain"] * MIB;
-  if (image.boot === "kit" && memoryBytesOf(vm, image) < leastBytes) {
-    const message = `the boot kit needs at least ${formatBytes(leastBytes)} of memory; raise spec.memory`;
-    return { reason: "MemoryTooSmall", message };
-  }
-  if (rootBytesOf(observed, image) >= image.sizeBytes) return undefined;
-  const needed = formatBytes(image.sizeBytes);
-  const message = `${sourceName(vm.spec.image, vm.spec.fromSnapshot)} needs a disk of at least ${needed}, but spec.disk is ${vm.spec.disk}`;
-  return { reason: "DiskTooSmall", message };
 }
