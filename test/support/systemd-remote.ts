@@ -69,7 +69,7 @@ export function remoteSupervisor(
     list: () => call("list"),
     start: (spec) => call("start", spec),
     stop: (name) => call("stop", name),
-    setLimits: (name, limits) => call("setLimits", name, limits),
+    setLimits: (name, limits) => call("setLimits", { name, limits }),
     markShutdown: (name) => call("markShutdown", name),
     remove: (name) => call("remove", name),
     watch(onChange) {

@@ -11,6 +11,7 @@ const methods = {
   ...supervisor,
   watch: () => void supervisor.watch((name) => send({ changed: name ?? null })),
   dismantle: () => dismantleSupervisor(backend, options),
+  setLimits: ({ name, limits }) => supervisor.setLimits(name, limits),
   detectBackend,
   enableAtBoot,
   disableAtBoot,

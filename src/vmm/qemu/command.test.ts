@@ -11,9 +11,9 @@ const HARDWARE = {
   drives: [],
 };
 
-test("an emulated guest has no PIT to panic it, unless it may have been saved with one", () => {
+test("an emulated guest has no PIT or PIC to disturb it, unless it may have been saved with them", () => {
   const argvOf = (more) => qemuCommand({ ...HARDWARE, ...more }, { program: "qemu" }).argv;
-  expect(argvOf({ guestAgent: true })).toContain("pit=off");
-  expect(argvOf({ guestAgent: true, restored: true })).toContain("pit=off");
-  expect(argvOf({ guestAgent: false, restored: true })).not.toContain("pit=off");
+  expect(argvOf({ guestAgent: true })).toContain("pit=off,pic=off");
+  expect(argvOf({ guestAgent: true, restored: true })).toContain("pit=off,pic=off");
+  expect(argvOf({ guestAgent: false, restored: true })).not.toContain("pit=off,pic=off");
 });
