@@ -61,6 +61,8 @@ const LAYOUT = {
   /** When a backup last held all of this host's data. */
   lastBackup: "last-backup.json",
   kubectlCache: "kubectl-cache",
+  /** The keys and settings that OpenSSH reads, after `hearth ssh-config`. */
+  ssh: "ssh",
   bin: "bin",
   trees: "trees",
   /** A link to the current one of the trees. */

@@ -115,13 +115,14 @@ async function startTrial(rig: Rig, { tamper, volumes = 1 }: TrialOptions, paren
         "--nonblock",
         join(folder, file),
         requireProgram("qemu-img"),
-        "check",
+        "resize",
         "-f",
         "raw",
         join(folder, file),
+        "+0",
       ]).then(
         () => false,
-        (error) => !error.message.includes("does not support checks"),
+        () => true,
       ),
     /** Waits for the VMM to end, and judges that as the agent does. */
     async ended() {

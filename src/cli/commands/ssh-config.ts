@@ -22,9 +22,7 @@ export async function sshConfigCommand(options: GlobalOptions): Promise<void> {
   await connect(options);
   const kubeconfig = resolve(options.kubeconfig ?? homeAt().kubeconfig);
   // No guest can see the home, even through a shared folder.
-  const folder = options.kubeconfig
-    ? join(homedir(), ".local/state/hearth-ssh", shortID(kubeconfig))
-    : join(homeAt().root, "ssh");
+  const folder = options.kubeconfig ? join(homedir(), ".local/state/hearth-ssh", shortID(kubeconfig)) : homeAt().ssh;
   const words = [process.execPath, resolve(process.argv[1] ?? ""), "--kubeconfig", kubeconfig];
   const unfit =
     [...words, folder].find((word) => /["'\\\p{Cc}]/u.test(word)) ?? (/[%*?[$]/.test(folder) ? folder : undefined);

@@ -33,10 +33,14 @@ export function decideChanges(input: ChangeInput): ChangeStep {
   const retryIn = (ms: number): void => {
     step.recheckMs = soonest(step.recheckMs, ms);
   };
-  for (const part of outdatedParts(spec, plan.inForce?.applied)) {
+  const outdated = outdatedParts(spec, plan.inForce?.applied);
+  for (const part of outdated) {
     const last = run.setbacks?.[part];
     const setback = last?.digest === partDigest(part, spec) ? last : undefined;
-    if (setback) setbacks.push(condition("Applied", false, setback.isFailure ? "Failed" : "Applying", setback.message));
+    // A change of the hardware may be the cure for what fails in the guest, and a Snapshot must wait for it.
+    const isPremature = part === "guest" && (outdated.includes("disks") || outdated.includes("size"));
+    if (setback && !isPremature)
+      setbacks.push(condition("Applied", false, setback.isFailure ? "Failed" : "Applying", setback.message));
     const waitMs = setback ? setback.atMs + RETRY_MS[setback.isFailure ? "failure" : "underWay"] - now.uptimeMs : 0;
     const needsGuest = part === "disks" || part === "guest";
 

@@ -4,7 +4,7 @@ import { migrationUnderWay } from "../../../api/active-migration.ts";
 import { attachedVolumes, nameInGuest } from "../../../api/attached-volumes.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { dataDisks, isChangingHardware, virtioSlotsOf } from "../../../api/live-settings.ts";
-import { conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
+import { conditionOf, isCurrent, isDeleting, isReady } from "../../../api/meta.ts";
 import { diskName } from "../../../api/names.ts";
 import { useOfVolume } from "../../../api/quota.ts";
 import { isRestoringDisks } from "../../../api/rollback.ts";
@@ -68,7 +68,7 @@ export function sourceOf(input: SourceInput): SnapshotSource | Blocker {
 
   if (!atRest && microVM && !hasSettledHardware(vm, microVM)) {
     const { reason, message } = conditionOf(microVM.status, "Applied") ?? {};
-    return reason === "Failed"
+    return reason === "Failed" && isCurrent(microVM) && isChangingHardware(microVM)
       ? refuse(`has an edit that can't be applied: ${message}`)
       : wait("have its last edit applied");
   }
