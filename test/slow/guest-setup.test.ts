@@ -9,7 +9,9 @@ import { Credentials, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { MANAGER_USER } from "../../src/api/manifests/access.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
 import { run } from "../../src/system/run.ts";
+import { pidOf } from "../support/host-processes.ts";
 import { REPOSITORY } from "../support/installation.ts";
+import { machines } from "../support/machines.ts";
 import { boot, machine, remove, sharedInstallation } from "../support/suite.ts";
 import { until } from "../support/wait.ts";
 
@@ -68,7 +70,7 @@ test("a private key is refused and never echoed", async () => {
   }
 });
 
-test.concurrent("a VM waits for its Credential and its Secret, and a changed key applies at the next start", async () => {
+test.concurrent("a VM waits for its Credential and its Secret, and a changed key applies at once", async () => {
   const [old, fresh] = await Promise.all([keyPair("old", "ed25519"), keyPair("fresh", "ed25519")]);
   await h.apply(machine("patient", { credentials: ["laptop"], userDataSecret: "setup", ports: [{ guest: 22 }] }));
   await saying("patient", 'Credential "laptop" does not exist');
@@ -85,11 +87,10 @@ test.concurrent("a VM waits for its Credential and its Secret, and a changed key
   expect(await h.hearth(["get", "hearth,events", "-A", "-o", "yaml"])).not.toContain("s3cr3t");
 
   await h.apply(object("Credential", "laptop", { spec: { publicKey: `${fresh.line}\nfrom="10.1.1.1" ${old.line}` } }));
-  await saying("patient", "credentials changed");
-  await h.hearth(["restart", "patient"]);
+  await until("the new key", () => logsIn("patient", fresh.file));
   expect([await logsIn("patient", old.file), await logsIn("patient", fresh.file)]).toEqual([false, true]);
-  const restarted = await h.until(VirtualMachines, "patient", isReady);
-  expect(conditionOf(restarted.status, "KeysAccepted")?.message).toContain('"from"');
+  const changed = await h.until(VirtualMachines, "patient", ({ status }) => conditionOf(status, "KeysAccepted"));
+  expect(conditionOf(changed.status, "KeysAccepted")?.message).toContain('"from"');
   await remove(h, "patient");
 });
 
@@ -105,8 +106,7 @@ test.concurrent("of two VMs that name one Volume, one gets it and the other wait
 
   await expect(h.apply(object("Volume", "data", { spec: { size: "32Mi" } }))).rejects.toThrow(/can only grow/);
   await h.apply(object("Volume", "data", { spec: { size: "128Mi" } }));
-  await saying(holder, "volumes changed");
-  await h.hearth(["restart", holder]);
+  await h.until(Volumes, "data", ({ status }) => status?.sizeBytes === 128 * 2 ** 20);
   await h.attempt(["ssh", holder, "--", "poweroff"]);
   expect(await h.sh(other, `head -n 1 ${disk}; blockdev --getsize64 ${disk}`)).toBe(`written\n${128 * 2 ** 20}`);
 
@@ -128,11 +128,18 @@ test.concurrent("growth that has not happened can be taken back, and a Volume na
   const volume = (size: string) => object("Volume", "modest", { spec: { size } });
   await h.apply(volume("64Mi"), object("Volume", "astray", { spec: { size: "1Mi", hostName: "absent" } }));
   await boot(h, { modest: { volumes: ["modest"] } });
+  // This stands for a filesystem that can't hold so large a file.
+  const pid = pidOf(await machines(() => h).runOf(await h.until(VirtualMachines, "modest", isReady)));
+  const [, uid, gid] = /^Uid:\t(\d+).*\nGid:\t(\d+)/m.exec(await readFile(`/proc/${pid}/status`, "utf8"));
+  const asItsUser = [`--reuid=${uid}`, `--regid=${gid}`, "--keep-groups"];
+  await run("setpriv", [...asItsUser, "prlimit", `--pid=${pid}`, `--fsize=${2 ** 40}`]);
   await expect(h.apply(machine("modest", { disk: "256Mi" }))).rejects.toThrow(/spec\.disk.*can only grow/);
   await h.apply(volume("16Ti"));
-  await saying("modest", "volumes changed");
+  const applied = (holds: string) =>
+    h.until(VirtualMachines, "modest", ({ status }) => conditionOf(status, "Applied")?.reason === holds);
+  await applied("Failed");
   await h.apply(volume("96Mi"));
-  await h.hearth(["restart", "modest"]);
+  await applied("UpToDate");
   expect(await h.sh("modest", "blockdev --getsize64 /dev/disk/by-id/virtio-modest")).toBe(`${96 * 2 ** 20}`);
   await h.until(Volumes, "astray", ({ status }) => status?.message === 'there is no host "absent"');
   await remove(h, "modest");

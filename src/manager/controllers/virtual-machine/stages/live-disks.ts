@@ -58,14 +58,17 @@ export function decideLiveDisks(input: LiveDisksInput, run: Run, microVM: MicroV
   if (growsRoot || isUnclaimed || !added.every(isReady) || [root, ...volumes].some(isUngranted))
     return { is: "preparing", fields, actions, message: unreadyVolume(changing)?.message ?? "preparing its disks" };
 
-  const grown = <Disk extends RunDisk>(disk: Disk, bytes: number): Disk =>
-    bytes > disk.sizeBytes ? { ...disk, sizeBytes: bytes } : disk;
-  if (!followsVolumes) return { is: "ready", fields, disks: [grown(rootDisk, rootBytes), ...present] };
+  // A growth that the host can't make may be taken back, but never below what the disk has.
+  const sized = <Disk extends RunDisk>(disk: Disk, { status }: Volume, bytes: number): Disk => ({
+    ...disk,
+    sizeBytes: Math.max(bytes, Math.min(disk.sizeBytes, status?.sizeBytes ?? disk.sizeBytes)),
+  });
+  if (!followsVolumes) return { is: "ready", fields, disks: [sized(rootDisk, root, rootBytes), ...present] };
   const kept = present.flatMap((disk) => {
     const volume = volumes.find((each) => diskName(each) === disk.name);
-    return volume ? grown(disk, wholeMebibytes(volume.spec.size)) : [];
+    return volume ? sized(disk, volume, wholeMebibytes(volume.spec.size)) : [];
   });
-  return { is: "ready", fields, disks: [grown(rootDisk, rootBytes), ...withSlots(microVM, kept, added)] };
+  return { is: "ready", fields, disks: [sized(rootDisk, root, rootBytes), ...withSlots(microVM, kept, added)] };
 }
 
 function elsewhere(volumes: Volume[], { hostName }: Run): Blocker | undefined {
