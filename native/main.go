@@ -43,6 +43,8 @@ func main() {
 		launch.NetworkHelper(args)
 	case "forward":
 		forward.Main()
+	case "balance":
+		forward.Balance(args)
 	case "hold-ports":
 		forward.Hold(args)
 	case "supervise":
@@ -73,5 +75,5 @@ func guest(args []string) {
 }
 
 func usage() {
-	sys.Exit(2, "usage: hearth-native guest|launch|sandbox|forward|hold-ports|supervise ...; hearth runs these by itself")
+	sys.Exit(2, "usage: hearth-native guest|launch|sandbox|forward|balance|hold-ports|supervise ...; hearth runs these by itself")
 }

@@ -42,6 +42,16 @@ type port struct {
 	Internal bool
 }
 
+// target is where a connection is passed on to.
+type target struct {
+	ip   [4]byte
+	port int
+}
+
+func (t target) address() *syscall.SockaddrInet4 {
+	return &syscall.SockaddrInet4{Addr: t.ip, Port: t.port}
+}
+
 // socketMaker makes a socket of the given kind, such as SOCK_STREAM, in the target's network.
 type socketMaker func(kind int) (*os.File, error)
 
@@ -141,7 +151,7 @@ func (f *forwarder) serveOnly(wanted []port) error {
 }
 
 func (f *forwarder) serve(p port, borrowed listeners) (*os.File, error) {
-	target, err := sys.ParseIPv4(p.Target)
+	ip, err := sys.ParseIPv4(p.Target)
 	if err != nil {
 		return nil, err
 	}
@@ -149,15 +159,15 @@ func (f *forwarder) serve(p port, borrowed listeners) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	to := syscall.SockaddrInet4{Addr: target, Port: p.Guest}
+	to := []target{{ip, p.Guest}}
 	usage := f.usage
 	if p.Internal {
 		usage = nil
 	}
 	if p.Protocol == "UDP" {
-		go serveUDP(listener, to, f.newSocket, usage)
+		go serveUDP(listener, func() []target { return to }, f.newSocket, usage)
 	} else {
-		go serveTCP(listener, to, f.newSocket, usage)
+		go serveTCP(listener, *to[0].address(), f.newSocket, usage)
 	}
 	return listener, nil
 }

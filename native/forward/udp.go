@@ -2,6 +2,7 @@ package forward
 
 import (
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -27,12 +28,15 @@ type udpClient struct {
 // udpFlow gives a client a socket of its own towards the target, so that each reply finds its client.
 type udpFlow struct {
 	socket   *os.File
+	to       target
 	lastSent time.Time
 }
 
 type udpServer struct {
-	listener  *os.File
-	to        syscall.SockaddrInet4
+	listener *os.File
+	targets  func() []target
+	// turn counts the flows, which go to each target in turn.
+	turn      int
 	newSocket socketMaker
 	mutex     sync.Mutex
 	flows     map[udpClient]*udpFlow
@@ -64,8 +68,8 @@ func (p *packetInfo) bytes() []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(p)), unsafe.Sizeof(*p))
 }
 
-func serveUDP(listener *os.File, to syscall.SockaddrInet4, newSocket socketMaker, usage *usage) {
-	server := &udpServer{listener: listener, to: to, newSocket: newSocket, flows: map[udpClient]*udpFlow{}}
+func serveUDP(listener *os.File, targets func() []target, newSocket socketMaker, usage *usage) {
+	server := &udpServer{listener: listener, targets: targets, newSocket: newSocket, flows: map[udpClient]*udpFlow{}}
 	buffer := make([]byte, bufferBytes)
 	for usage.begin(listener) == nil {
 		var count int
@@ -86,20 +90,31 @@ func serveUDP(listener *os.File, to syscall.SockaddrInet4, newSocket socketMaker
 func (s *udpServer) pass(client udpClient, datagram []byte) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	targets := s.targets()
+	if len(targets) == 0 {
+		return
+	}
 	flow := s.flows[client]
+	if flow != nil && !slices.Contains(targets, flow.to) {
+		flow.socket.Close()
+		delete(s.flows, client)
+		flow = nil
+	}
 	if flow == nil {
+		s.turn++
+		to := targets[s.turn%len(targets)]
 		socket, err := s.newSocket(syscall.SOCK_DGRAM)
 		if err != nil {
 			return
 		}
-		if sys.Control(socket, func(fd int) error { return syscall.Connect(fd, &s.to) }) != nil {
+		if sys.Control(socket, func(fd int) error { return syscall.Connect(fd, to.address()) }) != nil {
 			socket.Close()
 			return
 		}
 		if len(s.flows) >= maxUDPClients {
 			s.forgetQuietest()
 		}
-		flow = &udpFlow{socket: socket}
+		flow = &udpFlow{socket: socket, to: to}
 		s.flows[client] = flow
 		go s.passReplies(client, flow)
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 
+	"hearth/native/forward"
 	"hearth/native/sys"
 )
 
@@ -18,6 +19,8 @@ type sandboxSettings struct {
 	// Dns is the address of its name server.
 	Dns    string
 	Helper *helperSettings
+	// Balance lists ports of the host. The program gets their listeners, as its last argument.
+	Balance []forward.BalancedPort
 }
 
 // Sandbox becomes one process of a tenant control plane: unprivileged, in its cluster's network namespace, and with a
@@ -25,6 +28,11 @@ type sandboxSettings struct {
 func Sandbox(args []string) {
 	var settings sandboxSettings
 	argv := parse(args, &settings)
+	if len(settings.Balance) > 0 {
+		listeners, err := forward.OpenPorts(settings.Balance)
+		must(err, "can't listen")
+		argv = append(argv, listeners)
+	}
 	var helper helperHandle
 	if settings.Helper != nil {
 		helper = startHelper(*settings.Helper, -1)

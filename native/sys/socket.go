@@ -118,7 +118,7 @@ func Dial(newSocket func() (*os.File, error), address syscall.Sockaddr) (*os.Fil
 		if err != nil {
 			return nil, err
 		}
-		err = connect(socket, address, patience)
+		err = Connect(socket, address, patience)
 		// A handshake that has finished after all must be kept, since the server counts on it.
 		if err == nil || os.IsTimeout(err) && isConnected(socket) {
 			return socket, nil
@@ -138,7 +138,8 @@ func isConnected(socket *os.File) bool {
 	}) == nil
 }
 
-func connect(socket *os.File, address syscall.Sockaddr, timeout time.Duration) error {
+// Connect makes one attempt.
+func Connect(socket *os.File, address syscall.Sockaddr, timeout time.Duration) error {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return err

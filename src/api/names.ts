@@ -31,7 +31,7 @@ export const LABELS = {
   fromBackup: `${GROUP}/from-backup`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
-  /** On a Rental or a vault entry: its Cluster's UID. */
+  /** On a Rental, a vault entry, or a Volume for a tenant's claim: its Cluster's UID. */
   cluster: `${GROUP}/cluster-uid`,
   /** On a Rental: the UID of the buyer's system namespace, which stands for that installation. */
   buyer: `${GROUP}/buyer`,
@@ -68,6 +68,14 @@ export const ANNOTATIONS = {
   discard: `${GROUP}/discard`,
   /** On a Volume: the VirtualMachine that has claimed it. */
   claim: `${GROUP}/claim`,
+  /** On a Volume for a tenant's claim: the name of its PersistentVolume in the tenant cluster. */
+  persistentVolume: `${GROUP}/persistent-volume`,
+  /** Beside that: the PersistentVolume's reclaim policy. */
+  reclaimPolicy: `${GROUP}/reclaim-policy`,
+  /** On a Cluster: a request to revoke its kubeconfigs. A new value makes a new request. */
+  revoke: `${GROUP}/revoke`,
+  /** On the worker image: the WORKER_REVISION of the hearth that asked for it. */
+  workerRevision: `${GROUP}/worker-revision`,
   /** On the system namespace: the VMM of VMs that name none. */
   defaultVmm: `${GROUP}/default-vmm`,
   /** On a Host that joined: the SHA-256 of its public key. */

@@ -170,6 +170,8 @@ export type Reason =
   | "ProcessFailed"
   | "TenantUnreachable"
   | "VaultUnreachable"
+  | "Upgrading"
+  | "UpgradeFailed"
   // NodeClaims
   | "AtMax"
   | "Bidding"

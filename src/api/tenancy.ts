@@ -6,6 +6,10 @@ import { shortID } from "./names.ts";
 
 /** The Kubernetes of new Clusters, and of the programs and worker image that this build makes. */
 export const KUBERNETES_MINOR = "1.34";
+/** Those that a Cluster may ask for, oldest first. */
+export const KUBERNETES_MINORS = ["1.33", KUBERNETES_MINOR];
+/** Raise this when Clusters come to need something new of the worker image, so that older imports are replaced. */
+export const WORKER_REVISION = "2";
 
 /** This installation, as a provider. It needs no Provider object. */
 export const LOCAL_PROVIDER = "local";

@@ -1,6 +1,7 @@
 // Reports on each thing that setup provides. It changes nothing, and needs no network.
 
 import { basename, join } from "node:path";
+import { KUBERNETES_MINOR } from "../api/tenancy.ts";
 import { isKitWhole, kitFolder } from "../guest/kit/kit.ts";
 import { checkProgram, PROGRAM_NAMES, type ProgramName } from "../programs/catalog.ts";
 import { SECURITY_SUITE } from "../programs/debian/suites.ts";
@@ -81,7 +82,7 @@ async function inspectProgram(cache: string, name: ProgramName): Promise<Finding
   try {
     path = programPath(cache, name);
     if (!isExecutable(path)) return { verdict: "FAIL", name, detail: MISSING };
-    await checkProgram(name, path);
+    await checkProgram(name, path, KUBERNETES_MINOR);
     return { verdict: "ok", name, detail: path };
   } catch (error) {
     return { verdict: "FAIL", name, detail: `${messageOf(error)}; replace or remove ${path}, and run "hearth setup"` };

@@ -3,12 +3,13 @@
 
 import { mkdir, readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
+import { KUBERNETES_MINOR } from "../api/tenancy.ts";
 import { buildDebianImage, debianFolder, debianImagePath } from "../guest/debian/image.ts";
 import { buildKit, isKitWhole, kitFolder, kitsFolder } from "../guest/kit/kit.ts";
 import { buildSandboxImage, sandboxesFolder, sandboxImagePath } from "../guest/sandbox/image.ts";
 import { buildWorkerImage, workerImagePath, workersFolder } from "../guest/worker/image.ts";
 import { withCacheLock } from "../programs/cache-lock.ts";
-import { WORKER_PROGRAMS } from "../programs/catalog.ts";
+import { CONTROL_PLANE_PROGRAMS, WORKER_PROGRAMS } from "../programs/catalog.ts";
 import { type Archive, openArchive } from "../programs/debian/archive.ts";
 import {
   type FoundFirecracker,
@@ -74,14 +75,29 @@ export async function setupFirecracker(cacheFolder: string, progress: Progress):
   return found;
 }
 
+/** Fetches the programs of a tenant control plane, for a version of Kubernetes other than hearth's own. */
+export async function setupControlPlane(cacheFolder: string, progress: Progress, minor: string): Promise<void> {
+  const cache = resolve(cacheFolder);
+  const wanted = { names: CONTROL_PLANE_PROGRAMS, minor };
+  if (missingPrograms(cache, wanted).length === 0) return;
+  await whileFilling(cache, progress, () =>
+    inScratch(programsFolder(cache), (work) => fetchPrograms(cache, work, progress, wanted)),
+  );
+}
+
 /** Resolves to the path of the worker image, which it builds if the cache has none. */
-export async function setupWorkerImage(cacheFolder: string, progress: Progress): Promise<string> {
+export async function setupWorkerImage(
+  cacheFolder: string,
+  progress: Progress,
+  minor = KUBERNETES_MINOR,
+): Promise<string> {
   const cache = resolve(cacheFolder);
   const { tree } = await setup(cache, progress);
-  const image = await workerImagePath(cache, tree);
+  const image = await workerImagePath(cache, tree, minor);
   return ensureImage(cache, image, progress, async (work) => {
-    await inScratch(programsFolder(cache), (downloads) => fetchPrograms(cache, downloads, progress, WORKER_PROGRAMS));
-    await buildWorkerImage({ cache, tree, image, work, progress });
+    const wanted = { names: WORKER_PROGRAMS, minor };
+    await inScratch(programsFolder(cache), (downloads) => fetchPrograms(cache, downloads, progress, wanted));
+    await buildWorkerImage({ cache, tree, minor, image, work, progress });
   });
 }
 

@@ -1,5 +1,7 @@
 // The commands for hosts, users and clusters. Each action loads its own code.
+
 import { type Command, Option } from "commander";
+import { KUBERNETES_MINORS } from "../api/tenancy.ts";
 import { EGRESS, lifetime, local, printing, timeout } from "./options.ts";
 import { count, price, repeated, size, wholeNumber } from "./usage.ts";
 
@@ -76,6 +78,7 @@ export function addClusters(program: Command): void {
   cluster
     .command("create <name>")
     .description("create a Cluster, and wait until its API server is Ready")
+    .option("--kubernetes <version>", `${KUBERNETES_MINORS.join(" or ")} (default: the newest)`)
     .option("--min <count>", "the fewest workers (default: 0)", count)
     .option("--max <count>", "the most workers (default: 10)", count)
     .option("--spare <count>", "idle workers to keep (default: 0)", count)
@@ -97,6 +100,16 @@ export function addClusters(program: Command): void {
     .description("print a credential for a Cluster's administrator")
     .addOption(lifetime(30 * 86_400, "30d"))
     .action(async (name, _options, command) => (await clusters()).kubeconfigCommand(name, command.optsWithGlobals()));
+  cluster
+    .command("revoke <name>")
+    .description("make every kubeconfig of a Cluster so far useless")
+    .addOption(timeout())
+    .action(async (name, _options, command) => (await clusters()).revokeCommand(name, command.optsWithGlobals()));
+  cluster
+    .command("upgrade <name>")
+    .description("take a Cluster to the next minor version of Kubernetes, and wait for its workers")
+    .addOption(timeout(86_400))
+    .action(async (name, _options, command) => (await clusters()).upgradeCommand(name, command.optsWithGlobals()));
   local(program.command("provider").description("rent workers to other installations"), "invite <buyer>")
     .description("print the Provider and credential for a buyer to apply")
     .requiredOption("--name <name>", "what the buyer will call this installation")

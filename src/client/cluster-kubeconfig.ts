@@ -3,6 +3,7 @@
 import { Secrets, secretBytes } from "../api/kinds.ts";
 import { beside } from "../api/meta.ts";
 import { AUTHORITY } from "../api/tenancy.ts";
+import { adminsGroup } from "../api/tenant-names.ts";
 import type { Cluster } from "../api/v1alpha1/cluster.ts";
 import type { Api } from "../kube/client/api.ts";
 import { renderKubeconfig } from "../kube/client/kubeconfig.ts";
@@ -19,6 +20,6 @@ export async function clusterKubeconfig(api: Api, cluster: Cluster, seconds: num
     key: secretBytes(secret, AUTHORITY.key).toString(),
   };
   const { issue } = await import("../system/certificates.ts");
-  const pair = await issue(authority, { name: "admin", groups: ["system:masters"], client: true, seconds });
+  const pair = await issue(authority, { name: "admin", groups: [adminsGroup(cluster)], client: true, seconds });
   return renderKubeconfig({ server, ca: authority.cert, ...pair }, name);
 }

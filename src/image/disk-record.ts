@@ -18,7 +18,7 @@ export const BEGUN_FILE = "begun";
 /** The files that a cold migration copies, beside the base. */
 export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE, BEGUN_FILE];
 /** What a control plane's folder holds. */
-export const FOLDER_PARTS = { data: "data", programs: "bin" } as const;
+export const FOLDER_PARTS = { data: "data", programs: "bin", beforeUpgrade: "before-upgrade.db" } as const;
 export const RECORD_FILE = "disk.json";
 
 /** disk.json. A folder that has one is whole. */
@@ -36,12 +36,19 @@ export interface DiskRecord {
   rollbacks?: number;
   /** Set if it is a control plane's folder, and no disk. This uid owns its data. */
   user?: number;
+  /** The version of a control plane's programs. It is empty while they are being replaced. */
+  kubernetes?: string;
   /** For saved memory, the `tree` of the run that it was saved from. */
   tree?: string;
   /** The migration that brought the disk to this host. */
   move?: string;
   /** Where this host last found its bytes, if they are on shared storage. disk.img is then only a lock. */
   endpoint?: string;
+}
+
+/** A record without a version is from a release that had only this one. */
+export function kubernetesOf({ kubernetes = "1.34" }: DiskRecord): string {
+  return kubernetes;
 }
 
 export function readRecord(folder: string): Promise<DiskRecord | undefined> {

@@ -46,6 +46,7 @@ export function fenceOutside(outside: Outside, fence?: Fence): Outside {
         ...link,
         api: fenceApi(link.api, fence),
         apply: (manifest) => fence(() => link.apply(manifest)),
+        patchStatus: (kind, object, status) => fence(() => link.patchStatus(kind, object, status)),
         approve: (request, message) => fence(() => link.approve(request, message)),
         evict: (pod, dryRun) => fence(() => link.evict(pod, dryRun)),
       };

@@ -1,16 +1,16 @@
 import { join } from "node:path";
-import { KUBERNETES_MINOR } from "../api/tenancy.ts";
 import type { Progress } from "../system/progress.ts";
 import { findHostProgram, run } from "../system/run.ts";
-import type { ProgramName } from "./catalog.ts";
+import type { ProgramName, Wanted } from "./catalog.ts";
 
 const PACKAGES: Record<ProgramName, string> = {
-  "kube-apiserver": `kubernetes-server=${KUBERNETES_MINOR}`,
-  "kube-controller-manager": `kubernetes-server=${KUBERNETES_MINOR}`,
-  "kube-scheduler": `kubernetes-server=${KUBERNETES_MINOR}`,
-  kubelet: `kubernetes-node=${KUBERNETES_MINOR}`,
-  "kube-proxy": `kubernetes-node=${KUBERNETES_MINOR}`,
-  kubectl: `kubernetes-client=${KUBERNETES_MINOR}`,
+  "kube-apiserver": "kubernetes-server",
+  "kube-controller-manager": "kubernetes-server",
+  "kube-scheduler": "kubernetes-server",
+  kubelet: "kubernetes-node",
+  "kube-proxy": "kubernetes-node",
+  kubectl: "kubernetes-client",
+  coredns: "coredns",
 };
 
 export function findConda(): string | undefined {
@@ -20,12 +20,13 @@ export function findConda(): string | undefined {
 /** Fetches programs from conda-forge, keeping its downloads inside `work`. Returns the folder that holds them. */
 export async function fetchFromConda(
   conda: string,
-  names: ProgramName[],
+  { names, minor }: Wanted,
   work: string,
   progress: Progress,
 ): Promise<string> {
   progress(`Downloading ${names.join(", ")} from conda-forge`);
-  return fetchPackages(conda, new Set(names.map((name) => PACKAGES[name])), work);
+  const packageOf = (name: ProgramName): string => PACKAGES[name] + (name === "coredns" ? "" : `=${minor}`);
+  return fetchPackages(conda, new Set(names.map(packageOf)), work);
 }
 
 export async function fetchPackages(conda: string, packages: Iterable<string>, work: string): Promise<string> {

@@ -1,11 +1,7 @@
 // Firecracker is optional: hearth works without it, so nothing here is allowed to hold a setup up.
 
-import { createReadStream, createWriteStream } from "node:fs";
 import { chmod, mkdir, readFile, rename } from "node:fs/promises";
-import { dirname, join, normalize } from "node:path";
-import { pipeline } from "node:stream/promises";
-import { createGunzip } from "node:zlib";
-import { extract } from "tar-stream";
+import { dirname, join } from "node:path";
 import { ARCHITECTURE } from "../system/architecture.ts";
 import { messageOf } from "../system/errors.ts";
 import { flush, removeTree } from "../system/files.ts";
@@ -13,7 +9,7 @@ import { isRoot } from "../system/home.ts";
 import type { Progress } from "../system/progress.ts";
 import { findHostProgram, isExecutable, programSetting, run } from "../system/run.ts";
 import { RELEASES } from "./catalog.ts";
-import { baseURL, downloadRelease } from "./releases.ts";
+import { baseURL, downloadRelease, extractFiles } from "./releases.ts";
 
 const RELEASES_SETTING = "HEARTH_FIRECRACKER_RELEASES";
 const NAMES = ["firecracker", "jailer"];
@@ -83,20 +79,6 @@ export async function fetchFirecracker(
   await checkPair(join(folder, "firecracker"), join(folder, "jailer"));
   await removeTree(firecrackerFolder(cache));
   await rename(folder, firecrackerFolder(cache));
-}
-
-/** `targets` has a path for each wanted member. The tree, and with it tar, may not be there yet. */
-async function extractFiles(archive: string, targets: Map<string, string>): Promise<void> {
-  const entries = extract();
-  const feeding = pipeline(createReadStream(archive), createGunzip(), entries);
-  // The loop below fails with the same error.
-  feeding.catch(() => {});
-  for await (const entry of entries) {
-    const target = targets.get(normalize(entry.header.name));
-    if (target) await pipeline(entry, createWriteStream(target));
-    entry.resume();
-  }
-  await feeding;
 }
 
 async function checkPair(firecracker: string, jailer: string): Promise<FoundFirecracker> {

@@ -6,6 +6,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
+import { KUBERNETES_MINOR } from "../../src/api/tenancy.ts";
 import { inspectCache } from "../../src/cache/inspect.ts";
 import { setup } from "../../src/cache/setup.ts";
 import { PROGRAM_NAMES, RELEASES } from "../../src/programs/catalog.ts";
@@ -14,7 +15,7 @@ import { exists, removeTree } from "../../src/system/files.ts";
 import { programSetting, run } from "../../src/system/run.ts";
 import { seedCache } from "../support/seeded-cache.ts";
 
-const KUBECTL = `/${RELEASES.kubernetes}/bin/linux/amd64/kubectl`;
+const KUBECTL = `/${RELEASES.kubernetes[KUBERNETES_MINOR]}/bin/linux/amd64/kubectl`;
 const quiet = (): void => {};
 const sha256 = (data: Buffer): string => createHash("sha256").update(data).digest("hex");
 const script = (body: string): Buffer => Buffer.from(`#!/bin/sh\n${body}\n`);
@@ -35,7 +36,7 @@ async function install(name: string, body: string): Promise<string> {
 function releasePages(): Map<string, Buffer> {
   const files = new Map<string, Buffer>();
   for (const name of ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"]) {
-    const program = script(`echo released ${RELEASES.kubernetes}`);
+    const program = script(`echo released ${RELEASES.kubernetes[KUBERNETES_MINOR]}`);
     files
       .set(`${dirname(KUBECTL)}/${name}`, program)
       .set(`${dirname(KUBECTL)}/${name}.sha256`, Buffer.from(sha256(program)));

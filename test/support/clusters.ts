@@ -33,7 +33,7 @@ export async function workerTraces(h: Installation): Promise<string[]> {
 }
 
 export async function openCluster(h: Installation, name: string, spec: ClusterSpec = {}) {
-  await h.apply({ kind: "Cluster", metadata: { name }, spec: { egress: "none", ...spec } });
+  await h.apply({ kind: "Cluster", metadata: { name }, spec: { egress: "none", dns: false, ...spec } });
   const { metadata, status } = await h.until(Clusters, name, isReady, PATIENCE_MS);
   const kubeconfig = join(h.folder, `${name}.kubeconfig`);
   const text = await h.hearth(["cluster", "kubeconfig", name]);

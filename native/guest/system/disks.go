@@ -166,7 +166,8 @@ func linkedDisk(link string) string {
 func releaseVolume(name string) error {
 	disk := linkedDisk(byVolume + name)
 	for _, mounted := range slices.Backward(MountTable()) {
-		if mounted.Source == "/dev/"+disk {
+		// A kubelet unmounts its own. It would not notice that one had gone, and give a pod the empty folder beneath.
+		if mounted.Source == "/dev/"+disk && !strings.HasPrefix(mounted.Path, "/var/lib/kubelet/") {
 			if err := unmount(mounted.Path); err != nil {
 				return err
 			}

@@ -3,7 +3,6 @@
 import { chmod, chown, copyFile, link, mkdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { diskID } from "../../api/host-names.ts";
-import { TENANT_ETCD } from "../../api/tenancy.ts";
 import { chainName, layersOf } from "../../image/backing-chain.ts";
 import {
   BASE_FILE,
@@ -12,7 +11,6 @@ import {
   capturedFile,
   DATA_FILE,
   type DiskRecord,
-  FOLDER_PARTS,
   type ImageFile,
   imageFilesOf,
   MEMORY_FILE,
@@ -20,6 +18,7 @@ import {
   VARIABLES_FILE,
   writeRecord,
 } from "../../image/disk-record.ts";
+import { saveEtcd } from "../../image/etcd-snapshot.ts";
 import { refuseDataFile } from "../../image/qcow2.ts";
 import { ETCD_FILE, LAYER_FILE } from "../../protocol/backup/contents.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
@@ -72,7 +71,7 @@ export async function capture(job: Capturing, names: string[], plan: RunPlan | u
     for (const name of names) parts.push(await copyDescription(job, name));
     const writable: Part[] = [];
     for (const part of parts) {
-      if (part.record.user) await copyControlPlane(job, part);
+      if (part.record.user) await saveEtcd(part.source, join(part.target, ETCD_FILE), job.signal);
       else if (await exists(join(part.source, DATA_FILE))) writable.push(part);
     }
     await requireSpace(job, writable, saved && plan);
@@ -114,19 +113,6 @@ async function requireSpace({ into }: Capturing, parts: Part[], paused: RunPlan 
   let neededBytes = paused?.memoryBytes ?? 0;
   for (const { source } of parts) neededBytes += await allocatedBytes(join(source, DATA_FILE));
   await requireFreeBytes(into, neededBytes).catch((error) => Promise.reject(new CaptureRefused(messageOf(error))));
-}
-
-async function copyControlPlane({ signal }: Capturing, { source, target }: Part): Promise<void> {
-  const args = [
-    `--endpoints=${TENANT_ETCD.client}`,
-    "--command-timeout=60s",
-    "snapshot",
-    "save",
-    join(target, ETCD_FILE),
-  ];
-  await run("etcdctl", args, { cwd: join(source, FOLDER_PARTS.data), signal, endsWithCaller: true }).catch(() => {
-    throw new Error("its etcd does not answer");
-  });
 }
 
 /** Nothing keeps a paused guest from going on meanwhile, so that is checked afterwards. */

@@ -25,6 +25,12 @@ export const workerSize = {
   disk: size("1Gi", "16Ti").default("4Gi").describe("The size of a worker's root disk."),
 };
 
+export const volumeReach = z
+  .object({ hostName: objectName.optional().describe("The host that has them. By default any.") })
+  .describe(
+    "The worker must be able to attach its Cluster's Volumes, so it is rented from the Cluster's own installation.",
+  );
+
 const workers = z
   .object({
     min: count.default(0).describe("The fewest workers."),
@@ -45,17 +51,23 @@ const workers = z
 
 const spec = z
   .object({
-    version: kubernetesVersion.default(KUBERNETES_MINOR).describe("Upgrading hearth does not change it."),
+    version: kubernetesVersion
+      .default(KUBERNETES_MINOR)
+      .describe("Raise it by one minor version to upgrade. Upgrading hearth does not change it."),
     workers: workers.prefault({}).describe("A change of size applies to new workers."),
     network: objectName.optional().describe("A Network with a cidr. By default it gets one of its own."),
     egress: egress.optional().describe("What its own Network may connect to. By default internet."),
-    dns: z.boolean().optional().describe("Runs CoreDNS on each worker. By default, unless egress is none."),
+    dns: z.boolean().optional().describe("Runs CoreDNS on each worker. By default it does."),
     dnsImage: z
       .string()
       .max(512)
       .regex(/^[A-Za-z0-9][A-Za-z0-9._:/@-]*$/)
       .optional()
-      .describe("By default Kubernetes' own build of CoreDNS."),
+      .describe("By default the CoreDNS that every worker has."),
+    enforcesNetworkPolicy: z
+      .boolean()
+      .optional()
+      .describe("You run your own enforcer, so NetworkPolicies are accepted. By default they are refused."),
     providers: nameSet(64).optional().describe('The only Providers to rent from. "local" is this installation.'),
     denyProviders: nameSet(64).optional().describe("Providers never to rent from."),
     maxPricePerHour: price.optional().describe("For one worker."),
@@ -65,7 +77,7 @@ const spec = z
       .describe("Where its control plane runs."),
   })
   .meta(
-    rules(...["version", "network", "egress", "dns"].map((field) => fixed(field, NEW_CLUSTER)), {
+    rules(...["network", "egress", "dns"].map((field) => fixed(field, NEW_CLUSTER)), {
       rule: "!has(self.network) || !has(self.egress)",
       message: "can't be set with spec.network, whose own egress applies",
       fieldPath: ".egress",
@@ -91,6 +103,25 @@ const status = z.object({
   site: site
     .optional()
     .describe("The host, port and Network that were chosen for its control plane. They never change."),
+  version: kubernetesVersion.optional().describe("The version that its control plane runs."),
+  upgrade: z
+    .object({
+      to: z.string(),
+      phase: z.enum(["Preparing", "Restarting", "Failed"]),
+      since: monotonicTime.optional(),
+      message: z.string().optional(),
+    })
+    .optional()
+    .describe("The upgrade of its control plane that is under way, or has failed."),
+  lastOldNode: z.int().optional().describe("Workers up to this number are from before the last upgrade."),
+  oldWorkers: z.int().optional().describe("How many of those are left, if any."),
+  kubeconfigs: z
+    .object({
+      revocations: z.int().describe("How often its kubeconfigs have been revoked."),
+      request: z.string().optional().describe("The last request for that."),
+      inForce: z.int().optional().describe("How many of those revocations its API server enforces."),
+    })
+    .optional(),
   ip: z.string().optional().describe("Its control plane's address on its Network."),
   certificates: z.object({ serial: z.int(), issuedAt: z.string() }).optional(),
   workers: z.int().optional().describe("How many workers it has, including those being launched."),
@@ -114,6 +145,8 @@ export type Cluster = Resource<z.output<typeof spec>, ClusterStatus>;
 
 const SAME_HOST = "self.spec.?controlPlane.?hostName.orValue(oldSelf.status.site.hostName)";
 
+const minorOf = (version: string): string => `int(${version}.split('.')[1])`;
+
 export const schema: Schema = {
   description: "A tenant Kubernetes cluster, whose workers are rented when pods need them.",
   spec: spec.prefault({}),
@@ -128,11 +161,16 @@ export const schema: Schema = {
       message: `can't be changed once the control plane is placed; ${NEW_CLUSTER}`,
       fieldPath: ".spec.controlPlane.hostName",
     },
+    {
+      rule: `self.spec.version == oldSelf.spec.version || !oldSelf.?status.?site.hasValue() || (has(oldSelf.status.version) && ${minorOf("self.spec.version")} - ${minorOf("oldSelf.status.version")} in [0, 1])`,
+      message: "can only be the version that runs, or the next minor one",
+      fieldPath: ".spec.version",
+    },
   ],
   columns: [
     PHASE,
     READY,
-    { name: "Version", jsonPath: ".spec.version" },
+    { name: "Version", jsonPath: ".status.version" },
     { name: "Workers", jsonPath: ".status.workers", type: "integer" },
     { name: "Joined", jsonPath: ".status.readyWorkers", type: "integer" },
     { name: "Endpoint", jsonPath: ".status.endpoint" },

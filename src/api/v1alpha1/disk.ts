@@ -100,6 +100,7 @@ const status = z.object({
   content: imageContent.optional().describe("What an image or a snapshot resolved to, or what a volume rests on."),
   volumes: volumeContents.describe("What each of a snapshot's volumes resolved to."),
   rollbacks: z.int().optional().describe("The number of the last rollback that was made."),
+  kubernetes: z.string().optional().describe("The version of the programs that a folder has."),
   ...commonStatus,
 });
 

@@ -50,6 +50,20 @@ const readiness = z
     }),
   );
 
+export const MOST_BALANCED_PORTS = 16;
+export const MOST_TARGETS = 64;
+
+const balancedPort = z.object({
+  address: ipv4Range.describe("The host address to listen on."),
+  host: portNumber,
+  protocol: z.enum(["TCP", "UDP"]),
+  targets: z
+    .array(z.object({ address: ipv4Range, port: portNumber }))
+    .max(MOST_TARGETS)
+    .describe("Where connections go, in turn. These change without a restart."),
+});
+export type BalancedPort = z.output<typeof balancedPort>;
+
 const sandbox = z.object({
   disk: objectName.describe("A folder Disk. The processes that name it share its user, data and network namespace."),
   network: z.object({
@@ -66,6 +80,11 @@ const sandbox = z.object({
     .describe(
       "This process provides the sandbox's outbound network, and publishes this port on the host: TCP for the API, UDP for the tunnel.",
     ),
+  balance: z
+    .array(balancedPort)
+    .max(MOST_BALANCED_PORTS)
+    .optional()
+    .describe("In place of exec: the process is a load balancer for these ports of the host."),
 });
 
 const spec = z

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
-import { absolutePath, commonStatus, fixed, objectName, rules, sha256, size } from "./fields.ts";
+import { absolutePath, commonStatus, fixed, kubernetesVersion, objectName, rules, sha256, size } from "./fields.ts";
 import { boot, imageContent } from "./image-content.ts";
 
 /** NAMESPACE/NAME, or NAME in the default namespace. */
@@ -13,6 +13,7 @@ const reference = z
 /** What a host needs to import an image, and a MachineImage hands down unchanged. */
 export const imageSource = z.object({
   builtin: z.enum(["starter", "worker", "sandbox", "debian"]).optional().describe("An image that hearth makes itself."),
+  kubernetes: kubernetesVersion.optional().describe("For builtin: worker. By default the newest that hearth has."),
   url: z
     .string()
     .max(8192)

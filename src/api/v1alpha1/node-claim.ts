@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
-import { workerSize } from "./cluster.ts";
+import { volumeReach, workerSize } from "./cluster.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
 import { commonStatus, monotonicTime, objectName, rules } from "./fields.ts";
 
@@ -8,6 +8,7 @@ const spec = z
   .object({
     cluster: objectName.describe("A Cluster in this namespace."),
     ...workerSize,
+    volumes: volumeReach.optional(),
     adoptJoinedNode: z.boolean().default(false).describe("It rents nothing, and takes over the Node of its name."),
   })
   .meta(rules({ rule: "self == oldSelf", message: "can't be changed; delete the NodeClaim instead" }));

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Resource } from "../meta.ts";
-import { workerSize } from "./cluster.ts";
+import { volumeReach, workerSize } from "./cluster.ts";
 import { AGE, MESSAGE, PHASE, type Schema } from "./definition.ts";
 import { commonStatus, ipv4Range, kubernetesVersion, monotonicTime, objectName, price, rules } from "./fields.ts";
 
@@ -37,6 +37,7 @@ const spec = z
     offer: objectName.optional(),
     pricePerHour: price.describe("The Rental is refused unless this is the Offer's price."),
     size: z.object(workerSize).optional().describe("In place of an Offer, for this installation's own Clusters."),
+    volumes: volumeReach.optional(),
     join,
   })
   .meta(

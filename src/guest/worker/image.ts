@@ -2,7 +2,6 @@
 
 import { chmod, copyFile, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { WORKER_PROGRAMS } from "../../programs/catalog.ts";
 import { openArchive, withLibraries } from "../../programs/debian/archive.ts";
 import { unpackPackages } from "../../programs/debian/unpack.ts";
 import { programPath } from "../../programs/programs.ts";
@@ -32,8 +31,9 @@ export function workersFolder(cache: string): string {
   return join(cache, "workers");
 }
 
-export async function workerImagePath(cache: string, tree: string): Promise<string> {
-  return join(workersFolder(cache), `${basename(tree)}-${recipeName(RECIPE, await readGuestFiles("worker"))}.img`);
+export async function workerImagePath(cache: string, tree: string, minor: string): Promise<string> {
+  const name = recipeName({ ...RECIPE, minor }, await readGuestFiles("worker"));
+  return join(workersFolder(cache), `${basename(tree)}-${name}.img`);
 }
 
 interface WorkerBuild {
@@ -41,22 +41,25 @@ interface WorkerBuild {
   cache: string;
   /** The tree whose tools make the filesystem. */
   tree: string;
+  /** The version of Kubernetes. */
+  minor: string;
   image: string;
   /** An empty folder, which the caller removes. */
   work: string;
   progress: Progress;
 }
 
-export async function buildWorkerImage({ cache, tree, image, work, progress }: WorkerBuild): Promise<void> {
+export async function buildWorkerImage({ cache, tree, minor, image, work, progress }: WorkerBuild): Promise<void> {
   const root = join(work, "root");
   const packages = withLibraries(await openArchive(work, progress), RECIPE.packages);
   await unpackPackages(packages, { root, work, exclude: (path) => UNUSED.test(path), progress });
   progress("Assembling the worker image");
   for (const path of FOLDERS) await mkdir(join(root, path), { recursive: true });
-  for (const name of WORKER_PROGRAMS) await copyFile(programPath(cache, name), join(root, "usr/local/bin", name));
+  for (const name of ["kubelet", "kube-proxy"] as const)
+    await copyFile(programPath(cache, name, minor), join(root, "usr/local/bin", name));
   await linkIptables(root);
   await completeRoot(root);
-  await writePreloadedImages(root, join(work, "images"));
+  await writePreloadedImages(root, join(work, "images"), programPath(cache, "coredns", minor));
   for (const [path, data] of await readGuestFiles("worker")) {
     await mkdir(dirname(join(root, path)), { recursive: true });
     await writeFile(join(root, path), data);

@@ -1,4 +1,4 @@
-// The container images that every worker has, as one OCI layout. They are made of the tree's static programs.
+// The container images that every worker has, as one OCI layout. Each is one static program.
 
 import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
@@ -16,7 +16,7 @@ interface Descriptor {
   size: number;
 }
 
-export async function writePreloadedImages(tree: string, work: string): Promise<void> {
+export async function writePreloadedImages(tree: string, work: string, coreDNS: string): Promise<void> {
   const layout = join(tree, LAYOUT);
   await mkdir(join(layout, "blobs/sha256"), { recursive: true });
 
@@ -52,6 +52,8 @@ export async function writePreloadedImages(tree: string, work: string): Promise<
     await image("pause", pause, { Entrypoint: ["/pause", "-P"], User: "65535:65535" }),
     await image("busybox", (root) => layOutBusybox(tree, root), { Cmd: ["sh"], Env: ["PATH=/bin"] }),
   ];
+  // It is left out of the index, which a worker imports before it joins. The worker's own registry serves it.
+  await image("coredns", (root) => copyFile(coreDNS, join(root, "coredns")), { Entrypoint: ["/coredns"] });
   await writeFile(join(layout, "index.json"), JSON.stringify({ schemaVersion: 2, manifests }));
   await writeFile(join(layout, "oci-layout"), JSON.stringify({ imageLayoutVersion: "1.0.0" }));
 }

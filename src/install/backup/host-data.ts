@@ -3,7 +3,7 @@
 import { chmod, chown, mkdir, readdir, realpath, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { diskID } from "../../api/host-names.ts";
-import { TENANT_ETCD_MEMBER } from "../../api/tenancy.ts";
+import { KUBERNETES_MINOR, TENANT_ETCD_MEMBER } from "../../api/tenancy.ts";
 import type { Setup } from "../../cache/setup.ts";
 import { assembleDisk } from "../../image/backed-up-disk.ts";
 import { FOLDER_PARTS, RECORD_FILE, writeRecord } from "../../image/disk-record.ts";
@@ -46,7 +46,9 @@ export async function prepareHostData({ home, staging, hostName, tools }: HostDa
     const folder = join(own, "disks", id);
     const record = await assembleDisk(home, staging, folder);
     if (record.user) await prepareControlPlane(folder, record.user, tools);
-    await writeRecord(folder, { ...record, tree: await treeFor(record.tree) });
+    // If its Disk asks for other programs than these, the agent replaces them before they run.
+    const kubernetes = record.user ? KUBERNETES_MINOR : undefined;
+    await writeRecord(folder, { ...record, kubernetes, tree: await treeFor(record.tree) });
     await flushTree(folder);
   }
   for (const plan of await readPlans(join(own, "runs"))) {

@@ -86,6 +86,8 @@ export const WORKER_PACKAGES = [
   "nftables",
   "netbase",
   "mount",
+  "util-linux",
+  "e2fsprogs",
   "openvpn",
   "ca-certificates",
 ];

@@ -1,7 +1,8 @@
 // What a manager reaches beyond its own API server.
+
 import { Clusters, SigningRequests } from "../../../src/api/kinds.ts";
 import { condition } from "../../../src/api/meta.ts";
-import { AUTHORITY } from "../../../src/api/tenancy.ts";
+import { AUTHORITY, KUBERNETES_MINOR } from "../../../src/api/tenancy.ts";
 import type { Outside } from "../../../src/manager/outside.ts";
 import type { Call, Life } from "../actor.ts";
 import type { World } from "../world.ts";
@@ -29,6 +30,9 @@ export function memoryOutside(world: World, life: Life): Outside {
       return {
         api: life.reach(tenant?.api, isUp),
         probe: () => call("probe", "read", () => {}),
+        version: () => call("version", "read", () => KUBERNETES_MINOR),
+        patchStatus: (kind, object, status) =>
+          call("patchStatus", "effect", () => tenant.api.replaceStatus(kind, { ...object, status })),
         // It counts as an effect if it changes anything.
         apply: (manifest) => call("apply", "chore", () => tenant.apply(manifest)),
         approve: (request) =>

@@ -83,7 +83,9 @@ export function startDiskController(context: AgentContext): RunningController {
     if (action === "remove") return imports.end(disk).then(() => diskStore.remove(id));
     if (action === "shareBase") return diskStore.shareBase(id);
     if (action === "retry") return imports.end(disk);
-    if (folder) return diskStore.createFolder(id, name, folder.kubernetes);
+    if (folder && action === "changePrograms")
+      return imports.begin(disk, (job) => diskStore.changePrograms(id, folder.kubernetes, job));
+    if (folder) return diskStore.createFolder(id, name);
     const copyOf = snapshot?.copyOf;
     if (copyOf) return imports.begin(disk, (job) => diskStore.receiveSnapshot(id, name, copyOf, job));
     if (snapshot)
@@ -128,7 +130,8 @@ export function startDiskController(context: AgentContext): RunningController {
   secrets.onChange(({ metadata }) => enqueueAbout(metadata.name));
   disks.onChange((disk, previous, gone) => {
     const moved = previous && previous.spec.volume?.remote?.endpoint !== disk.spec.volume?.remote?.endpoint;
-    if (gone || moved) void imports.end(disk).then(() => controller.enqueue(keyOf(disk)));
+    const isOtherVersion = previous && previous.spec.folder?.kubernetes !== disk.spec.folder?.kubernetes;
+    if (gone || moved || isOtherVersion) void imports.end(disk).then(() => controller.enqueue(keyOf(disk)));
   });
   return controller;
 }

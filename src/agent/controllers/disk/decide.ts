@@ -1,7 +1,7 @@
-import { condition, conditionOf, isDeleting } from "../../../api/meta.ts";
+import { condition, conditionOf, isCurrent, isDeleting } from "../../../api/meta.ts";
 import type { Reason } from "../../../api/reasons.ts";
 import type { Disk, DiskStatus } from "../../../api/v1alpha1/disk.ts";
-import type { DiskRecord } from "../../../image/disk-record.ts";
+import { type DiskRecord, kubernetesOf } from "../../../image/disk-record.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { warning } from "../../../kube/runtime/events.ts";
 import type { Hold } from "../../host/hold.ts";
@@ -25,7 +25,7 @@ export interface ObservedDisk extends Inspection {
   failure?: string;
 }
 
-export type DiskAction = "create" | "grow" | "retry" | "rollBack" | "shareBase" | "remove";
+export type DiskAction = "create" | "grow" | "retry" | "rollBack" | "shareBase" | "changePrograms" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
 export function decideDisk(observed: ObservedDisk): DiskDecision {
@@ -91,6 +91,14 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
     return blocker ? waiting(blocker) : { ...waiting("being prepared"), actions: ["rollBack"] };
   }
 
+  if (folder && (importing || kubernetesOf(record) !== folder.kubernetes)) {
+    if (importing?.failed) return { ...notReady("Pending", "UpgradeFailed", importing.message), actions: ["retry"] };
+    // The failure stays in view while it is tried again.
+    const hasFailed = isCurrent(disk) && conditionOf(disk.status, "Ready")?.reason === "UpgradeFailed";
+    const preparing = notReady("Pending", "Preparing", importing?.message ?? "being prepared");
+    return { status: hasFailed ? (disk.status ?? {}) : preparing.status, actions: importing ? [] : ["changePrograms"] };
+  }
+
   if (damage) {
     const message = `${damage}; put its folder back whole, or delete it`;
     return { ...notReady("Failed", "DataMissing", message), event: warning("DataMissing", message), recheckMs: 10_000 };
@@ -104,6 +112,7 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
     content: record.base,
     volumes: record.volumes,
     rollbacks: record.rollbacks,
+    kubernetes: folder?.kubernetes,
     conditions: [condition("Ready", true, "Ready")],
   };
   if (!volume || record.sizeBytes >= volume.sizeBytes) return { status };

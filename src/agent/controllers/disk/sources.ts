@@ -4,6 +4,7 @@ import { stat } from "node:fs/promises";
 import { machine } from "node:os";
 import { join } from "node:path";
 import { diskID } from "../../../api/host-names.ts";
+import { KUBERNETES_MINOR, KUBERNETES_MINORS } from "../../../api/tenancy.ts";
 import type { DiskImage } from "../../../api/v1alpha1/disk.ts";
 import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
 import type { Boot, ImageContent } from "../../../api/v1alpha1/image-content.ts";
@@ -80,14 +81,22 @@ async function fetchSource(home: Home, kit: string, source: Source, job: ImportJ
   if (fromDisk) return copyDisk(join(home.disks, diskID(fromDisk)), source.boot, job);
   if (!builtin) return importDiskImage(source, job);
   const worker = builtin === "worker";
-  await copySparse(builtin === "starter" ? join(kit, "starter.img") : await builtImage(builtin, job), job.target);
+  await copySparse(
+    builtin === "starter" ? join(kit, "starter.img") : await builtImage(builtin, source, job),
+    job.target,
+  );
   return { format: "raw", sizeBytes: (await stat(job.target)).size, boot: "kit", ...(worker && { modules: true }) };
 }
 
-async function builtImage(name: "worker" | "sandbox" | "debian", { progress }: ImportJob): Promise<string> {
+async function builtImage(
+  name: "worker" | "sandbox" | "debian",
+  { kubernetes = KUBERNETES_MINOR }: Source,
+  { progress }: ImportJob,
+): Promise<string> {
   const { setupDebianImage, setupSandboxImage, setupWorkerImage } = await import("../../../cache/setup.ts");
-  const setups = { worker: setupWorkerImage, sandbox: setupSandboxImage, debian: setupDebianImage };
-  return setups[name](cacheFolder(), progress);
+  if (name !== "worker") return (name === "debian" ? setupDebianImage : setupSandboxImage)(cacheFolder(), progress);
+  if (!KUBERNETES_MINORS.includes(kubernetes)) throw new ImageRefused(`this host has no Kubernetes ${kubernetes}`);
+  return setupWorkerImage(cacheFolder(), progress, kubernetes);
 }
 
 /** Without `boot`, the copy's content must show how it boots. */

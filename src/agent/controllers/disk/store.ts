@@ -26,7 +26,7 @@ import { oneAtATime } from "../../../system/serial.ts";
 import type { HostVmms } from "../../../vmm/host.ts";
 import { freeSandboxUser } from "../../../vmm/slots.ts";
 import { fetchFromPeer } from "../../peers.ts";
-import { layOutFolder } from "./folder.ts";
+import { changePrograms, layOutFolder } from "./folder.ts";
 import type { Job } from "./job.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { type Capture, layOutSnapshot, sourcesOf } from "./snapshot.ts";
@@ -54,7 +54,9 @@ export interface DiskStore {
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
   /** Replaces a volume's data with its `base`. Call it only while no guest has the volume open. */
   rollBack(id: string, volume: DiskVolume): Promise<void>;
-  createFolder(id: string, name: string, kubernetes: string): Promise<void>;
+  createFolder(id: string, name: string): Promise<void>;
+  /** Gives a folder the programs of this version of Kubernetes. Before an upgrade, it saves the data. */
+  changePrograms(id: string, kubernetes: string, job: Job): Promise<void>;
   /** Copies a volume from another host. For a live migration it only creates a blank disk over the same base. */
   receiveVolume(
     id: string,
@@ -136,11 +138,16 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
     },
 
     // One at a time, so that no two get the same user.
-    createFolder: (id, name, kubernetes) =>
+    createFolder: (id, name) =>
       serially(async () => {
         const taken = (await Promise.all((await list()).map(read))).flatMap((record) => record?.user ?? []);
-        await make(id, (folder) => layOutFolder(home, folder, name, kubernetes, freeSandboxUser(homeID, taken)));
+        await make(id, (folder) => layOutFolder(home, folder, name, freeSandboxUser(homeID, taken)));
       }),
+
+    async changePrograms(id, kubernetes, job) {
+      const record = await read(id);
+      if (record) await changePrograms(home, { folder: join(home.disks, id), record }, kubernetes, job);
+    },
 
     createVolume: (id, name, volume) => make(id, (folder) => layOutVolume(home, folder, name, volume)),
 

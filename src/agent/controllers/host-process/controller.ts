@@ -1,9 +1,10 @@
 import { componentOfUnit, processID, processUnit } from "../../../api/host-names.ts";
 import { secretBytes } from "../../../api/kinds.ts";
-import { beside, isReady, keyOf } from "../../../api/meta.ts";
+import { beside, isReady, keyOf, keyText, parseKey } from "../../../api/meta.ts";
 import { FINALIZERS } from "../../../api/names.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
+import { WorkQueue } from "../../../kube/runtime/queue.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { AgentContext } from "../../context.ts";
 import { type Hold, observeHold } from "../../host/hold.ts";
@@ -94,11 +95,24 @@ export function startProcessController(context: AgentContext): RunningController
   const unwatch = supervisor.watch((unit) => (unit === undefined ? controller.enqueueAll() : enqueueUnit(unit)));
   context.signal.addEventListener("abort", unwatch);
   processes.onChange((process, _previous, gone) => gone && enqueueUnit(unitOf(process)));
+  followTargets(context);
   const sandboxedOn = processes.index(({ spec }) => [spec.sandbox?.disk]);
   context.disks.onChange(({ metadata }) => {
     for (const process of sandboxedOn(metadata.name)) controller.enqueue(keyOf(process));
   });
   return controller;
+}
+
+/** Keeps each load balancer's targets as its spec has them. A start changes its status, and so brings the first ones. */
+function followTargets({ processes, launcher, clock, signal }: AgentContext): void {
+  async function work(key: string): Promise<undefined> {
+    const process = processes.get(parseKey(key));
+    if (process) await launcher.retarget(process);
+  }
+  const queue = new WorkQueue({ clock, signal, concurrency: 4, work });
+  processes.track((_before, process) => {
+    if (process?.spec.sandbox?.balance) queue.add(keyText(keyOf(process)));
+  });
 }
 
 /** Of two objects that name one unit, the one that has run it keeps it, and else the older. */

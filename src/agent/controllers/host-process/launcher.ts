@@ -14,7 +14,7 @@ import { findHostProgram, findProgram, isExecutable } from "../../../system/run.
 import { createAssets } from "./assets.ts";
 import { readEnvFile } from "./env-file.ts";
 import { checkReadiness, type Surroundings } from "./readiness.ts";
-import { createSandboxes } from "./sandbox.ts";
+import { createSandboxes, writeTargets } from "./sandbox.ts";
 import { encodeStamp, stampOf } from "./stamp.ts";
 import { resolveUser } from "./user.ts";
 
@@ -26,6 +26,8 @@ export interface Launcher {
   prepare(process: HostProcess, unit: string, readSecret: SecretReader, signal: AbortSignal): Promise<UnitSpec>;
   /** Why the process is not ready, if it is not. */
   check(process: HostProcess): Promise<string | undefined>;
+  /** Tells a load balancer where its spec now sends connections. */
+  retarget(process: HostProcess): Promise<void>;
   /** The ids of the processes that have a folder. */
   list(): Promise<string[]>;
   remove(id: string): Promise<void>;
@@ -134,6 +136,8 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
   return {
     prepare,
     check: (process) => checkReadiness(process.spec.readiness, () => surroundingsOf(process)),
+    retarget: (process) =>
+      writeTargets(join(folderOf(process, undefined), "work"), process.spec.sandbox?.balance ?? []),
     list: () => listFolder(home.processes),
     async remove(id) {
       await removeTree(join(sharedFolder(config), id));

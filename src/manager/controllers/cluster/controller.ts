@@ -31,7 +31,14 @@ export function startClusterController(tenancy: Tenancy): RunningController {
             ownerReferences: ownedBy(cluster),
             finalizers: [FINALIZERS.nodeClaim],
           },
-          spec: { cluster: name, cpus, memory, disk, adoptJoinedNode: action.do === "adopt" },
+          spec: {
+            cluster: name,
+            cpus,
+            memory,
+            disk,
+            volumes: action.do === "adopt" ? undefined : action.volumes,
+            adoptJoinedNode: action.do === "adopt",
+          },
         });
       }
       case "releaseEntry":
@@ -78,6 +85,11 @@ export function startClusterController(tenancy: Tenancy): RunningController {
     for (const hostName of [metadata.name, NO_SITE]) enqueueOn(hostName);
   });
   clusters.onChange((_cluster, _previous, gone) => gone && enqueueOn(NO_SITE));
+  // Which Volumes a worker can attach is known once it has a host.
+  tenancy.vms.onChange((vm, previous) => {
+    const cluster = clusters.withUID(tenancy.rentals.get(keyOf(vm))?.spec.clusterUID ?? "");
+    if (cluster && vm.status?.run?.hostName !== previous?.status?.run?.hostName) controller.enqueue(keyOf(cluster));
+  });
   tenants.onChange(controller.enqueue);
   return controller;
 }

@@ -1,22 +1,24 @@
 import type { Blocker } from "../../../api/blocker.ts";
 import { isRestored, isUnreachable } from "../../../api/health.ts";
-import { Disks, HostProcesses, Networks, NodeClaims, Secrets } from "../../../api/kinds.ts";
+import { Disks, HostProcesses, Networks, NodeClaims, Secrets, Volumes } from "../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../api/meta.ts";
-import { parentOf } from "../../../api/names.ts";
+import { ANNOTATIONS, parentOf } from "../../../api/names.ts";
 import { LOCAL_PROVIDER } from "../../../api/tenancy.ts";
 import type { ClusterStatus } from "../../../api/v1alpha1/cluster.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { soonest } from "../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
 import { isBlocker } from "../../blocker.ts";
-import { isLive, isOver } from "../node-claim/health.ts";
+import { isLive, isOver, numberOf } from "../node-claim/health.ts";
 import type { ObservedCluster } from "./observe.ts";
 import { decidePlane, type PlaneAction } from "./plane/decide.ts";
 import { endpointOf } from "./plane/names.ts";
+import { decideUpgrade, describeUpgrade } from "./plane/upgrade.ts";
 import { removal } from "./removal.ts";
 import { decideScale, type ScaleAction } from "./scale/decide.ts";
 import { noteFailures } from "./scale/failures.ts";
 import type { Size } from "./scale/fit.ts";
+import { policyOf } from "./storage/claims.ts";
 
 /** How often to poll what no watch reports: the vault, and the providers that its entries name. */
 const RETRY_MS = 2000;
@@ -31,7 +33,18 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
   const before = cluster.status ?? {};
   const plane = decidePlane(observed, wantsTunnel(observed));
   const blocker = whyNotReady(observed, plane.blocker);
-  const noted = { ...before, ...plane.status, ...noteFailures(cluster, claims, observed.now) };
+  const upgrade = before.site ? decideUpgrade(observed, plane.health ?? { areAllReady: false }) : undefined;
+  // The version is recorded with the site, from when on the spec's can only rise.
+  const versions = upgrade?.status ?? { version: plane.status.site && cluster.spec.version };
+  const upgrading = upgrade && describeUpgrade(cluster.spec.version, upgrade.status);
+  const kubeconfigs = noteRevocations(observed);
+  const noted = {
+    ...before,
+    ...plane.status,
+    ...versions,
+    kubeconfigs,
+    ...noteFailures(cluster, claims, observed.now),
+  };
   const scale = observed.down || isRestored(observed.host) ? undefined : decideWorkers(observed, noted);
 
   const ready = blocker
@@ -44,8 +57,9 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
     phase: endpoint ? "Running" : plane.status.site ? "Starting" : "Pending",
     endpoint,
     workers: claims.filter(isLive).length,
+    oldWorkers: claims.filter((claim) => numberOf(claim) <= (noted.lastOldNode ?? 0)).length || undefined,
     readyWorkers: claims.filter((claim) => isLive(claim) && isReady(claim)).length,
-    message: blocker?.message ?? plane.tunnel?.message ?? scale?.condition.message,
+    message: upgrading ?? blocker?.message ?? plane.tunnel?.message ?? scale?.condition.message,
     conditions: [
       ready,
       scale?.condition,
@@ -67,8 +81,15 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
       ...plane.actions,
     ],
     event: scale?.event ?? change,
-    recheckMs: soonest(plane.recheckMs, scale?.recheckMs),
+    recheckMs: soonest(plane.recheckMs, upgrade?.recheckMs, scale?.recheckMs),
   };
+}
+
+/** The count only rises, so that no edit of the Cluster brings a revoked kubeconfig back. */
+function noteRevocations({ cluster, revocations: enforced }: ObservedCluster): ClusterStatus["kubeconfigs"] {
+  const { revocations = 0, request: last, inForce } = cluster.status?.kubeconfigs ?? {};
+  const request = cluster.metadata.annotations?.[ANNOTATIONS.revoke] ?? last;
+  return { revocations: revocations + (request === last ? 0 : 1), request, inForce: enforced ?? inForce };
 }
 
 /** Until adoption has run and been recorded, a worker with no claim may still be using the tunnel. */
@@ -123,6 +144,7 @@ function decideDeletion({
   cluster,
   claims,
   entries = [],
+  volumes = [],
   processes,
   pkis,
   disk,
@@ -143,6 +165,14 @@ function decideDeletion({
   if (entries.length > 0) {
     const actions = entries.map((name): ClusterAction => ({ do: "releaseEntry", name }));
     return { ...waitFor(`the rental of ${entries[0]}`, undefined, actions), recheckMs: RETRY_MS };
+  }
+  const disposable = volumes.filter((volume) => policyOf(volume) !== "Retain");
+  if (disposable[0]) {
+    const { metadata, status } = disposable[0];
+    return {
+      ...waitFor(`Volume "${metadata.name}"`, status?.message, removal(Volumes, ...disposable)),
+      recheckMs: RETRY_MS,
+    };
   }
   const [process] = processes;
   if (process)

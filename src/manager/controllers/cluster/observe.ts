@@ -1,15 +1,20 @@
 import type { Blocker } from "../../../api/blocker.ts";
-import { NodeClaims } from "../../../api/kinds.ts";
+import { NodeClaims, Volumes } from "../../../api/kinds.ts";
 import { beside, isDeleting, keyFor, keyOf } from "../../../api/meta.ts";
+import { LABELS } from "../../../api/names.ts";
 import { nodeNumber } from "../../../api/tenancy.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { monotonicNow } from "../../../kube/runtime/deadline.ts";
 import { blockerOf, isBlocker } from "../../blocker.ts";
+import { isRemote } from "../node-claim/rental.ts";
 import { createPlaneObserver, type ObservedPlane } from "./plane/observe.ts";
 import { decideScale, type ObservedWorkers } from "./scale/decide.ts";
-import type { Size } from "./scale/fit.ts";
+import type { Reach, Size } from "./scale/fit.ts";
+import { attachingHost } from "./storage/attachments.ts";
+import { hostOfVolume, isVolumeOf, machineOfClaim, volumesOf } from "./storage/observe.ts";
 import { type Tenancy, vaultOf } from "./tenancy.ts";
 import { hasFinished, Nodes } from "./tenant/kinds.ts";
 import type { Tenant } from "./tenant/sessions.ts";
@@ -30,6 +35,12 @@ export interface ObservedCluster extends ObservedPlane {
   now: MonotonicTime;
   /** Why the tenant's API server can't be used. */
   down?: Blocker;
+  /** What its API server reports during an upgrade, if that is ready. */
+  servedVersion?: string;
+  /** How many revocations of kubeconfigs its API server is known to enforce. */
+  revocations?: number;
+  /** Those for its claims. Read only once the Cluster is being deleted. */
+  volumes?: Volume[];
   unclaimed?: Unclaimed | Blocker;
   workers?: ObservedWorkers | Blocker;
   /** The nodes that have a vault entry. Read only once the Cluster is being deleted and has no claims. */
@@ -65,6 +76,15 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
     return found;
   }
 
+  /** A worker that has no host yet is given the benefit of the doubt. */
+  function reachOf(cluster: Cluster, claim: NodeClaim, { nodes }: Tenant): Reach | undefined {
+    const vm = machineOfClaim(tenancy, cluster, claim);
+    const hostName = vm && attachingHost({ vm, node: nodes.get(keyFor(claim.metadata.name)) });
+    if (hostName) return { hostName };
+    const { choice } = claim.status ?? {};
+    return claim.spec.volumes ?? (vm?.status?.run || (choice && isRemote(choice)) ? undefined : {});
+  }
+
   async function observeWorkers(cluster: Cluster, claims: NodeClaim[], tenant: Tenant): Promise<ObservedWorkers> {
     const drains: ObservedWorkers["drains"] = {};
     for (const name of cluster.status?.draining ?? []) {
@@ -85,6 +105,11 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       daemonSets: tenant.daemonSets.list(),
       volumes: tenant.volumes.list(),
       volumeClaims: tenant.volumeClaims.list(),
+      classes: tenant.classes.list(),
+      volumeHosts: Object.fromEntries(
+        [...volumesOf(tenancy, cluster)].map(([name, volume]) => [name, hostOfVolume(volume)]),
+      ),
+      reaches: Object.fromEntries(claims.map((claim) => [claim.metadata.name, reachOf(cluster, claim, tenant)])),
     };
     // The cache may lack a claim that was just created, so list the claims live before creating more.
     return decideScale(observed).actions.some((action) => action.do === "createClaim")
@@ -99,12 +124,18 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       const entries = unread
         ? []
         : await vaultOf(tenancy, cluster).list().catch(blockerOf("VaultUnreachable", "its vault"));
-      return { ...(await observePlane(cluster)), claims, entries, now: monotonicNow(clock) };
+      const { workspace, metadata } = cluster;
+      const scope = { workspace, namespace: metadata.namespace, labels: { [LABELS.cluster]: metadata.uid } };
+      const volumes = (await api.list(Volumes, scope)).items.filter((volume) => isVolumeOf(cluster, volume));
+      return { ...(await observePlane(cluster)), claims, entries, volumes, now: monotonicNow(clock) };
     }
     const tenant = await tenants.of(cluster);
     const claims = tenancy.claimsOf(keyOf(cluster)).filter((claim) => isOwn(cluster, claim));
-    const observed = { ...(await observePlane(cluster)), claims, now: monotonicNow(clock) };
-    if (isBlocker(tenant)) return { ...observed, down: tenant };
+    const plane = { ...(await observePlane(cluster)), claims, now: monotonicNow(clock) };
+    if (isBlocker(tenant)) return { ...plane, down: tenant };
+    const isRestarting = cluster.status?.upgrade?.phase === "Restarting";
+    const servedVersion = isRestarting ? await tenant.link.version().catch(() => undefined) : undefined;
+    const observed = { ...plane, servedVersion, revocations: tenant.revocations() };
     const unclaimed = await findUnclaimed(cluster, tenant).catch(
       blockerOf("AdoptionFailed", "its Nodes can't be checked against its vault"),
     );

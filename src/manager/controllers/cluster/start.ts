@@ -5,7 +5,9 @@ import type { Outside } from "../../outside.ts";
 import { startProviderController } from "../market/provider.ts";
 import { createSellers } from "../market/sellers.ts";
 import { startClaimController } from "../node-claim/controller.ts";
+import { startBalancerController } from "./balancers/controller.ts";
 import { startClusterController } from "./controller.ts";
+import { startStorageController } from "./storage/controller.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { createTenants } from "./tenant/sessions.ts";
 import { startUnclaimedRentalSweep } from "./unclaimed-rentals.ts";
@@ -28,5 +30,7 @@ export function startClusters(context: ManagerContext, outside: Outside): Runnin
   startProviderController(context, tenancy.sellers);
   startClaimController(tenancy);
   startUnclaimedRentalSweep(tenancy);
+  startStorageController(tenancy);
+  startBalancerController(tenancy);
   return startClusterController(tenancy);
 }

@@ -59,6 +59,8 @@ export function chooseBid(
 
   function bidOf(stock: Stock): Bid | string {
     const { provider } = stock;
+    if (claim.spec.volumes && provider !== LOCAL_PROVIDER)
+      return "its workers can't attach this installation's Volumes";
     if ("cause" in stock) return stock.cause;
     const unreleased = others.find(
       (other) =>

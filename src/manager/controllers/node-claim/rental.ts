@@ -9,6 +9,7 @@ import type { Choice, NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
 import type { Draft } from "../../../kube/client/api.ts";
 import type { ManagerContext } from "../../context.ts";
+import { versionOf } from "../cluster/plane/upgrade.ts";
 import { numberOf } from "./health.ts";
 
 /** Tells this installation's Rentals from those of any other that shares its credential. */
@@ -60,8 +61,9 @@ export function draftRental(
       offer,
       pricePerHour,
       size: offer ? undefined : { cpus, memory, disk },
+      volumes: claim.spec.volumes,
       join: {
-        version: cluster.spec.version,
+        version: versionOf(cluster),
         node,
         token,
         ca: authority.data?.[AUTHORITY.cert],

@@ -39,7 +39,7 @@ run_kubelet() {
   digest=$(tail -c 32 /.hearth/settings/host-key | sha256sum)
   kubelet --config /etc/kubernetes/kubelet.yaml --hostname-override "$NODE" --node-ip "$address" \
     --bootstrap-kubeconfig /etc/kubernetes/bootstrap.conf --kubeconfig /etc/kubernetes/kubelet.conf \
-    --node-labels "hearth.internal/host-key=${digest:0:32}"
+    --node-labels "hearth.internal/host-key=${digest:0:32},hearth.internal/formats-disks=true"
 }
 
 run_kube_proxy() {

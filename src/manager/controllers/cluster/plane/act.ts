@@ -16,6 +16,7 @@ import type { Api } from "../../../../kube/client/api.ts";
 import type { PlaneAction } from "./decide.ts";
 import { authorityName, onHost, partOf, pkiKey } from "./names.ts";
 import type { Files, Pki } from "./pki.ts";
+import { wantedVersion } from "./upgrade.ts";
 
 export async function actOnPlane(api: Api, pki: Pki, action: PlaneAction, cluster: Cluster): Promise<unknown> {
   const { workspace, metadata, spec, status } = cluster;
@@ -29,12 +30,12 @@ export async function actOnPlane(api: Api, pki: Pki, action: PlaneAction, cluste
     case "createDisk":
       return api.create(Disks, {
         metadata: { ...partOf(cluster, onHost(cluster, diskName(cluster))), finalizers: [FINALIZERS.disk] },
-        spec: { folder: { kubernetes: spec.version, existing: action.existing } },
+        spec: { folder: { kubernetes: wantedVersion(cluster), existing: action.existing } },
       });
-    case "setDiskExisting":
+    case "updateDisk":
       return api.patch(Disks, keyOf(action.disk), {
-        metadata: { uid: action.disk.metadata.uid },
-        spec: { folder: { existing: true } },
+        metadata: { resourceVersion: action.disk.metadata.resourceVersion },
+        spec: { folder: action.folder },
       });
     case "createAuthority":
       return api.create(Secrets, {

@@ -7,14 +7,16 @@ import { childName, diskName } from "../../../../api/names.ts";
 import type { Reason } from "../../../../api/reasons.ts";
 import type { ClusterStatus, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Disk } from "../../../../api/v1alpha1/disk.ts";
-import type { HostProcess, HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
+import type { HostProcess, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { admits, notAdmitted } from "../../network/usable.ts";
-import { type Removal, removal } from "../removal.ts";
+import { removal } from "../removal.ts";
+import { keep, type ProcessChange } from "./keep.ts";
 import { authorityName, pkiKey } from "./names.ts";
 import type { ObservedPlane } from "./observe.ts";
 import { PARTS, type Part, processSpec } from "./processes.ts";
 import { chooseSite, nextPort } from "./site.ts";
+import { type PlaneHealth, versionOf, wantedVersion } from "./upgrade.ts";
 
 /** The wall clock may jump, and a timer would not follow it. */
 const LONGEST_WAIT_MS = 3_600_000;
@@ -23,19 +25,19 @@ const BACKDATED_MS = 86_400_000;
 export type PlaneAction =
   | { do: "createNetwork" }
   | { do: "createDisk"; existing: boolean }
-  | { do: "setDiskExisting"; disk: Disk }
+  | { do: "updateDisk"; disk: Disk; folder: { existing?: true; kubernetes?: string } }
   /** `copy` is a host's Secret, from which a lost authority comes back. */
   | { do: "createAuthority"; copy?: Secret }
   | { do: "issue"; authority: Secret }
-  | { do: "createProcess"; name: string; spec: HostProcessInput }
-  | { do: "updateProcess"; process: HostProcess; spec: HostProcessInput }
-  | Removal;
+  | ProcessChange;
 
 export interface PlaneStep {
   status: Pick<ClusterStatus, "site" | "ip" | "secret" | "certificates">;
   actions: PlaneAction[];
   /** Why the control plane's processes are not all running. */
   blocker?: Blocker;
+  /** Absent while its processes are being changed. */
+  health?: PlaneHealth;
   /** Set while the tunnel is wanted. */
   tunnel?: Condition;
   recheckMs?: number;
@@ -57,7 +59,10 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
 
   const actions: PlaneAction[] = [];
   if (!disk) actions.push({ do: "createDisk", existing: endpoint !== undefined });
-  else if (endpoint && !disk.spec.folder?.existing) actions.push({ do: "setDiskExisting", disk });
+  else if (endpoint && !disk.spec.folder?.existing)
+    actions.push({ do: "updateDisk", disk, folder: { existing: true } });
+  else if (disk.spec.folder?.kubernetes !== wantedVersion(cluster))
+    actions.push({ do: "updateDisk", disk, folder: { kubernetes: wantedVersion(cluster) } });
   if (!network && !cluster.spec.network) actions.unshift({ do: "createNetwork" });
   if (!authority) actions.push({ do: "createAuthority", copy: pkis[0] });
   const member = network?.status?.members?.find(({ uid }) => uid === cluster.metadata.uid);
@@ -77,8 +82,14 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
     },
     publish: { address: site.address, port: site.port },
   };
+  // The processes are restarted once their programs are there, and not before.
+  const version = disk?.status?.kubernetes ?? versionOf(cluster);
   // etcd needs no certificate, so it starts first. The host then wires the sandbox while the certificates are issued.
-  const etcd = keep(childName(cluster, "etcd"), processSpec("etcd", sandbox, ""), processOf("etcd"));
+  const etcd = keep(
+    childName(cluster, "etcd"),
+    processSpec("etcd", sandbox, { secret: "", version }),
+    processOf("etcd"),
+  );
   const issuing: PlaneAction[] = [...actions, ...etcd, { do: "issue", authority }];
   const leftMs = Date.parse(certificates?.issuedAt ?? "") + (observed.certificateSeconds * 2000) / 3 - observed.wallMs;
   // Certificates that were issued while the clock was far ahead are not valid yet.
@@ -101,7 +112,7 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
   }
   const tunnel = processOf("tunnel");
   const changes = [...PARTS, ...(wantsTunnel ? (["tunnel"] as const) : [])].flatMap((part) =>
-    keep(childName(cluster, part), processSpec(part, sandbox, pki.metadata.name), processOf(part)),
+    keep(childName(cluster, part), processSpec(part, sandbox, { secret: pki.metadata.name, version }), processOf(part)),
   );
   if (!wantsTunnel) changes.push(...removal(HostProcesses, tunnel));
   if (changes.length === 0) changes.push(...removal(Secrets, ...pkis.filter((each) => each !== pki)));
@@ -114,6 +125,7 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
     blocker: troubled
       ? { reason: "DiskFailed", message: `Disk "${disk.metadata.name}": ${disk.status?.message}` }
       : failing && whyNotRunning(failing, processOf(failing)),
+    health: changes.length === 0 ? healthOf(processOf) : undefined,
     tunnel: wantsTunnel ? tunnelCondition(site, tunnel) : undefined,
     recheckMs: Math.min(leftMs, LONGEST_WAIT_MS),
   };
@@ -147,11 +159,16 @@ function whyOffNetwork({ cluster, network }: ObservedPlane, site: Site): Blocker
     : waiting("its Network");
 }
 
-function keep(name: string, spec: HostProcessInput, process: HostProcess | undefined): PlaneAction[] {
-  if (!process) return [{ do: "createProcess", name, spec }];
-  // A Lost HostProcess never runs again, so it is deleted and then created anew.
-  if (isDeleting(process) || process.status?.phase === "Lost") return removal(HostProcesses, process);
-  return process.spec.restartKey === spec.restartKey ? [] : [{ do: "updateProcess", process, spec }];
+/** Counts only what the processes say of their present specs. */
+function healthOf(processOf: (part: Part) => HostProcess | undefined): PlaneHealth {
+  const isUpToDate = (process?: HostProcess): boolean =>
+    process !== undefined && process.status?.restartKey === process.spec.restartKey;
+  const server = processOf("apiserver");
+  const { reason, message } = whyNotRunning("apiserver", server);
+  return {
+    areAllReady: PARTS.map(processOf).every((process) => isUpToDate(process) && isReady(process)),
+    failure: isUpToDate(server) && reason === "ProcessFailed" ? message : undefined,
+  };
 }
 
 function whyNotRunning(part: Part, process: HostProcess | undefined): Blocker {

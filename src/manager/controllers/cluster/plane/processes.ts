@@ -101,7 +101,11 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
 }
 
 /** The spec's restart key changes exactly when a running process would be out of date. */
-export function processSpec(part: Part, { publish, ...sandbox }: Sandbox, secret: string): HostProcessInput {
+export function processSpec(
+  part: Part,
+  { publish, ...sandbox }: Sandbox,
+  { secret, version }: { secret: string; version: string },
+): HostProcessInput {
   const names = new Set<string>();
   const [ip = ""] = sandbox.network.address.split("/");
   const [exec, ...args] = commandOf(part, ip, sandbox.network.mtu, (name) => {
@@ -112,7 +116,7 @@ export function processSpec(part: Part, { publish, ...sandbox }: Sandbox, secret
     exec,
     args,
     restartPolicy: "Always",
-    description: `a tenant cluster's ${part}`,
+    description: `a tenant cluster's ${part}${part === "etcd" || part === "tunnel" ? "" : ` ${version}`}`,
     files: [...names].map((name) => ({ name, secret, key: name })),
     sandbox: { ...sandbox, publish: part === "apiserver" ? publish : undefined },
     // Only etcd has state. The API server would spend a minute waiting for its watchers.

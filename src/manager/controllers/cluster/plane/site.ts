@@ -5,7 +5,7 @@ import type { Blocker } from "../../../../api/blocker.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { shortID } from "../../../../api/names.ts";
 import type { Reason } from "../../../../api/reasons.ts";
-import { KUBERNETES_MINOR, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
+import { KUBERNETES_MINORS, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
 import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Egress } from "../../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
@@ -32,10 +32,10 @@ export interface Surroundings {
 
 export function chooseSite(cluster: Cluster, around: Surroundings): Site | Blocker {
   const { spec, metadata } = cluster;
-  if (spec.version !== KUBERNETES_MINOR)
+  if (!KUBERNETES_MINORS.includes(spec.version))
     return {
       reason: "Unsupported",
-      message: `this hearth has Kubernetes ${KUBERNETES_MINOR}, not ${spec.version}; create the Cluster again without spec.version`,
+      message: `this hearth has Kubernetes ${KUBERNETES_MINORS.join(" and ")}, not ${spec.version}; change spec.version`,
     };
   const host = chooseHost(cluster, around);
   if (isBlocker(host)) return host;
@@ -60,7 +60,7 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
     port,
     ...rest,
     pods,
-    dns: spec.dns ?? egress !== "none",
+    dns: spec.dns ?? true,
     vault: around.vault,
   };
 }

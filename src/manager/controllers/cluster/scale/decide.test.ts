@@ -15,6 +15,9 @@ function decide({ workers = {}, status = {}, ...observed }) {
     daemonSets: [],
     volumes: [],
     volumeClaims: [],
+    classes: [],
+    volumeHosts: {},
+    reaches: {},
     drains: {},
     now: at(1000),
   };
@@ -197,4 +200,71 @@ test("a NotReady worker is not idle, and a cordon of the tenant's own is kept", 
   expect(decide({ claims: [claim(1), claim(2)], nodes, pods: [on(2), pod("new")], status: idleSince(0) }).did).toEqual(
     created(3),
   );
+});
+
+const HOSTNAME = "kubernetes.io/hostname";
+const ofApp = (app: string, topologyKey = HOSTNAME) => ({ topologyKey, labelSelector: { matchLabels: { app } } });
+const WEB = { labels: { app: "web" } };
+
+test("pods that must be spread get more workers, though one has room", () => {
+  const spread = (rule) => ({
+    topologySpreadConstraints: [{ ...ofApp("web"), maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", ...rule }],
+  });
+  const running = { claims: [claim(1)], nodes: [node(1)] };
+  const withTwoMore = (rule) => decide({ ...running, pods: [on(1, "first", WEB), ...pods(2, {}, spread(rule), WEB)] });
+  expect(withTwoMore({ minDomains: 3 }).did).toEqual(created(2, 3));
+  expect(withTwoMore({}).did).toEqual([]);
+  expect(withTwoMore({ topologyKey: "zone" })).toMatchObject({
+    did: [],
+    condition: { message: expect.stringContaining("no label zone") },
+  });
+});
+
+test("a pod that must be beside another gets no worker of its own, unless it is the first of its group", () => {
+  const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [ofApp("web")] } };
+  expect(decide({ pods: pods(1, {}, { affinity }) })).toMatchObject({ did: [], condition: { reason: "NoFit" } });
+  expect(decide({ pods: pods(3, { memory: "100Mi" }, { affinity }, WEB) }).did).toEqual(created(1));
+});
+
+test("a pod's Volume brings a worker to its host, and keeps none from going", () => {
+  const required = { nodeSelectorTerms: [{ matchExpressions: [{ key: "near", operator: "Exists" }] }] };
+  const storage = {
+    volumeClaims: [{ metadata: { name: "c", namespace: "default" }, spec: { volumeName: "pv" } }],
+    volumes: [
+      { metadata: { name: "pv", finalizers: ["hearth.internal/volume"] }, spec: { nodeAffinity: { required } } },
+    ],
+    volumeHosts: { pv: "b" },
+    claims: [claim(1)],
+    nodes: [node(1, { labels: { near: "true" } })],
+  };
+  const waiting = pods(1, {}, { volumes: [{ persistentVolumeClaim: { claimName: "c" } }] });
+  const from = (hostName) => decide({ ...storage, pods: waiting, reaches: { "demo-node1": { hostName } } }).actions;
+  expect(from("a")).toEqual([{ do: "createClaim", name: "demo-node2", volumes: { hostName: "b" } }]);
+  expect(from("b")).toEqual([]);
+  expect(decide({ ...storage, workers: { idleSeconds: 0 } }).did).toEqual(["cordon demo-node1"]);
+});
+
+test("after an upgrade, an old worker is drained only once its replacement is Ready", () => {
+  const owned = { ownerReferences: [{ kind: "StatefulSet", controller: true }] };
+  const old = { status: { lastOldNode: 1 }, claims: [claim(1)], nodes: [node(1)], pods: [on(1, "db", owned)] };
+  expect(decide(old).did).toEqual(created(2));
+  expect(decide({ ...old, claims: [claim(1), claim(2, "Joining")] }).did).toEqual([]);
+  expect(decide({ ...old, claims: [claim(1), claim(2)], nodes: [node(1), node(2)] }).did).toEqual([
+    "cordon demo-node1",
+  ]);
+  expect(decide({ ...old, workers: { max: 1 } })).toMatchObject({ did: [], condition: { reason: "AtMax" } });
+  expect(decide({ ...old, pods: [on(1)] })).toMatchObject({
+    did: [],
+    condition: { message: expect.stringContaining("default/busy") },
+  });
+});
+
+test("old workers go one at a time, and their pods move only to new ones", () => {
+  const owned = { ownerReferences: [{ kind: "StatefulSet", controller: true }] };
+  const fleet = {
+    claims: [claim(1), claim(2)],
+    nodes: [node(1), node(2)],
+    pods: [on(1, "a", owned), on(2, "b", owned)],
+  };
+  expect(decide({ ...fleet, status: { lastOldNode: 2 } }).did).toEqual(created(3));
 });

@@ -17,12 +17,15 @@ import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../../api/v1alpha1/node-claim.ts";
 import { elapsedMs, soonest } from "../../../../kube/runtime/deadline.ts";
 import { type Notice, normal } from "../../../../kube/runtime/events.ts";
-import { countsTowardMax, isLive, numberOf } from "../../node-claim/health.ts";
+import { countsTowardMax, numberOf } from "../../node-claim/health.ts";
 import { type Removal, removal } from "../removal.ts";
-import { type DaemonSet, hasFinished, isOfDaemonSet, type Node, type Pod } from "../tenant/kinds.ts";
+import { type DaemonSet, isOfDaemonSet, type Node, type Pod } from "../tenant/kinds.ts";
 import { backoffLeftMs } from "./failures.ts";
-import { type Bin, binOfNode, binOfSize } from "./fit.ts";
-import { hasLocalData, isUnschedulable, pack, type Storage } from "./pack.ts";
+import { type Bin, binOfSize, type Reach } from "./fit.ts";
+import { isUnschedulable, pack } from "./pack.ts";
+import { isReplaced, nextToRetire } from "./retire.ts";
+import { hasLocalData, type Storage } from "./storage.ts";
+import { type Worker, workersOf } from "./workers.ts";
 
 /** An annotation on a Node that hearth cordoned, and may therefore uncordon. */
 export const CORDONED = `${GROUP}/cordoned`;
@@ -37,11 +40,13 @@ export interface ObservedWorkers extends Storage {
   daemonSets: DaemonSet[];
   /** For each cordoned worker on its way out, read live: its unfinished pods, and why one may not be evicted. */
   drains: Record<string, { pods: Pod[]; refusal?: string }>;
+  /** By the worker's name. */
+  reaches: Record<string, Reach | undefined>;
   now: MonotonicTime;
 }
 
 export type ScaleAction =
-  | { do: "createClaim"; name: string }
+  | { do: "createClaim"; name: string; volumes?: Reach }
   | { do: "cordon"; node: Node; cordon: boolean }
   | { do: "evict"; pod: Pod }
   | Removal;
@@ -54,30 +59,22 @@ export interface ScaleStep {
   recheckMs?: number;
 }
 
-interface Worker {
-  name: string;
-  claim: NodeClaim;
-  node?: Node;
-  /** Absent if the worker is broken. */
-  bin?: Bin;
-  /** How many of the worker's pods do not belong to a DaemonSet. */
-  busy: number;
-}
-
 export function decideScale(observed: ObservedWorkers): ScaleStep {
   const { cluster, claims, daemonSets, now } = observed;
   const { min, max, spare, idleSeconds } = cluster.spec.workers;
-  const { idle: idleSince = {}, draining: wereDraining = [], failures } = cluster.status ?? {};
+  const { idle: idleSince = {}, draining: wereDraining = [], failures, lastOldNode = 0 } = cluster.status ?? {};
   const { numbers, lastNode } = freshNumbers(observed);
-  const fresh = (index: number): Bin =>
-    binOfSize(nodeName(cluster.metadata.name, numbers[index] ?? 0), cluster.spec.workers, daemonSets);
+  const fresh = (index: number): Bin => ({
+    ...binOfSize(nodeName(cluster.metadata.name, numbers[index] ?? 0), cluster.spec.workers, daemonSets),
+    reach: {},
+  });
   const blank = fresh(0);
   const mayGo = ({ name, node }: Worker): boolean =>
     !hasLocalData({ ...blank, name, labels: node?.metadata.labels ?? {} }, blank, observed) || !node;
 
   // The workers with the lowest rank are removed first.
-  const rank = ({ name, node, busy, claim }: Worker): number =>
-    (wereDraining.includes(name) ? -1 : node ? 1 + busy : 0) - numberOf(claim) / 1e10;
+  const rank = ({ name, node, pods, claim }: Worker): number =>
+    (wereDraining.includes(name) ? -1 : node ? 1 + pods.length : 0) - numberOf(claim) / 1e10;
   // A claim that the Cluster created and that has rented nothing yet costs nothing to cancel, when the size changes or
   // the need goes away.
   const isUnrented = ({ claim }: Worker): boolean =>
@@ -87,15 +84,20 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   const live = workersOf(observed);
   const all = live.filter((worker) => !isOutgrown(worker)).sort((a, b) => rank(a) - rank(b));
   const surplus = all.filter(mayGo).slice(0, Math.max(0, all.length - max));
-  const workers = all.filter((worker) => !surplus.includes(worker));
+  const retirement = surplus.length === 0 ? nextToRetire(cluster, all, mayGo) : {};
+  const { worker: retiring } = retirement;
+  const workers = all.filter((worker) => !surplus.includes(worker) && worker !== retiring);
 
   const mayAdd = Math.max(0, max - claims.filter(countsTowardMax).length);
+  // Were the old workers' pods moved to one another, no new worker would be proved before the old ones had gone.
   const bins = workers
+    .filter(({ claim }) => !retiring || numberOf(claim) > lastOldNode)
     .flatMap(({ bin, node }) => (bin && (!node?.spec?.unschedulable || isOurCordon(node)) ? [bin] : []))
     .reverse();
-  const packing = pack(observed.pods.filter(isUnschedulable), observed, bins, fresh, mayAdd);
-  const idle = workers.filter(({ name, bin, busy }) => bin && busy === 0 && !packing.needed.has(name));
-  const wanted = Math.max(packing.added + Math.max(0, spare - idle.length), min - workers.length);
+  const homeless = [...observed.pods.filter(isUnschedulable), ...(retirement.pods ?? [])];
+  const packing = pack(homeless, observed, { bins, fresh, mayAdd });
+  const idle = workers.filter(({ name, bin, pods }) => bin && pods.length === 0 && !packing.needed.has(name));
+  const wanted = Math.max(packing.added.length + Math.max(0, spare - idle.length), min - workers.length);
   const waitMs = backoffLeftMs(failures, now);
   const added = numbers.slice(0, waitMs > 0 ? 0 : Math.min(wanted, mayAdd));
 
@@ -107,9 +109,11 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
       : [];
   const idleMs = (name: string): number | undefined => idleSince[name] && elapsedMs(idleSince[name], now);
   const leftMs = (worker: Worker): number => (isUnrented(worker) ? 0 : idleSeconds * 1000 - (idleMs(worker.name) ?? 0));
+  const isDue = retiring && (wereDraining.includes(retiring.name) || isReplaced(retirement, packing, workers, min));
+  const evicted = [...surplus, ...(isDue ? [retiring] : [])];
   const leaving = [
     ...live.filter(isOutgrown),
-    ...surplus,
+    ...evicted,
     ...candidates.filter((worker) => leftMs(worker) <= 0).slice(0, removable),
   ];
   const staying = all.filter((worker) => !leaving.includes(worker));
@@ -123,15 +127,20 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   ].filter((ms) => ms > 0);
   const refusal = leaving.map(({ name }) => observed.drains[name]?.refusal).find(Boolean);
   const stuck = workers.find(({ claim }) => conditionOf(claim.status, "Ready")?.reason === "NoOffer")?.claim;
+  const [unfit] = packing.unfit;
   const lack: [Reason, string | undefined] | false | "" | undefined =
     (wanted > 0 && waitMs > 0 && ["BackOff", failures?.message]) ||
     (stuck && ["NoOffer", stuck.status?.message]) ||
     ((packing.overflows || wanted > mayAdd) && [
       "AtMax",
-      `it wants more workers than spec.workers.max, which is ${max}`,
+      `it wants more workers than spec.workers.max, which is ${max}${retiring ? `; ${retiring.name} is upgraded only once its replacement runs` : ""}`,
     ]) ||
-    (packing.unfit && ["NoFit", packing.unfit]) ||
-    (refusal && ["EvictionRefused", refusal]);
+    (unfit && [
+      "NoFit",
+      `no new worker would run pod ${unfit[0].metadata.namespace}/${unfit[0].metadata.name}: ${unfit[1]}`,
+    ]) ||
+    (refusal && ["EvictionRefused", refusal]) ||
+    (retirement.message && ["Upgrading", retirement.message]);
   return {
     status: {
       lastNode: added.at(-1) ?? lastNode,
@@ -144,11 +153,11 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
       draining: leaving.length > 0 ? leaving.map(({ name }) => name).sort() : undefined,
     },
     actions: [
-      ...names.map((name): ScaleAction => ({ do: "createClaim", name })),
+      ...names.map((name, index): ScaleAction => ({ do: "createClaim", name, volumes: packing.added[index] })),
       ...staying.flatMap(({ node }): ScaleAction[] =>
         node && isOurCordon(node) ? [{ do: "cordon", node, cordon: false }] : [],
       ),
-      ...leaving.flatMap((worker) => drain(worker, observed.drains[worker.name], surplus.includes(worker))),
+      ...leaving.flatMap((worker) => drain(worker, observed.drains[worker.name], evicted.includes(worker))),
     ],
     condition: lack ? condition("Workers", false, lack[0], lack[1]) : condition("Workers", true, "Enough"),
     event:
@@ -163,20 +172,6 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
 
 function isOurCordon({ metadata }: Node): boolean {
   return metadata.annotations?.[CORDONED] !== undefined;
-}
-
-function workersOf({ claims, nodes, pods, daemonSets }: ObservedWorkers): Worker[] {
-  const podsOn = new Map(nodes.map(({ metadata }): [string, Pod[]] => [metadata.name, []]));
-  for (const pod of pods) if (pod.spec.nodeName && !hasFinished(pod)) podsOn.get(pod.spec.nodeName)?.push(pod);
-  return claims.filter(isLive).map((claim) => {
-    const { name } = claim.metadata;
-    const node = nodes.find(({ metadata }) => metadata.name === name);
-    const loads = podsOn.get(name) ?? [];
-    const arriving = claim.status?.phase !== "Running" && !claim.spec.adoptJoinedNode;
-    const bin =
-      node && isReady(node) ? binOfNode(node, loads) : arriving ? binOfSize(name, claim.spec, daemonSets) : undefined;
-    return { name, claim, node, bin, busy: loads.filter((pod) => !isOfDaemonSet(pod)).length };
-  });
 }
 
 /** Numbers for new workers, enough for any `max`. Each is higher than all earlier ones and has a free pod subnet. */
@@ -199,13 +194,13 @@ function freshNumbers({ cluster, claims, nodes }: ObservedWorkers): {
 function drain(
   { claim, node }: Worker,
   state: ObservedWorkers["drains"][string] | undefined,
-  isSurplus: boolean,
+  mayEvict: boolean,
 ): ScaleAction[] {
   if (!node) return removal(NodeClaims, claim);
   if (!node.spec?.unschedulable) return [{ do: "cordon", node, cordon: true }];
   if (!state) return [];
   const others = state.pods.filter((pod) => !isOfDaemonSet(pod));
-  if (others.length > 0 && !isSurplus) return [];
+  if (others.length > 0 && !mayEvict) return [];
   // No kubelet is there to finish a pod that was evicted from a broken worker.
   const left = others.filter((pod) => isReady(node) || !isDeleting(pod));
   if (left.length > 0) return left.filter((pod) => !isDeleting(pod)).map((pod) => ({ do: "evict", pod }));

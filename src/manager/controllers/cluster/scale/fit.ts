@@ -1,4 +1,4 @@
-// Whether a pod fits a worker. Pod affinity and topology spread are not modelled.
+// Whether a pod fits a worker, taken by itself.
 
 import { WORKER_RESERVE_MIB } from "../../../../api/tenancy.ts";
 import { ARCHITECTURE } from "../../../../system/architecture.ts";
@@ -25,12 +25,19 @@ export interface Load {
   spec: PodSpec;
 }
 
+/** The Volumes that a worker can attach: those of one host, or of any while it has no host. */
+export interface Reach {
+  hostName?: string;
+}
+
 /** A worker as it is, or as it will be. */
 export interface Bin {
   name: string;
   labels: Labels;
   taints: Taint[];
   free: Amounts;
+  /** Absent if it can attach no Volume. */
+  reach?: Reach;
   loads: Load[];
   /** The sum of `weightOf` over the loads. */
   weight: number;
@@ -87,8 +94,8 @@ export function put(bin: Bin, load: Load): void {
 }
 
 /** An estimate of the work of checking a pod's scheduling rules. */
-export function weightOf({ spec: { affinity, tolerations, nodeSelector } }: Load): number {
-  return Math.ceil(JSON.stringify([affinity, tolerations, nodeSelector]).length / 300);
+export function weightOf({ spec: { affinity, tolerations, nodeSelector, topologySpreadConstraints } }: Load): number {
+  return Math.ceil(JSON.stringify([affinity, tolerations, nodeSelector, topologySpreadConstraints]).length / 300);
 }
 
 /** `demand` is the load's, for callers that try it on many bins. */
@@ -96,10 +103,7 @@ export function whyUnfit(bin: Bin, load: Load, demand = demandOf(load.spec)): st
   const { spec } = load;
   const short = Object.entries(demand).find(([name, amount]) => amount > 0 && amount > (bin.free[name] ?? 0));
   if (short) return `it asks for more ${short[0]} than a worker has free`;
-  const selected =
-    hasLabels(bin.labels, spec.nodeSelector) &&
-    selects(spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution, bin);
-  if (!selected) return "it selects other nodes";
+  if (!isSelectedBy(spec, bin)) return "it selects other nodes";
   if (bin.taints.some((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(spec, taint)))
     return "it does not tolerate a taint";
   const ports = hostPortsOf(spec);
@@ -108,6 +112,11 @@ export function whyUnfit(bin: Bin, load: Load, demand = demandOf(load.spec)): st
   return bin.loads.some((other) => shuns(load, other) || shuns(other, load))
     ? "it may not share a node with a DaemonSet's pod"
     : undefined;
+}
+
+export function isSelectedBy({ nodeSelector, affinity }: PodSpec, bin: Bin): boolean {
+  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  return hasLabels(bin.labels, nodeSelector) && selects(required, bin);
 }
 
 export function selects(selector: NodeSelector | undefined, { name, labels }: Pick<Bin, "name" | "labels">): boolean {
@@ -151,17 +160,23 @@ function tolerates({ tolerations = [] }: PodSpec, taint: Taint): boolean {
   );
 }
 
-/**
- * Whether a pod's anti-affinity excludes `other`. Any namespace selector is assumed to match, which at worst adds a
- * spare worker.
- */
-function shuns({ metadata, spec }: Load, other: Load): boolean {
+/** Whether a pod's anti-affinity excludes `other` from its node. */
+function shuns(load: Load, other: Load): boolean {
+  const terms = load.spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  return terms.some((term) => term.topologyKey === HOSTNAME && matchesTerm(load, term, other));
+}
+
+/** Whether a term of one pod's names another pod. Any namespace selector is assumed to match. */
+export function matchesTerm(
+  { metadata }: Load,
+  { labelSelector, namespaces, namespaceSelector }: PodTerm,
+  other: Load,
+): boolean {
   const { namespace, labels = {} } = other.metadata ?? {};
-  const matches = ({ topologyKey, labelSelector, namespaces, namespaceSelector }: PodTerm): boolean =>
-    topologyKey === HOSTNAME &&
+  return (
     (namespaceSelector !== undefined || (namespaces ?? [metadata?.namespace]).includes(namespace)) &&
     labelSelector !== undefined &&
     hasLabels(labels, labelSelector.matchLabels) &&
-    meets(labels, labelSelector.matchExpressions);
-  return spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.some(matches) ?? false;
+    meets(labels, labelSelector.matchExpressions)
+  );
 }

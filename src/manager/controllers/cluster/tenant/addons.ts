@@ -1,12 +1,13 @@
 // What hearth puts into every tenant cluster.
 
 import type { Manifest } from "../../../../api/manifests/manifest.ts";
-import { allow, binding, role } from "../../../../api/manifests/rbac.ts";
+import { admission, allow, binding, role } from "../../../../api/manifests/rbac.ts";
 import { SERVICES } from "../../../../api/tenancy.ts";
+import { adminsGroup } from "../../../../api/tenant-names.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import { joinManifests } from "./join.ts";
 
-const DNS_IMAGE = "registry.k8s.io/coredns/coredns:v1.12.1";
+const DNS_IMAGE = "localhost/coredns";
 
 export const COREFILE = `.:53 {
     errors
@@ -22,9 +23,20 @@ export const COREFILE = `.:53 {
 }
 `;
 
+export function adminsBinding(cluster: Cluster): Manifest {
+  return binding({ kind: "Group", name: adminsGroup(cluster) }, role("cluster-admin", []), { name: "hearth:admins" });
+}
+
 export function addons({ spec, status }: Cluster): Manifest[] {
   return [
     ...joinManifests(),
+    ...admission({
+      name: "network-policies",
+      kinds: [{ plural: "networkpolicies", apiVersion: "networking.k8s.io/v1" }],
+      holds: `${spec.enforcesNetworkPolicy === true}`,
+      message:
+        "nothing in this cluster would enforce it; install an enforcer, and set the Cluster's spec.enforcesNetworkPolicy",
+    }),
     // The controller manager would create this account a few seconds later, and until then every pod is refused.
     { apiVersion: "v1", kind: "ServiceAccount", metadata: { name: "default", namespace: "default" } },
     ...(status?.site?.dns ? dns(spec.dnsImage ?? DNS_IMAGE) : []),
@@ -57,6 +69,8 @@ function dns(image: string): Manifest[] {
     volumes: [{ name: "config", configMap: { name: "coredns" } }],
   };
   const ports = ["UDP", "TCP"].map((protocol) => ({ name: `dns-${protocol.toLowerCase()}`, port: 53, protocol }));
+  // A worker keeps its old pod until the new one is Ready, so a bad image costs no worker its name server.
+  const updateStrategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   return [
     reader,
     binding({ kind: "User", name: "system:serviceaccount:kube-system:coredns" }, reader),
@@ -72,7 +86,7 @@ function dns(image: string): Manifest[] {
       apiVersion: "apps/v1",
       kind: "DaemonSet",
       metadata,
-      spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } },
+      spec: { selector: { matchLabels: labels }, updateStrategy, template: { metadata: { labels }, spec: pod } },
     },
   ];
 }

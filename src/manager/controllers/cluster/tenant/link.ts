@@ -1,6 +1,7 @@
 import { text } from "node:stream/consumers";
 import type { SigningRequest } from "../../../../api/kinds.ts";
 import type { Manifest } from "../../../../api/manifests/manifest.ts";
+import type { Kind, KubeObject } from "../../../../api/meta.ts";
 import { type Api, ApiError } from "../../../../kube/client/api.ts";
 import { apply } from "../../../../kube/client/apply.ts";
 import { collectionPath, createHttpApi } from "../../../../kube/client/http-api.ts";
@@ -15,7 +16,10 @@ export interface TenantLink {
   api: Api;
   /** Rejects unless the API server is ready. */
   probe(): Promise<void>;
+  /** Its minor version, such as "1.34". Rejects unless it is ready. */
+  version(): Promise<string>;
   apply(manifest: Manifest): Promise<unknown>;
+  patchStatus(kind: Kind<KubeObject>, object: KubeObject, status: object): Promise<unknown>;
   approve(request: SigningRequest, message: string): Promise<unknown>;
   podsOn(node: string): Promise<Pod[]>;
   /** Resolves to the server's refusal, as for a disruption budget, if there is one. */
@@ -28,9 +32,14 @@ const PROBE_MS = 8000;
 export function openTenantLink(connection: Connection): TenantLink {
   const transport = createTransport(connection, { shortBacklog: true });
   const whole = createHttpApi(transport);
+  const probe = async (): Promise<void> =>
+    void (await text(await transport.open({ path: "/readyz", silenceLimitMs: PROBE_MS })));
   return {
     api: {
       ...whole,
+      // The caches take in what these return.
+      create: (kind, draft) => whole.create(kind, draft).then(slim),
+      patch: (kind, key, patch) => whole.patch(kind, key, patch).then(slim),
       async list(kind, scope) {
         const page = await whole.list(kind, scope);
         return { ...page, items: page.items.map(slim) };
@@ -44,7 +53,22 @@ export function openTenantLink(connection: Connection): TenantLink {
           signal,
         ),
     },
-    probe: async () => void (await text(await transport.open({ path: "/readyz", silenceLimitMs: PROBE_MS }))),
+    probe,
+    async version() {
+      await probe();
+      const { gitVersion } = await transport.json<{ gitVersion: string }>({
+        path: "/version",
+        silenceLimitMs: PROBE_MS,
+      });
+      return /\d+\.\d+/.exec(gitVersion)?.[0] ?? "";
+    },
+    patchStatus: (kind, { metadata: { name, namespace, uid } }, status) =>
+      transport.json({
+        method: "PATCH",
+        path: `${collectionPath(kind, { namespace })}/${name}/status`,
+        body: { metadata: { uid }, status },
+        contentType: "application/merge-patch+json",
+      }),
     apply: (manifest) => apply(transport, manifest),
     approve: (request, message) => judge(transport, request, "Approved", message),
     podsOn: async (node) =>

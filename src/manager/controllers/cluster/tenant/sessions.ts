@@ -4,6 +4,7 @@ import type { Blocker } from "../../../../api/blocker.ts";
 import { SigningRequests } from "../../../../api/kinds.ts";
 import { beside, isReady, type Key, keyOf } from "../../../../api/meta.ts";
 import { parentOf } from "../../../../api/names.ts";
+import { revocationsOf } from "../../../../api/tenant-names.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import type { Connection } from "../../../../kube/client/kubeconfig.ts";
 import type { Cache } from "../../../../kube/runtime/cache.ts";
@@ -15,17 +16,23 @@ import { isBlocker } from "../../../blocker.ts";
 import type { ManagerContext } from "../../../context.ts";
 import type { Outside } from "../../../outside.ts";
 import { adminConnection, pkiKey } from "../plane/names.ts";
-import { addons } from "./addons.ts";
+import { addons, adminsBinding } from "./addons.ts";
 import { startApprover } from "./approver.ts";
 import {
   type DaemonSet,
   DaemonSets,
+  type EndpointSlice,
+  EndpointSlices,
   type Node,
   Nodes,
   type PersistentVolume,
   PersistentVolumes,
   type Pod,
   Pods,
+  type Service,
+  Services,
+  type StorageClass,
+  StorageClasses,
   type VolumeClaim,
   VolumeClaims,
 } from "./kinds.ts";
@@ -44,6 +51,11 @@ export interface Tenant {
   daemonSets: Cache<DaemonSet>;
   volumes: Cache<PersistentVolume>;
   volumeClaims: Cache<VolumeClaim>;
+  classes: Cache<StorageClass>;
+  services: Cache<Service>;
+  slices: Cache<EndpointSlice>;
+  /** How many revocations of kubeconfigs it is known to enforce. */
+  revocations(): number | undefined;
 }
 
 /**
@@ -84,10 +96,19 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
       daemonSets: store.cache(DaemonSets),
       volumes: store.cache(PersistentVolumes),
       volumeClaims: store.cache(VolumeClaims),
+      classes: store.cache(StorageClasses),
+      services: store.cache(Services),
+      slices: store.cache(EndpointSlices),
     };
     // A tenant's own webhook or quota may refuse an add-on. That must not stop scaling, so the add-ons are just
     // retried.
-    const applyAll = (): Promise<unknown> => Promise.all(addons(cluster).map(link.apply));
+    let revocations: number | undefined;
+    async function admitAdmins(): Promise<void> {
+      await link.apply(adminsBinding(cluster));
+      revocations = revocationsOf(cluster);
+      tell(keyOf(cluster), "content");
+    }
+    const applyAll = (): Promise<unknown> => Promise.all([admitAdmins(), ...addons(cluster).map(link.apply)]);
     const retry = async (error: unknown): Promise<void> => {
       context.log.warn({ cluster: cluster.metadata.name, cause: messageOf(error) }, "add-ons not applied");
       await sleep(clock, PROBE_MS.up, signal);
@@ -107,7 +128,7 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
       const claim = context.claims.get(beside(cluster, node));
       return claim?.status?.choice?.clusterUID === cluster.metadata.uid ? claim : undefined;
     });
-    return { link: { ...link, api: store.api }, nodes, ...others };
+    return { link: { ...link, api: store.api }, nodes, ...others, revocations: () => revocations };
   }
 
   async function follow(
@@ -170,7 +191,14 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
     const key = pkiKey(cluster);
     const secret = key && context.secrets.get(key);
     if (!secret) return;
-    const settings = [secret.metadata.uid, cluster.status?.site?.port, cluster.spec.dnsImage].join();
+    const { dnsImage, enforcesNetworkPolicy } = cluster.spec;
+    const settings = [
+      secret.metadata.uid,
+      cluster.status?.site?.port,
+      dnsImage,
+      enforcesNetworkPolicy,
+      revocationsOf(cluster),
+    ].join();
     if (sessions.get(uid)?.settings === settings) return;
     sessions.get(uid)?.end();
     sessions.delete(uid);

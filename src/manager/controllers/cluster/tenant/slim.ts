@@ -5,6 +5,8 @@ import {
   type Container,
   type DaemonSet,
   DaemonSets,
+  DEFAULT_CLASS,
+  EndpointSlices,
   type Node,
   Nodes,
   type PersistentVolume,
@@ -12,6 +14,11 @@ import {
   type Pod,
   type PodSpec,
   Pods,
+  SELECTED_NODE,
+  type Service,
+  Services,
+  type StorageClass,
+  StorageClasses,
   type VolumeClaim,
   VolumeClaims,
 } from "./kinds.ts";
@@ -20,7 +27,7 @@ import {
 const MOST_REQUEST_LENGTH = 16_384;
 
 function demands({ containers, initContainers, volumes, ...spec }: PodSpec): PodSpec {
-  const { nodeName, nodeSelector, affinity, tolerations, resources, overhead } = spec;
+  const { nodeName, nodeSelector, affinity, topologySpreadConstraints, tolerations, resources, overhead } = spec;
   const ofContainer = ({ resources, ports, restartPolicy }: Container): Container => ({
     resources,
     ports,
@@ -30,12 +37,38 @@ function demands({ containers, initContainers, volumes, ...spec }: PodSpec): Pod
     nodeName,
     nodeSelector,
     affinity,
+    topologySpreadConstraints,
     tolerations,
     resources,
     overhead,
     containers: containers.map(ofContainer),
     initContainers: initContainers?.map(ofContainer),
-    volumes: volumes?.filter((volume) => volume.persistentVolumeClaim),
+    volumes: volumes
+      ?.filter(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim ?? ephemeral)
+      .map(({ ephemeral, ...volume }) => ({ ...volume, ephemeral: ephemeral && {} })),
+  };
+}
+
+function slimService({ metadata, spec }: Service & { spec: { loadBalancerSourceRanges?: string[] } }): object {
+  const { type, ports, sessionAffinity, loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges = [] } = spec;
+  if (type !== "LoadBalancer") return { spec: { type } };
+  const annotated = metadata.annotations?.["service.beta.kubernetes.io/load-balancer-source-ranges"];
+  const ranges = loadBalancerSourceRanges.length > 0 ? loadBalancerSourceRanges : (annotated?.split(",") ?? []);
+  const restrictsSources = ranges.length > 0 && !ranges.some((range) => range.trim() === "0.0.0.0/0");
+  return { spec: { type, ports, sessionAffinity, loadBalancerClass, loadBalancerIP, restrictsSources } };
+}
+
+interface WholeSlice extends KubeObject {
+  addressType: string;
+  endpoints?: { addresses: string[]; conditions?: { ready?: boolean } }[] | null;
+}
+
+function slimSlice({ metadata, addressType, endpoints }: WholeSlice): object {
+  const ready = addressType === "IPv4" ? (endpoints ?? []).filter(({ conditions }) => conditions?.ready !== false) : [];
+  return {
+    service: metadata.labels?.["kubernetes.io/service-name"],
+    readyAddresses: ready.flatMap(({ addresses }) => addresses.slice(0, 1)),
+    endpoints: undefined,
   };
 }
 
@@ -50,10 +83,17 @@ const PARTS: Record<string, (object: never) => object> = {
   [DaemonSets.kind]: ({ spec: { template } }: DaemonSet) => ({
     spec: { template: { metadata: { labels: template.metadata?.labels }, spec: demands(template.spec) } },
   }),
-  [PersistentVolumes.kind]: ({ spec }: PersistentVolume) => ({ spec: { nodeAffinity: spec.nodeAffinity } }),
-  [VolumeClaims.kind]: ({ spec: { volumeName, storageClassName } }: VolumeClaim) => ({
-    spec: { volumeName, storageClassName },
+  [PersistentVolumes.kind]: ({
+    spec: { nodeAffinity, capacity, claimRef, persistentVolumeReclaimPolicy },
+  }: PersistentVolume) => ({
+    spec: { nodeAffinity, capacity, claimRef, persistentVolumeReclaimPolicy },
   }),
+  [VolumeClaims.kind]: ({ metadata }: VolumeClaim) => ({ selectedNode: metadata.annotations?.[SELECTED_NODE] }),
+  [StorageClasses.kind]: ({ metadata }: StorageClass) => ({
+    isDefault: metadata.annotations?.[DEFAULT_CLASS] === "true",
+  }),
+  [Services.kind]: slimService,
+  [EndpointSlices.kind]: slimSlice,
   [SigningRequests.kind]: ({ spec, status }: SigningRequest) => ({
     spec: { ...spec, request: spec.request.slice(0, MOST_REQUEST_LENGTH) },
     status: { conditions: status?.conditions },

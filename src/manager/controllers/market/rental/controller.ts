@@ -1,7 +1,7 @@
 import { Clusters, MachineImages, VirtualMachines } from "../../../../api/kinds.ts";
 import { keyFor, keyOf, ownedBy } from "../../../../api/meta.ts";
-import { FINALIZERS } from "../../../../api/names.ts";
-import { workerImageName } from "../../../../api/tenancy.ts";
+import { ANNOTATIONS, FINALIZERS } from "../../../../api/names.ts";
+import { WORKER_REVISION, workerImageName } from "../../../../api/tenancy.ts";
 import type { Rental } from "../../../../api/v1alpha1/rental.ts";
 import { createProviderKey, readProviderKey } from "../../../../enrollment/seller-key.ts";
 import { type RunningController, startController } from "../../../../kube/runtime/controller.ts";
@@ -43,8 +43,12 @@ export function startRentalController(context: ManagerContext): RunningControlle
       case "createKey":
         return createProviderKey(api);
       case "createImage": {
-        const metadata = { name: workerImageName(rental.spec.join.version) };
-        return api.create(MachineImages, { metadata, spec: { builtin: "worker" } });
+        const { version } = rental.spec.join;
+        const metadata = {
+          name: workerImageName(version),
+          annotations: { [ANNOTATIONS.workerRevision]: WORKER_REVISION },
+        };
+        return api.create(MachineImages, { metadata, spec: { builtin: "worker", kubernetes: version } });
       }
       case "deleteImage":
         return api.delete(MachineImages, action.image);

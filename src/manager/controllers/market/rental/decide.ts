@@ -2,8 +2,9 @@ import type { KeyObject } from "node:crypto";
 import type { Blocker } from "../../../../api/blocker.ts";
 import { Rentals } from "../../../../api/kinds.ts";
 import { condition, conditionOf, controllerOf, isCurrent, isDeleting, isReady } from "../../../../api/meta.ts";
+import { ANNOTATIONS } from "../../../../api/names.ts";
 import type { Reason } from "../../../../api/reasons.ts";
-import { KUBERNETES_MINOR } from "../../../../api/tenancy.ts";
+import { KUBERNETES_MINORS, WORKER_REVISION } from "../../../../api/tenancy.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
 import type { MachineImage } from "../../../../api/v1alpha1/machine-image.ts";
@@ -14,6 +15,7 @@ import type { Decision } from "../../../../kube/runtime/controller.ts";
 import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
 import { signReceipt } from "../../../../protocol/receipt.ts";
+import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { UNPLACED } from "../../../scheduler/place.ts";
 import { whyRefused } from "../offer.ts";
@@ -85,8 +87,15 @@ export function decideRental(observed: ObservedRental): RentalDecision {
     return fail("ImageFailed", message, ...(image.spec.builtin ? [{ do: "deleteImage", image } as const] : []));
   }
   const { version } = rental.spec.join;
-  if (!image && version !== KUBERNETES_MINOR)
-    return fail("Unsupported", `this installation builds workers of Kubernetes ${KUBERNETES_MINOR}, not ${version}`);
+  if (!image && !KUBERNETES_MINORS.includes(version))
+    return fail(
+      "Unsupported",
+      `this installation builds workers of Kubernetes ${KUBERNETES_MINORS.join(" and ")}, not ${version}`,
+    );
+  if (!vm && image && isOutdatedImage(image) && KUBERNETES_MINORS.includes(version)) {
+    const status = report(observed, "Pending", "Queued", "replacing the worker image of an earlier release");
+    return { status, actions: isDeleting(image) ? [] : [{ do: "deleteImage", image }], recheckMs: 1000 };
+  }
   const tools: RentalAction[] = [
     ...(observed.key ? [] : [{ do: "createKey" } as const]),
     ...(image ? [] : [{ do: "createImage" } as const]),
@@ -120,6 +129,12 @@ export function decideRental(observed: ObservedRental): RentalDecision {
   };
 }
 
+/** One that a later release asked for is left alone. */
+function isOutdatedImage({ metadata, spec }: MachineImage): boolean {
+  const revision = metadata.annotations?.[ANNOTATIONS.workerRevision] ?? 0;
+  return spec.builtin === "worker" && Number(revision) < Number(WORKER_REVISION);
+}
+
 /** Returns undefined until the Offer has sold the Rental a place, or refused it. */
 function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | undefined {
   const { size, join } = rental.spec;
@@ -129,7 +144,9 @@ function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | 
   const network = cluster?.status?.site?.network;
   if (!network && (size || !join.tunnel))
     return refuse("it needs an Offer and a tunnel, since its Cluster is not here");
-  if (size) return { ...size, network };
+  // Not every VMM attaches disks to a running guest. A foreign buyer has no Volumes here, and no say in the host.
+  const placement = network && rental.spec.volumes && { hostName: rental.spec.volumes.hostName, vmm: DEFAULT_VMM };
+  if (size) return { ...size, network, ...placement };
   if (!offer) return refuse(`there is no Offer "${rental.spec.offer}"`);
   if (!offer.status?.sold?.includes(rental.metadata.uid)) {
     const why = whyRefused(offer, rental);
@@ -138,7 +155,7 @@ function shapeOf({ rental, offer, cluster }: ObservedRental): Shape | Blocker | 
     return soldOut ? { reason: "SoldOut", message: `Offer "${offer.metadata.name}" is sold out` } : undefined;
   }
   const { cpus, memory, disk, hostSelector, egress } = offer.spec;
-  return { cpus, memory, disk, hostSelector, ...(join.tunnel ? { egress } : { network }) };
+  return { cpus, memory, disk, hostSelector, ...placement, ...(join.tunnel ? { egress } : { network }) };
 }
 
 function active(observed: ObservedRental, vm: VirtualMachine): RentalDecision {

@@ -2,7 +2,10 @@ import { SERVICES, WORKER_RESERVE_MIB, workerImageName } from "../../../../api/t
 import type { Join } from "../../../../api/v1alpha1/rental.ts";
 import type { VirtualMachineSpec } from "../../../../api/v1alpha1/virtual-machine.ts";
 
-export type Shape = Pick<VirtualMachineSpec, "cpus" | "memory" | "disk" | "network" | "egress" | "hostSelector">;
+export type Shape = Pick<
+  VirtualMachineSpec,
+  "cpus" | "memory" | "disk" | "network" | "egress" | "hostSelector" | "hostName" | "vmm"
+>;
 
 /** The variables are those of guest/worker/usr/sbin/hearth-worker. Images outlive upgrades, so none may change its meaning. */
 export function workerSpec(join: Join, shape: Shape): VirtualMachineSpec {

@@ -1,0 +1,57 @@
+import { keyOf } from "../../../../api/meta.ts";
+import { childName, hostOf, LABELS, parentOf } from "../../../../api/names.ts";
+import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
+import type { HostProcess } from "../../../../api/v1alpha1/host-process.ts";
+import { byClusterUID } from "../../../indexes.ts";
+import { actOnPlane } from "../plane/act.ts";
+import type { Tenancy } from "../tenancy.ts";
+import { Services } from "../tenant/kinds.ts";
+import { startTenantLoop } from "../tenant/loop.ts";
+import { type BalancerAction, decideBalancers } from "./decide.ts";
+
+export function startBalancerController(tenancy: Tenancy): void {
+  const { api, clusters, processes } = tenancy;
+  const processesOf = processes.index(byClusterUID);
+  const listeningOn = processes.index((process) => (portsOf(process).length > 0 ? [hostOf(process)] : []));
+
+  function takenPorts({ metadata }: Cluster, hostName: string): number[] {
+    const others = listeningOn(hostName).filter(
+      (process) => process.metadata.labels?.[LABELS.cluster] !== metadata.uid,
+    );
+    const sites = clusters.list().flatMap(({ status }) => (status?.site?.hostName === hostName ? status.site : []));
+    return [...others.flatMap(portsOf), ...sites.map(({ port }) => port)];
+  }
+
+  const enqueue = startTenantLoop<BalancerAction>(tenancy, {
+    name: "load balancing",
+    decide(cluster, tenant) {
+      const site = cluster.status?.site;
+      const own = processesOf(cluster.metadata.uid);
+      const sandbox = own.find(({ metadata }) => metadata.name === childName(cluster, "etcd"))?.spec.sandbox;
+      if (!site || !sandbox) return { actions: [], notices: [] };
+      return decideBalancers({
+        cluster,
+        site,
+        sandbox,
+        services: tenant.services.list(),
+        slices: tenant.slices.list(),
+        balancers: own.filter(({ spec }) => spec.sandbox?.balance),
+        takenPorts: takenPorts(cluster, site.hostName),
+      });
+    },
+    act(action, cluster, { link }) {
+      if (action.do !== "setIngress") return actOnPlane(api, tenancy.pki, action, cluster);
+      return link.patchStatus(Services, action.service, { loadBalancer: { ingress: action.ingress } });
+    },
+  });
+  processes.onChange((process, _previous, gone) => {
+    const parent = parentOf(process);
+    if (parent) enqueue(parent.key);
+    // Another Cluster may be waiting for its ports.
+    if (gone && portsOf(process).length > 0) for (const cluster of clusters.list()) enqueue(keyOf(cluster));
+  });
+}
+
+function portsOf({ spec }: HostProcess): number[] {
+  return (spec.sandbox?.balance ?? []).map(({ host }) => host);
+}
