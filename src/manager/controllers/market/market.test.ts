@@ -46,7 +46,7 @@ test("an Offer is sold to the oldest Rentals that meet its terms, and never beyo
 });
 
 const decide = (subject, observed = {}) =>
-  decideRental({ rental: subject, key, image: { spec: {} }, now: at(0), wallMs: 0, ...observed });
+  decideRental({ rental: subject, key, image: { metadata: {}, spec: {} }, now: at(0), wallMs: 0, ...observed });
 
 test("a Rental gets a VM only once its Offer has sold it a place", () => {
   expect(decide(rental("a"), { offer: offer({}, { available: 1 }) })).toMatchObject({ status: { phase: "Pending" } });

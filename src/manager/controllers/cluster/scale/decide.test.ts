@@ -163,8 +163,8 @@ test("DaemonSets' pods and finished ones leave a worker idle, and local data doe
     ],
   };
   const volumes = [
-    { spec: { nodeAffinity: { required } }, status: { phase: "Bound" } },
-    { spec: {}, status: { phase: "Bound" } },
+    { metadata: {}, spec: { nodeAffinity: { required } }, status: { phase: "Bound" } },
+    { metadata: {}, spec: {}, status: { phase: "Bound" } },
   ];
   const there = [on(1, "agent", OF_DAEMON_SET), { ...on(2), status: { phase: "Succeeded" } }];
   expect(decide({ ...three, status: idleSince(0), pods: there, volumes }).did).toEqual([
