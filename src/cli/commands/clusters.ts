@@ -112,7 +112,7 @@ export async function revokeCommand(name: string, options: GlobalOptions & { tim
     ({ status }) => (status?.kubeconfigs?.inForce ?? 0) > revocationsOf(asked),
   );
   console.log(
-    `The kubeconfigs of Cluster "${name}" are revoked. "hearth cluster kubeconfig ${name}" prints a new one.`,
+    `The kubeconfigs of Cluster "${name}" are revoked. "hearth cluster kubeconfig ${name}" prints a new one.\nAny that hearth 0.1.0 printed work until they expire.`,
   );
 }
 

@@ -8,6 +8,7 @@ import { type ClusterAction, decideCluster } from "./decide.ts";
 import { createClusterObserver } from "./observe.ts";
 import { actOnPlane } from "./plane/act.ts";
 import { CORDONED } from "./scale/decide.ts";
+import { notePolicy } from "./storage/act.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { Nodes } from "./tenant/kinds.ts";
 import { releaseEntry } from "./unclaimed-rentals.ts";
@@ -43,6 +44,8 @@ export function startClusterController(tenancy: Tenancy): RunningController {
       }
       case "releaseEntry":
         return releaseEntry(tenancy, cluster, action.name);
+      case "retain":
+        return notePolicy(api, action.volume, "Retain");
       case "cordon":
       case "evict": {
         const tenant = await tenants.of(cluster);

@@ -5,6 +5,7 @@ import { type Condition, condition, conditionOf, isDeleting, isReady } from "../
 import { ANNOTATIONS, parentOf } from "../../../api/names.ts";
 import { LOCAL_PROVIDER } from "../../../api/tenancy.ts";
 import type { ClusterStatus } from "../../../api/v1alpha1/cluster.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import type { Decision } from "../../../kube/runtime/controller.ts";
 import { soonest } from "../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../kube/runtime/events.ts";
@@ -19,12 +20,17 @@ import { decideScale, type ScaleAction } from "./scale/decide.ts";
 import { noteFailures } from "./scale/failures.ts";
 import type { Size } from "./scale/fit.ts";
 import { policyOf } from "./storage/claims.ts";
+import { persistentVolumeOf } from "./storage/observe.ts";
 
 /** How often to poll what no watch reports: the vault, and the providers that its entries name. */
 const RETRY_MS = 2000;
 
 export type ClusterAction =
-  PlaneAction | ScaleAction | { do: "adopt"; name: string; size: Size } | { do: "releaseEntry"; name: string };
+  | PlaneAction
+  | ScaleAction
+  | { do: "adopt"; name: string; size: Size }
+  | { do: "releaseEntry"; name: string }
+  | { do: "retain"; volume: Volume };
 type ClusterDecision = Decision<ClusterStatus, ClusterAction>;
 
 export function decideCluster(observed: ObservedCluster): ClusterDecision {
@@ -145,6 +151,7 @@ function decideDeletion({
   claims,
   entries = [],
   volumes = [],
+  retained = [],
   processes,
   pkis,
   disk,
@@ -167,6 +174,12 @@ function decideDeletion({
     return { ...waitFor(`the rental of ${entries[0]}`, undefined, actions), recheckMs: RETRY_MS };
   }
   const disposable = volumes.filter((volume) => policyOf(volume) !== "Retain");
+  // The policy may have changed just before the deletion.
+  const spared = disposable.filter((volume) => retained.includes(persistentVolumeOf(volume)));
+  if (spared.length > 0) {
+    const actions = spared.map((volume): ClusterAction => ({ do: "retain", volume }));
+    return { ...waitFor("its Volumes", undefined, actions), recheckMs: 0 };
+  }
   if (disposable[0]) {
     const { metadata, status } = disposable[0];
     return {

@@ -4,7 +4,7 @@ import { beside, isDeleting, keyFor, keyOf } from "../../../api/meta.ts";
 import { LABELS } from "../../../api/names.ts";
 import { nodeNumber } from "../../../api/tenancy.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
-import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
+import { MOST_VOLUMES, type MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../api/v1alpha1/node-claim.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { monotonicNow } from "../../../kube/runtime/deadline.ts";
@@ -16,7 +16,7 @@ import type { Reach, Size } from "./scale/fit.ts";
 import { attachingHost } from "./storage/attachments.ts";
 import { hostOfVolume, isVolumeOf, machineOfClaim, volumesOf } from "./storage/observe.ts";
 import { type Tenancy, vaultOf } from "./tenancy.ts";
-import { hasFinished, Nodes } from "./tenant/kinds.ts";
+import { hasFinished, Nodes, PersistentVolumes } from "./tenant/kinds.ts";
 import type { Tenant } from "./tenant/sessions.ts";
 
 /** Each unknown Node costs two reads in every reconcile. */
@@ -41,6 +41,8 @@ export interface ObservedCluster extends ObservedPlane {
   revocations?: number;
   /** Those for its claims. Read only once the Cluster is being deleted. */
   volumes?: Volume[];
+  /** The names of its PersistentVolumes with the policy Retain, read then too if its API server is up. */
+  retained?: string[];
   unclaimed?: Unclaimed | Blocker;
   workers?: ObservedWorkers | Blocker;
   /** The nodes that have a vault entry. Read only once the Cluster is being deleted and has no claims. */
@@ -76,11 +78,19 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
     return found;
   }
 
+  async function retainedIn(cluster: Cluster): Promise<string[]> {
+    const tenant = await tenants.of(cluster);
+    const all = isBlocker(tenant) ? [] : (await tenant.link.api.list(PersistentVolumes)).items;
+    return all
+      .filter(({ spec }) => spec.persistentVolumeReclaimPolicy === "Retain")
+      .map(({ metadata }) => metadata.name);
+  }
+
   /** A worker that has no host yet is given the benefit of the doubt. */
   function reachOf(cluster: Cluster, claim: NodeClaim, { nodes }: Tenant): Reach | undefined {
     const vm = machineOfClaim(tenancy, cluster, claim);
     const hostName = vm && attachingHost({ vm, node: nodes.get(keyFor(claim.metadata.name)) });
-    if (hostName) return { hostName };
+    if (hostName) return (vm.spec.volumes?.length ?? 0) < MOST_VOLUMES ? { hostName } : undefined;
     const { choice } = claim.status ?? {};
     return claim.spec.volumes ?? (vm?.status?.run || (choice && isRemote(choice)) ? undefined : {});
   }
@@ -127,7 +137,8 @@ export function createClusterObserver(tenancy: Tenancy): (cluster: Cluster) => P
       const { workspace, metadata } = cluster;
       const scope = { workspace, namespace: metadata.namespace, labels: { [LABELS.cluster]: metadata.uid } };
       const volumes = (await api.list(Volumes, scope)).items.filter((volume) => isVolumeOf(cluster, volume));
-      return { ...(await observePlane(cluster)), claims, entries, volumes, now: monotonicNow(clock) };
+      const retained = volumes.length > 0 ? await retainedIn(cluster) : [];
+      return { ...(await observePlane(cluster)), claims, entries, volumes, retained, now: monotonicNow(clock) };
     }
     const tenant = await tenants.of(cluster);
     const claims = tenancy.claimsOf(keyOf(cluster)).filter((claim) => isOwn(cluster, claim));

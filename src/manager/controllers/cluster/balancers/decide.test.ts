@@ -44,7 +44,10 @@ test("new pods do not restart the balancer", () => {
 test.each([
   [{ services: [service({ restrictsSources: true })] }, "source ranges"],
   [{ services: [service({ ports: [{ port: 22, nodePort: 22, protocol: "TCP" }] })] }, "needs a nodePort"],
-  [{ takenPorts: [31_000] }, "is taken"],
+  [
+    { services: [service({ ports: [{ port: 80, nodePort: 30_000, protocol: "TCP" }] })], takenPorts: [30_000] },
+    "is taken",
+  ],
 ])("%j closes the port, and says why", (observed, message) => {
   const { actions, notices } = decide({ ...observed, balancers: [running()] });
   expect([actions.map((action) => action.do), notices[0].message]).toEqual([
@@ -57,4 +60,9 @@ test("a Service that another load balancer serves is left alone", () => {
   expect(decide({ services: [service({ loadBalancerClass: "other" })] }).actions).toEqual([]);
   const theirs = service({}, { loadBalancer: { ingress: [{ ip: "10.160.0.200" }] } });
   expect(decide({ services: [theirs] }).actions).toEqual([]);
+});
+
+test("a balancer keeps its port when another Cluster comes to want it", () => {
+  const { actions } = decide({ balancers: [running()], takenPorts: [31_000] });
+  expect(actions.map((action) => action.do)).toEqual(["setIngress"]);
 });

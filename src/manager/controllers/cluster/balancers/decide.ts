@@ -55,7 +55,7 @@ export function decideBalancers(observed: ObservedBalancers): TenantDecision<Bal
   for (const service of services) {
     const balancer = balancerOf(service);
     const refusal =
-      wanted.length < MOST_BALANCERS ? whyRefused(service, observed) : `a Cluster can have ${MOST_BALANCERS}`;
+      wanted.length < MOST_BALANCERS ? whyRefused(service, balancer, observed) : `a Cluster can have ${MOST_BALANCERS}`;
     if (!refusal) {
       wanted.push(nameOf(service));
       decision.actions.push(...changesFor(nameOf(service), balancerSpec(service, observed), balancer));
@@ -72,7 +72,11 @@ export function decideBalancers(observed: ObservedBalancers): TenantDecision<Bal
 }
 
 /** What a balancer can't honour is refused, so that a Service is never more open than it asks to be. */
-function whyRefused({ spec }: Service, { site, takenPorts }: ObservedBalancers): string | undefined {
+function whyRefused(
+  { spec }: Service,
+  balancer: HostProcess | undefined,
+  { site, takenPorts }: ObservedBalancers,
+): string | undefined {
   const { ports = [], loadBalancerIP = site.address } = spec;
   if (spec.restrictsSources) return "source ranges are not supported; use a firewall on the host";
   if (spec.sessionAffinity === "ClientIP") return "sessionAffinity is not supported";
@@ -82,7 +86,10 @@ function whyRefused({ spec }: Service, { site, takenPorts }: ObservedBalancers):
     if (protocol === "SCTP") return "SCTP is not supported";
     if (nodePort < NODE_PORTS.first || nodePort > NODE_PORTS.last)
       return `port ${port} needs a nodePort, which is also its port on the host`;
-    if (takenPorts.includes(nodePort)) return `port ${nodePort} of the host is taken; give it another nodePort`;
+    // Of two balancers that were given one port, the first to listen keeps it.
+    const isItsOwn = balancer?.spec.sandbox?.balance?.some(({ host }) => host === nodePort);
+    if (!isItsOwn && takenPorts.includes(nodePort))
+      return `port ${nodePort} of the host is taken; give it another nodePort`;
   }
   return undefined;
 }

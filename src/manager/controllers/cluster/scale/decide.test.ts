@@ -7,7 +7,7 @@ import { CORDONED, decideScale } from "./decide.ts";
 import { noteFailures } from "./failures.ts";
 import { demandOf } from "./resources.ts";
 
-function decide({ workers = {}, status = {}, ...observed }) {
+function decide({ workers = {}, providers = undefined, status = {}, ...observed }) {
   const empty = {
     claims: [],
     nodes: [],
@@ -21,7 +21,7 @@ function decide({ workers = {}, status = {}, ...observed }) {
     drains: {},
     now: at(1000),
   };
-  const step = decideScale({ ...empty, ...observed, cluster: cluster({ workers }, status) });
+  const step = decideScale({ ...empty, ...observed, cluster: cluster({ workers, providers }, status) });
   const did = step.actions.map(
     (action) =>
       `${action.cordon === false ? "uncordon" : action.do} ${action.name ?? (action.node ?? action.pod ?? action.object).metadata.name}`,
@@ -241,6 +241,8 @@ test("a pod's Volume brings a worker to its host, and keeps none from going", ()
   const from = (hostName) => decide({ ...storage, pods: waiting, reaches: { "demo-node1": { hostName } } }).actions;
   expect(from("a")).toEqual([{ do: "createClaim", name: "demo-node2", volumes: { hostName: "b" } }]);
   expect(from("b")).toEqual([]);
+  const rented = { ...storage, reaches: { "demo-node1": undefined }, providers: ["far"] };
+  expect(decide({ ...rented, pods: waiting })).toMatchObject({ did: [], condition: { reason: "NoFit" } });
   expect(decide({ ...storage, workers: { idleSeconds: 0 } }).did).toEqual(["cordon demo-node1"]);
 });
 

@@ -11,7 +11,7 @@ import {
   isReady,
 } from "../../../../api/meta.ts";
 import type { Reason } from "../../../../api/reasons.ts";
-import { nodeName, subnetIndex } from "../../../../api/tenancy.ts";
+import { LOCAL_PROVIDER, nodeName, subnetIndex } from "../../../../api/tenancy.ts";
 import type { Cluster, ClusterStatus } from "../../../../api/v1alpha1/cluster.ts";
 import type { MonotonicTime } from "../../../../api/v1alpha1/fields.ts";
 import type { NodeClaim } from "../../../../api/v1alpha1/node-claim.ts";
@@ -66,7 +66,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
   const { numbers, lastNode } = freshNumbers(observed);
   const fresh = (index: number): Bin => ({
     ...binOfSize(nodeName(cluster.metadata.name, numbers[index] ?? 0), cluster.spec.workers, daemonSets),
-    reach: {},
+    reach: mayRentLocally(cluster) ? {} : undefined,
   });
   const blank = fresh(0);
   const mayGo = ({ name, node }: Worker): boolean =>
@@ -168,6 +168,10 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
           : undefined,
     recheckMs: soonest(...rechecks),
   };
+}
+
+function mayRentLocally({ spec: { providers = [], denyProviders = [] } }: Cluster): boolean {
+  return (providers.length === 0 || providers.includes(LOCAL_PROVIDER)) && !denyProviders.includes(LOCAL_PROVIDER);
 }
 
 function isOurCordon({ metadata }: Node): boolean {

@@ -4,7 +4,7 @@ import type { Pod } from "../tenant/kinds.ts";
 import { type Bin, put, type Reach, weightOf, whyUnfit } from "./fit.ts";
 import { demandOf } from "./resources.ts";
 import { type Storage, storageNeedOf } from "./storage.ts";
-import { hasTopologyRules, topologyCheck } from "./topology.ts";
+import { hasAffinity, hasTopologyRules, topologyCheck } from "./topology.ts";
 
 /** Further pods wait until these are placed, so that one tenant's backlog can't hold up the manager. */
 const MOST_PODS = 2000;
@@ -41,6 +41,8 @@ export function pack(pods: Pod[], storage: Storage, { bins, fresh, mayAdd }: Cap
   let next = fresh(0);
   const sized = pods.slice(0, MOST_PODS).map((pod) => ({ pod, demand: demandOf(pod.spec) }));
   sized.sort((a, b) => (b.demand.memory ?? 0) - (a.demand.memory ?? 0) || (b.demand.cpu ?? 0) - (a.demand.cpu ?? 0));
+  // A pod that must run beside another comes after it.
+  sized.sort((a, b) => Number(hasAffinity(a.pod)) - Number(hasAffinity(b.pod)));
   let work = 0;
   for (const { pod, demand } of sized) {
     const weight = weightOf(pod);

@@ -2,6 +2,10 @@
 import type { PodTerm, SpreadRule } from "../tenant/kinds.ts";
 import { type Bin, isSelectedBy, type Load, matchesTerm } from "./fit.ts";
 
+export function hasAffinity(load: Load): boolean {
+  return affinityOf(load).length > 0;
+}
+
 export function hasTopologyRules(load: Load): boolean {
   return affinityOf(load).length + spreadOf(load).length > 0;
 }

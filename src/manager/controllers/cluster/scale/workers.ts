@@ -32,7 +32,7 @@ export function workersOf({ claims, nodes, pods, daemonSets, reaches }: Fleet): 
     const arriving = claim.status?.phase !== "Running" && !claim.spec.adoptJoinedNode;
     const bin =
       node && isReady(node) ? binOfNode(node, loads) : arriving ? binOfSize(name, claim.spec, daemonSets) : undefined;
-    const reach = reaches[name] ?? claim.spec.volumes;
+    const reach = name in reaches ? reaches[name] : (claim.spec.volumes ?? {});
     return { name, claim, node, bin: bin && { ...bin, reach }, pods: loads.filter((pod) => !isOfDaemonSet(pod)) };
   });
 }

@@ -3,6 +3,7 @@ import { beside, keyOf } from "../../../../api/meta.ts";
 import { ANNOTATIONS, FINALIZERS, LABELS } from "../../../../api/names.ts";
 import { NODE_LABELS, PROVISIONER, STORAGE_CLASS, volumeLabel, volumeNameFor } from "../../../../api/tenant-names.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
+import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import type { Api, Draft } from "../../../../kube/client/api.ts";
 import { formatBytes } from "../../../../system/quantity.ts";
 import {
@@ -43,10 +44,8 @@ export async function actOnStorage(api: Api, tenant: Api, action: StorageAction,
         },
         spec: { size: formatBytes(action.sizeBytes), hostName: action.hostName },
       });
-    case "notePolicy": {
-      const annotations = { [ANNOTATIONS.reclaimPolicy]: action.policy };
-      return api.patch(Volumes, keyOf(action.volume), { metadata: { uid: action.volume.metadata.uid, annotations } });
-    }
+    case "notePolicy":
+      return notePolicy(api, action.volume, action.policy);
     case "growVolume": {
       const { uid } = action.volume.metadata;
       return api.patch(Volumes, keyOf(action.volume), {
@@ -89,6 +88,11 @@ export async function actOnStorage(api: Api, tenant: Api, action: StorageAction,
         metadata: { uid: action.node.metadata.uid, labels: action.labels },
       });
   }
+}
+
+export function notePolicy(api: Api, volume: Volume, policy: string): Promise<unknown> {
+  const annotations = { [ANNOTATIONS.reclaimPolicy]: policy };
+  return api.patch(Volumes, keyOf(volume), { metadata: { uid: volume.metadata.uid, annotations } });
 }
 
 /** To the kubelet it is a local disk, which the kubelet formats, mounts and grows by itself. */

@@ -1,7 +1,7 @@
 // The life of a PersistentVolumeClaim's storage: a Volume, and a PersistentVolume that names its disk in the worker.
 import { conditionOf, isDeleting, isReady } from "../../../../api/meta.ts";
 import { ANNOTATIONS } from "../../../../api/names.ts";
-import { PROVISIONER } from "../../../../api/tenant-names.ts";
+import { PROVISIONER, STORAGE_CLASS } from "../../../../api/tenant-names.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { warning } from "../../../../kube/runtime/events.ts";
 import { GIB, MIB, parseQuantity, wholeMebibytes } from "../../../../system/quantity.ts";
@@ -112,7 +112,12 @@ function provision(
   if (!claim.selectedNode && storageClass.volumeBindingMode === "WaitForFirstConsumer") return doing();
   if (count >= MOST_VOLUMES) return refuse(`a Cluster can have ${MOST_VOLUMES} Volumes`);
   const hostName = observed.hostFor(claim.selectedNode);
-  if (!hostName) return doing({ do: "reschedule", claim });
+  if (!hostName) {
+    const { notices } = refuse(
+      `${claim.selectedNode} can't attach a Volume; a class needs the allowedTopologies of "${STORAGE_CLASS}"`,
+    );
+    return { notices, actions: [{ do: "reschedule", claim }] };
+  }
   return doing({ do: "createVolume", name, hostName, sizeBytes: bytesOf(claim.spec.resources?.requests?.storage) });
 }
 

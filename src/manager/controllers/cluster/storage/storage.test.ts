@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { cluster, node, pod, ready } from "../../../../../test/support/cluster-objects.ts";
 import { ANNOTATIONS, LABELS } from "../../../../api/names.ts";
 import { NODE_LABELS, PROVISIONER, volumeLabel, volumeNameFor } from "../../../../api/tenant-names.ts";
+import { decideCluster } from "../decide.ts";
 import { decideAttachments } from "./attachments.ts";
 import { decideClaims } from "./claims.ts";
 import { isVolumeOf } from "./observe.ts";
@@ -115,4 +116,13 @@ test("a Volume follows its pod, and is on one worker at a time", () => {
 
 test("only the workers of its host may have it", () => {
   expect(attach([worker(1, { hostName: "b" }), worker(2)], 1)).toEqual({ set: [], reaching: ["demo-node2"] });
+});
+
+test("a Cluster's deletion spares a Volume whose policy became Retain just before", () => {
+  const deleting = cluster();
+  deleting.metadata.deletionTimestamp = "now";
+  const data = volume("Delete");
+  data.metadata.annotations[ANNOTATIONS.persistentVolume] = "pvc-1";
+  const first = (retained) => decideCluster({ cluster: deleting, claims: [], volumes: [data], retained }).actions[0].do;
+  expect([first([]), first(["pvc-1"])]).toEqual(["delete", "retain"]);
 });
