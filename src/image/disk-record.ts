@@ -18,7 +18,9 @@ export const BEGUN_FILE = "begun";
 /** The files that a cold migration copies, beside the base. */
 export const MOVING_FILES = [DATA_FILE, CONSOLE_FILE, VARIABLES_FILE, BEGUN_FILE];
 /** What a control plane's folder holds. */
-export const FOLDER_PARTS = { data: "data", programs: "bin", beforeUpgrade: "before-upgrade.db" } as const;
+export const FOLDER_PARTS = { data: "data", programs: "bin" } as const;
+/** Beside those: a snapshot of its etcd. */
+export const BEFORE_UPGRADE_FILE = "before-upgrade.db";
 export const RECORD_FILE = "disk.json";
 
 /** disk.json. A folder that has one is whole. */

@@ -1,6 +1,7 @@
 // One application's life in a Cluster, through the loss of its worker and an upgrade. Each test goes on from the last.
 import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Clusters, Events, HostProcesses, NodeClaims, Volumes } from "../../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../../src/api/meta.ts";
@@ -47,8 +48,8 @@ describe.runIf(isRoot() && findConda())("an application in a Cluster", () => {
       ...args,
     );
   const field = (object: string, path: string) => shop.kubectl(["get", object, "-o", `jsonpath={${path}}`]);
-  const eventSaying = (text: string) =>
-    until(text, async () => (await shop.api.list(Events)).items.find(({ message }) => message.includes(text)));
+  const eventSaying = (words: string) =>
+    until(words, async () => (await shop.api.list(Events)).items.find(({ message }) => message.includes(words)));
   const claim = (name: string, spec: object) => ({
     kind: "PersistentVolumeClaim",
     metadata: { name },
@@ -57,8 +58,11 @@ describe.runIf(isRoot() && findConda())("an application in a Cluster", () => {
 
   /** Waits until the load balancer serves the claim's file, with a line from each of these workers. */
   async function serves(...numbers: number[]) {
-    const script = `fetch("http://127.0.0.1:${publicPort}", { signal: AbortSignal.timeout(20000) }).then((r) => r.text()).then(console.log)`;
-    const read = async () => (await inside(process.execPath, "-e", script)).trim().split("\n");
+    async function read() {
+      const socket = await h.island.connect(publicPort);
+      socket.setTimeout(20_000, () => socket.destroy()).write("GET / HTTP/1.0\r\n\r\n");
+      return (await text(socket)).split("\r\n\r\n")[1].trim().split("\n");
+    }
     await until("the application", async () => (await read()).length >= numbers.length, PATIENCE_MS);
     expect(await read()).toEqual(numbers.map((number) => `shop-node${number}`));
   }

@@ -2,7 +2,13 @@
 import { chmod, chown, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { KUBERNETES_MINOR, KUBERNETES_MINORS } from "../../../api/tenancy.ts";
-import { type DiskRecord, FOLDER_PARTS, kubernetesOf, writeRecord } from "../../../image/disk-record.ts";
+import {
+  BEFORE_UPGRADE_FILE,
+  type DiskRecord,
+  FOLDER_PARTS,
+  kubernetesOf,
+  writeRecord,
+} from "../../../image/disk-record.ts";
 import { saveEtcd } from "../../../image/etcd-snapshot.ts";
 import { ImageRefused } from "../../../image/job.ts";
 import { CONTROL_PLANE_PROGRAMS } from "../../../programs/catalog.ts";
@@ -38,7 +44,7 @@ export async function changePrograms(
   const before = kubernetesOf(record);
   if (KUBERNETES_MINORS.includes(before) && KUBERNETES_MINORS.indexOf(before) < KUBERNETES_MINORS.indexOf(version)) {
     progress("saving its data");
-    await publish(join(folder, FOLDER_PARTS.beforeUpgrade), (partial) => saveEtcd(folder, partial, signal));
+    await publish(join(folder, BEFORE_UPGRADE_FILE), (partial) => saveEtcd(folder, partial, signal));
   }
   signal.throwIfAborted();
   // Should this be cut short, the record shows that the programs are mixed.

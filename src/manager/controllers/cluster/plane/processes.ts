@@ -1,7 +1,15 @@
 // The HostProcesses of a control plane.
 
 import { shortID } from "../../../../api/names.ts";
-import { AUTHORITY, INNER_PORTS, SANDBOX_PATHS, SERVICES, TENANT_ETCD, TUNNEL_LINK } from "../../../../api/tenancy.ts";
+import {
+  AUTHORITY,
+  INNER_PORTS,
+  KUBERNETES_MINOR,
+  SANDBOX_PATHS,
+  SERVICES,
+  TENANT_ETCD,
+  TUNNEL_LINK,
+} from "../../../../api/tenancy.ts";
 import type { HostProcessInput, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
 import { type Flags, flagWords, QUIET_API_SERVER } from "../../../../kube/client/flags.ts";
 import { NODE_USER } from "../tenant/join.ts";
@@ -15,7 +23,13 @@ export type Part = (typeof PARTS)[number] | "tunnel";
 const KUBELET_CERTIFICATE = "336h";
 
 /** `file` gives the path of an entry of the control plane's Secret. */
-export function commandOf(part: Part, ip: string, mtu: number, file: (name: string) => string): string[] {
+export function commandOf(
+  part: Part,
+  ip: string,
+  mtu: number,
+  file: (name: string) => string,
+  version = KUBERNETES_MINOR,
+): string[] {
   const command = (program: string, flags: Flags): string[] => [program, ...flagWords(flags)];
   const client = (): Flags => ({
     kubeconfig: file(`${part}.conf`),
@@ -71,6 +85,8 @@ export function commandOf(part: Part, ip: string, mtu: number, file: (name: stri
         "proxy-client-key-file": file("front-proxy.key"),
         "enable-priority-and-fairness": false,
         ...QUIET_API_SERVER,
+        // The gate that this turns off came with 1.34.
+        ...(version === "1.33" && { "feature-gates": "" }),
       });
     case "controller-manager":
       return command("kube-controller-manager", {
@@ -108,10 +124,16 @@ export function processSpec(
 ): HostProcessInput {
   const names = new Set<string>();
   const [ip = ""] = sandbox.network.address.split("/");
-  const [exec, ...args] = commandOf(part, ip, sandbox.network.mtu, (name) => {
-    names.add(name);
-    return `${SANDBOX_PATHS.files}/${name}`;
-  });
+  const [exec, ...args] = commandOf(
+    part,
+    ip,
+    sandbox.network.mtu,
+    (name) => {
+      names.add(name);
+      return `${SANDBOX_PATHS.files}/${name}`;
+    },
+    version,
+  );
   const spec: HostProcessInput = {
     exec,
     args,
