@@ -30,6 +30,7 @@ export function memoryOutside(world: World, life: Life): Outside {
       return {
         api: life.reach(tenant?.api, isUp),
         probe: () => call("probe", "read", () => {}),
+        refusesNetworkPolicy: async () => true,
         version: () => call("version", "read", () => KUBERNETES_MINOR),
         patchStatus: (kind, object, status) =>
           call("patchStatus", "effect", () => tenant.api.replaceStatus(kind, { ...object, status })),

@@ -2,7 +2,7 @@ import { text } from "node:stream/consumers";
 import type { SigningRequest } from "../../../../api/kinds.ts";
 import type { Manifest } from "../../../../api/manifests/manifest.ts";
 import type { Kind, KubeObject } from "../../../../api/meta.ts";
-import { type Api, ApiError } from "../../../../kube/client/api.ts";
+import { type Api, ApiError, isApiError } from "../../../../kube/client/api.ts";
 import { apply } from "../../../../kube/client/apply.ts";
 import { collectionPath, createHttpApi } from "../../../../kube/client/http-api.ts";
 import type { Connection } from "../../../../kube/client/kubeconfig.ts";
@@ -19,6 +19,8 @@ export interface TenantLink {
   /** Its minor version, such as "1.34". Rejects unless it is ready. */
   version(): Promise<string>;
   apply(manifest: Manifest): Promise<unknown>;
+  /** Found by a dry run. */
+  refusesNetworkPolicy(): Promise<boolean>;
   patchStatus(kind: Kind<KubeObject>, object: KubeObject, status: object): Promise<unknown>;
   approve(request: SigningRequest, message: string): Promise<unknown>;
   podsOn(node: string): Promise<Pod[]>;
@@ -27,6 +29,7 @@ export interface TenantLink {
   close(): void;
 }
 
+const POLICIES = "/apis/networking.k8s.io/v1/namespaces/kube-system/networkpolicies";
 const PROBE_MS = 8000;
 
 export function openTenantLink(connection: Connection): TenantLink {
@@ -62,6 +65,17 @@ export function openTenantLink(connection: Connection): TenantLink {
       });
       return /\d+\.\d+/.exec(gitVersion)?.[0] ?? "";
     },
+    refusesNetworkPolicy: () =>
+      transport
+        .json({
+          method: "POST",
+          path: `${POLICIES}?dryRun=All`,
+          body: { metadata: { generateName: "probe-" }, spec: {} },
+        })
+        .then(
+          () => false,
+          (error) => isApiError(error, "Invalid"),
+        ),
     patchStatus: (kind, { metadata: { name, namespace, uid } }, status) =>
       transport.json({
         method: "PATCH",

@@ -42,6 +42,7 @@ const PROBE_MS = { up: 3000, doubtful: 300, starting: 100, down: 1000 };
 const STARTING_MS = 20_000;
 const FAILURES_TO_DOWN = 3;
 const FIRST_READ_MS = 30_000;
+const ADMISSION_MS = 10_000;
 
 /** A tenant whose API server is up. Its caches were read since it came up. */
 export interface Tenant {
@@ -86,6 +87,15 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
     for (const listener of listeners) listener(...args);
   };
 
+  /** An admission policy takes up to a second to come into force. A Cluster that is Ready must already refuse. */
+  async function awaitAdmission({ spec }: Cluster, link: TenantLink, signal: AbortSignal): Promise<void> {
+    const deadline = clock.uptimeMs() + ADMISSION_MS;
+    while (!spec.enforcesNetworkPolicy && !signal.aborted && clock.uptimeMs() < deadline) {
+      if (await link.refusesNetworkPolicy()) return;
+      await sleep(clock, PROBE_MS.starting, signal);
+    }
+  }
+
   /** Starts a tenant's caches, add-ons and certificate approver. They run until `signal` aborts. */
   async function enter(cluster: Cluster, session: Session, link: TenantLink, signal: AbortSignal): Promise<Tenant> {
     const store = createStore({ ...context, api: link.api, signal });
@@ -114,7 +124,10 @@ export function createTenants(context: ManagerContext, outside: Outside): Tenant
       await sleep(clock, PROBE_MS.up, signal);
       if (!signal.aborted) void applyAll().catch(retry);
     };
-    const applied = applyAll().catch((error) => void retry(error));
+    const applied = applyAll().then(
+      () => awaitAdmission(cluster, link, signal),
+      (error) => void retry(error),
+    );
     const late = sleep(clock, FIRST_READ_MS, signal).then(() => false);
     if (!(await Promise.race([Promise.all([store.synced(), applied]), late])))
       throw new Error("its objects can't be read");
