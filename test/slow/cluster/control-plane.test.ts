@@ -47,7 +47,7 @@ describe.runIf(isRoot())("a control plane", () => {
     process.kill(agent, "SIGSTOP");
     let taken: number;
     try {
-      await h.apply({ kind: "Cluster", metadata: { name: "kept" }, spec: { egress: "none" } });
+      await h.apply({ kind: "Cluster", metadata: { name: "kept" }, spec: { egress: "none", dns: false } });
       taken = await h.island.listen(
         createServer(),
         (await h.until(Clusters, "kept", ({ status }) => status?.site)).status.site.port,
