@@ -4,6 +4,7 @@ import { FINALIZERS, parentOf } from "../../../api/names.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import { isBlocker } from "../../blocker.ts";
+import { buyerOfMachine } from "../market/rental/own.ts";
 import { type ClusterAction, decideCluster } from "./decide.ts";
 import { createClusterObserver } from "./observe.ts";
 import { actOnPlane } from "./plane/act.ts";
@@ -90,7 +91,7 @@ export function startClusterController(tenancy: Tenancy): RunningController {
   clusters.onChange((_cluster, _previous, gone) => gone && enqueueOn(NO_SITE));
   // Which Volumes a worker can attach is known once it has a host.
   tenancy.vms.onChange((vm, previous) => {
-    const cluster = clusters.withUID(tenancy.rentals.get(keyOf(vm))?.spec.clusterUID ?? "");
+    const cluster = buyerOfMachine(tenancy, vm);
     if (cluster && vm.status?.run?.hostName !== previous?.status?.run?.hostName) controller.enqueue(keyOf(cluster));
   });
   tenants.onChange(controller.enqueue);

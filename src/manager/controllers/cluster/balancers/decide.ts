@@ -1,7 +1,7 @@
 // Gives each LoadBalancer Service a balancer: a process beside the control plane that listens at the host's address.
 import { isDeepStrictEqual } from "node:util";
 import { overlaps, parseRange } from "../../../../api/addresses.ts";
-import { conditionOf, isDeleting, isReady } from "../../../../api/meta.ts";
+import { isDeleting, isReady } from "../../../../api/meta.ts";
 import { childName, shortID } from "../../../../api/names.ts";
 import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
 import {
@@ -13,7 +13,7 @@ import {
   type Sandbox,
 } from "../../../../api/v1alpha1/host-process.ts";
 import { warning } from "../../../../kube/runtime/events.ts";
-import { keep, type ProcessChange } from "../plane/keep.ts";
+import { isFailing, keep, type ProcessChange } from "../plane/keep.ts";
 import type { EndpointSlice, Ingress, Service, ServicePort } from "../tenant/kinds.ts";
 import type { TenantDecision } from "../tenant/loop.ts";
 
@@ -95,9 +95,7 @@ function whyRefused(
 }
 
 function whyFailing(balancer: HostProcess | undefined): string | undefined {
-  const { phase, message } = balancer?.status ?? {};
-  const hasFailed = phase === "Failed" || conditionOf(balancer?.status, "Ready")?.reason === "BackOff";
-  return hasFailed ? `its balancer fails: ${message}` : undefined;
+  return isFailing(balancer) ? `its balancer fails: ${balancer?.status?.message}` : undefined;
 }
 
 /** A change of targets leaves the restart key alone, so open connections go on. */

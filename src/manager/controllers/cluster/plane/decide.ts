@@ -11,7 +11,7 @@ import type { HostProcess, Sandbox } from "../../../../api/v1alpha1/host-process
 import { isBlocker } from "../../../blocker.ts";
 import { admits, notAdmitted } from "../../network/usable.ts";
 import { removal } from "../removal.ts";
-import { keep, type ProcessChange } from "./keep.ts";
+import { isFailing, keep, type ProcessChange } from "./keep.ts";
 import { authorityName, pkiKey } from "./names.ts";
 import type { ObservedPlane } from "./observe.ts";
 import { PARTS, type Part, processSpec } from "./processes.ts";
@@ -164,17 +164,15 @@ function healthOf(processOf: (part: Part) => HostProcess | undefined): PlaneHeal
   const isUpToDate = (process?: HostProcess): boolean =>
     process !== undefined && process.status?.restartKey === process.spec.restartKey;
   const server = processOf("apiserver");
-  const { reason, message } = whyNotRunning("apiserver", server);
   return {
     areAllReady: PARTS.map(processOf).every((process) => isUpToDate(process) && isReady(process)),
-    failure: isUpToDate(server) && reason === "ProcessFailed" ? message : undefined,
+    failure: isUpToDate(server) && isFailing(server) ? whyNotRunning("apiserver", server).message : undefined,
   };
 }
 
 function whyNotRunning(part: Part, process: HostProcess | undefined): Blocker {
-  const { phase, message } = process?.status ?? {};
-  const failed = phase === "Failed" || conditionOf(process?.status, "Ready")?.reason === "BackOff";
-  if (failed)
+  const message = process?.status?.message;
+  if (isFailing(process))
     return { reason: "ProcessFailed", message: `its ${part}, HostProcess "${process?.metadata.name}": ${message}` };
   return waiting(`its ${part}${message ? `: ${message}` : ""}`);
 }

@@ -1,5 +1,5 @@
 import { HostProcesses } from "../../../../api/kinds.ts";
-import { isDeleting } from "../../../../api/meta.ts";
+import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import type { HostProcess, HostProcessInput } from "../../../../api/v1alpha1/host-process.ts";
 import { type Removal, removal } from "../removal.ts";
 
@@ -18,4 +18,9 @@ export function keep(
   // A Lost HostProcess never runs again, so it is deleted and then created anew.
   if (!spec || isDeleting(process) || process.status?.phase === "Lost") return removal(HostProcesses, process);
   return process.spec.restartKey === spec.restartKey ? [] : [{ do: "updateProcess", process, spec }];
+}
+
+/** Whether it can't start, or has ended and waits to be restarted. */
+export function isFailing(process: HostProcess | undefined): boolean {
+  return process?.status?.phase === "Failed" || conditionOf(process?.status, "Ready")?.reason === "BackOff";
 }

@@ -2,11 +2,12 @@
 // credential for hearth is ever in a worker.
 import { outdatedParts } from "../../../../api/live-settings.ts";
 import { keyFor, keyOf } from "../../../../api/meta.ts";
-import { diskName, LABELS } from "../../../../api/names.ts";
+import { diskName, LABELS, parentOf } from "../../../../api/names.ts";
 import { STORAGE_CLASS } from "../../../../api/tenant-names.ts";
-import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts";
+import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { byDiskName } from "../../../indexes.ts";
+import { buyerOfMachine } from "../../market/rental/own.ts";
 import type { Tenancy } from "../tenancy.ts";
 import { startTenantLoop } from "../tenant/loop.ts";
 import { actOnStorage, type StorageAction } from "./act.ts";
@@ -15,7 +16,7 @@ import { decideClaims } from "./claims.ts";
 import { machineOfClaim, volumesOf } from "./observe.ts";
 
 export function startStorageController(tenancy: Tenancy): void {
-  const { api, clusters, microVMs, rentals, vms } = tenancy;
+  const { api, clusters, microVMs, vms } = tenancy;
   const runsWith = microVMs.index(byDiskName);
 
   function sizeInUse(volume: Volume): number {
@@ -52,15 +53,13 @@ export function startStorageController(tenancy: Tenancy): void {
     act: (action, cluster, { link }) => actOnStorage(api, link.api, action, cluster),
   });
 
-  function enqueueWithUID(uid: string | undefined): void {
-    const cluster = uid && clusters.withUID(uid);
+  function enqueueCluster(cluster: Cluster | undefined): void {
     if (cluster) enqueue(keyOf(cluster));
   }
-  const enqueueBuyerOf = (vm: VirtualMachine): void => enqueueWithUID(rentals.get(keyOf(vm))?.spec.clusterUID);
-  tenancy.volumes.onChange(({ metadata }) => enqueueWithUID(metadata.labels?.[LABELS.cluster]));
-  vms.onChange(enqueueBuyerOf);
+  tenancy.volumes.onChange(({ metadata }) => enqueueCluster(clusters.withUID(metadata.labels?.[LABELS.cluster] ?? "")));
+  vms.onChange((vm) => enqueueCluster(buyerOfMachine(tenancy, vm)));
   microVMs.onChange((run) => {
-    const vm = vms.withUID(run.metadata.labels?.[LABELS.parent] ?? "");
-    if (vm) enqueueBuyerOf(vm);
+    const vm = vms.withUID(parentOf(run)?.uid ?? "");
+    enqueueCluster(vm && buyerOfMachine(tenancy, vm));
   });
 }

@@ -1,6 +1,5 @@
 // A Cluster's Volumes, and the workers that can attach them.
-import { Rentals } from "../../../../api/kinds.ts";
-import { beside, controllerOf, isDeleting } from "../../../../api/meta.ts";
+import { beside, isDeleting } from "../../../../api/meta.ts";
 import { ANNOTATIONS, LABELS } from "../../../../api/names.ts";
 import { rentalName } from "../../../../api/tenancy.ts";
 import { volumeNameFor } from "../../../../api/tenant-names.ts";
@@ -10,6 +9,7 @@ import type { VirtualMachine } from "../../../../api/v1alpha1/virtual-machine.ts
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import type { ManagerContext } from "../../../context.ts";
 import { byClusterUID } from "../../../indexes.ts";
+import { rentalOf } from "../../market/rental/own.ts";
 
 export function persistentVolumeOf({ metadata }: Volume): string {
   return metadata.annotations?.[ANNOTATIONS.persistentVolume] ?? "";
@@ -40,12 +40,10 @@ export function hostOfVolume({ spec, status }: Volume): string | undefined {
 
 /** A worker's VM, if it is in this installation. */
 export function machineOfClaim(
-  { vms, rentals }: ManagerContext,
+  context: ManagerContext,
   cluster: Cluster,
   claim: NodeClaim,
 ): VirtualMachine | undefined {
-  const key = beside(cluster, rentalName(cluster.metadata.uid, claim.metadata.name));
-  const vm = vms.get(key);
-  const isRented = vm && controllerOf(vm, Rentals)?.uid === rentals.get(key)?.metadata.uid;
-  return isRented && rentals.get(key) && !isDeleting(vm) ? vm : undefined;
+  const vm = context.vms.get(beside(cluster, rentalName(cluster.metadata.uid, claim.metadata.name)));
+  return vm && rentalOf(context, vm) && !isDeleting(vm) ? vm : undefined;
 }

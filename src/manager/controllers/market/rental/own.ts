@@ -19,10 +19,22 @@ export function buyerOf(clusters: Cache<Cluster>, rental: Rental): Cluster | und
   return cluster && isBuyerOf(cluster, rental) ? cluster : undefined;
 }
 
-/** The pod addresses that a VM may send from, if it is a worker on its cluster's Network. */
-export function podSubnetOf({ rentals, clusters }: ManagerContext, vm: VirtualMachine): string | undefined {
+/** The Rental that a VM was made for, if any. */
+export function rentalOf({ rentals }: ManagerContext, vm: VirtualMachine): Rental | undefined {
   const rental = rentals.get(keyOf(vm));
-  if (!rental || controllerOf(vm, Rentals)?.uid !== rental.metadata.uid) return undefined;
-  const cluster = buyerOf(clusters, rental);
+  return rental && controllerOf(vm, Rentals)?.uid === rental.metadata.uid ? rental : undefined;
+}
+
+/** The Cluster of this installation whose Rental has a VM's name. It is for waking controllers, and proves nothing. */
+export function buyerOfMachine({ rentals, clusters }: ManagerContext, vm: VirtualMachine): Cluster | undefined {
+  const rental = rentals.get(keyOf(vm));
+  return rental && buyerOf(clusters, rental);
+}
+
+/** The pod addresses that a VM may send from, if it is a worker on its cluster's Network. */
+export function podSubnetOf(context: ManagerContext, vm: VirtualMachine): string | undefined {
+  const rental = rentalOf(context, vm);
+  if (!rental) return undefined;
+  const cluster = buyerOf(context.clusters, rental);
   return cluster && cluster.status?.site?.network === vm.spec.network ? rental.spec.join.subnet : undefined;
 }
