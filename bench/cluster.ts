@@ -3,7 +3,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { Clusters, NodeClaims, Rentals } from "../src/api/kinds.ts";
+import { Clusters, MicroVMs, NodeClaims, Rentals } from "../src/api/kinds.ts";
 import { binding, role } from "../src/api/manifests/rbac.ts";
 import { API_VERSION, isReady } from "../src/api/meta.ts";
 import { AUTHORITY, INNER_PORTS } from "../src/api/tenancy.ts";
@@ -14,7 +14,7 @@ import { grantToken } from "../src/manager/controllers/cluster/tenant/join.ts";
 import { Nodes, Pods } from "../src/manager/controllers/cluster/tenant/kinds.ts";
 import { openTenantLink } from "../src/manager/controllers/cluster/tenant/link.ts";
 import { removeTree } from "../src/system/files.ts";
-import { openCluster, workerTraces } from "../test/support/clusters.ts";
+import { openCluster, PATIENCE_MS, workerTraces } from "../test/support/clusters.ts";
 import { begin, type Running } from "../test/support/command.ts";
 import { ip } from "../test/support/fleet-wiring.ts";
 import type { Installation } from "../test/support/installation.ts";
@@ -22,10 +22,13 @@ import { type Island, makeIsland } from "../test/support/island.ts";
 import { until } from "../test/support/wait.ts";
 import { copyRun } from "./bare-guest.ts";
 import { kubectlApply } from "./kubectl.ts";
-import { compare, type Result } from "./ratio.ts";
+import { compare, type Result, ratio, type Side } from "./ratio.ts";
+import { pssMiB } from "./usage.ts";
 import { watchFor } from "./watch.ts";
 
 const pki = createPki(86_400);
+const IDLE_WORKERS = 3;
+const SETTLE_MS = 15_000;
 
 async function kill(...processes: Running[]): Promise<void> {
   for (const { child } of processes) child.kill("SIGKILL");
@@ -86,12 +89,17 @@ export async function benchControlPlane(h: Installation): Promise<Result[]> {
 
 export async function benchWorker(h: Installation): Promise<Result[]> {
   const api = await h.api();
-  const cluster = await openCluster(h, "timed");
+  const cluster = await openCluster(h, "timed", { workers: { warm: false } });
   const island = await makeIsland();
   const pod = {
     metadata: { name: "timed", namespace: "default" },
     spec: { terminationGracePeriodSeconds: 0, containers: [{ name: "main", image: "localhost/busybox" }] },
   };
+
+  async function releaseWorkers(): Promise<void> {
+    for (const claim of (await api.list(NodeClaims)).items) await api.delete(NodeClaims, claim);
+    await until("the workers to go", async () => (await workerTraces(h)).length === 0);
+  }
 
   async function rent(whileRunning?: () => Promise<void>): Promise<number> {
     const { reached } = await watchFor(cluster.api, Nodes, isReady);
@@ -101,9 +109,19 @@ export async function benchWorker(h: Installation): Promise<Result[]> {
     const taken = performance.now() - startedAt;
     await whileRunning?.();
     await cluster.api.delete(Pods, created);
-    for (const claim of (await api.list(NodeClaims)).items) await api.delete(NodeClaims, claim);
-    await until("the worker to go", async () => (await workerTraces(h)).length === 0);
+    await releaseWorkers();
     return taken;
+  }
+
+  /** The PSS of each VMM, with several workers that have no pods. */
+  async function idleMiB(name: string): Promise<Side> {
+    await cluster.edit({ workers: { min: IDLE_WORKERS } });
+    await h.until(Clusters, "timed", ({ status }) => status.readyWorkers === IDLE_WORKERS, PATIENCE_MS);
+    await delay(SETTLE_MS);
+    const samples = await Promise.all((await api.list(MicroVMs)).items.map(({ status }) => pssMiB(status.runtime.pid)));
+    await cluster.edit({ workers: { min: 0 } });
+    await releaseWorkers();
+    return { name, samples };
   }
 
   // The guest by hand is a real worker's copy. It finds a control plane of the same authority and address on a plain tap.
@@ -142,10 +160,17 @@ export async function benchWorker(h: Installation): Promise<Result[]> {
         binding({ kind: "Group", name: "system:bootstrappers" }, role(name, []), { name: `by-hand:${name}` }),
       );
     }
-    return await compare("Pending pod to Node Ready, over by hand", 5, 1.15, {
+    const booted = await idleMiB("booted");
+    await cluster.edit({ workers: { warm: true } });
+    const firstMs = await rent();
+    const [time] = await compare("Pending pod to Node Ready, over by hand", 5, 0.35, {
       hearth: () => rent(),
       "by hand": byHand,
     });
+    return [
+      { ...time, detail: `the first worker, which has the warm Snapshot taken, ${Math.round(firstMs)} ms` },
+      ratio("An idle worker's PSS, over one that booted", 1, await idleMiB("forked"), booted, "MiB"),
+    ];
   } finally {
     cluster.link.close();
     await stop();

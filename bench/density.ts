@@ -6,14 +6,10 @@ import { parentOf } from "../src/api/names.ts";
 import type { Installation } from "../test/support/installation.ts";
 import { bootMany } from "./burst.ts";
 import { median, type Result, ratio } from "./ratio.ts";
-import { cpuSeconds, proc, sum, writes } from "./usage.ts";
+import { cpuSeconds, proc, pssMiB, sum, writes } from "./usage.ts";
 
 const SETTLE_MS = 15_000;
 const IDLE_MS = 60_000;
-
-async function pssMiB(pid: number | string): Promise<number> {
-  return Number(/^Pss: +(\d+)/m.exec(await proc(pid, "smaps_rollup"))?.[1] ?? 0) / 1024;
-}
 
 /** The agent, the manager and every helper, by command. All of those that stay in the host's network are on the island. */
 export async function ownMiB(h: Installation): Promise<Record<string, number>> {

@@ -21,6 +21,10 @@ export async function peakMiB(pid: number): Promise<number> {
   return Number(/^VmHWM:\s+(\d+)/m.exec(await proc(pid, "status"))?.[1] ?? 0) / 1024;
 }
 
+export async function pssMiB(pid: number | string): Promise<number> {
+  return Number(/^Pss: +(\d+)/m.exec(await proc(pid, "smaps_rollup"))?.[1] ?? 0) / 1024;
+}
+
 /** The sum of the Prometheus series whose lines pass. */
 export function total(metrics: string, passes: (line: string) => boolean): number {
   const lines = metrics.split("\n").filter(passes);

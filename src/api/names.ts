@@ -29,6 +29,8 @@ export const LABELS = {
   scheduledFor: `${GROUP}/scheduled-for`,
   /** On a Snapshot that brings a VM's disks back from a backup, and goes once the VM has them. */
   fromBackup: `${GROUP}/from-backup`,
+  /** On a warm Snapshot of a worker: the UID of the Cluster or Offer that it is for. */
+  warmFor: `${GROUP}/warm-for`,
   microVM: `${GROUP}/microvm`,
   slot: `${GROUP}/slot`,
   /** On a Rental, a vault entry, or a Volume for a tenant's claim: its Cluster's UID. */
@@ -76,6 +78,8 @@ export const ANNOTATIONS = {
   revoke: `${GROUP}/revoke`,
   /** On the worker image: the WORKER_REVISION of the hearth that asked for it. */
   workerRevision: `${GROUP}/worker-revision`,
+  /** On a warm Snapshot of a worker: when a fork of it failed to start. */
+  forkFailedAt: `${GROUP}/fork-failed-at`,
   /** On the system namespace: the VMM of VMs that name none. */
   defaultVmm: `${GROUP}/default-vmm`,
   /** On a Host that joined: the SHA-256 of its public key. */

@@ -9,7 +9,7 @@ export const KUBERNETES_MINOR = "1.34";
 /** Those that a Cluster may ask for, oldest first. */
 export const KUBERNETES_MINORS = ["1.33", KUBERNETES_MINOR];
 /** Raise this when Clusters come to need something new of the worker image, so that older imports are replaced. */
-export const WORKER_REVISION = "2";
+export const WORKER_REVISION = "3";
 
 /** This installation, as a provider. It needs no Provider object. */
 export const LOCAL_PROVIDER = "local";

@@ -27,6 +27,7 @@ export type QuotaCheck = (more: Partial<Use>) => Blocker | undefined;
 
 export interface Quotas {
   appliesTo(object: KubeObject): boolean;
+  limitsStorageOf(object: KubeObject): boolean;
   checkFor(object: Counted): QuotaCheck;
   /** Calls `onRoom` for each object that waits for its quota, whenever that may have room for it. */
   watchWaiting<T extends Counted>(cache: Cache<T>, onRoom: (object: T) => void): void;
@@ -104,6 +105,11 @@ export function trackQuotas({ resourceQuotas, vms, volumes, snapshots }: Caches)
 
   return {
     appliesTo: (object) => accountsOf(object).some((account) => quotasOn.count(account) > 0),
+
+    limitsStorageOf: (object) =>
+      accountsOf(object)
+        .flatMap((account) => quotasOn(account).flatMap(limitsOf))
+        .some(({ measure }) => measure === "storage"),
 
     checkFor: (object) => (more) => {
       const [message] = accountsOf(object).flatMap((account) => refusal(account, more) ?? []);

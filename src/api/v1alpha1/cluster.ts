@@ -37,6 +37,12 @@ const workers = z
     max: count.default(10).describe("A hard limit."),
     spare: count.default(0).describe("How many idle workers to keep."),
     ...workerSize,
+    warm: z
+      .boolean()
+      .optional()
+      .describe(
+        "Forks workers from a Snapshot, which counts as storage. By default it does, unless a quota limits that.",
+      ),
     idleSeconds: z.int().min(0).max(31_536_000).default(120).describe("How long an idle worker stays."),
     joinSeconds: seconds.default(600).describe("How long a booted worker may take to become Ready."),
     notReadySeconds: seconds.default(300).describe("How long a worker may be NotReady before it is replaced."),

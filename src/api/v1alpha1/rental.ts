@@ -58,6 +58,7 @@ const status = z.object({
   receipt: receipt.optional(),
   startedAt: z.string().optional().describe("When its guest first answered, and charging began."),
   cost: z.number().optional().describe("The cost so far, as of the last whole minute."),
+  warmingSince: monotonicTime.optional().describe("Since when it has waited for a warm Snapshot, or for its fork."),
   blockedSince: monotonicTime.optional().describe("Since when no host has been able to take its VM."),
   ...commonStatus,
 });

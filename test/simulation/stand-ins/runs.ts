@@ -1,6 +1,8 @@
 import type { RunFolders, RunMarker, SavedGuest } from "../../../src/agent/controllers/microvm/run/environment.ts";
 import { asItWasSaved, initiallyInForce } from "../../../src/agent/controllers/microvm/run/in-force.ts";
 import { runID, runOfUnit, vmmUnit } from "../../../src/api/host-names.ts";
+import type { Secret } from "../../../src/api/kinds.ts";
+import { RUN_SECRET } from "../../../src/api/names.ts";
 import type { MicroVM } from "../../../src/api/v1alpha1/microvm.ts";
 import type { Identity } from "../../../src/supervisor/supervisor.ts";
 import type { Clock } from "../../../src/system/clock.ts";
@@ -146,7 +148,7 @@ export class MemoryRuns implements RunFolders {
     return [...this.folders.keys()];
   }
 
-  async prepare(declared: MicroVM, _secret: unknown, slot: number) {
+  async prepare(declared: MicroVM, secret: Secret, slot: number) {
     const id = runID(declared);
     const { saved, markers: earlier, plan: before } = this.folders.get(id) ?? {};
     const microVM = saved ? asItWasSaved(declared, before) : declared;
@@ -164,6 +166,7 @@ export class MemoryRuns implements RunFolders {
       restored: saved !== undefined || (restore !== undefined && !incoming && !this.#usedRoots.has(disks[0].name)),
       resumes: saved?.id,
       policy: { egress: microVM.spec.egress, allow: microVM.spec.allow },
+      reports: secret.data?.[RUN_SECRET.userData] ? ["userData"] : [],
       inForce: saved ? before.inForce : initiallyInForce(microVM.spec, { hasForwarder: true }),
       ip: "10.0.2.15",
       sshPort: 2200 + slot,

@@ -182,6 +182,7 @@ function memoryGuestControl({ runs }: SimulatedHost, life: Life): RunEnvironment
     thaw: () => agent.thaw(id),
     identify: () => agent.identify(id),
     configure: (settings) => agent.configure(id, `${settings}`),
+    followExitCodes: (onReport) => onReport({ userData: 0 }),
     channel: async () => undefined,
     disconnect() {},
   });

@@ -1,8 +1,8 @@
 import { migrationUnderWay } from "../../../api/active-migration.ts";
 import type { Blocker } from "../../../api/blocker.ts";
 import { hasEnded } from "../../../api/health.ts";
-import { MicroVMs, type Secret } from "../../../api/kinds.ts";
-import { beside, isDeleting, keyFor, keyOf, keyText } from "../../../api/meta.ts";
+import { MicroVMs, Rentals, type Secret } from "../../../api/kinds.ts";
+import { beside, controllerOf, isDeleting, keyFor, keyOf, keyText } from "../../../api/meta.ts";
 import {
   ANNOTATIONS,
   childName,
@@ -11,13 +11,12 @@ import {
   hostNamespace,
   hostOf,
   parentOf,
-  SYSTEM_NAMESPACE,
   shortID,
   sshSecretName,
 } from "../../../api/names.ts";
 import { isBeingClaimed } from "../../../api/pool-members.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
-import { type Vmm, vmm } from "../../../api/v1alpha1/guest.ts";
+import type { Vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
 import type { MicroVM } from "../../../api/v1alpha1/microvm.ts";
@@ -26,9 +25,9 @@ import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { monotonicNow, UnchangedTimer } from "../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
-import { DEFAULT_VMM } from "../../../vmm/capabilities.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
+import { defaultVmm } from "../../default-vmm.ts";
 import { byDiskName, byParentUID } from "../../indexes.ts";
 import type { QuotaCheck } from "../../quotas.ts";
 import { trackCapacity } from "../../scheduler/capacity.ts";
@@ -128,11 +127,6 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     if (gone) for (const timer of [keepAlives, known]) timer.forget(vm.metadata.uid);
   });
 
-  function defaultVmm(): Vmm {
-    const settings = context.namespaces.get(keyFor(SYSTEM_NAMESPACE))?.metadata.annotations;
-    return vmm.safeParse(settings?.[ANNOTATIONS.defaultVmm]).data ?? DEFAULT_VMM;
-  }
-
   function freshID(vm: VirtualMachine): string {
     for (let attempt = 0; ; attempt++) {
       const id = `i-${shortID(`${vm.metadata.uid}/${attempt}`, 8)}`;
@@ -184,7 +178,9 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     const resumesFrom = declared.status?.rollback?.phase === "Resuming" ? rollback?.snapshot : undefined;
     const rolledBackTo = isBlocker(resumesFrom) ? undefined : resumesFrom;
     const origin = rolledBackTo ?? (forked ? undefined : originOf(snapshot, root, declared));
-    const isNew = !root && !rootVolume && !declared.status?.inherited;
+    // A worker's Snapshot only saves time. The worker gets the settings and the host that it would get without one.
+    const isForkedWorker = fromSnapshot !== undefined && controllerOf(declared, Rentals) !== undefined;
+    const isNew = !root && !rootVolume && !declared.status?.inherited && !isForkedWorker;
     const fromSource =
       isNew && snapshot && !isBlocker(snapshot) ? await observeInheritance(context, declared, snapshot) : undefined;
     const vm = asItRuns(declared, origin);
@@ -236,7 +232,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       inheritance,
       leaving: hostName ? leaving.count(hostName) : 0,
       migrations: migrationsOf(vm.metadata.uid),
-      defaultVmm: defaultVmm(),
+      defaultVmm: defaultVmm(context),
       openIn: Object.fromEntries(volumes.map((volume) => [volume.metadata.name, otherUserOf(volume, vm)])),
       claimed: claimedBy(vm.metadata.uid),
       otherRuns: others.filter((other) => !fencedOff(other)),
@@ -245,7 +241,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       overQuota: context.quotas.checkFor(declared),
       isBeingSnapshotted: unsavedSnapshots.count(keyText(keyOf(vm))) > 0,
       snapshotHosts:
-        origin && !root
+        origin && !root && !isForkedWorker
           ? [
               origin.hostName,
               ...origin.copies,

@@ -46,7 +46,3 @@ run_kube_proxy() {
   kube-proxy --kubeconfig /etc/kubernetes/proxy.conf --hostname-override "$NODE" --bind-address "$address" \
     --proxy-mode nftables --cluster-cidr "$PODS" --nodeport-addresses primary
 }
-
-import_images() {
-  tar -c -C /usr/share/hearth/images . | ctr --namespace k8s.io images import - >/dev/null
-}

@@ -1,7 +1,7 @@
 import { HostProcesses } from "../../../../api/kinds.ts";
 import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import type { HostProcess, HostProcessInput } from "../../../../api/v1alpha1/host-process.ts";
-import { type Removal, removal } from "../removal.ts";
+import { type Removal, removal } from "../../../removal.ts";
 
 export type ProcessChange =
   | { do: "createProcess"; name: string; spec: HostProcessInput }

@@ -1,19 +1,26 @@
-import { Clusters, MachineImages, VirtualMachines } from "../../../../api/kinds.ts";
-import { keyFor, keyOf, ownedBy } from "../../../../api/meta.ts";
-import { ANNOTATIONS, FINALIZERS } from "../../../../api/names.ts";
+import { Clusters, MachineImages, Snapshots, VirtualMachines } from "../../../../api/kinds.ts";
+import { beside, type KubeObject, keyFor, keyOf, ownedBy } from "../../../../api/meta.ts";
+import { ANNOTATIONS, FINALIZERS, LABELS } from "../../../../api/names.ts";
 import { WORKER_REVISION, workerImageName } from "../../../../api/tenancy.ts";
 import type { Rental } from "../../../../api/v1alpha1/rental.ts";
 import { createProviderKey, readProviderKey } from "../../../../enrollment/seller-key.ts";
+import type { Draft } from "../../../../kube/client/api.ts";
 import { type RunningController, startController } from "../../../../kube/runtime/controller.ts";
 import { monotonicNow } from "../../../../kube/runtime/deadline.ts";
 import { getConfirmed } from "../../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../../context.ts";
 import { decideRental, type ObservedRental, type RentalAction } from "./decide.ts";
+import { templateSpec } from "./machine.ts";
+import { createWarmObserver } from "./observe-warm.ts";
 import { buyerOf, isBuyerOf } from "./own.ts";
+import { type ObservedWarm, WARMING_LIMIT_MS } from "./warm.ts";
+
+const LAUNCHING = "launching";
 
 /** The provider's side: one VM for each Rental, and a receipt for it. */
 export function startRentalController(context: ManagerContext): RunningController {
-  const { api, clock, clusters, images, offers, rentals, vms } = context;
+  const { api, clock, clusters, images, offers, rentals, snapshots, vms } = context;
+  const observeWarm = createWarmObserver(context);
 
   async function observe(rental: Rental): Promise<ObservedRental> {
     const { metadata, spec, status, workspace } = rental;
@@ -25,7 +32,7 @@ export function startRentalController(context: ManagerContext): RunningControlle
       vm || spec.join.tunnel
         ? undefined
         : (await api.list(Clusters, { workspace, namespace: metadata.namespace })).items.find(isBuyer);
-    return {
+    const observed: ObservedRental = {
       rental,
       vm,
       ...times,
@@ -33,8 +40,10 @@ export function startRentalController(context: ManagerContext): RunningControlle
       offer: spec.offer && !vm ? await api.get(offers.kind, keyFor(spec.offer)) : undefined,
       cluster: buyerOf(clusters, rental) ?? (await unlisted()),
       image: await getConfirmed(api, images, keyFor(workerImageName(spec.join.version))),
+      origin: vm?.spec.fromSnapshot ? snapshots.get(beside(vm, vm.spec.fromSnapshot)) : undefined,
       key: await readProviderKey(api),
     };
+    return vm ? observed : { ...observed, warm: await observeWarm(observed) };
   }
 
   function act(action: RentalAction, rental: Rental): Promise<unknown> {
@@ -50,14 +59,25 @@ export function startRentalController(context: ManagerContext): RunningControlle
         };
         return api.create(MachineImages, { metadata, spec: { builtin: "worker", kubernetes: version } });
       }
-      case "deleteImage":
-        return api.delete(MachineImages, action.image);
+      case "createTemplate": {
+        // It goes by itself if its Rental ends first.
+        const spec = { ...templateSpec(rental.spec.join.version, action.shape), ttlSeconds: WARMING_LIMIT_MS / 1000 };
+        return api.create(VirtualMachines, { ...warmPart(action.warm, rental), spec });
+      }
+      case "createSnapshot":
+        return api.create(Snapshots, { ...warmPart(action.warm, rental), spec: { virtualMachine: action.warm.name } });
+      case "setAside": {
+        const annotations = { [ANNOTATIONS.forkFailedAt]: new Date(clock.now()).toISOString() };
+        return api.patch(Snapshots, keyOf(action.snapshot), {
+          metadata: { uid: action.snapshot.metadata.uid, annotations },
+        });
+      }
       case "createVM": {
         const metadata = { name, namespace, ownerReferences: ownedBy(rental), finalizers: [FINALIZERS.virtualMachine] };
         return api.create(VirtualMachines, { workspace: rental.workspace, metadata, spec: action.spec });
       }
-      case "deleteVM":
-        return api.delete(VirtualMachines, action.vm);
+      case "delete":
+        return api.delete(action.kind, action.object);
     }
   }
 
@@ -70,8 +90,22 @@ export function startRentalController(context: ManagerContext): RunningControlle
   });
   const waitingFor = rentals.index(({ spec, status }) => [status?.vm ? undefined : spec.offer]);
   vms.onChange((vm) => rentals.get(keyOf(vm)) && controller.enqueue(keyOf(vm)));
+  const launching = rentals.index(({ status }) => [
+    status?.phase === "Provisioning" && !status.vm ? LAUNCHING : undefined,
+  ]);
+  const enqueueLaunching = (): void => {
+    for (const rental of launching(LAUNCHING)) controller.enqueue(keyOf(rental));
+  };
+  images.onChange(enqueueLaunching);
+  for (const cache of [vms, snapshots])
+    cache.onChange(({ metadata }) => metadata.labels?.[LABELS.warmFor] && enqueueLaunching());
   offers.onChange(({ metadata }) => {
     for (const rental of waitingFor(metadata.name)) controller.enqueue(keyOf(rental));
   });
   return controller;
+}
+
+function warmPart({ name, owner }: ObservedWarm, { workspace, metadata }: Rental): Omit<Draft<KubeObject>, "spec"> {
+  const labels = { [LABELS.warmFor]: owner.metadata.uid };
+  return { workspace, metadata: { name, namespace: metadata.namespace, labels, ownerReferences: ownedBy(owner) } };
 }

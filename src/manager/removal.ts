@@ -1,4 +1,4 @@
-import { isDeleting, type Kind, type KubeObject } from "../../../api/meta.ts";
+import { isDeleting, type Kind, type KubeObject } from "../api/meta.ts";
 
 export interface Removal {
   do: "delete";
