@@ -10,7 +10,7 @@ const slow = { globalSetup, maxWorkers: 3, testTimeout: minutes(15), hookTimeout
 // A test host that is short of CPU can't boot its nested probe guest within the time that `hearth up` allows.
 const alone = { ...slow, maxWorkers: 1, sequence: { groupOrder: 2 } };
 // An emulated Kubernetes worker or control plane needs a whole core. With less, its housekeeping leaves it no time for work.
-const HEAVY = ["test/slow/cluster/{workers,market,applications}.test.ts", "test/slow/power-cut.test.ts"];
+const HEAVY = ["test/slow/cluster/{workers,market,applications,drain}.test.ts", "test/slow/power-cut.test.ts"];
 
 export default defineConfig({
   test: {

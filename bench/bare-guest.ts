@@ -29,7 +29,9 @@ export async function copyRun(h: Installation): Promise<BareGuest> {
   const [plan] = await readPlans(h.home.runs);
   const from = join(h.home.runs, plan.id);
   const model = join(h.folder, `model-${plan.id}`);
-  const files = (await readdir(from)).filter((name) => /^(vmlinux|initrd|settings\.img|kit-disk\.img|base0\.img)$/.test(name));
+  const files = (await readdir(from)).filter((name) =>
+    /^(vmlinux|initrd|settings\.img|kit-disk\.img|base0\.img)$/.test(name),
+  );
   await mkdir(model);
   for (const name of files) await copyFile(join(from, name), join(model, name));
   const words = plan.process.args ?? [];

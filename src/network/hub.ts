@@ -22,6 +22,7 @@ const OUTER_TABLE = 100;
  */
 const SETTINGS = {
   ip_forward: 1,
+  [`conf/${LAN_LINK}/arp_notify`]: 1,
   [`conf/${OUTER_TAP}/medium_id`]: -1,
   ...Object.fromEntries(
     [LAN_LINK, TUNNEL_LINK].flatMap((link, index) => [
@@ -73,6 +74,8 @@ export async function wireHub(
   ]);
   const script = Object.entries(SETTINGS).map(([name, value]) => `echo ${value} >/proc/sys/net/ipv4/${name}`);
   await runIn(namespace, ["sh", "-ec", script.join("\n")]);
+  // Setting the MAC announces it, so that the switches learn at once where a control plane has moved.
+  if (!links.includes(LAN_LINK)) await batch(namespace, [`link set ${LAN_LINK} address ${mac}`]);
 }
 
 export function removeHub(home: Home, id: string): Promise<void> {

@@ -1,5 +1,5 @@
-import { Clusters, NodeClaims, Offers, Providers, Rentals, Secrets, secretData } from "../../src/api/kinds.ts";
-import { isDeleting, isReady, keyFor } from "../../src/api/meta.ts";
+import { Clusters, Hosts, NodeClaims, Offers, Providers, Rentals, Secrets, secretData } from "../../src/api/kinds.ts";
+import { isCurrent, isDeleting, isReady, keyFor } from "../../src/api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../src/api/names.ts";
 import { publicKeyLine } from "../../src/api/ssh-keys.ts";
 import type { ClusterSpec } from "../../src/api/v1alpha1/cluster.ts";
@@ -24,6 +24,11 @@ async function demo({ world, until }: User, workers: ClusterSpec["workers"], mor
     pod,
     edit: (changes: ClusterSpec["workers"]) => api.patch(Clusters, key, { spec: { workers: changes } }),
     remove: () => api.delete(Clusters, cluster),
+    settlesOn: (hostName: string) =>
+      until(`the control plane to be on ${hostName}`, () => {
+        const found = api.peek(Clusters, key);
+        return isCurrent(found) && isReady(found) && !found.status.move && found.status.site.hostName === hostName;
+      }),
     /** Waits until a pod is on a worker whose claim is Ready, and resolves to that claim. */
     claimOf: (name: string, check = (_claim) => true) =>
       until(`pod ${name} to have a worker`, () => {
@@ -96,6 +101,41 @@ export const CLUSTER_SCENARIOS: Scenario[] = [
       tenant.deadKubelets.add(name);
       await edit({ notReadySeconds: 60 });
       await claimOf("a", (claim) => claim.metadata.name !== name);
+    },
+  },
+  {
+    name: "a control plane leaves a drained host, and is sent back by its spec",
+    hosts: 2,
+    outcome: {},
+    async play(user) {
+      const { api } = user.world;
+      const { settlesOn } = await demo(user, {});
+      const from = api.all(Clusters)[0].status.site.hostName;
+      const to = user.world.hosts.find(({ name }) => name !== from).name;
+      await api.patch(Hosts, keyFor(from), { spec: { drain: true } });
+      await settlesOn(to);
+      await api.patch(Hosts, keyFor(from), { spec: { drain: false } });
+      for (const hostName of [from, "other", "local"]) {
+        await api.patch(Clusters, keyFor("demo", "default"), { spec: { controlPlane: { hostName } } });
+        await settlesOn(hostName);
+      }
+    },
+  },
+  {
+    name: "a control plane's move is called off at any stage, and the Cluster is deleted in another",
+    hosts: 2,
+    outcome: {},
+    async play(user) {
+      const { settlesOn, remove } = await demo(user, {}, { controlPlane: { hostName: "local" } });
+      const pin = (hostName: string) =>
+        user.world.api.patch(Clusters, keyFor("demo", "default"), { spec: { controlPlane: { hostName } } });
+      await pin("other");
+      await user.dawdle(4000);
+      await pin("local");
+      await settlesOn("local");
+      await pin("other");
+      await user.dawdle(4000);
+      await remove();
     },
   },
   {

@@ -42,7 +42,7 @@ export function endState(world: World): string[] {
     .filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs))
     .filter(({ kind }) => kind !== Migrations.kind)
     // These are made for the first Rental, which a Cluster that is soon deleted may not get to.
-    .filter(({ metadata }) => !/^(worker-|provider-key$)/.test(metadata.name));
+    .filter(({ metadata }) => !/^worker-|^provider-key$|-warm-/.test(metadata.name));
   const objects = persistent.map(({ kind, metadata, status }) => {
     const name = plainName(metadata.name);
     const conditions = status?.conditions?.map((condition) => `${condition.type}=${condition.status}`) ?? [];

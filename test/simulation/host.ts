@@ -125,6 +125,7 @@ export class SimulatedHost {
         {
           rollBack: effect,
           createFolder: effect,
+          receiveFolder: effect,
           saveSnapshot: effect,
           receiveSnapshot: effect,
           createVolume: effect,

@@ -12,7 +12,7 @@ import {
   Volumes,
 } from "../../src/api/kinds.ts";
 import { controllerOf, isDeleting, isReady, type KubeObject } from "../../src/api/meta.ts";
-import { diskName, parentOf } from "../../src/api/names.ts";
+import { diskName, LABELS, parentOf } from "../../src/api/names.ts";
 import { isUnclaimed } from "../../src/api/pool-members.ts";
 import { limitsOf } from "../../src/api/quota.ts";
 import { CLUSTER_INVARIANTS } from "./cluster-invariants.ts";
@@ -202,7 +202,7 @@ export const INVARIANTS: Record<string, Invariant> = {
     onIntent<KubeObject>(world, ["api.delete"], ({ kind, metadata }) => {
       const vm = kind === VirtualMachines.kind ? world.api.peek(VirtualMachines, metadata) : undefined;
       if (vm?.metadata.uid !== metadata.uid || isDeleting(vm) || controllerOf(vm, Rentals)) return;
-      if (isUnclaimed(vm)) return;
+      if (isUnclaimed(vm) || vm.metadata.labels?.[LABELS.warmFor]) return;
       const ageMs = world.timeline.now - (births.get(metadata.uid) ?? 0);
       const runs = world.host.livingGuests().some(({ microVM }) => parentOf(microVM)?.uid === metadata.uid);
       const due = ageMs >= (vm.spec.ttlSeconds ?? Number.POSITIVE_INFINITY) * 1000 || (vm.spec.deleteOnStop && !runs);
@@ -213,7 +213,9 @@ export const INVARIANTS: Record<string, Invariant> = {
   "no data is removed that is in use or wanted"(world, fail) {
     onIntent(world, ["diskStore.remove"], (id, host) => {
       const cluster = world.api.all(Clusters).find((each) => diskID(diskName(each)) === id && !isDeleting(each));
-      if (cluster) fail(cluster.metadata.name);
+      const writesOn = (one) => (one?.disks.has(id) ? (one.data.get(diskName(cluster)) ?? 0) : -1);
+      const site = world.hosts.find(({ name }) => name === cluster?.status.site.hostName);
+      if (cluster && (site === host || writesOn(site) < writesOn(host))) fail(cluster.metadata.name);
       const guest = host.livingGuests().find(({ plan }) => plan.disks.map(diskID).includes(id));
       const volume = world.api.all(Volumes).find((volume) => diskID(diskName(volume)) === id && !isDeleting(volume));
       const disk = volume ? diskName(volume) : "";

@@ -50,7 +50,7 @@ export async function play(scenario: Scenario, seed: number, arm?: (world: World
 function phases({ api }: World): string[] {
   const processes = api
     .all(HostProcesses)
-    .filter((process) => !controllerOf(process, MicroVMs) && !process.spec.sandbox);
+    .filter((process) => !controllerOf(process, MicroVMs) && !process.spec.sandbox && !process.spec.relay);
   return [...api.all(VirtualMachines), ...processes].map(
     ({ metadata, status }) => `${plainName(metadata.name)},${status?.phase}`,
   );

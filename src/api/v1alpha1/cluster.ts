@@ -78,7 +78,11 @@ const spec = z
     denyProviders: nameSet(64).optional().describe("Providers never to rent from."),
     maxPricePerHour: price.optional().describe("For one worker."),
     controlPlane: z
-      .object({ hostName: objectName.optional().describe("By default the host that has the fewest control planes.") })
+      .object({
+        hostName: objectName
+          .optional()
+          .describe("By default the host that has the fewest control planes. Changing it moves the control plane."),
+      })
       .prefault({})
       .describe("Where its control plane runs."),
   })
@@ -90,10 +94,27 @@ const spec = z
     }),
   );
 
-const site = z.object({
+const place = z.object({
   hostName: z.string(),
   address: z.string().describe("The host's address when it was chosen."),
   port: z.int(),
+});
+
+const formerPlace = place.extend({
+  balancers: z.array(z.string()).describe("The load balancers that it had there."),
+});
+
+const move = z.object({
+  id: z.string(),
+  phase: z
+    .enum(["Preparing", "Copying", "Starting"])
+    .describe("Its API server is down from Copying on. Until Starting, a move can be given up."),
+  from: formerPlace,
+  to: place,
+  since: monotonicTime,
+});
+
+const site = place.extend({
   network: z.string(),
   cidr: z.string().describe("The Network's range."),
   mtu: z.int(),
@@ -104,11 +125,15 @@ const site = z.object({
 
 const status = z.object({
   phase: z.enum(["Pending", "Starting", "Running", "Terminating"]).optional(),
-  endpoint: z.string().optional().describe("The tenant's API server. It is stable for the cluster's life."),
+  endpoint: z.string().optional().describe("The tenant's API server. It changes only if the control plane moves."),
   secret: z.string().optional().describe("The Secret that holds its certificate authority."),
-  site: site
+  site: site.optional().describe("The host, port and Network that were chosen for its control plane."),
+  move: move.optional().describe("The move of its control plane that is under way."),
+  unmoved: z
+    .object({ message: z.string(), failedAt: monotonicTime.optional() })
     .optional()
-    .describe("The host, port and Network that were chosen for its control plane. They never change."),
+    .describe("Why its control plane stays on a host that it should leave."),
+  formerPlaces: z.array(formerPlace).optional().describe("Where its control plane has been. Those hosts relay to it."),
   version: kubernetesVersion.optional().describe("The version that its control plane runs."),
   upgrade: z
     .object({
@@ -119,7 +144,7 @@ const status = z.object({
     })
     .optional()
     .describe("The upgrade of its control plane that is under way, or has failed."),
-  lastOldNode: z.int().optional().describe("Workers up to this number are from before the last upgrade."),
+  lastOldNode: z.int().optional().describe("Workers up to this number are from before the last upgrade or move."),
   oldWorkers: z.int().optional().describe("How many of those are left, if any."),
   kubeconfigs: z
     .object({
@@ -144,12 +169,12 @@ const status = z.object({
   ...commonStatus,
 });
 
+export type Place = z.output<typeof place>;
+export type PlaneMove = z.output<typeof move>;
 export type Site = z.output<typeof site>;
 export type ClusterSpec = z.input<typeof spec>;
 export type ClusterStatus = z.output<typeof status>;
 export type Cluster = Resource<z.output<typeof spec>, ClusterStatus>;
-
-const SAME_HOST = "self.spec.?controlPlane.?hostName.orValue(oldSelf.status.site.hostName)";
 
 const minorOf = (version: string): string => `int(${version}.split('.')[1])`;
 
@@ -161,11 +186,6 @@ export const schema: Schema = {
     {
       rule: "self.metadata.name.size() <= 36 && !self.metadata.name.contains('.')",
       message: "metadata.name begins its workers' hostnames, so it needs at most 36 characters, and no dots",
-    },
-    {
-      rule: `!has(oldSelf.status) || !has(oldSelf.status.site) || ${SAME_HOST} == oldSelf.status.site.hostName`,
-      message: `can't be changed once the control plane is placed; ${NEW_CLUSTER}`,
-      fieldPath: ".spec.controlPlane.hostName",
     },
     {
       rule: `self.spec.version == oldSelf.spec.version || !oldSelf.?status.?site.hasValue() || (has(oldSelf.status.version) && ${minorOf("self.spec.version")} - ${minorOf("oldSelf.status.version")} in [0, 1])`,

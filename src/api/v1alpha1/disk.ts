@@ -53,6 +53,11 @@ const image = imageSource.extend({
 const folder = z.object({
   kubernetes: kubernetesVersion.describe("The version of the programs that it keeps beside the data."),
   existing: z.boolean().default(false).describe("The folder was created earlier, so it is a failure if it is missing."),
+  arrival: z
+    .object({ move: z.string(), from: agentAddress.optional().describe("Set once the data there is at rest.") })
+    .optional()
+    .describe("Set on the target of a control plane's move."),
+  readableBy: objectName.optional().describe("The host that may fetch its data. No process starts on it meanwhile."),
 });
 
 const snapshot = z.object({
@@ -101,10 +106,12 @@ const status = z.object({
   volumes: volumeContents.describe("What each of a snapshot's volumes resolved to."),
   rollbacks: z.int().optional().describe("The number of the last rollback that was made."),
   kubernetes: z.string().optional().describe("The version of the programs that a folder has."),
+  move: z.string().optional().describe("The move that brought a folder's data."),
   ...commonStatus,
 });
 
 export type DiskVolume = z.output<typeof volume>;
+export type DiskFolder = z.output<typeof folder>;
 export type DiskSnapshot = z.output<typeof snapshot>;
 export type DiskImage = z.output<typeof image>;
 export type DiskStatus = z.output<typeof status>;

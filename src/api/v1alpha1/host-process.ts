@@ -90,6 +90,11 @@ const sandbox = z.object({
 const spec = z
   .object({
     exec: z.string().max(4095).optional().describe("The program: an absolute path, or a name on the host's PATH."),
+    relay: z
+      .array(balancedPort)
+      .max(MOST_BALANCED_PORTS)
+      .optional()
+      .describe("In place of exec: the process passes these ports of the host on to other hosts."),
     asset: z.object({ url: httpURL, sha256 }).optional().describe("A program to download, in place of exec."),
     args: z.array(word).max(4096).optional().describe("Passed byte for byte. No shell reads them."),
     env: z
@@ -183,6 +188,10 @@ const spec = z
   .meta(
     rules(
       { rule: "!(has(self.exec) && has(self.asset))", message: "takes exec or asset, not both" },
+      {
+        rule: "!has(self.relay) || !(has(self.exec) || has(self.asset) || has(self.sandbox) || has(self.user) || has(self.workDir))",
+        message: "relay takes no exec, asset, sandbox, user or workDir",
+      },
       { rule: "self.placement != 'mirror' || has(self.unit)", message: "a mirror needs it", fieldPath: ".unit" },
       {
         rule: "!has(self.sandbox) || !(has(self.user) || has(self.workDir) || has(self.asset))",

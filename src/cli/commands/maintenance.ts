@@ -3,9 +3,19 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { migrationUnderWay } from "../../api/active-migration.ts";
 import { isOnSharedStorage, isUnreachable } from "../../api/health.ts";
-import { Hosts, MicroVMs, VirtualMachines, Volumes } from "../../api/kinds.ts";
-import { conditionOf, isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
+import { Clusters, Hosts, MicroVMs, VirtualMachines, Volumes } from "../../api/kinds.ts";
+import {
+  type CommonStatus,
+  conditionOf,
+  isDeleting,
+  isReady,
+  type Kind,
+  type KubeObject,
+  keyFor,
+  type Resource,
+} from "../../api/meta.ts";
 import { hostNamespace } from "../../api/names.ts";
+import type { Cluster } from "../../api/v1alpha1/cluster.ts";
 import type { Host } from "../../api/v1alpha1/host.ts";
 import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import { openSession } from "../../client/session.ts";
@@ -35,21 +45,41 @@ const nameOf = ({ metadata }: KubeObject): string => `${metadata.namespace}/${me
 const isAway = (host: Host): boolean =>
   isUnreachable(host) || conditionOf(host.status, "Ready")?.reason === "ShuttingDown";
 
-/** Shows the VMs that `pending` picks until there are none. Resolves to all VMs. */
-function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
+/** Shows the objects that `pending` picks until there are none. Resolves to all of that kind. */
+function awaitAll<T extends Resource<unknown, CommonStatus>>(
+  api: Api,
+  kind: Kind<T>,
+  seconds: number,
+  pending: (object: T) => unknown,
+  isUnderWay: (object: T) => unknown,
+): Promise<T[]> {
   const ended = new AbortController();
-  const vms = follow(api, VirtualMachines, {}, ended.signal);
+  const objects = follow(api, kind, {}, ended.signal);
   const deadline = performance.now() + seconds * 1000;
   return withProgress(async (progress) => {
-    for (await vms.synced; ; await delay(LOOK_EVERY_MS)) {
-      const left = vms.list().filter(pending);
-      const shown = left.find(migrationUnderWay) ?? left[0];
-      if (!shown) return vms.list();
+    for (await objects.synced; ; await delay(LOOK_EVERY_MS)) {
+      const left = objects.list().filter(pending);
+      const shown = left.find(isUnderWay) ?? left[0];
+      if (!shown) return objects.list();
       const state = `${left.length} to go; ${nameOf(shown)}: ${shown.status?.message ?? "waiting for the manager"}`;
       if (performance.now() > deadline) throw new Error(`gave up after ${seconds} s, though hearth goes on: ${state}`);
       progress(state);
     }
   }).finally(() => ended.abort());
+}
+
+function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
+  return awaitAll(api, VirtualMachines, seconds, pending, migrationUnderWay);
+}
+
+/** Resolves to those of these Clusters that still exist, once each control plane has left the host or can't. */
+async function awaitControlPlanes(api: Api, host: string, seconds: number, leaving: Cluster[]): Promise<Cluster[]> {
+  const isLeaving = (cluster: Cluster): boolean =>
+    !isDeleting(cluster) && leaving.some(({ metadata }) => metadata.uid === cluster.metadata.uid);
+  const isPending = ({ status }: Cluster): unknown =>
+    status?.move || (status?.site?.hostName === host && !status.unmoved);
+  const pending = (cluster: Cluster): unknown => isLeaving(cluster) && isPending(cluster);
+  return (await awaitAll(api, Clusters, seconds, pending, ({ status }) => status?.move)).filter(isLeaving);
 }
 
 export async function drainCommand(name: string, options: Options): Promise<void> {
@@ -59,6 +89,9 @@ export async function drainCommand(name: string, options: Options): Promise<void
     throw new Error(
       `host "${name}" is down or silent, so nothing can leave it; bring it back, or see "hearth host fence"`,
     );
+  const sited = (await api.list(Clusters)).items.filter(
+    ({ status }) => status?.endpoint && [status.site?.hostName, status.move?.from.hostName].includes(name),
+  );
   await edit(api, host, { unschedulable: true, drain: true });
   const whyStuck = (vm: VirtualMachine): string | undefined => {
     if (migrationUnderWay(vm) || vm.status?.run?.end) return undefined;
@@ -73,13 +106,27 @@ export async function drainCommand(name: string, options: Options): Promise<void
     if (here) leaving.add(vm.metadata.uid);
     return here && !whyStuck(vm);
   });
-  const stuck = vms.filter((vm) => vm.status?.hostName === name).map((vm) => `${nameOf(vm)}: ${whyStuck(vm)}`);
+  const clusters = await awaitControlPlanes(api, name, options.timeout, sited);
+  const stuck = [
+    ...vms.filter((vm) => vm.status?.hostName === name).map((vm) => `${nameOf(vm)}: ${whyStuck(vm)}`),
+    ...clusters.flatMap((cluster) => {
+      const { failedAt, message } = cluster.status?.unmoved ?? {};
+      return failedAt ? `the control plane of ${nameOf(cluster)}: ${message}` : [];
+    }),
+  ];
   if (stuck.length > 0)
     throw new Error([`host "${name}" takes no new guests, but these stay on it:`, ...stuck].join("\n  "));
   console.log(`Host "${name}" is drained. "hearth host uncordon ${name}" ends that.`);
   for (const vm of vms.filter(({ metadata }) => leaving.has(metadata.uid))) {
     const to = vm.status?.agent?.hostName;
     console.log(`  ${nameOf(vm)} ${to === name ? "is stopped" : `has moved to "${to}"`}`);
+  }
+  for (const cluster of clusters) {
+    const { site, endpoint, unmoved } = cluster.status ?? {};
+    const outcome = unmoved
+      ? `still runs on it: ${unmoved.message}`
+      : `has moved to "${site?.hostName}", at ${endpoint}`;
+    console.log(`  The control plane of ${nameOf(cluster)} ${outcome}`);
   }
   const kept = (await api.list(Volumes)).items.filter(
     ({ spec, status }) => spec.driver === "local" && status?.hostName === name,

@@ -61,6 +61,12 @@ export function memoryDiskStore(
     receiveSnapshot: (id, name, { content: base, volumes }) =>
       make(id, { name, format: base.format, sizeBytes: base.sizeBytes, base, volumes }),
     createFolder: (id, name) => make(id, { name, format: "raw", sizeBytes: 0, user: 1 }),
+    async receiveFolder(id, { move, from }) {
+      const record = disks.get(id);
+      if (!record || record.move === move) return;
+      fetch(record.name, from.hostName);
+      disks.set(id, { ...record, move });
+    },
     importImage: (id, name) => make(id, { name, format: STARTER.format, sizeBytes: STARTER.sizeBytes, base: STARTER }),
     async grow(id, sizeBytes) {
       const record = disks.get(id);
@@ -105,6 +111,7 @@ export function memoryLauncher(folders: Set<string>, clock: Clock): Launcher {
       };
     },
     check: async () => undefined,
+    retarget: async () => {},
     list: async () => [...folders],
     remove: async (id) => void folders.delete(id),
     collectAssets: async () => {},

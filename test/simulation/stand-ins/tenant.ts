@@ -11,12 +11,12 @@ import {
 } from "../../../src/api/kinds.ts";
 import type { Manifest } from "../../../src/api/manifests/manifest.ts";
 import { condition, isReady, keyOf } from "../../../src/api/meta.ts";
-import { childName, parentOf } from "../../../src/api/names.ts";
+import { childName, diskName, parentOf } from "../../../src/api/names.ts";
 import { HOST_KEY_LABEL, hostKeyDigest } from "../../../src/api/tenancy.ts";
 import type { Cluster } from "../../../src/api/v1alpha1/cluster.ts";
 import { expiryMs, NODE_USER } from "../../../src/manager/controllers/cluster/tenant/join.ts";
 import { Nodes, type Pod, Pods, RoleBindings } from "../../../src/manager/controllers/cluster/tenant/kinds.ts";
-import { PREFIX } from "../host.ts";
+import { PREFIX, type SimulatedHost } from "../host.ts";
 import { SteppedClock } from "../timeline.ts";
 import type { World } from "../world.ts";
 import { MemoryApi } from "./api.ts";
@@ -35,6 +35,7 @@ export class SimulatedTenant {
   /** By node. */
   readonly #heardAt = new Map<string, number>();
   readonly #registered = new Set<string>();
+  #writes = 0;
 
   constructor(world: World, cluster: Cluster) {
     this.#world = world;
@@ -53,13 +54,24 @@ export class SimulatedTenant {
   }
 
   runs(part: string): boolean {
-    const { api, host } = this.#world;
-    const process = api.peek(HostProcesses, { namespace: host.namespace, name: childName(this.#cluster, part) });
-    return process !== undefined && host.supervisor.living(processUnit(PREFIX, process)) !== undefined;
+    return this.#world.hosts.some((host) => this.#runsOn(host, part));
   }
 
+  /** Every use of it counts as a write to its data. */
   isUp(): boolean {
-    return this.runs("etcd") && this.runs("apiserver");
+    const serving = this.#world.hosts.filter((host) => this.#runsOn(host, "etcd") && this.#runsOn(host, "apiserver"));
+    const disk = diskName(this.#cluster);
+    for (const { data, name } of serving) {
+      if ((data.get(disk) ?? 0) !== this.#writes)
+        this.#world.violate(`a control plane serves only its latest data: on host ${name}`);
+      data.set(disk, ++this.#writes);
+    }
+    return serving.length > 0;
+  }
+
+  #runsOn({ namespace, supervisor }: SimulatedHost, part: string): boolean {
+    const process = this.#world.api.peek(HostProcesses, { namespace, name: childName(this.#cluster, part) });
+    return process !== undefined && supervisor.living(processUnit(PREFIX, process)) !== undefined;
   }
 
   /** It keeps only what lets a node in. */

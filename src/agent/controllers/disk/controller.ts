@@ -85,6 +85,10 @@ export function startDiskController(context: AgentContext): RunningController {
     if (action === "retry") return imports.end(disk);
     if (folder && action === "changePrograms")
       return imports.begin(disk, (job) => diskStore.changePrograms(id, folder.kubernetes, job));
+    if (folder?.arrival?.from && action === "receiveFolder") {
+      const { move, from } = folder.arrival;
+      return imports.begin(disk, (job) => diskStore.receiveFolder(id, { move, from }, job));
+    }
     if (folder) return diskStore.createFolder(id, name);
     const copyOf = snapshot?.copyOf;
     if (copyOf) return imports.begin(disk, (job) => diskStore.receiveSnapshot(id, name, copyOf, job));

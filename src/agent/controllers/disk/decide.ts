@@ -25,7 +25,8 @@ export interface ObservedDisk extends Inspection {
   failure?: string;
 }
 
-export type DiskAction = "create" | "grow" | "retry" | "rollBack" | "shareBase" | "changePrograms" | "remove";
+export type DiskAction =
+  "create" | "grow" | "retry" | "rollBack" | "shareBase" | "changePrograms" | "receiveFolder" | "remove";
 type DiskDecision = Decision<DiskStatus, DiskAction>;
 
 export function decideDisk(observed: ObservedDisk): DiskDecision {
@@ -91,6 +92,12 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
     return blocker ? waiting(blocker) : { ...waiting("being prepared"), actions: ["rollBack"] };
   }
 
+  if (folder?.readableBy) return notReady("Pending", "Moving", `it is moving to host "${folder.readableBy}"`);
+  if (folder?.arrival?.from && record.move !== folder.arrival.move) {
+    if (importing?.failed) return notReady("Failed", "CopyFailed", importing.message);
+    const copying = notReady("Pending", "Moving", importing?.message ?? "being prepared");
+    return { ...copying, actions: importing || hold ? [] : ["receiveFolder"] };
+  }
   if (folder && (importing || kubernetesOf(record) !== folder.kubernetes)) {
     if (importing?.failed) return { ...notReady("Pending", "UpgradeFailed", importing.message), actions: ["retry"] };
     // The failure stays in view while it is tried again.
@@ -113,6 +120,7 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
     volumes: record.volumes,
     rollbacks: record.rollbacks,
     kubernetes: folder?.kubernetes,
+    move: folder && record.move,
     conditions: [condition("Ready", true, "Ready")],
   };
   if (!volume || record.sizeBytes >= volume.sizeBytes) return { status };

@@ -2,6 +2,7 @@ import { chmod, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { diskID } from "../../../api/host-names.ts";
 import type { Disk, DiskSnapshot, DiskVolume } from "../../../api/v1alpha1/disk.ts";
+import type { AgentAddress } from "../../../api/v1alpha1/fields.ts";
 import { chainOf } from "../../../image/backing-chain.ts";
 import {
   BASE_FILE,
@@ -27,6 +28,7 @@ import type { HostVmms } from "../../../vmm/host.ts";
 import { freeSandboxUser } from "../../../vmm/slots.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { changePrograms, layOutFolder } from "./folder.ts";
+import { fetchData } from "./folder-move.ts";
 import type { Job } from "./job.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
 import { type Capture, layOutSnapshot, sourcesOf } from "./snapshot.ts";
@@ -57,6 +59,8 @@ export interface DiskStore {
   createFolder(id: string, name: string): Promise<void>;
   /** Gives a folder the programs of this version of Kubernetes. Before an upgrade, it saves the data. */
   changePrograms(id: string, kubernetes: string, job: Job): Promise<void>;
+  /** Gives a folder the data that another host has under the same name. */
+  receiveFolder(id: string, arrival: { move: string; from: AgentAddress }, job: Job): Promise<void>;
   /** Copies a volume from another host. For a live migration it only creates a blank disk over the same base. */
   receiveVolume(
     id: string,
@@ -147,6 +151,12 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
     async changePrograms(id, kubernetes, job) {
       const record = await read(id);
       if (record) await changePrograms(home, { folder: join(home.disks, id), record }, kubernetes, job);
+    },
+
+    async receiveFolder(id, arrival, job) {
+      const record = await read(id);
+      if (record && record.move !== arrival.move)
+        await fetchData(home, { folder: join(home.disks, id), record }, arrival, job);
     },
 
     createVolume: (id, name, volume) => make(id, (folder) => layOutVolume(home, folder, name, volume)),

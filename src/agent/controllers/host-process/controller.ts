@@ -1,3 +1,4 @@
+import { balancedPortsOf } from "../../../api/balanced-ports.ts";
 import { componentOfUnit, processID, processUnit } from "../../../api/host-names.ts";
 import { secretBytes } from "../../../api/kinds.ts";
 import { beside, isReady, keyOf, keyText, parseKey } from "../../../api/meta.ts";
@@ -111,7 +112,7 @@ function followTargets({ processes, launcher, clock, signal }: AgentContext): vo
   }
   const queue = new WorkQueue({ clock, signal, concurrency: 4, work });
   processes.track((_before, process) => {
-    if (process?.spec.sandbox?.balance) queue.add(keyText(keyOf(process)));
+    if (process && balancedPortsOf(process).length > 0) queue.add(keyText(keyOf(process)));
   });
 }
 

@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { chmod, chown, mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { balancedPortsOf } from "../../../api/balanced-ports.ts";
 import { processID } from "../../../api/host-names.ts";
 import { SANDBOX_PATHS } from "../../../api/tenancy.ts";
 import type { HostProcess } from "../../../api/v1alpha1/host-process.ts";
@@ -14,7 +15,7 @@ import { findHostProgram, findProgram, isExecutable } from "../../../system/run.
 import { createAssets } from "./assets.ts";
 import { readEnvFile } from "./env-file.ts";
 import { checkReadiness, type Surroundings } from "./readiness.ts";
-import { createSandboxes, writeTargets } from "./sandbox.ts";
+import { createSandboxes, relayCommand, writeTargets } from "./sandbox.ts";
 import { encodeStamp, stampOf } from "./stamp.ts";
 import { resolveUser } from "./user.ts";
 
@@ -94,17 +95,22 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
       await give(files, 0o700);
     }
 
-    let program: string;
-    if (spec.asset) {
-      const fetched = await assets.fetch(spec.asset, signal);
-      program = join(folder, "program");
-      await removeTree(program);
-      await linkOrCopy(fetched, program);
-    } else program = (await sandbox?.program(spec.exec)) ?? locate(spec.exec, sandbox ? findProgram : findHostProgram);
-    await requireInterpreter(program);
+    async function command(): Promise<string[]> {
+      if (spec.relay) return relayCommand(spec.relay, workDir);
+      let program: string;
+      if (spec.asset) {
+        const fetched = await assets.fetch(spec.asset, signal);
+        program = join(folder, "program");
+        await removeTree(program);
+        await linkOrCopy(fetched, program);
+      } else
+        program = (await sandbox?.program(spec.exec)) ?? locate(spec.exec, sandbox ? findProgram : findHostProgram);
+      await requireInterpreter(program);
+      const plain = [program, ...(spec.args ?? [])];
+      return sandbox ? sandbox.confine(plain, workDir, spec.files && join(folder, "files")) : plain;
+    }
 
-    const plain = [program, ...(spec.args ?? [])];
-    const argv = sandbox ? await sandbox.confine(plain, workDir, spec.files && join(folder, "files")) : plain;
+    const argv = await command();
     if ([...argv, ...Object.entries(env).flat()].some((word) => word.includes("\0"))) {
       throw new Error("spec.args or spec.env holds a NUL byte, which Linux can't pass to a program");
     }
@@ -136,8 +142,7 @@ export function createLauncher(home: Home, config: HomeConfig): Launcher {
   return {
     prepare,
     check: (process) => checkReadiness(process.spec.readiness, () => surroundingsOf(process)),
-    retarget: (process) =>
-      writeTargets(join(folderOf(process, undefined), "work"), process.spec.sandbox?.balance ?? []),
+    retarget: (process) => writeTargets(join(folderOf(process, undefined), "work"), balancedPortsOf(process)),
     list: () => listFolder(home.processes),
     async remove(id) {
       await removeTree(join(sharedFolder(config), id));

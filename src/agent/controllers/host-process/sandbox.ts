@@ -70,6 +70,21 @@ export function createSandboxes(home: Home, config: HomeConfig): { open(sandbox:
   return { open };
 }
 
+const NOBODY = 65_534;
+
+/** The command of a relay, which is a balancer in the host's own network. It must start in `workDir`. */
+export async function relayCommand(relay: BalancedPort[], workDir: string): Promise<string[]> {
+  const settings = {
+    namespace: "/proc/self/ns/net",
+    user: NOBODY,
+    dns: OUTER.dns,
+    show: await prepareBalancer(workDir),
+    balance: relay.map(({ address, host, protocol }) => ({ address, host, protocol })),
+  };
+  const command = await launcherCommand(workDir, "sandbox", { settings, argv: ["/proc/self/exe", "balance"] });
+  return [command.exec, ...command.args];
+}
+
 const TARGETS = { folder: "balance", file: "targets.json" };
 
 /** A balancer faces the network, so it is shown its targets and none of the control plane's data. */

@@ -1,5 +1,5 @@
 import { NodeClaims } from "../../../api/kinds.ts";
-import { beside, type KubeObject, keyOf, ownedBy } from "../../../api/meta.ts";
+import { beside, type KubeObject, keyFor, keyOf, ownedBy } from "../../../api/meta.ts";
 import { FINALIZERS, parentOf } from "../../../api/names.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
 import { type RunningController, startController } from "../../../kube/runtime/controller.ts";
@@ -8,13 +8,14 @@ import { buyerOfMachine } from "../market/rental/own.ts";
 import { type ClusterAction, decideCluster } from "./decide.ts";
 import { createClusterObserver } from "./observe.ts";
 import { actOnPlane } from "./plane/act.ts";
+import { placesOf } from "./plane/site.ts";
 import { CORDONED } from "./scale/decide.ts";
 import { notePolicy } from "./storage/act.ts";
 import type { Tenancy } from "./tenancy.ts";
 import { Nodes } from "./tenant/kinds.ts";
 import { releaseEntry } from "./unclaimed-rentals.ts";
 
-const NO_SITE = "";
+const NEEDS_HOST = "";
 
 export function startClusterController(tenancy: Tenancy): RunningController {
   const { api, clusters, tenants } = tenancy;
@@ -66,7 +67,11 @@ export function startClusterController(tenancy: Tenancy): RunningController {
     cache: clusters,
     finalizer: FINALIZERS.cluster,
     paced: true,
-    isSerialized: ({ status }) => !status?.site,
+    // Two that choose a host at once could choose one port.
+    isSerialized: ({ spec, status }) =>
+      !status?.site ||
+      (!status.move && (spec.controlPlane.hostName ?? status.site.hostName) !== status.site.hostName) ||
+      (!status.move && Boolean(tenancy.hosts.get(keyFor(status.site.hostName))?.spec.drain)),
     observe: createClusterObserver(tenancy),
     decide: decideCluster,
     act,
@@ -81,14 +86,17 @@ export function startClusterController(tenancy: Tenancy): RunningController {
     for (const cluster of clustersOn(metadata.name)) controller.enqueue(keyOf(cluster));
   });
   tenancy.claims.onChange((claim) => controller.enqueue(beside(claim, claim.spec.cluster)));
-  const sitedOn = clusters.index(({ status }) => [status?.site?.hostName ?? NO_SITE]);
+  const sitedOn = clusters.index((cluster) => [
+    ...placesOf(cluster).map(({ hostName }) => hostName),
+    cluster.status?.site && !cluster.status.unmoved ? undefined : NEEDS_HOST,
+  ]);
   const enqueueOn = (hostName: string): void => {
     for (const cluster of sitedOn(hostName)) controller.enqueue(keyOf(cluster));
   };
   tenancy.hosts.onChange(({ metadata }) => {
-    for (const hostName of [metadata.name, NO_SITE]) enqueueOn(hostName);
+    for (const hostName of [metadata.name, NEEDS_HOST]) enqueueOn(hostName);
   });
-  clusters.onChange((_cluster, _previous, gone) => gone && enqueueOn(NO_SITE));
+  clusters.onChange((_cluster, _previous, gone) => gone && enqueueOn(NEEDS_HOST));
   // Which Volumes a worker can attach is known once it has a host.
   tenancy.vms.onChange((vm, previous) => {
     const cluster = buyerOfMachine(tenancy, vm);

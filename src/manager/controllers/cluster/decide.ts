@@ -13,7 +13,8 @@ import { isBlocker } from "../../blocker.ts";
 import { removal } from "../../removal.ts";
 import { isLive, isOver, numberOf } from "../node-claim/health.ts";
 import type { ObservedCluster } from "./observe.ts";
-import { decidePlane, type PlaneAction } from "./plane/decide.ts";
+import { decidePlane, type PlaneAction, type PlaneStep } from "./plane/decide.ts";
+import { decideMove, removeLeftovers } from "./plane/move.ts";
 import { endpointOf } from "./plane/names.ts";
 import { decideUpgrade, describeUpgrade } from "./plane/upgrade.ts";
 import { decideScale, type ScaleAction } from "./scale/decide.ts";
@@ -37,9 +38,13 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
   const { cluster, claims } = observed;
   if (isDeleting(cluster)) return decideDeletion(observed);
   const before = cluster.status ?? {};
-  const plane = decidePlane(observed, wantsTunnel(observed));
+  const staying = decidePlane(observed, wantsTunnel(observed));
+  const moving = decideMove(observed, !whyNotReady(observed, staying.blocker) && staying.health?.areAllReady === true);
+  const plane: PlaneStep = moving.stopped ? { status: {}, actions: [], blocker: moving.stopped } : staying;
   const blocker = whyNotReady(observed, plane.blocker);
-  const upgrade = before.site ? decideUpgrade(observed, plane.health ?? { areAllReady: false }) : undefined;
+  const isMoving = before.move !== undefined || moving.status.move !== undefined;
+  const health = (!isMoving && plane.health) || { areAllReady: false };
+  const upgrade = before.site ? decideUpgrade(observed, health) : undefined;
   // The version is recorded with the site, from when on the spec's can only rise.
   const versions = upgrade?.status ?? { version: plane.status.site && cluster.spec.version };
   const upgrading = upgrade && describeUpgrade(cluster.spec.version, upgrade.status);
@@ -48,6 +53,9 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
     ...before,
     ...plane.status,
     ...versions,
+    ...moving.status,
+    // Workers at other installations know only the old endpoint.
+    ...(moving.status.site && wantsTunnel(observed) && { lastOldNode: before.lastNode }),
     kubeconfigs,
     ...noteFailures(cluster, claims, observed.now),
   };
@@ -56,7 +64,9 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
   const ready = blocker
     ? condition("Ready", blocker.reason === "HostSilent" && "Unknown", blocker.reason, blocker.message)
     : condition("Ready", true, "Ready");
-  const endpoint = before.endpoint ?? (blocker ? undefined : endpointOf(cluster));
+  const endpoint = blocker ? before.endpoint : endpointOf(cluster);
+  const unmoved =
+    noted.unmoved && `its control plane stays on host "${noted.site?.hostName}": ${noted.unmoved.message}`;
   const status: ClusterStatus = {
     ...noted,
     ...scale?.status,
@@ -65,7 +75,7 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
     workers: claims.filter(isLive).length,
     oldWorkers: claims.filter((claim) => numberOf(claim) <= (noted.lastOldNode ?? 0)).length || undefined,
     readyWorkers: claims.filter((claim) => isLive(claim) && isReady(claim)).length,
-    message: upgrading ?? blocker?.message ?? plane.tunnel?.message ?? scale?.condition.message,
+    message: upgrading ?? blocker?.message ?? plane.tunnel?.message ?? unmoved ?? scale?.condition.message,
     conditions: [
       ready,
       scale?.condition,
@@ -74,7 +84,7 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
   };
   const wasReady = conditionOf(before, "Ready");
   const change =
-    ready.reason === wasReady?.reason || ready.reason === "Starting"
+    ready.reason === wasReady?.reason || ready.reason === "Starting" || ready.reason === "Moving"
       ? undefined
       : blocker
         ? warning(blocker.reason, blocker.message)
@@ -84,10 +94,11 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
     actions: [
       ...(isRestored(observed.host) ? [] : removal(NodeClaims, ...claims.filter(isOver))),
       ...(scale?.actions ?? []),
+      ...moving.actions,
       ...plane.actions,
     ],
-    event: scale?.event ?? change,
-    recheckMs: soonest(plane.recheckMs, upgrade?.recheckMs, scale?.recheckMs),
+    event: moving.event ?? scale?.event ?? change,
+    recheckMs: soonest(plane.recheckMs, moving.recheckMs, upgrade?.recheckMs, scale?.recheckMs),
   };
 }
 
@@ -146,17 +157,8 @@ function decideWorkers(
 }
 
 /** Workers first, so that no rental outlasts the control plane. */
-function decideDeletion({
-  cluster,
-  claims,
-  entries = [],
-  volumes = [],
-  retained = [],
-  processes,
-  pkis,
-  disk,
-  network,
-}: ObservedCluster): ClusterDecision {
+function decideDeletion(observed: ObservedCluster): ClusterDecision {
+  const { cluster, claims, entries = [], volumes = [], retained = [], processes, pkis, disk, network } = observed;
   const waitFor = (what: string, why: string | undefined, actions: ClusterAction[]): ClusterDecision => {
     const message = `waiting for ${what}${why ? `: ${why}` : ""}`;
     const conditions = [condition("Ready", false, "Terminating", message)];
@@ -187,6 +189,14 @@ function decideDeletion({
       recheckMs: RETRY_MS,
     };
   }
+  // What is on other hosts is deleted, but not waited for.
+  const elsewhere = [
+    ...removeLeftovers(observed),
+    ...removal(HostProcesses, ...observed.relays),
+    ...(cluster.status?.move ? removal(Disks, observed.targetDisk) : []),
+  ];
+  if (elsewhere.length > 0 || !observed.away.disks)
+    return { ...waitFor("its parts on other hosts", undefined, elsewhere), recheckMs: 0 };
   const [process] = processes;
   if (process)
     return waitFor(`HostProcess "${process.metadata.name}"`, undefined, removal(HostProcesses, ...processes));

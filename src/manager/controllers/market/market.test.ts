@@ -97,7 +97,7 @@ test("a Rental that is deleted with its VM orphaned still takes the VM with it",
     { ...subject, metadata: { ...subject.metadata, deletionTimestamp: "now" } },
     { vm: { metadata: { uid: "vm" } } },
   );
-  expect(decision).toMatchObject({ release: false, actions: [{ do: "deleteVM" }] });
+  expect(decision).toMatchObject({ release: false, actions: [{ do: "delete", kind: { kind: "VirtualMachine" } }] });
 });
 
 test.each([[{ memory: "lots" }], [{ pricePerHour: -1 }], [{ pricePerHour: "1" }]])(

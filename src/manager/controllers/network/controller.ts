@@ -17,7 +17,7 @@ export function startNetworkController(context: ManagerContext): RunningControll
   const { api, clusters, hosts, microVMs, networks, vms } = context;
   const vmsOn = vms.index(({ spec }) => [spec.network]);
   const clustersOn = clusters.index(({ status }) => [status?.site?.network]);
-  const processesOf = context.processes.index(byParentUID);
+  const processesOf = context.processes.index((process) => (process.spec.sandbox ? byParentUID(process) : []));
   const runsOf = microVMs.index(byParentUID);
   const withVni = networks.index(({ status }) => [status?.vni?.toString()]);
   const endingOn = microVMs.index((microVM) => [isDeleting(microVM) ? microVM.spec.network?.uid : undefined]);

@@ -1,9 +1,11 @@
+import { balancedPortsOf } from "../../../../api/balanced-ports.ts";
 import { keyOf } from "../../../../api/meta.ts";
 import { childName, hostOf, LABELS, parentOf } from "../../../../api/names.ts";
 import type { Cluster } from "../../../../api/v1alpha1/cluster.ts";
 import type { HostProcess } from "../../../../api/v1alpha1/host-process.ts";
 import { byClusterUID } from "../../../indexes.ts";
 import { actOnPlane } from "../plane/act.ts";
+import { placesOf } from "../plane/site.ts";
 import type { Tenancy } from "../tenancy.ts";
 import { Services } from "../tenant/kinds.ts";
 import { startTenantLoop } from "../tenant/loop.ts";
@@ -18,17 +20,20 @@ export function startBalancerController(tenancy: Tenancy): void {
     const others = listeningOn(hostName).filter(
       (process) => process.metadata.labels?.[LABELS.cluster] !== metadata.uid,
     );
-    const sites = clusters.list().flatMap(({ status }) => (status?.site?.hostName === hostName ? status.site : []));
-    return [...others.flatMap(portsOf), ...sites.map(({ port }) => port)];
+    const places = clusters
+      .list()
+      .flatMap(placesOf)
+      .filter((place) => place.hostName === hostName);
+    return [...others.flatMap(portsOf), ...places.map(({ port }) => port)];
   }
 
   const enqueue = startTenantLoop<BalancerAction>(tenancy, {
     name: "load balancing",
     decide(cluster, tenant) {
       const site = cluster.status?.site;
-      const own = processesOf(cluster.metadata.uid);
+      const own = processesOf(cluster.metadata.uid).filter((process) => hostOf(process) === site?.hostName);
       const sandbox = own.find(({ metadata }) => metadata.name === childName(cluster, "etcd"))?.spec.sandbox;
-      if (!site || !sandbox) return { actions: [], notices: [] };
+      if (!site || !sandbox || cluster.status?.move?.phase === "Copying") return { actions: [], notices: [] };
       return decideBalancers({
         cluster,
         site,
@@ -52,6 +57,6 @@ export function startBalancerController(tenancy: Tenancy): void {
   });
 }
 
-function portsOf({ spec }: HostProcess): number[] {
-  return (spec.sandbox?.balance ?? []).map(({ host }) => host);
+function portsOf(process: HostProcess): number[] {
+  return balancedPortsOf(process).map(({ host }) => host);
 }

@@ -36,9 +36,13 @@ export interface ObservedBalancers {
 export type BalancerAction = ProcessChange | { do: "setIngress"; service: Service; ingress: Ingress[] };
 
 /** A load balancer of the tenant's own may have given it an address. */
-function isBalanced({ spec, status }: Service, site: Site): boolean {
-  const isTheirs = status?.loadBalancer?.ingress?.some(({ ip }) => ip !== site.address);
+function isBalanced({ spec, status }: Service, observed: ObservedBalancers): boolean {
+  const isTheirs = status?.loadBalancer?.ingress?.some(({ ip }) => !isOwnAddress(ip, observed));
   return spec.type === "LoadBalancer" && !spec.loadBalancerClass && !isTheirs;
+}
+
+function isOwnAddress(address: string | undefined, { cluster, site }: ObservedBalancers): boolean {
+  return [site, ...(cluster.status?.formerPlaces ?? [])].some((place) => place.address === address);
 }
 
 export function decideBalancers(observed: ObservedBalancers): TenantDecision<BalancerAction> {
@@ -48,7 +52,7 @@ export function decideBalancers(observed: ObservedBalancers): TenantDecision<Bal
   const balancerOf = (service: Service): HostProcess | undefined =>
     balancers.find(({ metadata }) => metadata.name === nameOf(service));
   const services = observed.services
-    .filter((service) => isBalanced(service, site) && !isDeleting(service))
+    .filter((service) => isBalanced(service, observed) && !isDeleting(service))
     .sort((a, b) => Number(!balancerOf(a)) - Number(!balancerOf(b)));
 
   const wanted: string[] = [];
@@ -75,12 +79,13 @@ export function decideBalancers(observed: ObservedBalancers): TenantDecision<Bal
 function whyRefused(
   { spec }: Service,
   balancer: HostProcess | undefined,
-  { site, takenPorts }: ObservedBalancers,
+  observed: ObservedBalancers,
 ): string | undefined {
+  const { site, takenPorts } = observed;
   const { ports = [], loadBalancerIP = site.address } = spec;
   if (spec.restrictsSources) return "source ranges are not supported; use a firewall on the host";
   if (spec.sessionAffinity === "ClientIP") return "sessionAffinity is not supported";
-  if (loadBalancerIP !== site.address) return `loadBalancerIP can only be ${site.address}`;
+  if (!isOwnAddress(loadBalancerIP, observed)) return `loadBalancerIP can only be ${site.address}`;
   if (ports.length > MOST_BALANCED_PORTS) return `a load balancer can have ${MOST_BALANCED_PORTS} ports`;
   for (const { port, protocol, nodePort = 0 } of ports) {
     if (protocol === "SCTP") return "SCTP is not supported";

@@ -32,6 +32,13 @@ export async function actOnPlane(api: Api, pki: Pki, action: PlaneAction, cluste
         metadata: { ...partOf(cluster, onHost(cluster, diskName(cluster))), finalizers: [FINALIZERS.disk] },
         spec: { folder: { kubernetes: wantedVersion(cluster), existing: action.existing } },
       });
+    case "createTargetDisk": {
+      const key = onHost(cluster, diskName(cluster), action.move.to.hostName);
+      return api.create(Disks, {
+        metadata: { ...partOf(cluster, key), finalizers: [FINALIZERS.disk] },
+        spec: { folder: { kubernetes: wantedVersion(cluster), arrival: { move: action.move.id } } },
+      });
+    }
     case "updateDisk":
       return api.patch(Disks, keyOf(action.disk), {
         metadata: { resourceVersion: action.disk.metadata.resourceVersion },
@@ -49,13 +56,17 @@ export async function actOnPlane(api: Api, pki: Pki, action: PlaneAction, cluste
         data: secretData(action.copy ? authorityIn(action.copy) : await pki.createAuthority(metadata.name)),
       });
     case "issue": {
-      const files = await pki.issue(authorityIn(action.authority), [address, status?.ip ?? ""]);
+      const former = (status?.formerPlaces ?? []).map((place) => place.address);
+      const files = await pki.issue(authorityIn(action.authority), [address, status?.ip ?? "", ...former]);
       const key = pkiKey(cluster);
       return key && api.create(Secrets, { metadata: partOf(cluster, key), data: secretData(files) });
     }
     case "createProcess":
       return api.create(HostProcesses, {
-        metadata: { ...partOf(cluster, onHost(cluster, action.name)), finalizers: [FINALIZERS.hostProcess] },
+        metadata: {
+          ...partOf(cluster, onHost(cluster, action.name, action.hostName)),
+          finalizers: [FINALIZERS.hostProcess],
+        },
         spec: action.spec,
       });
     case "updateProcess": {

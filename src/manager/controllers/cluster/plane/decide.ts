@@ -3,10 +3,10 @@ import type { Blocker } from "../../../../api/blocker.ts";
 import { isRestored } from "../../../../api/health.ts";
 import { HostProcesses, type Secret, Secrets } from "../../../../api/kinds.ts";
 import { type Condition, condition, conditionOf, isDeleting, isReady } from "../../../../api/meta.ts";
-import { childName, diskName } from "../../../../api/names.ts";
+import { childName, diskName, hostOf } from "../../../../api/names.ts";
 import type { Reason } from "../../../../api/reasons.ts";
-import type { ClusterStatus, Site } from "../../../../api/v1alpha1/cluster.ts";
-import type { Disk } from "../../../../api/v1alpha1/disk.ts";
+import type { ClusterStatus, PlaneMove, Site } from "../../../../api/v1alpha1/cluster.ts";
+import type { Disk, DiskFolder } from "../../../../api/v1alpha1/disk.ts";
 import type { HostProcess, Sandbox } from "../../../../api/v1alpha1/host-process.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { removal } from "../../../removal.ts";
@@ -15,6 +15,7 @@ import { isFailing, keep, type ProcessChange } from "./keep.ts";
 import { authorityName, pkiKey } from "./names.ts";
 import type { ObservedPlane } from "./observe.ts";
 import { PARTS, type Part, processSpec } from "./processes.ts";
+import { decideRelays } from "./relays.ts";
 import { chooseSite, nextPort } from "./site.ts";
 import { type PlaneHealth, versionOf, wantedVersion } from "./upgrade.ts";
 
@@ -25,7 +26,8 @@ const BACKDATED_MS = 86_400_000;
 export type PlaneAction =
   | { do: "createNetwork" }
   | { do: "createDisk"; existing: boolean }
-  | { do: "updateDisk"; disk: Disk; folder: { existing?: true; kubernetes?: string } }
+  | { do: "createTargetDisk"; move: PlaneMove }
+  | { do: "updateDisk"; disk: Disk; folder: Partial<Omit<DiskFolder, "readableBy">> & { readableBy?: string | null } }
   /** `copy` is a host's Secret, from which a lost authority comes back. */
   | { do: "createAuthority"; copy?: Secret }
   | { do: "issue"; authority: Secret }
@@ -47,7 +49,7 @@ const waiting = (what: string): Blocker => ({ reason: "Starting", message: `wait
 
 export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): PlaneStep {
   const { cluster, network, authority, disk, pkis } = observed;
-  const { site, ip, secret, certificates, endpoint } = cluster.status ?? {};
+  const { site, ip, secret, certificates, endpoint, move } = cluster.status ?? {};
   if (!site) {
     const chosen = chooseSite(cluster, observed.around());
     if (isBlocker(chosen)) return { status: {}, actions: [], blocker: chosen };
@@ -106,8 +108,11 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
   const pki = pkis.find(({ metadata }) => metadata.name === pkiKey(cluster)?.name);
   if (!pki) return { status, actions: issuing, blocker: waiting("its certificates") };
 
-  if (!endpoint && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
-    const moved = { ...site, port: nextPort(site, observed.around().sites) };
+  // Its own relay may have the port for a moment, after a move back.
+  const isNewPort =
+    !endpoint || (move?.phase === "Starting" && !observed.relays.some((relay) => hostOf(relay) === site.hostName));
+  if (isNewPort && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
+    const moved = { ...site, port: nextPort(site, observed.around().places) };
     return { status: { ...status, site: moved }, actions, blocker: waiting("a free port") };
   }
   const tunnel = processOf("tunnel");
@@ -121,7 +126,7 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
   const troubled = disk && (isDeleting(disk) || disk.status?.phase === "Failed");
   return {
     status,
-    actions: [...actions, ...changes],
+    actions: [...actions, ...changes, ...decideRelays(observed, site)],
     blocker: troubled
       ? { reason: "DiskFailed", message: `Disk "${disk.metadata.name}": ${disk.status?.message}` }
       : failing && whyNotRunning(failing, processOf(failing)),

@@ -4,7 +4,8 @@ import type { HostProcess, HostProcessInput } from "../../../../api/v1alpha1/hos
 import { type Removal, removal } from "../../../removal.ts";
 
 export type ProcessChange =
-  | { do: "createProcess"; name: string; spec: HostProcessInput }
+  /** By default it runs on the control plane's host. */
+  | { do: "createProcess"; name: string; spec: HostProcessInput; hostName?: string }
   | { do: "updateProcess"; process: HostProcess; spec: HostProcessInput }
   | Removal;
 

@@ -11,9 +11,9 @@ export function authorityName(cluster: Cluster): string {
   return childName(cluster, "authority");
 }
 
-/** The key of one of the Cluster's objects in the namespace of the Cluster's host. */
-export function onHost(cluster: Cluster, name: string): Key {
-  return keyFor(name, hostNamespace(cluster.status?.site?.hostName ?? ""));
+/** The key of one of the Cluster's objects in a host's namespace, by default that of its control plane. */
+export function onHost(cluster: Cluster, name: string, hostName = cluster.status?.site?.hostName): Key {
+  return keyFor(name, hostNamespace(hostName ?? ""));
 }
 
 /** Each renewal gets its own Secret, so that no process starts with a mix of old and new certificates. */

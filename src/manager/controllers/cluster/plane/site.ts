@@ -1,4 +1,4 @@
-// Where a Cluster lives: its host, port, Network and ranges. They are chosen once.
+// Where a Cluster lives: its host, port, Network and ranges. Only the host and port ever change.
 
 import { DEFAULT_MTU, overlaps, parseRange } from "../../../../api/addresses.ts";
 import type { Blocker } from "../../../../api/blocker.ts";
@@ -6,7 +6,7 @@ import { conditionOf, isDeleting } from "../../../../api/meta.ts";
 import { shortID } from "../../../../api/names.ts";
 import type { Reason } from "../../../../api/reasons.ts";
 import { KUBERNETES_MINORS, ownNetworkName, SERVICES } from "../../../../api/tenancy.ts";
-import type { Cluster, Site } from "../../../../api/v1alpha1/cluster.ts";
+import type { Cluster, Place, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Egress } from "../../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
 import type { Network } from "../../../../api/v1alpha1/network.ts";
@@ -26,6 +26,8 @@ export interface Surroundings {
   networks: Network[];
   /** Those of all other Clusters. */
   sites: Site[];
+  /** The ports that those have, or are moving to, or relay from. */
+  places: Place[];
   vault: Site["vault"];
   ceiling: Ceiling;
 }
@@ -52,7 +54,7 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
   if (!pods)
     return { reason: "NoAddress", message: `Network "${network.network}" has no room for another cluster's pods` };
   const hostName = host.metadata.name;
-  const port = freePort(hostName, Number.parseInt(shortID(metadata.uid, 6), 16), around.sites);
+  const port = freePort(hostName, Number.parseInt(shortID(metadata.uid, 6), 16), around.places);
   const { egress, ...rest } = network;
   return {
     hostName,
@@ -65,14 +67,32 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
   };
 }
 
-/** For when another program turns out to have the port. */
-export function nextPort({ hostName, port }: Site, sites: Site[]): number {
-  return freePort(hostName, port - PORTS.first + 1, sites);
+/** Where a control plane can move. It keeps its port if that is free there. */
+export function choosePlace(cluster: Cluster, site: Site, around: Surroundings): Place | Blocker {
+  const others = around.hosts.filter(({ metadata }) => metadata.name !== site.hostName);
+  if (others.length === 0) return { reason: "NoHost", message: "there is no other host" };
+  const host = chooseHost(cluster, { ...around, hosts: others }, site.network);
+  if (isBlocker(host)) return host;
+  const hostName = host.metadata.name;
+  const former = cluster.status?.formerPlaces?.find((place) => place.hostName === hostName);
+  const port = freePort(hostName, (former ?? site).port - PORTS.first, around.places);
+  return { hostName, address: host.status?.address ?? "", port };
 }
 
-function freePort(host: string, from: number, sites: Site[]): number {
+export function placesOf({ status }: Cluster): Place[] {
+  return [status?.site, status?.move?.from, status?.move?.to, ...(status?.formerPlaces ?? [])].filter(
+    (place) => place !== undefined,
+  );
+}
+
+/** For when another program turns out to have the port. */
+export function nextPort({ hostName, port }: Site, places: Place[]): number {
+  return freePort(hostName, port - PORTS.first + 1, places);
+}
+
+function freePort(host: string, from: number, places: Place[]): number {
   const ports = Array.from({ length: PORTS.count }, (_, index) => PORTS.first + ((from + index) % PORTS.count));
-  return ports.find((port) => !sites.some((site) => site.hostName === host && site.port === port)) ?? PORTS.first;
+  return ports.find((port) => !places.some((place) => place.hostName === host && place.port === port)) ?? PORTS.first;
 }
 
 function firstFree(ranges: string[], taken: string[]): string | undefined {
@@ -80,12 +100,12 @@ function firstFree(ranges: string[], taken: string[]): string | undefined {
   return ranges.find((range) => !others.some((other) => overlaps(parseRange(range), other)));
 }
 
-function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings): Host | Blocker {
+function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings, network = spec.network ?? ""): Host | Blocker {
   const only = spec.controlPlane.hostName;
   const considered = hosts.filter(({ metadata }) => !only || metadata.name === only);
   const objection = (host: Host): string | undefined => {
     const lack = host.status?.bridged
-      ? host.status.unusableNetworks?.[spec.network ?? ""]
+      ? host.status.unusableNetworks?.[network]
       : conditionOf(host.status, "Networks")?.message;
     return (
       whyUnavailable(host) ??

@@ -133,7 +133,7 @@ export function decideScale(observed: ObservedWorkers): ScaleStep {
     (stuck && ["NoOffer", stuck.status?.message]) ||
     ((packing.overflows || wanted > mayAdd) && [
       "AtMax",
-      `it wants more workers than spec.workers.max, which is ${max}${retiring ? `; ${retiring.name} is upgraded only once its replacement runs` : ""}`,
+      `it wants more workers than spec.workers.max, which is ${max}${retiring ? `; ${retiring.name} is drained only once its replacement runs` : ""}`,
     ]) ||
     (unfit && [
       "NoFit",

@@ -26,8 +26,8 @@ export function nextToRetire({ status }: Cluster, workers: Worker[], mayGo: (wor
   }
   const movable = old.filter((worker) => !whyKept(worker));
   const worker = movable.find(({ name }) => draining.includes(name)) ?? movable[0];
-  if (!worker) return { message: old[0] && `${old[0].name} is not upgraded, since ${whyKept(old[0])}` };
-  const message = `replacing ${worker.name}, with ${old.length - 1} more to upgrade`;
+  if (!worker) return { message: old[0] && `${old[0].name} is not replaced, since ${whyKept(old[0])}` };
+  const message = `replacing ${worker.name}, with ${old.length - 1} more to go`;
   return { worker, pods: worker.pods.filter((pod) => !isDeleting(pod)), message };
 }
 
