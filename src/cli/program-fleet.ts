@@ -49,7 +49,7 @@ export function addFleet(program: Command): void {
     );
   host
     .command("drain <name>")
-    .description("keep new guests off a host, and move or stop those on it")
+    .description("keep new guests off a host, move or stop those on it, and move its control planes")
     .addOption(timeout(86_400))
     .action(async (name, _options, command) => (await maintenance()).drainCommand(name, command.optsWithGlobals()));
   host

@@ -87,7 +87,7 @@ describe.runIf(isRoot() && findConda())("an application in a Cluster", () => {
   });
 
   test("the claim grows while it is in use, within its owner's quota", async () => {
-    await h.hearth(["kubectl", "create", "quota", "small", "--hard=requests.storage=5Gi"]);
+    await h.hearth(["kubectl", "create", "quota", "small", "--hard=requests.storage=10Gi"]);
     const resize = (storage: string) =>
       shop.kubectl([
         "patch",
@@ -97,7 +97,7 @@ describe.runIf(isRoot() && findConda())("an application in a Cluster", () => {
         JSON.stringify({ spec: { resources: { requests: { storage } } } }),
       ]);
     await resize("2Gi");
-    await eventSaying('ResourceQuota "small" allows 5Gi');
+    await eventSaying('ResourceQuota "small" allows 10Gi');
     await resize("256Mi");
     await until(
       "the filesystem to grow",

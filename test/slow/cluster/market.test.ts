@@ -2,8 +2,16 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { Events, HostProcesses, Offers, Providers, Rentals } from "../../../src/api/kinds.ts";
-import { isReady } from "../../../src/api/meta.ts";
+import {
+  Events,
+  HostProcesses,
+  Offers,
+  Providers,
+  Rentals,
+  Snapshots,
+  VirtualMachines,
+} from "../../../src/api/kinds.ts";
+import { beside, isReady } from "../../../src/api/meta.ts";
 import { newEd25519Key, publicKeyLine } from "../../../src/api/ssh-keys.ts";
 import { isRoot } from "../../../src/system/home.ts";
 import {
@@ -163,6 +171,13 @@ describe.runIf(isRoot() && canHaveVault)("a Cluster that rents from another inst
     expect(await shop.kubectl(["logs", "far"])).toBe("serving\n");
     // The API server's own Service answers in TLS, which is all that is asked here.
     expect(await shop.sh("far", "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | nc 10.96.0.1 443")).toContain("HTTPS server");
+  });
+
+  test("the seller forks its workers too, from a Snapshot that goes with its Offer", async () => {
+    const api = await seller.api();
+    const [vm] = (await api.list(VirtualMachines)).items;
+    const { metadata } = await api.get(Snapshots, beside(vm, vm.spec.fromSnapshot));
+    expect(metadata.ownerReferences).toMatchObject([{ kind: "Offer", name: "cheap" }]);
   });
 
   test("a Rental shows its price and its cost so far", async () => {

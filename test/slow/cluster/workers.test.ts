@@ -11,6 +11,7 @@ import {
   Rentals,
   Secrets,
   SigningRequests,
+  Snapshots,
   VirtualMachines,
 } from "../../../src/api/kinds.ts";
 import { conditionOf, isDeleting, isReady, keyFor, keyOf } from "../../../src/api/meta.ts";
@@ -40,11 +41,13 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
   const h = sharedInstallation({ env: { HEARTH_ACCELERATOR: "tcg" } });
   const ended = new AbortController();
   let demo: OpenCluster;
-  /** Every VM that there has ever been. */
+  /** Every worker that there has ever been. */
   const vmUIDs = new Set<string>();
 
   beforeAll(async () => {
-    follow(await h.api(), VirtualMachines, {}, ended.signal).onChange(({ metadata }) => vmUIDs.add(metadata.uid));
+    follow(await h.api(), VirtualMachines, {}, ended.signal).onChange(
+      ({ metadata }) => metadata.labels?.[LABELS.warmFor] || vmUIDs.add(metadata.uid),
+    );
     demo = await openCluster(h, "demo", { workers: { idleSeconds: 3600, notReadySeconds: 3600 } });
   });
   afterAll(() => {
@@ -216,6 +219,25 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
     ).toBeUndefined();
   });
 
+  test("workers are forks of one warm Snapshot, and share nothing of an identity", async () => {
+    const api = await h.api();
+    const [snapshot, ...others] = (await api.list(Snapshots)).items;
+    const vms = (await api.list(VirtualMachines)).items;
+    const { name } = snapshot.metadata;
+    expect([others, ...vms.map(({ spec }) => spec.fromSnapshot)]).toEqual([[], name, name]);
+    expect(snapshot.status.source.settings).toMatchObject({ egress: "none" });
+    expect(snapshot.status.source.settings.entrypoint.env).toBeUndefined();
+    // The Snapshot's lack of egress is not passed on.
+    expect(vms.map(({ spec, status }) => spec.egress ?? status.inherited?.egress)).toEqual([undefined, undefined]);
+
+    const files =
+      "/etc/machine-id /proc/sys/kernel/random/boot_id /.hearth/settings/host-key /var/lib/kubelet/pki/*-current.pem";
+    const sums = await Promise.all(vms.map(({ metadata }) => h.sh(metadata.name, `sha256sum ${files} | cut -c-64`)));
+    expect(new Set(sums.flatMap((each) => each.split("\n"))).size).toBe(10);
+    const receipts = (await api.list(Rentals)).items.map(({ status }) => JSON.parse(status.receipt.payload));
+    expect(receipts.map(({ hostKeys }) => hostKeys)).toEqual(vms.map(({ status }) => status.sshHostKeys));
+  });
+
   test("a worker whose kubelet has died is replaced after the deadline, and its VM is released", async () => {
     const { name } = (await demo.claim(3)).status.rental;
     await h.sh(name, "kill -STOP $(pidof kubelet)");
@@ -261,7 +283,7 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
     const left = async () =>
       (
         await Promise.all(
-          [NodeClaims, Rentals, VirtualMachines, Secrets, HostProcesses, Disks, Networks].map((kind) =>
+          [NodeClaims, Rentals, VirtualMachines, Secrets, HostProcesses, Disks, Networks, Snapshots].map((kind) =>
             namesOf(h, kind),
           ),
         )
