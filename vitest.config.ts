@@ -33,6 +33,7 @@ export default defineConfig({
       },
       { test: { name: "heavy", include: HEAVY, ...alone } },
       { test: { name: "kvm", include: ["test/kvm/**/*.test.ts"], ...alone } },
+      { test: { name: "longhorn", include: ["test/longhorn/**/*.test.ts"], ...alone } },
       { test: { name: "firecracker", include: ["test/firecracker/**/*.test.ts"], ...alone } },
     ],
   },

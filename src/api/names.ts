@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { GROUP, type Key, type KubeObject, keyOf, keyText, parseKey } from "./meta.ts";
+import { GROUP, type Key, type KubeObject, keyFor, keyOf, keyText, parseKey } from "./meta.ts";
 
 export const SYSTEM_NAMESPACE = "hearth-system";
 /** Holds the service accounts of hosts, on a control plane that is not hearth's own. */
@@ -7,6 +7,9 @@ export const HOSTS_NAMESPACE = "hearth-hosts";
 export const STARTER_IMAGE = "starter";
 /** The name of a namespace's one Catalog. */
 export const CATALOG = "default";
+
+/** The Secret that says how to reach Longhorn. */
+export const LONGHORN_SETTINGS = keyFor("longhorn", SYSTEM_NAMESPACE);
 
 export const OBJECT_NAME = /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/;
 

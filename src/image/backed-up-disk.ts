@@ -9,7 +9,15 @@ import { exists, removeTree, sha256File } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
 import { run } from "../system/run.ts";
 import { chainName } from "./backing-chain.ts";
-import { DATA_FILE, type DiskRecord, imageFilesOf, MEMORY_FILE, readRecord, STATE_FILE } from "./disk-record.ts";
+import {
+  DATA_FILE,
+  type DiskRecord,
+  imageFilesOf,
+  MEMORY_FILE,
+  readRecord,
+  STATE_FILE,
+  writeRecord,
+} from "./disk-record.ts";
 import { refuseDataFile } from "./qcow2.ts";
 import { placeImages } from "./store.ts";
 
@@ -41,5 +49,9 @@ export async function assembleDisk(home: Home, staging: string, folder: string):
     await removeTree(layer);
   }
   await chmod(join(folder, DATA_FILE), 0o600);
-  return record;
+  if (!record.endpoint) return record;
+  // This is a copy of what was on shared storage.
+  const copy = { ...record, endpoint: undefined };
+  await writeRecord(folder, copy);
+  return copy;
 }

@@ -1,7 +1,7 @@
 // What a disk's folder holds.
 import { join } from "node:path";
 import type { ImageContent } from "../api/v1alpha1/image-content.ts";
-import { readJson, writeAtomic } from "../system/files.ts";
+import { allocatedBytes, readJson, writeAtomic } from "../system/files.ts";
 
 export const DATA_FILE = "disk.img";
 export const BASE_FILE = "base.img";
@@ -55,6 +55,12 @@ export function kubernetesOf({ kubernetes = "1.34" }: DiskRecord): string {
 
 export function readRecord(folder: string): Promise<DiskRecord | undefined> {
   return readJson(join(folder, RECORD_FILE));
+}
+
+/** How much data a writable disk's own layer may hold. Shared storage does not tell how much of it is in use. */
+export async function mostBytesIn(folder: string): Promise<number> {
+  const record = await readRecord(folder);
+  return record?.endpoint ? record.sizeBytes : allocatedBytes(join(folder, DATA_FILE));
 }
 
 export function writeRecord(folder: string, record: DiskRecord): Promise<void> {

@@ -2,9 +2,11 @@
 
 import { chmod, link, mkdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import type { ImageContent } from "../api/v1alpha1/image-content.ts";
 import { hasCode, unlessMissing } from "../system/errors.ts";
 import { exists, flush, listFolder, publish, removeTree } from "../system/files.ts";
 import type { Home } from "../system/home.ts";
+import { type Layer, layersOf } from "./backing-chain.ts";
 import type { ImageFile } from "./disk-record.ts";
 
 export async function storedImage(home: Home, sha256: string): Promise<string> {
@@ -58,4 +60,9 @@ export async function collectImages(home: Home, wanted: string[]): Promise<void>
     const path = join(home.images, sha256);
     if (!wanted.includes(sha256) && (await unlessMissing(stat(path)))?.nlink === 1) await removeTree(path);
   }
+}
+
+export async function storedLayers(home: Home, image: ImageContent): Promise<Layer> {
+  const parent = image.parent && (await storedImage(home, image.parent.sha256));
+  return layersOf(image, await storedImage(home, image.sha256), parent);
 }

@@ -1,6 +1,6 @@
 // Makes a folder that holds some Disks as they were at one instant, with the paths that they have in a backup.
 
-import { chmod, chown, copyFile, link, mkdir, rename } from "node:fs/promises";
+import { copyFile, link, mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { diskID } from "../../api/host-names.ts";
 import { chainName, layersOf } from "../../image/backing-chain.ts";
@@ -14,6 +14,7 @@ import {
   type ImageFile,
   imageFilesOf,
   MEMORY_FILE,
+  mostBytesIn,
   STATE_FILE,
   VARIABLES_FILE,
   writeRecord,
@@ -22,17 +23,17 @@ import { saveEtcd } from "../../image/etcd-snapshot.ts";
 import { refuseDataFile } from "../../image/qcow2.ts";
 import { ETCD_FILE, LAYER_FILE } from "../../protocol/backup/contents.ts";
 import { messageOf, unlessMissing } from "../../system/errors.ts";
-import { allocatedBytes, copySparse, exists, listFolder, removeTree } from "../../system/files.ts";
+import { copySparse, exists, listFolder, removeTree } from "../../system/files.ts";
+import { requireFreeBytes } from "../../system/free-space.ts";
 import type { Home } from "../../system/home.ts";
 import { run } from "../../system/run.ts";
+import type { DriveCopy } from "../../vmm/driver.ts";
 import { PLAN_FILE, type RunPlan } from "../../vmm/run-plan.ts";
 import type { AgentContext } from "../context.ts";
-import { isBeingRolledBack, planHolding } from "../controllers/disk/holder.ts";
+import { isBeingRolledBack, planHolding, refuseIfHandedOver } from "../controllers/disk/holder.ts";
 import type { Job } from "../controllers/disk/job.ts";
-import { createOverlay } from "../controllers/disk/overlay.ts";
 import { SETTINGS_FILE } from "../controllers/microvm/run/boot.ts";
-import { requireFreeBytes } from "../controllers/microvm/run/folders.ts";
-import { driveIndex } from "../controllers/microvm/run/in-force.ts";
+import { lendCopy, takeBackCopies } from "../controllers/microvm/run/lent-copies.ts";
 import { SAVED_FOLDER } from "../controllers/microvm/run/saved-guest.ts";
 
 /** Trying again would not help. */
@@ -111,7 +112,7 @@ async function copyDescription({ context, home, into }: Capturing, name: string)
 
 async function requireSpace({ into }: Capturing, parts: Part[], paused: RunPlan | undefined): Promise<void> {
   let neededBytes = paused?.memoryBytes ?? 0;
-  for (const { source } of parts) neededBytes += await allocatedBytes(join(source, DATA_FILE));
+  for (const { source } of parts) neededBytes += await mostBytesIn(source);
   await requireFreeBytes(into, neededBytes).catch((error) => Promise.reject(new CaptureRefused(messageOf(error))));
 }
 
@@ -138,6 +139,10 @@ async function copyAtRest(
     if ((await planHolding(context, name))?.id !== plan?.id)
       throw new Error("its guest started while it was being copied");
   }
+  await refuseIfHandedOver(
+    context,
+    parts.map(({ name }) => name),
+  );
 }
 
 /** Resolves to whether the guest was frozen. */
@@ -160,35 +165,25 @@ async function copyRunning(job: Capturing, plan: RunPlan, parts: Part[]): Promis
   }
 
   const folder = join(home.runs, plan.id);
-  const copies = parts.map(({ name, record }) => {
-    const index = driveIndex(plan, name);
-    return { index, layered: record.base !== undefined, file: `backup${index}.img` };
-  });
-  const lent = copies.map(({ file }) => join(folder, file));
   try {
-    for (const [index, { record, target }] of parts.entries()) {
-      const layer = join(target, LAYER_FILE);
-      await createOverlay(target, record.sizeBytes, record.base?.format);
-      await rename(join(target, DATA_FILE), layer);
-      await chmod(layer, 0o600);
-      if (plan.user) await chown(layer, plan.user, plan.user);
-      await link(layer, lent[index] as string);
-    }
+    const copies: DriveCopy[] = [];
+    for (const { name, record, target } of parts)
+      copies.push(await lendCopy(folder, plan, { ...record, name }, join(target, LAYER_FILE)));
     const report = (share: number): void => progress(`copying (${Math.floor(100 * share)}%)`);
     return await context.runs.copyDrives(plan.id, { copies, report, signal });
   } finally {
-    for (const path of lent) await removeTree(path);
+    await takeBackCopies(folder);
   }
 }
 
 /** With a backing file, qemu-img copies only the top layer. */
 async function copyLayer(
   { signal }: Capturing,
-  { record: { format, base }, target }: Part,
+  { record: { format, base, endpoint }, target }: Part,
   data: string,
 ): Promise<void> {
   if (format === "qcow2") await refuseDataFile(data);
-  const source = chainName({ file: data, format, base: base && layersOf(base) });
+  const source = chainName({ file: data, format, endpoint, base: base && layersOf(base) });
   const backing = base ? ["-B", BASE_FILE, "-F", base.format] : [];
   const args = ["convert", "--force-share", "-O", "qcow2", ...backing, source, LAYER_FILE];
   await run("qemu-img", args, { cwd: target, signal, endsWithCaller: true });

@@ -12,6 +12,7 @@ import { inScratch, listFolder, removeTree } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import { recordBackup } from "../../system/last-backup.ts";
 import type { AgentContext } from "../context.ts";
+import { takeBackCopies } from "../controllers/microvm/run/lent-copies.ts";
 import { StreamError } from "../streams/authorize.ts";
 import type { Source } from "../streams/source.ts";
 import { sendBackup } from "./send.ts";
@@ -21,8 +22,7 @@ export async function endAbandonedBackups({ runs, log }: AgentContext, home: Hom
   await removeTree(home.transfers);
   for (const { id } of await runs.plans()) {
     if (!(await runs.hasMarker(id, "copying"))) continue;
-    const folder = join(home.runs, id);
-    for (const file of await listFolder(folder)) if (file.startsWith("backup")) await removeTree(join(folder, file));
+    await takeBackCopies(join(home.runs, id));
     runs
       .endCopies(id)
       .catch((error) => log.warn({ run: id, cause: messageOf(error) }, "a backup's copy was not ended"));

@@ -194,11 +194,6 @@ const CONSISTENCY_RULES: Rule[] = [
     fieldPath: ".userDataSecret",
   },
   {
-    rule: "!has(self.fromSnapshot) || !has(self.root) || !has(self.root.driver) || self.root.driver == 'local'",
-    message: "needs a local root",
-    fieldPath: ".fromSnapshot",
-  },
-  {
     rule: "!has(self.display) || !self.display || !has(self.vmm) || self.vmm != 'firecracker'",
     message: "needs spec.vmm: qemu, since Firecracker has no screen",
     fieldPath: ".display",

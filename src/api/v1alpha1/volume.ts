@@ -50,8 +50,8 @@ const spec = z
         message: "format and hostName go with driver: local",
       },
       {
-        rule: "!has(self.snapshot) || (self.driver == 'local' && !has(self.image))",
-        message: "goes with driver: local, and in place of image",
+        rule: "!has(self.snapshot) || !has(self.image)",
+        message: "goes in place of image",
         fieldPath: ".snapshot",
       },
     ),

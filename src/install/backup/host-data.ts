@@ -1,15 +1,15 @@
 // Puts a host's disks and paused guests back from a backup. A disk that the home still has is newer, and is left alone.
 
-import { chmod, chown, mkdir, readdir, realpath, rename } from "node:fs/promises";
+import { chmod, chown, mkdir, readdir, realpath, rename, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { diskID } from "../../api/host-names.ts";
 import { KUBERNETES_MINOR, TENANT_ETCD_MEMBER } from "../../api/tenancy.ts";
 import type { Setup } from "../../cache/setup.ts";
 import { assembleDisk } from "../../image/backed-up-disk.ts";
-import { FOLDER_PARTS, RECORD_FILE, writeRecord } from "../../image/disk-record.ts";
+import { DATA_FILE, FOLDER_PARTS, RECORD_FILE, readRecord, writeRecord } from "../../image/disk-record.ts";
 import { flagWords } from "../../kube/client/flags.ts";
 import { CONTROL_PLANE_PROGRAMS } from "../../programs/catalog.ts";
-import { ETCD_FILE, hostPath } from "../../protocol/backup/contents.ts";
+import { ETCD_FILE, hostPath, LAYER_FILE } from "../../protocol/backup/contents.ts";
 import { Damaged } from "../../protocol/backup/records.ts";
 import { messageOf } from "../../system/errors.ts";
 import { exists, flush, flushTree, linkOrCopy, listFolder, removeTree, writeAtomic } from "../../system/files.ts";
@@ -37,6 +37,7 @@ export function hasDisk(home: Home, id: string): Promise<boolean> {
 export async function prepareHostData({ home, staging, hostName, tools }: HostData, progress: Progress): Promise<void> {
   const own = join(staging, hostPath(hostName));
   const ids = await listFolder(join(own, "disks"));
+  const withData: string[] = [];
   // Saved memory names the tree whose QEMU saved it. Without that tree the current one is tried, if its QEMU is alike.
   const treeFor = async (tree: string | undefined): Promise<string | undefined> =>
     tree && ((await exists(join(home.trees, tree))) ? tree : basename(tools.tree));
@@ -44,6 +45,8 @@ export async function prepareHostData({ home, staging, hostName, tools }: HostDa
   for (const [index, id] of ids.entries()) {
     progress(`Preparing disk ${index + 1} of ${ids.length}`);
     const folder = join(own, "disks", id);
+    if ((await readRecord(folder))?.endpoint) await dropCopy(folder);
+    else withData.push(id);
     const record = await assembleDisk(home, staging, folder);
     if (record.user) await prepareControlPlane(folder, record.user, tools);
     // If its Disk asks for other programs than these, the agent replaces them before they run.
@@ -54,7 +57,7 @@ export async function prepareHostData({ home, staging, hostName, tools }: HostDa
   for (const plan of await readPlans(join(own, "runs"))) {
     const folder = join(own, "runs", basename(plan.id));
     // Saved memory fits only the disks that were copied with it.
-    if (plan.disks.every((name) => ids.includes(diskID(name)))) {
+    if (plan.disks.every((name) => withData.includes(diskID(name)))) {
       await writeAtomic(
         join(folder, PLAN_FILE),
         JSON.stringify({ ...plan, bootID: "", tree: await treeFor(plan.tree) }),
@@ -62,6 +65,12 @@ export async function prepareHostData({ home, staging, hostName, tools }: HostDa
       await flushTree(folder);
     } else await removeTree(folder);
   }
+}
+
+/** A disk on shared storage is still there, and newer than the backup's copy. */
+async function dropCopy(folder: string): Promise<void> {
+  await removeTree(join(folder, LAYER_FILE));
+  await writeFile(join(folder, DATA_FILE), "", { mode: 0o600 });
 }
 
 async function prepareControlPlane(folder: string, user: number, tools: Setup): Promise<void> {

@@ -42,12 +42,15 @@ export async function takeInventory(api: Api): Promise<Inventory> {
   };
   const homes = new Map(objects.volumes.map((volume) => [diskName(volume), volume.status?.hostName]));
   const disks = live(await api.list(Disks)).filter((disk) => {
-    const { volume } = disk.spec;
     // A migration's copy is not the Volume's data until the Volume says so.
     const isCopy = (homes.get(disk.metadata.name) ?? hostOf(disk)) !== hostOf(disk);
-    return disk.status?.sizeBytes !== undefined && !volume?.remote && !isCopy;
+    return disk.status?.sizeBytes !== undefined && !isCopy;
   });
-  const shared = objects.volumes.filter(({ spec }) => spec.driver !== "local");
+  const opened = new Set(disks.map(({ metadata }) => metadata.name));
+  const unopened = objects.volumes.filter((volume) => {
+    const { hostName, sizeBytes } = volume.status ?? {};
+    return volume.spec.driver !== "local" && hostName && sizeBytes !== undefined && !opened.has(diskName(volume));
+  });
   const hosts = live(await api.list(Hosts));
   const names = new Set(hosts.map(({ metadata }) => metadata.name));
   const machines = machineDisks(objects);
@@ -61,7 +64,9 @@ export async function takeInventory(api: Api): Promise<Inventory> {
       ),
     })),
     omissions: [
-      ...shared.map(({ metadata }) => `Volume ${metadata.namespace}/${metadata.name}: it is on Longhorn`),
+      ...unopened.map(
+        ({ metadata }) => `Volume ${metadata.namespace}/${metadata.name}: no host has it open on Longhorn`,
+      ),
       ...disks.filter((disk) => !names.has(hostOf(disk))).map((disk) => `${describeDisk(disk)}: its host is gone`),
     ],
   };

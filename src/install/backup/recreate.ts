@@ -4,9 +4,9 @@
 import { randomBytes } from "node:crypto";
 import { aliasOf, attachedVolumes, nameInGuest } from "../../api/attached-volumes.ts";
 import { INHERITED_FIELDS } from "../../api/inheritance.ts";
-import { Credentials, Snapshots, VirtualMachines, Volumes } from "../../api/kinds.ts";
+import { Credentials, Secrets, Snapshots, VirtualMachines, Volumes } from "../../api/kinds.ts";
 import { beside, controllerOf, isReady, type Kind, type KubeObject } from "../../api/meta.ts";
-import { ANNOTATIONS, LABELS } from "../../api/names.ts";
+import { ANNOTATIONS, LABELS, LONGHORN_SETTINGS } from "../../api/names.ts";
 import type { ImageContent } from "../../api/v1alpha1/image-content.ts";
 import type { Snapshot, SnapshotSource } from "../../api/v1alpha1/snapshot.ts";
 import { inheritedSettings, type VirtualMachine, type VirtualMachineSpec } from "../../api/v1alpha1/virtual-machine.ts";
@@ -24,6 +24,8 @@ const BLANK: ImageContent = {
   architecture: "",
   recommendedMemory: "128Mi",
 };
+
+type Storage = VirtualMachine["spec"]["root"];
 
 export interface Recreation {
   api: Api;
@@ -116,6 +118,7 @@ async function specOf(api: Api, vm: VirtualMachine, name: string): Promise<Virtu
     memory: spec.memory ?? status?.memory,
     credentials,
     ports: name === vm.metadata.name ? spec.ports : spec.ports?.map((port) => ({ ...port, host: undefined })),
+    root: await storageFor(api, spec.root),
     disk: undefined,
     hostName: undefined,
     userData: undefined,
@@ -124,6 +127,13 @@ async function specOf(api: Api, vm: VirtualMachine, name: string): Promise<Virtu
     ttlSeconds: undefined,
     deleteOnStop: false,
   };
+}
+
+/** A disk that was on Longhorn goes there again, unless this installation has no Longhorn. */
+async function storageFor(api: Api, { driver, replicas }: Storage): Promise<Storage> {
+  return driver === "longhorn" && (await api.get(Secrets, LONGHORN_SETTINGS))
+    ? { driver, replicas }
+    : { driver: "local" };
 }
 
 /** It names a VM that does not exist, so the manager leaves it waiting until it is given its source here. */
@@ -160,7 +170,12 @@ async function makeVolume(
   const created = await recreation.api
     .create(Volumes, {
       metadata: { name, namespace, labels: withoutOwn(labels) },
-      spec: { size: saved.spec.size, format: saved.spec.format, ...from },
+      spec: {
+        size: saved.spec.size,
+        format: saved.spec.format,
+        ...(await storageFor(recreation.api, saved.spec)),
+        ...from,
+      },
     })
     .catch((error) => (isApiError(error, "AlreadyExists") ? undefined : Promise.reject(error)));
   if (!created) return false;

@@ -63,7 +63,7 @@ const hasData = ({ disks }: Contents, volume: Volume): boolean => disks.has(disk
 
 /** Undefined if the backup lacks any of the VM's disks. A Volume that was never made has no data to lack. */
 function savedVolumes(contents: Contents, byKey: Map<string, Volume>, vm: VirtualMachine): Volume[] | undefined {
-  const volumes = volumesOf(vm, byKey).filter(({ status }) => status?.sizeBytes !== undefined);
+  const volumes = volumesOf(vm, byKey).filter(({ status }) => status?.hostName && status.sizeBytes !== undefined);
   const hasRoot = volumes[0] !== undefined && volumes[0].metadata.name === vm.status?.rootVolume?.name;
   return hasRoot && volumes.every((volume) => hasData(contents, volume)) ? volumes : undefined;
 }

@@ -37,6 +37,8 @@ export interface Needs {
   volumes: Volume[];
   /** The host of its shared folders. */
   folderHost?: string;
+  /** The host that has the guest that it is to go on with. */
+  savedOn?: string;
   /** It has settings that a host of an earlier release would ignore. */
   needsHotplug?: boolean;
   /** These hosts come before others that fit. */
@@ -60,6 +62,7 @@ export function place(needs: Needs, candidates: Candidates): Host | Blocker {
   });
   if (needs.folderHost)
     ties.unshift({ host: needs.folderHost, why: `its shared folders are on host "${needs.folderHost}"` });
+  if (needs.savedOn) ties.push({ host: needs.savedOn, why: `it was rolled back on host "${needs.savedOn}"` });
   if (hostName) ties.unshift({ host: hostName, why: `spec.hostName is "${hostName}"` });
   const only = ties[0]?.host;
   const clash = ties.find(({ host }) => host !== only);

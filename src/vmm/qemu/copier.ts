@@ -26,10 +26,19 @@ export function qemuCopier({ execute, nextEvent }: Monitor): DriveCopier {
 
   return {
     async open(copies) {
+      // QEMU lets go of its drives once it has saved a guest's memory.
+      const { status } = await execute<{ status: string }>("query-status");
+      if (status === "postmigrate") await execute("blockdev-set-active", { active: true });
       for (const { index, file } of copies) {
         // The copy is read back at once, so it need not reach the host's disk.
         const target = { driver: "file", filename: file, cache: { "no-flush": true } };
-        await execute("blockdev-add", { driver: "qcow2", "node-name": PREFIX + index, file: target, backing: null });
+        await execute("blockdev-add", {
+          driver: "qcow2",
+          "node-name": PREFIX + index,
+          file: target,
+          backing: null,
+          "detect-zeroes": "on",
+        });
       }
     },
 

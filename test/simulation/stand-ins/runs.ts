@@ -269,6 +269,10 @@ export class MemoryRuns implements RunFolders {
     this.onCopied(this.guests.findLast(({ plan }) => plan.disks[0] === root));
   }
 
+  async lendCopies() {
+    return [];
+  }
+
   async sealMemory() {}
 
   async exitReason(id: string): ReturnType<RunFolders["exitReason"]> {

@@ -47,11 +47,12 @@ async function copyOwnLayer(
   parent: ImageContent["parent"],
   signal: AbortSignal,
 ): Promise<void> {
-  const { format, base } = record;
+  const { format, base, endpoint } = record;
   if (format === "qcow2") await refuseDataFile(data);
   const layers = {
     file: data,
     format,
+    endpoint,
     base: base && layersOf(base, join(folder, BASE_FILE), join(folder, PARENT_FILE)),
   };
   // With a backing file, qemu-img copies only the top layer.

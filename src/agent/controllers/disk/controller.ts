@@ -8,7 +8,7 @@ import { type RunningController, startController } from "../../../kube/runtime/c
 import type { AgentContext } from "../../context.ts";
 import { observeHold } from "../../host/hold.ts";
 import { type DiskAction, decideDisk, type ObservedDisk } from "./decide.ts";
-import { holderOf, isBeingCopied, isBeingRolledBack, planHolding } from "./holder.ts";
+import { holderOf, isBeingCopied, isBeingRolledBack, planHolding, refuseIfHandedOver } from "./holder.ts";
 import { createImports } from "./imports.ts";
 import type { Job } from "./job.ts";
 import { type Capture, sourcesOf } from "./snapshot.ts";
@@ -46,6 +46,7 @@ export function startDiskController(context: AgentContext): RunningController {
       record,
       ...(isInspected && (await diskStore.inspect(diskID(disk), record, disk.spec))),
       holder: await holderOf(context, disk.metadata.name),
+      isBeingCopied: isBeingCopied(context, disk.metadata.name),
       process: sandboxedOn(disk.metadata.name)[0]?.metadata.name,
       hold: await observeHold(context),
       awaiting: await awaited(disk),
@@ -93,15 +94,16 @@ export function startDiskController(context: AgentContext): RunningController {
     const copyOf = snapshot?.copyOf;
     if (copyOf) return imports.begin(disk, (job) => diskStore.receiveSnapshot(id, name, copyOf, job));
     if (snapshot)
-      return imports.begin(disk, async (job) =>
-        diskStore.saveSnapshot(id, name, snapshot, await captureFor(snapshot, job), job),
-      );
+      return imports.begin(disk, async (job) => {
+        const confirm = (): Promise<void> => refuseIfHandedOver(context, sourcesOf(snapshot));
+        await diskStore.saveSnapshot(id, name, snapshot, await captureFor(snapshot, job), { ...job, confirm });
+      });
     if (!volume)
       return imports.begin(disk, async (job) => {
         if (image?.fromDisk) await refuseIfRolledBack([image.fromDisk]);
         await diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job);
       });
-    if (action === "rollBack") return imports.begin(disk, () => diskStore.rollBack(id, volume));
+    if (action === "rollBack") return imports.begin(disk, (job) => diskStore.rollBack(id, volume, job));
     if (remote) {
       const existing = volume.existing || disk.status?.sizeBytes !== undefined;
       return imports.begin(disk, (job) =>

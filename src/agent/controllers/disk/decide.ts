@@ -15,6 +15,7 @@ export interface ObservedDisk extends Inspection {
   record?: DiskRecord;
   /** The MicroVM whose VMM may have the Disk open. */
   holder?: string;
+  isBeingCopied?: boolean;
   /** A HostProcess whose sandbox uses the Disk. */
   process?: string;
   hold?: Hold;
@@ -46,6 +47,9 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
 
   if (isDeleting(disk) && holder) return notReady("Terminating", "InUse", `in use by MicroVM "${holder}"`);
   if (isDeleting(disk) && process) return notReady("Terminating", "InUse", `in use by HostProcess "${process}"`);
+  // Once the Disk has gone, another host's guest may write to the shared storage.
+  if (isDeleting(disk) && volume?.remote && observed.isBeingCopied)
+    return { ...notReady("Terminating", "InUse", "it is being copied"), recheckMs: 1000 };
   if (isDeleting(disk)) return { status: disk.status ?? {}, actions: ["remove"], release: true };
   const stale =
     volume?.remote && (record?.endpoint !== volume.remote.endpoint || (record.sizeBytes < volume.sizeBytes && !holder));

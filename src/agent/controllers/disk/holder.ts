@@ -1,7 +1,9 @@
 // Who is using a Disk.
 
 import { diskID, vmmUnit } from "../../../api/host-names.ts";
+import { Disks } from "../../../api/kinds.ts";
 import { isDeleting, keyFor } from "../../../api/meta.ts";
+import { ImageRefused } from "../../../image/job.ts";
 import type { RunPlan } from "../../../vmm/run-plan.ts";
 import type { AgentContext } from "../../context.ts";
 import { observeUnit } from "../host-process/observed.ts";
@@ -40,4 +42,16 @@ export function isBeingCopied({ disks, exports }: AgentContext, name: string): b
 export async function isBeingRolledBack({ disks, diskStore, namespace }: AgentContext, name: string): Promise<boolean> {
   const volume = disks.get(keyFor(name, namespace))?.spec.volume;
   return volume?.rollback !== undefined && awaitsRollback(volume, await diskStore.read(diskID(name)));
+}
+
+/**
+ * No lock spans hosts, and the manager does not wait for a host that it can't reach. So after copying a disk on shared
+ * storage, a host makes sure that no other has been given it meanwhile.
+ */
+export async function refuseIfHandedOver({ api, disks, namespace }: AgentContext, names: string[]): Promise<void> {
+  for (const key of names.map((name) => keyFor(name, namespace))) {
+    if (!disks.get(key)?.spec.volume?.remote) continue;
+    const live = await api.get(Disks, key);
+    if (!live || isDeleting(live)) throw new ImageRefused("its VM went to another host while it was being copied");
+  }
 }

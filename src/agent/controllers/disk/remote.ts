@@ -2,10 +2,14 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
+import { chainName } from "../../../image/backing-chain.ts";
+import { storedLayers } from "../../../image/store.ts";
 import { messageOf } from "../../../system/errors.ts";
+import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
 
 const ANSWER_MS = 5000;
+const DIFFERENCES_FILE = "differences.img";
 
 export const FILLING = "writing the image to it";
 
@@ -17,7 +21,10 @@ export async function probeRemote(endpoint: string, signal: AbortSignal): Promis
   try {
     await once(socket, "connect");
   } catch (error) {
-    throw new Error(`this host can't reach Longhorn's endpoint (${messageOf(error)}); give it a route to ${hostname}`);
+    const policy = `a NetworkPolicy that admits it to port ${port}, since Longhorn's policy "instance-manager" does not`;
+    throw new Error(
+      `this host can't reach Longhorn's endpoint (${messageOf(error)}); give it a route to ${hostname}, and ${policy}`,
+    );
   } finally {
     socket.destroy();
   }
@@ -32,15 +39,45 @@ export async function probeRemote(endpoint: string, signal: AbortSignal): Promis
   }
 }
 
-/**
- * Writes an image to a remote disk. The copy ends with the agent, or it could overwrite a guest that has since booted.
- */
+/** Writes an image to a new remote disk. The copy ends with the agent, or it could overwrite a guest that has since booted. */
 export async function fillRemote(
+  home: Home,
   endpoint: string,
-  image: string,
-  { format }: ImageContent,
+  image: ImageContent,
   signal: AbortSignal,
 ): Promise<void> {
-  const args = ["convert", "-n", "-t", "writeback", "-f", format, "-O", "raw", image, endpoint];
+  const source = chainName(await storedLayers(home, image));
+  // Shared storage keeps zeros that are written, so none are.
+  const args = ["convert", "-n", "--target-is-zero", "-t", "writeback", "-O", "raw", source, endpoint];
   await run("qemu-img", args, { signal, endsWithCaller: true });
+}
+
+/**
+ * Makes a remote disk hold an image, followed by zeros. It reads all of the disk, and writes only the blocks that differ.
+ * `work` is an empty folder, which gets those blocks first.
+ */
+export async function resetRemote(
+  home: Home,
+  { endpoint, sizeBytes }: { endpoint: string; sizeBytes: number },
+  image: ImageContent,
+  { work, signal }: { work: string; signal: AbortSignal },
+): Promise<void> {
+  const qemuImg = (...args: string[]): Promise<string> =>
+    run("qemu-img", args, { cwd: work, signal, endsWithCaller: true });
+  const wanted = chainName(await storedLayers(home, image));
+  await qemuImg(
+    "create",
+    "-q",
+    "-f",
+    "qcow2",
+    "-u",
+    "-b",
+    wanted,
+    "-F",
+    image.format,
+    DIFFERENCES_FILE,
+    `${sizeBytes}`,
+  );
+  await qemuImg("rebase", "-q", "-f", "qcow2", "-b", endpoint, "-F", "raw", DIFFERENCES_FILE);
+  await qemuImg("commit", "-q", "-d", "-f", "qcow2", "-t", "writeback", DIFFERENCES_FILE);
 }

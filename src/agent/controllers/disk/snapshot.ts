@@ -15,6 +15,7 @@ import {
 import { ImageRefused } from "../../../image/job.ts";
 import { messageOf } from "../../../system/errors.ts";
 import { removeTree, sha256File } from "../../../system/files.ts";
+import { requireFreeBytes } from "../../../system/free-space.ts";
 import { saveChanges } from "./changes.ts";
 import type { Job } from "./job.ts";
 
@@ -28,6 +29,11 @@ export type Capture =
     }
   | undefined;
 
+export interface SavingJob extends Job {
+  /** Rejects if what was copied from disks at rest can't be trusted. */
+  confirm(): Promise<void>;
+}
+
 /** The Disks that a snapshot copies. The first is the root. */
 export function sourcesOf({ disk, volumes = [] }: DiskSnapshot): string[] {
   return [disk, ...volumes];
@@ -39,13 +45,13 @@ export async function layOutSnapshot(
   sources: string[],
   { like, microVM }: DiskSnapshot,
   capture: Capture,
-  { progress, signal }: Job,
+  { progress, signal, confirm }: SavingJob,
 ): Promise<Omit<DiskRecord, "version" | "name">> {
   if (microVM && !capture) throw new ImageRefused("the VM stopped before its memory was saved");
   if (capture) {
     progress(microVM ? "saving its memory" : "copying its disks");
     // Another attempt would pause the guest again.
-    await capture.save(folder).catch((error) => Promise.reject(new ImageRefused(messageOf(error))));
+    await capture.save(folder).catch(refuse);
   }
 
   const images: ImageContent[] = [];
@@ -57,11 +63,16 @@ export async function layOutSnapshot(
     const captured = join(folder, capturedFile(index));
     await mkdir(into, { recursive: true });
     const data = capture ? captured : join(source, DATA_FILE);
-    const parent = await saveChanges({ folder: source, record, data }, into, signal);
+    // A disk on shared storage is captured as a qcow2.
+    const layout: DiskRecord =
+      capture && record.endpoint ? { ...record, format: "qcow2", endpoint: undefined } : record;
+    if (layout.endpoint) await requireFreeBytes(into, record.sizeBytes).catch(refuse);
+    const parent = await saveChanges({ folder: source, record: layout, data }, into, signal);
     await removeTree(captured);
     const sha256 = await sha256File(join(into, BASE_FILE), signal);
     images.push({ ...like, format: "qcow2", sizeBytes: record.sizeBytes, sha256, parent });
   }
+  if (!capture) await confirm();
   const [base, ...volumes] = images as [ImageContent, ...ImageContent[]];
   return {
     format: base.format,
@@ -70,4 +81,8 @@ export async function layOutSnapshot(
     volumes: volumes.length > 0 ? volumes : undefined,
     tree: microVM ? capture?.tree : undefined,
   };
+}
+
+function refuse(error: unknown): never {
+  throw new ImageRefused(messageOf(error));
 }

@@ -18,7 +18,7 @@ import {
   writeRecord,
 } from "../../../image/disk-record.ts";
 import { refuseDataFile } from "../../../image/qcow2.ts";
-import { collectImages, isShared, shareImages, storedImage } from "../../../image/store.ts";
+import { collectImages, isShared, shareImages } from "../../../image/store.ts";
 import { removeHub } from "../../../network/hub.ts";
 import { exists, flush, flushTree, listFolder, publish, removeTree, sha256File } from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
@@ -31,7 +31,7 @@ import { changePrograms, layOutFolder } from "./folder.ts";
 import { fetchData } from "./folder-move.ts";
 import type { Job } from "./job.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
-import { type Capture, layOutSnapshot, sourcesOf } from "./snapshot.ts";
+import { type Capture, layOutSnapshot, type SavingJob, sourcesOf } from "./snapshot.ts";
 import { fetchImages, resolveSource, type Source } from "./sources.ts";
 import { awaitsRollback, layOutVolume, rollBackVolume } from "./volume.ts";
 
@@ -55,7 +55,7 @@ export interface DiskStore {
   shareBase(id: string): Promise<void>;
   createVolume(id: string, name: string, volume: DiskVolume): Promise<void>;
   /** Replaces a volume's data with its `base`. Call it only while no guest has the volume open. */
-  rollBack(id: string, volume: DiskVolume): Promise<void>;
+  rollBack(id: string, volume: DiskVolume, job: Job): Promise<void>;
   createFolder(id: string, name: string): Promise<void>;
   /** Gives a folder the programs of this version of Kubernetes. Before an upgrade, it saves the data. */
   changePrograms(id: string, kubernetes: string, job: Job): Promise<void>;
@@ -72,7 +72,7 @@ export interface DiskStore {
   /** Checks that a volume on shared storage can be opened, and writes its image there if it is new. */
   connectVolume(id: string, name: string, volume: DiskVolume, endpoint: string, job: Job): Promise<void>;
   importImage(id: string, name: string, source: Source, job: Job): Promise<void>;
-  saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: Job): Promise<void>;
+  saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: SavingJob): Promise<void>;
   /** Copies a snapshot from the host that saved it. */
   receiveSnapshot(id: string, name: string, copyOf: SnapshotCopy, job: Job): Promise<void>;
   grow(id: string, sizeBytes: number): Promise<void>;
@@ -161,9 +161,10 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
 
     createVolume: (id, name, volume) => make(id, (folder) => layOutVolume(home, folder, name, volume)),
 
-    async rollBack(id, volume) {
+    async rollBack(id, volume, { signal }) {
       const record = await read(id);
-      if (record && awaitsRollback(volume, record)) await rollBackVolume(home, join(home.disks, id), record, volume);
+      if (record && awaitsRollback(volume, record))
+        await rollBackVolume(home, join(home.disks, id), record, volume, signal);
     },
 
     async receiveVolume(id, name, volume, { move, from, live }, job) {
@@ -186,13 +187,15 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
       });
     },
 
-    async connectVolume(id, name, { base, existing, sizeBytes }, endpoint, { progress, signal }) {
+    async connectVolume(id, name, { base, existing, sizeBytes, arrival, rollback }, endpoint, { progress, signal }) {
       if ((await probeRemote(endpoint, signal)) < sizeBytes) throw new Error("Longhorn has not grown it yet");
-      const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes, endpoint };
+      // A migration's target has the source's spec, whose rollback has been made.
+      const { rollbacks } = (await read(id)) ?? { rollbacks: arrival && rollback?.number };
+      const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes, endpoint, rollbacks };
       await make(id, async (folder) => {
         if (base && !existing) {
           progress(FILLING);
-          await fillRemote(endpoint, await storedImage(home, base.sha256), base, signal);
+          await fillRemote(home, endpoint, base, signal);
         }
         await writeFile(join(folder, DATA_FILE), "", { mode: 0o600 });
         return record;

@@ -3,7 +3,7 @@
 import { chmod, link, mkdir, rename, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { DiskVolume } from "../../../api/v1alpha1/disk.ts";
-import { chainName, layersOf } from "../../../image/backing-chain.ts";
+import { chainName } from "../../../image/backing-chain.ts";
 import {
   BASE_FILE,
   BEGUN_FILE,
@@ -13,11 +13,12 @@ import {
   PARENT_FILE,
   writeRecord,
 } from "../../../image/disk-record.ts";
-import { storedImage } from "../../../image/store.ts";
+import { storedImage, storedLayers } from "../../../image/store.ts";
 import { copySparse, exists, flush, flushTree, removeTree } from "../../../system/files.ts";
 import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
 import { createOverlay } from "./overlay.ts";
+import { resetRemote } from "./remote.ts";
 
 const ROLLBACK_FOLDER = "rollback";
 
@@ -45,9 +46,8 @@ export async function layOutVolume(home: Home, folder: string, name: string, vol
 
 async function writeRaw(home: Home, data: string, base: DiskVolume["base"]): Promise<void> {
   if (!base) return writeFile(data, "");
-  const image = await storedImage(home, base.sha256);
-  if (base.format === "raw") return copySparse(image, data);
-  const layers = layersOf(base, image, base.parent && (await storedImage(home, base.parent.sha256)));
+  const layers = await storedLayers(home, base);
+  if (base.format === "raw") return copySparse(layers.file, data);
   await run("qemu-img", ["convert", "-O", "raw", chainName(layers), data], { endsWithCaller: true });
 }
 
@@ -62,23 +62,37 @@ export async function rollBackVolume(
   folder: string,
   record: DiskRecord,
   volume: DiskVolume,
+  signal: AbortSignal,
 ): Promise<void> {
   const fresh = join(folder, ROLLBACK_FOLDER);
   await removeTree(fresh);
   await mkdir(fresh);
   try {
-    const { format, sizeBytes } = record;
-    const { base, rollbacks } = await layOutVolume(home, fresh, record.name, { ...volume, format, sizeBytes });
-    await flushTree(fresh);
-    for (const file of [PARENT_FILE, BASE_FILE, DATA_FILE]) {
-      if (await exists(join(fresh, file))) await rename(join(fresh, file), join(folder, file));
-      else await removeTree(join(folder, file));
-    }
+    const { endpoint, sizeBytes } = record;
+    let base: DiskRecord["base"];
+    if (endpoint && volume.base) await resetRemote(home, { endpoint, sizeBytes }, volume.base, { work: fresh, signal });
+    else base = await replaceFiles(home, { folder, fresh }, record, volume);
     // The Snapshot's memory matches this disk again.
     await removeTree(join(folder, BEGUN_FILE));
     await flush(folder);
-    await writeRecord(folder, { ...record, base, rollbacks });
+    await writeRecord(folder, { ...record, base, rollbacks: volume.rollback?.number });
   } finally {
     await removeTree(fresh);
   }
+}
+
+/** Resolves to what the new files rest on. */
+async function replaceFiles(
+  home: Home,
+  { folder, fresh }: { folder: string; fresh: string },
+  { name, format, sizeBytes }: DiskRecord,
+  volume: DiskVolume,
+): Promise<DiskRecord["base"]> {
+  const { base } = await layOutVolume(home, fresh, name, { ...volume, format, sizeBytes });
+  await flushTree(fresh);
+  for (const file of [PARENT_FILE, BASE_FILE, DATA_FILE]) {
+    if (await exists(join(fresh, file))) await rename(join(fresh, file), join(folder, file));
+    else await removeTree(join(folder, file));
+  }
+  return base;
 }

@@ -52,7 +52,6 @@ export function sourceOf(input: SourceInput): SnapshotSource | Blocker {
     refuse(`${why}; "hearth snapshot --no-memory", or memory: false, saves only disks`);
   const wait = (what: string): Blocker => ({ reason: "Waiting", message: `waiting for ${subject} to ${what}` });
   if (!vm || isDeleting(vm)) return { reason: "SourceNotFound", message: `${subject} does not exist` };
-  if (vm.spec.root.driver !== "local") return refuse("has its root on Longhorn, which has snapshots of its own");
   if (vm.spec.action === "pause") return refuse(`is paused; run "hearth resume ${vm.metadata.name}" first`);
   if (migrationUnderWay(vm)) return wait("finish moving");
   if (isRestoringDisks(vm)) return wait("be rolled back");
@@ -110,9 +109,8 @@ function hasSettledHardware(vm: VirtualMachine, microVM: MicroVM): boolean {
 function whyLeftOut(vm: VirtualMachine, volume: Volume | undefined, host: Host | undefined): string | undefined {
   if (!volume) return "does not exist";
   const claim = claimOn(volume);
-  if (volume.spec.driver !== "local") return "is on Longhorn";
   if (claim && claim.uid !== vm.metadata.uid) return `is in use by VM "${claim.name}"`;
-  if (volume.status?.sizeBytes === undefined) return "has no data yet";
+  if (volume.status?.sizeBytes === undefined || !volume.status.hostName) return "has no data yet";
   if (volume.status.hostName !== host?.metadata.name) return "is on another host";
   return host?.status?.layeredDisks ? undefined : "is on a host that must be upgraded first";
 }

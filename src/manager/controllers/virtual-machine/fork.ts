@@ -21,6 +21,8 @@ export function forkBlocker(
   if (spec.image !== STARTER_IMAGE && spec.image !== origin.image)
     return refuse(`began with image "${origin.image}"; create the VM again without spec.image`);
   if (!origin.machine) return undefined;
+  if (spec.root.driver !== "local")
+    return refuse("holds a running guest, whose forks need a local root; fork a Snapshot of its disks alone");
   if (vmm !== origin.machine.vmm)
     return refuse(`was saved by ${origin.machine.vmm}; create the VM again without spec.vmm`);
   if (spec.userData || spec.userDataSecret)

@@ -59,14 +59,14 @@ function power(
   return { label, needs: PATCH, whyNot, begin };
 }
 
-function askSnapshot(vms: VirtualMachine[], world: World): Question {
+function askSnapshot(vms: VirtualMachine[]): Question {
   const stamp = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
   const vmName = vms[0]?.metadata.name ?? "";
   const naming =
     vms.length === 1
       ? { label: "Name" }
       : { label: "Suffix", hint: `As in ${snapshotName("SUFFIX", vmName, vms.length)}.` };
-  const obstacles = vms.flatMap((vm) => can.whyNoMemorySnapshot(vm, world) ?? []);
+  const obstacles = vms.flatMap((vm) => can.whyNoMemorySnapshot(vm) ?? []);
   const locked = obstacles.length === vms.length ? `${sentence(obstacles[0] ?? "")}.` : undefined;
   const hint =
     obstacles.length > 0 ? "Of a VM that is stopped or shares a folder, only the disks are saved." : undefined;

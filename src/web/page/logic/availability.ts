@@ -1,7 +1,9 @@
 // Why an action can't work on an object now. Each function returns undefined if it can.
+
 import { migrationUnderWay } from "../../../api/active-migration.ts";
 import { attachedVolumes } from "../../../api/attached-volumes.ts";
 import { isDeleting, isReady } from "../../../api/meta.ts";
+import { isPinned } from "../../../api/pinned-volume.ts";
 import { rollbackUnderWay } from "../../../api/rollback.ts";
 import { sharesFolders } from "../../../api/shares-folders.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
@@ -53,24 +55,21 @@ export function whyNoResume(vm: VirtualMachine): Reason {
 
 /** Of its disks alone. */
 export function whyNoSnapshot(vm: VirtualMachine): Reason {
-  if (vm.spec.root.driver !== "local") return "its root disk is on Longhorn, which has snapshots of its own";
   if (!vm.status?.rootVolume) return NO_DISK;
   if (isPaused(vm)) return PAUSED;
   return whyBusy(vm) ?? (isAtRest(vm) || isReady(vm) ? undefined : "it is not Ready");
 }
 
-export function whyNoMemorySnapshot(vm: VirtualMachine, world: World): Reason {
+export function whyNoMemorySnapshot(vm: VirtualMachine): Reason {
   if (isAtRest(vm)) return NOT_RUNNING;
-  if (sharesFolders(vm)) return HAS_FOLDERS;
-  const shared = dataVolumes(vm, world).find(({ spec }) => spec.driver !== "local");
-  return shared && `its Volume "${shared.metadata.name}" is on Longhorn, so its memory can't be saved`;
+  return sharesFolders(vm) ? HAS_FOLDERS : undefined;
 }
 
 export function whyNoFork(vm: VirtualMachine, world: World): Reason {
   const instead = "take a Snapshot, and fork that";
   const noSnapshot = whyNoSnapshot(vm);
   if (noSnapshot) return noSnapshot;
-  const noMemory = whyNoMemorySnapshot(vm, world);
+  const noMemory = whyNoMemorySnapshot(vm);
   if (noMemory) return `${noMemory}; ${instead}`;
   const boot = world.find("Volume", vm.metadata.namespace, vm.status?.rootVolume?.name)?.status?.image?.boot;
   if (boot && boot !== "kit") return `it boots its own kernel, so a copy can't take a new identity; ${instead}`;
@@ -84,7 +83,7 @@ export function whyNoMigration(vm: VirtualMachine, world: World): Reason {
   if (!vm.status?.rootVolume) return NO_DISK;
   if (isPaused(vm)) return PAUSED;
   const volumes = dataVolumes(vm, world);
-  const pinned = volumes.find(({ spec, metadata }) => spec.hostName && !metadata.ownerReferences);
+  const pinned = volumes.find(isPinned);
   if (pinned) return `its Volume "${pinned.metadata.name}" is tied to host "${pinned.spec.hostName}"`;
   if (isAtRest(vm) && vm.spec.root.driver !== "local" && volumes.every(({ spec }) => spec.driver !== "local"))
     return "it is not running, and its disks are on shared storage, so there is nothing to move";

@@ -7,7 +7,7 @@ import type { HostProcessInput } from "../../../../api/v1alpha1/host-process.ts"
 import type { MicroVM, Outgoing, RunDisk } from "../../../../api/v1alpha1/microvm.ts";
 import type { GuestControl } from "../../../../guest/agent/control.ts";
 import type { Clock } from "../../../../system/clock.ts";
-import type { Drive, ExitReason, Sending, VmmDriver, VmmSession } from "../../../../vmm/driver.ts";
+import type { Drive, DriveCopy, ExitReason, Sending, VmmDriver, VmmSession } from "../../../../vmm/driver.ts";
 import type { RunPlan } from "../../../../vmm/run-plan.ts";
 
 /** Empty files in a run's folder, which tell a later agent, and the port forwarder, how far an earlier one got. */
@@ -57,8 +57,11 @@ export interface RunFolders {
   markRootAsUsed(plan: RunPlan): Promise<void>;
   /** Rejects unless the folder `into` has space for a snapshot of this run. */
   requireSpace(plan: RunPlan, into: string, options: { disks: string[]; memory: boolean }): Promise<void>;
-  /** Copies the own layer of each of these Disks. */
+  /** Copies the own layer of each of these Disks, except those on shared storage. */
   copyDisks(into: string, disks: string[]): Promise<void>;
+  /** Makes the files in `into` to which the VMM itself is to copy those on shared storage. */
+  lendCopies(plan: RunPlan, into: string, disks: string[]): Promise<DriveCopy[]>;
+  takeBackCopies(id: string): Promise<void>;
   /** Makes the memory and device state in `into` read-only, and flushes them. */
   sealMemory(into: string): Promise<void>;
   exitReason(id: string): Promise<ExitReason>;

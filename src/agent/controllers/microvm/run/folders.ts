@@ -1,7 +1,7 @@
 // The runs' folders in the home, and the disks that they link to.
 
 import { watch } from "node:fs";
-import { chmod, statfs, writeFile } from "node:fs/promises";
+import { chmod, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { diskID, runID } from "../../../../api/host-names.ts";
 import {
@@ -10,6 +10,7 @@ import {
   capturedFile,
   DATA_FILE,
   MEMORY_FILE,
+  mostBytesIn,
   PARENT_FILE,
   readRecord,
   STATE_FILE,
@@ -24,7 +25,8 @@ import {
   removeTree,
   writeAtomic,
 } from "../../../../system/files.ts";
-import { formatBytes } from "../../../../system/quantity.ts";
+import { requireFreeBytes } from "../../../../system/free-space.ts";
+import type { DriveCopy } from "../../../../vmm/driver.ts";
 import { DRIVERS } from "../../../../vmm/drivers.ts";
 import { readExitReason } from "../../../../vmm/exit-reason.ts";
 import { PLAN_FILE, type RunPlan, readPlans } from "../../../../vmm/run-plan.ts";
@@ -32,6 +34,7 @@ import { rewriteSettings } from "./boot.ts";
 import { linkDrive, unlinkDrive } from "./drives.ts";
 import type { RunFolders, SavedGuest } from "./environment.ts";
 import type { RunHost } from "./host.ts";
+import { lendCopy, takeBackCopies } from "./lent-copies.ts";
 import { choosePorts } from "./ports.ts";
 import { consoleLog, prepareRun } from "./prepare.ts";
 import {
@@ -63,14 +66,27 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
     removeMarker: (id, marker) => removeTree(join(pathOf(id), marker)),
     markRootAsUsed: (plan) => writeAtomic(join(rootOf(plan), BEGUN_FILE), "1\n"),
     async copyDisks(into, disks) {
-      for (const [index, name] of disks.entries())
-        await copySparse(join(home.disks, diskID(name), DATA_FILE), join(into, capturedFile(index)));
+      for (const [index, name] of disks.entries()) {
+        const folder = join(home.disks, diskID(name));
+        if (!(await readRecord(folder))?.endpoint)
+          await copySparse(join(folder, DATA_FILE), join(into, capturedFile(index)));
+      }
     },
+    async lendCopies(plan, into, disks) {
+      const copies: DriveCopy[] = [];
+      for (const [position, name] of disks.entries()) {
+        const record = await readRecord(join(home.disks, diskID(name)));
+        if (record?.endpoint)
+          copies.push(await lendCopy(pathOf(plan.id), plan, record, join(into, capturedFile(position))));
+      }
+      return copies;
+    },
+    takeBackCopies: (id) => takeBackCopies(pathOf(id)),
     // Each disk is written twice, and by some VMMs the memory is too. A fork's changes are merged with its Snapshot's.
     async requireSpace(plan, into, { disks, memory }) {
       let neededBytes = memory ? 2 * (plan.memoryBytes ?? 0) : 0;
       for (const folder of disks.map((name) => join(home.disks, diskID(name)))) {
-        neededBytes += 2 * (await allocatedBytes(join(folder, DATA_FILE)));
+        neededBytes += 2 * (await mostBytesIn(folder));
         if (await exists(join(folder, PARENT_FILE))) neededBytes += await allocatedBytes(join(folder, BASE_FILE));
       }
       await requireFreeBytes(into, neededBytes);
@@ -164,13 +180,4 @@ export async function openRunFolders(host: RunHost): Promise<RunFolders> {
       return readExitReason(DRIVERS[plan.vmm], pathOf(id), consoleLog(home, plan.disks[0]));
     },
   };
-}
-
-/** A full filesystem would stop every guest on the host. */
-export async function requireFreeBytes(into: string, neededBytes: number): Promise<void> {
-  const { bavail, bsize } = await statfs(into);
-  const freeBytes = bavail * bsize;
-  if (neededBytes > freeBytes) {
-    throw new Error(`it may need ${formatBytes(neededBytes)} on its host, which has ${formatBytes(freeBytes)} free`);
-  }
 }

@@ -59,7 +59,31 @@ export function endAbandonedSave(attachment: Attachment): Promise<void> {
   return attachment.serially(() => endSaveIfMarked(attachment));
 }
 
-async function saveNow(attachment: Attachment, { into, disks, isOnKit, memory, signal }: SaveOptions): Promise<void> {
+/** Reading a whole disk on shared storage takes long, so its copy only starts during the pause. */
+async function saveNow(attachment: Attachment, options: SaveOptions): Promise<void> {
+  const { into, disks, memory, signal } = options;
+  const { plan, session } = attachment;
+  const { folders } = attachment.environment;
+  const copies = await folders.lendCopies(plan, into, disks);
+  const copier = copies.length > 0 ? session.copier : undefined;
+  try {
+    await whilePaused(attachment, options, async () => {
+      await folders.copyDisks(into, disks);
+      if (!copier) return;
+      await folders.addMarker(plan.id, "copying");
+      await copier.open(copies);
+      await copier.start(copies);
+    });
+    await copier?.wait(copies, () => {}, signal);
+  } finally {
+    await endCopies(attachment);
+    if (copier) await folders.takeBackCopies(plan.id);
+  }
+  if (memory) await folders.sealMemory(into);
+}
+
+async function whilePaused(attachment: Attachment, options: SaveOptions, work: () => Promise<void>): Promise<void> {
+  const { into, disks, isOnKit, memory, signal } = options;
   const { plan, session, guest } = attachment;
   const { folders } = attachment.environment;
   await folders.addMarker(plan.id, "saving");
@@ -70,12 +94,11 @@ async function saveNow(attachment: Attachment, { into, disks, isOnKit, memory, s
     await folders.requireSpace(plan, into, { disks, memory });
     if (memory) await session.saver.saveMemory({ into, signal, user: plan.user, memoryBytes: plan.memoryBytes ?? 0 });
     else await session.saver.pause();
-    await folders.copyDisks(into, disks);
+    await work();
     signal.throwIfAborted();
   } finally {
     await endSave(attachment);
   }
-  if (memory) await folders.sealMemory(into);
 }
 
 async function endSaveIfMarked(attachment: Attachment): Promise<void> {

@@ -1,10 +1,10 @@
 // Turns a request into a migration, or says why not.
 
 import type { Blocker } from "../../../../api/blocker.ts";
-import { VirtualMachines } from "../../../../api/kinds.ts";
 import { outdatedParts } from "../../../../api/live-settings.ts";
-import { type Condition, condition, conditionOf, controllerOf, isReady } from "../../../../api/meta.ts";
-import { ANNOTATIONS, childName } from "../../../../api/names.ts";
+import { type Condition, condition, conditionOf, isReady } from "../../../../api/meta.ts";
+import { childName } from "../../../../api/names.ts";
+import { isPinned } from "../../../../api/pinned-volume.ts";
 import { useOfVM } from "../../../../api/quota.ts";
 import type { Reason } from "../../../../api/reasons.ts";
 import { sharesFolders } from "../../../../api/shares-folders.ts";
@@ -124,14 +124,8 @@ function tiedByFolders(vm: VirtualMachine): Blocker | undefined {
     : undefined;
 }
 
-/** The spec.hostName of a Volume that its VM owns, or of one for a tenant's claim, says only where it was first made. */
 function pinnedVolume(volumes: Volume[]): Blocker | undefined {
-  const tied = volumes.find(
-    (volume) =>
-      volume.spec.hostName &&
-      !controllerOf(volume, VirtualMachines) &&
-      !volume.metadata.annotations?.[ANNOTATIONS.persistentVolume],
-  );
+  const tied = volumes.find(isPinned);
   return (
     tied && {
       reason: "VolumePinned",

@@ -60,7 +60,7 @@ function whyUnfit(
   const claim = claimOn(volume);
   const { sizeBytes, hostName } = volume.status ?? {};
   if (claim && claim.uid !== vm.metadata.uid) return `is in use by VM "${claim.name}"`;
-  if (volume.spec.driver !== "local" || hostName !== host.metadata.name || sizeBytes === undefined)
+  if (hostName !== host.metadata.name || sizeBytes === undefined)
     return `has no data on host "${host.metadata.name}"; start the VM with it first`;
   return sizeBytes < saved.content.sizeBytes
     ? `is smaller than the ${formatBytes(saved.content.sizeBytes)} that it had`

@@ -89,6 +89,8 @@ export function decideStart(observed: Input): VMDecision {
       volumes,
       reserved,
       folderHost,
+      // On shared storage, nothing else keeps a VM that was rolled back beside its Snapshot's memory.
+      savedOn: origin?.machine && vm.status?.rollback?.phase === "Resuming" ? root?.status?.hostName : undefined,
       needsHotplug,
       ...(origin && forkNeeds(observed, origin)),
     },

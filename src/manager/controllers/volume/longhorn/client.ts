@@ -3,7 +3,7 @@
 import type { Blocker } from "../../../../api/blocker.ts";
 import { Secrets, secretBytes } from "../../../../api/kinds.ts";
 import { isReady, keyFor, keyOf } from "../../../../api/meta.ts";
-import { SYSTEM_NAMESPACE, shortID } from "../../../../api/names.ts";
+import { LONGHORN_SETTINGS, SYSTEM_NAMESPACE, shortID } from "../../../../api/names.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import type { Api } from "../../../../kube/client/api.ts";
 import { createHttpApi } from "../../../../kube/client/http-api.ts";
@@ -24,7 +24,6 @@ import {
   VOLUME_LABEL,
 } from "./kinds.ts";
 
-const SETTINGS = keyFor("longhorn", SYSTEM_NAMESPACE);
 const UNSET = `Longhorn is not set up; run "hearth kubectl -n ${SYSTEM_NAMESPACE} create secret generic longhorn --from-file=kubeconfig=FILE"`;
 
 /** All of it is read live. */
@@ -51,7 +50,7 @@ export function openLonghorn(own: Api): Longhorn {
   const nameOf = ({ metadata }: Volume): string => `hearth-${shortID(metadata.uid, 24)}`;
 
   async function connect(): Promise<{ api: Api; namespace: string }> {
-    const secret = await own.get(Secrets, SETTINGS);
+    const secret = await own.get(Secrets, LONGHORN_SETTINGS);
     if (!secret) throw new Error(UNSET);
     const text = decodeText(secretBytes(secret, "kubeconfig"));
     if (open?.text === text) return open;

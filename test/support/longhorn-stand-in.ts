@@ -1,3 +1,4 @@
+// A stand-in for Longhorn's manager, with a real iSCSI target for each of its two nodes.
 import { readFile, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,13 +10,14 @@ import {
   LonghornVolumes,
   VOLUME_LABEL,
 } from "../../src/manager/controllers/volume/longhorn/kinds.ts";
+import type { LonghornUnderTest } from "../contract/longhorn.ts";
 import { ensurePackages } from "./apt.ts";
 import { begin, succeed } from "./command.ts";
 import { type Fleet, ip } from "./fleet-wiring.ts";
 import { until } from "./wait.ts";
 
-export const NAMESPACE = "longhorn-system";
-export const NODES = { left: "192.0.2.101", right: "192.0.2.102" };
+const NAMESPACE = "longhorn-system";
+const NODES = { left: "192.0.2.101", right: "192.0.2.102" };
 const KINDS = [LonghornVolumes, Attachments, Engines, LonghornNodes];
 
 function looseCrd({ kind, plural }) {
@@ -30,7 +32,7 @@ function looseCrd({ kind, plural }) {
 }
 
 /** It keeps its objects in the fleet's own API server. */
-export async function startLonghorn({ a, middle }: Fleet) {
+export async function startStandIn({ a, middle }: Fleet): Promise<LonghornUnderTest> {
   await ensurePackages({ tgt: "tgtd" });
   const real = process.env.HEARTH_TEST_LONGHORN_CRDS;
   if (!real)
@@ -115,7 +117,13 @@ export async function startLonghorn({ a, middle }: Fleet) {
   })();
 
   return {
-    /** The addresses that are logged in to any target. */
+    kubeconfig: a.home.kubeconfig,
+    volumes: async () => (await api.list(LonghornVolumes)).items,
+    // It has only one copy of the data, so this is all that hearth could notice.
+    async loseReplicas() {
+      for (const volume of (await api.list(LonghornVolumes)).items)
+        await api.replaceStatus(LonghornVolumes, { ...volume, status: { ...volume.status, robustness: "degraded" } });
+    },
     async initiators(): Promise<string[]> {
       const shown = await Promise.all(Object.keys(NODES).map((node) => admin(node, "--op show --mode target")));
       return [...new Set([...shown.join().matchAll(/IP Address: (\S+)/g)].map(([, address]) => address))];
