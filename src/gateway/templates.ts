@@ -4,7 +4,7 @@ import { MachineImages, Pools, Snapshots, VirtualMachines } from "../api/kinds.t
 import { isDeleting, isReady, keyFor } from "../api/meta.ts";
 import { OBJECT_NAME } from "../api/names.ts";
 import type { CreateOptions, Hearth } from "../client/hearth.ts";
-import { isApiError } from "../kube/client/api.ts";
+import { type Api, isApiError } from "../kube/client/api.ts";
 import { GatewayError } from "./errors.ts";
 import { recordOf } from "./record.ts";
 
@@ -58,7 +58,8 @@ export class Templates {
       if (message !== last) this.#report(`making template "${BASE}" in ${hearth.namespace}: ${message}`);
       last = message;
     };
-    if (!isReady(await hearth.api.get(MachineImages, keyFor(BASE_IMAGE))))
+    const isReadable = (await hasImage(hearth.api, BASE_IMAGE)) !== undefined;
+    if (isReadable && !isReady(await hearth.api.get(MachineImages, keyFor(BASE_IMAGE))))
       await hearth.importImage(BASE_IMAGE, { builtin: "sandbox" }, { onProgress });
     const vm = await hearth.run({
       generateName: `${BASE}-`,
@@ -85,9 +86,7 @@ export async function isTemplateName({ api, namespace }: Hearth, name: string): 
   const found = await Promise.all([
     api.get(Pools, keyFor(name, namespace)),
     api.get(Snapshots, keyFor(name, namespace)),
-    api
-      .get(MachineImages, keyFor(name))
-      .catch((error) => (isApiError(error, "Forbidden") ? undefined : Promise.reject(error))),
+    hasImage(api, name),
   ]);
   return name === BASE || found.some(Boolean);
 }
@@ -101,9 +100,13 @@ export async function findTemplate({ api, namespace }: Hearth, name: string): Pr
   if (pool && !isDeleting(pool)) return { options: { pool: name } };
   if (snapshot && !isDeleting(snapshot))
     return { options: { spec: { fromSnapshot: name } }, env: recordOf(snapshot).env };
-  // A user may not read images, and then the VM says whether there is one.
-  const hasImage = await api
+  // Where images can't be read, the VM says whether there is one.
+  return ((await hasImage(api, name)) ?? name !== BASE) ? { options: { spec: { image: name } } } : undefined;
+}
+
+/** Undefined for a user who may not read images, and in a workspace of kcp, which lacks that kind. */
+function hasImage(api: Api, name: string): Promise<boolean | undefined> {
+  return api
     .get(MachineImages, keyFor(name))
-    .catch((error) => (isApiError(error, "Forbidden") ? name !== BASE : Promise.reject(error)));
-  return hasImage ? { options: { spec: { image: name } } } : undefined;
+    .then(Boolean, (error) => (isApiError(error, "Forbidden", "NotFound") ? undefined : Promise.reject(error)));
 }

@@ -1,6 +1,8 @@
 import { keyFor } from "../api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../api/names.ts";
+import type { RunningController } from "../kube/runtime/controller.ts";
 import { runElection } from "../kube/runtime/leader.ts";
+import { onReachableShards } from "../kube/runtime/reachable-shards.ts";
 import type { Runtime } from "../kube/runtime/runtime.ts";
 import { createManagerContext, type ManagerContext } from "./context.ts";
 import { startBackupScheduleController } from "./controllers/backup-schedule/controller.ts";
@@ -35,32 +37,40 @@ export function startManager(
   outside: Outside,
   onLeading?: (context: ManagerContext) => void,
 ): void {
-  void runElection(runtime, LEASE, identity, async (term) => {
+  async function lead(term: Runtime): Promise<void> {
     const context = createManagerContext(term);
     await context.synced();
-    const controllers = [
-      startHostMonitor,
-      startImageController,
-      startCredentialController,
-      startNetworkController,
-      startSharedFolderController,
-      startVolumeController,
-      startVMController,
-      startSnapshotController,
-      startPoolController,
-      startCatalogController,
-    ].map((start) => start(context));
-    controllers.push(
-      startBackupScheduleController(context, outside),
-      startOfferController(context),
-      startRentalController(context),
-      startClusters(context, fenceOutside(outside, context.fence)),
-    );
-    startSnapshotSchedules(context);
-    startAbandonedRestoreSweep(context);
-    startOrphanCollector(context);
-    startDeadHostSweep(context);
-    await Promise.all(controllers.map((controller) => controller.caughtUp));
-    if (!term.signal.aborted) onLeading?.(context);
-  });
+    if (term.signal.aborted) return;
+    const controllers = startControllers(context, outside);
+    void Promise.all(controllers.map(({ caughtUp }) => caughtUp)).then(() => {
+      if (!term.signal.aborted) onLeading?.(context);
+    });
+  }
+  void runElection(runtime, LEASE, identity, (term) => onReachableShards(term, lead));
+}
+
+function startControllers(context: ManagerContext, outside: Outside): RunningController[] {
+  const controllers = [
+    startHostMonitor,
+    startImageController,
+    startCredentialController,
+    startNetworkController,
+    startSharedFolderController,
+    startVolumeController,
+    startVMController,
+    startSnapshotController,
+    startPoolController,
+    startCatalogController,
+  ].map((start) => start(context));
+  controllers.push(
+    startBackupScheduleController(context, outside),
+    startOfferController(context),
+    startRentalController(context),
+    startClusters(context, fenceOutside(outside, context.fence)),
+  );
+  startSnapshotSchedules(context);
+  startAbandonedRestoreSweep(context);
+  startOrphanCollector(context);
+  startDeadHostSweep(context);
+  return controllers;
 }

@@ -7,17 +7,16 @@ import { STREAM_TOKEN_HEADER, signStreamToken } from "../../src/protocol/stream-
 import { streamPath } from "../../src/protocol/streams.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { type Running, succeed } from "../support/command.ts";
-import { type Caller, type ForeignSite, makeForeignSite, whenReady } from "../support/foreign-site.ts";
+import { npmSdk, startGateway } from "../support/e2b.ts";
+import { type Caller, type ForeignSite, makeForeignSite } from "../support/foreign-site.ts";
 import { HEARTH } from "../support/installation.ts";
+import { FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, startKcp } from "../support/kcp.ts";
 import { until } from "../support/wait.ts";
 
-const KCP = process.env.HEARTH_TEST_KCP;
 if (!KCP || !isRoot()) console.warn("SKIPPED: the kcp tests need root, and HEARTH_TEST_KCP set to kcp's binary");
+else if (!FRONT_PROXY) console.warn("SKIPPED: kcp's second shard. Set HEARTH_TEST_KCP_FRONT_PROXY to kcp-front-proxy.");
 
 const HOST_ADDRESS = "192.0.2.1";
-/** kcp does not start on loopback without a default route. */
-const KCP_ADDRESS = "192.0.2.2";
-const SERVER = `https://${KCP_ADDRESS}:6443`;
 const PORTS = { alice: { loopback: 8080, routable: 8081 }, bob: { loopback: 8090, routable: 8091 } };
 const TENANTS = Object.keys(PORTS);
 const BOTH_WAYS = [TENANTS, TENANTS.toReversed()];
@@ -25,6 +24,7 @@ const BOTH_WAYS = [TENANTS, TENANTS.toReversed()];
 describe.runIf(KCP && isRoot())("on real kcp", () => {
   let it: ForeignSite;
   let [root, provider, alice, bob] = [] as Caller[];
+  let kcp: Kcp;
   let manager: Running;
   const ids: Record<string, string> = {};
   const at = (workspace: string) => `${SERVER}/clusters/root:${workspace}`;
@@ -39,8 +39,11 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
       words.test(await who.kubectl("get", "vm", name, "-o", "jsonpath={.status.message}")),
     );
 
+  /** With two shards, bob is on the second. */
   async function workspace(name: string): Promise<Caller> {
-    await root.apply({ apiVersion: "tenancy.kcp.io/v1alpha1", kind: "Workspace", metadata: { name } });
+    const shard = FRONT_PROXY && name === "bob" ? "second" : "root";
+    const spec = { location: { selector: { matchLabels: { name: shard } } } };
+    await root.apply({ apiVersion: "tenancy.kcp.io/v1alpha1", kind: "Workspace", metadata: { name }, spec });
     await root.kubectl("wait", `workspace/${name}`, "--for=jsonpath={.status.phase}=Ready", "--timeout=60s");
     return it.signIn(`admin-${name}`, { token: "admin-token" }, at(name));
   }
@@ -64,22 +67,8 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     await succeed([...HEARTH, "setup", "--clusters"]);
     it = await makeForeignSite(["alice", "bob"], KCP_ADDRESS, "system:kcp:admin");
     await it.site.island.addAddress(HOST_ADDRESS);
-    const urls = ["base", "external", "virtual-workspace"].map((kind) => `--shard-${kind}-url=${SERVER}`);
-    const server = it.start(
-      [
-        KCP,
-        "start",
-        `--root-directory=${it.path("kcp")}`,
-        ...it.serverFlags,
-        ...urls,
-        `--root-ca-file=${it.path("serving.crt")}`,
-      ],
-      {
-        cwd: it.site.folder,
-      },
-    );
+    kcp = await startKcp(it);
     root = await it.signIn("root", { token: "admin-token" }, `${SERVER}/clusters/root`);
-    await whenReady(server, () => root.kubectl("get", "--raw", "/readyz"));
     console.log((await succeed([KCP, "--version"])).trim());
   });
   beforeEach(({ onTestFailed }) => onTestFailed(it.printLastWords));
@@ -207,6 +196,91 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     expect(await pids()).toEqual(expect.arrayContaining(before));
     expect(await bob.kubectl("get", "events")).toContain("virtualmachine/web-1");
     expect(await alice.kubectl("get", "events")).not.toContain("web-1");
+  });
+
+  test("a Pool is claimed from in a workspace, and serves its gateway", async () => {
+    await bob.apply({ kind: "Pool", metadata: { name: "ready" }, spec: { size: 1, template: { spec: {} } } });
+    await bob.kubectl("wait", "pool/ready", "--for=condition=Ready", "--timeout=180s");
+    expect(await bob.hearth(["run", "job", "--pool", "ready", "--rm", "--", "hostname"])).toBe("job\n");
+    const gateway = await startGateway(it.site, ["--kubeconfig", bob.kubeconfig]);
+    try {
+      const { Sandbox } = await npmSdk();
+      for (const template of ["ready", "starter"]) {
+        const sandbox = await Sandbox.create(template, gateway.options);
+        expect((await sandbox.commands.run("echo served")).stdout).toBe("served\n");
+        expect(await sandbox.kill()).toBe(true);
+      }
+    } finally {
+      await gateway.stop();
+    }
+    await bob.kubectl("delete", "pool", "ready");
+  });
+
+  test("a tenant's own quota holds its VMs, and so does the provider's for its workspace", async () => {
+    const quota = (metadata: object) => ({
+      apiVersion: "v1",
+      kind: "ResourceQuota",
+      metadata,
+      spec: { hard: { cpu: "1" } },
+    });
+    await bob.apply(quota({ name: "own" }));
+    await provider.apply(
+      quota({ name: "bobs", namespace: "hearth-system", labels: { "hearth.internal/workspace": ids.bob } }),
+    );
+    await bob.apply({ kind: "VirtualMachine", metadata: { name: "extra" }, spec: {} });
+    await says(bob, "extra", /ResourceQuota "own" allows 1/);
+    await bob.kubectl("delete", "quota", "own");
+    await says(bob, "extra", /ResourceQuota "bobs" allows 1/);
+    await provider.kubectl("delete", "quota", "bobs", "-n", "hearth-system");
+    await bob.kubectl("wait", "vm/extra", "--for=condition=Ready", "--timeout=120s");
+    await bob.kubectl("delete", "vm", "extra");
+  });
+
+  describe.runIf(FRONT_PROXY)("while bob's shard is away", () => {
+    const bobsObjects = async () =>
+      [...(await runs()), ...(await (await provider.api()).list(Disks)).items]
+        .filter(({ metadata }) => metadata.annotations?.["hearth.internal/parent"]?.startsWith(ids.bob))
+        .map(({ metadata, status }) => [metadata.name, metadata.generation, status.runtime?.pid]);
+    let before: unknown[];
+
+    async function aliceWorks() {
+      await alice.hearth(["run", "other"]);
+      await alice.hearth(["stop", "other"]);
+      await alice.kubectl("delete", "vm", "other");
+      expect(await bobsObjects()).toEqual(before);
+    }
+
+    test("and hangs, the other's VMs start and stop", async () => {
+      await until("bob's other VMs to go", async () => (await bobsObjects()).length === 5);
+      before = await bobsObjects();
+      kcp.second.child.kill("SIGSTOP");
+      await until("the manager to notice", () => manager.output.stdout.includes("a shard is away"));
+      await aliceWorks();
+    });
+
+    test("a new manager leads, counts bob's guests against their host, and touches none", async () => {
+      for (const { child, ended } of [kcp.second, manager]) child.kill("SIGKILL") && (await ended);
+      await startManager();
+      await aliceWorks();
+      const usedMiB = (await runs()).reduce((sum, { spec }) => sum + spec.memoryBytes / 2 ** 20, 0);
+      await provider.apply({
+        kind: "Host",
+        metadata: { name: "a" },
+        spec: { allocatable: { memory: `${usedMiB}Mi` } },
+      });
+      await alice.apply({ kind: "VirtualMachine", metadata: { name: "crowded" }, spec: {} });
+      await says(alice, "crowded", /has less than 128Mi of memory free/);
+      await alice.kubectl("delete", "vm", "crowded");
+      await provider.apply({ kind: "Host", metadata: { name: "a" }, spec: {} });
+    });
+
+    test("and when it is back, bob's VMs are served again, as they were", async () => {
+      await kcp.restartSecond();
+      expect(await until("bob's guest", () => bob.sh("web", "cat /root/index.html"), 180_000)).toBe("bob");
+      await bob.hearth(["run", "after", "--rm", "--", "true"]);
+      await until("that VM to go", async () => (await bobsObjects()).length === before.length);
+      expect(await bobsObjects()).toEqual(before);
+    });
   });
 
   test("a workspace has a Cluster of its own, which rents a worker for a Job", async () => {

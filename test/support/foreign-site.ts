@@ -87,6 +87,12 @@ export async function makeForeignSite(users: string[], address = "127.0.0.1", ad
     return as(await write(`${name}.kubeconfig`, stringify(config)));
   }
 
+  /** Resolves to the paths of a client certificate and its key. */
+  async function issueClient(user: string, group?: string, name = user) {
+    const { cert, key } = await issue(clients, { name: user, groups: group && [group], client: true, seconds: 86_400 });
+    return { cert: await write(`${name}.crt`, cert), key: await write(`${name}.key`, key) };
+  }
+
   return {
     site,
     path,
@@ -96,13 +102,10 @@ export async function makeForeignSite(users: string[], address = "127.0.0.1", ad
     home,
     as,
     signIn,
+    issueClient,
     async certified(name: string, user: string, server?: string) {
-      const { cert, key } = await issue(clients, { name: user, client: true, seconds: 86_400 });
-      const files = {
-        "client-certificate": await write(`${name}.crt`, cert),
-        "client-key": await write(`${name}.key`, key),
-      };
-      return signIn(name, files, server);
+      const { cert, key } = await issueClient(user, undefined, name);
+      return signIn(name, { "client-certificate": cert, "client-key": key }, server);
     },
     /** Resolves once it has printed `sign`. */
     async serve(args: string[], sign: string, options?: CommandOptions, wrapper: string[] = []) {

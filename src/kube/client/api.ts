@@ -40,6 +40,10 @@ export interface Shards {
   follow(listener: (shards: string[]) => void, signal: AbortSignal): void;
   /** The one that an object was read from. Undefined stands for the server itself. */
   of(object: KubeObject): string | undefined;
+  /** On kcp: resolves to those that do not answer, once each has been asked. */
+  unreachable?(): Promise<string[]>;
+  /** Those that `follow` leaves out, so that caches lack their objects. */
+  leftOut?: string[];
 }
 
 /** The API server. A call that rejects may still have taken effect. */
@@ -90,5 +94,5 @@ export function isOutdated(error: unknown): boolean {
   return isApiError(error, "Conflict", "AlreadyExists", "NotFound");
 }
 
-/** No shard of kcp is known to hold a workspace. That does not show that it is gone. */
+/** No shard of kcp that answers is known to hold a workspace. That does not show that it is gone. */
 export class UnknownWorkspace extends Error {}

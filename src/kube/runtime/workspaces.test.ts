@@ -1,8 +1,9 @@
 import { expect, test, vi } from "vitest";
-import { bench, unreachable } from "../../../test/simulation/bench.ts";
+import { bench, forever, unreachable } from "../../../test/simulation/bench.ts";
 import { MemoryApi } from "../../../test/simulation/stand-ins/api.ts";
 import { Volumes } from "../../api/kinds.ts";
 import { UnknownWorkspace } from "../client/api.ts";
+import { onReachableShards } from "./reachable-shards.ts";
 import { createStore } from "./store.ts";
 import { routedApi } from "./workspaces.ts";
 
@@ -26,7 +27,7 @@ function sharded() {
   const shards = { east: shardFor("east"), west: shardFor("west") };
   let urls = ["east", "west"];
   const listeners = [];
-  const api = routedApi(b.api, {
+  const api = routedApi(b.runtime, {
     urls: () => urls,
     open: (url) => shards[url].api,
     follow: (listener) => listeners.push(listener) && listener(urls),
@@ -36,7 +37,7 @@ function sharded() {
     urls = now;
     for (const listener of listeners) listener(urls);
   };
-  return { ...b, ...shards, store, serve };
+  return { ...b, ...shards, runtime: { ...b.runtime, api }, store, serve };
 }
 
 const key = (workspace: string) => ({ workspace, namespace: "default", name: "data" });
@@ -72,7 +73,7 @@ test("a shard that is away is not an empty one", async () => {
   await expect(store.api.get(Volumes, key("west"))).rejects.toBeInstanceOf(UnknownWorkspace);
   await expect(store.api.list(Volumes)).rejects.toThrow();
   list.mockRestore();
-  await b.advance(2000);
+  await b.advance(5000);
   expect(synced).toHaveBeenCalled();
   expect(await store.api.get(Volumes, key("west"))).toBeDefined();
 });
@@ -89,3 +90,26 @@ test("a shard is followed while the export names it, and one that it drops is st
   expect(held(cache)).toEqual(["west/data"]);
   expect(await store.api.get(Volumes, key("east"))).toBeDefined();
 });
+
+test.each([unreachable, forever])(
+  "a leader begins without a shard that is %o, and again once that is back",
+  async (fail) => {
+    const { east, west, runtime, ...b } = sharded();
+    await Promise.all([east.create("data"), west.create("data")]);
+    const list = vi.spyOn(west.api, "list").mockImplementation(fail);
+    const begun = [];
+    void onReachableShards(runtime, async (term) => {
+      const cache = createStore(term).cache(Volumes);
+      await cache.synced;
+      if (!term.signal.aborted) begun.push({ term, held: held(cache) });
+    });
+    await b.advance(15_000);
+    expect(begun.map(({ held }) => held)).toEqual([["east/data"]]);
+    await expect(begun[0].term.api.get(Volumes, key("west"))).rejects.toBeInstanceOf(UnknownWorkspace);
+
+    list.mockRestore();
+    await b.advance(15_000);
+    expect(begun.map(({ held }) => held)).toEqual([["east/data"], ["east/data", "west/data"]]);
+    await expect(begun[0].term.api.patch(Volumes, key("east"), {})).rejects.toThrow("being read again");
+  },
+);

@@ -10,6 +10,7 @@ import type { Connection } from "../client/kubeconfig.ts";
 import { createTransport } from "../client/transport.ts";
 import { Cache } from "./cache.ts";
 import type { Runtime } from "./runtime.ts";
+import { monitorShards } from "./shard-monitor.ts";
 
 const SERVED = [...USERS_WRITE, ...USERS_READ, Secrets.plural, ResourceQuotas.plural];
 
@@ -34,7 +35,7 @@ export async function withWorkspaces(runtime: Runtime, connection: Connection): 
     signal.addEventListener("abort", () => listeners.delete(listener));
     listener(urls());
   };
-  return { ...runtime, api: routedApi(runtime.api, { urls, open, follow }) };
+  return { ...runtime, api: routedApi(runtime, { urls, open, follow }) };
 }
 
 export interface Endpoints {
@@ -43,15 +44,23 @@ export interface Endpoints {
   follow: Shards["follow"];
 }
 
-export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
+export function routedApi(runtime: Runtime, { urls, open, follow }: Endpoints): Api {
+  const own = runtime.api;
   const serves = ({ plural }: Kind<KubeObject>): boolean => SERVED.includes(plural);
   /** Each workspace's endpoint, filled in as objects are read. A workspace never changes its shard. */
   const homes = new Map<string, string>();
   const opened = new Map<string, Api>();
-  function at(shard: string): Api {
+  function connect(shard: string): Api {
     const api = opened.get(shard) ?? open(shard);
     opened.set(shard, api);
     return api;
+  }
+  const { isAway, unreachable } = monitorShards(runtime, follow, (shard) =>
+    connect(shard).list(ApiBindings, { workspace: EVERY_WORKSPACE, name: "-" }),
+  );
+  function at(shard: string): Api {
+    if (isAway(shard)) throw new UnknownWorkspace(`the shard at ${shard} is away`);
+    return connect(shard);
   }
 
   async function listShard<T extends KubeObject>(shard: string, kind: Kind<T>, scope?: Scope): Promise<Listing<T>> {
@@ -88,7 +97,7 @@ export function routedApi(own: Api, { urls, open, follow }: Endpoints): Api {
   }
 
   return {
-    shards: { serves, follow, of: ({ workspace }) => (workspace ? homes.get(workspace) : undefined) },
+    shards: { serves, follow, unreachable, of: ({ workspace }) => (workspace ? homes.get(workspace) : undefined) },
     async get(kind, key) {
       const api = await into(key.workspace);
       return api.get(kind, key).catch(async (error) => {

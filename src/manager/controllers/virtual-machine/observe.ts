@@ -32,6 +32,7 @@ import { byDiskName, byParentUID } from "../../indexes.ts";
 import type { QuotaCheck } from "../../quotas.ts";
 import { trackCapacity } from "../../scheduler/capacity.ts";
 import type { Candidates } from "../../scheduler/place.ts";
+import { countUnlistedRuns } from "../../scheduler/unlisted-runs.ts";
 import { usableImage } from "../machine-image/usable.ts";
 import { type BlockedConnectivity, type Connectivity, connectivityOf } from "../network/usable.ts";
 import { type Shares, sharesOf } from "../shared-folder/usable.ts";
@@ -108,6 +109,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
   const runsOf = microVMs.index(byParentUID);
   const withID = vms.index((vm) => [vm.status?.id]);
   const candidateFor = trackCapacity(vms);
+  const withUnlistedRuns = countUnlistedRuns(context);
   const leaving = vms.index((vm) => [migrationUnderWay(vm)?.from]);
   const volumeWith = context.volumes.index((volume) => [diskName(volume)]);
   const runsWith = microVMs.index(byDiskName);
@@ -145,7 +147,10 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
   }
 
   function candidatesFor(vm: VirtualMachine): Candidates {
-    return (only) => (only ? [hostNamed(only)] : hosts.list()).flatMap((host) => (host ? candidateFor(host, vm) : []));
+    return (only) =>
+      (only ? [hostNamed(only)] : hosts.list()).flatMap((host) =>
+        host ? withUnlistedRuns(candidateFor(host, vm)) : [],
+      );
   }
 
   /**
