@@ -88,7 +88,7 @@ export function addClusters(program: Command): void {
     .option("--idle-seconds <seconds>", "how long an idle worker stays (default: 120)", count)
     .option("--provider <name>", "rent only from this one; may be repeated (default: the cheapest of all)", repeated)
     .option("--max-price <price>", "the most to pay for a worker each hour", price)
-    .option("--host <name>", "the host for its control plane")
+    .option("--host <name>", "keep its control plane on this host, also during a drain")
     .option("--network <name>", "a Network to be on (default: one of its own)")
     .addOption(
       new Option("--egress <reach>", "what it may connect to (default: internet)").choices(EGRESS).conflicts("network"),

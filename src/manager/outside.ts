@@ -49,6 +49,7 @@ export function fenceOutside(outside: Outside, fence?: Fence): Outside {
         patchStatus: (kind, object, status) => fence(() => link.patchStatus(kind, object, status)),
         approve: (request, message) => fence(() => link.approve(request, message)),
         evict: (pod, dryRun) => fence(() => link.evict(pod, dryRun)),
+        forceDelete: (pod) => fence(() => link.forceDelete(pod)),
       };
     },
     async provider(kubeconfig) {

@@ -110,8 +110,8 @@ export async function drainCommand(name: string, options: Options): Promise<void
   const stuck = [
     ...vms.filter((vm) => vm.status?.hostName === name).map((vm) => `${nameOf(vm)}: ${whyStuck(vm)}`),
     ...clusters.flatMap((cluster) => {
-      const { failedAt, message } = cluster.status?.unmoved ?? {};
-      return failedAt ? `the control plane of ${nameOf(cluster)}: ${message}` : [];
+      const { unmoved } = cluster.status ?? {};
+      return unmoved ? `the control plane of ${nameOf(cluster)}: ${unmoved.message}` : [];
     }),
   ];
   if (stuck.length > 0)
@@ -122,12 +122,11 @@ export async function drainCommand(name: string, options: Options): Promise<void
     console.log(`  ${nameOf(vm)} ${to === name ? "is stopped" : `has moved to "${to}"`}`);
   }
   for (const cluster of clusters) {
-    const { site, endpoint, unmoved } = cluster.status ?? {};
-    const outcome = unmoved
-      ? `still runs on it: ${unmoved.message}`
-      : `has moved to "${site?.hostName}", at ${endpoint}`;
-    console.log(`  The control plane of ${nameOf(cluster)} ${outcome}`);
+    const { site, endpoint } = cluster.status ?? {};
+    console.log(`  The control plane of ${nameOf(cluster)} has moved to "${site?.hostName}", at ${endpoint}`);
   }
+  if (clusters.length > 0)
+    console.log(`Old kubeconfigs and load balancer addresses work only while host "${name}" is up.`);
   const kept = (await api.list(Volumes)).items.filter(
     ({ spec, status }) => spec.driver === "local" && status?.hostName === name,
   );

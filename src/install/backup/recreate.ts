@@ -14,6 +14,7 @@ import type { Volume } from "../../api/v1alpha1/volume.ts";
 import { waitFor } from "../../client/wait.ts";
 import { type Api, isApiError } from "../../kube/client/api.ts";
 import type { Progress } from "../../system/progress.ts";
+import { formatBytes, wholeMebibytes } from "../../system/quantity.ts";
 
 /** What a Volume that holds no system has for an image's properties. */
 const BLANK: ImageContent = {
@@ -171,7 +172,7 @@ async function makeVolume(
     .create(Volumes, {
       metadata: { name, namespace, labels: withoutOwn(labels) },
       spec: {
-        size: saved.spec.size,
+        size: formatBytes(Math.max(wholeMebibytes(saved.spec.size), saved.status?.sizeBytes ?? 0)),
         format: saved.spec.format,
         ...(await storageFor(recreation.api, saved.spec)),
         ...from,

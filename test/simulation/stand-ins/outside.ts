@@ -44,6 +44,7 @@ export function memoryOutside(world: World, life: Life): Outside {
             }),
           ),
         podsOn: (node) => call("podsOn", "read", () => tenant.podsOn(node)),
+        forceDelete: (pod) => call("forceDelete", "effect", () => tenant.evict(pod)),
         evict: (pod, dryRun) => call("evict", dryRun ? "read" : "effect", () => void (dryRun || tenant.evict(pod))),
         close() {},
       };

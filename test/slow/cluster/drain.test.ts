@@ -111,7 +111,9 @@ describe.runIf(isRoot())("a Cluster whose hosts are drained", () => {
   });
 
   test("a pinned control plane stays, and deleting the Cluster leaves nothing on any host", async () => {
-    expect(await fleet.a.hearth(["host", "drain", "b"])).toContain("still runs on it: spec.controlPlane.hostName");
+    await expect(fleet.a.hearth(["host", "drain", "b"])).rejects.toThrow(
+      "shop: spec.controlPlane.hostName keeps it there",
+    );
     await fleet.a.hearth(["delete", "cluster", "shop"]);
     await until("its parts to go", async () => {
       const names = await Promise.all([HostProcesses, Disks, Snapshots].map((kind) => namesOf(fleet.a, kind)));

@@ -188,10 +188,11 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
     },
 
     async connectVolume(id, name, { base, existing, sizeBytes, arrival, rollback }, endpoint, { progress, signal }) {
-      if ((await probeRemote(endpoint, signal)) < sizeBytes) throw new Error("Longhorn has not grown it yet");
+      const presentBytes = await probeRemote(endpoint, signal);
+      if (presentBytes < sizeBytes) throw new Error("Longhorn has not grown it yet");
       // A migration's target has the source's spec, whose rollback has been made.
       const { rollbacks } = (await read(id)) ?? { rollbacks: arrival && rollback?.number };
-      const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes, endpoint, rollbacks };
+      const record: DiskRecord = { version: 1, name, format: "raw", sizeBytes: presentBytes, endpoint, rollbacks };
       await make(id, async (folder) => {
         if (base && !existing) {
           progress(FILLING);

@@ -14,7 +14,7 @@ import { removal } from "../../removal.ts";
 import { isLive, isOver, numberOf } from "../node-claim/health.ts";
 import type { ObservedCluster } from "./observe.ts";
 import { decidePlane, type PlaneAction, type PlaneStep } from "./plane/decide.ts";
-import { decideMove, removeLeftovers } from "./plane/move.ts";
+import { decideMove, describeStart, removeLeftovers } from "./plane/move.ts";
 import { endpointOf } from "./plane/names.ts";
 import { decideUpgrade, describeUpgrade } from "./plane/upgrade.ts";
 import { decideScale, type ScaleAction } from "./scale/decide.ts";
@@ -41,7 +41,7 @@ export function decideCluster(observed: ObservedCluster): ClusterDecision {
   const staying = decidePlane(observed, wantsTunnel(observed));
   const moving = decideMove(observed, !whyNotReady(observed, staying.blocker) && staying.health?.areAllReady === true);
   const plane: PlaneStep = moving.stopped ? { status: {}, actions: [], blocker: moving.stopped } : staying;
-  const blocker = whyNotReady(observed, plane.blocker);
+  const blocker = whileMoving(observed, whyNotReady(observed, plane.blocker));
   const isMoving = before.move !== undefined || moving.status.move !== undefined;
   const health = (!isMoving && plane.health) || { areAllReady: false };
   const upgrade = before.site ? decideUpgrade(observed, health) : undefined;
@@ -121,6 +121,16 @@ function whyNotReady({ cluster, down, host }: ObservedCluster, blocker: Blocker 
     return { reason: "HostSilent", message: `host "${host.metadata.name}" has gone silent` };
   if (blocker || !down) return blocker;
   return cluster.status?.endpoint ? down : { reason: "Starting", message: "waiting for its API server" };
+}
+
+/** An API server that is starting on its new host is no cause for alarm. */
+function whileMoving(observed: ObservedCluster, blocker: Blocker | undefined): Blocker | undefined {
+  const { move } = observed.cluster.status ?? {};
+  if (!blocker || move?.phase !== "Starting") return blocker;
+  const trouble = describeStart(observed, move);
+  if (trouble) return { ...blocker, message: trouble };
+  const isUsual = blocker.reason === "Starting" || blocker.reason === "TenantUnreachable";
+  return isUsual ? { reason: "Moving", message: `starting its control plane on host "${move.to.hostName}"` } : blocker;
 }
 
 /** Adoption comes first. Nothing is scaled until it has run. */

@@ -6,6 +6,7 @@ import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { Offer, OfferStatus } from "../../../api/v1alpha1/offer.ts";
 import type { Rental } from "../../../api/v1alpha1/rental.ts";
 import { fullNamespace } from "../../../api/workspaces.ts";
+import { UnknownWorkspace } from "../../../kube/client/api.ts";
 import { type Decision, type RunningController, startController } from "../../../kube/runtime/controller.ts";
 import { hasFinalizer } from "../../../kube/runtime/finalizers.ts";
 import { parseBytes } from "../../../system/quantity.ts";
@@ -44,10 +45,18 @@ export function startOfferController(context: ManagerContext): RunningController
     const { sold = [] } = offer.status ?? {};
     const cached = rentalsOf(offer.metadata.name);
     const isCached = sold.every((uid) => rentals.withUID(uid));
-    const known = isCached ? cached : (await api.list(Rentals)).items;
+    // While a shard of kcp is away, a Rental that is not known keeps its place.
+    const listed = isCached
+      ? cached
+      : await api.list(Rentals).then(
+          ({ items }) => items,
+          (error) => (error instanceof UnknownWorkspace ? undefined : Promise.reject(error)),
+        );
+    const known = listed ?? cached;
     const byUID = new Map(known.map((rental) => [rental.metadata.uid, rental]));
     const holds = (uid: string): boolean => {
       const rental = byUID.get(uid);
+      if (!rental && !listed) return true;
       const isOver =
         !rental ||
         rental.status?.phase === "Failed" ||

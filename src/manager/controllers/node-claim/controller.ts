@@ -72,8 +72,13 @@ export function startClaimController(tenancy: Tenancy): void {
         return (await sellers.open(action.choice.provider, claim)).api.delete(Rentals, action.rental);
       case "removeEntry":
         return vaultOfClaim(tenancy, claim, action.choice).remove(name);
-      case "deleteNode":
-        return (await linkOf(claim)).api.delete(Nodes, action.node);
+      case "deleteNode": {
+        const link = await linkOf(claim);
+        await link.api.delete(Nodes, action.node);
+        // Kubernetes would take a minute to delete them, and a StatefulSet replaces no pod that still exists.
+        for (const pod of await link.podsOn(name)) await link.forceDelete(pod);
+        return;
+      }
       case "deleteSelf":
         return api.delete(NodeClaims, claim);
     }

@@ -12,7 +12,7 @@ import { sourceName } from "../snapshot/usable.ts";
 import { isAdopted } from "./adoption.ts";
 import { decideGrant } from "./grant.ts";
 import type { LonghornAction } from "./longhorn/client.ts";
-import { decideLonghorn } from "./longhorn/decide.ts";
+import { bytesOnLonghorn, decideLonghorn } from "./longhorn/decide.ts";
 import type { ObservedVolume } from "./observe.ts";
 
 export type VolumeAction =
@@ -123,7 +123,7 @@ function decideDeletion(observed: ObservedVolume): VolumeDecision {
 function decideDisk(observed: ObservedVolume, remote?: DiskVolume["remote"]): VolumeDecision {
   const { volume, hostName, image, disk, leftovers, holder, copying } = observed;
   const before = volume.status ?? {};
-  const sizeBytes = wholeMebibytes(volume.spec.size);
+  const sizeBytes = remote ? bytesOnLonghorn(volume) : wholeMebibytes(volume.spec.size);
   const pending = (reason: Reason, message: string): VolumeStatus => notReady(observed, "Pending", reason, message);
   const conditions = [condition("Ready", true, "Ready")];
 

@@ -73,6 +73,10 @@ async function saveNow(attachment: Attachment, options: SaveOptions): Promise<vo
       await folders.addMarker(plan.id, "copying");
       await copier.open(copies);
       await copier.start(copies);
+      // The usual end of a save would end these copies too.
+      await session.resume();
+      await attachment.guest.thaw();
+      await folders.removeMarker(plan.id, "saving");
     });
     await copier?.wait(copies, () => {}, signal);
   } finally {
@@ -97,7 +101,7 @@ async function whilePaused(attachment: Attachment, options: SaveOptions, work: (
     await work();
     signal.throwIfAborted();
   } finally {
-    await endSave(attachment);
+    await endSaveIfMarked(attachment);
   }
 }
 

@@ -112,7 +112,7 @@ export function decidePlane(observed: ObservedPlane, wantsTunnel: boolean): Plan
   const isNewPort =
     !endpoint || (move?.phase === "Starting" && !observed.relays.some((relay) => hostOf(relay) === site.hostName));
   if (isNewPort && processOf("apiserver")?.status?.message?.startsWith(`port ${site.port} `)) {
-    const moved = { ...site, port: nextPort(site, observed.around().places) };
+    const moved = { ...site, port: nextPort(site, observed.around().ports) };
     return { status: { ...status, site: moved }, actions, blocker: waiting("a free port") };
   }
   const tunnel = processOf("tunnel");

@@ -2,6 +2,7 @@
 // the programs while the source serves. Then the source stops, its data is copied, and one status write changes the site.
 // The source's Disk is deleted only once the API server has been ready on the target.
 
+import { balancedPortsOf } from "../../../../api/balanced-ports.ts";
 import type { Blocker } from "../../../../api/blocker.ts";
 import { agentOf, isRestored } from "../../../../api/health.ts";
 import { Disks, HostProcesses, Secrets } from "../../../../api/kinds.ts";
@@ -13,7 +14,7 @@ import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { type Notice, normal, warning } from "../../../../kube/runtime/events.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { type Removal, removal } from "../../../removal.ts";
-import { whyUnavailable } from "../../host/availability.ts";
+import { isPoweredOff, whyUnavailable } from "../../host/availability.ts";
 import type { PlaneAction } from "./decide.ts";
 import type { ObservedPlane } from "./observe.ts";
 import { choosePlace } from "./site.ts";
@@ -43,7 +44,7 @@ export function decideMove(observed: MoveInput, isServing: boolean): MoveStep {
   if (hosts.some(isRestored)) return { status: {}, actions: [] };
   if (!move) return decideBeginning(observed, site);
   if (move.phase !== "Starting") return decideTransfer(observed, site, { ...move, phase: move.phase });
-  if (!isServing) return { status: {}, actions: [] };
+  if (!isServing) return decideReturn(observed, site, move);
   return {
     status: { move: undefined },
     actions: [],
@@ -77,7 +78,7 @@ function decideBeginning(observed: MoveInput, site: Site): MoveStep {
   const waitMs = RETRY_MS - ((unmoved?.failedAt && elapsedMs(unmoved.failedAt, now)) ?? RETRY_MS);
   if (waitMs > 0) return { status: {}, actions, recheckMs: waitMs };
   if (!isReady(host)) return stay(`host "${site.hostName}", which has its data, is not Ready`);
-  const to = choosePlace(cluster, site, observed.around());
+  const to = choosePlace(cluster, site, observed.around(), observed.processes.flatMap(balancedPortsOf));
   if (isBlocker(to)) return stay(to.message);
   const isTargetClear = away.disks?.every((other) => hostOf(other) !== to.hostName);
   const isUpgrading = upgrade && upgrade.phase !== "Failed";
@@ -141,7 +142,7 @@ function decideTransfer(
     );
   if (targetDisk.status?.move !== move.id) return going({});
 
-  const { formerPlaces = [], certificates } = cluster.status ?? {};
+  const { formerPlaces = [] } = cluster.status ?? {};
   return {
     ...going({}),
     status: {
@@ -150,10 +151,42 @@ function decideTransfer(
       formerPlaces: [...formerPlaces, move.from]
         .filter(({ hostName }) => hostName !== to.hostName)
         .slice(-MOST_FORMER_PLACES),
-      // The API server's certificate must name its new address.
-      certificates: { serial: (certificates?.serial ?? 0) + 1, issuedAt: new Date(observed.wallMs).toISOString() },
+      certificates: nextCertificates(observed),
     },
   };
+}
+
+/** The target has the site. Only an administrator's word that it is lost sends the control plane back to the source's data. */
+function decideReturn(observed: MoveInput, site: Site, { from, to }: PlaneMove): MoveStep {
+  const { cluster, host, away, now } = observed;
+  const hasOldData = away.disks?.some((disk) => hostOf(disk) === from.hostName && !isDeleting(disk));
+  if ((host && !isPoweredOff(host)) || !hasOldData) return { status: {}, actions: [] };
+  const { balancers: _, ...place } = from;
+  const message = `the move to host "${to.hostName}" failed: that host was lost`;
+  return {
+    status: {
+      move: undefined,
+      unmoved: { message, failedAt: now },
+      site: { ...site, ...place },
+      formerPlaces: cluster.status?.formerPlaces?.filter(({ hostName }) => hostName !== from.hostName),
+      certificates: nextCertificates(observed),
+    },
+    actions: [],
+    stopped: { reason: "Moving", message },
+    event: warning("MoveFailed", message),
+  };
+}
+
+/** The API server's certificate must name the address that it moves to. */
+function nextCertificates({ cluster, wallMs }: MoveInput): ClusterStatus["certificates"] {
+  return { serial: (cluster.status?.certificates?.serial ?? 0) + 1, issuedAt: new Date(wallMs).toISOString() };
+}
+
+/** For the Cluster's message, while it is not Ready on the target. */
+export function describeStart({ hostNamed }: ObservedPlane, { from, to }: PlaneMove): string | undefined {
+  if (isReady(hostNamed(to.hostName))) return undefined;
+  const fence = `hearth host fence ${to.hostName} --powered-off`;
+  return `host "${to.hostName}" went away while its control plane was moving there; bring it back, or return to host "${from.hostName}" with "${fence}"`;
 }
 
 function whyFailed({ host, disk, targetDisk, hostNamed }: MoveInput, move: PlaneMove): string | undefined {

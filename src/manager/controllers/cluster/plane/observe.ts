@@ -1,3 +1,4 @@
+import { balancedPortsOf } from "../../../../api/balanced-ports.ts";
 import { type Secret, Secrets } from "../../../../api/kinds.ts";
 import { beside, isDeleting, type KubeObject, keyFor, keyOf } from "../../../../api/meta.ts";
 import { diskName, hostNamespace, hostOf, LABELS } from "../../../../api/names.ts";
@@ -13,7 +14,7 @@ import { byClusterUID } from "../../../indexes.ts";
 import { ceilingOf } from "../../network/ceiling.ts";
 import { VAULT_SETTINGS } from "../vault/http.ts";
 import { authorityName, onHost } from "./names.ts";
-import { placesOf, type Surroundings } from "./site.ts";
+import { type HostPort, placesOf, type Surroundings } from "./site.ts";
 
 export interface ObservedPlane {
   cluster: Cluster;
@@ -65,6 +66,11 @@ export function createPlaneObserver(
   const processesOf = partsIn(context.processes);
   const disksOf = partsIn(context.disks);
 
+  const balancedBy = ({ metadata }: Cluster): HostPort[] =>
+    context.processes
+      .index(byClusterUID)(metadata.uid)
+      .flatMap((process) => balancedPortsOf(process).map(({ host: port }) => ({ hostName: hostOf(process), port })));
+
   /** A Disk that seems left over by an outdated Cluster may have the data, so none is shown unless the Cluster is current. */
   async function disksAway(cluster: Cluster): Promise<Disk[] | undefined> {
     const { away } = await disksOf(cluster);
@@ -82,7 +88,7 @@ export function createPlaneObserver(
         hosts: hosts.list(),
         networks: networks.list(),
         sites: others.flatMap(({ status }) => status?.site ?? []),
-        places: others.flatMap(placesOf),
+        ports: others.flatMap((other) => [...placesOf(other), ...balancedBy(other)]),
         vault,
         ceiling: ceilingOf(context, cluster),
       };
@@ -103,7 +109,7 @@ export function createPlaneObserver(
     const isNoRelay = (process: HostProcess): boolean => !isRelay(process);
     return {
       ...base,
-      host: hostNamed(site.hostName),
+      host: move ? await getConfirmed(api, hosts, keyFor(site.hostName)) : hostNamed(site.hostName),
       network,
       authority,
       disk,

@@ -9,6 +9,7 @@ import { KUBERNETES_MINORS, ownNetworkName, SERVICES } from "../../../../api/ten
 import type { Cluster, Place, Site } from "../../../../api/v1alpha1/cluster.ts";
 import type { Egress } from "../../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../../api/v1alpha1/host.ts";
+import type { BalancedPort } from "../../../../api/v1alpha1/host-process.ts";
 import type { Network } from "../../../../api/v1alpha1/network.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { whyUnavailable } from "../../host/availability.ts";
@@ -21,13 +22,15 @@ const PORTS = { first: 30_000, count: 2768 };
 const NETWORKS = Array.from({ length: 4096 }, (_, index) => `10.${160 + (index >> 8)}.${index & 255}.0/24`);
 const POD_RANGES = Array.from({ length: 32 }, (_, index) => `10.${192 + index * 2}.0.0/15`);
 
+export type HostPort = Pick<Place, "hostName" | "port">;
+
 export interface Surroundings {
   hosts: Host[];
   networks: Network[];
   /** Those of all other Clusters. */
   sites: Site[];
-  /** The ports that those have, or are moving to, or relay from. */
-  places: Place[];
+  /** The ports that those and their load balancers have, or are moving to, or relay from. */
+  ports: HostPort[];
   vault: Site["vault"];
   ceiling: Ceiling;
 }
@@ -54,7 +57,7 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
   if (!pods)
     return { reason: "NoAddress", message: `Network "${network.network}" has no room for another cluster's pods` };
   const hostName = host.metadata.name;
-  const port = freePort(hostName, Number.parseInt(shortID(metadata.uid, 6), 16), around.places);
+  const port = freePort(hostName, Number.parseInt(shortID(metadata.uid, 6), 16), around.ports);
   const { egress, ...rest } = network;
   return {
     hostName,
@@ -67,15 +70,26 @@ export function chooseSite(cluster: Cluster, around: Surroundings): Site | Block
   };
 }
 
-/** Where a control plane can move. It keeps its port if that is free there. */
-export function choosePlace(cluster: Cluster, site: Site, around: Surroundings): Place | Blocker {
+/** Where a control plane can move. It keeps its port if that is free there. Its load balancers must keep theirs. */
+export function choosePlace(
+  cluster: Cluster,
+  site: Site,
+  around: Surroundings,
+  balanced: BalancedPort[],
+): Place | Blocker {
   const others = around.hosts.filter(({ metadata }) => metadata.name !== site.hostName);
   if (others.length === 0) return { reason: "NoHost", message: "there is no other host" };
-  const host = chooseHost(cluster, { ...around, hosts: others }, site.network);
+  const clash = ({ metadata: { name } }: Host): string | undefined => {
+    const taken = balanced.find(({ host: port }) => isTaken(around.ports, name, port));
+    return (
+      taken && `on host "${name}", another Cluster has port ${taken.host}; give its load balancer another nodePort`
+    );
+  };
+  const host = chooseHost(cluster, { ...around, hosts: others }, site.network, clash);
   if (isBlocker(host)) return host;
   const hostName = host.metadata.name;
   const former = cluster.status?.formerPlaces?.find((place) => place.hostName === hostName);
-  const port = freePort(hostName, (former ?? site).port - PORTS.first, around.places);
+  const port = freePort(hostName, (former ?? site).port - PORTS.first, around.ports);
   return { hostName, address: host.status?.address ?? "", port };
 }
 
@@ -86,13 +100,17 @@ export function placesOf({ status }: Cluster): Place[] {
 }
 
 /** For when another program turns out to have the port. */
-export function nextPort({ hostName, port }: Site, places: Place[]): number {
-  return freePort(hostName, port - PORTS.first + 1, places);
+export function nextPort({ hostName, port }: Site, taken: HostPort[]): number {
+  return freePort(hostName, port - PORTS.first + 1, taken);
 }
 
-function freePort(host: string, from: number, places: Place[]): number {
+function freePort(host: string, from: number, taken: HostPort[]): number {
   const ports = Array.from({ length: PORTS.count }, (_, index) => PORTS.first + ((from + index) % PORTS.count));
-  return ports.find((port) => !places.some((place) => place.hostName === host && place.port === port)) ?? PORTS.first;
+  return ports.find((port) => !isTaken(taken, host, port)) ?? PORTS.first;
+}
+
+function isTaken(taken: HostPort[], hostName: string, port: number): boolean {
+  return taken.some((each) => each.hostName === hostName && each.port === port);
 }
 
 function firstFree(ranges: string[], taken: string[]): string | undefined {
@@ -100,7 +118,12 @@ function firstFree(ranges: string[], taken: string[]): string | undefined {
   return ranges.find((range) => !others.some((other) => overlaps(parseRange(range), other)));
 }
 
-function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings, network = spec.network ?? ""): Host | Blocker {
+function chooseHost(
+  { spec }: Cluster,
+  { hosts, sites }: Surroundings,
+  network = spec.network ?? "",
+  alsoObjects?: (host: Host) => string | undefined,
+): Host | Blocker {
   const only = spec.controlPlane.hostName;
   const considered = hosts.filter(({ metadata }) => !only || metadata.name === only);
   const objection = (host: Host): string | undefined => {
@@ -109,6 +132,7 @@ function chooseHost({ spec }: Cluster, { hosts, sites }: Surroundings, network =
       : conditionOf(host.status, "Networks")?.message;
     return (
       whyUnavailable(host) ??
+      alsoObjects?.(host) ??
       (host.status?.bridged && !lack
         ? undefined
         : `host "${host.metadata.name}" can't carry a cluster's Network: ${lack}`)

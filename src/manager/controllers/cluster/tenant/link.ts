@@ -26,6 +26,8 @@ export interface TenantLink {
   podsOn(node: string): Promise<Pod[]>;
   /** Resolves to the server's refusal, as for a disruption budget, if there is one. */
   evict(pod: Pod, dryRun: boolean): Promise<string | undefined>;
+  /** Deletes a pod at once, without its kubelet. Call it only for one whose machine is gone. */
+  forceDelete(pod: Pod): Promise<unknown>;
   close(): void;
 }
 
@@ -98,6 +100,14 @@ export function openTenantLink(connection: Connection): TenantLink {
       }
       return undefined;
     },
+    forceDelete: ({ metadata: { name, namespace, uid } }) =>
+      transport
+        .json({
+          method: "DELETE",
+          path: `${collectionPath(Pods, { namespace })}/${name}`,
+          body: { gracePeriodSeconds: 0, preconditions: { uid } },
+        })
+        .catch((error) => isApiError(error, "NotFound", "Conflict") || Promise.reject(error)),
     close: transport.close,
   };
 }

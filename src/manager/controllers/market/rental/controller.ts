@@ -41,6 +41,7 @@ export function startRentalController(context: ManagerContext): RunningControlle
       cluster: buyerOf(clusters, rental) ?? (await unlisted()),
       image: await getConfirmed(api, images, keyFor(workerImageName(spec.join.version))),
       origin: vm?.spec.fromSnapshot ? snapshots.get(beside(vm, vm.spec.fromSnapshot)) : undefined,
+      hasSeveralHosts: context.hosts.size > 1,
       key: await readProviderKey(api),
     };
     return vm ? observed : { ...observed, warm: await observeWarm(observed) };

@@ -33,6 +33,8 @@ export interface ObservedRental extends Order {
   /** The Snapshot that the VM is a fork of. This and `key` are read only until there is a receipt. */
   origin?: Snapshot;
   key?: KeyObject;
+  /** A host that has room may then be one that can't restore `origin`. */
+  hasSeveralHosts?: boolean;
   now: MonotonicTime;
   wallMs: number;
 }
@@ -111,7 +113,8 @@ export function decideRental(observed: ObservedRental): RentalDecision {
     return { status, actions: tools, recheckMs: warming?.leftMs };
   const since = rental.status?.blockedSince;
   const blockedMs = since && elapsedMs(since, observed.now);
-  if (blockedMs !== undefined && blockedMs >= UNPLACED_LIMIT_MS) return fail("NoCapacity", message, ...setAside);
+  if (blockedMs !== undefined && blockedMs >= UNPLACED_LIMIT_MS)
+    return fail("NoCapacity", message, ...(observed.hasSeveralHosts ? setAside : []));
   return {
     status: { ...status, blockedSince: blockedMs === undefined ? observed.now : since },
     recheckMs: UNPLACED_LIMIT_MS - (blockedMs ?? 0),

@@ -8,7 +8,7 @@ import type { ObservedRental } from "./decide.ts";
 import { shapeOf } from "./shape.ts";
 import { type ObservedWarm, warmName } from "./warm.ts";
 
-/** The observer resolves to undefined if the Rental's worker is not to be forked. */
+/** The observer resolves to undefined if no warm Snapshot could serve the Rental. */
 export function createWarmObserver(
   context: ManagerContext,
 ): (observed: ObservedRental) => Promise<ObservedWarm | undefined> {
@@ -21,7 +21,7 @@ export function createWarmObserver(
     const owner = cluster ?? offer;
     const shape = shapeOf(observed);
     const isWanted = cluster?.spec.workers.warm ?? !quotas.limitsStorageOf(rental);
-    if (!isWanted || !owner || image?.spec.builtin !== "worker" || !shape || isBlocker(shape)) return undefined;
+    if (!owner || image?.spec.builtin !== "worker" || !shape || isBlocker(shape)) return undefined;
 
     const name = warmName(owner, image, shape, shape.vmm ?? defaultVmm(context));
     const snapshot = await getConfirmed(api, snapshots, beside(rental, name));
@@ -32,6 +32,14 @@ export function createWarmObserver(
       const isInUse = forksOf.count(keyText(beside(rental, other.metadata.name))) > 0;
       return isBeside && other.metadata.name !== name && !isInUse;
     });
-    return { owner, name, snapshot, template, host: hostName ? hosts.get(keyFor(hostName)) : undefined, unused };
+    return {
+      isWanted,
+      owner,
+      name,
+      snapshot,
+      template,
+      host: hostName ? hosts.get(keyFor(hostName)) : undefined,
+      unused,
+    };
   };
 }

@@ -23,7 +23,7 @@ function decide(warm, observed = {}, status = {}) {
     rental: { metadata: { uid: "a" }, spec: { size: SIZE, join: { version: "1.34" } }, status },
     cluster: cluster(),
     image: { metadata: {}, spec: {} },
-    warm: warm && { name: "warm", unused: [], host: { status: { ...ready(), platform } }, ...warm },
+    warm: warm && { isWanted: true, name: "warm", unused: [], host: { status: { ...ready(), platform } }, ...warm },
     key,
     now: at(0),
     wallMs: 0,
@@ -49,6 +49,7 @@ test("a Snapshot is taken once its template has warmed up, and is forked once th
 
 test("a worker boots when no Snapshot can be had", () => {
   expect(steps(undefined)).toEqual(["boot"]);
+  expect(steps({ isWanted: false, snapshot: snapshot() })).toEqual(["boot", "delete Snapshot"]);
   for (const status of [notReady("OverQuota"), { exitCodes: { userData: 1 } }, { phase: "Error" }])
     expect(steps({ template: template(status) })).toEqual(["boot", "delete VirtualMachine"]);
   expect(steps({ snapshot: snapshot(), host: { status: notReady("Silent") } })).toEqual(["boot"]);

@@ -21,6 +21,7 @@ const FORK_FAILURES = ["RestoreFailed", "BackOff", "SnapshotNotFound", "Snapshot
 
 /** Where an object is absent, a live read has confirmed that. */
 export interface ObservedWarm {
+  isWanted: boolean;
   /** The Cluster, or for another installation's worker the Offer. The Snapshot is deleted with it. */
   owner: KubeObject;
   /** The name of both the Snapshot and its template. */
@@ -55,6 +56,7 @@ export function decideWarm(warm: ObservedWarm, shape: Shape, wallMs: number): Wa
   const wait = (...actions: WarmAction[]): WarmStep => ({ worker: "wait", actions });
   const boot = (...actions: WarmAction[]): WarmStep => ({ worker: "boot", actions: [...actions, ...dropTemplate] });
 
+  if (!warm.isWanted) return boot(...removal(Snapshots, snapshot, ...unused));
   if (!snapshot) {
     if (!template) return wait({ do: "createTemplate", warm, shape });
     if (isDeleting(template) || hasFailed(template)) return boot();

@@ -23,6 +23,11 @@ export interface LonghornStep {
   actions: LonghornAction[];
 }
 
+/** Longhorn rounds a size up, and the guest gets all of that. */
+export function bytesOnLonghorn({ spec }: Volume): number {
+  return Math.ceil(wholeMebibytes(spec.size) / SIZE_STEP) * SIZE_STEP;
+}
+
 /** `barred` lists the nodes and endpoints that fenced hosts may still connect to. */
 export function decideLonghorn(volume: Volume, observed: ObservedLonghorn | Blocker, barred: Remote[]): LonghornStep {
   const before = volume.status?.longhorn;
@@ -40,7 +45,7 @@ export function decideLonghorn(volume: Volume, observed: ObservedLonghorn | Bloc
   }
 
   const { backing, attachment, engines, readyNodes } = observed;
-  const bytes = Math.ceil(wholeMebibytes(volume.spec.size) / SIZE_STEP) * SIZE_STEP;
+  const bytes = bytesOnLonghorn(volume);
   const numberOfReplicas = volume.spec.replicas;
   if ((!backing || isDeleting(backing)) && volume.status?.sizeBytes !== undefined) {
     return {
