@@ -21,10 +21,18 @@ export function blockChain({ file, format, endpoint, base }: Layer): object {
   };
 }
 
+/**
+ * Longhorn's target claims to know which blocks are in use. When asked, it loops for ever and serves none of its node's
+ * volumes. So blkdebug fails that question before it is sent, and whatever reads a whole disk must do without.
+ */
 function iscsi(endpoint: string): object {
   const { host: portal, pathname } = new URL(endpoint);
   const [, target, lun] = pathname.split("/");
-  return { driver: "iscsi", transport: "tcp", portal, target, lun: Number(lun) };
+  return {
+    driver: "blkdebug",
+    "inject-error": [{ event: "none", iotype: "block-status" }],
+    image: { driver: "iscsi", transport: "tcp", portal, target, lun: Number(lun) },
+  };
 }
 
 /** The layers of an image, whose own bytes are in `file`. */
@@ -37,8 +45,8 @@ export function chainName(top: Layer): string {
   return `json:${JSON.stringify(blockChain(top))}`;
 }
 
-/** Names a disk to a qemu-img that runs in its folder. */
-export async function chainOf(folder: string, { format, base, endpoint }: DiskRecord): Promise<string> {
+/** Names a local disk to a qemu-img that runs in its folder. */
+export async function chainOf(folder: string, { format, base }: DiskRecord): Promise<string> {
   if (format === "qcow2") await refuseDataFile(join(folder, DATA_FILE));
-  return chainName({ file: DATA_FILE, format, endpoint, base: base && layersOf(base) });
+  return chainName({ file: DATA_FILE, format, base: base && layersOf(base) });
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Hosts, VirtualMachines, Volumes } from "../../src/api/kinds.ts";
 import { conditionOf, isReady } from "../../src/api/meta.ts";
+import { follow } from "../../src/client/wait.ts";
 import type { LonghornVolume } from "../../src/manager/controllers/volume/longhorn/kinds.ts";
 import { succeed } from "../support/command.ts";
 import { ask, runFolders } from "../support/copies.ts";
@@ -96,11 +97,17 @@ export function longhornContract(start: (fleet: Fleet) => Promise<LonghornUnderT
       network: "lab",
       credentials: ["tester"],
     };
+    // The VM may be placed elsewhere before its root is attached, and then only its Volume has said why.
+    const messages: string[] = [];
+    const ended = new AbortController();
+    const volumes = follow(await a.api(), Volumes, {}, ended.signal);
+    volumes.onChange(({ status }) => messages.push(status?.message));
+    await volumes.synced;
     await a.apply(machine("db", { ...spec, hostSelector: { role: "worker" } }));
+    expect((await when("db", isReady).finally(() => ended.abort())).status.hostName).toBe("c");
     const unreached =
       /on host "b": this host can't reach Longhorn's endpoint.* a NetworkPolicy that admits it to port 3260/;
-    await when("db", ({ status }) => unreached.test(status?.message));
-    expect((await when("db", isReady)).status.hostName).toBe("c");
+    expect(messages).toContainEqual(expect.stringMatching(unreached));
     expect(await longhorn.initiators()).toEqual([c.address]);
     await unbar(b);
   });
@@ -145,10 +152,11 @@ export function longhornContract(start: (fleet: Fleet) => Promise<LonghornUnderT
     await a.hearth(["delete", "snapshot", "good"]);
   });
 
-  test("a stopped VM's disks are saved and rolled back", async () => {
+  test("a stopped VM's disks are saved, made an image, and rolled back", async () => {
     const { a } = fleet;
     await a.hearth(["stop", "db"]);
     await a.hearth(["snapshot", "db", "cold"]);
+    await a.hearth(["image", "import", "of-db", "vm/db"]);
     await a.hearth(["start", "db"]);
     await mark("db", "lost");
     await a.hearth(["rollback", "db", "cold"]);

@@ -18,6 +18,8 @@ import { until } from "./wait.ts";
 
 const NAMESPACE = "longhorn-system";
 const NODES = { left: "192.0.2.101", right: "192.0.2.102" };
+/** Longhorn takes some seconds to start a volume's replicas and engine, and serves it nowhere meanwhile. */
+const ATTACH_MS = 3000;
 const KINDS = [LonghornVolumes, Attachments, Engines, LonghornNodes];
 
 function looseCrd({ kind, plural }) {
@@ -63,6 +65,7 @@ export async function startStandIn({ a, middle }: Fleet): Promise<LonghornUnderT
   }
 
   const served = new Map<string, { node: string; id: number; size: string }>();
+  const attachingSince = new Map<string, number>();
   let targets = 0;
   let running = true;
   const fileOf = (name: string) => join(a.folder, name);
@@ -92,6 +95,15 @@ export async function startStandIn({ a, middle }: Fleet): Promise<LonghornUnderT
     const { nodeID: node } = Object.values(attachment.spec.attachmentTickets ?? {})[0] ?? {};
     const { size, frontend } = volume.spec;
     if (!node || frontend !== "iscsi") return;
+    if (served.get(name)?.node !== node) {
+      await unserve(name);
+      if (volume.status?.state !== "attaching") {
+        attachingSince.set(name, performance.now());
+        await api.replaceStatus(Engines, { ...engine, status: { currentState: "stopped" } });
+        return api.replaceStatus(LonghornVolumes, { ...volume, status: { state: "attaching" } });
+      }
+      if (performance.now() - attachingSince.get(name) < ATTACH_MS) return;
+    }
     if (served.get(name)?.node !== node || served.get(name).size !== size) {
       await unserve(name);
       await writeFile(fileOf(name), "", { flag: "a" });
@@ -99,6 +111,7 @@ export async function startStandIn({ a, middle }: Fleet): Promise<LonghornUnderT
       const id = ++targets;
       await admin(node, `--op new --mode target --tid ${id} -T iqn.2019-10.io.longhorn:${name}`);
       await admin(node, `--op new --mode logicalunit --tid ${id} --lun 1 -b ${fileOf(name)}`);
+      await admin(node, `--op update --mode logicalunit --tid ${id} --lun 1 --params thin_provisioning=1`);
       await admin(node, `--op bind --mode target --tid ${id} -I ALL`);
       served.set(name, { node, id, size });
     }

@@ -32,6 +32,7 @@ import { PLAN_FILE, type RunPlan } from "../../vmm/run-plan.ts";
 import type { AgentContext } from "../context.ts";
 import { isBeingRolledBack, planHolding, refuseIfHandedOver } from "../controllers/disk/holder.ts";
 import type { Job } from "../controllers/disk/job.ts";
+import { readRemote } from "../controllers/disk/remote.ts";
 import { SETTINGS_FILE } from "../controllers/microvm/run/boot.ts";
 import { lendCopy, takeBackCopies } from "../controllers/microvm/run/lent-copies.ts";
 import { SAVED_FOLDER } from "../controllers/microvm/run/saved-guest.ts";
@@ -182,8 +183,9 @@ async function copyLayer(
   { record: { format, base, endpoint }, target }: Part,
   data: string,
 ): Promise<void> {
+  if (endpoint) return readRemote(endpoint, join(target, LAYER_FILE), signal);
   if (format === "qcow2") await refuseDataFile(data);
-  const source = chainName({ file: data, format, endpoint, base: base && layersOf(base) });
+  const source = chainName({ file: data, format, base: base && layersOf(base) });
   const backing = base ? ["-B", BASE_FILE, "-F", base.format] : [];
   const args = ["convert", "--force-share", "-O", "qcow2", ...backing, source, LAYER_FILE];
   await run("qemu-img", args, { cwd: target, signal, endsWithCaller: true });

@@ -26,6 +26,12 @@ export function qemuCopier({ execute, nextEvent }: Monitor): DriveCopier {
 
   return {
     async open(copies) {
+      const drivers = (await execute<{ drv: string }[]>("query-named-block-nodes", { flat: true })).map(
+        ({ drv }) => drv,
+      );
+      // A backup job asks which blocks are in use, which image/backing-chain.ts keeps from reaching Longhorn.
+      if (drivers.includes("iscsi") && !drivers.includes("blkdebug"))
+        throw new Error("its disks on Longhorn were opened by an earlier release; restart the VM");
       // QEMU lets go of its drives once it has saved a guest's memory.
       const { status } = await execute<{ status: string }>("query-status");
       if (status === "postmigrate") await execute("blockdev-set-active", { active: true });

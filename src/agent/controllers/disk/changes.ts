@@ -8,6 +8,7 @@ import { BASE_FILE, type DiskRecord, PARENT_FILE } from "../../../image/disk-rec
 import { refuseDataFile } from "../../../image/qcow2.ts";
 import { copySparse, removeTree } from "../../../system/files.ts";
 import { requireProgram, run } from "../../../system/run.ts";
+import { readRemote } from "./remote.ts";
 
 const CHANGES_FILE = "changes.img";
 
@@ -48,11 +49,11 @@ async function copyOwnLayer(
   signal: AbortSignal,
 ): Promise<void> {
   const { format, base, endpoint } = record;
+  if (endpoint) return readRemote(endpoint, join(into, CHANGES_FILE), signal);
   if (format === "qcow2") await refuseDataFile(data);
   const layers = {
     file: data,
     format,
-    endpoint,
     base: base && layersOf(base, join(folder, BASE_FILE), join(folder, PARENT_FILE)),
   };
   // With a backing file, qemu-img copies only the top layer.

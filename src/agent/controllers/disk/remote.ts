@@ -13,6 +13,8 @@ const DIFFERENCES_FILE = "differences.img";
 
 export const FILLING = "writing the image to it";
 
+const nameOf = (endpoint: string): string => chainName({ file: "", format: "raw", endpoint });
+
 /** Resolves to the disk's size. Rejects, saying why, if this host can't open it. */
 export async function probeRemote(endpoint: string, signal: AbortSignal): Promise<number> {
   const { hostname, port } = new URL(endpoint);
@@ -29,7 +31,7 @@ export async function probeRemote(endpoint: string, signal: AbortSignal): Promis
     socket.destroy();
   }
   try {
-    const info = await run("qemu-img", ["info", "-f", "raw", "--output=json", endpoint], { signal, timeoutMs: 30_000 });
+    const info = await run("qemu-img", ["info", "--output=json", nameOf(endpoint)], { signal, timeoutMs: 30_000 });
     return JSON.parse(info)["virtual-size"];
   } catch (error) {
     const fix = /Unknown (protocol|driver)/.test(messageOf(error))
@@ -48,8 +50,18 @@ export async function fillRemote(
 ): Promise<void> {
   const source = chainName(await storedLayers(home, image));
   // Shared storage keeps zeros that are written, so none are.
-  const args = ["convert", "-n", "--target-is-zero", "-t", "writeback", "-O", "raw", source, endpoint];
+  const args = ["convert", "-n", "--target-is-zero", "-t", "writeback", "-O", "raw", source, nameOf(endpoint)];
   await run("qemu-img", args, { signal, endsWithCaller: true });
+}
+
+/**
+ * Writes a remote disk as one qcow2, without its zeros. "qemu-img convert" would ask the target which blocks are in use,
+ * whereas taking an overlay off its base only reads.
+ */
+export async function readRemote(endpoint: string, target: string, signal: AbortSignal): Promise<void> {
+  const options = { signal, endsWithCaller: true };
+  await run("qemu-img", ["create", "-q", "-f", "qcow2", "-b", nameOf(endpoint), "-F", "raw", target], options);
+  await run("qemu-img", ["rebase", "-q", "-f", "qcow2", "-b", "", target], options);
 }
 
 /**
@@ -78,6 +90,6 @@ export async function resetRemote(
     DIFFERENCES_FILE,
     `${sizeBytes}`,
   );
-  await qemuImg("rebase", "-q", "-f", "qcow2", "-b", endpoint, "-F", "raw", DIFFERENCES_FILE);
+  await qemuImg("rebase", "-q", "-f", "qcow2", "-b", nameOf(endpoint), "-F", "raw", DIFFERENCES_FILE);
   await qemuImg("commit", "-q", "-d", "-f", "qcow2", "-t", "writeback", DIFFERENCES_FILE);
 }
