@@ -164,6 +164,8 @@ export interface Saver {
 export interface DriveCopy extends MirroredDrive {
   /** An empty qcow2 in the run's folder, which gets the drive's own layer. */
   file: string;
+  /** Whether the drive is on shared storage. */
+  remote: boolean;
 }
 
 /** Copies drives as they were at one instant, while their guest runs on. A save or a migration ends the copies. */

@@ -8,6 +8,8 @@ import type { Job, Monitor } from "./qmp.ts";
 const PREFIX = "copy-backup";
 const LOOK_EVERY_MS = 250;
 const TIDY_MS = 15_000;
+/** A job that can't learn which blocks are in use reads one cluster at a time. At the default, that is a round trip for each 64 KiB. */
+const REMOTE_READ_BYTES = 1024 * 1024;
 
 export function qemuCopier({ execute, nextEvent }: Monitor): DriveCopier {
   const ownJobs = async (): Promise<Job[]> =>
@@ -49,7 +51,7 @@ export function qemuCopier({ execute, nextEvent }: Monitor): DriveCopier {
     },
 
     async start(copies) {
-      const actions = copies.map(({ index, layered }) => ({
+      const actions = copies.map(({ index, layered, remote }) => ({
         type: "blockdev-backup",
         data: {
           "job-id": `${PREFIX}-job${index}`,
@@ -58,7 +60,7 @@ export function qemuCopier({ execute, nextEvent }: Monitor): DriveCopier {
           sync: layered ? "top" : "full",
           "auto-dismiss": false,
           // Several workers would store the blocks in another order each time, and restic would find none of them again.
-          "x-perf": { "max-workers": 1 },
+          "x-perf": { "max-workers": 1, ...(remote && { "min-cluster-size": REMOTE_READ_BYTES }) },
         },
       }));
       await execute("transaction", { actions });

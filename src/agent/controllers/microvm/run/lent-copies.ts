@@ -14,7 +14,7 @@ const PREFIX = "backup";
 export async function lendCopy(
   runFolder: string,
   plan: RunPlan,
-  { name, sizeBytes, base }: DiskRecord,
+  { name, sizeBytes, base, endpoint }: DiskRecord,
   target: string,
 ): Promise<DriveCopy> {
   await createOverlay(dirname(target), sizeBytes, base?.format);
@@ -25,7 +25,7 @@ export async function lendCopy(
   const file = `${PREFIX}${index}.img`;
   await removeTree(join(runFolder, file));
   await link(target, join(runFolder, file));
-  return { index, layered: base !== undefined, file };
+  return { index, layered: base !== undefined, remote: endpoint !== undefined, file };
 }
 
 export async function takeBackCopies(runFolder: string): Promise<void> {
