@@ -108,5 +108,5 @@ export async function findTemplate({ api, namespace }: Hearth, name: string): Pr
 function hasImage(api: Api, name: string): Promise<boolean | undefined> {
   return api
     .get(MachineImages, keyFor(name))
-    .then(Boolean, (error) => (isApiError(error, "Forbidden", "NotFound") ? undefined : Promise.reject(error)));
+    .then(Boolean, (error) => (isApiError(error, "Forbidden", "NotServed") ? undefined : Promise.reject(error)));
 }

@@ -10,7 +10,7 @@ import { type Running, succeed } from "../support/command.ts";
 import { npmSdk, startGateway } from "../support/e2b.ts";
 import { type Caller, type ForeignSite, makeForeignSite } from "../support/foreign-site.ts";
 import { HEARTH } from "../support/installation.ts";
-import { FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, startKcp } from "../support/kcp.ts";
+import { FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, SHARDS, startKcp } from "../support/kcp.ts";
 import { until } from "../support/wait.ts";
 
 if (!KCP || !isRoot()) console.warn("SKIPPED: the kcp tests need root, and HEARTH_TEST_KCP set to kcp's binary");
@@ -113,7 +113,10 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     expect((await (await who.api()).list(VirtualMachines)).items.map(({ metadata }) => metadata.uid)).toEqual([
       (await web(who)).metadata.uid,
     ]);
-    const elsewhere = [at(other), at("hearth"), `${SERVER}/services/apiexport/root:hearth/hearth.internal/clusters/*`];
+    const exports = (FRONT_PROXY ? Object.values(SHARDS) : [SERVER]).map(
+      (shard) => `${shard}/services/apiexport/root:hearth/hearth.internal/clusters/*`,
+    );
+    const elsewhere = [at(other), at("hearth"), ...exports];
     for (const server of elsewhere) {
       const api = await (await it.signIn(`${name}-elsewhere`, { token: `${name}-token` }, server)).api();
       for (const kind of [VirtualMachines, Secrets, Hosts])

@@ -42,7 +42,6 @@ export async function makeForeignSite(users: string[], address = "127.0.0.1", ad
   const started: Running[] = [];
   const homes = new Set<string>();
   const transports: Transport[] = [];
-  const port = await site.island.expose(6443, address);
 
   function start(argv: string[], options?: CommandOptions): Running {
     const running = site.beginInside(["setpriv", "--pdeathsig=KILL", ...argv], options);
@@ -68,9 +67,9 @@ export async function makeForeignSite(users: string[], address = "127.0.0.1", ad
       sh: async (vm: string, line: string) => (await hearth(["ssh", vm, "--", "sh", "-c", line])).trim(),
       async api() {
         const connection = await loadKubeconfig(kubeconfig);
-        transports.push(
-          createTransport({ ...connection, server: connection.server.replace(`${address}:6443`, `127.0.0.1:${port}`) }),
-        );
+        const { host, port } = new URL(connection.server);
+        const exposed = `127.0.0.1:${await site.island.expose(Number(port), address)}`;
+        transports.push(createTransport({ ...connection, server: connection.server.replace(host, exposed) }));
         return createHttpApi(transports.at(-1));
       },
     };

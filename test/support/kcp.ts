@@ -55,8 +55,9 @@ async function startSharded(it: ForeignSite): Promise<Kcp> {
   for (const [name, group] of Object.entries(groups))
     await appendFile(path("tokens.csv"), `${name}-token,${name},${name},${group}\n`);
   const ca = await readFile(path("serving.crt"), "utf8");
+  // A shard looks for the root shard under this context's name.
   const kubeconfig = (name: string, user: string, server: string) =>
-    write(`${name}.kubeconfig`, renderKubeconfig({ server, ca, token: `${user}-token` }));
+    write(`${name}.kubeconfig`, renderKubeconfig({ server, ca, token: `${user}-token` }, "shard-base"));
   const toRoot = await kubeconfig("to-root", "shard", SHARDS.root);
 
   const proxies = await createAuthority("proxies", 86_400);
