@@ -235,7 +235,7 @@ describe.runIf(isRoot())("a Cluster that rents from its own installation", () =>
     const sums = await Promise.all(vms.map(({ metadata }) => h.sh(metadata.name, `sha256sum ${files} | cut -c-64`)));
     expect(new Set(sums.flatMap((each) => each.split("\n"))).size).toBe(10);
     const receipts = (await api.list(Rentals)).items.map(({ status }) => JSON.parse(status.receipt.payload));
-    expect(receipts.map(({ hostKeys }) => hostKeys)).toEqual(vms.map(({ status }) => status.sshHostKeys));
+    expect(receipts.map(({ machine }) => machine.hostKeys)).toEqual(vms.map(({ status }) => status.sshHostKeys));
   });
 
   test("a worker whose kubelet has died is replaced after the deadline, and its VM is released", async () => {
