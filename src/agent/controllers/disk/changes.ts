@@ -7,7 +7,8 @@ import { chainName, layersOf } from "../../../image/backing-chain.ts";
 import { BASE_FILE, type DiskRecord, PARENT_FILE } from "../../../image/disk-record.ts";
 import { refuseDataFile } from "../../../image/qcow2.ts";
 import { copySparse, removeTree } from "../../../system/files.ts";
-import { requireProgram, run } from "../../../system/run.ts";
+import { run } from "../../../system/run.ts";
+import { runAtRest } from "./at-rest.ts";
 import { readRemote } from "./remote.ts";
 
 const CHANGES_FILE = "changes.img";
@@ -41,7 +42,7 @@ export async function saveChanges(source: Source, into: string, signal: AbortSig
   return parent;
 }
 
-/** It takes the lock that a VMM takes, so it never copies a disk in use. */
+/** It refuses a disk in use. */
 async function copyOwnLayer(
   { folder, record, data }: Source,
   into: string,
@@ -49,7 +50,7 @@ async function copyOwnLayer(
   signal: AbortSignal,
 ): Promise<void> {
   const { format, base, endpoint } = record;
-  if (endpoint) return readRemote(endpoint, join(into, CHANGES_FILE), signal);
+  if (endpoint) return readRemote(endpoint, join(into, CHANGES_FILE), signal, data);
   if (format === "qcow2") await refuseDataFile(data);
   const layers = {
     file: data,
@@ -58,6 +59,6 @@ async function copyOwnLayer(
   };
   // With a backing file, qemu-img copies only the top layer.
   const backing = parent ? ["-B", PARENT_FILE, "-F", parent.format] : [];
-  const convert = [requireProgram("qemu-img"), "convert", "-O", "qcow2", ...backing, chainName(layers), CHANGES_FILE];
-  await run("flock", ["--shared", "--nonblock", "--verbose", "--no-fork", data, ...convert], { cwd: into, signal });
+  const convert = ["convert", "-O", "qcow2", ...backing, chainName(layers), CHANGES_FILE];
+  await runAtRest(data, convert, { cwd: into, signal });
 }

@@ -7,6 +7,7 @@ import { storedLayers } from "../../../image/store.ts";
 import { messageOf } from "../../../system/errors.ts";
 import type { Home } from "../../../system/home.ts";
 import { run } from "../../../system/run.ts";
+import { runAtRest } from "./at-rest.ts";
 
 const ANSWER_MS = 5000;
 const DIFFERENCES_FILE = "differences.img";
@@ -56,12 +57,14 @@ export async function fillRemote(
 
 /**
  * Writes a remote disk as one qcow2, without its zeros. "qemu-img convert" would ask the target which blocks are in use,
- * whereas taking an overlay off its base only reads.
+ * whereas taking an overlay off its base only reads. Given the disk's `data` file, it refuses a disk in use.
  */
-export async function readRemote(endpoint: string, target: string, signal: AbortSignal): Promise<void> {
+export async function readRemote(endpoint: string, target: string, signal: AbortSignal, data?: string): Promise<void> {
   const options = { signal, endsWithCaller: true };
-  await run("qemu-img", ["create", "-q", "-f", "qcow2", "-b", nameOf(endpoint), "-F", "raw", target], options);
-  await run("qemu-img", ["rebase", "-q", "-f", "qcow2", "-b", "", target], options);
+  const qemuImg = (...args: string[]): Promise<string> =>
+    data ? runAtRest(data, args, options) : run("qemu-img", args, options);
+  await qemuImg("create", "-q", "-f", "qcow2", "-b", nameOf(endpoint), "-F", "raw", target);
+  await qemuImg("rebase", "-q", "-f", "qcow2", "-b", "", target);
 }
 
 /**
