@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { Disks, Hosts, MicroVMs, Secrets, VirtualMachines } from "../../src/api/kinds.ts";
 import { keyFor } from "../../src/api/meta.ts";
+import { EndpointSlices, EXPORT_NAME } from "../../src/api/workspaces.ts";
 import { openPath, routeTo } from "../../src/kube/client/agent-streams.ts";
 import { pinnedTo } from "../../src/kube/client/pinned.ts";
 import { STREAM_TOKEN_HEADER, signStreamToken } from "../../src/protocol/stream-tokens.ts";
@@ -10,7 +11,7 @@ import { type Running, succeed } from "../support/command.ts";
 import { npmSdk, startGateway } from "../support/e2b.ts";
 import { type Caller, type ForeignSite, makeForeignSite } from "../support/foreign-site.ts";
 import { HEARTH } from "../support/installation.ts";
-import { FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, SHARDS, startKcp } from "../support/kcp.ts";
+import { FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, startKcp } from "../support/kcp.ts";
 import { until } from "../support/wait.ts";
 
 if (!KCP || !isRoot()) console.warn("SKIPPED: the kcp tests need root, and HEARTH_TEST_KCP set to kcp's binary");
@@ -113,10 +114,9 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     expect((await (await who.api()).list(VirtualMachines)).items.map(({ metadata }) => metadata.uid)).toEqual([
       (await web(who)).metadata.uid,
     ]);
-    const exports = (FRONT_PROXY ? Object.values(SHARDS) : [SERVER]).map(
-      (shard) => `${shard}/services/apiexport/root:hearth/hearth.internal/clusters/*`,
-    );
-    const elsewhere = [at(other), at("hearth"), ...exports];
+    const { endpoints } = (await (await provider.api()).get(EndpointSlices, keyFor(EXPORT_NAME))).status;
+    expect(endpoints).toHaveLength(FRONT_PROXY ? 2 : 1);
+    const elsewhere = [at(other), at("hearth"), ...endpoints.map(({ url }) => `${url}/clusters/*`)];
     for (const server of elsewhere) {
       const api = await (await it.signIn(`${name}-elsewhere`, { token: `${name}-token` }, server)).api();
       for (const kind of [VirtualMachines, Secrets, Hosts])

@@ -12,7 +12,7 @@ export const FRONT_PROXY = process.env.HEARTH_TEST_KCP_FRONT_PROXY;
 /** kcp does not start on loopback without a default route. */
 export const KCP_ADDRESS = "192.0.2.2";
 export const SERVER = `https://${KCP_ADDRESS}:6443`;
-export const SHARDS = { root: `https://${KCP_ADDRESS}:6444`, second: `https://${KCP_ADDRESS}:6445` };
+const SHARDS = { root: `https://${KCP_ADDRESS}:6444`, second: `https://${KCP_ADDRESS}:6445` };
 
 export interface Kcp {
   processes(): Running[];
