@@ -55,6 +55,7 @@ export function memoryRunEnvironment(world: World, host: SimulatedHost, life: Li
         removeMarker: "effect",
         markRootAsUsed: "effect",
         copyDisks: "effect",
+        lendCopies: "read",
       }),
     },
   };
