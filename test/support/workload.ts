@@ -67,7 +67,10 @@ export async function startWorkload(at: Installation, vm: string, files = ["/wri
   // A failure is for `close` to report.
   writing.catch(() => {});
   return {
-    acknowledged: () => count,
+    acknowledged() {
+      if (broken && count === 0) throw new Error(`the session to VM ${vm} never began: ${session.output.stderr}`);
+      return count;
+    },
     broken: () => broken,
     async close() {
       open = false;
