@@ -103,11 +103,12 @@ export async function downCommand(options: DownOptions): Promise<void> {
     const { setup } = await import("../../cache/setup.ts");
     await withProgress((progress) => setup(cacheFolder(), progress));
   }
-  const { stillRented } = await import("./rented.ts");
-  const rented = await withProgress((progress) => stillRented(options.purge ?? false, progress));
-  if (rented.length > 0) {
+  const { settleRented } = await import("./rented.ts");
+  const { released, kept } = await withProgress((progress) => settleRented(options.purge ?? false, progress));
+  if (released.length > 0) console.error(`Released ${released.join(", ")}.`);
+  if (kept.length > 0) {
     const fix = options.purge ? "ask their providers to delete them" : "delete their Clusters to end that";
-    console.error(`These stay rented, and go on costing: ${rented.join(", ")}; ${fix}.`);
+    console.error(`These stay rented, and go on costing: ${kept.join(", ")}; ${fix}.`);
   }
   if (!(await withProgress((progress) => down(home, options, progress))))
     console.log(`There is no installation in ${home.root}.`);

@@ -16,12 +16,19 @@ async function rentedClaims(api: Api): Promise<NodeClaim[]> {
   );
 }
 
-/** Names the workers that stay rented, after deleting their Clusters if `release` is set. This needs the API server. */
-export async function stillRented(release: boolean, progress: Progress): Promise<string[]> {
+/** Workers at other installations, each in words. */
+export interface Rented {
+  released: string[];
+  kept: string[];
+}
+
+/** Finds the rented workers, and deletes their Clusters if `release` is set. This needs the API server. */
+export async function settleRented(release: boolean, progress: Progress): Promise<Rented> {
   const session = await openSession({}).catch(() => undefined);
-  if (!session) return [];
+  if (!session) return { released: [], kept: [] };
   const { api } = session;
-  let claims = await rentedClaims(api).catch(() => []);
+  const claims = await rentedClaims(api).catch((): NodeClaim[] => []);
+  let kept = claims;
   if (release && claims.length > 0) {
     progress("Releasing the workers at other installations");
     const signal = AbortSignal.timeout(RELEASE_MS);
@@ -31,10 +38,15 @@ export async function stillRented(release: boolean, progress: Progress): Promise
       await waitFor(api, NodeClaims, claim, (latest) => !latest, signal);
     });
     const outcomes = await Promise.allSettled(released);
-    claims = claims.filter((_, index) => outcomes[index]?.status === "rejected");
+    kept = claims.filter((_, index) => outcomes[index]?.status === "rejected");
   }
   session.close();
-  return claims.map(
-    ({ metadata, status }) => `${status?.rental?.name ?? metadata.name} at "${status?.choice?.provider}"`,
-  );
+  return {
+    released: claims.filter((claim) => !kept.includes(claim)).map(describeClaim),
+    kept: kept.map(describeClaim),
+  };
+}
+
+function describeClaim({ metadata, status }: NodeClaim): string {
+  return `${status?.rental?.name ?? metadata.name} at "${status?.choice?.provider}"`;
 }

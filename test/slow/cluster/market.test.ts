@@ -206,6 +206,7 @@ describe.runIf(isRoot() && canHaveVault)("a Cluster that rents from another inst
     await buyer.hearth(["cluster", "create", "brief", "--provider", "fair", "--min", "1", "--egress", "none"]);
     await until("a Rental", async () => (await namesOf(seller, Rentals)).length > 0, PATIENCE_MS);
     const { status, stderr } = await buyer.attempt(["down", "--purge"]);
-    expect([status, stderr, await namesOf(seller, Rentals)]).toEqual([0, expect.stringContaining("Releasing"), []]);
+    expect(stderr).toMatch(/Released \S+ at "fair"/);
+    expect([status, await namesOf(seller, Rentals)]).toEqual([0, []]);
   });
 });
