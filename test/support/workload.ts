@@ -64,10 +64,13 @@ export async function startWorkload(at: Installation, vm: string, files = ["/wri
   }
 
   const writing = write().finally(() => session.child.kill());
-  // A failure is for `close` to report.
-  writing.catch(() => {});
+  let failure: Error | undefined;
+  writing.catch((error) => {
+    failure = error;
+  });
   return {
     acknowledged() {
+      if (failure) throw failure;
       if (broken && count === 0) throw new Error(`the session to VM ${vm} never began: ${session.output.stderr}`);
       return count;
     },
