@@ -10,7 +10,6 @@ import type { MicroVM, MicroVMStatus } from "../../src/api/v1alpha1/microvm.ts";
 import { apply } from "../../src/kube/client/apply.ts";
 import type { Transport } from "../../src/kube/client/transport.ts";
 import { type Decision, startController } from "../../src/kube/runtime/controller.ts";
-import { normal } from "../../src/kube/runtime/events.ts";
 import { renewLease } from "../../src/kube/runtime/lease.ts";
 import { startPeriodic } from "../../src/kube/runtime/periodic.ts";
 import type { Runtime } from "../../src/kube/runtime/runtime.ts";
@@ -39,7 +38,6 @@ function decideRun(microVM: MicroVM, hasInputs: boolean, now: number): Decision<
   const runtime = { pid: 4242, invocationID: shortID(microVM.metadata.uid, 32), accelerator: "tcg" } as const;
   return {
     status: { phase: "Running", message: ready.message, bootedAt, runtime, ip: "10.0.2.15", conditions: [ready] },
-    event: before.bootedAt ? undefined : normal("Started", `the VMM runs as pid ${runtime.pid} under tcg`),
     recheckMs: leftMs > 0 ? leftMs : undefined,
   };
 }

@@ -17,7 +17,7 @@ export function rules(...list: Rule[]): Record<string, Rule[]> {
 /** A rule for an object: its field can't be added, changed or removed. */
 export function fixed(field: string, fix: string): Rule {
   return {
-    rule: `has(self.${field}) == has(oldSelf.${field}) && (!has(self.${field}) || self.${field} == oldSelf.${field})`,
+    rule: `has(self.${field}) ? has(oldSelf.${field}) && self.${field} == oldSelf.${field} : !has(oldSelf.${field})`,
     message: `can't be changed; ${fix}`,
     fieldPath: `.${field}`,
   };

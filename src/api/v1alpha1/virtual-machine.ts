@@ -74,7 +74,7 @@ function firstBootOnly(field: string): Rule {
   // A VM gets its address when a VMM first runs.
   const neverBooted = "!has(oldSelf.status) || !(has(oldSelf.status.ip) || has(oldSelf.status.run))";
   return {
-    rule: `${neverBooted} || !has(self.spec.${field}) || (${unchanged})`,
+    rule: `!has(self.spec.${field}) || (${unchanged}) || ${neverBooted}`,
     message: `takes effect only at the first boot; ${NEW_VM}`,
     fieldPath: `.spec.${field}`,
   };
@@ -86,7 +86,7 @@ function fixedOnceInherited(field: string): Rule {
     "has(oldSelf.spec.fromSnapshot) && !(has(oldSelf.status) && (has(oldSelf.status.inherited) || has(oldSelf.status.rootVolume)))";
   const { rule, message } = fixed(field, NEW_VM);
   return {
-    rule: `(${isNewFork}) || (${rule.replace(/(self|oldSelf)\./g, "$1.spec.")})`,
+    rule: `(${rule.replace(/(self|oldSelf)\./g, "$1.spec.")}) || (${isNewFork})`,
     message,
     fieldPath: `.spec.${field}`,
   };

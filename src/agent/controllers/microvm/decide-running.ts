@@ -76,10 +76,8 @@ export function decideRunning(input: RunningInput): Decision<MicroVMStatus, RunA
     actions,
     // A fork is restored at once, and is Ready a moment later, so the steps between are not worth a write.
     transient: (isNew && plan.restored === true && run.sshAnswers === undefined) || urgent.includes("handOver"),
-    event:
-      isNew && !isResuming
-        ? normal(plan.resumes ? "Resumed" : "Started", `the VMM runs as pid ${pid} under ${plan.accelerator}`)
-        : undefined,
+    // A start has its Event from the VMM's HostProcess.
+    event: isNew && plan.resumes && !isResuming ? normal("Resumed", `the VMM runs as pid ${pid}`) : undefined,
     recheckMs: soonest(ip && run.state.is !== "Halted" ? POLL_MS : SHORT_POLL_MS, pausing.recheckMs, changes.recheckMs),
   };
 }

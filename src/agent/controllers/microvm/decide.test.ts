@@ -36,7 +36,7 @@ describe("booting", () => {
     expect(decide(ABSENT, fresh)).toMatchObject({ phase: "Booting", actions: ["boot"] });
     const answering = (ssh: boolean) =>
       decide(RUNNING, { status: {}, run: { state: { is: "Running" }, sshAnswers: ssh } });
-    expect(answering(false)).toMatchObject({ ...BOOTED, ready: "False", event: { reason: "Started" } });
+    expect(answering(false)).toMatchObject({ ...BOOTED, ready: "False" });
     expect(answering(true)).toMatchObject({ ...BOOTED, ready: "True" });
   });
 

@@ -79,6 +79,13 @@ test.each([
     "Booting",
     ["createRun"],
   ],
+  [
+    "has recorded its run before it has a root",
+    running({ microVM: undefined, root: undefined, run: { uid: undefined }, status: { rootVolume: undefined } }),
+    "Pending",
+    "Preparing",
+    ["createRoot"],
+  ],
   ["runs", running(), "Running", "Ready", []],
   ["runs on a host that is unreachable", running({ hosts: [] }), "Running", "HostSilent", []],
   ["is asked to stop", running({ spec: { action: "stop" } }), "Stopping", "Stopping", ["deleteRun"]],
@@ -110,6 +117,17 @@ test.each([
   ],
 ])("a VM that %s", (_name, observed, phase, reason, actions) => {
   expect(outcome(observed)).toMatchObject({ phase, reason, actions, release: false });
+});
+
+test("a new VM's run is recorded with its placement, unless it must first get Volumes", () => {
+  const statusOf = (spec) => outcome(prepared({ root: undefined, secret: undefined, spec })).status;
+  expect(statusOf({})).toMatchObject({ run: { hostName: "a" }, reservation: undefined });
+  expect(statusOf({ root: { driver: "longhorn" } }).run).toBeUndefined();
+});
+
+test("a run that has no root yet gives up a host that has gone", () => {
+  const rootless = { microVM: undefined, root: undefined, run: { uid: undefined }, status: { rootVolume: undefined } };
+  expect(outcome(running({ ...rootless, hosts: [] }))).toMatchObject({ status: { run: undefined }, actions: [] });
 });
 
 test("the finalizer goes only when the runs and the root have", () => {

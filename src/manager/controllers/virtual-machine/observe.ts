@@ -15,6 +15,7 @@ import {
   sshSecretName,
 } from "../../../api/names.ts";
 import { isBeingClaimed } from "../../../api/pool-members.ts";
+import { reservationsOf } from "../../../api/reservations.ts";
 import type { MonotonicTime } from "../../../api/v1alpha1/fields.ts";
 import type { Vmm } from "../../../api/v1alpha1/guest.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
@@ -121,7 +122,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
   });
   // A fork counts from the moment that it is placed, before it has a root, so that forks made together share one copy.
   const placedForksOf = vms.index((vm) => [
-    vm.status?.reservation && vm.spec.fromSnapshot && keyText(beside(vm, vm.spec.fromSnapshot)),
+    vm.status?.forked ? undefined : vm.spec.fromSnapshot && keyText(beside(vm, vm.spec.fromSnapshot)),
   ]);
   const keepAlives = new UnchangedTimer(clock);
   const known = new UnchangedTimer(clock);
@@ -250,9 +251,9 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
           ? [
               origin.hostName,
               ...origin.copies,
-              ...placedForksOf(keyText(beside(vm, origin.name))).flatMap(
-                ({ status }) => status?.reservation?.hostName ?? [],
-              ),
+              ...placedForksOf(keyText(beside(vm, origin.name)))
+                .flatMap(reservationsOf)
+                .map((each) => each.hostName),
             ]
           : undefined,
       now: monotonicNow(clock),

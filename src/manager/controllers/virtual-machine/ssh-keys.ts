@@ -1,6 +1,7 @@
-import { secretData } from "../../../api/kinds.ts";
+import { type Secret, secretBytes, secretData } from "../../../api/kinds.ts";
 import { SSH_SECRET } from "../../../api/names.ts";
 import { newEd25519Key, openSshPrivateKey, publicKeyLine } from "../../../api/ssh-keys.ts";
+import type { VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
 
 /** The data of a VM's SSH Secret: its host key, and the key that hearth's clients log in with. */
 export function generateSshSecretData(): Record<string, string> {
@@ -12,4 +13,10 @@ export function generateSshSecretData(): Record<string, string> {
     [SSH_SECRET.clientKey]: openSshPrivateKey(client),
     [SSH_SECRET.clientPublicKey]: `${publicKeyLine(client)} hearth`,
   });
+}
+
+/** What a VM's status says of its SSH Secret. */
+export function sshIdentity(secret: Secret | undefined): Pick<VirtualMachineStatus, "sshSecret" | "sshHostKeys"> {
+  if (!secret) return {};
+  return { sshSecret: secret.metadata.name, sshHostKeys: [secretBytes(secret, SSH_SECRET.hostPublicKey).toString()] };
 }

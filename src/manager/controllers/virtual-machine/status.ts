@@ -7,8 +7,9 @@ import { isUnclaimed } from "../../../api/pool-members.ts";
 import type { Reason } from "../../../api/reasons.ts";
 import type { Run, VirtualMachineStatus } from "../../../api/v1alpha1/virtual-machine.ts";
 import type { ObservedVM } from "./observe.ts";
+import { sshIdentity } from "./ssh-keys.ts";
 
-export type StatusInput = Pick<ObservedVM, "vm" | "id" | "root" | "host" | "inheritance" | "now" | "wallMs">;
+export type StatusInput = Pick<ObservedVM, "vm" | "id" | "root" | "secret" | "host" | "inheritance" | "now" | "wallMs">;
 
 /** These describe a run that may have a VMM, or the wait for one. They vanish unless a stage states them again. */
 const OF_THE_MOMENT = {
@@ -38,6 +39,7 @@ export function baseStatus(input: StatusInput): VirtualMachineStatus {
     machineID: stored.machineID ?? (keepsDisksID ? undefined : shortID(`machine/${vm.metadata.uid}`, 32)),
     inherited: stored.inherited ?? (lacksSettings(input) ? undefined : input.inheritance?.record),
     rootVolume: stored.rootVolume ?? (root && { name: root.metadata.name, uid: root.metadata.uid }),
+    ...(stored.run && !stored.sshSecret && sshIdentity(input.secret)),
     diskBytes: root?.status?.sizeBytes ?? stored.diskBytes,
     agent: agentOf(host) ?? stored.agent,
   };

@@ -1,29 +1,45 @@
 import { SSH_SECRET } from "../../../../api/names.ts";
 import { givenName, isUnclaimed } from "../../../../api/pool-members.ts";
 import { portsClash } from "../../../../api/published-port.ts";
-import type { Boot } from "../../../../api/v1alpha1/image-content.ts";
+import type { Vmm } from "../../../../api/v1alpha1/guest.ts";
+import type { Boot, ImageContent } from "../../../../api/v1alpha1/image-content.ts";
 import type { MicroVMSpec } from "../../../../api/v1alpha1/microvm.ts";
 import type { Run, VirtualMachine, VirtualMachineStatus } from "../../../../api/v1alpha1/virtual-machine.ts";
 import type { Volume } from "../../../../api/v1alpha1/volume.ts";
 import { DEFAULT_VMM } from "../../../../vmm/capabilities.ts";
 import { isBlocker } from "../../../blocker.ts";
 import type { VMAction, VMDecision } from "../decision.ts";
+import { diskActions } from "../disks.ts";
 import { volumeMountsOf } from "../mounts.ts";
 import type { ObservedVM } from "../observe.ts";
 import { maximumOf } from "../size.ts";
 import { baseStatus, macOf, notReady, runLocation, type StatusInput } from "../status.ts";
-import { dataDisk, diskOf } from "../volumes.ts";
+import { dataDisk, diskOf, unreadyVolume, type VolumesInput } from "../volumes.ts";
 
 export type CreateRunInput = StatusInput &
-  Pick<ObservedVM, "root" | "volumes" | "image" | "connectivity" | "secret" | "inputs" | "origin" | "shares">;
+  VolumesInput &
+  Pick<ObservedVM, "image" | "connectivity" | "inputs" | "shares">;
+
+/** Creates the VM's own Volumes and its Secret, where they are missing. */
+export function createParts(observed: CreateRunInput, image: ImageContent, vmm: Vmm, hostName: string): VMAction[] {
+  // The root comes first, so that its host makes the disk meanwhile.
+  const disks = diskActions(observed, image, vmm, hostName);
+  return observed.secret ? disks : [...disks, { do: "createSecret" }];
+}
 
 export function createRun(observed: CreateRunInput, run: Run): VMDecision {
-  const { root, image, connectivity } = observed;
+  const { root, secret, image, connectivity } = observed;
   const status = { ...baseStatus(observed), ...runLocation(observed, run) };
   if (isBlocker(image)) return { status: notReady(status, "Pending", image.reason, image.message) };
+  if (!root || !secret) {
+    const actions = createParts(observed, image, status.vmm ?? DEFAULT_VMM, run.hostName);
+    return { status: notReady(status, "Pending", "Preparing", "preparing its disks"), actions };
+  }
+  const unready = unreadyVolume(observed);
+  if (unready) return { status: notReady(status, "Pending", unready.reason, unready.message) };
   const secretData = runSecretData(observed);
   const actions: VMAction[] =
-    root && secretData && !isBlocker(connectivity)
+    secretData && !isBlocker(connectivity)
       ? [
           {
             do: "createRun",

@@ -11,7 +11,6 @@ import { isBlocker } from "../../../blocker.ts";
 import { missingLabel } from "../../../scheduler/place.ts";
 import type { VMDecision } from "../decision.ts";
 import { nextStartRefusal } from "../next-start.ts";
-import type { ObservedVM } from "../observe.ts";
 import { refusedKeys } from "../refused-keys.ts";
 import { changedSince } from "../settings.ts";
 import type { StatusInput } from "../status.ts";
@@ -22,7 +21,7 @@ import { decideLiveEdits, type LiveEditsInput } from "./live-edits.ts";
 import { decideLiveChanges, type LiveInput } from "./live-settings.ts";
 import { decidePauseChanges, type PauseInput } from "./pause.ts";
 
-export type FollowInput = StatusInput & LiveInput & LiveEditsInput & PauseInput & Pick<ObservedVM, "secret">;
+export type FollowInput = StatusInput & LiveInput & LiveEditsInput & PauseInput;
 
 export function followRun(observed: FollowInput, run: Run, microVM: MicroVM): VMDecision {
   const { vm, host } = observed;
@@ -86,12 +85,12 @@ export function followRun(observed: FollowInput, run: Run, microVM: MicroVM): VM
       message: ready.message ?? notice ?? (changed.length > 0 ? restart : closedWarning),
       conditions: [ready, ...others, ...refusedKeys(observed)],
     },
-    // The status is transient if only the message about what the VM waits for has changed.
-    transient:
-      !booted && run.uid !== undefined && vm.status?.phase === "Pending" && isCurrent(vm) && ready.status === "False",
+    // Until a guest has booted, nothing is lost if the MicroVM has to be made again.
+    transient: !booted && vm.status?.phase === "Pending" && isCurrent(vm) && ready.status === "False",
     actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...fixes],
     recheckMs: edits.recheckMs,
-    event: ready.status === "True" && !isReady(vm) ? normal("Ready", "SSH answers") : undefined,
+    event:
+      ready.status === "True" && !isReady(vm) ? normal("Ready", `SSH answers, on host "${run.hostName}"`) : undefined,
   };
 }
 

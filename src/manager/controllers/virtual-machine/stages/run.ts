@@ -30,7 +30,9 @@ const STABLE_MS = 60_000;
 /** Why the run ended is recorded before anything is done about it. */
 export function decideRun(observed: Input, run: Run): VMDecision {
   const end = run.end ?? newEnd(observed, run);
-  if (!end) return observed.microVM ? followRun(observed, run, observed.microVM) : createRun(observed, run);
+  if (!end && observed.microVM) return followRun(observed, run, observed.microVM);
+  // The run is stored already, and the rest of the status can wait until the guest has booted.
+  if (!end) return { ...createRun(observed, run), transient: true };
   if (run.end) return afterEnd(observed, { ...baseStatus(observed), run }, run, end);
 
   const brief = (elapsedMs(run.since, observed.now) ?? STABLE_MS) < STABLE_MS;
@@ -76,7 +78,11 @@ function newEnd(observed: Input, run: Run): End | undefined {
   // A host that is retrying a Volume may succeed and boot the guest at any moment, so only it may give that run up.
   const stuck = microVM ? failedVolume(observed) : stuckVolume(observed);
   if (notBegun && stuck) return end("Requested", stuck.message);
-  if (!microVM && !(root && secret)) return end("Requested", "its root Volume or Secret is gone");
+  const hasLostPart = (vm.status?.rootVolume && !root) || (vm.status?.sshSecret && !secret);
+  if (!microVM && hasLostPart) return end("Requested", "its root Volume or Secret is gone");
+  if (!microVM && isBlocker(observed.image)) return end("Requested", observed.image.message);
+  // Until it has a root, nothing ties the VM to this host.
+  if (!microVM && !root && !isReady(observed.host)) return end("Requested", `host "${run.hostName}" is not Ready`);
   const lacking = isBlocker(inputs) ? inputs : microVM ? undefined : volumeBlocker(observed);
   if (!microVM && isBlocker(observed.connectivity)) return end("Requested", observed.connectivity.message);
   if (notBegun && isBlocker(observed.shares)) return end("Requested", observed.shares.message);

@@ -1,10 +1,9 @@
 // A VM that should run and has no run: checks what it needs, picks a host, prepares its disks, and records a run.
 
 import type { Blocker } from "../../../../api/blocker.ts";
-import { secretBytes } from "../../../../api/kinds.ts";
 import { conditionOf, isReady } from "../../../../api/meta.ts";
 import { foldersOf } from "../../../../api/mounts.ts";
-import { childName, SSH_SECRET } from "../../../../api/names.ts";
+import { childName } from "../../../../api/names.ts";
 import { bootPlatform } from "../../../../api/platform.ts";
 import { useOfVM } from "../../../../api/quota.ts";
 import type { ImageContent } from "../../../../api/v1alpha1/image-content.ts";
@@ -14,7 +13,6 @@ import { formatBytes } from "../../../../system/quantity.ts";
 import { isBlocker } from "../../../blocker.ts";
 import { place } from "../../../scheduler/place.ts";
 import type { VMDecision } from "../decision.ts";
-import { diskActions } from "../disks.ts";
 import { forkBlocker, forkNeeds } from "../fork.ts";
 import { isStoppedByDrain } from "../migration/request.ts";
 import { mountBlocker } from "../mounts.ts";
@@ -22,6 +20,7 @@ import type { ObservedVM } from "../observe.ts";
 import { unmadeVolumes } from "../origin.ts";
 import { memoryBytesOf, rootBytesOf, type SettingsInput, startSettings } from "../settings.ts";
 import { maximumBlocker, tooSmall } from "../size.ts";
+import { sshIdentity } from "../ssh-keys.ts";
 import { baseStatus, notReady, type StatusInput } from "../status.ts";
 import { unsupported } from "../unsupported.ts";
 import {
@@ -32,7 +31,7 @@ import {
   type VolumesInput,
   volumeBlocker,
 } from "../volumes.ts";
-import { type CreateRunInput, createRun } from "./create-run.ts";
+import { type CreateRunInput, createParts, createRun } from "./create-run.ts";
 
 /** Users' Secrets are not watched. */
 const SECRET_RECHECK_MS = 2000;
@@ -46,7 +45,7 @@ type Input = BlockedInput &
 
 /** The last step records a run in the status, which is stored before the run's MicroVM is created. */
 export function decideStart(observed: Input): VMDecision {
-  const { vm, image, root, secret, inputs, origin, shares } = observed;
+  const { vm, image, root, inputs, origin, shares } = observed;
   const status = baseStatus(observed);
   if (status.rootVolume && status.rootVolume.uid !== root?.metadata.uid) {
     const message = `its root Volume "${status.rootVolume.name}" was removed by force; delete this VM`;
@@ -102,13 +101,14 @@ export function decideStart(observed: Input): VMDecision {
   const actions = [
     ...claimVolumes(observed.volumes, hostName),
     ...fetchSharedVolumes(observed, hostName),
-    ...diskActions(observed, image, vmm, hostName),
+    ...createParts(observed, image, vmm, hostName),
   ];
-  // The root comes first, so that its host makes the disk meanwhile.
-  if (!secret) actions.push({ do: "createSecret" });
   // The VM's disks will tie it to this host, so capacity there is reserved from now on.
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
-  if (!secret || actions.length > 0)
+  // A new VM with only a local root has nothing to win from other VMs or to attach. Its run is recorded at once,
+  // which saves a write, and its parts are created after that.
+  const isSelfContained = !root && vm.spec.root.driver === "local" && !vm.spec.volumes?.length;
+  if (actions.length > 0 && !isSelfContained)
     return { status: notReady(kept, "Pending", "Preparing", "preparing its disks"), actions };
   const stuck = stuckVolume(observed);
   if (stuck) return { status: notReady({ ...kept, reservation: undefined }, "Pending", stuck.reason, stuck.message) };
@@ -140,13 +140,9 @@ export function decideStart(observed: Input): VMDecision {
     cpus: vm.spec.cpus,
     memory: formatBytes(memoryBytes),
     platform: origin?.machine?.platform ?? bootPlatform(status.platform, host.status?.platform),
-    sshSecret: secret.metadata.name,
-    sshHostKeys: [secretBytes(secret, SSH_SECRET.hostPublicKey).toString()],
+    ...sshIdentity(observed.secret),
   };
-  return {
-    ...createRun({ ...observed, host, vm: { ...vm, status: placed } }, run),
-    event: normal("Scheduled", `placed on host "${hostName}"`),
-  };
+  return createRun({ ...observed, host, vm: { ...vm, status: placed } }, run);
 }
 
 /** A saved guest that takes no new identity still has the keys that it had then. */
