@@ -38,7 +38,7 @@ export interface Runs
   lacksIdentity(id: string): Promise<boolean>;
   /** Reports when `observe` may have something new to say. */
   watch(onChange: (id: string) => void): void;
-  /** Reports a run's plan as it was before the run let go of Disks, or grew them. */
+  /** Reports a plan whose Disks the run may have let go of, or grown. */
   onReleased(listener: (plan: RunPlan) => void): void;
 
   /** Gives a fork's VMM the saved guest, and leaves that paused. */
@@ -159,7 +159,8 @@ export function createRuns(environment: RunEnvironment): Runs {
       const attachment = await attachTo(runID(change.microVM));
       const before = attachment.plan;
       await applyChange(attachment, part, change);
-      if (part === "disks") for (const listener of releaseListeners) listener(before);
+      if (part !== "disks") return;
+      for (const plan of [before, attachment.plan]) for (const listener of releaseListeners) listener(plan);
     },
 
     async handOver(microVM, secret) {
