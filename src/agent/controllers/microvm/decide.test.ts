@@ -106,6 +106,12 @@ describe("the end of a run", () => {
     expect(decide(unit, observed)).toMatchObject({ phase, lostReason, ready: "False", event: { reason: lostReason } });
   });
 
+  test("a child that was deleted when its run ended is let go once its unit has gone", () => {
+    const over = { status: { phase: "Lost", lostReason: "IdentityMismatch" } };
+    expect(decide(ABSENT, { ...over, child: child(true) }).actions).toEqual([]);
+    expect(decide(ABSENT, { ...over, child: child(true, [FINALIZERS.microVM]) }).actions).toEqual(["releaseChild"]);
+  });
+
   test("the message holds the VMM's own error", () => {
     expect(decide(exited(1), { exitReason: { words: "qemu: bad drive" } }).message).toContain("qemu: bad drive");
   });

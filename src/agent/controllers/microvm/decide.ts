@@ -42,12 +42,14 @@ function decideByUnit(observed: ObservedMicroVM): MicroVMDecision {
 }
 
 /** A child that was made just before a reboot has yet to start its VMM, and must not do so for a run that is over. */
-function keepEnded({ microVM, unit, child, holder }: ObservedMicroVM): MicroVMDecision {
+function keepEnded(observed: ObservedMicroVM): MicroVMDecision {
+  const { microVM, unit, child, holder } = observed;
   const mayRun = child && !isDeleting(child) && child.status?.phase !== "Lost" && unit.state !== "ended";
   return {
     status: microVM.status ?? {},
     actions: [
       ...(mayRun ? (["deleteChild"] as const) : []),
+      ...((child && isDeleting(child) && endVmm(observed)) || []),
       ...(holder && !isDeleting(holder) ? (["deleteHolder"] as const) : []),
     ],
   };
