@@ -130,6 +130,16 @@ test("a run that has no root yet gives up a host that has gone", () => {
   expect(outcome(running({ ...rootless, hosts: [] }))).toMatchObject({ status: { run: undefined }, actions: [] });
 });
 
+test.each([
+  ["Preparing", ["deleteRun"]],
+  ["Booting", []],
+  [undefined, []],
+])("an edit ends a run only if its host says that the start is held up: %s", (phase, actions) => {
+  const starting = microVM("web-1", { phase, conditions: [] });
+  const edited = running({ microVM: starting, inputs: undefined, run: { settings: { display: "another" } } });
+  expect(outcome(edited).actions).toEqual(actions);
+});
+
 test("the finalizer goes only when the runs and the root have", () => {
   expect(outcome(prepared({ metadata: DELETING, root: undefined })).release).toBe(true);
   expect(outcome(prepared({ metadata: DELETING, root: { ...ROOT, metadata: DELETING } })).release).toBe(false);

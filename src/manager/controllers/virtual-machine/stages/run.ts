@@ -67,14 +67,17 @@ function newEnd(observed: Input, run: Run): End | undefined {
   if (replaced || (microVM && isDeleting(microVM))) {
     return end(vm.status?.savedGuest ? "SavedGuestMissing" : "Failure", `MicroVM "${run.name}" was deleted`);
   }
-  // Until a VMM runs there is no guest to disturb, so an edit that may fix the start applies at once.
   const notBegun = phase === undefined || phase === "Pending" || phase === "Preparing" || phase === "Booting";
+  const hasFailedToStart = notBegun && conditionOf(microVM?.status, "Ready")?.reason === "StartFailed";
+  // While the start is held up there is no guest to disturb, so an edit that may fix it applies at once. A host that has
+  // yet to report may have booted the guest.
+  const isHeldUp = !microVM || phase === "Pending" || phase === "Preparing" || hasFailedToStart;
   // Starting such a saved guest again would not give it other keys.
   const keepsKeys = observed.origin?.machine?.onlyForRollback;
   const changes = changedSince(observed, run.settings).filter((field) => field !== "credentials" || !keepsKeys);
-  if (notBegun && changes.length > 0) return end("Requested", "the spec changed");
+  if (isHeldUp && changes.length > 0) return end("Requested", "the spec changed");
   // End a run that can't start, or it would hold its host's memory for ever.
-  if (notBegun && conditionOf(microVM?.status, "Ready")?.reason === "StartFailed") return end("Blocked", message);
+  if (hasFailedToStart) return end("Blocked", message);
   // A host that is retrying a Volume may succeed and boot the guest at any moment, so only it may give that run up.
   const stuck = microVM ? failedVolume(observed) : stuckVolume(observed);
   if (notBegun && stuck) return end("Requested", stuck.message);
