@@ -1,5 +1,6 @@
 import { HostProcesses, MicroVMs, VirtualMachines } from "../../src/api/kinds.ts";
 import { controllerOf } from "../../src/api/meta.ts";
+import { LABELS } from "../../src/api/names.ts";
 import { endState, leaks, plainName } from "./end-state.ts";
 import { armFaults, FAULT_NAMES } from "./faults.ts";
 import { INVARIANTS } from "./invariants.ts";
@@ -37,7 +38,9 @@ export async function play(scenario: Scenario, seed: number, arm?: (world: World
     },
     (error) => world.violate(`the scenario failed: ${error.stack}`),
   );
-  await settle(world, () => playing);
+  // A worker's template whose Rental ended first goes only when its time is up.
+  const hasTemplate = () => world.api.all(VirtualMachines).some(({ metadata }) => metadata.labels?.[LABELS.warmFor]);
+  await settle(world, () => playing || hasTemplate());
   const paused = world.livingGuests().find(({ held, isFrozen }) => held || isFrozen);
   if (paused) world.violate(`no guest is left paused: ${paused.plan.microVM}`);
   if (playing) world.violate(`progress: waited in vain for ${user.state.awaiting}`);

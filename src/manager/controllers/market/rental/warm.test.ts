@@ -44,14 +44,14 @@ test("a Snapshot is taken once its template has warmed up, and is forked once th
   expect(steps({ template: template({ exitCodes: { userData: 0 } }) })).toEqual(["createSnapshot"]);
   expect(steps({ template: template(), snapshot: snapshot(notReady("Saving")) })).toEqual([]);
   expect(steps({ template: template(), snapshot: snapshot() })).toEqual(["delete VirtualMachine"]);
-  expect(steps({ snapshot: snapshot(), unused: [snapshot()] })).toEqual(["fork", "delete Snapshot"]);
+  expect(steps({ snapshot: snapshot(), unused: [snapshot()] })).toEqual(["delete Snapshot", "fork"]);
 });
 
 test("a worker boots when no Snapshot can be had", () => {
   expect(steps(undefined)).toEqual(["boot"]);
-  expect(steps({ isWanted: false, snapshot: snapshot() })).toEqual(["boot", "delete Snapshot"]);
+  expect(steps({ isWanted: false, snapshot: snapshot() })).toEqual(["delete Snapshot", "boot"]);
   for (const status of [notReady("OverQuota"), { exitCodes: { userData: 1 } }, { phase: "Error" }])
-    expect(steps({ template: template(status) })).toEqual(["boot", "delete VirtualMachine"]);
+    expect(steps({ template: template(status) })).toEqual(["delete VirtualMachine", "boot"]);
   expect(steps({ snapshot: snapshot(), host: { status: notReady("Silent") } })).toEqual(["boot"]);
   const overdue = { now: { ...at(0), uptimeMs: at(0).uptimeMs + 5 * MINUTE_MS } };
   expect(steps({ template: template() }, overdue, { warmingSince: at(0) })).toEqual(["boot"]);
@@ -63,7 +63,7 @@ test("after a fork has failed, workers boot for a while, and then a new Snapshot
   const annotations = { "hearth.internal/fork-failed-at": new Date(0).toISOString() };
   for (const unusable of [snapshot({}, { annotations }), snapshot({ phase: "Failed" })]) {
     expect(steps({ snapshot: unusable }, { wallMs: 14 * MINUTE_MS })).toEqual(["boot"]);
-    expect(steps({ snapshot: unusable }, { wallMs: 16 * MINUTE_MS })).toEqual(["boot", "delete Snapshot"]);
+    expect(steps({ snapshot: unusable }, { wallMs: 16 * MINUTE_MS })).toEqual(["delete Snapshot", "boot"]);
   }
 });
 
