@@ -5,7 +5,7 @@ import { namelessFile, pathOf } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
 import { flatten } from "../controllers/disk/flatten.ts";
-import { holderOf, isBeingRolledBack } from "../controllers/disk/holder.ts";
+import { holderOf, isBeingRolledBack, refuseIfHandedOver } from "../controllers/disk/holder.ts";
 import { StreamError } from "./authorize.ts";
 import type { Source } from "./source.ts";
 
@@ -31,6 +31,7 @@ export async function exportDisk(
       );
     }
     await flatten(join(home.disks, diskID(disk)), record, pathOf(copy), signal);
+    await refuseIfHandedOver(context, [copying.disk]);
     const { size: bytes } = await copy.stat();
     return { bytes, outputs: [copy.createReadStream({ start: 0, highWaterMark: 1 << 20 })] };
   } catch (error) {

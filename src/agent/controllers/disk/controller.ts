@@ -100,8 +100,10 @@ export function startDiskController(context: AgentContext): RunningController {
       });
     if (!volume)
       return imports.begin(disk, async (job) => {
-        if (image?.fromDisk) await refuseIfRolledBack([image.fromDisk]);
-        await diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, job);
+        const sources = image?.fromDisk ? [image.fromDisk] : [];
+        await refuseIfRolledBack(sources);
+        const confirm = (): Promise<void> => refuseIfHandedOver(context, sources);
+        await diskStore.importImage(id, name, { ...image, dockerConfig: loginOf(disk) }, { ...job, confirm });
       });
     if (action === "rollBack") return imports.begin(disk, (job) => diskStore.rollBack(id, volume, job));
     if (remote) {

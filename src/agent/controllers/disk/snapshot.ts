@@ -17,7 +17,7 @@ import { messageOf } from "../../../system/errors.ts";
 import { removeTree, sha256File } from "../../../system/files.ts";
 import { requireFreeBytes } from "../../../system/free-space.ts";
 import { saveChanges } from "./changes.ts";
-import type { Job } from "./job.ts";
+import type { CopyingJob } from "./job.ts";
 
 /** Absent where no guest has the disks open. */
 export type Capture =
@@ -28,11 +28,6 @@ export type Capture =
       tree?: string;
     }
   | undefined;
-
-export interface SavingJob extends Job {
-  /** Rejects if what was copied from disks at rest can't be trusted. */
-  confirm(): Promise<void>;
-}
 
 /** The Disks that a snapshot copies. The first is the root. */
 export function sourcesOf({ disk, volumes = [] }: DiskSnapshot): string[] {
@@ -45,7 +40,7 @@ export async function layOutSnapshot(
   sources: string[],
   { like, microVM }: DiskSnapshot,
   capture: Capture,
-  { progress, signal, confirm }: SavingJob,
+  { progress, signal, confirm }: CopyingJob,
 ): Promise<Omit<DiskRecord, "version" | "name">> {
   if (microVM && !capture) throw new ImageRefused("the VM stopped before its memory was saved");
   if (capture) {

@@ -29,9 +29,9 @@ import { freeSandboxUser } from "../../../vmm/slots.ts";
 import { fetchFromPeer } from "../../peers.ts";
 import { changePrograms, layOutFolder } from "./folder.ts";
 import { fetchData } from "./folder-move.ts";
-import type { Job } from "./job.ts";
+import type { CopyingJob, Job } from "./job.ts";
 import { FILLING, fillRemote, probeRemote } from "./remote.ts";
-import { type Capture, layOutSnapshot, type SavingJob, sourcesOf } from "./snapshot.ts";
+import { type Capture, layOutSnapshot, sourcesOf } from "./snapshot.ts";
 import { fetchImages, resolveSource, type Source } from "./sources.ts";
 import { awaitsRollback, layOutVolume, rollBackVolume } from "./volume.ts";
 
@@ -71,8 +71,8 @@ export interface DiskStore {
   ): Promise<void>;
   /** Checks that a volume on shared storage can be opened, and writes its image there if it is new. */
   connectVolume(id: string, name: string, volume: DiskVolume, endpoint: string, job: Job): Promise<void>;
-  importImage(id: string, name: string, source: Source, job: Job): Promise<void>;
-  saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: SavingJob): Promise<void>;
+  importImage(id: string, name: string, source: Source, job: CopyingJob): Promise<void>;
+  saveSnapshot(id: string, name: string, snapshot: DiskSnapshot, capture: Capture, job: CopyingJob): Promise<void>;
   /** Copies a snapshot from the host that saved it. */
   receiveSnapshot(id: string, name: string, copyOf: SnapshotCopy, job: Job): Promise<void>;
   grow(id: string, sizeBytes: number): Promise<void>;
@@ -204,12 +204,13 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
       await writeRecord(join(home.disks, id), record);
     },
 
-    async importImage(id, name, source, { progress, signal }) {
+    async importImage(id, name, source, { progress, signal, confirm }) {
       const work = join(home.disks, id + WORK_SUFFIX);
       await make(id, async (folder) => {
         await mkdir(work, { recursive: true });
         const target = join(folder, BASE_FILE);
         const base = await resolveSource(home, kit, source, { work, target, progress, signal });
+        await confirm();
         await shareImages(home, folder, imageFilesOf({ base }));
         await removeTree(work);
         return { version: 1, name, format: base.format, sizeBytes: base.sizeBytes, base };
