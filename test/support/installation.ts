@@ -71,7 +71,7 @@ export async function prepareInstallation(options: InstallationOptions = {}): Pr
   const island = await makeIsland([
     "sh",
     "-c",
-    'HEARTH_HOME="$0/home" "$@" down --purge; rm -rf "$0"',
+    'for home in "$0"/home*; do HEARTH_HOME="$home" "$@" down --purge; done; rm -rf "$0"',
     folder,
     ...command,
   ]);
