@@ -1,4 +1,5 @@
 // What a settled world has come to.
+import { hasEnded } from "../../src/api/health.ts";
 import { componentOfUnit, diskID, processID, processUnit, runID, vmmUnit } from "../../src/api/host-names.ts";
 import {
   Clusters,
@@ -37,9 +38,10 @@ export function plainName(name: string): string {
 
 /** One line for each object and unit, without what may differ between two good runs: ids, counts and times. */
 export function endState(world: World): string[] {
-  // A run needs its Secret only to boot, so one that is removed later is not made again.
+  // A run that has ended does not get its Secret again.
+  const hasEndedRun = ({ metadata }: Any) => hasEnded(world.api.peek(MicroVMs, metadata));
   const persistent = objectsOf(world)
-    .filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs))
+    .filter((object) => object.kind !== Secrets.kind || !controllerOf(object, MicroVMs) || !hasEndedRun(object))
     .filter(({ kind }) => kind !== Migrations.kind)
     // These are made for the first Rental, which a Cluster that is soon deleted may not get to.
     .filter(({ metadata }) => !/^worker-|^provider-key$|-warm-/.test(metadata.name));

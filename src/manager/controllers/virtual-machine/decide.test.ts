@@ -87,6 +87,13 @@ test.each([
     ["createRoot"],
   ],
   ["runs", running(), "Running", "Ready", []],
+  [
+    "runs, and has lost its run's Secret",
+    running({ lacksRunSecret: true, inputs: { entries: {} } }),
+    "Running",
+    "Ready",
+    ["copySecret"],
+  ],
   ["runs on a host that is unreachable", running({ hosts: [] }), "Running", "HostSilent", []],
   ["is asked to stop", running({ spec: { action: "stop" } }), "Stopping", "Stopping", ["deleteRun"]],
   ["has a new restartKey", running({ spec: { restartKey: "again" } }), "Stopping", "Stopping", ["deleteRun"]],

@@ -77,6 +77,8 @@ export interface ObservedVM {
   root?: Volume;
   secret?: Secret;
   microVM?: MicroVM;
+  /** The run's own Secret is not in the cache. */
+  lacksRunSecret?: boolean;
   /** The VM's other MicroVMs that may write its disks, except the target of an active migration. */
   otherRuns: MicroVM[];
   /** The MicroVMs that are being deleted and can no longer write the disks. The current one may be among them. */
@@ -223,6 +225,7 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
       root,
       secret,
       microVM,
+      lacksRunSecret: !runSecret,
       image,
       keys,
       inputs,

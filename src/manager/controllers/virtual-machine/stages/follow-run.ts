@@ -11,6 +11,7 @@ import { isBlocker } from "../../../blocker.ts";
 import { missingLabel } from "../../../scheduler/place.ts";
 import type { VMDecision } from "../decision.ts";
 import { nextStartRefusal } from "../next-start.ts";
+import type { ObservedVM } from "../observe.ts";
 import { refusedKeys } from "../refused-keys.ts";
 import { changedSince } from "../settings.ts";
 import type { StatusInput } from "../status.ts";
@@ -21,11 +22,12 @@ import { decideLiveEdits, type LiveEditsInput } from "./live-edits.ts";
 import { decideLiveChanges, type LiveInput } from "./live-settings.ts";
 import { decidePauseChanges, type PauseInput } from "./pause.ts";
 
-export type FollowInput = StatusInput & LiveInput & LiveEditsInput & PauseInput;
+export type FollowInput = StatusInput & LiveInput & LiveEditsInput & PauseInput & Pick<ObservedVM, "lacksRunSecret">;
 
 export function followRun(observed: FollowInput, run: Run, microVM: MicroVM): VMDecision {
   const { vm, host } = observed;
-  const secretData = runSecretData(observed);
+  // Its host needs that Secret to boot the guest, and again for each live change.
+  const secretData = observed.lacksRunSecret ? runSecretData(observed) : undefined;
   const { phase, ip = vm.status?.ip, ports, conditions = [] } = microVM.status ?? {};
   const live = decideLiveChanges(observed, run, microVM);
   const edits = decideLiveEdits(observed, { ...run, settings: live.settings }, microVM);
@@ -87,7 +89,7 @@ export function followRun(observed: FollowInput, run: Run, microVM: MicroVM): VM
     },
     // Until a guest has booted, nothing is lost if the MicroVM has to be made again.
     transient: !booted && vm.status?.phase === "Pending" && isCurrent(vm) && ready.status === "False",
-    actions: [...(!booted && secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...fixes],
+    actions: [...(secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...fixes],
     recheckMs: edits.recheckMs,
     event:
       ready.status === "True" && !isReady(vm) ? normal("Ready", `SSH answers, on host "${run.hostName}"`) : undefined,
