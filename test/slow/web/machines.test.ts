@@ -55,7 +55,7 @@ test("a VM is created from the form, used through both consoles, forked and dele
     "local",
   ]);
   await sees(card(page, "Conditions"), "SSHAnswers");
-  await sees(card(page, "Events"), 'placed on host "local"');
+  await sees(card(page, "Events"), 'SSH answers, on host "local"');
   await sees(card(page, "CPU").locator(".reading"), /^[\d.]+%$/);
   await sees(card(page, "Memory").locator(".reading"), /^\d{2,3}(\.\d)? MiB$/);
   await photograph(page, "vm");
