@@ -22,6 +22,7 @@ import { benchPrepare } from "./prepare.ts";
 import { describe, type Result } from "./ratio.ts";
 import { benchPause, benchPaused, benchPools } from "./sandbox.ts";
 import { benchScale } from "./scale.ts";
+import { benchShards } from "./shards.ts";
 import { benchStart } from "./start.ts";
 import { benchUnits } from "./units.ts";
 
@@ -53,8 +54,9 @@ const BENCHES: Record<string, () => Promise<Result[]>> = {
   import: installed(benchImport),
   network: benchNetwork,
   scale: benchScale,
+  shards: benchShards,
 };
-const ONLY_BY_NAME = ["scale"];
+const ONLY_BY_NAME = ["scale", "shards"];
 const names = Object.keys(BENCHES);
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !names.includes(name));

@@ -5,7 +5,7 @@ import { Hosts, MachineImages, VirtualMachines } from "../../src/api/kinds.ts";
 import { isReady, keyFor } from "../../src/api/meta.ts";
 import { STARTER_IMAGE } from "../../src/api/names.ts";
 import { follow } from "../../src/client/wait.ts";
-import { isApiError } from "../../src/kube/client/api.ts";
+import { type Api, isApiError } from "../../src/kube/client/api.ts";
 import type { Installation } from "../../test/support/installation.ts";
 import { until } from "../../test/support/wait.ts";
 
@@ -21,7 +21,6 @@ export interface Fleet {
   create(stem: string, count: number): Promise<void>;
   /** Resolves once the first `count` of that stem are gone. */
   remove(stem: string, count: number): Promise<void>;
-  close(): Promise<void>;
 }
 
 async function inParallel(count: number, task: (index: number) => Promise<unknown>): Promise<void> {
@@ -49,29 +48,43 @@ async function awaitCount(what: string, count: number, done: () => number, more 
   }
 }
 
-/** Each host has room for exactly `VMS_PER_HOST`. The installation's own host only holds the image. */
-export async function startFleet(h: Installation, hostCount: number): Promise<Fleet> {
-  const api = await h.api();
-  await h.until(MachineImages, STARTER_IMAGE, isReady);
+/**
+ * Adds hosts that have room for exactly `VMS_PER_HOST` each, and resolves to the function that ends them. The real
+ * host, "local", only holds the image. `api` and `kubeconfig` are the administrator's.
+ */
+export async function startHosts(
+  site: Installation,
+  { api, kubeconfig }: { api: Api; kubeconfig: string },
+  count: number,
+): Promise<() => Promise<void>> {
+  await until("the image", async () => isReady(await api.get(MachineImages, keyFor(STARTER_IMAGE))));
   await api.patch(Hosts, keyFor("local"), { spec: { unschedulable: true } });
   // With what a host keeps back for itself, so that exactly its share of the VMs fits.
-  const words = [h.home.kubeconfig, `${hostCount}`, `${Math.ceil(((VMS_PER_HOST * VM_MIB + 1536) * 32) / 31)}Mi`];
-  const simulated = h.beginInside([process.execPath, "--import", import.meta.resolve("tsx"), HOSTS, ...words]);
+  const words = [kubeconfig, `${count}`, `${Math.ceil(((VMS_PER_HOST * VM_MIB + 1536) * 32) / 31)}Mi`];
+  const simulated = site.beginInside([process.execPath, "--import", import.meta.resolve("tsx"), HOSTS, ...words]);
   simulated.child.stderr.pipe(process.stderr);
-  const abort = new AbortController();
-  const hosts = follow(api, Hosts, {}, abort.signal);
-  const vms = follow(api, VirtualMachines, {}, abort.signal);
-  const close = async (): Promise<void> => {
-    abort.abort();
+  const end = async (): Promise<void> => {
     simulated.child.kill();
     await simulated.ended;
   };
 
-  const hostsThatAre = hosts.index((host) => [isReady(host) && !host.spec.unschedulable ? "ready" : undefined]);
-  await awaitCount("hosts Ready", hostCount, () => hostsThatAre.count("ready")).catch(async (error) => {
-    await close();
+  const ended = new AbortController();
+  const hosts = follow(api, Hosts, {}, ended.signal);
+  const thatAre = hosts.index((host) => [isReady(host) && !host.spec.unschedulable ? "ready" : undefined]);
+  try {
+    await awaitCount("hosts Ready", count, () => thatAre.count("ready"));
+    return end;
+  } catch (error) {
+    await end();
     throw error;
-  });
+  } finally {
+    ended.abort();
+  }
+}
+
+/** The VMs of one user's default namespace, which are followed until `signal` aborts. */
+export function fleetOf(api: Api, signal: AbortSignal): Fleet {
+  const vms = follow(api, VirtualMachines, {}, signal);
   const hostOf = ({ status }): string | undefined => (status?.reservation ?? status?.run)?.hostName;
   const on = vms.index((vm) => [hostOf(vm)]);
   const thatAre = vms.index((vm) => [isReady(vm) ? "ready" : undefined, hostOf(vm) && "placed"]);
@@ -87,7 +100,6 @@ export async function startFleet(h: Installation, hostCount: number): Promise<Fl
       .catch((error) => isApiError(error, "AlreadyExists") || Promise.reject(error));
 
   return {
-    close,
     async create(stem, count) {
       const before = vms.size;
       await Promise.all([

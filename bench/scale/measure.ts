@@ -8,7 +8,7 @@ import { componentLog, requireHomeConfig } from "../../src/system/home.ts";
 import type { Installation } from "../../test/support/installation.ts";
 import { until } from "../../test/support/wait.ts";
 import { cpuSeconds, peakMiB, total, writes } from "../usage.ts";
-import { type Fleet, startFleet, VMS_PER_HOST } from "./fleet.ts";
+import { type Fleet, fleetOf, startHosts, VMS_PER_HOST } from "./fleet.ts";
 
 const WARM_UP_VMS = 200;
 const DELETED_VMS = 100;
@@ -158,6 +158,13 @@ async function measureOn(h: Installation, fleet: Fleet, vms: number): Promise<Om
 export async function measure(h: Installation, vms: number): Promise<Figures> {
   const hosts = Math.ceil(vms / VMS_PER_HOST);
   console.error(`scale: ${vms} VMs on ${hosts} hosts`);
-  const fleet = await startFleet(h, hosts);
-  return { vms, hosts, ...(await measureOn(h, fleet, vms).finally(fleet.close)) };
+  const api = await h.api();
+  const endHosts = await startHosts(h, { api, kubeconfig: h.home.kubeconfig }, hosts);
+  const ended = new AbortController();
+  try {
+    return { vms, hosts, ...(await measureOn(h, fleetOf(api, ended.signal), vms)) };
+  } finally {
+    ended.abort();
+    await endHosts();
+  }
 }

@@ -11,7 +11,7 @@ import { type Running, succeed } from "../support/command.ts";
 import { npmSdk, startGateway } from "../support/e2b.ts";
 import { type Caller, type ForeignSite, makeForeignSite } from "../support/foreign-site.ts";
 import { HEARTH } from "../support/installation.ts";
-import { FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, startKcp } from "../support/kcp.ts";
+import { createWorkspace, FRONT_PROXY, KCP, KCP_ADDRESS, type Kcp, SERVER, startKcp } from "../support/kcp.ts";
 import { until } from "../support/wait.ts";
 
 if (!KCP || !isRoot()) console.warn("SKIPPED: the kcp tests need root, and HEARTH_TEST_KCP set to kcp's binary");
@@ -41,13 +41,7 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     );
 
   /** With two shards, bob is on the second. */
-  async function workspace(name: string): Promise<Caller> {
-    const shard = FRONT_PROXY && name === "bob" ? "second" : "root";
-    const spec = { location: { selector: { matchLabels: { name: shard } } } };
-    await root.apply({ apiVersion: "tenancy.kcp.io/v1alpha1", kind: "Workspace", metadata: { name }, spec });
-    await root.kubectl("wait", `workspace/${name}`, "--for=jsonpath={.status.phase}=Ready", "--timeout=60s");
-    return it.signIn(`admin-${name}`, { token: "admin-token" }, at(name));
-  }
+  const workspace = (name: string) => createWorkspace(it, name, FRONT_PROXY && name === "bob" ? "second" : "root");
 
   /** A tenant administers its own workspace, and may bind the export. */
   async function tenant(name: string): Promise<Caller> {

@@ -4,7 +4,7 @@ import { appendFile, readFile } from "node:fs/promises";
 import { renderKubeconfig } from "../../src/kube/client/kubeconfig.ts";
 import { createAuthority, issue } from "../../src/system/certificates.ts";
 import type { Running } from "./command.ts";
-import { type ForeignSite, whenReady } from "./foreign-site.ts";
+import { type Caller, type ForeignSite, whenReady } from "./foreign-site.ts";
 
 export const KCP = process.env.HEARTH_TEST_KCP;
 export const FRONT_PROXY = process.env.HEARTH_TEST_KCP_FRONT_PROXY;
@@ -12,7 +12,7 @@ export const FRONT_PROXY = process.env.HEARTH_TEST_KCP_FRONT_PROXY;
 /** kcp does not start on loopback without a default route. */
 export const KCP_ADDRESS = "192.0.2.2";
 export const SERVER = `https://${KCP_ADDRESS}:6443`;
-const SHARDS = { root: `https://${KCP_ADDRESS}:6444`, second: `https://${KCP_ADDRESS}:6445` };
+export const SHARDS = { root: `https://${KCP_ADDRESS}:6444`, second: `https://${KCP_ADDRESS}:6445` };
 
 export interface Kcp {
   processes(): Running[];
@@ -42,6 +42,15 @@ export async function startKcp(it: ForeignSite): Promise<Kcp> {
   const urls = ["base", "external", "virtual-workspace"].map((kind) => `--shard-${kind}-url=${SERVER}`);
   const only = await serve(it, [...startWords(it, "root"), ...urls], `${SERVER}/clusters/root`);
   return { processes: () => [only] };
+}
+
+/** Makes a workspace under the root one, and resolves to the administrator there. */
+export async function createWorkspace(it: ForeignSite, name: string, shard: keyof typeof SHARDS): Promise<Caller> {
+  const root = await it.signIn("root", { token: "admin-token" }, `${SERVER}/clusters/root`);
+  const spec = { location: { selector: { matchLabels: { name: shard } } } };
+  await root.apply({ apiVersion: "tenancy.kcp.io/v1alpha1", kind: "Workspace", metadata: { name }, spec });
+  await root.kubectl("wait", `workspace/${name}`, "--for=jsonpath={.status.phase}=Ready", "--timeout=60s");
+  return it.signIn(`admin-${name}`, { token: "admin-token" }, `${SERVER}/clusters/root:${name}`);
 }
 
 /** The root shard serves the cache that shards share. */
