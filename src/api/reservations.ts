@@ -7,7 +7,7 @@ interface Reservation {
   memoryBytes: number;
 }
 
-/** A VM reserves memory for its run unless that is paused, while its disks are prepared, and on the target of its active migration. */
+/** A VM reserves memory for its run unless that is paused, while it waits for its Volumes, and on the target of its active migration. */
 export function reservationsOf(vm: VirtualMachine): Reservation[] {
   const { run, reservation, phase } = vm.status ?? {};
   const migration = migrationUnderWay(vm);

@@ -106,6 +106,23 @@ export const DATA_SCENARIOS = [
     },
   },
   {
+    name: "a Snapshot is deleted as soon as its fork has a root, and the fork still gets its memory",
+    outcome: { source: "Running", fork: "Running" },
+    spared: END_A_RUN,
+    async play({ createVM, guestOf, takeSnapshot, vm, wait, world }: User) {
+      await createVM("source");
+      await guestOf("source");
+      const snapshot = await takeSnapshot("warm", "source");
+      await createVM("fork", { fromSnapshot: "warm" });
+      const hasRoot = () => world.api.all(Volumes).some(({ spec, status }) => spec.snapshot && status?.image);
+      for (let ms = 1; !hasRoot(); ms++) await wait(ms);
+      await world.api.delete(Snapshots, snapshot);
+      // A fork whose start fails lets the deletion go on.
+      if (!(await guestOf("fork")).plan.restored && vm("fork").status.runs === 1)
+        throw new Error("the fork has booted");
+    },
+  },
+  {
     name: "a stopped VM gets its disks from a backup's Snapshot, which goes",
     outcome: { source: "Running", copy: "Running" },
     spared: END_A_RUN,

@@ -284,7 +284,7 @@ const status = z.object({
   reservation: z
     .object({ hostName: z.string(), memoryBytes: z.int() })
     .optional()
-    .describe("The memory that is reserved for it while its disks are prepared, and between two runs."),
+    .describe("The memory that is reserved for it while it waits for its Volumes, and between two runs."),
   platform: platform.optional().describe("Pinned at its first start, and again only on a host that can't build it."),
   move: move.optional().describe("Its latest migration between hosts."),
   answered: z

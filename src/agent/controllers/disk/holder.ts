@@ -48,10 +48,11 @@ export async function isBeingRolledBack({ disks, diskStore, namespace }: AgentCo
  * No lock spans hosts, and the manager does not wait for a host that it can't reach. So after copying a disk on shared
  * storage, a host makes sure that no other has been given it meanwhile.
  */
-export async function refuseIfHandedOver({ api, disks, namespace }: AgentContext, names: string[]): Promise<void> {
-  for (const key of names.map((name) => keyFor(name, namespace))) {
-    if (!disks.get(key)?.spec.volume?.remote) continue;
-    const live = await api.get(Disks, key);
-    if (!live || isDeleting(live)) throw new ImageRefused("its VM went to another host while it was being copied");
+export async function refuseIfHandedOver({ api, diskStore, namespace }: AgentContext, names: string[]): Promise<void> {
+  for (const name of names) {
+    if (!(await diskStore.read(diskID(name)))?.endpoint) continue;
+    const live = await api.get(Disks, keyFor(name, namespace));
+    if (!live || isDeleting(live))
+      throw new ImageRefused("its VM was deleted, or went to another host, while it was being copied");
   }
 }

@@ -74,7 +74,9 @@ function decideBoot(observed: ObservedMicroVM): MicroVMDecision {
     return { ...notReady(observed, "Preparing", "Preparing", awaiting), transient: true, recheckMs: RETRY_MS };
   if (observed.unprepared && !microVM.spec.incoming)
     return notReady(observed, "Booting", "StartFailed", observed.unprepared);
-  return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: true, actions: ["boot"] };
+  // The manager takes these phases to mean that there is no guest yet, so they must be replaced before the boot.
+  const saysHeldUp = microVM.status?.phase === "Pending" || microVM.status?.phase === "Preparing";
+  return { ...notReady(observed, "Booting", "Booting", "starting the VMM"), transient: !saysHeldUp, actions: ["boot"] };
 }
 
 function running(observed: ObservedMicroVM, identity: Identity): MicroVMDecision {

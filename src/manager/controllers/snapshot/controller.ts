@@ -55,9 +55,8 @@ export function startSnapshotController(context: ManagerContext): RunningControl
     const isStarting =
       STARTING.includes(conditionOf(vm.status, "Ready")?.reason ?? "") && vm.status?.phase === "Pending";
     const { fromSnapshot } = vm.spec;
-    return fromSnapshot && vm.status?.rootVolume && !vm.status.forked && isStarting
-      ? keyText(beside(vm, fromSnapshot))
-      : undefined;
+    const { run, rootVolume, forked } = vm.status ?? {};
+    return fromSnapshot && (run ?? rootVolume) && !forked && isStarting ? keyText(beside(vm, fromSnapshot)) : undefined;
   }
   const forksOf = vms.index((vm) => [heldBy(vm), rollbackTarget(vm)]);
   const rollingBackTo = vms.index((vm) => [rollbackTarget(vm)]);

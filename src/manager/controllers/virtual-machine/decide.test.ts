@@ -137,6 +137,12 @@ test("a run that has no root yet gives up a host that has gone", () => {
   expect(outcome(running({ ...rootless, hosts: [] }))).toMatchObject({ status: { run: undefined }, actions: [] });
 });
 
+test("a run that has yet to begin gives up a host that does not have its root", () => {
+  const root = { ...ROOT, status: { ...ROOT.status, hostName: "b" } };
+  const { status, actions } = outcome(running({ microVM: undefined, run: { uid: undefined }, root }));
+  expect([status.run, status.message, actions]).toEqual([undefined, 'its root Volume is on host "b"', []]);
+});
+
 test.each([
   ["Preparing", ["deleteRun"]],
   ["Booting", []],

@@ -134,7 +134,7 @@ function launch(observed: ObservedRental, shape: Shape, tools: RentalAction[]): 
   const spec = { ...workerSpec(rental.spec.join, shape), fromSnapshot: worker === "fork" ? warm?.name : undefined };
   return {
     status: report(observed, "Provisioning", "Booting", "starting"),
-    // The VM comes last, since the template is no longer observed once there is one.
+    // The VM comes last, since the template is no longer observed once the VM exists.
     actions: [...tools, ...actions, { do: "createVM", spec }],
   };
 }

@@ -87,7 +87,7 @@ export function followRun(observed: FollowInput, run: Run, microVM: MicroVM): VM
       message: ready.message ?? notice ?? (changed.length > 0 ? restart : closedWarning),
       conditions: [ready, ...others, ...refusedKeys(observed)],
     },
-    // Until a guest has booted, nothing is lost if the MicroVM has to be made again.
+    // The MicroVM's UID can wait briefly for the boot. One that vanishes before then is made again, as the same run.
     transient: !booted && vm.status?.phase === "Pending" && isCurrent(vm) && ready.status === "False",
     actions: [...(secretData ? [{ do: "copySecret", microVM, secretData } as const] : []), ...fixes],
     recheckMs: edits.recheckMs,

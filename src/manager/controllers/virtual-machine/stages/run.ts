@@ -7,8 +7,9 @@ import { elapsedMs } from "../../../../kube/runtime/deadline.ts";
 import { normal, warning } from "../../../../kube/runtime/events.ts";
 import { backoffMs } from "../../../../system/clock.ts";
 import { isBlocker } from "../../../blocker.ts";
+import { whyUnavailable } from "../../host/availability.ts";
 import { type DeleteRunsInput, deleteRuns, type VMAction, type VMDecision } from "../decision.ts";
-import { isStoppedByDrain } from "../migration/request.ts";
+import { hostOfOnlyCopy, isStoppedByDrain } from "../migration/request.ts";
 import type { ObservedVM } from "../observe.ts";
 import { changedSince, type SettingsInput } from "../settings.ts";
 import { baseStatus, notReady, runLocation } from "../status.ts";
@@ -31,7 +32,7 @@ const STABLE_MS = 60_000;
 export function decideRun(observed: Input, run: Run): VMDecision {
   const end = run.end ?? newEnd(observed, run);
   if (!end && observed.microVM) return followRun(observed, run, observed.microVM);
-  // The run is stored already, and the rest of the status can wait until the guest has booted.
+  // The run is stored already. The names of its root and Secret can wait for the next status.
   if (!end) return { ...createRun(observed, run), transient: true };
   if (run.end) return afterEnd(observed, { ...baseStatus(observed), run }, run, end);
 
@@ -84,13 +85,20 @@ function newEnd(observed: Input, run: Run): End | undefined {
   const hasLostPart = (vm.status?.rootVolume && !root) || (vm.status?.sshSecret && !secret);
   if (!microVM && hasLostPart) return end("Requested", "its root Volume or Secret is gone");
   if (!microVM && isBlocker(observed.image)) return end("Requested", observed.image.message);
-  // Until it has a root, nothing ties the VM to this host.
-  if (!microVM && !root && !isReady(observed.host)) return end("Requested", `host "${run.hostName}" is not Ready`);
+  const misplaced = microVM ? undefined : whyMisplaced(observed, run);
+  if (misplaced) return end("Requested", misplaced);
   const lacking = isBlocker(inputs) ? inputs : microVM ? undefined : volumeBlocker(observed);
   if (!microVM && isBlocker(observed.connectivity)) return end("Requested", observed.connectivity.message);
   if (notBegun && isBlocker(observed.shares)) return end("Requested", observed.shares.message);
   if (notBegun && lacking) return end("Requested", lacking.message);
   return undefined;
+}
+
+/** A run may be recorded before its root is made. Its host may have closed since, or an earlier run's root turned up. */
+function whyMisplaced({ root, host }: Input, run: Run): string | undefined {
+  if (!root) return host ? whyUnavailable(host) : `host "${run.hostName}" is gone`;
+  const rootHost = hostOfOnlyCopy(root) ?? run.hostName;
+  return rootHost === run.hostName ? undefined : `its root Volume is on host "${rootHost}"`;
 }
 
 /** A MicroVM goes only when its VMM has, so the next run begins only after this one's is gone. */

@@ -1,4 +1,4 @@
-// A VM that should run and has no run: checks what it needs, picks a host, prepares its disks, and records a run.
+// A VM that should run and has no run: checks what it needs, picks a host, gets its Volumes, and records a run.
 
 import type { Blocker } from "../../../../api/blocker.ts";
 import { conditionOf, isReady } from "../../../../api/meta.ts";
@@ -105,7 +105,7 @@ export function decideStart(observed: Input): VMDecision {
   ];
   // The VM's disks will tie it to this host, so capacity there is reserved from now on.
   const kept = { ...status, vmm, cpus: vm.spec.cpus, reservation: { hostName, memoryBytes } };
-  // A new VM with only a local root has nothing to win from other VMs or to attach. Its run is recorded at once,
+  // A new VM with only a local root has no Volumes to claim or attach. Its run is recorded at once,
   // which saves a write, and its parts are created after that.
   const isSelfContained = !root && vm.spec.root.driver === "local" && !vm.spec.volumes?.length;
   if (actions.length > 0 && !isSelfContained)
