@@ -2,6 +2,7 @@
 
 import { ClusterRoles, Namespaces, VirtualMachines } from "../../api/kinds.ts";
 import { externalAccess } from "../../api/manifests/access-external.ts";
+import { DEFINITIONS } from "../../api/manifests/crds.ts";
 import { bindingManifests, ENTER_WORKSPACE, exportManifests } from "../../api/manifests/export.ts";
 import type { Manifest } from "../../api/manifests/manifest.ts";
 import { STARTER } from "../../api/manifests/starter.ts";
@@ -45,8 +46,17 @@ export async function install(transport: Transport, progress: Progress, defaultV
   progress("Applying hearth's kinds, roles and admission policies");
   await applyKinds(transport, installManifests(kcp));
   if (defaultVmm) await setDefaultVmm(api, defaultVmm);
-  await Promise.all([apply(transport, STARTER), awaitPolicy(transport)]);
+  await Promise.all([apply(transport, STARTER), awaitPolicy(transport), awaitDiscovery(transport)]);
   return { kcp };
+}
+
+/** A server can serve a new kind some time before it lists it, which is how kubectl and the manager find it. */
+function awaitDiscovery(transport: Transport): Promise<unknown> {
+  return eventually("list hearth's kinds", async () => {
+    for (const { kind } of DEFINITIONS) {
+      if (!(await serves(transport, kind.apiVersion, kind.plural))) throw new Error(`it lacks ${kind.plural}`);
+    }
+  });
 }
 
 export async function requireInstalled(transport: Transport): Promise<void> {
