@@ -6,12 +6,13 @@ import { createWorkspace, FRONT_PROXY, KCP, KCP_ADDRESS, SHARDS, startKcp } from
 import { until } from "../test/support/wait.ts";
 import type { Result } from "./ratio.ts";
 import { type Fleet, fleetOf, startHosts, VMS_PER_HOST } from "./scale/fleet.ts";
-import { cpuSeconds, writes } from "./usage.ts";
+import { cpuSeconds, total } from "./usage.ts";
 
 const VMS = 500;
 const WARM_UP_VMS = 50;
 const HOST_ADDRESS = "192.0.2.1";
-const LEASES = /resource="leases"/;
+/** Requests would count twice, since the export's endpoint passes each one on to its own shard. */
+const STORED_WRITES = /^etcd_request_duration_seconds_count(?!.*leases).*operation="(create|update|delete)"/;
 
 type Shard = keyof typeof SHARDS;
 type Figures = Record<string, number>;
@@ -51,8 +52,10 @@ async function measure(it: ForeignSite): Promise<Record<Shard, Figures>> {
     const figures: Figures = { ms: performance.now() };
     for (const [name, { child }] of Object.entries(processes))
       figures[`${name}: CPU ms`] = 1000 * (await cpuSeconds(child.pid));
-    for (const [name, url] of Object.entries(SHARDS))
-      figures[`${name} shard: writes`] = await writes(await it.signIn(name, { token: "shard-token" }, url), LEASES);
+    for (const [name, url] of Object.entries(SHARDS)) {
+      const metrics = await (await it.signIn(name, { token: "shard-token" }, url)).kubectl("get", "--raw", "/metrics");
+      figures[`${name} shard: writes`] = total(metrics, (line) => STORED_WRITES.test(line));
+    }
     return figures;
   }
   async function perStart(fleet: Fleet): Promise<Figures> {
@@ -60,7 +63,7 @@ async function measure(it: ForeignSite): Promise<Record<Shard, Figures>> {
     const before = await totals();
     await fleet.create("vm", VMS);
     const after = Object.entries(await totals());
-    return Object.fromEntries(after.map(([name, total]) => [name, Number(((total - before[name]) / VMS).toFixed(1))]));
+    return Object.fromEntries(after.map(([name, sum]) => [name, Number(((sum - before[name]) / VMS).toFixed(1))]));
   }
 
   const ended = new AbortController();

@@ -32,7 +32,7 @@ export function total(metrics: string, passes: (line: string) => boolean): numbe
 }
 
 /** By the API server's own count, so refused ones are included. */
-export async function writes(h: Pick<Installation, "hearth">, aside: RegExp): Promise<number> {
+export async function writes(h: Installation, aside: RegExp): Promise<number> {
   return total(
     await h.hearth(["get", "--raw", "/metrics"]),
     (line) => /^apiserver_request_total.*verb="(POST|PUT|PATCH|DELETE|APPLY)"/.test(line) && !aside.test(line),
