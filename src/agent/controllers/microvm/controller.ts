@@ -16,6 +16,7 @@ import type { AgentContext } from "../../context.ts";
 import { decideMicroVM } from "./decide.ts";
 import type { MicroVMAction } from "./decision.ts";
 import { awaited, awaitedDisk, observeMicroVM } from "./observe.ts";
+import type { Change } from "./run/changes.ts";
 
 export function startMicroVMController(context: AgentContext): RunningController {
   const { api, microVMs, processes, runs, supervisor, unitPrefix } = context;
@@ -93,10 +94,15 @@ export function startMicroVMController(context: AgentContext): RunningController
 
   async function change(part: LivePart, microVM: MicroVM, signal: AbortSignal): Promise<void> {
     // A Disk may have been taken since it was observed to be free.
-    if (part === "disks" && (await awaitedDisk(context, microVM))) return controller.enqueue(keyOf(microVM));
+    const claimDisks: Change["claimDisks"] = (record) =>
+      serially(async () => {
+        const taken = await awaitedDisk(context, microVM);
+        if (!taken) await record();
+        return taken;
+      });
     const cached =
       part === "size" || part === "ports" ? context.secrets.get(beside(microVM, microVM.spec.secret)) : undefined;
-    await runs.change(part, { microVM, secret: cached ?? (await latestSecret(microVM)), signal });
+    await runs.change(part, { microVM, secret: cached ?? (await latestSecret(microVM)), signal, claimDisks });
   }
 
   async function act(action: MicroVMAction, microVM: MicroVM, edited: AbortSignal): Promise<unknown> {

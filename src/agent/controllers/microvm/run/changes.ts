@@ -17,6 +17,8 @@ export interface Change {
   secret: Secret;
   /** Aborts at the next edit, so that a guest which does not answer can't hold that up. */
   signal: AbortSignal;
+  /** Calls `record` if the spec's new Disks are free, while no other run can take them. Otherwise resolves to why not. */
+  claimDisks(record: () => Promise<void>): Promise<string | undefined>;
 }
 
 /** The change is under way, and only takes time. */
@@ -134,7 +136,8 @@ async function changeDisks(attachment: Attachment, change: Change): Promise<void
       await folders.unlinkDrive(attachment.plan, FIRST_DATA_INDEX + slot);
     }
   }
-  await record(attachment, { disks });
+  const taken = await change.claimDisks(() => record(attachment, { disks }));
+  if (taken) throw new NotYet(taken);
   await attachment.updatePlan({ mirrored: await openDisks(attachment, drives, disks) });
   // The disks are as the spec says even if a mount has failed. The guest's part then tries again, and reports that.
   if (await configure(attachment, change, disks)) await markAs(attachment, "guest", UNSETTLED);
