@@ -104,13 +104,14 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
       let answered = false;
       const outgoing = request(
         server.replace(/\/$/, "") + call.path,
-        { method, headers, agent, signal },
+        // Unlike the request's setTimeout, this option also covers the wait for a connection.
+        { method, headers, agent, signal, timeout: silenceLimitMs },
         (response) => {
           answered = true;
           resolve(response);
         },
       );
-      outgoing.setTimeout(silenceLimitMs, () => {
+      outgoing.once("timeout", () => {
         // Whatever stalled this connection has probably stalled the idle ones too.
         dropIdle();
         outgoing.destroy(new Error(`no answer in ${silenceLimitMs / 1000} s`));
