@@ -123,9 +123,10 @@ export function createVMObserver(context: ManagerContext): (vm: VirtualMachine) 
     return isOver ? [] : [keyText(beside(snapshot, snapshot.spec.virtualMachine))];
   });
   // A fork counts from the moment that it is placed, before it has a root, so that forks made together share one copy.
-  const placedForksOf = vms.index((vm) => [
-    vm.status?.forked ? undefined : vm.spec.fromSnapshot && keyText(beside(vm, vm.spec.fromSnapshot)),
-  ]);
+  const placedForksOf = vms.index((vm) => {
+    const isStarting = !vm.status?.forked && reservationsOf(vm).length > 0;
+    return isStarting && vm.spec.fromSnapshot ? [keyText(beside(vm, vm.spec.fromSnapshot))] : [];
+  });
   const keepAlives = new UnchangedTimer(clock);
   const known = new UnchangedTimer(clock);
   vms.onChange((vm, _previous, gone) => {
