@@ -106,20 +106,20 @@ export const DATA_SCENARIOS = [
     },
   },
   {
-    name: "a Snapshot is deleted as soon as its fork has a root, and the fork still gets its memory",
-    outcome: { source: "Running", fork: "Running" },
+    name: "a Snapshot is deleted as its forks start, and they still get its memory",
+    outcome: { source: "Running", first: "Running", second: "Running" },
     spared: END_A_RUN,
-    async play({ createVM, guestOf, takeSnapshot, vm, wait, world }: User) {
+    async play({ createVM, guestOf, takeSnapshot, wait, world }: User) {
       await createVM("source");
       await guestOf("source");
       const snapshot = await takeSnapshot("warm", "source");
-      await createVM("fork", { fromSnapshot: "warm" });
+      await createVM("first", { fromSnapshot: "warm" });
       const hasRoot = () => world.api.all(Volumes).some(({ spec, status }) => spec.snapshot && status?.image);
       for (let ms = 1; !hasRoot(); ms++) await wait(ms);
+      await createVM("second", { fromSnapshot: "warm" });
       await world.api.delete(Snapshots, snapshot);
-      // A fork whose start fails lets the deletion go on.
-      if (!(await guestOf("fork")).plan.restored && vm("fork").status.runs === 1)
-        throw new Error("the fork has booted");
+      for (const fork of ["first", "second"])
+        if (!(await guestOf(fork)).plan.restored) throw new Error(`the ${fork} fork has booted`);
     },
   },
   {

@@ -19,21 +19,10 @@ import { type RunningController, startController } from "../../../kube/runtime/c
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import type { ManagerContext } from "../../context.ts";
 import { decideSnapshot, type ObservedSnapshot, type SnapshotAction } from "./decide.ts";
+import { awaitedBy, isPastWaiting, neededBy, predatesDeletion } from "./forks.ts";
 import { PROVISIONAL } from "./provisional.ts";
 import { settingsOf } from "./settings.ts";
 import { volumesToSave } from "./source.ts";
-
-const STARTING = ["Preparing", "CopyingSnapshot", "Booting"];
-
-/** The Snapshot of a fork that is stopped or blocked before its first start, and could never start without it. */
-function awaitedBy(vm: VirtualMachine): string | undefined {
-  const { fromSnapshot } = vm.spec;
-  const reason = conditionOf(vm.status, "Ready")?.reason;
-  const isWaiting = reason !== undefined && !STARTING.includes(reason) && reason !== "SnapshotNotReady";
-  return fromSnapshot && isWaiting && !vm.status?.forked && !isDeleting(vm)
-    ? keyText(beside(vm, fromSnapshot))
-    : undefined;
-}
 
 /** The Snapshot that a VM is rolling back to. */
 function rollbackTarget(vm: VirtualMachine | undefined): string | undefined {
@@ -49,33 +38,23 @@ function awaitedByVolume(volume: Volume): string | undefined {
 export function startSnapshotController(context: ManagerContext): RunningController {
   const { api, disks, microVMs, snapshots, vms, volumes } = context;
 
-  // A Snapshot's deletion waits for the forks that are starting. A started fork has its own links to the files it
-  // needs.
-  function heldBy(vm: VirtualMachine): string | undefined {
-    const isStarting =
-      STARTING.includes(conditionOf(vm.status, "Ready")?.reason ?? "") && vm.status?.phase === "Pending";
-    const { fromSnapshot } = vm.spec;
-    const { run, rootVolume, forked } = vm.status ?? {};
-    return fromSnapshot && (run ?? rootVolume) && !forked && isStarting ? keyText(beside(vm, fromSnapshot)) : undefined;
-  }
-  const forksOf = vms.index((vm) => [heldBy(vm), rollbackTarget(vm)]);
+  const usersOf = vms.index((vm) => [neededBy(vm), rollbackTarget(vm)]);
   const rollingBackTo = vms.index((vm) => [rollbackTarget(vm)]);
   const copiesOf = disks.index((disk) => [disk.spec.snapshot?.copyOf && parentOf(disk)?.uid]);
   const unmadeFrom = volumes.index((volume) => [awaitedByVolume(volume)]);
   const waitingForksOf = vms.index((vm) => [awaitedBy(vm)]);
 
-  /**
-   * Names a VM that is still starting from it. Before the Snapshot's Disk is deleted, a live read confirms that there is
-   * none.
-   */
-  async function firstFork(snapshot: Snapshot): Promise<string | undefined> {
-    const { workspace, metadata } = snapshot;
+  /** Names a VM that a deleted Snapshot waits for. Before its Disk is deleted, a live read confirms that there is none. */
+  async function firstUser(snapshot: Snapshot, disk: Disk | undefined): Promise<string | undefined> {
+    const { workspace, metadata, status } = snapshot;
     const key = keyText(keyOf(snapshot));
-    const known =
-      forksOf.count(key) > 0
-        ? forksOf(key)
-        : (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items;
-    return known.flatMap((vm) => (heldBy(vm) === key || rollbackTarget(vm) === key ? vm.metadata.name : [])).sort()[0];
+    const canBeForked = status?.content && disk && disk.status?.phase !== "Failed" && !isPastWaiting(snapshot);
+    const isUser = (vm: VirtualMachine): boolean =>
+      rollbackTarget(vm) === key || Boolean(canBeForked && neededBy(vm) === key && predatesDeletion(vm, snapshot));
+    const known = usersOf(key).some(isUser)
+      ? usersOf(key)
+      : (await api.list(VirtualMachines, { workspace, namespace: metadata.namespace })).items;
+    return known.flatMap((vm) => (isUser(vm) ? vm.metadata.name : [])).sort()[0];
   }
 
   function wantedOn(snapshot: Snapshot, disk: Disk | undefined): string[] {
@@ -124,7 +103,7 @@ export function startSnapshotController(context: ManagerContext): RunningControl
       waitingForks: waitingForksOf(keyText(keyOf(snapshot)))
         .map(({ metadata }) => metadata.name)
         .sort(),
-      fork: isDeleting(snapshot) ? await firstFork(snapshot) : undefined,
+      fork: isDeleting(snapshot) ? await firstUser(snapshot, disk) : undefined,
     };
   }
 
@@ -195,8 +174,8 @@ export function startSnapshotController(context: ManagerContext): RunningControl
     if (changed) controller.enqueue(parseKey(changed));
     for (const target of new Set([rollbackTarget(previous), rollbackTarget(vm)]))
       if (target) controller.enqueue(parseKey(target));
-    const held = previous && heldBy(previous);
-    if (held && (gone || heldBy(vm) !== held)) controller.enqueue(parseKey(held));
+    const needed = previous && neededBy(previous);
+    if (needed && (gone || neededBy(vm) !== needed)) controller.enqueue(parseKey(needed));
   });
   context.hosts.onChange((_host, previous, gone) => (gone || !previous) && controller.enqueueAll());
   for (const cache of [volumes, microVMs]) {

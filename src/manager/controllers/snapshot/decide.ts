@@ -18,7 +18,7 @@ export interface ObservedSnapshot extends CopiesInput, SourceInput {
   /** If the Disk is absent, a live read has confirmed that. */
   disk?: Disk;
   hostIsGone?: boolean;
-  /** A VM that is starting from the Snapshot, or rolling back to it. Observed only during deletion, when a live read confirms its absence. */
+  /** A VM that has yet to start from the Snapshot, or is rolling back to it. Observed only during deletion, when a live read confirms its absence. */
   fork?: string;
   /** The VMs that will start from the Snapshot later. */
   waitingForks?: string[];

@@ -1,12 +1,16 @@
 import type { Blocker } from "../../../api/blocker.ts";
-import { beside, isDeleting, type KubeObject } from "../../../api/meta.ts";
+import { VirtualMachines } from "../../../api/kinds.ts";
+import { beside, controllerOf, isDeleting } from "../../../api/meta.ts";
 import { diskName, LABELS } from "../../../api/names.ts";
 import type { Host } from "../../../api/v1alpha1/host.ts";
 import type { ImageContent } from "../../../api/v1alpha1/image-content.ts";
-import type { SnapshotSource } from "../../../api/v1alpha1/snapshot.ts";
+import type { Snapshot, SnapshotSource } from "../../../api/v1alpha1/snapshot.ts";
+import type { VirtualMachine } from "../../../api/v1alpha1/virtual-machine.ts";
+import type { Volume } from "../../../api/v1alpha1/volume.ts";
 import { getConfirmed } from "../../../kube/runtime/store.ts";
 import { isBlocker } from "../../blocker.ts";
 import type { ManagerContext } from "../../context.ts";
+import { isPastWaiting, predatesDeletion } from "./forks.ts";
 
 export interface UsableSnapshot extends Omit<SnapshotSource, "like" | "volumes"> {
   name: string;
@@ -19,8 +23,9 @@ export interface UsableSnapshot extends Omit<SnapshotSource, "like" | "volumes">
   volumes: { name: string; content: ImageContent }[];
   /** The other hosts that have all of it. */
   copies: string[];
-  /** The Snapshot is being deleted. Forks that already use it may finish starting, but no new disk is made from it. */
   deleting: boolean;
+  /** It is being deleted, and is not kept for this user. */
+  isClosed: boolean;
   /** It exists only to bring one VM's disks back from a backup. */
   isFromBackup?: boolean;
 }
@@ -29,7 +34,7 @@ export interface UsableSnapshot extends Omit<SnapshotSource, "like" | "volumes">
 export async function usableSnapshot(
   { api, snapshots }: ManagerContext,
   name: string,
-  user: KubeObject,
+  user: VirtualMachine | Volume,
 ): Promise<UsableSnapshot | Blocker> {
   const snapshot = await getConfirmed(api, snapshots, beside(user, name));
   const subject = `Snapshot "${name}"`;
@@ -59,8 +64,19 @@ export async function usableSnapshot(
     copies: copies.flatMap((copy) => (copy.ready ? copy.hostName : [])),
     disk: diskName(snapshot),
     deleting: isDeleting(snapshot),
+    isClosed: isDeleting(snapshot) && !isKeptFor(user, snapshot),
     isFromBackup: snapshot.metadata.labels?.[LABELS.fromBackup] === "true",
   };
+}
+
+/** A deleted Snapshot still serves the forks that it waits for, and so the Volumes that they make. */
+function isKeptFor(user: VirtualMachine | Volume, snapshot: Snapshot): boolean {
+  if (isPastWaiting(snapshot)) return false;
+  return isVM(user) ? predatesDeletion(user, snapshot) : controllerOf(user, VirtualMachines) !== undefined;
+}
+
+function isVM(user: VirtualMachine | Volume): user is VirtualMachine {
+  return "action" in user.spec;
 }
 
 /** What a new disk starts from: one of the Snapshot's Volumes, or else its root. */
@@ -70,7 +86,7 @@ export function contentOf(snapshot: UsableSnapshot | Blocker, volume?: string): 
     reason: "SnapshotNotFound",
     message: `Snapshot "${snapshot.name}" ${why}`,
   });
-  if (snapshot.deleting) return missing("is being deleted");
+  if (snapshot.isClosed) return missing("is being deleted");
   if (!volume) return snapshot.content;
   return snapshot.volumes.find(({ name }) => name === volume)?.content ?? missing(`has no Volume "${volume}"`);
 }
