@@ -1,8 +1,9 @@
 // Deletes objects whose parent has gone, as after its removal by force. Owner references can't do that across namespaces.
 
 import { isRestored } from "../api/health.ts";
-import { isDeleting, type KubeObject, keyOf } from "../api/meta.ts";
+import { conditionOf, isDeleting, type KubeObject, keyOf } from "../api/meta.ts";
 import { LABELS, parentOf } from "../api/names.ts";
+import type { Disk } from "../api/v1alpha1/disk.ts";
 import type { Cache } from "../kube/runtime/cache.ts";
 import { startPeriodic, sweepEach } from "../kube/runtime/periodic.ts";
 import type { ManagerContext } from "./context.ts";
@@ -30,13 +31,16 @@ export function startOrphanCollector(context: ManagerContext): void {
     collector(context, {
       children: disks,
       parents: context.snapshots,
-      isDisposable: (disk) => disk.spec.snapshot?.copyOf !== undefined || isProvisional(disk),
+      isDisposable: (disk) =>
+        disk.spec.snapshot !== undefined &&
+        (disk.spec.snapshot.copyOf !== undefined || isProvisional(disk) || neverFoundData(disk)),
     }),
     // A create can carry no precondition, so one from a paused manager may land after its Volume has gone.
     collector(context, {
       children: disks,
       parents: context.volumes,
-      isDisposable: (disk) => disk.spec.volume?.existing === false && !isAdopted(disk),
+      isDisposable: (disk) =>
+        disk.spec.volume !== undefined && !isAdopted(disk) && (!disk.spec.volume.existing || neverFoundData(disk)),
     }),
   ];
   const unlessRestored = [
@@ -46,13 +50,18 @@ export function startOrphanCollector(context: ManagerContext): void {
     collector(context, {
       children: disks,
       parents: clusters,
-      isDisposable: (disk) => isClusterPart(disk) && !disk.spec.folder?.existing,
+      isDisposable: (disk) => isClusterPart(disk) && (!disk.spec.folder?.existing || neverFoundData(disk)),
     }),
   ];
   startPeriodic(context, { name: "orphan collection", firstMs: 0, everyMs: EVERY_MS }, () => {
     const isHeld = context.hosts.list().some(isRestored);
     return sweepEach(isHeld ? always : [...always, ...unlessRestored], (collect) => collect());
   });
+}
+
+/** Whether a Disk was made for earlier data, and its host has only ever said that there is none. */
+function neverFoundData({ status }: Disk): boolean {
+  return conditionOf(status, "Ready")?.reason === "DataMissing" && status?.sizeBytes === undefined;
 }
 
 /** Returns one round of collection. It follows the caches' changes, so that a round need not look at every child. */
