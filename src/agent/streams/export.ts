@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { diskID } from "../../api/host-names.ts";
 import type { Disk } from "../../api/v1alpha1/disk.ts";
+import { ImageRefused } from "../../image/job.ts";
 import { namelessFile, pathOf } from "../../system/files.ts";
 import type { Home } from "../../system/home.ts";
 import type { AgentContext } from "../context.ts";
@@ -36,7 +37,7 @@ export async function exportDisk(
     return { bytes, outputs: [copy.createReadStream({ start: 0, highWaterMark: 1 << 20 })] };
   } catch (error) {
     await copy.close();
-    throw error;
+    throw error instanceof ImageRefused ? new StreamError(409, error.message) : error;
   } finally {
     context.exports.delete(copying);
   }
