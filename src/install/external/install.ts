@@ -11,7 +11,7 @@ import { ANNOTATIONS, HOSTS_NAMESPACE, SYSTEM_NAMESPACE } from "../../api/names.
 import type { Vmm } from "../../api/v1alpha1/guest.ts";
 import { ApiBindings, EXPORT_NAME, WORKSPACE_ANNOTATION } from "../../api/workspaces.ts";
 import { apply } from "../../kube/client/apply.ts";
-import { isKcp, serves } from "../../kube/client/discovery.ts";
+import { isKcp, servedPlurals, serves } from "../../kube/client/discovery.ts";
 import { createHttpApi } from "../../kube/client/http-api.ts";
 import type { Transport } from "../../kube/client/transport.ts";
 import type { Progress } from "../../system/progress.ts";
@@ -53,9 +53,9 @@ export async function install(transport: Transport, progress: Progress, defaultV
 /** A server can serve a new kind some time before it lists it, which is how kubectl and the manager find it. */
 function awaitDiscovery(transport: Transport): Promise<unknown> {
   return eventually("list hearth's kinds", async () => {
-    for (const { kind } of DEFINITIONS) {
-      if (!(await serves(transport, kind.apiVersion, kind.plural))) throw new Error(`it lacks ${kind.plural}`);
-    }
+    const served = await servedPlurals(transport, VirtualMachines.apiVersion);
+    const lacking = DEFINITIONS.find(({ kind }) => !served.includes(kind.plural));
+    if (lacking) throw new Error(`it lacks ${lacking.kind.plural}`);
   });
 }
 

@@ -2,14 +2,18 @@ import { EndpointSlices } from "../../api/workspaces.ts";
 import { ApiError } from "./api.ts";
 import type { Transport } from "./transport.ts";
 
-export async function serves(transport: Transport, apiVersion: string, plural: string): Promise<boolean> {
+export async function servedPlurals(transport: Transport, apiVersion: string): Promise<string[]> {
   try {
     const { resources } = await transport.json<{ resources: { name: string }[] }>({ path: `/apis/${apiVersion}` });
-    return resources.some(({ name }) => name === plural);
+    return resources.map(({ name }) => name);
   } catch (error) {
-    if (error instanceof ApiError && error.status === 404) return false;
+    if (error instanceof ApiError && error.status === 404) return [];
     throw error;
   }
+}
+
+export async function serves(transport: Transport, apiVersion: string, plural: string): Promise<boolean> {
+  return (await servedPlurals(transport, apiVersion)).includes(plural);
 }
 
 export function isKcp(transport: Transport): Promise<boolean> {
