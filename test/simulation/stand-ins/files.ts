@@ -44,7 +44,7 @@ export function memoryDiskStore(
     },
     async rollBack(id, volume) {
       const record = disks.get(id);
-      if (!awaitsRollback(volume, record)) return;
+      if (!awaitsRollback({ spec: { volume } }, record)) return;
       disks.set(id, { ...record, base: volume.base, rollbacks: volume.rollback.number });
       onRolledBack(record.name);
     },

@@ -38,7 +38,7 @@ export function startDiskController(context: AgentContext): RunningController {
     // Read the import before the record, so that an import that ends meanwhile shows in one of the two.
     const importing = imports.stateOf(disk);
     const record = await diskStore.read(diskID(disk));
-    const isInspected = record && !isDeleting(disk) && !awaitsRollback(disk.spec.volume, record);
+    const isInspected = record && !isDeleting(disk) && !awaitsRollback(disk, record);
     return {
       disk,
       importing,

@@ -39,6 +39,16 @@ test.each([
   expect([conditionOf(status, "Ready").reason, actions, release]).toEqual([reason, expected, undefined]);
 });
 
+test.each([
+  ["was lost", undefined],
+  ["is from an older backup", 1],
+])("a finished rollback is not made again if the host's record of it %s", (_name, rollbacks) => {
+  const observed = { spec: volume({ rollback: { number: 2 } }), record: { ...record, rollbacks } };
+  expect(decide({ ...observed, status: { rollbacks: 1 } }).actions).toEqual(["rollBack"]);
+  const { status, actions } = decide({ ...observed, status: { rollbacks: 2 } });
+  expect([status.phase, status.rollbacks, actions]).toEqual(["Ready", 2, undefined]);
+});
+
 test("a deleted Disk that nothing uses is removed, and only then released", () => {
   expect(decide({ metadata: DELETING, record })).toMatchObject({ actions: ["remove"], release: true });
 });

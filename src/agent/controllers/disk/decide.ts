@@ -8,7 +8,7 @@ import type { Hold } from "../../host/hold.ts";
 import type { ImportState } from "./imports.ts";
 import { FILLING } from "./remote.ts";
 import type { Inspection } from "./store.ts";
-import { awaitsRollback } from "./volume.ts";
+import { awaitsRollback, lastRollback } from "./volume.ts";
 
 export interface ObservedDisk extends Inspection {
   disk: Disk;
@@ -85,7 +85,7 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
   if (!record)
     return { ...notReady("Pending", "Creating", "being created"), transient: true, actions: ["create"], recheckMs: 0 };
 
-  if (awaitsRollback(volume, record)) {
+  if (awaitsRollback(disk, record)) {
     const waiting = (message: string): DiskDecision => ({
       ...notReady("Pending", "RollingBack", message),
       recheckMs: 1000,
@@ -122,7 +122,7 @@ function decideBytes(observed: ObservedDisk): DiskDecision {
     sizeBytes: record.sizeBytes,
     content: record.base,
     volumes: record.volumes,
-    rollbacks: record.rollbacks,
+    rollbacks: lastRollback(disk, record) || undefined,
     kubernetes: folder?.kubernetes,
     move: folder && record.move,
     conditions: [condition("Ready", true, "Ready")],

@@ -40,8 +40,8 @@ export function isBeingCopied({ disks, exports }: AgentContext, name: string): b
 
 /** Whether a Disk's data is about to be replaced, or is half replaced, so that it can't be copied. */
 export async function isBeingRolledBack({ disks, diskStore, namespace }: AgentContext, name: string): Promise<boolean> {
-  const volume = disks.get(keyFor(name, namespace))?.spec.volume;
-  return volume?.rollback !== undefined && awaitsRollback(volume, await diskStore.read(diskID(name)));
+  const disk = disks.get(keyFor(name, namespace));
+  return disk?.spec.volume?.rollback !== undefined && awaitsRollback(disk, await diskStore.read(diskID(name)));
 }
 
 /**

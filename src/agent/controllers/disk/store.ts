@@ -163,7 +163,7 @@ export function createDiskStore(home: Home, kit: string, homeID: string, vmms: P
 
     async rollBack(id, volume, { signal }) {
       const record = await read(id);
-      if (record && awaitsRollback(volume, record))
+      if (record && awaitsRollback({ spec: { volume } }, record))
         await rollBackVolume(home, join(home.disks, id), record, volume, signal);
     },
 

@@ -2,7 +2,7 @@
 
 import { chmod, link, mkdir, rename, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { DiskVolume } from "../../../api/v1alpha1/disk.ts";
+import type { Disk, DiskVolume } from "../../../api/v1alpha1/disk.ts";
 import { chainName } from "../../../image/backing-chain.ts";
 import {
   BASE_FILE,
@@ -51,9 +51,17 @@ async function writeRaw(home: Home, data: string, base: DiskVolume["base"]): Pro
   await run("qemu-img", ["convert", "-O", "raw", chainName(layers), data], { endsWithCaller: true });
 }
 
+/**
+ * The number of the last rollback that was made. The status counts too, since a record can be lost or come from a
+ * backup, and a second run of a rollback would destroy all that was written after the first.
+ */
+export function lastRollback({ status }: Pick<Disk, "status">, record: DiskRecord): number {
+  return Math.max(record.rollbacks ?? 0, status?.rollbacks ?? 0);
+}
+
 /** Whether a disk has yet to be rolled back. Until it has been, its files may not belong together. */
-export function awaitsRollback(volume: DiskVolume | undefined, record: DiskRecord | undefined): boolean {
-  return record !== undefined && (volume?.rollback?.number ?? 0) > (record.rollbacks ?? 0);
+export function awaitsRollback(disk: Pick<Disk, "spec" | "status">, record: DiskRecord | undefined): boolean {
+  return record !== undefined && (disk.spec.volume?.rollback?.number ?? 0) > lastRollback(disk, record);
 }
 
 /** The record is written last, so a rollback that is cut short is made again from the start. */
