@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { IncomingMessage } from "node:http";
+import { type IncomingMessage, STATUS_CODES } from "node:http";
 import { Agent, request } from "node:https";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -102,6 +102,7 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
     };
     return new Promise((resolve, reject) => {
       let answered = false;
+      let wasConnected = false;
       const outgoing = request(
         server.replace(/\/$/, "") + call.path,
         // Unlike the request's setTimeout, this option also covers the wait for a connection.
@@ -112,6 +113,7 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
         },
       );
       outgoing.once("timeout", () => {
+        wasConnected = outgoing.socket?.connecting === false;
         // Whatever stalled this connection has probably stalled the idle ones too.
         dropIdle();
         outgoing.destroy(new Error(`no answer in ${silenceLimitMs / 1000} s`));
@@ -120,7 +122,7 @@ export function createTransport(first: Connection, { shortBacklog = false } = {}
         const closedWhileIdle = !answered && outgoing.reusedSocket && hasCode(error, "ECONNRESET", "EPIPE");
         if (closedWhileIdle && method === "GET") return resolve(send(call));
         const { hostname, port } = new URL(server);
-        const hint = outgoing.reusedSocket ? "" : firewallHint(error, hostname, port || 443);
+        const hint = outgoing.reusedSocket || wasConnected ? "" : firewallHint(error, hostname, port || 443);
         reject(new UnreachableError(`can't reach the API server at ${server}: ${messageOf(error)}${hint}`));
       });
       outgoing.end(body);
@@ -159,10 +161,13 @@ function apiError(status: number, body: string): ApiError {
     // A 404 that names no object is about the route, as when a kind is not served yet.
     return new ApiError(status, reason === "NotFound" && !details?.name ? "NotServed" : reason, message ?? body);
   } catch {
+    const detail = body.trim().slice(0, 200) || STATUS_CODES[status];
+    const hint =
+      status === 502 ? "; a proxy can't reach the server behind it, such as this workspace's shard of kcp" : "";
     return new ApiError(
       status,
       status === 404 ? "NotServed" : "Unknown",
-      `the API server answered ${status}: ${body.trim().slice(0, 200)}`,
+      `the API server answered ${status}: ${detail}${hint}`,
     );
   }
 }
