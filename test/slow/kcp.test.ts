@@ -233,6 +233,13 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
     await bob.kubectl("delete", "vm", "extra");
   });
 
+  test("a host is not drained while a tenant's guest runs on it", async () => {
+    await expect(provider.hearth(["host", "drain", "a", "--timeout", "2"])).rejects.toThrow(
+      new RegExp(`default\\.(${ids.alice}|${ids.bob})/web.* is still on the host`),
+    );
+    await provider.hearth(["host", "uncordon", "a"]);
+  });
+
   describe.runIf(FRONT_PROXY)("while bob's shard is away", () => {
     const bobsObjects = async () =>
       [...(await runs()), ...(await (await provider.api()).list(Disks)).items]
@@ -306,5 +313,13 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
       );
     await until("bob's runs and disks to go", async () => (await left()).length === 0);
     expect(await alice.sh("web", "cat /root/index.html")).toBe("alice");
+  });
+
+  test("a drain waits for a tenant's guest to stop, and names the Volume that it leaves", async () => {
+    await alice.kubectl("patch", "vm", "web", "--type=merge", "-p", '{"spec":{"onDrain":"Stop"}}');
+    expect(await provider.hearth(["host", "drain", "a"])).toContain(
+      `only copy of these Volumes: default.${ids.alice}/web`,
+    );
+    expect(await runs()).toEqual([]);
   });
 });

@@ -1,30 +1,19 @@
 // Taking a host out of service, and back into it.
 
-import { setTimeout as delay } from "node:timers/promises";
 import { migrationUnderWay } from "../../api/active-migration.ts";
 import { isOnSharedStorage, isUnreachable } from "../../api/health.ts";
 import { Clusters, Hosts, MicroVMs, VirtualMachines, Volumes } from "../../api/kinds.ts";
-import {
-  type CommonStatus,
-  conditionOf,
-  isDeleting,
-  isReady,
-  type Kind,
-  type KubeObject,
-  keyFor,
-  type Resource,
-} from "../../api/meta.ts";
+import { conditionOf, isDeleting, isReady, type KubeObject, keyFor } from "../../api/meta.ts";
 import { hostNamespace } from "../../api/names.ts";
 import type { Cluster } from "../../api/v1alpha1/cluster.ts";
 import type { Host } from "../../api/v1alpha1/host.ts";
 import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import { openSession } from "../../client/session.ts";
-import { follow } from "../../client/wait.ts";
 import type { Api } from "../../kube/client/api.ts";
-import { withProgress } from "../output/progress.ts";
 import type { GlobalOptions } from "../usage.ts";
+import { awaitAll } from "./await-all.ts";
+import { awaitTenantsDrained, tenantOf } from "./tenants-on-host.ts";
 
-const LOOK_EVERY_MS = 200;
 /** The reasons for which a VM can't leave its host that waiting will not fix. */
 const STUCK = ["NoSuitableHost", "VolumePinned"];
 
@@ -42,34 +31,18 @@ function edit(api: Api, { metadata: { name, uid } }: Host, spec: object): Promis
 
 const nameOf = ({ metadata }: KubeObject): string => `${metadata.namespace}/${metadata.name}`;
 
+const describe = (object: VirtualMachine | Cluster): string =>
+  `${nameOf(object)}: ${object.status?.message ?? "waiting for the manager"}`;
+
 const isAway = (host: Host): boolean =>
   isUnreachable(host) || conditionOf(host.status, "Ready")?.reason === "ShuttingDown";
 
-/** Shows the objects that `pending` picks until there are none. Resolves to all of that kind. */
-function awaitAll<T extends Resource<unknown, CommonStatus>>(
+function awaitMachines(
   api: Api,
-  kind: Kind<T>,
   seconds: number,
-  pending: (object: T) => unknown,
-  isUnderWay: (object: T) => unknown,
-): Promise<T[]> {
-  const ended = new AbortController();
-  const objects = follow(api, kind, {}, ended.signal);
-  const deadline = performance.now() + seconds * 1000;
-  return withProgress(async (progress) => {
-    for (await objects.synced; ; await delay(LOOK_EVERY_MS)) {
-      const left = objects.list().filter(pending);
-      const shown = left.find(isUnderWay) ?? left[0];
-      if (!shown) return objects.list();
-      const state = `${left.length} to go; ${nameOf(shown)}: ${shown.status?.message ?? "waiting for the manager"}`;
-      if (performance.now() > deadline) throw new Error(`gave up after ${seconds} s, though hearth goes on: ${state}`);
-      progress(state);
-    }
-  }).finally(() => ended.abort());
-}
-
-function awaitMachines(api: Api, seconds: number, pending: (vm: VirtualMachine) => unknown): Promise<VirtualMachine[]> {
-  return awaitAll(api, VirtualMachines, seconds, pending, migrationUnderWay);
+  isPending: (vm: VirtualMachine) => unknown,
+): Promise<VirtualMachine[]> {
+  return awaitAll(api, VirtualMachines, { seconds, isPending, isUnderWay: migrationUnderWay, describe });
 }
 
 /** Resolves to those of these Clusters that still exist, once each control plane has left the host or can't. */
@@ -78,8 +51,13 @@ async function awaitControlPlanes(api: Api, host: string, seconds: number, leavi
     !isDeleting(cluster) && leaving.some(({ metadata }) => metadata.uid === cluster.metadata.uid);
   const isPending = ({ status }: Cluster): unknown =>
     status?.move || (status?.site?.hostName === host && !status.unmoved);
-  const pending = (cluster: Cluster): unknown => isLeaving(cluster) && isPending(cluster);
-  return (await awaitAll(api, Clusters, seconds, pending, ({ status }) => status?.move)).filter(isLeaving);
+  const clusters = await awaitAll(api, Clusters, {
+    seconds,
+    isPending: (cluster) => isLeaving(cluster) && isPending(cluster),
+    isUnderWay: ({ status }) => status?.move,
+    describe,
+  });
+  return clusters.filter(isLeaving);
 }
 
 export async function drainCommand(name: string, options: Options): Promise<void> {
@@ -116,6 +94,7 @@ export async function drainCommand(name: string, options: Options): Promise<void
   ];
   if (stuck.length > 0)
     throw new Error([`host "${name}" takes no new guests, but these stay on it:`, ...stuck].join("\n  "));
+  const tenantsVolumes = await awaitTenantsDrained(api, name, options.timeout);
   console.log(`Host "${name}" is drained. "hearth host uncordon ${name}" ends that.`);
   for (const vm of vms.filter(({ metadata }) => leaving.has(metadata.uid))) {
     const to = vm.status?.agent?.hostName;
@@ -127,10 +106,11 @@ export async function drainCommand(name: string, options: Options): Promise<void
   }
   if (clusters.length > 0)
     console.log(`Old kubeconfigs and load balancer addresses work only while host "${name}" is up.`);
-  const kept = (await api.list(Volumes)).items.filter(
+  const volumes = (await api.list(Volumes)).items.filter(
     ({ spec, status }) => spec.driver === "local" && status?.hostName === name,
   );
-  if (kept.length > 0) console.log(`It still has the only copy of these Volumes: ${kept.map(nameOf).join(", ")}`);
+  const kept = [...volumes.map(nameOf), ...tenantsVolumes];
+  if (kept.length > 0) console.log(`It still has the only copy of these Volumes: ${kept.join(", ")}`);
 }
 
 export async function uncordonCommand(name: string, options: GlobalOptions): Promise<void> {
@@ -157,6 +137,7 @@ export async function fenceCommand(name: string, options: Options): Promise<void
   console.log(
     `Host "${name}" is fenced.${shared.length > 0 ? " Its VMs on shared storage may now start elsewhere." : ""}`,
   );
-  const tied = vms.filter(({ status }) => status?.hostName === name).map(nameOf);
+  const tenantsVMs = runs.flatMap((run) => (isOnSharedStorage(run) ? [] : (tenantOf(run) ?? [])));
+  const tied = [...vms.filter(({ status }) => status?.hostName === name).map(nameOf), ...tenantsVMs];
   if (tied.length > 0) console.log(`These have disks on the host itself, and wait for it: ${tied.join(", ")}`);
 }
