@@ -57,7 +57,10 @@ export function decideSnapshot(observed: ObservedSnapshot): SnapshotDecision {
   if (isDeleting(snapshot)) {
     if (fork) {
       return {
-        ...notReady("Terminating", { reason: "InUse", message: `waiting for VM "${fork}" to start from it` }),
+        ...notReady("Terminating", {
+          reason: "InUse",
+          message: `waiting for VM "${fork}" to start from it, or be deleted`,
+        }),
         actions: copying?.actions,
       };
     }
