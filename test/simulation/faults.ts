@@ -65,7 +65,8 @@ export const FAULTS = {
     const any = [
       ...api.all(MicroVMs),
       ...api.all(HostProcesses).filter((process) => controllerOf(process, MicroVMs) || isDeleting(process)),
-      ...api.all(NodeClaims),
+      // A Released claim has lost its vault role, and a Node with no role is deliberately left to a person.
+      ...api.all(NodeClaims).filter(({ status }) => status?.phase !== "Released"),
       ...api.all(Rentals),
       ...api.all(Secrets).filter((secret) => controllerOf(secret, MicroVMs)),
       ...api.all(Disks).filter((disk) => disk.spec.volume),
