@@ -82,12 +82,24 @@ export const MIGRATION_SCENARIOS: Scenario[] = [
     outcome: { mover: "Running", rival: "Pending" },
     async play(user) {
       await user.world.api.patch(Hosts, keyFor("other"), { spec: { allocatable: { memory: "128Mi" } } });
+      // That host gets the image, so that a rival could start there at once.
+      await user.createVM("earlier", { hostName: "other" });
+      await user.guestOf("earlier");
+      await user.deleteVM("earlier");
       await user.createVM("mover", { hostName: "local" });
       await user.guestOf("mover");
       await user.editVM("mover", { action: "stop" });
       await user.vmReaches("mover", "Stopped");
       await user.editVM("mover", { action: "start", hostName: "other" });
       await user.until("the switch", () => ["Switched", "Succeeded"].includes(user.vm("mover").status.move?.phase));
+      await user.createVM("rival", { hostName: "other" });
+      // A VM whose starts keep failing gives its room up, so the rival is then made again, after it.
+      const isBackingOff = () => user.vm("mover").status.failures > 1;
+      await user.until("its start", () => user.vm("mover").status.phase === "Running" || isBackingOff());
+      if (!isBackingOff()) return;
+      await user.deleteVM("rival");
+      await user.until("the rival to go", () => !user.vm("rival"));
+      await user.guestOf("mover");
       await user.createVM("rival", { hostName: "other" });
     },
   },
