@@ -2,6 +2,7 @@ import { expect, test, vi } from "vitest";
 import { bench, forever } from "../../../test/simulation/bench.ts";
 import { Events, Volumes } from "../../api/kinds.ts";
 import { condition, isDeleting, keyOf } from "../../api/meta.ts";
+import { sleep } from "../../system/clock.ts";
 import { startController } from "./controller.ts";
 import { normal } from "./events.ts";
 import { createStore } from "./store.ts";
@@ -83,6 +84,22 @@ test("a failing action backs off, shows its cause and one Event, and is forgotte
   act.mockResolvedValue(undefined);
   await b.advance(15_000);
   expect(b.live("a")?.status?.message).toBeUndefined();
+});
+
+test("a status that changes during the reconcile that ends a failure is not missed", async () => {
+  const b = bench();
+  await b.create("a");
+  const decide = vi.fn(acting);
+  const observe = vi.fn(async (it) => it);
+  await start(b, { observe, decide, act: vi.fn().mockRejectedValue(new Error("lost")) });
+  decide.mockImplementation((it) => ({ status: it.status.phase === "Failed" ? status : it.status }));
+  observe.mockImplementationOnce(async (it) => {
+    await b.server.replaceStatus(Volumes, { ...b.live("a"), status: { phase: "Failed" } });
+    await sleep(b.runtime.clock, 100);
+    return it;
+  });
+  await b.advance(60_000);
+  expect(b.live("a")?.status?.phase).toBe("Pending");
 });
 
 test("a slow action holds up neither other objects nor catching up, and its object gets no second turn", async () => {

@@ -128,7 +128,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
 
   async function decideAndWrite(key: string, object: T): Promise<Decision<CommonStatus, Action> & { stored: T }> {
     const decision = controller.decide(await controller.observe(object, failures.get(key)));
-    if (!decision.actions?.length) failures.delete(key);
+    if (!decision.actions?.length) forgetFailure(key);
     if (!decision.transient) transient.forget(key);
     const deferredMs =
       decision.transient && !failures.has(key) ? TRANSIENT_MS - transient.unchangedMs(key, object.metadata.uid) : 0;
@@ -136,6 +136,11 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
       return { ...decision, stored: object, recheckMs: Math.min(deferredMs, decision.recheckMs ?? deferredMs) };
     const stored = await writeStatus(runtime, kind, object, withFailure(decision.status, failures.get(key)));
     return { ...decision, stored };
+  }
+
+  /** Changes of the object's status were ignored while it was failing, so it is reconciled once more. */
+  function forgetFailure(key: string): void {
+    if (failures.delete(key)) queue.add(key);
   }
 
   /** A write that failed may have landed, and the next serialized reconcile must see it if it did. */
@@ -162,7 +167,7 @@ export function startController<T extends Resource<unknown, CommonStatus>, Obser
   ): Promise<void> {
     try {
       for (const action of actions) await controller.act(action, object, edited);
-      if (failures.delete(key)) queue.add(key);
+      forgetFailure(key);
     } catch (error) {
       const cause = messageOf(error);
       if (!isOutdated(error) && !edited.aborted && failures.get(key) !== cause) {
