@@ -87,7 +87,6 @@ test("a save that does not record whose pause it is leaves the guest paused afte
 test("noting a fork's identity before the guest has taken it makes a copy Ready", async () => {
   vi.mocked(identify).mockImplementation(async (attachment) => {
     const { plan, session, environment } = attachment;
-    await environment.folders.markRootAsUsed(plan);
     await session.resume();
     await environment.folders.addMarker(plan.id, "woken");
     await attachment.guest.identify();

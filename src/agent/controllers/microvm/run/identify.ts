@@ -10,9 +10,7 @@ export async function identify(attachment: Attachment): Promise<void> {
   attachment.probeSsh({ atOnce: true, hasBooted: true });
 }
 
-async function goOnAsFork({ plan, session, guest, environment: { folders } }: Attachment): Promise<void> {
-  // Until this is recorded, a new run restores the saved memory again. Afterwards it must boot from the disk.
-  await folders.markRootAsUsed(plan);
+async function goOnAsFork({ session, guest }: Attachment): Promise<void> {
   await session.resume();
   await guest.identify().catch((error) => {
     throw new Error(`its guest has not taken its new identity: ${messageOf(error)}`);

@@ -75,6 +75,8 @@ export function createRuns(environment: RunEnvironment): Runs {
   const releaseListeners: ((plan: RunPlan) => void)[] = [];
 
   const wantedWatches = new Map<string, () => void>();
+  /** Each run's writes to its root's folder. One that landed after the run had gone could undo a rollback's reset. */
+  const rootWrites = new Map<string, Promise<unknown>>();
 
   function notify(id: string): void {
     for (const watcher of watchers) watcher(id);
@@ -95,6 +97,13 @@ export function createRuns(environment: RunEnvironment): Runs {
     const plan = await folders.plan(id);
     if (!plan) throw new Error("the VM has stopped");
     return attach(plan);
+  }
+
+  /** Until a fork's root is marked, a new run restores the saved memory again. Afterwards it must boot from the disk. */
+  async function attachToIdentify(id: string): Promise<Attachment> {
+    const attachment = await attachTo(id);
+    if (!attachment.plan.resumes) await folders.markRootAsUsed(attachment.plan);
+    return attachment;
   }
 
   function detach(id: string): void {
@@ -176,7 +185,9 @@ export function createRuns(environment: RunEnvironment): Runs {
     load: async (id) => (await attachTo(id)).session.saver.load(),
     async identify(id) {
       endWantedWatch(id);
-      await identify(await attachTo(id));
+      const attaching = attachToIdentify(id);
+      rootWrites.set(id, Promise.allSettled([rootWrites.get(id), attaching]));
+      await identify(await attaching);
       notify(id);
     },
     resume: async (id) => (await attachTo(id)).session.resume(),
@@ -212,6 +223,8 @@ export function createRuns(environment: RunEnvironment): Runs {
     },
 
     async remove(id) {
+      await rootWrites.get(id);
+      rootWrites.delete(id);
       detach(id);
       endWantedWatch(id);
       const plan = await folders.plan(id);
