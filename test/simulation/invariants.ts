@@ -150,11 +150,18 @@ export const INVARIANTS: Record<string, Invariant> = {
 
   "what may not restart is started once"(world, fail) {
     const started = new Set<string>();
-    world.events.on("spawn", ({ name, restartKey, restartPolicy, description }) => {
+    const count = (start: string) => (started.has(start) ? fail(start) : started.add(start));
+    // A saved guest is still whole if its new VMM dies before running it, so it has started only once it runs.
+    const resuming = new Map<object, string>();
+    world.events.on("spawn", ({ name, restartKey, restartPolicy, description }, guest) => {
       if (restartPolicy !== "Never" || description === IMPOSTOR) return;
       const start = `${name} ${decodeStamp(restartKey).restartKey}`;
-      if (started.has(start)) fail(name);
-      started.add(start);
+      if (guest?.plan.resumes) resuming.set(guest, start);
+      else count(start);
+    });
+    world.events.on("running", (guest) => {
+      if (resuming.has(guest)) count(resuming.get(guest));
+      resuming.delete(guest);
     });
   },
 
