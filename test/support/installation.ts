@@ -127,7 +127,11 @@ export async function prepareInstallation(options: InstallationOptions = {}): Pr
         if (object && check(object)) return object;
         throw new Error(JSON.stringify(object && "status" in object ? object.status : object));
       };
-      return until(`${kind.kind} ${name}: ${check}`, seen, ms);
+      return until(`${kind.kind} ${name}: ${check}`, seen, ms).catch(async (error) => {
+        // The console goes with the installation, and is all that explains a boot that hangs.
+        if (kind.kind === "VirtualMachine") console.error((await hearth(["logs", name]).catch(String)).slice(-4000));
+        throw error;
+      });
     },
     async pidOf(component) {
       const { components } = JSON.parse((await inside(attempt, command)(["status", "-o", "json"])).stdout);
