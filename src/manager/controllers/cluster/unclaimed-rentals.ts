@@ -1,4 +1,4 @@
-// Releases what no claim accounts for: vault entries, and Rentals at any provider.
+// Releases what no claim accounts for: vault entries, rights to join, and Rentals at any provider.
 
 import { isRestored } from "../../../api/health.ts";
 import { Clusters, NodeClaims, Rentals } from "../../../api/kinds.ts";
@@ -12,7 +12,7 @@ import { messageOf } from "../../../system/errors.ts";
 import { isBlocker } from "../../blocker.ts";
 import { buyerID } from "../node-claim/rental.ts";
 import { type Tenancy, vaultOf } from "./tenancy.ts";
-import { readAdmission, revoke } from "./tenant/join.ts";
+import { admittedNodes, readAdmission, revoke } from "./tenant/join.ts";
 import { Nodes } from "./tenant/kinds.ts";
 
 const EVERY_MS = 20_000;
@@ -36,7 +36,10 @@ export function startUnclaimedRentalSweep(tenancy: Tenancy): void {
 
   const note = (error: unknown): void => log.warn({ cause: messageOf(error) }, "orphan sweep failed");
 
-  /** Also false if the tenant can't be reached. A worker that has a Node is no orphan, since it will be adopted. */
+  /**
+   * Revokes an orphan's rights to join. Also false if the tenant can't be reached. A worker that has a Node is no orphan,
+   * since it will be adopted.
+   */
   async function isOrphan(cluster: Cluster, node: string): Promise<boolean> {
     if (claims.get(beside(cluster, node))) return false;
     const tenant = await tenants.of(cluster);
@@ -55,6 +58,14 @@ export function startUnclaimedRentalSweep(tenancy: Tenancy): void {
         .then((orphan) => (orphan ? releaseEntry(tenancy, cluster, node) : undefined))
         .catch(note);
     }
+  }
+
+  /** A paused manager's grant may land after the claim and its vault entry have gone. */
+  async function pruneAdmissions(cluster: Cluster): Promise<void> {
+    const tenant = await tenants.of(cluster);
+    if (isBlocker(tenant)) return;
+    for (const node of await admittedNodes(tenant.link.api, cluster.metadata.name))
+      await isOrphan(cluster, node).catch(note);
   }
 
   async function isOrphanRental({ metadata: { labels }, spec }: Rental): Promise<boolean> {
@@ -85,7 +96,7 @@ export function startUnclaimedRentalSweep(tenancy: Tenancy): void {
       ...clusters
         .list()
         .filter((cluster) => cluster.status?.lastNode && !isDeleting(cluster))
-        .map(pruneVault),
+        .flatMap((cluster) => [pruneVault(cluster), pruneAdmissions(cluster)]),
       ...[LOCAL_PROVIDER, ...providers.list().map(({ metadata }) => metadata.name)].map(sweepRentals),
     ]);
     for (const outcome of outcomes) if (outcome.status === "rejected") note(outcome.reason);

@@ -61,9 +61,9 @@ export function startClaimController(tenancy: Tenancy): void {
         });
       }
       case "grantToken":
-        return grantToken(await linkOf(claim), action.token, clock.now());
+        return grantToken(await linkOf(claim), claim, action.token, clock.now());
       case "grantBinding":
-        return grantBinding(await linkOf(claim), name);
+        return grantBinding(await linkOf(claim), claim);
       case "revoke":
         return revoke((await linkOf(claim)).api, action.admission);
       case "rent":

@@ -4,7 +4,8 @@ import { type Secret, Secrets, secretBytes } from "../../../../api/kinds.ts";
 import type { Manifest } from "../../../../api/manifests/manifest.ts";
 import { admission, allow, binding, role } from "../../../../api/manifests/rbac.ts";
 import { GROUP, type KubeObject, keyFor } from "../../../../api/meta.ts";
-import { nodeNumber } from "../../../../api/tenancy.ts";
+import { nodeName, nodeNumber } from "../../../../api/tenancy.ts";
+import type { NodeClaim } from "../../../../api/v1alpha1/node-claim.ts";
 import type { Api } from "../../../../kube/client/api.ts";
 import { bootstrapKey, bootstrapSecret, randomWord } from "../../../../protocol/bootstrap-token.ts";
 import { Nodes, RoleBindings } from "./kinds.ts";
@@ -13,6 +14,8 @@ import type { TenantLink } from "./link.ts";
 export const TOKEN_MS = 15 * 60_000;
 export const NODE_USER = "system:node:";
 const JOINERS = "system:bootstrappers:hearth-workers";
+/** A label on a token and a binding, whose value is the node's number. */
+const ADMITS = `${GROUP}/admits`;
 const READ = ["get", "list", "watch"];
 
 /** kube-proxy's rights, since it signs in as the kubelet, and the one that the admission policy asks for. */
@@ -67,16 +70,39 @@ export async function readAdmission(api: Api, cluster: string, node: string): Pr
   return { token, binding };
 }
 
-export function grantToken(link: TenantLink, token: string, nowMs: number): Promise<unknown> {
+function admits(cluster: string, node: string): Record<string, string> {
+  return { [ADMITS]: String(nodeNumber(cluster, node)) };
+}
+
+/** The nodes that have a token or a binding. */
+export async function admittedNodes(api: Api, cluster: string): Promise<string[]> {
+  const labels = { [ADMITS]: true } as const;
+  const tokens = await api.list(Secrets, { namespace: bootstrapKey("").namespace, labels });
+  const bindings = await api.list(RoleBindings, { labels });
+  const names = [...tokens.items, ...bindings.items].map(({ metadata }) =>
+    nodeName(cluster, Number(metadata.labels?.[ADMITS])),
+  );
+  return [...new Set(names)].filter((name) => nodeNumber(cluster, name));
+}
+
+export function grantToken(
+  link: TenantLink,
+  { metadata, spec }: NodeClaim,
+  token: string,
+  nowMs: number,
+): Promise<unknown> {
+  const secret = bootstrapSecret(token, JOINERS, nowMs + TOKEN_MS);
   return link.apply({
     apiVersion: Secrets.apiVersion,
     kind: Secrets.kind,
-    ...bootstrapSecret(token, JOINERS, nowMs + TOKEN_MS),
+    ...secret,
+    metadata: { ...secret.metadata, labels: admits(spec.cluster, metadata.name) },
   });
 }
 
-export function grantBinding(link: TenantLink, node: string): Promise<unknown> {
-  return link.apply(binding({ kind: "User", name: NODE_USER + node }, WORKER, { name: bindingName(node) }));
+export function grantBinding(link: TenantLink, { metadata: { name }, spec }: NodeClaim): Promise<unknown> {
+  const metadata = { name: bindingName(name), labels: admits(spec.cluster, name) };
+  return link.apply(binding({ kind: "User", name: NODE_USER + name }, WORKER, metadata));
 }
 
 export async function revoke(api: Api, { token, binding }: Admission): Promise<void> {
