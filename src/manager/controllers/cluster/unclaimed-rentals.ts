@@ -2,7 +2,7 @@
 
 import { isRestored } from "../../../api/health.ts";
 import { Clusters, NodeClaims, Rentals } from "../../../api/kinds.ts";
-import { beside, isDeleting, keyFor } from "../../../api/meta.ts";
+import { beside, isDeleting, isReady, keyFor } from "../../../api/meta.ts";
 import { LABELS } from "../../../api/names.ts";
 import { LOCAL_PROVIDER, rentalName } from "../../../api/tenancy.ts";
 import type { Cluster } from "../../../api/v1alpha1/cluster.ts";
@@ -12,7 +12,7 @@ import { messageOf } from "../../../system/errors.ts";
 import { isBlocker } from "../../blocker.ts";
 import { buyerID } from "../node-claim/rental.ts";
 import { type Tenancy, vaultOf } from "./tenancy.ts";
-import { admittedNodes, readAdmission, revoke } from "./tenant/join.ts";
+import { listAdmissions, readAdmission, revoke } from "./tenant/join.ts";
 import { Nodes } from "./tenant/kinds.ts";
 
 const EVERY_MS = 20_000;
@@ -60,12 +60,15 @@ export function startUnclaimedRentalSweep(tenancy: Tenancy): void {
     }
   }
 
-  /** A paused manager's grant may land after the claim and its vault entry have gone. */
+  /** A paused manager's grant may land after the worker has joined, or after its claim and vault entry have gone. */
   async function pruneAdmissions(cluster: Cluster): Promise<void> {
     const tenant = await tenants.of(cluster);
     if (isBlocker(tenant)) return;
-    for (const node of await admittedNodes(tenant.link.api, cluster.metadata.name))
-      await isOrphan(cluster, node).catch(note);
+    const { api: theirs } = tenant.link;
+    for (const [node, { token }] of await listAdmissions(theirs, cluster.metadata.name)) {
+      const hasJoined = isReady(claims.get(beside(cluster, node)));
+      await (hasJoined ? revoke(theirs, { token }) : isOrphan(cluster, node)).catch(note);
+    }
   }
 
   async function isOrphanRental({ metadata: { labels }, spec }: Rental): Promise<boolean> {

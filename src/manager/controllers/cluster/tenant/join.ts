@@ -74,15 +74,18 @@ function admits(cluster: string, node: string): Record<string, string> {
   return { [ADMITS]: String(nodeNumber(cluster, node)) };
 }
 
-/** The nodes that have a token or a binding. */
-export async function admittedNodes(api: Api, cluster: string): Promise<string[]> {
+/** The tokens and bindings that exist, by their node's name. */
+export async function listAdmissions(api: Api, cluster: string): Promise<Map<string, Admission>> {
   const labels = { [ADMITS]: true } as const;
-  const tokens = await api.list(Secrets, { namespace: bootstrapKey("").namespace, labels });
-  const bindings = await api.list(RoleBindings, { labels });
-  const names = [...tokens.items, ...bindings.items].map(({ metadata }) =>
-    nodeName(cluster, Number(metadata.labels?.[ADMITS])),
-  );
-  return [...new Set(names)].filter((name) => nodeNumber(cluster, name));
+  const admissions = new Map<string, Admission>();
+  function add({ metadata }: KubeObject, part: Admission): void {
+    const node = nodeName(cluster, Number(metadata.labels?.[ADMITS]));
+    if (nodeNumber(cluster, node)) admissions.set(node, { ...admissions.get(node), ...part });
+  }
+  for (const token of (await api.list(Secrets, { namespace: bootstrapKey("").namespace, labels })).items)
+    add(token, { token });
+  for (const binding of (await api.list(RoleBindings, { labels })).items) add(binding, { binding });
+  return admissions;
 }
 
 export function grantToken(
