@@ -16,6 +16,7 @@ import type { Installation } from "../test/support/installation.ts";
 
 /** The subcommand and its settings. */
 const LAUNCHER_WORDS = 2;
+const BOOT_FILES = ["vmlinux", "initrd", "settings.img", "kit-disk.img", "base0.img"];
 
 export interface BareGuest {
   /** Makes a folder with its files and a fresh overlay. Resolves to the folder. */
@@ -24,16 +25,18 @@ export interface BareGuest {
   argv(netdev: string): string[];
 }
 
+export async function copyBootFiles(runFolder: string, into: string): Promise<void> {
+  for (const name of await readdir(runFolder))
+    if (BOOT_FILES.includes(name)) await copyFile(join(runFolder, name), join(into, name));
+}
+
 /** Copies the installation's only run, which may then be deleted. */
 export async function copyRun(h: Installation): Promise<BareGuest> {
   const [plan] = await readPlans(h.home.runs);
   const from = join(h.home.runs, plan.id);
   const model = join(h.folder, `model-${plan.id}`);
-  const files = (await readdir(from)).filter((name) =>
-    /^(vmlinux|initrd|settings\.img|kit-disk\.img|base0\.img)$/.test(name),
-  );
   await mkdir(model);
-  for (const name of files) await copyFile(join(from, name), join(model, name));
+  await copyBootFiles(from, model);
   const words = plan.process.args ?? [];
   return {
     async prepare(name, diskSize) {

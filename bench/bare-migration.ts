@@ -1,6 +1,6 @@
 // A guest under plain QEMU on a bridge and VXLAN made by hand, migrated over QMP with QEMU's own TLS.
 import { once } from "node:events";
-import { copyFile, mkdir, writeFile } from "node:fs/promises";
+import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { agentServerName } from "../src/api/names.ts";
 import { READY_MARKER } from "../src/guest/settings.ts";
@@ -12,9 +12,9 @@ import { connectQmp } from "../src/vmm/qemu/qmp.ts";
 import { readPlans } from "../src/vmm/run-plan.ts";
 import { type Fleet, type FleetHost, ip } from "../test/support/fleet-wiring.ts";
 import { until } from "../test/support/wait.ts";
+import { copyBootFiles } from "./bare-guest.ts";
 
 const PORTS = { disks: "10809", memory: "4444" };
-const FILES = ["vmlinux", "initrd", "settings.img", "base0.img"];
 
 /** It starts on host b, with the files and command line of a real run. Host a can reach it. */
 export async function startBareGuest(fleet: Fleet) {
@@ -25,7 +25,7 @@ export async function startBareGuest(fleet: Fleet) {
   const [plan] = await readPlans(a.home.runs);
   for (const host of [b, c]) {
     await mkdir(join(folderOf(host), "sockets"), { recursive: true });
-    for (const name of FILES) await copyFile(join(a.home.runs, plan.id, name), join(folderOf(host), name));
+    await copyBootFiles(join(a.home.runs, plan.id), folderOf(host));
     const { ca, cert, key } = await loadKubeconfig(agentKubeconfig(host.home));
     const pems = { "ca-cert": ca, "server-cert": cert, "server-key": key, "client-cert": cert, "client-key": key };
     for (const [name, pem] of Object.entries(pems)) await writeFile(join(folderOf(host), `${name}.pem`), pem);

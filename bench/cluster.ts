@@ -137,7 +137,8 @@ export async function benchWorker(h: Installation): Promise<Result[]> {
   const { link, stop } = await startByHand(h, island, await pki.issue(authority, [status.ip]), status.ip);
 
   async function byHand(): Promise<number> {
-    await grantToken(link, model.token, Date.now());
+    const claim = { metadata: { name: "timed-node1" }, spec: { cluster: "timed" } };
+    await grantToken(link, claim, model.token, Date.now());
     const cwd = await model.guest.prepare("worker", "4G");
     const { reached } = await watchFor(link.api, Nodes, isReady);
     const startedAt = performance.now();
