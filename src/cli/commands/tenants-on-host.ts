@@ -1,24 +1,21 @@
 // On kcp, a provider can't read its tenants' VMs, Volumes and Clusters. It follows their MicroVMs and Disks instead.
 
+import { hasEnded } from "../../api/health.ts";
 import { Disks, MicroVMs } from "../../api/kinds.ts";
 import { isDeleting, type KubeObject } from "../../api/meta.ts";
 import { hostNamespace, parentOf } from "../../api/names.ts";
-import type { MicroVM } from "../../api/v1alpha1/microvm.ts";
+import { fullNamespace } from "../../api/workspaces.ts";
 import type { Api } from "../../kube/client/api.ts";
 import { awaitAll } from "./await-all.ts";
 
 /** The parent as NAMESPACE.ID/NAME, if it is in a tenant's workspace. */
 export function tenantOf(child: KubeObject): string | undefined {
   const key = parentOf(child)?.key;
-  return key?.workspace ? `${key.namespace}.${key.workspace}/${key.name}` : undefined;
+  return key?.workspace ? `${fullNamespace(key)}/${key.name}` : undefined;
 }
 
 function describe(child: KubeObject): string {
   return `${tenantOf(child)} is still on the host; its status in that workspace says why`;
-}
-
-function hasEnded({ status }: MicroVM): boolean {
-  return status?.phase === "Lost" || status?.phase === "Failed";
 }
 
 /** Waits for tenants' guests and control planes to leave a host. Resolves to their Volumes that stay on it. */
