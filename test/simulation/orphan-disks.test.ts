@@ -23,6 +23,18 @@ test("a Disk that is created after its Volume has gone is removed, and one that 
   expect(left.map(({ metadata }) => metadata.name)).toEqual(["used"]);
 });
 
+test("a Disk that is created for the data of a Volume that has gone is removed, once its host finds no data", async () => {
+  const world = new World(0);
+  await world.start();
+  const gone = { ...Volumes, metadata: { name: "gone", namespace: "default", uid: "gone" } };
+  await world.api.create(Disks, {
+    metadata: { name: "late", namespace: hostNamespace(world.host.name), ...parentLink(gone) },
+    spec: { volume: { sizeBytes: 2 ** 20, format: "raw", existing: true } },
+  });
+  await settle(world);
+  expect(world.api.all(Disks).filter(({ spec }) => spec.volume)).toEqual([]);
+});
+
 test("a Snapshot's Disk that is created after the Snapshot has gone is collected, and one that was Ready is kept", async () => {
   const world = new World(0);
   const { api } = world;
