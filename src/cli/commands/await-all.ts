@@ -8,8 +8,19 @@ import { withProgress } from "../output/progress.ts";
 
 const LOOK_EVERY_MS = 200;
 
-interface Waiting<T> {
+/** One for a whole command, however many waits it has. */
+export interface Deadline {
   seconds: number;
+  /** By `performance.now()`. */
+  endsAtMs: number;
+}
+
+export function deadlineIn(seconds: number): Deadline {
+  return { seconds, endsAtMs: performance.now() + seconds * 1000 };
+}
+
+interface Waiting<T> {
+  deadline: Deadline;
   namespace?: string;
   isPending(object: T): unknown;
   /** One of these is shown, in preference to one that only waits its turn. */
@@ -21,18 +32,18 @@ interface Waiting<T> {
 export function awaitAll<T extends Resource<unknown, CommonStatus>>(
   api: Api,
   kind: Kind<T>,
-  { seconds, namespace, isPending, isUnderWay, describe }: NoInfer<Waiting<T>>,
+  { deadline, namespace, isPending, isUnderWay, describe }: NoInfer<Waiting<T>>,
 ): Promise<T[]> {
   const ended = new AbortController();
   const objects = follow(api, kind, { namespace }, ended.signal);
-  const deadline = performance.now() + seconds * 1000;
   return withProgress(async (progress) => {
     for (await objects.synced; ; await delay(LOOK_EVERY_MS)) {
       const left = objects.list().filter(isPending);
       const shown = left.find((each) => isUnderWay?.(each)) ?? left[0];
       if (!shown) return objects.list();
       const state = `${left.length} to go; ${describe(shown)}`;
-      if (performance.now() > deadline) throw new Error(`gave up after ${seconds} s, though hearth goes on: ${state}`);
+      if (performance.now() > deadline.endsAtMs)
+        throw new Error(`gave up after ${deadline.seconds} s, though hearth goes on: ${state}`);
       progress(state);
     }
   }).finally(() => ended.abort());

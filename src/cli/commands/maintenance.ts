@@ -11,7 +11,7 @@ import type { VirtualMachine } from "../../api/v1alpha1/virtual-machine.ts";
 import { openSession } from "../../client/session.ts";
 import type { Api } from "../../kube/client/api.ts";
 import type { GlobalOptions } from "../usage.ts";
-import { awaitAll } from "./await-all.ts";
+import { awaitAll, type Deadline, deadlineIn } from "./await-all.ts";
 import { awaitTenantsDrained, tenantOf } from "./tenants-on-host.ts";
 
 /** The reasons for which a VM can't leave its host that waiting will not fix. */
@@ -39,20 +39,20 @@ const isAway = (host: Host): boolean =>
 
 function awaitMachines(
   api: Api,
-  seconds: number,
+  deadline: Deadline,
   isPending: (vm: VirtualMachine) => unknown,
 ): Promise<VirtualMachine[]> {
-  return awaitAll(api, VirtualMachines, { seconds, isPending, isUnderWay: migrationUnderWay, describe });
+  return awaitAll(api, VirtualMachines, { deadline, isPending, isUnderWay: migrationUnderWay, describe });
 }
 
 /** Resolves to those of these Clusters that still exist, once each control plane has left the host or can't. */
-async function awaitControlPlanes(api: Api, host: string, seconds: number, leaving: Cluster[]): Promise<Cluster[]> {
+async function awaitControlPlanes(api: Api, host: string, deadline: Deadline, leaving: Cluster[]): Promise<Cluster[]> {
   const isLeaving = (cluster: Cluster): boolean =>
     !isDeleting(cluster) && leaving.some(({ metadata }) => metadata.uid === cluster.metadata.uid);
   const isPending = ({ status }: Cluster): unknown =>
     status?.move || (status?.site?.hostName === host && !status.unmoved);
   const clusters = await awaitAll(api, Clusters, {
-    seconds,
+    deadline,
     isPending: (cluster) => isLeaving(cluster) && isPending(cluster),
     isUnderWay: ({ status }) => status?.move,
     describe,
@@ -61,6 +61,7 @@ async function awaitControlPlanes(api: Api, host: string, seconds: number, leavi
 }
 
 export async function drainCommand(name: string, options: Options): Promise<void> {
+  const deadline = deadlineIn(options.timeout);
   const { api } = await openSession(options);
   const host = await requireHost(api, name);
   if (isAway(host))
@@ -78,13 +79,13 @@ export async function drainCommand(name: string, options: Options): Promise<void
     return vm.spec.onDrain === "Migrate" && !vm.spec.hostName && STUCK.includes(reason) ? message : undefined;
   };
   const leaving = new Set<string>();
-  const vms = await awaitMachines(api, options.timeout, (vm) => {
+  const vms = await awaitMachines(api, deadline, (vm) => {
     const here =
       vm.status?.hostName === name || migrationUnderWay(vm)?.from === name || migrationUnderWay(vm)?.to === name;
     if (here) leaving.add(vm.metadata.uid);
     return here && !whyStuck(vm);
   });
-  const clusters = await awaitControlPlanes(api, name, options.timeout, sited);
+  const clusters = await awaitControlPlanes(api, name, deadline, sited);
   const stuck = [
     ...vms.filter((vm) => vm.status?.hostName === name).map((vm) => `${nameOf(vm)}: ${whyStuck(vm)}`),
     ...clusters.flatMap((cluster) => {
@@ -94,7 +95,7 @@ export async function drainCommand(name: string, options: Options): Promise<void
   ];
   if (stuck.length > 0)
     throw new Error([`host "${name}" takes no new guests, but these stay on it:`, ...stuck].join("\n  "));
-  const tenantsVolumes = await awaitTenantsDrained(api, name, options.timeout);
+  const tenantsVolumes = await awaitTenantsDrained(api, name, deadline);
   console.log(`Host "${name}" is drained. "hearth host uncordon ${name}" ends that.`);
   for (const vm of vms.filter(({ metadata }) => leaving.has(metadata.uid))) {
     const to = vm.status?.agent?.hostName;
@@ -126,6 +127,7 @@ export async function uncordonCommand(name: string, options: GlobalOptions): Pro
 }
 
 export async function fenceCommand(name: string, options: Options): Promise<void> {
+  const deadline = deadlineIn(options.timeout);
   const { api } = await openSession(options);
   const host = await requireHost(api, name);
   if (!isAway(host))
@@ -133,7 +135,7 @@ export async function fenceCommand(name: string, options: Options): Promise<void
   await edit(api, host, { unschedulable: true, fence: options.poweredOff ? "PoweredOff" : "Storage" });
   const runs = (await api.list(MicroVMs, { namespace: hostNamespace(name) })).items;
   const shared = runs.filter(isOnSharedStorage).map(({ metadata }) => metadata.name);
-  const vms = await awaitMachines(api, options.timeout, (vm) => shared.includes(vm.status?.microVM ?? ""));
+  const vms = await awaitMachines(api, deadline, (vm) => shared.includes(vm.status?.microVM ?? ""));
   console.log(
     `Host "${name}" is fenced.${shared.length > 0 ? " Its VMs on shared storage may now start elsewhere." : ""}`,
   );

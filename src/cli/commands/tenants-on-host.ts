@@ -6,7 +6,7 @@ import { isDeleting, type KubeObject } from "../../api/meta.ts";
 import { hostNamespace, parentOf } from "../../api/names.ts";
 import { fullNamespace } from "../../api/workspaces.ts";
 import type { Api } from "../../kube/client/api.ts";
-import { awaitAll } from "./await-all.ts";
+import { awaitAll, type Deadline } from "./await-all.ts";
 
 /** The parent as NAMESPACE.ID/NAME, if it is in a tenant's workspace. */
 export function tenantOf(child: KubeObject): string | undefined {
@@ -19,8 +19,8 @@ function describe(child: KubeObject): string {
 }
 
 /** Waits for tenants' guests and control planes to leave a host. Resolves to their Volumes that stay on it. */
-export async function awaitTenantsDrained(api: Api, host: string, seconds: number): Promise<string[]> {
-  const awaited = { seconds, namespace: hostNamespace(host), describe };
+export async function awaitTenantsDrained(api: Api, host: string, deadline: Deadline): Promise<string[]> {
+  const awaited = { deadline, namespace: hostNamespace(host), describe };
   await awaitAll(api, MicroVMs, { ...awaited, isPending: (run) => tenantOf(run) && !hasEnded(run) });
   const disks = await awaitAll(api, Disks, {
     ...awaited,
