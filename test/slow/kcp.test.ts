@@ -43,7 +43,7 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
   /** With two shards, bob is on the second. */
   const workspace = (name: string) => createWorkspace(it, name, FRONT_PROXY && name === "bob" ? "second" : "root");
 
-  /** A tenant administers its own workspace, and may bind the export. */
+  /** A tenant administers its own workspace, and may bind the export once it has the role for that. */
   async function tenant(name: string): Promise<Caller> {
     await (await workspace(name)).kubectl(
       "create",
@@ -52,8 +52,10 @@ describe.runIf(KCP && isRoot())("on real kcp", () => {
       "--clusterrole=cluster-admin",
       `--user=${name}`,
     );
-    await provider.kubectl("create", "clusterrolebinding", name, "--clusterrole=hearth-tenant", `--user=${name}`);
     const own = await it.signIn(name, { token: `${name}-token` }, at(name));
+    await until("the right to enter", () => own.kubectl("get", "namespaces"));
+    await expect(own.hearth(["bind", "root:hearth"])).rejects.toThrow("ask its provider for the role hearth-tenant");
+    await provider.kubectl("create", "clusterrolebinding", name, "--clusterrole=hearth-tenant", `--user=${name}`);
     ids[name] = /id is (\w+)/.exec(await until("the right to bind", () => own.hearth(["bind", "root:hearth"])))[1];
     return own;
   }

@@ -14,6 +14,7 @@ import { apply } from "../../kube/client/apply.ts";
 import { isKcp, servedPlurals, serves } from "../../kube/client/discovery.ts";
 import { createHttpApi } from "../../kube/client/http-api.ts";
 import type { Transport } from "../../kube/client/transport.ts";
+import { messageOf } from "../../system/errors.ts";
 import type { Progress } from "../../system/progress.ts";
 import { RELEASE, refuseDowngrade } from "../../system/release.ts";
 import { applyKinds, awaitPolicy, eventually, setDefaultVmm } from "../home/register.ts";
@@ -70,7 +71,15 @@ export async function requireInstalled(transport: Transport): Promise<void> {
 export async function bind(transport: Transport, path: string, progress: Progress): Promise<string> {
   const api = createHttpApi(transport);
   if (!(await isKcp(transport))) throw new Error('this is not a kcp workspace; on Kubernetes, use "hearth install"');
-  for (const manifest of bindingManifests(path)) await apply(transport, manifest);
+  try {
+    for (const manifest of bindingManifests(path)) await apply(transport, manifest);
+  } catch (error) {
+    // kcp gives this same answer for a workspace that does not exist.
+    if (!messageOf(error).includes("no permission to bind")) throw error;
+    throw new Error(
+      `you may not bind the export in ${path}; check that path, or ask its provider for the role hearth-tenant there`,
+    );
+  }
   progress(`Waiting for kcp to bind the export in ${path}`);
   let id = "";
   await eventually(`bind the export in ${path}`, async () => {
