@@ -1,7 +1,9 @@
 // The encrypted path between hosts. One WireGuard link, in a namespace of its own, carries every Network's VXLAN.
 // Within that namespace each host has the same address as outside, and nothing else can send there.
 import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:crypto";
+import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { NETWORK_PORT } from "../api/addresses.ts";
@@ -19,6 +21,7 @@ const OVERHEAD_BYTES = 60;
 const ETHERNET_MTU = 1500;
 const KEY_BYTES = 32;
 const PATIENCE_MS = 10_000;
+const CONTROL_SOCKETS = "/var/run/wireguard";
 
 export interface Peer {
   address: string;
@@ -60,12 +63,15 @@ export function createWireGuard(home: Home, config: HomeConfig, supervisor: Supe
       limits: {},
       output: { stdout: log, stderr: log, capBytes: 2 ** 20 },
     });
+    const failure = `wireguard-go did not start; see ${log}`;
+    // wg removes a control socket that does not listen yet, and wireguard-go then exits.
+    await waitUntil(() => isListening(join(CONTROL_SOCKETS, `${link}.sock`)), failure);
     const answers = (): Promise<boolean> =>
       run("wg", ["show", link]).then(
         () => true,
         () => false,
       );
-    await waitUntil(answers, `wireguard-go did not start; see ${log}`);
+    await waitUntil(answers, failure);
   }
 
   /** A WireGuard link sends from the namespace that it was made in, so it is made in the host's and then moved. */
@@ -132,6 +138,18 @@ async function mtuAt(address: string): Promise<number> {
     await run("ip", ["-json", "-4", "address"]),
   );
   return links.find(({ addr_info }) => addr_info.some(({ local }) => local === address))?.mtu ?? ETHERNET_MTU;
+}
+
+async function isListening(path: string): Promise<boolean> {
+  const socket = connect(path);
+  try {
+    await once(socket, "connect");
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
 }
 
 async function waitUntil(holds: () => Promise<boolean>, otherwise: string): Promise<void> {

@@ -60,8 +60,8 @@ export async function wireFleet(env?: InstallationOptions["env"]): Promise<Fleet
   };
 }
 
-export async function startFleet(): Promise<Fleet> {
-  const fleet = await wireFleet();
+export async function startFleet(env?: InstallationOptions["env"]): Promise<Fleet> {
+  const fleet = await wireFleet(env);
   const { a, b, c } = fleet;
   try {
     await a.hearth(["up", "--name", a.name, "--listen", a.address]);
