@@ -63,6 +63,10 @@ export async function kitKernelArguments(options: {
     // An emulated guest reads the host's own counter, and hangs measuring it when the host is busy.
     `tsc_early_khz=${await hostTscKHz()}`,
     "tsc=reliable",
+    // It may still fail to measure its timer, which native/guest/boot/timer.go checks. Without a timer, Linux would hang
+    // starting a second CPU, so that waits until after the check.
+    "hearth.emulated",
+    "maxcpus=1",
     // Patching code is slow under emulation, and so are these initcalls. Two tidy tracefs's listings. The third tests the
     // jitter generator, which only FIPS mode needs, and which /dev/random does not use.
     "noreplace-smp",

@@ -4,6 +4,7 @@ package boot
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"syscall"
@@ -18,8 +19,16 @@ func Main() {
 	system.ReapChildren()
 	syscall.Umask(0o022)
 	mountKernelFilesystems("")
+	emulated := isEmulated()
+	if emulated {
+		rebootUnlessTimerWorks()
+	}
 	must(loadModules(), "the kernel modules can't be loaded")
 	settings := unpackSettings()
+	// An emulated guest boots on one CPU. ApplyDevices starts the others if the settings have a count.
+	if emulated && !settings.Has("cpus") {
+		report(system.SetOnlineCPUs(math.MaxInt64))
+	}
 	rootDisk := findDisk("root", "vda")
 	mountRoot(rootDisk)
 	growRoot(rootDisk)

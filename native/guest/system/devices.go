@@ -41,13 +41,18 @@ func applyCPUs(settings Settings) error {
 	if !settings.Has("cpus") {
 		return nil
 	}
+	return SetOnlineCPUs(settings.Number("cpus"))
+}
+
+// SetOnlineCPUs leaves that many CPUs online, or all if the machine has fewer.
+func SetOnlineCPUs(count int64) error {
 	for number := int64(1); ; number++ {
 		file := "/sys/devices/system/cpu/cpu" + strconv.FormatInt(number, 10) + "/online"
 		if !sys.Exists(file) {
 			return nil
 		}
 		wanted := "0"
-		if number < settings.Number("cpus") {
+		if number < count {
 			wanted = "1"
 		}
 		if ReadLine(file) != wanted {
