@@ -87,6 +87,7 @@ async function bootKit({ kit, accelerator }: RunHost, { spec }: MicroVM, folder:
   await linkOrCopy(join(kit, kernel), join(folder, kernel));
   await linkOrCopy(join(kit, initrd), join(folder, initrd));
   const words = await kitKernelArguments({ accelerator, display: spec.display });
+  // An emulated guest always boots on one CPU, and a second maxcpus would override that.
   if (spec.maxCpus && accelerator === "kvm") words.push(`maxcpus=${spec.cpus}`);
   return {
     boot: { kind: "kernel", kernel, initrd, arguments: words },
