@@ -9,11 +9,11 @@ import { removeTree } from "../../src/system/files.ts";
 import { run } from "../../src/system/run.ts";
 import {
   type BootOptions,
+  bootGuest,
   createGuestDisks,
   type Guest,
   type GuestDisks,
   realKit,
-  startGuest,
 } from "../support/test-host-guest.ts";
 import { freePort, resultOf } from "../support/test-host-qemu.ts";
 import { until } from "../support/wait.ts";
@@ -39,9 +39,13 @@ async function newDisks(size: string): Promise<GuestDisks> {
 async function boot(disks: GuestDisks, machine: BootOptions["machine"], marker = READY_MARKER): Promise<void> {
   const monitor = ["-monitor", `unix:${join(disks.folder, "monitor")},server=on,wait=off`];
   const capture = ["-object", `filter-dump,id=dump,netdev=net,file=${join(disks.folder, "packets")}`];
-  guest = await startGuest(kit, disks, { machine, memoryMiB: 128, extra: ["-no-reboot", ...monitor, ...capture] });
+  guest = await bootGuest(
+    kit,
+    disks,
+    { machine, memoryMiB: 128, extra: ["-no-reboot", ...monitor, ...capture] },
+    marker,
+  );
   cleanUps.push(guest.kill);
-  await guest.shows(marker);
 }
 
 async function sh(command: string): Promise<string> {

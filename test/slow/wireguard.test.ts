@@ -6,13 +6,13 @@ import { expect, onTestFinished, test } from "vitest";
 import { Networks } from "../../src/api/kinds.ts";
 import { isRoot } from "../../src/system/home.ts";
 import { requireProgram } from "../../src/system/run.ts";
-import { succeed } from "../support/command.ts";
+import { attempt, succeed } from "../support/command.ts";
 import { startFleet } from "../support/fleet-wiring.ts";
 import { until } from "../support/wait.ts";
 
 const LEAVE_SOCKET = 'net.createServer().listen(process.argv[1], () => process.kill(process.pid, "SIGKILL"))';
 
-test.runIf(isRoot())("hosts reach each other on a Network, though wireguard-go is slow to listen", async () => {
+test.runIf(isRoot())("hosts reach each other on a Network, though wireguard-go is slow to listen", async ({ skip }) => {
   const folder = await mkdtemp(join(tmpdir(), "hearth-wireguard-"));
   onTestFinished(() => rm(folder, { recursive: true }));
   const slow = join(folder, "wireguard-go");
@@ -26,6 +26,9 @@ exec "${requireProgram("wireguard-go")}" "$@"
   await writeFile(slow, script, { mode: 0o755 });
   const { a, destroy } = await startFleet({ HEARTH_WIREGUARD_GO: slow });
   onTestFinished(destroy);
+
+  const { status: refusal } = await attempt([...a.island.enter, "ip", "link", "add", "trial", "type", "wireguard"]);
+  skip(refusal === 0, "this kernel has WireGuard, so hearth would not run wireguard-go");
 
   await a.apply({ kind: "Network", metadata: { name: "lab" }, spec: { cidr: "10.77.0.0/24" } });
   const { status } = await a.until(Networks, "lab", (network) => network.status?.hosts?.length === 3);

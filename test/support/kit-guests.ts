@@ -5,11 +5,10 @@ import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
-import { READY_MARKER } from "../../src/guest/settings.ts";
 import { importOciImage } from "../../src/image/oci/import.ts";
 import { removeTree } from "../../src/system/files.ts";
 import { type TestImage, writeLayout } from "./oci-images.ts";
-import { createGuestDisks, type Guest, type GuestDisks, realKit, startGuest } from "./test-host-guest.ts";
+import { bootGuest, createGuestDisks, type Guest, type GuestDisks, realKit } from "./test-host-guest.ts";
 import { resultOf } from "./test-host-qemu.ts";
 
 export interface KitGuest extends Guest {
@@ -54,9 +53,8 @@ export function kitGuests(): KitGuests {
     async boot(disks, more = [], machine = "microvm") {
       const socket = join(disks.folder, "monitor");
       const extra = ["-no-reboot", "-monitor", `unix:${socket},server=on,wait=off`, ...more];
-      const guest = await startGuest(await theKit(), disks, { machine, memoryMiB: 128, extra });
+      const guest = await bootGuest(await theKit(), disks, { machine, memoryMiB: 128, extra });
       cleanUps.push(guest.kill);
-      await guest.shows(READY_MARKER);
       async function monitor(commands: string[]): Promise<void> {
         const connection = connect(socket).resume();
         connection.end(`${commands.join("\n")}\n`);

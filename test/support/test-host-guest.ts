@@ -9,6 +9,9 @@ import { run } from "../../src/system/run.ts";
 import { NO_LEGACY_INTERRUPTS } from "../../src/vmm/qemu/command.ts";
 import { closedNetwork, freePort, type Qemu, sshOptions, startQemu } from "./test-host-qemu.ts";
 
+/** What a guest prints before it reboots for a mismeasured timer. */
+export const TIMER_REBOOT = "booting again";
+
 /** The files of a guest that boots on the kit under plain QEMU, without hearth. */
 export interface GuestDisks {
   folder: string;
@@ -98,9 +101,20 @@ export async function startGuest(kit: string, disks: GuestDisks, options: BootOp
   return { ...qemu, ssh: (command, more = []) => spawn("ssh", [...more, ...fixed, "127.0.0.1", command]) };
 }
 
-/** Starts the guest, and resolves once its SSH is listening. */
-export async function bootGuest(kit: string, disks: GuestDisks, options: BootOptions): Promise<Guest> {
+/** Starts the guest, and resolves once its console shows `marker`. By default, that is when its SSH is listening. */
+export async function bootGuest(
+  kit: string,
+  disks: GuestDisks,
+  options: BootOptions,
+  marker = READY_MARKER,
+): Promise<Guest> {
   const guest = await startGuest(kit, disks, options);
-  await guest.shows(READY_MARKER);
-  return guest;
+  try {
+    await guest.shows(marker);
+    return guest;
+  } catch (error) {
+    // With -no-reboot, QEMU ends where the guest has asked to boot again.
+    if (guest.output().includes(TIMER_REBOOT)) return bootGuest(kit, disks, options, marker);
+    throw error;
+  }
 }
