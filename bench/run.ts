@@ -3,9 +3,9 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { cpus } from "node:os";
 import { setUpClusters } from "../test/support/clusters.ts";
-import { succeed } from "../test/support/command.ts";
 import { setUpGateway } from "../test/support/e2b.ts";
-import { HEARTH, type Installation, startInstallation } from "../test/support/installation.ts";
+import prepareMachine from "../test/support/global-setup.ts";
+import { type Installation, startInstallation } from "../test/support/installation.ts";
 import { benchBackup } from "./backup.ts";
 import { benchBurst } from "./burst.ts";
 import { chart } from "./chart.ts";
@@ -63,7 +63,7 @@ const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !names.includes(name));
 if (unknown) throw new Error(`there is no benchmark "${unknown}"; choose from ${names.join(", ")}`);
 
-await succeed([...HEARTH, "setup"]);
+await prepareMachine();
 await mkdir(OUT, { recursive: true });
 for (const name of names.filter((each) => (asked.length === 0 ? !ONLY_BY_NAME.includes(each) : asked.includes(each)))) {
   const results = await BENCHES[name]();

@@ -1,7 +1,5 @@
 // What a start costs each of kcp's two shards, for a tenant beside the provider and for one on the other shard.
-import { succeed } from "../test/support/command.ts";
 import { type ForeignSite, makeForeignSite } from "../test/support/foreign-site.ts";
-import { HEARTH } from "../test/support/installation.ts";
 import { createWorkspace, FRONT_PROXY, KCP, KCP_ADDRESS, SHARDS, startKcp } from "../test/support/kcp.ts";
 import { until } from "../test/support/wait.ts";
 import type { Result } from "./ratio.ts";
@@ -20,7 +18,6 @@ type Figures = Record<string, number>;
 export async function benchShards(): Promise<Result[]> {
   if (!KCP || !FRONT_PROXY)
     throw new Error("set HEARTH_TEST_KCP and HEARTH_TEST_KCP_FRONT_PROXY to kcp and kcp-front-proxy");
-  await succeed([...HEARTH, "setup"]);
   const it = await makeForeignSite([], KCP_ADDRESS, "system:kcp:admin");
   const figures = await measure(it).finally(it.destroy);
   console.table({ "tenant on the root shard": figures.root, "tenant on the second shard": figures.second });
